@@ -1,0 +1,97 @@
+/* What a request handler sees. Everything here runs on the loop thread.
+ *
+ * A feature keeps a static table of handlers and gives it to api_register(). A handler owns the
+ * request that it is given, and must end it exactly once, at once or later, with request_reply(),
+ * request_fail() or request_refuse(). Until then the request stays valid whatever happens to its
+ * connection; replies to a client that has gone are dropped. Replies are only queued: no call here
+ * runs a hook or another handler before it returns. */
+#ifndef TASKLOOM_API_REQUEST_H
+#define TASKLOOM_API_REQUEST_H
+
+#include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct api;
+struct arena;
+struct program;
+struct request;
+
+/* Who is asking, by the socket's credentials or by a token. */
+struct peer {
+    uid_t uid;
+    pid_t pid; /* 0 for a remote client */
+    bool remote;
+    bool admin;
+    bool read_only;
+};
+
+/* The one check for every kind of object. Report a stranger's object as one that does not exist. */
+static inline bool peer_may_access(const struct peer *peer, uid_t owner)
+{
+    return peer->uid == owner || peer->admin;
+}
+
+enum access {
+    ACCESS_READ,  /* anyone who may connect */
+    ACCESS_WRITE, /* not a read-only token */
+    ACCESS_ADMIN, /* an administrator, and not by a read-only token */
+};
+
+struct handler {
+    uint16_t verb;
+    const char *name; /* "submit": for status, metrics and messages */
+    const ProtobufCMessageDescriptor *type;
+    enum access access;
+    /* `message` is of `type`, and lasts until the request ends. Its enums are unchecked, and its
+     * submessages may be NULL. */
+    void (*handle)(void *context, struct request *request, const void *message);
+    bool takes_program; /* may be preceded by a program */
+};
+
+/* The table and `context` must outlive the api. */
+void api_register(struct api *api, const struct handler *handlers, size_t count, void *context);
+
+const struct peer *request_peer(const struct request *request);
+
+/* Scratch memory that lasts until the request ends, for building a reply. */
+struct arena *request_arena(struct request *request);
+
+/* Hands over the program sent with the request, or NULL if there was none. It is within the limits
+ * on size, but NOT validated. The caller destroys it. */
+struct program *request_take_program(struct request *request);
+
+/* Hands over the file descriptor that came with the request at `index`, or -1. */
+int request_take_descriptor(struct request *request, size_t index);
+
+/* These end the request. `reply` is a protobuf-c message, or NULL for an empty one. */
+void request_reply(struct request *request, const void *reply);
+void request_fail(struct request *request, const struct error *error);
+void request_refuse(struct request *request, enum error_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Sends one of several replies. It is always queued; false means that the client is behind or gone,
+ * so send no more until the `drained` hook. */
+bool request_stream(struct request *request, const void *reply);
+
+/* Attaches a duplicate of `fd` to the next reply. Local clients only. */
+bool request_attach_descriptor(struct request *request, int fd, struct error *error);
+
+/* For a request that outlives its handler's call. Either hook may be NULL, and may end it. */
+struct request_hooks {
+    /* Once: the client has gone or has abandoned the request, or the daemon is stopping. Stop
+     * waiting on its behalf. The request must still be ended, now or later. */
+    void (*abandoned)(void *data, struct request *request);
+    /* The client has caught up after request_stream() returned false. */
+    void (*drained)(void *data, struct request *request);
+};
+
+/* `hooks` must outlive the request. */
+void request_watch(struct request *request, const struct request_hooks *hooks, void *data);
+bool request_is_abandoned(const struct request *request);
+
+#endif
