@@ -1,0 +1,99 @@
+/*
+ * Calling a kernel. The engine keeps one `struct kernel_env` for each run, and a worker sets up one
+ * `struct kernel_call` for as many tasks of that run as it likes, one at a time.
+ */
+#ifndef TASKLOOM_KERNELS_CALL_H
+#define TASKLOOM_KERNELS_CALL_H
+
+#include "kernels/registry.h"
+
+struct build_cache;
+struct kernel_call;
+struct memory_account;
+
+/* A job's `stats`. Workers add with relaxed order, and only off the scalar paths. */
+struct kernel_stats {
+    _Atomic uint64_t builds, infers, allocations;
+    _Atomic uint64_t peak_bytes, copied_bytes, spilled_bytes;
+};
+
+/* What a run offers its kernels. Zero it, then set what there is: every member may be absent. */
+struct kernel_env {
+    const atomic_bool *cancelled;
+
+    /* Runs `body` as tlk_parallel_for() describes, and gives TLK_OK or TLK_FAILED. */
+    int (*parallel_for)(void *pool, uint64_t count, uint64_t grain, tlk_range_function *body,
+                        void *argument);
+    void *pool;
+
+    /* Writes a task's path. Also called from a crash handler: it takes no lock and no memory. */
+    void (*name_task)(const void *frame, uint32_t task, char *name, size_t size);
+
+    struct memory_account *account; /* without one, outputs come from the heap */
+    struct build_cache *builds;
+    uint32_t owner; /* the user: builds are not shared between users */
+    uint64_t tag;   /* names the run in the log and in a crash note: a job's id, 0 for a call */
+    struct kernel_stats stats;
+};
+
+struct kernel_call {
+    struct tlk_call base;
+    struct kernel_env *env;
+    const void *frame;   /* for env->name_task; the engine changes it at will between tasks */
+    uint64_t deadline;   /* likewise: when the task's time is up on the monotonic clock, or 0 */
+    struct error *error; /* where a failure is described */
+
+    struct kernel_outputs *outputs; /* private, from here on */
+    atomic_bool described;
+};
+
+extern const struct tlk_services kernel_services;
+
+static inline void kernel_call_init(struct kernel_call *call, struct kernel_env *env,
+                                    const void *frame, struct error *error)
+{
+    *call = (struct kernel_call){
+        .base.services = &kernel_services, .env = env, .frame = frame, .error = error};
+}
+
+/* Private: completes the error, readies the call for another task, and returns false. */
+bool kernel_call_failed(struct kernel_call *call);
+
+/* Private: kernel_call() past the short cut. */
+bool kernel_call_general(struct kernel_call *call, const struct kernel *kernel,
+                         const struct value *inputs, uint32_t count, struct value *outputs);
+
+/* Runs a `bare` kernel of a task that has no inputs. On failure, see call->error. */
+static inline bool kernel_call_bare(struct kernel_call *call, const struct kernel *kernel,
+                                    uint32_t task)
+{
+    call->base.kernel = &kernel->definition;
+    call->base.task = task;
+    return __builtin_expect(kernel->definition.run(&call->base) == TLK_OK, 1) ||
+           kernel_call_failed(call);
+}
+
+/*
+ * Runs any plain kernel. The inputs are borrowed. `outputs` has room for definition.outputs values
+ * and is overwritten; the caller owns them on success, and on failure they hold nothing.
+ */
+static inline bool kernel_call(struct kernel_call *call, const struct kernel *kernel, uint32_t task,
+                               const struct value *inputs, uint32_t count, struct value *outputs)
+{
+    if (kernel->shortcut && kernel->shortcut(inputs, outputs))
+        return true;
+    call->base.task = task;
+    return kernel_call_general(call, kernel, inputs, count, outputs);
+}
+
+/*
+ * Applies a kernel's gradient rule, or fails naming the kernel if it has none. `results` are the
+ * forward run's outputs and `seeds` their gradients ("no value" counts as zeroes). gradients[i]
+ * becomes that of inputs[i], in its type and shape; it is "no value" where wanted[i] is false or
+ * the input is not f32 or f64.
+ */
+bool kernel_call_gradient(struct kernel_call *call, const struct kernel *kernel, uint32_t task,
+                          const struct value *inputs, uint32_t count, const struct value *results,
+                          const struct value *seeds, const bool *wanted, struct value *gradients);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * The kernels that graphs can name: the built-ins, installed plugins, and any that the program
+ * adds. Any thread may use a registry. A `struct kernel` is immutable and lives as long as its
+ * registry, which must outlive every plan and value made with it.
+ */
+#ifndef TASKLOOM_KERNELS_REGISTRY_H
+#define TASKLOOM_KERNELS_REGISTRY_H
+
+#include "base/error.h"
+#include "kernels/taskloom_kernel.h"
+#include "value/value.h"
+
+/* The engine does the work of the kernels that are not plain; they have no `run`. */
+enum kernel_role {
+    KERNEL_PLAIN,
+    KERNEL_SLEEP, /* one input, in seconds; no output */
+    KERNEL_FIRST, /* one or more inputs; one output */
+};
+
+/* Whether a kernel may run on the loop thread. */
+enum kernel_cost {
+    KERNEL_COST_UNKNOWN,  /* never */
+    KERNEL_COST_TINY,     /* always: nanoseconds, whatever the inputs */
+    KERNEL_COST_BY_INPUT, /* when all of the graph's parameters and constants are unboxed */
+};
+
+/* A built-in's short cut for common inputs. Returning false leaves the call to the kernel. */
+typedef bool kernel_shortcut(const struct value *inputs, struct value *outputs);
+
+struct kernel {
+    struct tlk_kernel definition; /* name, run, input and output counts, flags */
+    kernel_shortcut *shortcut;
+    enum kernel_role role;
+    enum kernel_cost cost;
+    bool bare;   /* with no inputs, kernel_call_bare() may run it */
+    bool staged; /* has infer, build or resize */
+    bool plugin; /* came from a shared object, so a crash in it is traced to its task */
+};
+
+struct registry;
+
+/* A registry of the built-ins. */
+struct registry *registry_create(struct error *error);
+void registry_destroy(struct registry *registry);
+
+/* Adds a copy of the definition, whose name must be new and must outlive the registry. */
+bool registry_add(struct registry *registry, const struct tlk_kernel *definition,
+                  struct error *error);
+
+/* Loads a plugin and adds all of its kernels, or none. */
+bool registry_load(struct registry *registry, const char *path, struct error *error);
+
+/* Names a folder whose *.so files are loaded when a name is first missed. Call before sharing. */
+bool registry_set_folder(struct registry *registry, const char *folder, struct error *error);
+
+/* The error for an unknown name suggests the nearest known one. */
+const struct kernel *registry_find(struct registry *registry, const char *name,
+                                   struct error *error);
+
+/* Refuses a wrong number of inputs. Check each task when compiling: calls trust the count. */
+bool kernel_check_inputs(const struct kernel *kernel, uint32_t count, struct error *error);
+
+#endif

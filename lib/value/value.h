@@ -1,0 +1,160 @@
+/*
+ * Values: what flows along a graph's edges.
+ *
+ * A `struct value` is 16 bytes and is passed and stored by value. A scalar lives inside it;
+ * anything else is a counted reference to an immutable box. All-zero bytes are "no value".
+ * Whoever holds a value owns one reference: copy with value_retain(), drop with value_release().
+ * Any thread may do either, and the last release frees the storage on that thread.
+ */
+#ifndef TASKLOOM_VALUE_VALUE_H
+#define TASKLOOM_VALUE_VALUE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "value/view.h"
+
+enum value_storage {
+    VALUE_IN_HEAP,    /* malloc, or memory that value_wrap() was lent */
+    VALUE_IN_POOL,    /* the budgeted pool of value/memory.h */
+    VALUE_IN_ARENA,   /* at a planned offset; never leaves its frame */
+    VALUE_IN_MAPPING, /* a file or a sealed memfd */
+    VALUE_IN_PARENT,  /* a view of another box */
+};
+
+/* The head of every boxed value. Only lib/value and the memory planner fill one in. */
+struct value_box {
+    atomic_size_t references;
+    void (*destroy)(struct value_box *box);
+    void *data;
+    size_t size;
+    uint8_t storage; /* enum value_storage */
+    uint8_t rank;
+    uint64_t dims[VALUE_MAX_RANK];
+};
+
+struct value {
+    union {
+        int64_t i64;
+        double f64;
+        int32_t i32;
+        float f32;
+        uint8_t u8; /* also bool, as 0 or 1 */
+        struct value_box *box;
+    } as;
+    uint32_t type;  /* enum value_type */
+    uint32_t boxed; /* a tensor of rank 0 is never boxed */
+};
+
+static inline struct value value_i64(int64_t number)
+{
+    return (struct value){.as.i64 = number, .type = VALUE_I64};
+}
+
+static inline struct value value_f64(double number)
+{
+    return (struct value){.as.f64 = number, .type = VALUE_F64};
+}
+
+static inline struct value value_bool(bool truth)
+{
+    return (struct value){.as.u8 = truth, .type = VALUE_BOOL};
+}
+
+static inline struct value value_retain(struct value value)
+{
+    /* Relaxed: the caller's own reference keeps the box alive. */
+    if (value.boxed)
+        atomic_fetch_add_explicit(&value.as.box->references, 1, memory_order_relaxed);
+    return value;
+}
+
+/* Drops the reference and leaves "no value" behind, so releasing twice is harmless. */
+static inline void value_release(struct value *value)
+{
+    /* Acquire-release: every reader's accesses come before the destruction. */
+    if (value->boxed &&
+        atomic_fetch_sub_explicit(&value->as.box->references, 1, memory_order_acq_rel) == 1)
+        value->as.box->destroy(value->as.box);
+    *value = (struct value){0};
+}
+
+void value_release_all(struct value *values, size_t count);
+
+/* Valid while *value stays where it is and holds its reference: a scalar's data points into it. */
+struct value_view value_view_of(const struct value *value);
+
+/*
+ * Constructors. Each gives one reference in *value, or leaves "no value" there when it fails.
+ * `shape` is a view whose data is ignored; its size counts only for bytes.
+ */
+
+/* A copy of a checked view. Scalars and "no value" allocate nothing. */
+bool value_from_view(struct value *value, const struct value_view *view, struct error *error);
+bool value_from_bytes(struct value *value, const void *data, size_t size, struct error *error);
+
+/* Uninitialised storage, to be filled through value_data() before the value is shared. */
+bool value_create(struct value *value, const struct value_view *shape, struct error *error);
+
+static inline void *value_data(struct value *value)
+{
+    return value->boxed ? value->as.box->data : &value->as;
+}
+
+/*
+ * The view's data, uncopied. `release(owner)` runs exactly once, when the data is no longer
+ * needed: at once for a scalar or on failure. It may be NULL. An opaque object is a view of type
+ * VALUE_OPAQUE whose data is the object.
+ */
+bool value_wrap(struct value *value, const struct value_view *view, void (*release)(void *owner),
+                void *owner, struct error *error);
+
+/* Part of the parent's data under another shape, uncopied. */
+bool value_slice(struct value *value, const struct value *parent, size_t offset,
+                 const struct value_view *shape, struct error *error);
+
+/*
+ * Maps the data from a file that nobody will shorten, such as a finished command's output or a
+ * stored result. The descriptor stays the caller's and may be closed at once.
+ */
+bool value_map_file(struct value *value, int fd, uint64_t offset, const struct value_view *shape,
+                    struct error *error);
+
+/*
+ * Maps a memfd that another process sent, refusing one that is too short or is not sealed against
+ * writing and shrinking. The descriptor stays the caller's.
+ */
+bool value_map_memfd(struct value *value, int fd, const struct value_view *shape,
+                     struct error *error);
+
+/*
+ * A new descriptor of a sealed memfd that holds the value's data from offset 0, or -1. Only a
+ * value that did not come from one is copied; the bytes copied are added to *copied.
+ */
+int value_share(const struct value *value, uint64_t *copied, struct error *error);
+
+/* What `if`, `unless` and `while` ask. Fails for anything but text or a single number. */
+bool value_truth(const struct value *value, bool *truth, struct error *error);
+
+/* What `switch` and `times` ask: a single whole number, of any numeric type. */
+bool value_integer(const struct value *value, int64_t *number, struct error *error);
+
+/*
+ * A sweep's value: bytes joined, or tensors of one shape stacked along a new first dimension,
+ * promoted to one type. No parts give empty bytes; parts that are "no value" are left out.
+ */
+bool value_join(struct value *value, const struct value *parts, size_t count, struct error *error);
+
+/*
+ * What `each ... from` walks: the lines of bytes (less CR, a byte-order mark and blank lines), or a
+ * tensor's elements along its first dimension (a scalar has one). value_items_next() needs
+ * *cursor == 0 at first and may be called `count` times; each call costs only its item's length.
+ */
+bool value_items_count(const struct value *list, uint64_t *count, struct error *error);
+bool value_items_next(const struct value *list, size_t *cursor, struct value *item,
+                      struct error *error);
+
+#endif
