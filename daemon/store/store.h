@@ -1,0 +1,103 @@
+/* Everything that outlives the daemon: one SQLite database, on a thread of its own.
+ *
+ * Every function here is called on the loop thread and, unless it says that it blocks, only queues
+ * its work. Callbacks run on the loop thread, never before the call returns. Writes are applied in
+ * order, those of one loop turn in one transaction, and a read sees the writes queued before it.
+ *
+ * This header has the store itself and its items: values under a key, for any module that has
+ * something to keep. Jobs and their records are in store/history.h. */
+#ifndef TASKLOOM_STORE_STORE_H
+#define TASKLOOM_STORE_STORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <uv.h>
+
+#include "base/error.h"
+
+enum {
+    STORE_FORMAT_VERSION = 1
+};
+
+struct store;
+
+/* Opens the store in `state_dir`, or makes one. Blocks. A store that is damaged, is newer than this
+ * program, or has another host's unfinished jobs is refused and left as it is. */
+struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *error);
+
+/* Blocks until everything queued has been tried, and runs the callbacks. For starting up. */
+void store_settle(struct store *store);
+
+/* Settles, fails what could not be written, and closes. The loop must run once more to free it. */
+void store_close(struct store *store);
+
+/* Why new work is being refused, or NULL. The store keeps trying, and clears this by itself. */
+const char *store_problem(const struct store *store);
+
+/* What becomes of a write when the disk is full or failing. */
+enum store_mode {
+    STORE_REFUSABLE, /* new work: it fails, and its callback says why */
+    STORE_INSISTENT, /* the result of accepted work: it waits for the disk, until store_close() */
+    STORE_FREEING,   /* a deletion: it may use the last of the ballast, and fails otherwise */
+};
+
+/* `error` is NULL once the write is synced. */
+typedef void store_done_fn(void *data, const struct error *error);
+
+/* Calls `done` once every insistent write queued before it is on disk. */
+void store_barrier(struct store *store, store_done_fn *done, void *data);
+
+/* Bytes to store. They are copied, unless `release` is set: then they are read in place, from the
+ * store's thread, until release(owner) is called on the loop thread. Size is no object. */
+struct store_bytes {
+    const void *data;
+    size_t size;
+    void (*release)(void *owner);
+    void *owner;
+};
+
+/* These numbers are on disk. */
+enum store_space {
+    STORE_REGISTERED = 1,
+    STORE_TOKENS = 2,
+    STORE_DURATIONS = 3,
+    STORE_UP_TO_DATE = 4,
+    STORE_VARIABLES = 5,
+    STORE_CHANNELS = 6,
+    STORE_QUEUES = 7,
+    STORE_ALLOCATIONS = 8,
+};
+
+struct store_key {
+    enum store_space space;
+    uid_t owner;
+    const void *name; /* copied */
+    size_t name_size;
+};
+
+/* `done` may be NULL. Deleting what is not there succeeds. */
+void store_put(struct store *store, enum store_mode mode, struct store_key key,
+               struct store_bytes value, store_done_fn *done, void *data);
+void store_delete(struct store *store, enum store_mode mode, struct store_key key,
+                  store_done_fn *done, void *data);
+
+/* Valid during the callback. Its checksum has been verified. */
+struct store_item {
+    struct store_key key;
+    const void *value;
+    size_t size;
+};
+
+/* `item` is NULL if there is none, or on an error. */
+typedef void store_item_fn(void *data, const struct store_item *item, const struct error *error);
+
+void store_get(struct store *store, struct store_key key, store_item_fn *found, void *data);
+
+/* Visits a whole space, by owner and then by name. Blocks: it is for starting up. */
+bool store_scan(struct store *store, enum store_space space,
+                void (*visit)(void *data, const struct store_item *item), void *data,
+                struct error *error);
+
+#endif
