@@ -1,0 +1,286 @@
+/* The engine runs plans. It tracks dependencies, conditions, sweeps, calls and failure, runs
+ * kernels on the pool, and hands everything that touches the outside to its owner as an effect.
+ *
+ * One thread at a time, the owner (the daemon's loop), calls the functions here; none of them
+ * blocks, calls back, or runs code of unknown cost. The engine answers with messages: when the
+ * first one is queued it calls `wake`, and the owner then calls engine_next() until that gives
+ * false. Handling a message may call anything here.
+ *
+ *     run = run_create(engine, plan, &options, error);
+ *     if (!run_start(run))
+ *         ...answer each MESSAGE_EFFECT with effect_complete(), until MESSAGE_ENDED...
+ *     run_summarize(run, &summary); run_output(run, 0); run_destroy(run);
+ *
+ * A path names a task: `fit`, the sweep instance `fit[3]`, `train/step` inside a call, and
+ * `train[7]/step` in a loop's eighth pass. An unnamed task goes by its index. */
+#pragma once
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "plan/plan.h"
+#include "value/value.h"
+
+struct build_cache;
+struct engine;
+struct memory_account;
+struct pool;
+struct run;
+
+struct engine_options {
+    struct pool *pool; /* borrowed */
+    /* Called on any thread, the owner's included, and not again until engine_next() gave false. */
+    void (*wake)(void *data);
+    void *data;
+    uint32_t window;    /* how many instances of a sweep may wait to start; 0 for a default */
+    uint32_t max_depth; /* of nested calls; 0 for 100,000 */
+    uint64_t max_tasks; /* of one run, counting live frames and sweeps' instances; 0: 20 million */
+    struct build_cache *builds; /* borrowed, or NULL */
+};
+
+struct engine *engine_create(const struct engine_options *options, struct error *error);
+/* Aborts and destroys the runs that are left, dropping their effects. Waits for running kernels. */
+void engine_destroy(struct engine *engine);
+
+/* These numbers are those of the wire. */
+enum task_state {
+    TASK_WAITING,
+    TASK_READY,
+    TASK_RUNNING,
+    TASK_SUCCEEDED,
+    TASK_FAILED,
+    TASK_CANCELLED,
+    TASK_SKIPPED,
+    TASK_STATE_COUNT
+};
+
+/* ---- Runs ---- */
+
+struct run_failure {
+    const char *path;
+    const char *message;
+};
+
+/* Zero it for the defaults. Nothing that it points to is needed once run_create() returns. */
+struct run_options {
+    /* One for each parameter of the top graph; "no value", or NULL for all, takes the default. */
+    const struct value *params;
+    void *data;                     /* comes back in every message */
+    uint32_t owner;                 /* the user */
+    uint64_t tag;                   /* names the run in logs: a job's id, 0 for a call */
+    struct memory_account *account; /* or NULL; must outlive the run */
+
+    /* Where these are zero, the graph's own keys hold. */
+    enum dispatch dispatch;
+    enum strategy strategy;
+    int32_t priority;
+    bool fail_fast;
+    uint32_t max_fails; /* a sweep is cancelled once this many of its instances have failed */
+
+    bool open;   /* takes run_add() until run_close() */
+    bool paused; /* starts as if after run_pause() */
+    bool trace;  /* see engine/trace.h */
+    /* Launches nothing: tasks succeed with no value. With `dry_kernels`, a list with commas, only
+     * those kernels are left out. */
+    bool dry_run;
+    const char *dry_kernels;
+
+    /* A job. Effects get digests; the effects marked "recorded" below and MESSAGE_FAILURE are
+     * sent; and run_visit() remembers the tasks of calls that have ended, up to a bound. */
+    bool recorded;
+    /* What MESSAGE_FAILURE told an earlier run: these kernels fail again without running. */
+    const struct run_failure *failures;
+    size_t failure_count;
+};
+
+/* Takes a reference to the plan. Refuses a required parameter that has no value. Allocates nothing
+ * when a run of the plan has been destroyed before. */
+struct run *run_create(struct engine *engine, struct plan *plan, const struct run_options *options,
+                       struct error *error);
+/* True if the run has ended already, as a tiny plan of built-in kernels does on the calling
+ * thread. No message about it follows then. */
+bool run_start(struct run *run);
+/* Before it has started, or once it has ended. NULL is fine. */
+void run_destroy(struct run *run);
+
+/* The first call stops all but `always` tasks, and the second those too. Either closes the run. */
+void run_cancel(struct run *run);
+/* While paused, no kernel starts and no effect is handed out. */
+void run_pause(struct run *run, bool paused);
+/* Lets one more task start. False unless the run's strategy is `step`. */
+bool run_step(struct run *run);
+
+/* Adds a plan's tasks to an open run that has started, taking a reference. Its stand-ins name tasks
+ * that the run has, in any state; its other names must be new; its parameters without a default
+ * take the run's. Top-level tasks number on, stand-ins included. A refusal changes nothing. */
+bool run_add(struct run *run, struct plan *plan, struct error *error);
+/* Gives run_add()'s verdict without adding. */
+bool run_check_add(struct run *run, const struct plan *plan, struct error *error);
+void run_close(struct run *run);
+
+/* ---- Effects ---- */
+
+enum effect_kind {
+    EFFECT_COMMAND, /* answer with its output if `wants_value` */
+    EFFECT_SET,     /* store inputs[0] in the variable `name`; the answer needs no value */
+    EFFECT_SEND,    /* offer inputs[0] on the channel `name` */
+    EFFECT_RECV,    /* answer with the next value of the channel `name` */
+    EFFECT_LOOKUP,  /* answer with the value of the look-up `ref` */
+    EFFECT_OUTPUT,  /* an added task reads the command at `path`, which ended when nothing did:
+                     * answer with its output, or with that of its `number` instances joined */
+    EFFECT_KERNEL,  /* recorded: a kernel that is impure, sleeps or has a timeout. Answer from the
+                     * record, or call effect_execute() */
+    EFFECT_RESTORE, /* recorded: a loop begins. Answer with no values, or with the values and
+                     * `number` of its last checkpoint */
+    EFFECT_CHECKPOINT, /* recorded: the loop at `path` carries `inputs` into pass `number`. The
+                        * records under path[0] to path[number - 1] are needed no more */
+};
+
+struct binding {
+    const char *name;
+    struct value value;
+};
+
+struct effect_result {
+    enum task_state state;      /* succeeded, failed or cancelled */
+    bool closed;                /* a failed `recv` found its channel closed, which ends a loop */
+    const char *message;        /* why it failed */
+    const struct value *values; /* the engine takes references of its own */
+    uint32_t value_count;
+    uint64_t number;
+};
+
+/* The engine's, and valid until it is completed. Only `data` may be written. */
+struct effect {
+    enum effect_kind kind;
+    struct run *run;
+    void *data; /* the owner's */
+
+    /* Unique in the run, and the same in every run of the plan. A look-up's is its task's and
+     * ":N"; a later attempt of a task that the engine retries has ":try2" and so on. */
+    const char *path;
+    struct digest digest; /* if recorded: of the inputs and bindings; the same in any process */
+    uint32_t top;         /* the top-level task that it belongs to */
+
+    const struct plan *plan;
+    const struct graph *graph; /* for the task's attributes */
+    uint32_t graph_index, task;
+    const char *name;
+    uint32_t ref;
+    uint64_t number;
+    bool wants_value;
+
+    const struct value *inputs;
+    uint32_t input_count;
+    /* For a command: its graph's parameters, then its `variable_count` each-variables. */
+    const struct binding *bindings;
+    uint32_t binding_count, variable_count;
+};
+
+/* The value of a reference in one of the task's attributes, such as `stdin` or an `env` entry. */
+const struct value *effect_value(const struct effect *effect, uint32_t ref);
+
+/* Shows the task as running instead of ready, and widens its sweep's window by one instance. */
+void effect_started(struct effect *effect);
+/* Runs an EFFECT_KERNEL's kernel. MESSAGE_EXECUTED follows. */
+void effect_execute(struct effect *effect);
+/* Every effect must be completed once, cancelled or not. No message about it comes afterwards.
+ * The engine sees to `retries` and `timeout` of everything but commands. */
+void effect_complete(struct effect *effect, const struct effect_result *result);
+
+/* ---- Messages ---- */
+
+enum message_kind {
+    MESSAGE_EFFECT,   /* carry out `effect` */
+    MESSAGE_CANCEL,   /* stop `effect`, then complete it; its time is up if `timed_out` */
+    MESSAGE_EXECUTED, /* record `result`, then pass it to effect_complete(), which frees it */
+    MESSAGE_FAILURE,  /* recorded: a kernel failed. It comes before whatever follows from that */
+    MESSAGE_ENDED,    /* the last about the run */
+};
+
+struct message {
+    enum message_kind kind;
+    struct run *run;
+    void *data; /* the run's */
+    struct effect *effect;
+    bool timed_out;
+    const struct effect_result *result;
+    struct run_failure failure; /* valid until the run is destroyed */
+    uint32_t top;               /* the failure's top-level task */
+};
+
+bool engine_next(struct engine *engine, struct message *message);
+
+/* ---- Looking at a run, while it goes on or after. Texts last until it is destroyed. ---- */
+
+struct run_stats {
+    enum dispatch dispatch; /* what ran the top graph, or the rest of it; never auto */
+    uint64_t dispatches;    /* a fused chain or a whole serial walk counts as one */
+    uint64_t builds, infers, allocations;
+    uint64_t peak_bytes, copied_bytes, spilled_bytes;
+};
+
+struct run_summary {
+    enum task_state state;    /* running, succeeded, failed or cancelled */
+    struct run_failure cause; /* the first failure; its path is NULL if there is none */
+    struct run_stats stats;
+};
+
+/* Takes constant time. */
+void run_summarize(struct run *run, struct run_summary *summary);
+
+/* Once it has ended: the top graph's output, borrowed; "no value" if it wasn't made. */
+struct value run_output(const struct run *run, uint32_t index);
+/* Once it has ended: the failure that kept an output from being made, or NULLs. */
+struct run_failure run_output_cause(struct run *run, uint32_t index);
+
+/* Top-level tasks by state, with a sweep counted as its instances, made or not. */
+void run_count(struct run *run, uint64_t counts[TASK_STATE_COUNT]);
+
+/* Top-level tasks, and their states as bytes of enum task_state. A stand-in has its task's. */
+uint32_t run_task_count(const struct run *run);
+void run_states(struct run *run, uint32_t first, uint32_t count, uint8_t *states);
+
+/* Valid during the visit, which must not call the engine. */
+struct task_view {
+    const char *path;
+    enum task_state state;
+    uint32_t top;
+    const struct graph *graph;
+    uint32_t task;
+    const char *message; /* why it failed, or NULL */
+    uint64_t duration;   /* of a kernel under `trace`, in nanoseconds; else 0 */
+
+    bool sweep; /* it stands for its instances, which are visited next */
+    uint64_t instances[TASK_STATE_COUNT];
+    const struct binding *variables; /* an instance's */
+    uint32_t variable_count;
+};
+
+/* Return false to stop. */
+typedef bool task_visitor(void *data, const struct task_view *task);
+
+/* Visits the top-level tasks but stand-ins, each sweep followed by up to `max_instances` of its
+ * instances, and then the tasks inside calls and loops. */
+void run_visit(struct run *run, uint64_t max_instances, task_visitor *visit, void *data);
+
+enum task_hold {
+    HOLD_NOTHING, /* it runs or has ended, or it is an effect in the owner's hands */
+    HOLD_DEPENDENCIES,
+    HOLD_LIMIT,  /* an instance, by its sweep's `limit` */
+    HOLD_WINDOW, /* an instance, behind earlier ones that have yet to start */
+    HOLD_PAUSE,
+    HOLD_TURN, /* by the strategy `ordered` */
+    HOLD_STEP,
+    HOLD_WORKER,
+};
+
+struct task_explanation {
+    enum task_state state;
+    enum task_hold hold;
+    uint64_t limit;
+};
+
+/* Explains one task, and visits all that it depends on and all that depends on it directly.
+ * Either visitor may be NULL. */
+bool run_explain(struct run *run, const char *path, struct task_explanation *explanation,
+                 task_visitor *before, task_visitor *after, void *data, struct error *error);
