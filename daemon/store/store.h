@@ -40,13 +40,14 @@ const char *store_problem(const struct store *store);
 enum store_mode {
     STORE_REFUSABLE, /* new work: it fails, and its callback says why */
     STORE_INSISTENT, /* the result of accepted work: it waits for the disk, until store_close() */
+    STORE_LAZY,      /* insistent, and may wait some milliseconds for others to commit with */
     STORE_FREEING,   /* a deletion: it may use the last of the ballast, and fails otherwise */
 };
 
 /* `error` is NULL once the write is synced. */
 typedef void store_done_fn(void *data, const struct error *error);
 
-/* Calls `done` once every insistent write queued before it is on disk. */
+/* Calls `done` once every insistent or lazy write queued before it is on disk. */
 void store_barrier(struct store *store, store_done_fn *done, void *data);
 
 /* Bytes to store. They are copied, unless `release` is set: then they are read in place, from the

@@ -1,0 +1,98 @@
+/* Submitted jobs: where the engine, the store and the commands meet.
+ *
+ * A job is a row in the store and a list of records. An unfinished one is also in memory, with a
+ * run in the engine. Recovery and `retry` run its plan again and answer effects from the records.
+ * Everything here runs on the loop thread, and no callback runs before its call has returned. */
+#ifndef TASKLOOM_JOBS_JOBS_H
+#define TASKLOOM_JOBS_JOBS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <uv.h>
+
+#include "base/error.h"
+#include "jobs.pb-c.h"
+
+struct api;
+struct commands;
+struct config;
+struct engine;
+struct jobs;
+struct request;
+struct runners;
+struct store;
+
+/* All of these outlive the jobs. */
+struct jobs_options {
+    uv_loop_t *loop;
+    const struct config *config;
+    struct store *store;
+    struct engine *engine;
+    struct runners *runners;
+};
+
+/* Finds the unfinished jobs, which blocks. They are then resumed while the loop serves requests. */
+struct jobs *jobs_create(const struct jobs_options *options, struct error *error);
+
+/* Registers the requests of jobs.proto and logs.proto. */
+void jobs_register(struct jobs *jobs, struct api *api);
+
+/* Records nothing more, ends the requests that wait, and abandons every run. Running commands are
+ * left to the next daemon. Call it before store_close(). */
+void jobs_stop(struct jobs *jobs);
+
+/* After jobs_stop(), once the engine has stopped and the loop has run dry. */
+void jobs_destroy(struct jobs *jobs);
+
+/* While it drains, the daemon refuses new jobs, nested ones aside. */
+void jobs_set_draining(struct jobs *jobs, bool draining);
+
+void jobs_cancel_all(struct jobs *jobs);
+
+/* Jobs whose end is not yet on disk. */
+uint64_t jobs_unfinished(const struct jobs *jobs);
+
+/* `idle` is called whenever the last unfinished job has ended. */
+void jobs_on_idle(struct jobs *jobs, void (*idle)(void *data), void *data);
+
+/* For commands_totals() and commands_reservation(). */
+struct commands *jobs_commands(const struct jobs *jobs);
+
+enum {
+    JOB_STATE_COUNT = WIRE__JOB_STATE__JOB_CANCELLED + 1
+};
+
+struct jobs_usage {
+    uid_t uid;
+    uint64_t jobs[JOB_STATE_COUNT]; /* by Wire__JobState */
+    uint64_t tasks;                 /* of unfinished jobs */
+    uint64_t stored_bytes;
+};
+
+/* One entry for each user who has had a job. NULL once `index` is past the last. */
+const struct jobs_usage *jobs_usage(const struct jobs *jobs, size_t index);
+
+/* Valid during the callback. */
+struct job_info {
+    uint64_t id;
+    uid_t owner;
+    bool ended;
+    uint32_t retries;
+};
+
+typedef void jobs_found_fn(void *data, struct request *request, const struct job_info *job);
+
+/* The one ownership check. Finds job `id`, or with 0 the asker's last. If there is none that the
+ * asker may see, `found` gets NULL and the request has already been refused. Unlike the other
+ * callbacks, `found` may run before this returns. */
+void jobs_lookup(struct jobs *jobs, struct request *request, uint64_t id, jobs_found_fn *found,
+                 void *data);
+
+/* The same, and also refuses a path whose first part is no task of the job, with the nearest name.
+ */
+void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
+                      ProtobufCBinaryData path, jobs_found_fn *found, void *data);
+
+#endif
