@@ -7,41 +7,48 @@
 
 #include "kernels/registry.h"
 
-struct build_cache;
-struct kernel_call;
+struct memory;
 struct memory_account;
+struct pool_worker;
+struct variant_cache;
 
-/* A job's `stats`. Workers add with relaxed order, and only off the scalar paths. */
+/* A job's `stats`. */
 struct kernel_stats {
-    _Atomic uint64_t builds, infers, allocations;
-    _Atomic uint64_t peak_bytes, copied_bytes, spilled_bytes;
+    uint64_t builds, infers, allocations, peak_bytes, copied_bytes, spilled_bytes;
 };
 
 /* What a run offers its kernels. Zero it, then set what there is: every member may be absent. */
 struct kernel_env {
     const atomic_bool *cancelled;
 
-    /* Runs `body` as tlk_parallel_for() describes, and gives TLK_OK or TLK_FAILED. */
-    int (*parallel_for)(void *pool, uint64_t count, uint64_t grain, tlk_range_function *body,
-                        void *argument);
-    void *pool;
-
     /* Writes a task's path. Also called from a crash handler: it takes no lock and no memory. */
     void (*name_task)(const void *frame, uint32_t task, char *name, size_t size);
 
-    struct memory_account *account; /* without one, outputs come from the heap */
-    struct build_cache *builds;
-    uint32_t owner; /* the user: builds are not shared between users */
-    uint64_t tag;   /* names the run in the log and in a crash note: a job's id, 0 for a call */
-    struct kernel_stats stats;
+    struct memory *memory;          /* without it, outputs come from the heap */
+    struct variant_cache *variants; /* without it, every call infers and builds */
+    uint32_t owner;                 /* the user: builds and memory are not shared between users */
+    uint64_t tag; /* names the run in the log and in a crash note: a job's id, 0 for a call */
+
+    struct memory_account *_Atomic account; /* private, from here on */
+    _Atomic uint64_t builds, infers, allocations, copied_bytes;
 };
+
+/* Once no task of the run is running or waiting for memory. Its values may live on. */
+void kernel_env_fini(struct kernel_env *env);
+struct kernel_stats kernel_env_stats(const struct kernel_env *env);
+
+/* The run's share of env->memory, opened on first use; NULL without one. */
+struct memory_account *kernel_env_account(struct kernel_env *env);
 
 struct kernel_call {
     struct tlk_call base;
     struct kernel_env *env;
-    const void *frame;   /* for env->name_task; the engine changes it at will between tasks */
-    uint64_t deadline;   /* likewise: when the task's time is up on the monotonic clock, or 0 */
     struct error *error; /* where a failure is described */
+
+    /* The engine changes these at will between tasks. */
+    struct pool_worker *worker; /* the calling thread's, for parallel loops; NULL off the pool */
+    const void *frame;          /* for env->name_task */
+    uint64_t deadline;          /* when the task's time is up, on the monotonic clock, or 0 */
 
     struct kernel_outputs *outputs; /* private, from here on */
     atomic_bool described;

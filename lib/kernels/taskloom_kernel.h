@@ -119,6 +119,8 @@ struct tlk_services {
     int (*opaque)(struct tlk_call *call, uint32_t index, void *object, void (*destroy)(void *));
     int (*parallel_for)(struct tlk_call *call, uint64_t count, uint64_t grain,
                         tlk_range_function *body, void *argument);
+    int (*convert)(enum tlk_type to_type, void *to, enum tlk_type from_type, const void *from,
+                   size_t count);
 };
 
 struct tlk_call {
@@ -212,6 +214,16 @@ static inline int tlk_parallel_for(struct tlk_call *call, uint64_t count, uint64
                                    tlk_range_function *body, void *argument)
 {
     return call->services->parallel_for(call, count, grain, body, argument);
+}
+
+/*
+ * Copies `count` numbers into another type. Reals lose their fraction on the way to an integer.
+ * Gives TLK_FAILED, without setting a message, if a number does not fit.
+ */
+static inline int tlk_convert(const struct tlk_call *call, enum tlk_type to_type, void *to,
+                              enum tlk_type from_type, const void *from, size_t count)
+{
+    return call->services->convert(to_type, to, from_type, from, count);
 }
 
 /* The size of one element; 1 for bytes, and 0 for what has no elements. */
