@@ -14,9 +14,9 @@
 
 #include "base/error.h"
 #include "jobs.pb-c.h"
+#include "value/value.h"
 
 struct api;
-struct arena;
 struct command;
 struct command_group;
 struct command_ticket;
@@ -27,7 +27,6 @@ struct jobs;
 struct program;
 struct runners;
 struct store;
-struct value;
 
 /* An attempt that has ended. Its pointers last for the hook's call. */
 struct command_outcome {
@@ -43,9 +42,10 @@ struct command_outcome {
     double started;       /* seconds since 1970 */
     double seconds;
     uint64_t max_rss;    /* bytes */
+    uint64_t log_bytes;  /* of both streams */
     const char *message; /* why it did not succeed, or "" */
     const char *node;    /* where it ran, or "" for this machine */
-    struct value *value; /* its output, if it succeeded and that is wanted; retain it to keep it */
+    struct value value;  /* its output, if it succeeded and that is wanted; retain it to keep it */
     /* Give this to commands_recorded() once the outcome is on disk. May be NULL. */
     struct command_ticket *ticket;
 };
@@ -127,7 +127,8 @@ void command_explain(const struct command *command, char *text, size_t size);
  * there is none, else a loan to give to commands_reclaim(), which is safe at any later time. */
 uint64_t commands_lend(struct commands *commands, uid_t uid, const Wire__Caller *caller);
 void commands_reclaim(struct commands *commands, uint64_t loan);
-/* Whether `caller` names a running attempt of `uid`'s, adopted ones included. */
+/* Whether `caller` names a running attempt of `uid`'s, adopted ones included. While old runners
+ * are still being looked for, that is any attempt of an unfinished job: check the job's owner. */
 bool commands_is_running(const struct commands *commands, uid_t uid, const Wire__Caller *caller);
 
 /* The outcome is on disk, so its runner may forget it. NULL is fine, as is a closed group. */
@@ -138,6 +139,12 @@ void commands_recorded(struct commands *commands, struct command_ticket *ticket)
 void commands_job_ended(struct commands *commands, uint64_t job);
 /* Removes a finished job's logs, off the loop. */
 void commands_forget(struct commands *commands, uint64_t job);
+
+/* Reads what the command at `path` last wrote to standard output, or what a sweep's instances did,
+ * joined in their order. `value` lasts for the call, and is "no value" when `error` is set. */
+typedef void command_output_fn(void *data, struct value value, const struct error *error);
+void commands_read_output(struct commands *commands, uint64_t job, const char *path,
+                          command_output_fn *done, void *data);
 
 /* For `status`. */
 struct command_totals {
