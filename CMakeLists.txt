@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(
+  Taskloom
+  VERSION 0.1.0
+  DESCRIPTION "Task execution as a service"
+  LANGUAGES C)
+
+option(TASKLOOM_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TASKLOOM_WERROR "Treat warnings as errors" OFF)
+set(TASKLOOM_SANITIZE "" CACHE STRING "asan (with UBSan), tsan, or nothing")
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(lib)
+add_subdirectory(proto)
+add_subdirectory(daemon)
+add_subdirectory(client)
+
+if(TASKLOOM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

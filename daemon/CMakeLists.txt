@@ -1,0 +1,19 @@
+# Everything but main() is a library, so that tests can link it.
+
+taskloom_messages(records jobs taskloom_messages)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(taskloom_daemon STATIC ${sources} ${PROJECT_SOURCE_DIR}/lib/base/mem.c)
+target_compile_options(taskloom_daemon PRIVATE ${TASKLOOM_WARNINGS})
+target_include_directories(taskloom_daemon PUBLIC .)
+target_link_libraries(
+  taskloom_daemon
+  PUBLIC taskloom_records taskloom_proto taskloom_engine taskloom_policy PkgConfig::uv
+         PkgConfig::sqlite PkgConfig::ssl PkgConfig::systemd PkgConfig::microhttpd)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+  add_executable(taskloomd main.c)
+  target_compile_options(taskloomd PRIVATE ${TASKLOOM_WARNINGS})
+  target_link_libraries(taskloomd PRIVATE taskloom_daemon)
+endif()

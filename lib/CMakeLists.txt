@@ -1,0 +1,17 @@
+# Each folder is a target, and depends only on those above it.
+
+taskloom_library(base FOLDERS base LINK m)
+target_include_directories(taskloom_base PUBLIC . PRIVATE ${xxhash_INCLUDE_DIRS})
+
+taskloom_library(value FOLDERS value LINK taskloom_base Threads::Threads)
+taskloom_library(graph FOLDERS graph LINK taskloom_value PkgConfig::jansson)
+taskloom_library(policy FOLDERS policy LINK taskloom_base)
+taskloom_library(pool FOLDERS pool LINK taskloom_base PkgConfig::hwloc Threads::Threads)
+taskloom_library(kernels FOLDERS kernels LINK taskloom_value taskloom_pool PkgConfig::crypto
+                                              ${CMAKE_DL_LIBS})
+taskloom_library(plan FOLDERS plan LINK taskloom_graph taskloom_kernels)
+taskloom_library(engine FOLDERS engine LINK taskloom_plan)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt)
+  add_subdirectory(kernels)
+endif()

@@ -1,0 +1,139 @@
+#include "base/io.h"
+
+#include "base/macros.h"
+#include "base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* An offset that means the descriptor's own position. */
+#define CURRENT UINT64_MAX
+
+bool io_write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        const char *rest = (const char *)data + done;
+        const ssize_t count = offset == CURRENT
+                                  ? write(fd, rest, size - done)
+                                  : pwrite(fd, rest, size - done, (off_t)(offset + done));
+        if (count < 0 && errno != EINTR)
+            return false;
+        done += (size_t)MAX(count, 0);
+    }
+    return true;
+}
+
+bool io_write_all(int fd, const void *data, size_t size)
+{
+    return io_write_at(fd, data, size, CURRENT);
+}
+
+ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        char *rest = (char *)data + done;
+        const ssize_t count = offset == CURRENT
+                                  ? read(fd, rest, size - done)
+                                  : pread(fd, rest, size - done, (off_t)(offset + done));
+        if (count == 0)
+            break;
+        if (count < 0 && errno != EINTR)
+            return -1;
+        done += (size_t)MAX(count, 0);
+    }
+    return (ssize_t)done;
+}
+
+ssize_t io_read_all(int fd, void *data, size_t size)
+{
+    return io_read_at(fd, data, size, CURRENT);
+}
+
+bool io_read_rest(int fd, const char *name, size_t limit, struct buffer *out, struct error *error)
+{
+    struct stat status;
+    const size_t expected =
+        fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    size_t total = 0;
+    for (size_t step = MAX(expected + 1, 4096); MAX(expected, total) <= limit; step = 1 << 16) {
+        char *room = buffer_reserve(out, step);
+        if (!room)
+            return error_no_memory(error);
+        const ssize_t count = io_read_all(fd, room, step);
+        if (count < 0)
+            return error_system(error, errno, "can't read %s", name);
+        buffer_commit(out, (size_t)count);
+        total += (size_t)count;
+        if ((size_t)count < step && total <= limit)
+            return true;
+    }
+    return error_set(error, ERROR_LIMIT, "%s is larger than the limit of %s", name,
+                     units_size(limit).text);
+}
+
+bool io_read_file(const char *path, size_t limit, struct buffer *out, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, errno, "can't open %s", path);
+    const bool whole = io_read_rest(fd, path, limit, out, error);
+    io_close(&fd);
+    return whole;
+}
+
+bool io_replace_file(const char *path, const void *data, size_t size, mode_t mode,
+                     struct error *error)
+{
+    char draft[PATH_MAX];
+    if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= (int)sizeof draft)
+        return error_system(error, ENAMETOOLONG, "can't write %s", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    bool done = fd >= 0 && fchmod(fd, mode) == 0 && io_write_all(fd, data, size) &&
+                fsync(fd) == 0 && rename(draft, path) == 0;
+    if (done) {
+        io_close(&fd);
+        fd = open(dirname(draft), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        done = (fd >= 0 && fsync(fd) == 0) || error_system(error, errno, "can't sync %s", path);
+    } else {
+        error_format_system(error, errno, "can't write %s", path);
+        if (fd >= 0)
+            (void)unlink(draft);
+    }
+    io_close(&fd);
+    return done;
+}
+
+bool io_make_directories(const char *path, mode_t mode, struct error *error)
+{
+    char prefix[PATH_MAX];
+    const size_t length = strlen(path);
+    if (length >= sizeof prefix)
+        return error_system(error, ENAMETOOLONG, "can't make the directory %s", path);
+    memcpy(prefix, path, length + 1);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        prefix[end] = '\0';
+        if (mkdir(prefix, mode) != 0 && errno != EEXIST)
+            return error_system(error, errno, "can't make the directory %s", prefix);
+        prefix[end] = path[end];
+    }
+    return true;
+}
+
+void io_close(int *fd)
+{
+    if (*fd < 0)
+        return;
+    const int saved_errno = errno;
+    (void)close(*fd);
+    *fd = -1;
+    errno = saved_errno;
+}

@@ -1,0 +1,32 @@
+/* Whole reads and writes on blocking descriptors, carried on through short counts and signals. */
+#ifndef BASE_IO_H
+#define BASE_IO_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* These fail with errno set. A read is short only at the end of the file. */
+bool io_write_all(int fd, const void *data, size_t size);
+bool io_write_at(int fd, const void *data, size_t size, uint64_t offset);
+ssize_t io_read_all(int fd, void *data, size_t size);
+ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset);
+
+/* Append all that is left to `out`. More than `limit` bytes is an ERROR_LIMIT, which for a regular
+ * file comes before anything is read. `name` is for messages. */
+bool io_read_rest(int fd, const char *name, size_t limit, struct buffer *out, struct error *error);
+bool io_read_file(const char *path, size_t limit, struct buffer *out, struct error *error);
+
+/* Puts a file in place whole or not at all, and syncs it and its directory. */
+bool io_replace_file(const char *path, const void *data, size_t size, mode_t mode,
+                     struct error *error);
+
+/* Makes a directory and any missing parents. */
+bool io_make_directories(const char *path, mode_t mode, struct error *error);
+
+/* Closes *fd unless it is negative, and sets it to -1. Keeps errno. */
+void io_close(int *fd);
+
+#endif

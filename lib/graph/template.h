@@ -1,0 +1,14 @@
+/* The {name} substitution of argv items and declared files. */
+#ifndef GRAPH_TEMPLATE_H
+#define GRAPH_TEMPLATE_H
+
+#include "base/buffer.h"
+
+/* Appends the value of `name` and returns true, or returns false if it isn't declared. */
+typedef bool template_lookup(void *context, struct span name, struct buffer *out);
+
+/* Appends `text` with each declared {name} replaced, unless a $ stands before it. Values are not
+ * scanned again. False without memory. */
+bool template_expand(struct buffer *out, const char *text, template_lookup *lookup, void *context);
+
+#endif

@@ -1,0 +1,53 @@
+#include "support/suite.h"
+
+#include "base/mem.h"
+
+#include <ftw.h>
+#include <stdio.h>
+
+static char scratch[] = "/tmp/tl-XXXXXX";
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    (void)remove(path);
+    return 0;
+}
+
+int suite_run(const char *name, const TTest *const *tests, size_t count)
+{
+    if (!mkdtemp(scratch)) {
+        perror(scratch);
+        return EXIT_FAILURE;
+    }
+    Suite *suite = suite_create(name);
+    for (size_t i = 0; i < count; i++) {
+        TCase *test_case = tcase_create(tests[i]->name);
+        /* Only a hang should reach this, however busy the machine. */
+        tcase_set_timeout(test_case, 120);
+        tcase_add_test(test_case, tests[i]);
+        suite_add_tcase(suite, test_case);
+    }
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    const bool passed = srunner_ntests_failed(runner) == 0 && srunner_ntests_run(runner) > 0;
+    srunner_free(runner);
+    (void)nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+uint64_t suite_seed(void)
+{
+    const char *chosen = getenv("TASKLOOM_TEST_SEED");
+    return chosen ? strtoull(chosen, NULL, 0) : 1;
+}
+
+const char *suite_directory(void)
+{
+    static char paths[64][32];
+    static size_t made;
+    char *path = paths[made++ % 64];
+    (void)snprintf(path, sizeof paths[0], "%s/XXXXXX", scratch);
+    ck_assert_ptr_nonnull(mkdtemp(path));
+    return path;
+}
