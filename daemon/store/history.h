@@ -16,7 +16,6 @@ enum record_kind {
     RECORD_RESULT = 4,
     RECORD_ENDED = 5,
     RECORD_LOG = 6, /* where an attempt's output lies; its body is the command layer's */
-    RECORD_CHECKPOINT = 7,
 };
 
 #define RECORD_BIT(kind) (UINT32_C(1) << (kind))
@@ -61,9 +60,6 @@ void history_update(struct store *store, enum store_mode mode, const struct hist
                     store_done_fn *done, void *data);
 void history_append(struct store *store, enum store_mode mode, uint64_t job,
                     const struct history_entry *entry, store_done_fn *done, void *data);
-
-/* Deletes a job's records of these kinds whose path starts with `prefix`, insistently. */
-void history_prune(struct store *store, uint64_t job, uint32_t kinds, struct span prefix);
 
 /* Deletes finished jobs and gives their space back, even on a full disk. */
 void history_forget(struct store *store, const uint64_t *jobs, size_t count, store_done_fn *done,

@@ -14,7 +14,7 @@ void secrets_put(struct store *store, uint64_t name, struct span secret);
 /* Takes effect once the writes queued so far are on disk, and before their callbacks run. */
 void secrets_erase(struct store *store, uint64_t name);
 
-/* Erases every secret but these: a crash may have left some behind. */
+/* Erases every secret but these: a crash may have left some behind. Blocks. */
 void secrets_keep_only(struct store *store, const uint64_t *names, size_t count);
 
 typedef void secrets_found_fn(void *data, struct span secret, const struct error *error);

@@ -51,7 +51,7 @@ typedef void store_done_fn(void *data, const struct error *error);
 void store_barrier(struct store *store, store_done_fn *done, void *data);
 
 /* Bytes to store. They are copied, unless `release` is set: then they are read in place, from the
- * store's thread, until release(owner) is called on the loop thread. Size is no object. */
+ * store's thread, until release(owner) is called on the loop thread, perhaps at once. */
 struct store_bytes {
     const void *data;
     size_t size;

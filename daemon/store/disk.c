@@ -1,0 +1,218 @@
+#include "store/disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "store/host.h"
+
+#define BALLAST_HALF_SIZE (768 * KIB)
+
+static const char *const folder_names[FOLDER_COUNT] = {"values", "secrets"};
+
+static struct short_text file_name(struct disk_file file)
+{
+    struct short_text name;
+    (void)snprintf(name.text, sizeof name.text, "%016" PRIx64, file.name);
+    return name;
+}
+
+static bool file_failed(const struct disk *disk, struct disk_file file, const char *verb,
+                        struct error *error)
+{
+    return error_set(error, ERROR_IO, "cannot %s %s/%s/%s: %s", verb, disk->directory,
+                     folder_names[file.folder], file_name(file).text, strerror(errno));
+}
+
+static void remove_file(const struct disk *disk, struct disk_file file)
+{
+    /* What can't be removed now is swept up at the next start. */
+    (void)unlinkat(disk->folders[file.folder], file_name(file).text, 0);
+}
+
+static bool open_entry(const struct disk *disk, const char *name, int flags, int *fd,
+                       struct error *error)
+{
+    char *path = mem_printf("%s/%s", disk->directory, name);
+    bool opened = !(flags & O_DIRECTORY) || io_make_directories(path, 0700, error);
+    if (opened) {
+        *fd = open(path, flags | O_CLOEXEC, 0600);
+        opened = *fd >= 0 || error_system(error, errno, "cannot open %s", path);
+    }
+    free(path);
+    return opened;
+}
+
+/* A new store's own directory entry must outlast a power cut too. */
+static bool sync_parent(const struct disk *disk, struct error *error)
+{
+    int parent = -1;
+    const bool synced =
+        open_entry(disk, "..", O_RDONLY, &parent, error) &&
+        (fsync(parent) == 0 || error_system(error, errno, "cannot sync %s", disk->directory));
+    io_close(&parent);
+    return synced;
+}
+
+static bool is_in_use(void *data, uint64_t name)
+{
+    uint64_t used = 0;
+    return !database_number(data, SQL_FILE_USED, SQL_WITH(SQL_NUMBER(name)), &used, NULL) || used;
+}
+
+bool disk_open(struct disk *disk, const char *state_dir, struct error *error)
+{
+    *disk = (struct disk){
+        .directory = mem_printf("%s/store", state_dir), .folders = {-1, -1}, .ballast = -1};
+    const bool is_new = access(disk->directory, F_OK) != 0;
+    for (size_t i = 0; i < FOLDER_COUNT; i++)
+        if (!open_entry(disk, folder_names[i], O_RDONLY | O_DIRECTORY, &disk->folders[i], error))
+            return false;
+    if ((is_new && !sync_parent(disk, error)) ||
+        !database_open(&disk->database, disk->directory, error) ||
+        !host_claim(&disk->database, disk->directory, error) ||
+        !open_entry(disk, "ballast", O_RDWR | O_CREAT, &disk->ballast, error))
+        return false;
+    disk_sweep(disk, FOLDER_VALUES, is_in_use, &disk->database);
+    return true;
+}
+
+void disk_close(struct disk *disk)
+{
+    database_close(&disk->database);
+    for (size_t i = 0; i < FOLDER_COUNT; i++)
+        io_close(&disk->folders[i]);
+    io_close(&disk->ballast);
+    vec_fini(&disk->made);
+    vec_fini(&disk->discarded);
+    free(disk->directory);
+}
+
+bool disk_begin(struct disk *disk, struct error *error)
+{
+    disk->made.count = 0;
+    disk->discarded.count = 0;
+    disk->shrink = false;
+    disk->last_job = 0;
+    return database_run(&disk->database, SQL_BEGIN, NULL, 0, error);
+}
+
+bool disk_commit(struct disk *disk, struct error *error)
+{
+    bool synced[FOLDER_COUNT] = {false};
+    vec_each (&disk->made, file) {
+        if (!synced[file->folder] && fsync(disk->folders[file->folder]) != 0)
+            return file_failed(disk, *file, "sync", error);
+        synced[file->folder] = true;
+    }
+    if (!database_run(&disk->database, SQL_COMMIT, NULL, 0, error))
+        return false;
+    vec_each (&disk->discarded, file)
+        remove_file(disk, *file);
+    if (disk->shrink)
+        database_checkpoint(&disk->database, true);
+    return true;
+}
+
+void disk_roll_back(struct disk *disk)
+{
+    database_roll_back(&disk->database);
+    vec_each (&disk->made, file)
+        remove_file(disk, *file);
+}
+
+bool disk_write_file(struct disk *disk, struct disk_file file, const struct span *pieces,
+                     size_t count, struct error *error)
+{
+    int fd = openat(disk->folders[file.folder], file_name(file).text,
+                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno == EEXIST || file_failed(disk, file, "create", error);
+    mem_check(vec_push(&disk->made, file));
+    bool written = true;
+    for (size_t i = 0; i < count && written; i++)
+        written = io_write_all(fd, pieces[i].data, pieces[i].size);
+    written = written && fdatasync(fd) == 0;
+    io_close(&fd);
+    return written || file_failed(disk, file, "write", error);
+}
+
+void disk_discard_file(struct disk *disk, struct disk_file file)
+{
+    if (file.name)
+        mem_check(vec_push(&disk->discarded, file));
+}
+
+static bool read_whole(int fd, struct arena *arena, struct span *content)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return false;
+    char *bytes = arena_alloc(arena, (size_t)status.st_size + 1);
+    if (!bytes) {
+        errno = ENOMEM;
+        return false;
+    }
+    const ssize_t size = io_read_all(fd, bytes, (size_t)status.st_size);
+    *content = (struct span){bytes, (size_t)size};
+    return size >= 0;
+}
+
+bool disk_read_file(struct disk *disk, struct disk_file file, struct arena *arena,
+                    struct span *content, struct error *error)
+{
+    int fd = openat(disk->folders[file.folder], file_name(file).text, O_RDONLY | O_CLOEXEC);
+    const bool read = fd >= 0 && read_whole(fd, arena, content);
+    io_close(&fd);
+    return read || file_failed(disk, file, "read", error);
+}
+
+void disk_sweep(struct disk *disk, enum folder folder, bool (*keep)(void *data, uint64_t name),
+                void *data)
+{
+    char *path = mem_printf("%s/%s", disk->directory, folder_names[folder]);
+    DIR *listing = opendir(path);
+    free(path);
+    if (!listing)
+        return;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+        const uint64_t name = strtoull(entry->d_name, NULL, 16);
+        if (name && !keep(data, name))
+            remove_file(disk, (struct disk_file){folder, name});
+    }
+    closedir(listing);
+}
+
+void disk_drop_ballast(struct disk *disk, enum ballast left)
+{
+    const off_t size = (off_t)(left * BALLAST_HALF_SIZE);
+    if (lseek(disk->ballast, 0, SEEK_END) > size && ftruncate(disk->ballast, size) == 0)
+        database_checkpoint(&disk->database, false);
+}
+
+bool disk_restore_ballast(struct disk *disk, struct error *error)
+{
+    const off_t whole = (off_t)(BALLAST_WHOLE * BALLAST_HALF_SIZE);
+    const off_t size = lseek(disk->ballast, 0, SEEK_END);
+    if (size >= whole)
+        return true;
+    /* Asking first leaves the last free bytes to running commands, even for a moment. Some room
+     * must remain beside the ballast, or the next write would drop it again. */
+    struct statvfs space;
+    const uint64_t needed = (uint64_t)(whole - size) + BALLAST_HALF_SIZE / 4;
+    int cause = ENOSPC;
+    if (fstatvfs(disk->ballast, &space) != 0 || space.f_blocks == 0 ||
+        (geteuid() == 0 ? space.f_bfree : space.f_bavail) * space.f_frsize >= needed)
+        cause = posix_fallocate(disk->ballast, 0, whole);
+    if (cause == ENOSPC)
+        return error_set(error, ERROR_IO, "the disk that holds %s is full", disk->directory);
+    return cause == 0 || error_system(error, cause, "cannot write %s/ballast", disk->directory);
+}

@@ -1,0 +1,241 @@
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "base/units.h"
+#include "store/history.h"
+#include "store/operation.h"
+#include "store/payload.h"
+#include "store/place.h"
+
+/* A page ends at the first of these, so that no read keeps a commit or the loop waiting long. */
+#define PAGE_RECORDS 512
+#define PAGE_ROWS_SEEN 4096
+#define PAGE_BYTES (4 * MIB)
+
+/* As RECORD_COLUMNS in schema.c. */
+enum {
+    COLUMN_SEQUENCE,
+    COLUMN_KIND,
+    COLUMN_TASK,
+    COLUMN_PLACE,
+    COLUMN_BODY,
+    COLUMN_BODY_SUM,
+    COLUMN_PAYLOAD
+};
+
+static bool keep_bytes(struct arena *arena, struct span *bytes, struct error *error)
+{
+    bytes->data = arena_copy(arena, bytes->data, bytes->size);
+    return bytes->data || error_no_memory(error);
+}
+
+struct jobs_read {
+    struct operation operation;
+    struct history_job_query query;
+    struct arena arena;
+    VEC(struct history_job) jobs;
+    history_jobs_fn *found;
+    void *data;
+};
+
+static bool apply_jobs(struct operation *operation, struct disk *disk, struct error *error)
+{
+    static const enum statement statements[] = {
+        [HISTORY_BY_ID] = SQL_JOB_BY_ID,        [HISTORY_OF_OWNER] = SQL_JOBS_OF_OWNER,
+        [HISTORY_OF_ALL] = SQL_JOBS_OF_ALL,     [HISTORY_UNFINISHED] = SQL_JOBS_UNFINISHED,
+        [HISTORY_FINISHED] = SQL_JOBS_FINISHED,
+    };
+    struct jobs_read *read = container_of(operation, struct jobs_read, operation);
+    struct query query =
+        query_start(&disk->database, statements[read->query.which],
+                    SQL_WITH(SQL_NUMBER(MIN(read->query.id, (uint64_t)INT64_MAX)),
+                             SQL_NUMBER(read->query.owner), SQL_NUMBER(read->query.limit)));
+    bool kept = true;
+    while (kept && query_next(&query)) {
+        struct history_job job = {.id = query_number(&query, 0),
+                                  .owner = (uid_t)query_number(&query, 1),
+                                  .state = (uint32_t)query_number(&query, 2),
+                                  .ended = query_number(&query, 3),
+                                  .bytes = query_number(&query, 4),
+                                  .summary = query_bytes(&query, 5)};
+        kept = keep_bytes(&read->arena, &job.summary, error) &&
+               (vec_push(&read->jobs, job) || error_no_memory(error));
+    }
+    return query_finish(&query, error) && kept;
+}
+
+static void finish_jobs(struct operation *operation, const struct error *error)
+{
+    struct jobs_read *read = container_of(operation, struct jobs_read, operation);
+    read->found(read->data, read->jobs.items, error ? 0 : read->jobs.count, error);
+    vec_fini(&read->jobs);
+    arena_fini(&read->arena);
+    free(read);
+}
+
+void history_read_jobs(struct store *store, const struct history_job_query *query,
+                       history_jobs_fn *found, void *data)
+{
+    static const struct operation_type type = {apply_jobs, finish_jobs, .reads = true};
+    struct jobs_read *read = mem_new(struct jobs_read);
+    *read =
+        (struct jobs_read){.operation.type = &type, .query = *query, .found = found, .data = data};
+    store_submit(store, &read->operation);
+}
+
+struct records_read {
+    struct operation operation;
+    struct history_record_query query; /* with a place for its path */
+    uint32_t task;
+    struct arena arena;
+    VEC(struct history_record) records;
+    struct history_page page;
+    history_page_fn *found;
+    void *data;
+};
+
+static bool keep_record(struct records_read *read, struct disk *disk, const struct query *query,
+                        struct error *error)
+{
+    struct history_record record = {.sequence = query_number(query, COLUMN_SEQUENCE),
+                                    .kind = (enum record_kind)query_number(query, COLUMN_KIND),
+                                    .task = (uint32_t)query_number(query, COLUMN_TASK),
+                                    .body = query_bytes(query, COLUMN_BODY)};
+    if (payload_checksum(record.body) != query_number(query, COLUMN_BODY_SUM))
+        return error_set(error, ERROR_DAMAGED,
+                         "a record of job %" PRIu64 " in %s is damaged: it fails its checksum",
+                         read->query.job, disk->database.path);
+    return keep_bytes(&read->arena, &record.body, error) &&
+           (!read->query.payloads ||
+            payload_read(disk, query, COLUMN_PAYLOAD, &read->arena, &record.payload, error)) &&
+           (vec_push(&read->records, record) || error_no_memory(error));
+}
+
+static bool is_full(const struct records_read *read)
+{
+    return read->records.count >= PAGE_RECORDS || read->arena.used >= PAGE_BYTES;
+}
+
+static bool apply_in_order(struct operation *operation, struct disk *disk, struct error *error)
+{
+    struct records_read *read = container_of(operation, struct records_read, operation);
+    struct query query =
+        query_start(&disk->database, SQL_RECORDS_IN_ORDER,
+                    SQL_WITH(SQL_NUMBER(read->query.job), SQL_NUMBER(read->query.after)));
+    bool kept = true;
+    read->page.last = read->query.after;
+    for (size_t seen = 0; kept && query_next(&query); seen++) {
+        read->page.more = seen == PAGE_ROWS_SEEN || is_full(read);
+        if (read->page.more)
+            break;
+        read->page.last = query_number(&query, COLUMN_SEQUENCE);
+        if ((read->query.kinds & RECORD_BIT(query_number(&query, COLUMN_KIND) % 32)) &&
+            place_is_within(query_bytes(&query, COLUMN_PLACE), read->query.path))
+            kept = keep_record(read, disk, &query, error);
+    }
+    return query_finish(&query, error) && kept;
+}
+
+static bool apply_by_task(struct operation *operation, struct disk *disk, struct error *error)
+{
+    struct records_read *read = container_of(operation, struct records_read, operation);
+    struct query query = query_start(
+        &disk->database, SQL_RECORDS_BY_TASK,
+        SQL_WITH(SQL_NUMBER(read->query.job), SQL_NUMBER(read->task), SQL_BYTES(read->query.path)));
+    struct span previous = {0};
+    bool kept = true;
+    while (kept && query_next(&query)) {
+        const struct span place = query_bytes(&query, COLUMN_PLACE);
+        if (read->records.count > 0 && span_equal(place, previous)) {
+            read->records.count--;
+        } else if (is_full(read)) {
+            read->page.more = true;
+            break;
+        }
+        previous = place;
+        kept = keep_bytes(&read->arena, &previous, error) && keep_record(read, disk, &query, error);
+    }
+    return query_finish(&query, error) && kept;
+}
+
+static void finish_records(struct operation *operation, const struct error *error)
+{
+    struct records_read *read = container_of(operation, struct records_read, operation);
+    read->page.records = read->records.items;
+    read->page.count = read->records.count;
+    read->found(read->data, error ? NULL : &read->page, error);
+    vec_fini(&read->records);
+    arena_fini(&read->arena);
+    free(unconst(read->query.path.data));
+    free(read);
+}
+
+static struct records_read *records_read_create(const struct operation_type *type,
+                                                const struct history_record_query *query,
+                                                history_page_fn *found, void *data)
+{
+    struct records_read *read = mem_new(struct records_read);
+    *read = (struct records_read){
+        .operation.type = type, .query = *query, .found = found, .data = data};
+    read->query.path = place_of(query->path);
+    return read;
+}
+
+void history_read(struct store *store, const struct history_record_query *query,
+                  history_page_fn *found, void *data)
+{
+    static const struct operation_type type = {apply_in_order, finish_records, .reads = true};
+    store_submit(store, &records_read_create(&type, query, found, data)->operation);
+}
+
+void history_read_tasks(struct store *store, uint64_t job, uint32_t task, struct span path,
+                        history_page_fn *found, void *data)
+{
+    static const struct operation_type type = {apply_by_task, finish_records, .reads = true};
+    const struct history_record_query query = {.job = job, .path = path};
+    struct records_read *read = records_read_create(&type, &query, found, data);
+    read->task = task;
+    store_submit(store, &read->operation);
+}
+
+struct survey {
+    VEC(struct history_total) totals;
+    uint64_t highest;
+};
+
+static struct history_total *total_of(struct survey *survey, uid_t owner, uint32_t state)
+{
+    vec_each (&survey->totals, total)
+        if (total->owner == owner && total->state == state)
+            return total;
+    mem_check(vec_push(&survey->totals, (struct history_total){.owner = owner, .state = state}));
+    return &vec_last(&survey->totals);
+}
+
+/* GROUP BY would sort every row first, in memory. */
+static bool take_survey(void *data, struct disk *disk, struct error *error)
+{
+    struct survey *survey = data;
+    struct query query = query_start(&disk->database, SQL_JOBS_TOTALS, NULL, 0);
+    while (query_next(&query)) {
+        struct history_total *total =
+            total_of(survey, (uid_t)query_number(&query, 0), (uint32_t)query_number(&query, 1));
+        total->jobs++;
+        total->bytes += query_number(&query, 2);
+    }
+    return query_finish(&query, error) &&
+           database_number(&disk->database, SQL_JOBS_HIGHEST, NULL, 0, &survey->highest, error);
+}
+
+bool history_survey(struct store *store,
+                    void (*visit)(void *data, const struct history_total *total), void *data,
+                    uint64_t *highest, struct error *error)
+{
+    struct survey survey = {0};
+    const bool surveyed = store_read_now(store, take_survey, &survey, error);
+    for (size_t i = 0; surveyed && i < survey.totals.count; i++)
+        visit(data, &survey.totals.items[i]);
+    *highest = survey.highest;
+    vec_fini(&survey.totals);
+    return surveyed;
+}

@@ -1,0 +1,119 @@
+#include "store/payload.h"
+
+#include <inttypes.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/macros.h"
+#include "base/mem.h"
+#include "base/units.h"
+
+/* A row is written twice, to the log and to the database. A file costs two more syncs. */
+#define ROW_PAYLOAD_LIMIT (64 * KIB)
+
+static void join_pieces(struct payload *payload, const struct store_bytes *pieces, size_t count)
+{
+    char *next = mem_must(malloc(payload->small.size + 1));
+    payload->small.data = next;
+    for (size_t i = 0; i < count; i++) {
+        if (pieces[i].size)
+            next = mempcpy(next, pieces[i].data, pieces[i].size);
+        if (pieces[i].release)
+            pieces[i].release(pieces[i].owner);
+    }
+}
+
+void payload_init(struct payload *payload, const struct store_bytes *pieces, size_t count)
+{
+    *payload = (struct payload){0};
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += pieces[i].size;
+    if (size <= ROW_PAYLOAD_LIMIT) {
+        payload->small.size = size;
+        if (count)
+            join_pieces(payload, pieces, count);
+        return;
+    }
+    payload->pieces = mem_copy(pieces, count * sizeof *pieces);
+    payload->piece_count = count;
+    for (size_t i = 0; i < count; i++) {
+        if (pieces[i].release)
+            continue;
+        void *copy = mem_copy(pieces[i].data, pieces[i].size);
+        payload->pieces[i] = (struct store_bytes){copy, pieces[i].size, free, copy};
+    }
+}
+
+void payload_fini(struct payload *payload)
+{
+    for (size_t i = 0; i < payload->piece_count; i++)
+        payload->pieces[i].release(payload->pieces[i].owner);
+    free(payload->pieces);
+    free(unconst(payload->small.data));
+}
+
+uint64_t payload_checksum(struct span bytes)
+{
+    return XXH3_64bits(bytes.data, bytes.size);
+}
+
+bool payload_write(const struct payload *payload, struct disk *disk, struct parameter columns[3],
+                   struct error *error)
+{
+    if (!payload->pieces) {
+        columns[0] = SQL_BYTES(payload->small);
+        columns[1] = SQL_NULL;
+        columns[2] = SQL_NUMBER(payload_checksum(payload->small));
+        return true;
+    }
+    XXH3_state_t state = {0};
+    XXH3_64bits_reset(&state);
+    struct span *spans = mem_array(struct span, payload->piece_count);
+    for (size_t i = 0; i < payload->piece_count; i++) {
+        spans[i] = (struct span){payload->pieces[i].data, payload->pieces[i].size};
+        XXH3_64bits_update(&state, spans[i].data, spans[i].size);
+    }
+    struct disk_file file = {.folder = FOLDER_VALUES};
+    while (file.name == 0)
+        arc4random_buf(&file.name, sizeof file.name);
+    columns[0] = SQL_NULL;
+    columns[1] = SQL_NUMBER(file.name);
+    columns[2] = SQL_NUMBER(XXH3_64bits_digest(&state));
+    const bool written = disk_write_file(disk, file, spans, payload->piece_count, error);
+    free(spans);
+    return written;
+}
+
+bool payload_read(struct disk *disk, const struct query *query, int column, struct arena *arena,
+                  struct span *bytes, struct error *error)
+{
+    const struct disk_file file = {FOLDER_VALUES, query_number(query, column + 1)};
+    if (file.name) {
+        if (!disk_read_file(disk, file, arena, bytes, error))
+            return false;
+    } else {
+        *bytes = query_bytes(query, column);
+        bytes->data = arena_copy(arena, bytes->data, bytes->size);
+        if (!bytes->data)
+            return error_no_memory(error);
+    }
+    if (payload_checksum(*bytes) == query_number(query, column + 2))
+        return true;
+    if (file.name)
+        return error_set(error, ERROR_DAMAGED,
+                         "%s/values/%016" PRIx64 " is damaged: it fails its checksum",
+                         disk->directory, file.name);
+    return error_set(error, ERROR_DAMAGED, "a value in %s is damaged: it fails its checksum",
+                     disk->database.path);
+}
+
+bool payload_delete_rows(struct disk *disk, enum statement statement,
+                         const struct parameter *parameters, size_t count, struct error *error)
+{
+    struct query query = query_start(&disk->database, statement, parameters, count);
+    while (query_next(&query))
+        disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&query, 0)});
+    return query_finish(&query, error);
+}

@@ -1,0 +1,33 @@
+/* Checksummed bytes of any size, as three columns of a row: the bytes themselves or the name of the
+ * file that has them, and their checksum. Private to the store. */
+#ifndef TASKLOOM_STORE_PAYLOAD_H
+#define TASKLOOM_STORE_PAYLOAD_H
+
+#include "store/disk.h"
+#include "store/store.h"
+
+struct payload {
+    struct span small;          /* a copy, when it fits in a row */
+    struct store_bytes *pieces; /* otherwise */
+    size_t piece_count;
+};
+
+/* On the loop thread. */
+void payload_init(struct payload *payload, const struct store_bytes *pieces, size_t count);
+void payload_fini(struct payload *payload);
+
+uint64_t payload_checksum(struct span bytes);
+
+/* Writes its file if it needs one, and gives the columns. */
+bool payload_write(const struct payload *payload, struct disk *disk, struct parameter columns[3],
+                   struct error *error);
+
+/* Reads and checks the payload whose columns start at `column`, into the arena. */
+bool payload_read(struct disk *disk, const struct query *query, int column, struct arena *arena,
+                  struct span *bytes, struct error *error);
+
+/* Runs a statement that deletes rows and returns their files, and discards those. */
+bool payload_delete_rows(struct disk *disk, enum statement statement,
+                         const struct parameter *parameters, size_t count, struct error *error);
+
+#endif

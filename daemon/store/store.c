@@ -1,0 +1,289 @@
+/* The queue between the loop and the store's thread. The thread commits whatever has gathered while
+ * it was busy, so the harder it is pressed, the more each sync carries. */
+#include "store/store.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "store/committer.h"
+
+/* Lazy writes wait for this long, or until there are this many. Runners keep only so many outcomes
+ * that are not yet on disk, and stall when they have no room for another. */
+#define LAZY_MILLISECONDS 20
+#define LAZY_LIMIT 128
+
+/* How often a troubled store looks whether the disk is well again. */
+#define RECOVERY_INTERVAL (250 * MILLISECOND)
+
+struct store {
+    /* The loop's. */
+    struct list gathered; /* handed over together, once this turn is over */
+    size_t lazy_count;
+    uv_idle_t turn_over;
+    uv_timer_t lazy_timer;
+    uv_async_t news;
+    int open_handles;
+    char *problem;
+    pthread_t thread;
+
+    /* Shared, under the lock. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list queued;
+    struct list finished;
+    bool busy;
+    bool stopping;
+    struct error shared_problem; /* its code is ERROR_NONE while all is well */
+
+    /* The thread's. */
+    struct committer committer;
+};
+
+static void publish_problem(struct store *store)
+{
+    if (store->committer.troubled)
+        store->shared_problem = store->committer.problem;
+    else
+        store->shared_problem.code = ERROR_NONE;
+}
+
+static void wait_for_work(struct store *store)
+{
+    const uint64_t deadline = clock_now() + RECOVERY_INTERVAL;
+    const struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    while (list_empty(&store->queued) && !store->stopping) {
+        if (!store->committer.troubled)
+            pthread_cond_wait(&store->changed, &store->lock);
+        else if (pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &until))
+            return;
+    }
+}
+
+static void *serve(void *argument)
+{
+    struct store *store = argument;
+    pthread_setname_np(pthread_self(), "tl-store");
+    for (bool last = false; !last;) {
+        struct list batch = {0};
+        struct list finished = {0};
+        pthread_mutex_lock(&store->lock);
+        wait_for_work(store);
+        operations_move(&batch, &store->queued);
+        last = store->stopping;
+        store->busy = true;
+        pthread_mutex_unlock(&store->lock);
+
+        committer_process(&store->committer, &batch, &finished);
+        if (last)
+            committer_give_up(&store->committer, &finished);
+
+        pthread_mutex_lock(&store->lock);
+        operations_move(&store->finished, &finished);
+        publish_problem(store);
+        store->busy = false;
+        pthread_cond_broadcast(&store->changed);
+        pthread_mutex_unlock(&store->lock);
+        uv_async_send(&store->news);
+    }
+    return NULL;
+}
+
+static void hand_over(struct store *store)
+{
+    uv_idle_stop(&store->turn_over);
+    uv_timer_stop(&store->lazy_timer);
+    store->lazy_count = 0;
+    pthread_mutex_lock(&store->lock);
+    operations_move(&store->queued, &store->gathered);
+    pthread_mutex_unlock(&store->lock);
+    pthread_cond_broadcast(&store->changed);
+}
+
+static void on_turn_over(uv_idle_t *idle)
+{
+    hand_over(idle->data);
+}
+
+static void on_lazy_timer(uv_timer_t *timer)
+{
+    hand_over(timer->data);
+}
+
+void store_submit(struct store *store, struct operation *operation)
+{
+    list_push_back(&store->gathered, &operation->link);
+    if (operation->mode != STORE_LAZY || ++store->lazy_count >= LAZY_LIMIT)
+        uv_idle_start(&store->turn_over, on_turn_over);
+    else if (store->lazy_count == 1)
+        uv_timer_start(&store->lazy_timer, on_lazy_timer, LAZY_MILLISECONDS, 0);
+}
+
+static void finish_all(struct list *operations, const struct error *otherwise)
+{
+    while (!list_empty(operations)) {
+        struct operation *operation = list_pop_front(operations, struct operation, link);
+        struct error *failure = operation->failure;
+        operation->type->finish(operation, failure ? failure : otherwise);
+        free(failure);
+    }
+}
+
+static void collect(struct store *store)
+{
+    struct list finished = {0};
+    free(store->problem);
+    pthread_mutex_lock(&store->lock);
+    operations_move(&finished, &store->finished);
+    store->problem = store->shared_problem.code ? mem_text(store->shared_problem.message) : NULL;
+    pthread_mutex_unlock(&store->lock);
+    finish_all(&finished, NULL);
+}
+
+static void on_news(uv_async_t *news)
+{
+    collect(news->data);
+}
+
+void store_settle(struct store *store)
+{
+    do {
+        hand_over(store);
+        pthread_mutex_lock(&store->lock);
+        while (store->busy || !list_empty(&store->queued))
+            pthread_cond_wait(&store->changed, &store->lock);
+        pthread_mutex_unlock(&store->lock);
+        collect(store);
+    } while (!list_empty(&store->gathered));
+}
+
+struct errand {
+    struct operation operation;
+    store_errand_fn *run;
+    void *data;
+    struct error *error;
+    bool failed;
+};
+
+static bool apply_errand(struct operation *operation, struct disk *disk, struct error *error)
+{
+    const struct errand *errand = container_of(operation, struct errand, operation);
+    return errand->run(errand->data, disk, error);
+}
+
+static void finish_errand(struct operation *operation, const struct error *error)
+{
+    struct errand *errand = container_of(operation, struct errand, operation);
+    errand->failed = error != NULL;
+    if (error && errand->error)
+        *errand->error = *error;
+}
+
+bool store_read_now(struct store *store, store_errand_fn *run, void *data, struct error *error)
+{
+    static const struct operation_type type = {apply_errand, finish_errand, .reads = true};
+    struct errand errand = {{.type = &type}, run, data, error, false};
+    store_submit(store, &errand.operation);
+    store_settle(store);
+    return !errand.failed;
+}
+
+const char *store_problem(const struct store *store)
+{
+    return store->problem;
+}
+
+static void destroy(struct store *store)
+{
+    pthread_cond_destroy(&store->changed);
+    pthread_mutex_destroy(&store->lock);
+    free(store->problem);
+    free(store);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct store *store = handle->data;
+    if (--store->open_handles == 0)
+        destroy(store);
+}
+
+static void close_handles(struct store *store)
+{
+    committer_close(&store->committer);
+    uv_close((uv_handle_t *)&store->turn_over, on_closed);
+    uv_close((uv_handle_t *)&store->lazy_timer, on_closed);
+    uv_close((uv_handle_t *)&store->news, on_closed);
+}
+
+struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *error)
+{
+    struct store *store = mem_new(struct store);
+    pthread_mutex_init(&store->lock, NULL);
+    pthread_cond_init(&store->changed, NULL);
+    if (!committer_open(&store->committer, state_dir, error)) {
+        committer_close(&store->committer);
+        destroy(store);
+        return NULL;
+    }
+    mem_check(uv_async_init(loop, &store->news, on_news) == 0);
+    uv_idle_init(loop, &store->turn_over);
+    uv_timer_init(loop, &store->lazy_timer);
+    store->news.data = store->turn_over.data = store->lazy_timer.data = store;
+    store->open_handles = 3;
+    publish_problem(store);
+    collect(store);
+    const int cause = pthread_create(&store->thread, NULL, serve, store);
+    if (cause) {
+        close_handles(store);
+        error_format_system(error, cause, "cannot start the store's thread");
+        return NULL;
+    }
+    history_resume_forgetting(store);
+    return store;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    store_settle(store);
+    pthread_mutex_lock(&store->lock);
+    store->stopping = true;
+    pthread_cond_broadcast(&store->changed);
+    pthread_mutex_unlock(&store->lock);
+    pthread_join(store->thread, NULL);
+    collect(store);
+    const struct error closed = {ERROR_UNAVAILABLE, "the daemon is stopping"};
+    finish_all(&store->gathered, &closed);
+    close_handles(store);
+}
+
+struct barrier {
+    struct operation operation;
+    store_done_fn *done;
+    void *data;
+};
+
+static bool apply_barrier(struct operation *operation, struct disk *disk, struct error *error)
+{
+    (void)operation;
+    (void)disk;
+    (void)error;
+    return true;
+}
+
+static void finish_barrier(struct operation *operation, const struct error *error)
+{
+    struct barrier *barrier = container_of(operation, struct barrier, operation);
+    barrier->done(barrier->data, error);
+    free(barrier);
+}
+
+void store_barrier(struct store *store, store_done_fn *done, void *data)
+{
+    static const struct operation_type type = {.apply = apply_barrier, .finish = finish_barrier};
+    struct barrier *barrier = mem_new(struct barrier);
+    *barrier = (struct barrier){{.type = &type, .mode = STORE_INSISTENT}, done, data};
+    store_submit(store, &barrier->operation);
+}
