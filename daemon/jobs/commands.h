@@ -27,6 +27,7 @@ struct jobs;
 struct program;
 struct runners;
 struct store;
+struct topology;
 
 /* An attempt that has ended. Its pointers last for the hook's call. */
 struct command_outcome {
@@ -76,7 +77,8 @@ struct command_group_options {
 
 /* Takes over the runners' callbacks. Everything given must outlive the result. */
 struct commands *commands_create(uv_loop_t *loop, const struct config *config, struct store *store,
-                                 struct runners *runners, struct error *error);
+                                 struct runners *runners, const struct topology *topology,
+                                 struct error *error);
 /* Starts nothing more and calls no more hooks. Running commands are left to the next daemon. */
 void commands_stop(struct commands *commands);
 /* After commands_stop(), once the loop has run dry. Frees the groups that are still open. */
