@@ -12,7 +12,7 @@
  *     run_summarize(run, &summary); run_output(run, 0); run_destroy(run);
  *
  * A path names a task: `fit`, the sweep instance `fit[3]`, `train/step` inside a call, and
- * `train[7]/step` in a loop's eighth pass. An unnamed task goes by its index. */
+ * `train[7]/step` in a loop's eighth pass. An unnamed task goes by `#INDEX`. */
 #pragma once
 
 #include "base/error.h"
@@ -20,9 +20,9 @@
 #include "plan/plan.h"
 #include "value/value.h"
 
-struct build_cache;
+struct variant_cache;
 struct engine;
-struct memory_account;
+struct memory;
 struct pool;
 struct run;
 
@@ -34,7 +34,8 @@ struct engine_options {
     uint32_t window;    /* how many instances of a sweep may wait to start; 0 for a default */
     uint32_t max_depth; /* of nested calls; 0 for 100,000 */
     uint64_t max_tasks; /* of one run, counting live frames and sweeps' instances; 0: 20 million */
-    struct build_cache *builds; /* borrowed, or NULL */
+    struct memory *memory;          /* borrowed, or NULL */
+    struct variant_cache *variants; /* borrowed, or NULL */
 };
 
 struct engine *engine_create(const struct engine_options *options, struct error *error);
@@ -64,17 +65,16 @@ struct run_failure {
 struct run_options {
     /* One for each parameter of the top graph; "no value", or NULL for all, takes the default. */
     const struct value *params;
-    void *data;                     /* comes back in every message */
-    uint32_t owner;                 /* the user */
-    uint64_t tag;                   /* names the run in logs: a job's id, 0 for a call */
-    struct memory_account *account; /* or NULL; must outlive the run */
+    void *data;     /* comes back in every message */
+    uint32_t owner; /* the user */
+    uint64_t tag;   /* names the run in logs: a job's id, 0 for a call */
 
     /* Where these are zero, the graph's own keys hold. */
-    enum dispatch dispatch;
-    enum strategy strategy;
+    enum graph_dispatch dispatch;
+    enum graph_strategy strategy;
     int32_t priority;
     bool fail_fast;
-    uint32_t max_fails; /* a sweep is cancelled once this many of its instances have failed */
+    uint64_t max_fails; /* cancels the rest at this many failures */
 
     bool open;   /* takes run_add() until run_close() */
     bool paused; /* starts as if after run_pause() */
@@ -213,8 +213,8 @@ bool engine_next(struct engine *engine, struct message *message);
 /* ---- Looking at a run, while it goes on or after. Texts last until it is destroyed. ---- */
 
 struct run_stats {
-    enum dispatch dispatch; /* what ran the top graph, or the rest of it; never auto */
-    uint64_t dispatches;    /* a fused chain or a whole serial walk counts as one */
+    enum graph_dispatch dispatch; /* what ran the top graph, or the rest of it; never auto */
+    uint64_t dispatches;          /* a fused chain or a whole serial walk counts as one */
     uint64_t builds, infers, allocations;
     uint64_t peak_bytes, copied_bytes, spilled_bytes;
 };
