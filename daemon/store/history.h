@@ -16,6 +16,7 @@ enum record_kind {
     RECORD_RESULT = 4,
     RECORD_ENDED = 5,
     RECORD_LOG = 6, /* where an attempt's output lies; its body is the command layer's */
+    RECORD_TASKS = 7,
 };
 
 #define RECORD_BIT(kind) (UINT32_C(1) << (kind))
@@ -33,7 +34,6 @@ struct history_job {
 struct history_entry {
     enum record_kind kind;
     struct span path; /* of the task that it is about, or empty */
-    uint32_t task;    /* the index of that path's first part; history_read_tasks() orders by it */
     struct span body;
     const struct store_bytes *payload; /* pieces, which are read back as one */
     size_t piece_count;
@@ -43,7 +43,6 @@ struct history_entry {
 struct history_record {
     uint64_t sequence; /* rises from 1 within its job */
     enum record_kind kind;
-    uint32_t task;
     struct span body;
     struct span payload;
 };
@@ -102,16 +101,13 @@ struct history_record_query {
     uint32_t kinds;   /* RECORD_BIT()s */
     struct span path; /* unless empty: only this task and what is inside it */
     bool payloads;
+    uint32_t limit; /* unless 0: at most this many */
+    bool backwards; /* newest first, from below `after`, or with 0 from the last */
 };
 
 /* Reads records in the order in which they were written. */
 void history_read(struct store *store, const struct history_record_query *query,
                   history_page_fn *found, void *data);
-
-/* Reads the latest RECORD_RESULT of each path, without payloads, by task and then by path with
- * instances in numeric order. It starts after `path` of `task`; an empty path is before all. */
-void history_read_tasks(struct store *store, uint64_t job, uint32_t task, struct span path,
-                        history_page_fn *found, void *data);
 
 struct history_total {
     uid_t owner;

@@ -5,7 +5,6 @@
 #include "store/history.h"
 #include "store/operation.h"
 #include "store/payload.h"
-#include "store/place.h"
 
 /* A page ends at the first of these, so that no read keeps a commit or the loop waiting long. */
 #define PAGE_RECORDS 512
@@ -16,8 +15,7 @@
 enum {
     COLUMN_SEQUENCE,
     COLUMN_KIND,
-    COLUMN_TASK,
-    COLUMN_PLACE,
+    COLUMN_PATH,
     COLUMN_BODY,
     COLUMN_BODY_SUM,
     COLUMN_PAYLOAD
@@ -85,8 +83,7 @@ void history_read_jobs(struct store *store, const struct history_job_query *quer
 
 struct records_read {
     struct operation operation;
-    struct history_record_query query; /* with a place for its path */
-    uint32_t task;
+    struct history_record_query query;
     struct arena arena;
     VEC(struct history_record) records;
     struct history_page page;
@@ -99,7 +96,6 @@ static bool keep_record(struct records_read *read, struct disk *disk, const stru
 {
     struct history_record record = {.sequence = query_number(query, COLUMN_SEQUENCE),
                                     .kind = (enum record_kind)query_number(query, COLUMN_KIND),
-                                    .task = (uint32_t)query_number(query, COLUMN_TASK),
                                     .body = query_bytes(query, COLUMN_BODY)};
     if (payload_checksum(record.body) != query_number(query, COLUMN_BODY_SUM))
         return error_set(error, ERROR_DAMAGED,
@@ -111,49 +107,34 @@ static bool keep_record(struct records_read *read, struct disk *disk, const stru
            (vec_push(&read->records, record) || error_no_memory(error));
 }
 
-static bool is_full(const struct records_read *read)
+static bool is_within(struct span path, struct span outer)
 {
-    return read->records.count >= PAGE_RECORDS || read->arena.used >= PAGE_BYTES;
+    if (outer.size == 0)
+        return true;
+    return path.size >= outer.size && memcmp(path.data, outer.data, outer.size) == 0 &&
+           (path.size == outer.size || strchr("/[:", path.data[outer.size]));
 }
 
-static bool apply_in_order(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_records(struct operation *operation, struct disk *disk, struct error *error)
 {
     struct records_read *read = container_of(operation, struct records_read, operation);
-    struct query query =
-        query_start(&disk->database, SQL_RECORDS_IN_ORDER,
-                    SQL_WITH(SQL_NUMBER(read->query.job), SQL_NUMBER(read->query.after)));
+    const struct history_record_query *wanted = &read->query;
+    const size_t limit = wanted->limit ? MIN(wanted->limit, PAGE_RECORDS) : PAGE_RECORDS;
+    const uint64_t from = wanted->backwards && !wanted->after ? INT64_MAX : wanted->after;
+    struct query query = query_start(
+        &disk->database, wanted->backwards ? SQL_RECORDS_BACKWARDS : SQL_RECORDS_IN_ORDER,
+        SQL_WITH(SQL_NUMBER(wanted->job), SQL_NUMBER(MIN(from, (uint64_t)INT64_MAX))));
     bool kept = true;
-    read->page.last = read->query.after;
+    read->page.last = wanted->after;
     for (size_t seen = 0; kept && query_next(&query); seen++) {
-        read->page.more = seen == PAGE_ROWS_SEEN || is_full(read);
+        read->page.more = seen == PAGE_ROWS_SEEN || read->records.count == limit ||
+                          read->arena.used >= PAGE_BYTES;
         if (read->page.more)
             break;
         read->page.last = query_number(&query, COLUMN_SEQUENCE);
-        if ((read->query.kinds & RECORD_BIT(query_number(&query, COLUMN_KIND) % 32)) &&
-            place_is_within(query_bytes(&query, COLUMN_PLACE), read->query.path))
+        if ((wanted->kinds & RECORD_BIT(query_number(&query, COLUMN_KIND) % 32)) &&
+            is_within(query_bytes(&query, COLUMN_PATH), wanted->path))
             kept = keep_record(read, disk, &query, error);
-    }
-    return query_finish(&query, error) && kept;
-}
-
-static bool apply_by_task(struct operation *operation, struct disk *disk, struct error *error)
-{
-    struct records_read *read = container_of(operation, struct records_read, operation);
-    struct query query = query_start(
-        &disk->database, SQL_RECORDS_BY_TASK,
-        SQL_WITH(SQL_NUMBER(read->query.job), SQL_NUMBER(read->task), SQL_BYTES(read->query.path)));
-    struct span previous = {0};
-    bool kept = true;
-    while (kept && query_next(&query)) {
-        const struct span place = query_bytes(&query, COLUMN_PLACE);
-        if (read->records.count > 0 && span_equal(place, previous)) {
-            read->records.count--;
-        } else if (is_full(read)) {
-            read->page.more = true;
-            break;
-        }
-        previous = place;
-        kept = keep_bytes(&read->arena, &previous, error) && keep_record(read, disk, &query, error);
     }
     return query_finish(&query, error) && kept;
 }
@@ -170,31 +151,14 @@ static void finish_records(struct operation *operation, const struct error *erro
     free(read);
 }
 
-static struct records_read *records_read_create(const struct operation_type *type,
-                                                const struct history_record_query *query,
-                                                history_page_fn *found, void *data)
-{
-    struct records_read *read = mem_new(struct records_read);
-    *read = (struct records_read){
-        .operation.type = type, .query = *query, .found = found, .data = data};
-    read->query.path = place_of(query->path);
-    return read;
-}
-
 void history_read(struct store *store, const struct history_record_query *query,
                   history_page_fn *found, void *data)
 {
-    static const struct operation_type type = {apply_in_order, finish_records, .reads = true};
-    store_submit(store, &records_read_create(&type, query, found, data)->operation);
-}
-
-void history_read_tasks(struct store *store, uint64_t job, uint32_t task, struct span path,
-                        history_page_fn *found, void *data)
-{
-    static const struct operation_type type = {apply_by_task, finish_records, .reads = true};
-    const struct history_record_query query = {.job = job, .path = path};
-    struct records_read *read = records_read_create(&type, &query, found, data);
-    read->task = task;
+    static const struct operation_type type = {apply_records, finish_records, .reads = true};
+    struct records_read *read = mem_new(struct records_read);
+    *read = (struct records_read){
+        .operation.type = &type, .query = *query, .found = found, .data = data};
+    read->query.path.data = mem_copy(query->path.data, query->path.size);
     store_submit(store, &read->operation);
 }
 

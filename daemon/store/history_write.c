@@ -2,7 +2,6 @@
 #include "store/history.h"
 #include "store/operation.h"
 #include "store/payload.h"
-#include "store/place.h"
 
 struct history_write {
     struct operation operation;
@@ -11,15 +10,14 @@ struct history_write {
     uint64_t created_id;
 
     enum record_kind kind;
-    uint32_t task;
-    struct span place;
+    struct span path;
     struct span body;
     struct payload payload;
 
     history_created_fn *created;
     store_done_fn *done;
     void *data;
-    char copies[]; /* of the summary, the key and the body */
+    char copies[]; /* of the summary, the key, the path and the body */
 };
 
 static struct span copy_span(char **next, struct span span)
@@ -34,7 +32,8 @@ static struct span copy_span(char **next, struct span span)
 static struct history_write *write_create(const struct history_job *job, struct span key,
                                           const struct history_entry *entry)
 {
-    const size_t copied = job->summary.size + key.size + (entry ? entry->body.size : 0);
+    const size_t copied =
+        job->summary.size + key.size + (entry ? entry->path.size + entry->body.size : 0);
     struct history_write *write = mem_must(malloc(sizeof *write + copied));
     char *next = write->copies;
     *write = (struct history_write){.job = *job};
@@ -42,8 +41,7 @@ static struct history_write *write_create(const struct history_job *job, struct 
     write->key = copy_span(&next, key);
     if (entry) {
         write->kind = entry->kind;
-        write->task = entry->task;
-        write->place = place_of(entry->path);
+        write->path = copy_span(&next, entry->path);
         write->body = copy_span(&next, entry->body);
         payload_init(&write->payload, entry->payload, entry->piece_count);
     }
@@ -58,7 +56,6 @@ static void finish(struct operation *operation, const struct error *error)
         write->created(write->data, write->created_id, error);
     if (write->done)
         write->done(write->data, error);
-    free(unconst(write->place.data));
     free(write);
 }
 
@@ -81,16 +78,12 @@ static bool apply_append(struct operation *operation, struct disk *disk, struct 
         return false;
     disk->last_job = write->job.id;
     disk->last_sequence++;
-    struct parameter row[10] = {
-        SQL_NUMBER(write->job.id),
-        SQL_NUMBER(disk->last_sequence),
-        SQL_NUMBER(write->kind),
-        SQL_NUMBER(write->task),
-        SQL_BYTES(write->place),
-        SQL_BYTES(write->body),
-        SQL_NUMBER(payload_checksum(write->body)),
+    struct parameter row[9] = {
+        SQL_NUMBER(write->job.id), SQL_NUMBER(disk->last_sequence),
+        SQL_NUMBER(write->kind),   SQL_BYTES(write->path),
+        SQL_BYTES(write->body),    SQL_NUMBER(payload_checksum(write->body)),
     };
-    return payload_write(&write->payload, disk, &row[7], error) &&
+    return payload_write(&write->payload, disk, &row[6], error) &&
            database_run(&disk->database, SQL_RECORD_INSERT, row, COUNT_OF(row), error);
 }
 

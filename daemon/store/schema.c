@@ -16,11 +16,9 @@ const char schema_tables[] =
     "CREATE INDEX jobs_by_end ON jobs (ended);"
     "CREATE UNIQUE INDEX jobs_by_key ON jobs (owner, key) WHERE key IS NOT NULL;"
 
-    /* `place` is a path in a form that sorts instances by number. */
     "CREATE TABLE records (job INTEGER, sequence INTEGER, kind INTEGER NOT NULL,"
-    "  task INTEGER NOT NULL, place BLOB, body_sum INTEGER NOT NULL, file INTEGER,"
+    "  path BLOB, body_sum INTEGER NOT NULL, file INTEGER,"
     "  payload_sum INTEGER, body BLOB, payload BLOB, PRIMARY KEY (job, sequence)) WITHOUT ROWID;"
-    "CREATE INDEX results_by_task ON records (job, task, place) WHERE kind = 4;"
     "CREATE INDEX records_by_file ON records (file) WHERE file IS NOT NULL;"
 
     /* Jobs that are gone, but whose records have yet to be deleted. */
@@ -28,7 +26,7 @@ const char schema_tables[] =
 
 #define JOB_COLUMNS "SELECT id, owner, state, ended, bytes, summary FROM jobs "
 #define RECORD_COLUMNS \
-    "SELECT sequence, kind, task, place, body, body_sum, payload, file, payload_sum FROM records "
+    "SELECT sequence, kind, path, body, body_sum, payload, file, payload_sum FROM records "
 #define ITEM_COLUMNS "SELECT owner, name, payload, file, payload_sum FROM items "
 
 const char *const schema_statements[SQL_COUNT] = {
@@ -67,12 +65,11 @@ const char *const schema_statements[SQL_COUNT] = {
 
     [SQL_RECORD_LAST] = "SELECT max(sequence) FROM records WHERE job = ?",
     [SQL_RECORD_INSERT] = "INSERT OR FAIL INTO records "
-                          "(job, sequence, kind, task, place, body, body_sum, payload, file,"
-                          " payload_sum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                          "(job, sequence, kind, path, body, body_sum, payload, file,"
+                          " payload_sum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
     [SQL_RECORDS_IN_ORDER] = RECORD_COLUMNS "WHERE job = ? AND sequence > ? ORDER BY sequence",
-    [SQL_RECORDS_BY_TASK] = RECORD_COLUMNS "INDEXED BY results_by_task "
-                                           "WHERE job = ? AND kind = 4 AND (task, place) > (?, ?) "
-                                           "ORDER BY task, place, sequence",
+    [SQL_RECORDS_BACKWARDS] =
+        RECORD_COLUMNS "WHERE job = ? AND sequence < ? ORDER BY sequence DESC",
     [SQL_RECORDS_SIZES] = "SELECT sequence, file, length(body) + coalesce(length(payload), 0) "
                           "FROM records WHERE job = ? ORDER BY sequence",
     [SQL_RECORDS_DELETE] = "DELETE FROM records WHERE job = ? AND sequence <= ?",
