@@ -2,7 +2,8 @@
  *
  * The range is split up front in proportion to each worker's capacity. The caller takes part, idle
  * workers join, and whoever runs out steals from the far end of another's share. */
-#pragma once
+#ifndef POOL_PARALLEL_H
+#define POOL_PARALLEL_H
 
 #include <stdint.h>
 
@@ -13,9 +14,9 @@ struct pool_worker;
 typedef int pool_loop_body(void *context, struct pool_worker *worker, uint64_t begin, uint64_t end);
 
 /* Runs `body` over each index below `count` exactly once, in pieces that start at multiples of
- * `grain` (0 means 1). After an error no new piece starts, and the first error is returned. All
- * pieces have ended on return. `worker` is the calling thread's; off the pool, pass NULL, and the
- * loop runs serially. */
+ * `grain` (0 means 1). An error abandons the pieces not yet begun, and the first error is returned.
+ * All pieces have ended on return. `worker` is the calling thread's; off the pool, pass NULL, and
+ * the loop runs serially. */
 int pool_parallel_for(struct pool_worker *worker, uint64_t count, uint64_t grain,
                       pool_loop_body *body, void *context);
 
@@ -24,3 +25,5 @@ static inline uint64_t pool_share_start(uint32_t count, uint32_t before, uint32_
 {
     return (uint64_t)count * before / total;
 }
+
+#endif

@@ -1,19 +1,22 @@
 /* The worker pool: pinned threads that run the items of many jobs, fairly.
  *
- * A job is a function and a priority; an item is one word whose meaning is the job's own. A worker
+ * A job is a function and a priority; an item is two words whose meaning is the job's own. A worker
  * serves one job at a time, and everything in its deque belongs to that job. When other jobs wait
  * and its turn is over, it shelves the deque whole and serves the job that has had least for its
  * priority. Idle workers steal, nearest first, spin for a bounded time and then park.
  *
  * This header is the view from outside, callable from any thread unless it says otherwise.
  * pool/worker.h is the view from inside a job's function. */
-#pragma once
+#ifndef POOL_POOL_H
+#define POOL_POOL_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/heap.h"
+#include "pool/item.h"
 #include "pool/topology.h"
 #include "pool/tuning.h"
 
@@ -32,12 +35,14 @@ struct pool_options {
  * The pool touches a job only while one of its items is yet to start, so the function may free
  * the job during the last item. */
 struct pool_job {
-    void (*run)(struct pool_job *job, struct pool_worker *worker, uint64_t item);
+    void (*run)(struct pool_job *job, struct pool_worker *worker, struct pool_item item);
     int32_t priority; /* higher starts first, and each step doubles the share, from -10 to 10 */
 
     /* The pool's own, under its lock. */
     struct pool_turn *first, *last;
+    struct heap_node node;
     uint64_t service; /* time had so far, weighted by priority */
+    uint64_t arrival;
 };
 
 /* One worker for each CPU that `bind` names, within the quota. A bad mode counts as "all". */
@@ -54,8 +59,9 @@ uint32_t pool_size(const struct pool *pool);
 
 /* Queues items of `job`, to start in this order, and wakes a worker unless one is spinning. A
  * steady caller allocates nothing. Workers use it for jobs other than the one that they serve. */
-void pool_inject(struct pool *pool, struct pool_job *job, uint64_t item);
-void pool_inject_many(struct pool *pool, struct pool_job *job, const uint64_t *items, size_t count);
+void pool_inject(struct pool *pool, struct pool_job *job, struct pool_item item);
+void pool_inject_many(struct pool *pool, struct pool_job *job, const struct pool_item *items,
+                      size_t count);
 
 /* Embed one in a call that may block. The pool does not touch it once `run` has begun. */
 struct pool_call {
@@ -91,3 +97,5 @@ struct pool_status pool_worker_status(const struct pool *pool, uint32_t index);
 
 /* "running", "spinning" or "parked". */
 const char *pool_state_name(enum pool_state state);
+
+#endif

@@ -2,7 +2,8 @@
  *
  * A topology is a plain snapshot, taken through hwloc within the affinity mask and the cgroup's
  * CPU quota. Take it before binding any thread. It never changes, so any thread may read it. */
-#pragma once
+#ifndef POOL_TOPOLOGY_H
+#define POOL_TOPOLOGY_H
 
 #include <pthread.h>
 #include <sched.h>
@@ -64,3 +65,5 @@ bool topology_bind(const struct topology *topology, pthread_t thread, const cpu_
 
 /* 0 on one core, 1 under one cache, 2 on one node, else 3. */
 uint32_t topology_distance(const struct topology_cpu *a, const struct topology_cpu *b);
+
+#endif

@@ -1,5 +1,6 @@
 /* The pool's constants, each with what too low and too high would cost. Times are nanoseconds. */
-#pragma once
+#ifndef POOL_TUNING_H
+#define POOL_TUNING_H
 
 /* Data that different threads write stays this far apart: two lines, as prefetchers fetch pairs. */
 #define POOL_LINE 128
@@ -16,8 +17,13 @@ enum {
     /* The gap between a thief's sweeps grows to this. Lower: it keeps taking the cache lines that
      * busy workers write. Higher: ready work waits. */
     POOL_SWEEP_NS = 1000,
+    /* A steal that yields less work than this was not worth its cache misses, and the thief then
+     * waits, up to the longest pause. Lower: tiny tasks bounce between cores. Higher: work waits.
+     */
+    POOL_GOOD_STEAL_NS = 1000,
+    POOL_LONGEST_PAUSE_NS = 32000,
     /* A job's turn on a worker while others wait. Lower: switching costs. Higher: latency. */
-    POOL_TURN_NS = 200000,
+    POOL_TURN_NS = 100000,
     /* The gap between looks at a watch by a spinning worker, and the first and longest gap for a
      * parked one. Lower: watched regions lose cache lines. Higher: stalls last. */
     POOL_LOOK_NS = 2000,
@@ -28,6 +34,13 @@ enum {
     POOL_IDLE_NAPS = 16,
     /* Parallel loops nested deeper than this on one worker run serially. */
     POOL_LOOP_DEPTH = 4,
+    /* A loop's caller leaves others' shares alone for this long. Lower: it takes shares whose data
+     * is in their owners' caches. Higher: short loops on a busy pool wait. */
+    POOL_LOOP_PATIENCE_NS = 1500,
+    /* A worker parked for this long gives back its deque's pages. Lower: runs fault them in. */
+    POOL_TRIM_NS = 1000000000,
     /* Threads for blocking calls, made on demand. Further calls queue. */
     POOL_MAX_BLOCKING_THREADS = 256,
 };
+
+#endif

@@ -7,8 +7,10 @@
  *     } while (pool_next(worker, &item));
  *
  * Returning with items in the deque is always right: the pool runs, shares or shelves them. */
-#pragma once
+#ifndef POOL_WORKER_H
+#define POOL_WORKER_H
 
+#include "base/macros.h"
 #include "pool/deque.h"
 #include "pool/pool.h"
 
@@ -35,7 +37,7 @@ bool pool_turn_is_over(struct pool_worker *worker);
 
 /* Adds an item of the job being served. Spinning workers may steal it at once; parked ones learn
  * of it from pool_signal, or when the job's function returns. */
-static inline void pool_push(struct pool_worker *worker, uint64_t item)
+static inline void pool_push(struct pool_worker *worker, struct pool_item item)
 {
     deque_push(worker->deque, item);
 }
@@ -57,7 +59,7 @@ static inline bool pool_should_yield(struct pool_worker *worker)
 }
 
 /* The newest item of this worker's deque; false if there is none or the turn is over. */
-static inline bool pool_next(struct pool_worker *worker, uint64_t *item)
+static inline bool pool_next(struct pool_worker *worker, struct pool_item *item)
 {
     return !pool_should_yield(worker) && deque_pop(worker->deque, item);
 }
@@ -83,12 +85,12 @@ void pool_help_until(struct pool_worker *worker, const _Atomic bool *done);
 /* A watch lets idle workers notice that a region which shares nothing is slow or stuck.
  *
  * While it is set, idle workers call `look`, one at a time: every POOL_LOOK_NS while one spins,
- * and at least every POOL_LONGEST_NAP_NS when all are parked. `look` must be quick. It typically
+ * and at least every POOL_LONGEST_NAP_NS when all are parked. `look` may inject items. It typically
  * compares the region's position with the one that it saved last time. Once it returns true the
  * watch is over, and that idle worker runs `item` as an item of the watched worker's job. */
 struct pool_watch {
     bool (*look)(struct pool_watch *watch, uint64_t now_ns);
-    uint64_t item;
+    struct pool_item item;
 };
 
 /* One watch per worker at a time. Each call costs about one atomic operation. */
@@ -103,12 +105,4 @@ bool pool_watch_end(struct pool_worker *worker);
  * the rare thread that takes over does "store the flag; pool_fence_all(); load the position". */
 void pool_fence_all(void);
 
-/* One step of a busy wait. */
-static inline void pool_relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb" ::: "memory");
 #endif
-}

@@ -1,0 +1,155 @@
+/* What the pool's files share: turns.c queues jobs, worker.c runs and finds work, park.c sleeps and
+ * wakes, watch.c looks at watches, parallel.c runs loops, blocking.c runs blocking calls. */
+#ifndef POOL_INTERNAL_H
+#define POOL_INTERNAL_H
+
+#include "base/list.h"
+#include "pool/worker.h"
+
+struct share;
+
+/* An item with the job that it belongs to. */
+struct work {
+    struct pool_job *job;
+    struct pool_item item;
+};
+
+/* Fields are grouped into cache lines by who writes them and how often. */
+struct worker { /* NOLINT(clang-analyzer-optin.performance.Padding) */
+    /* Written by the worker, and read by others only for status. */
+    alignas(POOL_LINE) struct pool_worker view;
+    _Atomic enum pool_state state;
+    _Atomic uint64_t steals, parks;
+    uint64_t turn_start;
+    uint64_t stolen_at;     /* when the present work was stolen, or 0 */
+    uint64_t pause;         /* how long to wait before stealing again */
+    uint32_t placement;     /* the pool's, when the next two were worked out */
+    uint32_t *victims;      /* the other workers, nearest first */
+    uint32_t *weight_below; /* for each index up to the pool's size, the capacity of those before */
+    struct share *expected; /* where this worker last found a share of its own */
+    uint32_t loop_depth;
+
+    /* Polled by idle workers, and rarely written. */
+    alignas(POOL_LINE) _Atomic(struct deque *) deque;
+    _Atomic(const struct topology_cpu *) cpu;
+    _Atomic(struct share *) shares; /* POOL_LOOP_DEPTH rows, each with a share per worker */
+    pthread_t thread;
+
+    alignas(POOL_LINE) _Atomic uint32_t open_loops;
+
+    alignas(POOL_LINE) _Atomic uint32_t watch_state;
+    _Atomic uint32_t watches_begun;
+    _Atomic uint64_t next_look;
+    struct pool_watch *watch;
+    struct pool_job *watched_job;
+
+    /* Under the parking lock. */
+    alignas(POOL_LINE) _Atomic uint32_t asleep;
+    struct list sleeper;
+};
+
+struct turns {
+    pthread_mutex_t lock;
+    struct heap jobs;
+    uint64_t clock; /* the service that a newcomer counts as having had */
+    uint64_t arrivals;
+    uint64_t contended_since;
+    struct pool_turn *spare_turns;
+    uint32_t spare_turn_count;
+    VEC(struct deque *) deques; /* all that were made: thieves may hold any, so none is freed */
+    VEC(struct deque *) spare_deques;
+};
+
+struct parking {
+    pthread_mutex_t lock;
+    struct list sleepers;             /* the latest first, as its caches are warmest */
+    _Atomic(struct worker *) lookout; /* the sleeper that wakes by itself to look at watches */
+    _Atomic uint32_t watches_seen;
+};
+
+struct blocking {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct pool_call *first, *last;
+    uint64_t begun, ended;
+    VEC(pthread_t) threads;
+};
+
+struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
+    const struct topology *topology;
+    struct worker *workers;
+    uint32_t size;
+    uint32_t started;
+    bool unpinned;
+    _Atomic uint32_t placement; /* counts changes of binding */
+    _Atomic uint64_t spin_ns;
+    _Atomic bool stopping;
+    struct pool_counts counts;
+    alignas(POOL_LINE) struct turns turns;
+    alignas(POOL_LINE) struct parking parking;
+    alignas(POOL_LINE) struct blocking blocking;
+};
+
+static inline struct worker *worker_of(struct pool_worker *view)
+{
+    return (struct worker *)view;
+}
+
+static inline struct pool_job *worker_job(const struct worker *worker)
+{
+    return atomic_load_explicit(&worker->view.deque->label, memory_order_relaxed);
+}
+
+/* For a counter that one thread writes. */
+static inline void counter_bump(_Atomic uint64_t *counter)
+{
+    uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, value + 1, memory_order_relaxed);
+}
+
+/* Zeroed memory that starts on a cache line. */
+void *pool_allocate(size_t size);
+/* A thread with asynchronous signals blocked, free to run on every allowed CPU. */
+bool pool_start_thread(const struct pool *pool, pthread_t *thread, void *(*main)(void *),
+                       void *argument, struct error *error);
+
+void *worker_main(void *argument);
+/* Brings `victims` and `weight_below` up to date with the binding. */
+void worker_refresh(struct worker *worker);
+
+void turns_init(struct pool *pool);
+void turns_fini(struct pool *pool);
+/* With an empty deque: takes the turn that is due, unless there is none or the queue is busy. */
+bool turns_take(struct worker *worker, struct work *work);
+/* Ends the worker's turn, given an item popped from its deque, and yields what it runs next. */
+struct work turns_rotate(struct worker *worker, struct pool_item item);
+/* Hands the worker's deque to its job's queue, so that the worker can serve another. */
+void turns_shelve(struct worker *worker);
+
+/* A spinning worker sleeps until there may be work, and is counted as spinning again on return.
+ * True if it has taken `work` from a watch. */
+bool park_worker(struct worker *worker, struct work *work);
+/* A worker stops counting as spinning, and passes the search on if more work is in sight. */
+void park_stop_spinning(struct worker *worker);
+/* Wakes a sleeper if nobody is spinning. Call after a sequentially consistent publication. */
+void park_notify(struct pool *pool);
+
+/* Looks at each watch that is due. True if one gave up `work`. */
+bool watch_look(struct worker *worker, uint64_t now, struct work *work);
+bool watch_any(const struct pool *pool);
+/* Whether any watch is set, or has been since the last call. */
+bool watch_recent(struct pool *pool);
+
+/* One of `owner`'s shares with indices left, preferably `worker`'s own, or NULL. */
+struct share *parallel_find(const struct worker *owner, const struct worker *worker);
+bool parallel_has_work(const struct share *share);
+/* Runs pieces of the loop that `share` is in until none is left. */
+void parallel_help(struct worker *worker, struct share *share);
+
+void blocking_init(struct pool *pool);
+/* After `stopping` is set. */
+void blocking_fini(struct pool *pool);
+/* False while a call is queued or running. `begun` counts all calls so far. */
+bool blocking_idle(struct pool *pool, uint64_t *begun);
+
+#endif

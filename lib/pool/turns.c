@@ -1,0 +1,257 @@
+/* Fair sharing between jobs: weighted fair queueing over turns. A turn is one item, and with it
+ * perhaps a shelved deque. That item has not started, which is what keeps a queued job alive. */
+#include "pool/internal.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+
+enum {
+    PRIORITY_RANGE = 10,
+    SERVICE_SHIFT = 14,
+    MAX_SPARE_TURNS = 4096
+};
+
+struct pool_turn {
+    struct pool_turn *next;
+    struct pool_item item;
+    struct deque *deque;
+};
+
+static uint64_t weighted(const struct pool_job *job, uint64_t nanoseconds)
+{
+    int32_t priority = job->priority < -PRIORITY_RANGE  ? -PRIORITY_RANGE
+                       : job->priority > PRIORITY_RANGE ? PRIORITY_RANGE
+                                                        : job->priority;
+    return (nanoseconds << (PRIORITY_RANGE - priority)) >> SERVICE_SHIFT;
+}
+
+/* The job whose next turn would end first goes first. */
+static bool job_before(const struct pool_job *a, const struct pool_job *b)
+{
+    uint64_t end_a = a->service + weighted(a, POOL_TURN_NS);
+    uint64_t end_b = b->service + weighted(b, POOL_TURN_NS);
+    if (end_a != end_b)
+        return end_a < end_b;
+    return a->priority != b->priority ? a->priority > b->priority : a->arrival < b->arrival;
+}
+
+static struct pool_job *job_of(const struct heap_node *node)
+{
+    return node ? container_of(node, struct pool_job, node) : NULL;
+}
+
+static bool node_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return job_before(job_of(a), job_of(b));
+}
+
+static struct deque *spare_deque(struct turns *turns)
+{
+    if (turns->spare_deques.count)
+        return vec_pop(&turns->spare_deques);
+    struct deque *deque = pool_allocate(sizeof(*deque));
+    deque_init(deque);
+    mem_check(vec_push(&turns->deques, deque));
+    return deque;
+}
+
+static void use_deque(struct worker *worker, struct deque *deque)
+{
+    worker->view.deque = deque;
+    atomic_store(&worker->deque, deque);
+}
+
+void turns_init(struct pool *pool)
+{
+    struct turns *turns = &pool->turns;
+    turns->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    turns->jobs.before = node_before;
+    for (uint32_t i = 0; i < pool->size; i++)
+        use_deque(&pool->workers[i], spare_deque(turns));
+}
+
+void turns_fini(struct pool *pool)
+{
+    struct turns *turns = &pool->turns;
+    while (turns->spare_turns) {
+        struct pool_turn *turn = turns->spare_turns;
+        turns->spare_turns = turn->next;
+        free(turn);
+    }
+    vec_each (&turns->deques, deque) {
+        deque_fini(*deque);
+        free(*deque);
+    }
+    vec_fini(&turns->deques);
+    vec_fini(&turns->spare_deques);
+    heap_fini(&turns->jobs);
+}
+
+static void enqueue(struct turns *turns, struct pool_job *job, struct pool_item item,
+                    struct deque *deque)
+{
+    struct pool_turn *turn = turns->spare_turns;
+    if (turn) {
+        turns->spare_turns = turn->next;
+        turns->spare_turn_count--;
+    } else {
+        turn = mem_new(struct pool_turn);
+    }
+    *turn = (struct pool_turn){.item = item, .deque = deque};
+    if (job->first) {
+        job->last = job->last->next = turn;
+        return;
+    }
+    job->first = job->last = turn;
+    job->arrival = turns->arrivals++;
+    if (job->service < turns->clock)
+        job->service = turns->clock;
+    mem_check(heap_push(&turns->jobs, &job->node));
+}
+
+/* Publishes the queue's length, and finds a worker for what is in it. */
+static void unlock(struct pool *pool)
+{
+    uint32_t waiting = (uint32_t)pool->turns.jobs.nodes.count;
+    atomic_store(&pool->counts.waiting, waiting);
+    pthread_mutex_unlock(&pool->turns.lock);
+    if (waiting)
+        park_notify(pool);
+}
+
+/* Charges a turn in advance, as the job may be gone by the time that it ends. */
+static void charge_turn(struct turns *turns, struct pool_job *job)
+{
+    uint64_t charge = weighted(job, POOL_TURN_NS);
+    uint64_t pace = charge / (turns->jobs.nodes.count + 1);
+    /* The clock follows the least served job, and also creeps on, or a stream of newcomers would
+     * for ever go before a job that has had one turn. */
+    if (!job->first)
+        turns->clock += pace;
+    if (turns->clock < job->service)
+        turns->clock = job->service;
+    job->service += charge;
+}
+
+static struct work dequeue(struct turns *turns, struct worker *worker, struct pool_job *job)
+{
+    struct pool_turn *turn = job->first;
+    struct work work = {job, turn->item};
+    job->first = turn->next;
+    charge_turn(turns, job);
+    if (job->first)
+        heap_update(&turns->jobs, &job->node);
+    else
+        heap_remove(&turns->jobs, &job->node);
+    if (turn->deque) {
+        mem_check(vec_push(&turns->spare_deques, worker->view.deque));
+        use_deque(worker, turn->deque);
+    }
+    if (turns->spare_turn_count < MAX_SPARE_TURNS) {
+        turn->next = turns->spare_turns;
+        turns->spare_turns = turn;
+        turns->spare_turn_count++;
+    } else {
+        free(turn);
+    }
+    if (!turns->jobs.nodes.count)
+        turns->contended_since = 0;
+    return work;
+}
+
+/* A job with work to spare leaves two turns, so that it can gain workers as well as lose them. */
+static void shelve(struct turns *turns, struct worker *worker, struct pool_item item)
+{
+    struct pool_job *job = worker_job(worker);
+    struct deque *deque = worker->view.deque;
+    bool rivals = turns->jobs.nodes.count != 0;
+    struct pool_item oldest;
+    void *label;
+    bool split = rivals && !job->first && deque_steal(deque, &oldest, &label);
+    bool empty = deque_size(deque) == 0;
+    enqueue(turns, job, item, empty ? NULL : deque);
+    if (split)
+        enqueue(turns, job, oldest, NULL);
+    if (!empty)
+        use_deque(worker, spare_deque(turns));
+}
+
+void pool_inject_many(struct pool *pool, struct pool_job *job, const struct pool_item *items,
+                      size_t count)
+{
+    pthread_mutex_lock(&pool->turns.lock);
+    for (size_t i = 0; i < count; i++)
+        enqueue(&pool->turns, job, items[i], NULL);
+    unlock(pool);
+}
+
+void pool_inject(struct pool *pool, struct pool_job *job, struct pool_item item)
+{
+    pool_inject_many(pool, job, &item, 1);
+}
+
+bool turns_take(struct worker *worker, struct work *work)
+{
+    struct pool *pool = worker->view.pool;
+    if (atomic_load_explicit(&pool->counts.waiting, memory_order_relaxed) == 0 ||
+        pthread_mutex_trylock(&pool->turns.lock) != 0)
+        return false;
+    struct pool_job *job = job_of(heap_top(&pool->turns.jobs));
+    if (job)
+        *work = dequeue(&pool->turns, worker, job);
+    unlock(pool);
+    return job != NULL;
+}
+
+void turns_shelve(struct worker *worker)
+{
+    struct pool *pool = worker->view.pool;
+    struct pool_item item;
+    if (!deque_pop(worker->view.deque, &item))
+        return;
+    pthread_mutex_lock(&pool->turns.lock);
+    shelve(&pool->turns, worker, item);
+    unlock(pool);
+}
+
+bool pool_turn_is_over(struct pool_worker *worker)
+{
+    return clock_now() - worker_of(worker)->turn_start >= POOL_TURN_NS;
+}
+
+/* Long items overrun their turn. Only the time during which others waited is held against them. */
+static void charge_overrun(struct turns *turns, const struct worker *worker, uint64_t now)
+{
+    struct pool_job *job = worker_job(worker);
+    uint64_t since = turns->contended_since;
+    if (!since || since > now) {
+        turns->contended_since = now;
+        return;
+    }
+    uint64_t used = now - (since > worker->turn_start ? since : worker->turn_start);
+    if (used > POOL_TURN_NS)
+        job->service += weighted(job, used - POOL_TURN_NS);
+    if (job->first)
+        heap_update(&turns->jobs, &job->node);
+}
+
+struct work turns_rotate(struct worker *worker, struct pool_item item)
+{
+    struct pool *pool = worker->view.pool;
+    struct turns *turns = &pool->turns;
+    struct work work = {worker_job(worker), item};
+    uint64_t now = clock_now();
+    pthread_mutex_lock(&turns->lock);
+    if (turns->jobs.nodes.count) {
+        charge_overrun(turns, worker, now);
+        struct pool_job *job = work.job;
+        if (job_of(heap_top(&turns->jobs)) == job && !job->first->deque)
+            deque_push(worker->view.deque, item); /* the same job goes on, so its deque can stay */
+        else
+            shelve(turns, worker, item);
+        work = dequeue(turns, worker, job_of(heap_top(&turns->jobs)));
+    }
+    unlock(pool);
+    worker->turn_start = now;
+    return work;
+}

@@ -1,0 +1,205 @@
+/* A worker's life: run its own items, then search for others', then park. */
+#include "pool/internal.h"
+
+#include "base/clock.h"
+
+enum {
+    FARTHEST = 3,
+    FIRST_SWEEP_GAP_NS = 60,
+    POLLS_PER_CLOCK = 4
+};
+
+/* What a search found: an item, or else a loop to join. */
+struct find {
+    struct work work;
+    struct share *share;
+};
+
+void worker_refresh(struct worker *worker)
+{
+    const struct pool *pool = worker->view.pool;
+    uint32_t placement = atomic_load_explicit(&pool->placement, memory_order_acquire);
+    if (placement == worker->placement)
+        return;
+    worker->placement = placement;
+
+    /* One snapshot, so that a rebinding meanwhile cannot drop or repeat a victim. */
+    uint8_t distances[POOL_MAX_WORKERS];
+    const struct topology_cpu *own = atomic_load(&worker->cpu);
+    for (uint32_t i = 0; i < pool->size; i++) {
+        const struct topology_cpu *cpu = atomic_load(&pool->workers[i].cpu);
+        distances[i] = (uint8_t)(own && cpu ? topology_distance(own, cpu) : FARTHEST);
+        worker->weight_below[i + 1] =
+            worker->weight_below[i] + (cpu ? cpu->capacity : TOPOLOGY_FULL_CAPACITY);
+    }
+    uint32_t count = 0;
+    for (uint8_t distance = 0; distance <= FARTHEST; distance++)
+        for (uint32_t step = 1; step < pool->size; step++) {
+            uint32_t victim = (worker->view.index + step) % pool->size;
+            if (distances[victim] == distance)
+                worker->victims[count++] = victim;
+        }
+}
+
+static bool sweep(struct worker *worker, uint64_t now, bool may_steal, struct find *find)
+{
+    struct pool *pool = worker->view.pool;
+    worker_refresh(worker);
+    for (uint32_t i = 0; i + 1 < pool->size; i++) {
+        struct worker *victim = &pool->workers[worker->victims[i]];
+        void *job;
+        if (may_steal && deque_steal(atomic_load(&victim->deque), &find->work.item, &job)) {
+            find->work.job = job;
+            worker->stolen_at = now;
+            counter_bump(&worker->steals);
+            return true;
+        }
+        find->share = parallel_find(victim, worker);
+        if (find->share)
+            return true;
+    }
+    return false;
+}
+
+/* Steals that yield little make the thief wait longer and longer, and good ones undo that. */
+static uint64_t pause_after_steal(struct worker *worker, uint64_t now)
+{
+    if (!worker->stolen_at)
+        return 0;
+    bool good = now - worker->stolen_at >= POOL_GOOD_STEAL_NS;
+    worker->stolen_at = 0;
+    if (good) {
+        worker->pause /= 2;
+        return 0;
+    }
+    worker->pause = MIN(2 * worker->pause + FIRST_SWEEP_GAP_NS, (uint64_t)POOL_LONGEST_PAUSE_NS);
+    return worker->pause;
+}
+
+static bool spun_enough(const struct pool *pool, uint64_t spun)
+{
+    uint64_t spin = atomic_load_explicit(&pool->spin_ns, memory_order_relaxed);
+    if (spun < spin)
+        return false;
+    uint32_t idle = atomic_load(&pool->counts.spinning) + atomic_load(&pool->counts.parked);
+    return idle >= pool->size || spun / POOL_ACTIVE_SPIN_FACTOR >= spin;
+}
+
+/* The cheap checks: each reads one line that changes only when there is work for this worker. */
+static bool poll(struct worker *worker, struct find *find)
+{
+    if (worker->expected && parallel_has_work(worker->expected)) {
+        find->share = worker->expected;
+        return true;
+    }
+    return turns_take(worker, &find->work);
+}
+
+/* Spins until it finds work. Gives up once `*done` is set or, without one, once it is time to park.
+ * `delay` puts off the first sweep. */
+static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay, struct find *find)
+{
+    const uint64_t start = clock_now();
+    const uint64_t steal_from = start + pause_after_steal(worker, start);
+    uint64_t next_sweep = start + delay;
+    uint64_t next_look = start + POOL_LOOK_NS;
+    uint64_t next_yield = start + POOL_YIELD_NS;
+    uint64_t gap = FIRST_SWEEP_GAP_NS;
+    for (uint64_t now = start;; now = clock_now()) {
+        worker->turn_start = now;
+        bool last = !done && spun_enough(worker->view.pool, now - start);
+        if (poll(worker, find))
+            return true;
+        if (now >= next_sweep || last) {
+            if (sweep(worker, now, now >= steal_from || last, find))
+                return true;
+            next_sweep = now + gap;
+            gap = MIN(2 * gap, (uint64_t)POOL_SWEEP_NS);
+        }
+        if (now >= next_look) {
+            if (watch_look(worker, now, &find->work))
+                return true;
+            next_look = now + POOL_LOOK_NS;
+        }
+        if (last)
+            return false;
+        if (now >= next_yield) {
+            sched_yield();
+            next_yield = clock_now() + POOL_YIELD_NS;
+        }
+        for (int i = 0; i < POLLS_PER_CLOCK; i++) {
+            if (done && atomic_load_explicit(done, memory_order_acquire))
+                return false;
+            if (poll(worker, find))
+                return true;
+            cpu_relax();
+        }
+    }
+}
+
+/* False if `*done` was set or the pool is stopping. */
+static bool search(struct worker *worker, const _Atomic bool *done, uint64_t delay,
+                   struct find *find)
+{
+    struct pool *pool = worker->view.pool;
+    atomic_store_explicit(&worker->state, POOL_SPINNING, memory_order_relaxed);
+    atomic_fetch_add(&pool->counts.spinning, 1);
+    bool found = spin(worker, done, delay, find);
+    while (!found && !done && !atomic_load(&pool->stopping))
+        found = park_worker(worker, &find->work) || spin(worker, NULL, 0, find);
+    park_stop_spinning(worker);
+    atomic_store_explicit(&worker->state, POOL_RUNNING, memory_order_relaxed);
+    return found;
+}
+
+static void adopt_job(struct worker *worker, struct pool_job *job)
+{
+    if (worker_job(worker) != job)
+        atomic_store_explicit(&worker->view.deque->label, job, memory_order_relaxed);
+}
+
+static bool take_own(struct worker *worker, struct work *work)
+{
+    if (!deque_pop(worker->view.deque, &work->item))
+        return false;
+    work->job = worker_job(worker);
+    if (pool_should_yield(&worker->view))
+        *work = turns_rotate(worker, work->item);
+    return true;
+}
+
+static void serve(struct worker *worker, const _Atomic bool *done)
+{
+    uint64_t delay = 0;
+    while (!done || !atomic_load_explicit(done, memory_order_acquire)) {
+        struct find find = {0};
+        if (!take_own(worker, &find.work) && !search(worker, done, delay, &find))
+            return;
+        /* A loop tends to be followed by another, which a sweep would only slow down. */
+        delay = find.share ? POOL_SWEEP_NS : 0;
+        if (find.share) {
+            parallel_help(worker, find.share);
+            continue;
+        }
+        adopt_job(worker, find.work.job);
+        if (deque_size(worker->view.deque))
+            pool_signal(&worker->view);
+        find.work.job->run(find.work.job, &worker->view, find.work.item);
+    }
+}
+
+void pool_help_until(struct pool_worker *view, const _Atomic bool *done)
+{
+    struct worker *worker = worker_of(view);
+    struct pool_job *job = worker_job(worker);
+    serve(worker, done);
+    if (worker_job(worker) != job)
+        turns_shelve(worker);
+    adopt_job(worker, job);
+}
+
+void *worker_main(void *argument)
+{
+    serve(argument, NULL);
+    return NULL;
+}
