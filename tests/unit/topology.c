@@ -1,0 +1,179 @@
+#include "base/io.h"
+#include "base/mem.h"
+#include "pool/internal.h"
+#include "pool/quota.h"
+#include "support/pools.h"
+#include "support/suite.h"
+
+#include <stdio.h>
+
+static const struct test_core_kind three_kinds[] = {{"0-1", "LinuxCapacity", "256"},
+                                                    {"2-4", "LinuxCapacity", "700"},
+                                                    {"5", "LinuxCapacity", "1024"}};
+
+/* The CPUs that a mode fills, in order. */
+static void assert_fills(const struct topology *topology, const char *mode, const char *expected)
+{
+    struct error error;
+    cpu_set_t set;
+    assert_succeeds(topology_select(topology, mode, &set, &error));
+    char text[200] = "";
+    for (uint32_t i = 0; i < (uint32_t)CPU_COUNT(&set); i++)
+        sprintf(text + strlen(text), "%s%d", i ? " " : "", topology_place(topology, &set, i)->id);
+    ck_assert_str_eq(text, expected);
+}
+
+START_TEST(physical_cores_fill_before_their_siblings)
+{
+    struct topology *topology = test_machine("pack:2 core:2 pu:2", NULL, 0);
+    assert_fills(topology, "all", "0 2 4 6 1 3 5 7");
+    assert_fills(topology, "0-1,3", "0 3 1");
+    assert_fills(topology, "slow", "0 2 4 6 1 3 5 7");
+    assert_fills(topology, "none", "");
+    topology_destroy(topology);
+}
+END_TEST
+
+START_TEST(kinds_of_core_are_ranked_by_capacity)
+{
+    struct topology *topology = test_machine("core:6 pu:1", three_kinds, 3);
+    assert_fills(topology, "fast", "5");
+    assert_fills(topology, "middle", "2 3 4");
+    assert_fills(topology, "slow", "0 1");
+    assert_fills(topology, "all", "5 2 3 4 0 1");
+    ck_assert_uint_eq(pool_default_workers(topology, "middle"), 3);
+    ck_assert_uint_eq(pool_default_workers(topology, "none"), 6);
+    topology_destroy(topology);
+}
+END_TEST
+
+START_TEST(frequency_ranks_kinds_that_have_no_capacity)
+{
+    const struct test_core_kind kinds[] = {{"0-1", "FrequencyMaxMHz", "5000"},
+                                           {"2-3", "FrequencyMaxMHz", "2500"}};
+    struct topology *topology = test_machine("core:4 pu:1", kinds, 2);
+    assert_fills(topology, "fast", "0 1");
+    assert_fills(topology, "middle", "2 3");
+    ck_assert_uint_eq(topology->cpus[0].capacity, 2 * topology->cpus[3].capacity);
+    topology_destroy(topology);
+}
+END_TEST
+
+START_TEST(bad_modes_are_refused_by_name)
+{
+    struct topology *topology = test_machine("core:4 pu:1", NULL, 0);
+    struct error error;
+    cpu_set_t set;
+    const char *bad[] = {"", "quick", "1,", ",1", "3-1", "1-", "-1", "1 2", "0x1"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_fails(topology_select(topology, bad[i], &set, &error), "names no CPUs");
+    assert_fails(topology_select(topology, "2-99999999999999999999", &set, &error), "CPU 4 is not");
+    topology_destroy(topology);
+}
+END_TEST
+
+START_TEST(reserved_cores_are_kept_from_commands)
+{
+    struct topology *topology = test_machine("core:6 pu:1", three_kinds, 3);
+    struct error error;
+    cpu_set_t set;
+    assert_succeeds(topology_unreserved(topology, "fast", &set, &error));
+    ck_assert(CPU_COUNT(&set) == 5 && !CPU_ISSET(5, &set));
+    assert_succeeds(topology_unreserved(topology, NULL, &set, &error));
+    ck_assert_int_eq(CPU_COUNT(&set), 6);
+    assert_fails(topology_unreserved(topology, "all", &set, &error), "leaves no CPU");
+    topology_destroy(topology);
+}
+END_TEST
+
+static void check_victims(struct pool_worker *view, void *context)
+{
+    struct worker *worker = worker_of(view);
+    worker_refresh(worker);
+    const uint32_t expected[] = {0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3};
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        *(bool *)context &=
+            expected[i] ==
+            topology_distance(worker->cpu, view->pool->workers[worker->victims[i]].cpu);
+}
+
+START_TEST(thieves_try_near_workers_first)
+{
+    struct test_pool pool =
+        test_pool_create(test_machine("pack:2 [numa] l3:2 core:2 pu:2", NULL, 0), 16, 0);
+    bool nearest_first = true;
+    test_pool_run(pool.pool, check_victims, &nearest_first);
+    ck_assert(nearest_first);
+    test_pool_destroy(&pool);
+}
+END_TEST
+
+START_TEST(only_cpus_in_the_affinity_mask_are_used)
+{
+    int cpu = sched_getcpu();
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    ck_assert(sched_setaffinity(0, sizeof(one), &one) == 0);
+    struct test_pool pool = test_pool_create(NULL, 2, 0);
+    ck_assert_uint_eq(pool.topology->usable, 1);
+    ck_assert_int_eq(pool_worker_status(pool.pool, 0).cpu, cpu);
+    ck_assert_int_eq(pool_worker_status(pool.pool, 1).cpu, cpu);
+    test_pool_destroy(&pool);
+}
+END_TEST
+
+static void put(const char *root, const char *name, const char *text)
+{
+    struct error error;
+    char *path = mem_printf("%s/%s", root, name);
+    *strrchr(path, '/') = '\0';
+    assert_succeeds(io_make_directories(path, 0700, &error));
+    path[strlen(path)] = '/';
+    FILE *file = fopen(path, "w");
+    ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+    free(path);
+}
+
+START_TEST(the_tightest_version_2_quota_of_any_ancestor_counts)
+{
+    const char *root = suite_directory();
+    ck_assert_uint_eq(quota_cpus(root), UINT32_MAX);
+    put(root, "proc/self/cgroup", "0::/a/b/c\n");
+    put(root, "proc/self/mountinfo", "30 2 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw\n");
+    put(root, "cg/a/b/c/cpu.max", "max 100000\n");
+    ck_assert_uint_eq(quota_cpus(root), UINT32_MAX);
+    put(root, "cg/a/b/cpu.max", "800000 100000\n");
+    put(root, "cg/a/cpu.max", "250000 100000\n");
+    ck_assert_uint_eq(quota_cpus(root), 3);
+    put(root, "cg/cpu.max", "1000 100000\n");
+    struct error error;
+    struct topology *topology = topology_create(&(struct topology_source){.root = root}, &error);
+    assert_succeeds(topology);
+    ck_assert_uint_eq(pool_default_workers(topology, "all"), 1);
+    topology_destroy(topology);
+}
+END_TEST
+
+START_TEST(a_version_1_quota_counts_inside_a_container)
+{
+    const char *root = suite_directory();
+    put(root, "proc/self/cgroup", "5:cpuset:/other\n4:cpuacct,cpu:/box/7/job\n0::/\n");
+    put(root, "proc/self/mountinfo",
+        "31 2 0:27 / /set rw - cgroup cgroup rw,cpuset\n"
+        "32 2 0:28 /box/7 /cpu rw - cgroup cgroup rw,cpuacct,cpu\n");
+    put(root, "cpu/job/cpu.cfs_quota_us", "-1\n");
+    put(root, "cpu/job/cpu.cfs_period_us", "100000\n");
+    put(root, "cpu/cpu.cfs_quota_us", "200000\n");
+    put(root, "cpu/cpu.cfs_period_us", "50000\n");
+    ck_assert_uint_eq(quota_cpus(root), 4);
+    put(root, "cpu/job/cpu.cfs_quota_us", "200000\n");
+    ck_assert_uint_eq(quota_cpus(root), 2);
+}
+END_TEST
+
+SUITE(physical_cores_fill_before_their_siblings, kinds_of_core_are_ranked_by_capacity,
+      frequency_ranks_kinds_that_have_no_capacity, bad_modes_are_refused_by_name,
+      reserved_cores_are_kept_from_commands, thieves_try_near_workers_first,
+      only_cpus_in_the_affinity_mask_are_used, the_tightest_version_2_quota_of_any_ancestor_counts,
+      a_version_1_quota_counts_inside_a_container)
