@@ -13,16 +13,20 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "calls.pb-c.h"
 #include "jobs.pb-c.h"
 
 struct api;
 struct commands;
+struct compiler;
 struct config;
 struct engine;
 struct jobs;
+struct plan;
 struct request;
 struct runners;
 struct store;
+struct topology;
 
 /* All of these outlive the jobs. */
 struct jobs_options {
@@ -30,7 +34,9 @@ struct jobs_options {
     const struct config *config;
     struct store *store;
     struct engine *engine;
+    struct compiler *compiler;
     struct runners *runners;
+    const struct topology *topology;
 };
 
 /* Finds the unfinished jobs, which blocks. They are then resumed while the loop serves requests. */
@@ -45,6 +51,14 @@ void jobs_stop(struct jobs *jobs);
 
 /* After jobs_stop(), once the engine has stopped and the loop has run dry. */
 void jobs_destroy(struct jobs *jobs);
+
+/* Applies settings that a reload has changed. */
+void jobs_reconfigure(struct jobs *jobs);
+
+/* Runs a call that may have effects, as a job of which nothing is kept, and answers the request.
+ * Takes a reference to the plan. `call` must last until the request ends. */
+void jobs_call(struct jobs *jobs, struct request *request, struct plan *plan,
+               const Wire__CallRequest *call);
 
 /* While it drains, the daemon refuses new jobs, nested ones aside. */
 void jobs_set_draining(struct jobs *jobs, bool draining);
@@ -94,5 +108,8 @@ void jobs_lookup(struct jobs *jobs, struct request *request, uint64_t id, jobs_f
  */
 void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
                       ProtobufCBinaryData path, jobs_found_fn *found, void *data);
+
+/* Whether this task of an unfinished job has ended. False if that is not known. */
+bool jobs_task_ended(struct jobs *jobs, uint64_t job, const char *path);
 
 #endif

@@ -1,0 +1,85 @@
+#include "jobs/compile.h"
+
+#include "base/mem.h"
+#include "base/units.h"
+#include "config.h"
+#include "plan/cache.h"
+
+/* Compiling this much takes about as long as the trip to another thread and back. */
+#define INLINE_LIMIT (128 * KIB)
+
+struct compilation {
+    uv_work_t work;
+    struct compiler *compiler;
+    struct compile_order order;
+    struct program_limits limits;
+    struct compiled result;
+    bool succeeded;
+    compiled_fn *done;
+    void *data;
+    struct error error;
+};
+
+static bool compile(struct compilation *compilation, struct error *error)
+{
+    const struct compile_order *order = &compilation->order;
+    struct compiled *result = &compilation->result;
+    if (!order->program && !program_unpack(&result->program, order->packed, error))
+        return false;
+    if (order->validate_only)
+        return program_validate(&result->program, &compilation->limits, error);
+    const struct plan_options options = {.registry = compilation->compiler->registry,
+                                         .limits = &compilation->limits,
+                                         .owner = order->owner};
+    result->plan =
+        plan_cache_compile(compilation->compiler->plans, &result->program, &options, error);
+    return result->plan &&
+           (!order->pack || program_pack(&result->plan->program, &result->packed, error));
+}
+
+static void work(uv_work_t *request)
+{
+    struct compilation *compilation = request->data;
+    compilation->succeeded = compile(compilation, &compilation->error);
+}
+
+static void finish(uv_work_t *request, int status)
+{
+    (void)status;
+    struct compilation *compilation = request->data;
+    if (compilation->compiler->stopped)
+        compilation->succeeded =
+            error_set(&compilation->error, ERROR_UNAVAILABLE, "the daemon is stopping");
+    if (compilation->succeeded)
+        compilation->done(compilation->data, &compilation->result, NULL);
+    else
+        compilation->done(compilation->data, NULL, &compilation->error);
+    plan_release(compilation->result.plan);
+    program_fini(&compilation->result.program);
+    buffer_fini(&compilation->result.packed);
+    free(compilation);
+}
+
+void compile_program(struct compiler *compiler, const struct compile_order *order,
+                     compiled_fn *done, void *data)
+{
+    const struct config *config = compiler->config;
+    struct compilation *compilation = mem_new(struct compilation);
+    compilation->work.data = compilation;
+    compilation->compiler = compiler;
+    compilation->order = *order;
+    compilation->limits =
+        (struct program_limits){config->max_tasks, config->max_edges, config->max_value};
+    compilation->done = done;
+    compilation->data = data;
+    size_t size = order->packed.size;
+    if (order->program) {
+        size = program_size(order->program);
+        compilation->result.program = *order->program;
+        *order->program = (struct program){0};
+    }
+    if (size > INLINE_LIMIT && uv_queue_work(compiler->loop, &compilation->work, work, finish) == 0)
+        return;
+    work(&compilation->work);
+    finish(&compilation->work, 0);
+}

@@ -1,0 +1,47 @@
+/* What jobs and calls have in common: a run's options come from a request, and its outcome goes
+ * into a report. Loop thread only. */
+#ifndef TASKLOOM_JOBS_RUNS_H
+#define TASKLOOM_JOBS_RUNS_H
+
+#include "base/arena.h"
+#include "base/macros.h"
+#include "engine/engine.h"
+#include "jobs.pb-c.h"
+
+/* Every run's `data` points to one of these, which is given that run's messages. */
+struct run_handler {
+    void (*handle)(struct run_handler *handler, const struct message *message);
+};
+
+/* Puts each value at its parameter's position in `values`, which has a zeroed place for every
+ * parameter of the graph. Release them afterwards, also on failure. */
+bool run_params_bind(const struct graph *graph, Wire__NamedValue *const *params, size_t count,
+                     struct value *values, struct error *error);
+
+/* Sets the options that `wire` has, which may be NULL. They may point into the arena. */
+bool run_options_from_wire(struct run_options *options, const Wire__RunOptions *wire,
+                           struct arena *arena, struct error *error);
+
+/* These fill a report from the arena, and borrow from the run and the plan. */
+
+/* Its state, error and stats. */
+void run_report_outcome(struct run *run, Wire__JobReport *report, struct arena *arena);
+/* The outputs that an ended run has made. */
+void run_report_outputs(struct run *run, const struct graph *graph, Wire__JobReport *report,
+                        struct arena *arena);
+
+/* Borrows the name, and the value's box if it has one. */
+Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena);
+
+/* Borrow. */
+static inline ProtobufCBinaryData wire_text(const char *text)
+{
+    return (ProtobufCBinaryData){text ? strlen(text) : 0, unconst(text)};
+}
+
+static inline struct span wire_span(ProtobufCBinaryData bytes)
+{
+    return (struct span){bytes.len ? (const char *)bytes.data : "", bytes.len};
+}
+
+#endif
