@@ -5,14 +5,16 @@
 #ifndef TASKLOOM_RUNNER_LOG_H
 #define TASKLOOM_RUNNER_LOG_H
 
+#include <limits.h>
+
 #include "base/error.h"
 #include "runner/attempt.h"
+#include "runner/checksum.h"
 
 /* How far a reader has come. Start with zeros, or set `position` to skip, which skips the check. */
 struct runner_log_cursor {
     uint64_t position;
-    uint64_t summed;
-    uint32_t checksum;
+    struct checksum sum;
 };
 
 /*
@@ -35,5 +37,19 @@ bool runner_log_copy(const char *dir, const struct runner_log *log, uint64_t job
 
 /* Deletes what runner_log_copy() made. */
 void runner_log_remove(const char *dir, const struct runner_log *copy);
+
+/* Where a job's files and a log's file are. For this folder's own use. */
+struct runner_path {
+    char text[PATH_MAX];
+};
+
+struct runner_path runner_log_folder(const char *dir, uint64_t job);
+struct runner_path runner_log_path(const char *dir, uint64_t job, uint64_t file);
+
+/* An even number that no other file has; so is the odd one after it. */
+uint64_t runner_log_new_file(void);
+
+/* Opens a log file for writing, and makes it and its folder if need be. -1 on failure. */
+int runner_log_create(const char *dir, uint64_t job, uint64_t file, struct error *error);
 
 #endif

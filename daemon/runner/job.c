@@ -1,0 +1,151 @@
+/* What a job has beyond its attempts: log files, and background processes. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "runner/internal.h"
+
+/* Pairs past this many are left as they are: their job makes new files if it needs them. */
+enum {
+    SPARE_LOGS_LIMIT = 1024,
+    STOPPED_TEXT_LIMIT = 800
+};
+
+struct job_finish {
+    struct runners *runners;
+    struct list waiting; /* in runners->finishes while it waits for runners */
+    uint64_t job;
+    size_t holders;
+    struct buffer stopped;
+    bool forget; /* removes every log file rather than the empty ones */
+    void (*done)(void *data, const char *stopped);
+    void *data;
+};
+
+void job_shelve_logs(struct link *link)
+{
+    struct runners *runners = link->runners;
+    if (link->logs.file && runners->spare_logs.count < SPARE_LOGS_LIMIT)
+        mem_check(vec_push(&runners->spare_logs, link->logs));
+    link->logs = (struct log_pair){0};
+}
+
+struct log_pair job_take_logs(struct runners *runners, uint64_t job)
+{
+    for (size_t i = runners->spare_logs.count; i-- > 0;) {
+        const struct log_pair pair = runners->spare_logs.items[i];
+        if (pair.job == job) {
+            vec_swap_remove(&runners->spare_logs, i);
+            return pair;
+        }
+    }
+    return (struct log_pair){.job = job, .file = runner_log_new_file()};
+}
+
+static void remove_logs(void *data)
+{
+    const struct job_finish *finish = data;
+    const struct runner_path path = runner_log_folder(finish->runners->log_dir, finish->job);
+    DIR *folder = opendir(path.text);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct stat status;
+        if (entry->d_name[0] != '.' &&
+            (finish->forget ||
+             (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && status.st_size == 0)))
+            (void)unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+    (void)closedir(folder);
+    (void)rmdir(path.text);
+}
+
+static void finish_destroy(struct job_finish *finish)
+{
+    list_remove(&finish->waiting);
+    buffer_fini(&finish->stopped);
+    free(finish);
+}
+
+static void on_logs_removed(void *data)
+{
+    struct job_finish *finish = data;
+    if (finish->done && !finish->runners->closing)
+        finish->done(finish->data, finish->stopped.size ? finish->stopped.data : NULL);
+    finish_destroy(finish);
+}
+
+static void tidy_logs(struct job_finish *finish)
+{
+    list_remove(&finish->waiting);
+    runners_offload(finish->runners, remove_logs, on_logs_removed, finish);
+}
+
+void job_background_gone(struct link *link, const char *stopped)
+{
+    struct job_finish *finish = link->finish;
+    if (!finish)
+        return;
+    link->finish = NULL;
+    const size_t before = finish->stopped.size;
+    if (*stopped && before < STOPPED_TEXT_LIMIT) {
+        buffer_printf(&finish->stopped, "%s%s", before ? ", " : "", stopped);
+        if (finish->stopped.size >= STOPPED_TEXT_LIMIT && finish->holders > 1)
+            buffer_append_text(&finish->stopped, " and others");
+    }
+    if (--finish->holders == 0)
+        tidy_logs(finish);
+}
+
+static void dismiss(struct link *link, struct job_finish *finish)
+{
+    if (link->state == LINK_IDLE && link->logs.file)
+        peer_send(link->peer, &(struct channel_message){.type = MESSAGE_CLOSE_LOGS});
+    if (link->state != LINK_BUSY)
+        link->logs = (struct log_pair){0};
+    if (link->state == LINK_HOLDING) {
+        peer_send(link->peer, &(struct channel_message){.type = MESSAGE_STOP});
+        link->state = LINK_STOPPING;
+    }
+    /* The launcher may still be stopping what a dying runner left. */
+    const bool leaving =
+        link->state == LINK_STOPPING || (link->state == LINK_DYING && !link->attempt);
+    if (leaving && !link->finish) {
+        link->finish = finish;
+        finish->holders++;
+    }
+}
+
+static void begin_finish(struct runners *runners, struct job_finish wanted)
+{
+    struct job_finish *finish = mem_copy(&wanted, sizeof wanted);
+    finish->runners = runners;
+    list_push_back(&runners->finishes, &finish->waiting);
+    list_each (&runners->links, link, struct link, all)
+        if (link->job == finish->job)
+            dismiss(link, finish);
+    for (size_t i = runners->spare_logs.count; i-- > 0;)
+        if (runners->spare_logs.items[i].job == finish->job)
+            vec_swap_remove(&runners->spare_logs, i);
+    if (!finish->holders)
+        tidy_logs(finish);
+}
+
+void runners_finish_job(struct runners *runners, uint64_t job,
+                        void (*done)(void *data, const char *stopped), void *data)
+{
+    begin_finish(runners, (struct job_finish){.job = job, .done = done, .data = data});
+}
+
+void runners_forget_job(struct runners *runners, uint64_t job)
+{
+    begin_finish(runners, (struct job_finish){.job = job, .forget = true});
+}
+
+void jobs_abandon_finishes(struct runners *runners)
+{
+    list_each (&runners->finishes, finish, struct job_finish, waiting)
+        finish_destroy(finish);
+}
