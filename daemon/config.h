@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -29,7 +30,21 @@ struct config_resources {
     } items[CONFIG_MAX_RESOURCES];
 };
 
+enum config_action {
+    CONFIG_SERVE,
+    CONFIG_DETACH, /* serve in the background */
+    CONFIG_CHECK,
+    CONFIG_SCHEMA,
+    CONFIG_HELP,
+    CONFIG_VERSION,
+};
+
 struct config {
+    /* The command line, and where it was given. */
+    enum config_action action;
+    char *const *argv;
+    char *directory;
+
     /* Places. Paths are absolute; NULL is "off" or "the default". */
     char *file;      /* --config */
     char *state_dir; /* never NULL; exists and is locked before any module starts */
@@ -94,11 +109,22 @@ struct config {
     uint64_t user_storage; /* graphs, results and logs */
 
     uint64_t idle_exit; /* live: leave after this long with nothing to do; 0 never does */
-    char *log_level;    /* live */
+    uint64_t log_level; /* live: an enum log_level */
 };
 
 /* Fills `config` from the defaults, the file that --config names, and the flags. */
-bool config_load(struct config *config, int argc, char *const argv[], struct error *error);
+bool config_load(struct config *config, char *const argv[], struct error *error);
 void config_fini(struct config *config);
+
+/* Loads what `config` was loaded from, as it is now, into `fresh`. */
+bool config_load_again(struct config *fresh, const struct config *config, struct error *error);
+
+/* Takes the live settings from `fresh`, and reports each key that differs. */
+void config_adopt(struct config *config, struct config *fresh,
+                  void (*differs)(void *data, const char *key, bool adopted), void *data);
+
+void config_print_help(FILE *out);
+/* The JSON Schema of the file. */
+void config_print_schema(FILE *out);
 
 #endif

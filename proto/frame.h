@@ -3,12 +3,12 @@
 #ifndef TASKLOOM_PROTO_FRAME_H
 #define TASKLOOM_PROTO_FRAME_H
 
-#include <protobuf-c/protobuf-c.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
 
-#include "proto/buffer.h"
+#include <protobuf-c/protobuf-c.h>
+#include <stdint.h>
 
 enum {
     PROTOCOL_VERSION = 1,
@@ -22,6 +22,7 @@ enum frame_flag {
     FRAME_ERROR = 1 << 1, /* the body is an Error, and the request is over */
 };
 
+/* The header, as it is on the wire. */
 struct frame {
     uint32_t length; /* of the body */
     uint32_t id;     /* the client's name for a request, repeated in its replies */
@@ -30,17 +31,15 @@ struct frame {
     uint8_t descriptors; /* how many file descriptors travel with it, on a Unix socket */
 };
 
-/* Decodes the FRAME_HEADER_SIZE bytes of a header. The result is not checked. */
-struct frame frame_decode(const uint8_t *bytes);
+_Static_assert(sizeof(struct frame) == FRAME_HEADER_SIZE, "the header has no padding");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
 
 /* Appends a header and `message` (NULL for an empty body), filling in the length. Fails, leaving
  * `out` as it was, when memory runs out or the body would exceed `limit`. */
-struct error;
 bool frame_append(struct buffer *out, struct frame frame, const ProtobufCMessage *message,
                   size_t limit, struct error *error);
 
 /* Unpacks an untrusted body into `arena`, within a budget proportional to its length. */
-struct arena;
 void *frame_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *body, size_t length,
                    struct arena *arena, struct error *error);
 

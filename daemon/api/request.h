@@ -62,7 +62,7 @@ const struct peer *request_peer(const struct request *request);
 struct arena *request_arena(struct request *request);
 
 /* Hands over the program sent with the request, or NULL if there was none. It is within the limits
- * on size, but NOT validated. The caller destroys it. */
+ * on size, but NOT validated. The caller ends it with program_fini() and free(). */
 struct program *request_take_program(struct request *request);
 
 /* Hands over the file descriptor that came with the request at `index`, or -1. */

@@ -1,0 +1,326 @@
+#include "api/session.h"
+
+#include "api/accounts.h"
+#include "base/io.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "proto/graph_codec.h"
+#include "proto/taskloom.pb-c.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+enum {
+    /* Small requests pass whatever a user holds, so that they can still cancel. */
+    ALWAYS_AFFORDABLE = 256,
+    /* Names, attributes and texts, beside the edges and the constants. */
+    BYTES_FOR_A_TASK = 256,
+};
+
+static bool within_quota(const struct session *session, uint64_t extra, struct error *error)
+{
+    const uint64_t quota = session->api->options.config->user_memory;
+    return !quota || session->user->held_bytes + extra <= quota ||
+           error_set(error, ERROR_LIMIT, "your requests would hold more than %s (user-memory)",
+                     units_size(quota).text);
+}
+
+static void drop_program(struct session *session)
+{
+    struct incoming *incoming = &session->incoming;
+    if (incoming->program)
+        program_fini(incoming->program);
+    free(incoming->program);
+    free(incoming->refusal);
+    if (incoming->bytes)
+        session->user->held_bytes -= incoming->bytes;
+    *incoming = (struct incoming){0};
+}
+
+static bool within_limits(struct incoming *incoming, const Wire__Program *chunk,
+                          const struct config *config, struct error *error)
+{
+    for (size_t i = 0; i < chunk->n_graphs; i++) {
+        const Wire__Graph *graph = chunk->graphs[i];
+        incoming->tasks += graph->task_ops.len / sizeof(uint32_t);
+        incoming->edges += graph->after.len / sizeof(uint32_t);
+    }
+    if (incoming->tasks > config->max_tasks)
+        return error_set(error, ERROR_LIMIT,
+                         "the graph has more than %" PRIu64 " tasks (max-tasks)",
+                         config->max_tasks);
+    if (incoming->edges > config->max_edges)
+        return error_set(error, ERROR_LIMIT,
+                         "the graph has more than %" PRIu64 " edges (max-edges)",
+                         config->max_edges);
+    const double most = (double)config->max_value + (double)config->max_tasks * BYTES_FOR_A_TASK +
+                        (double)config->max_edges * sizeof(uint32_t);
+    return (double)incoming->bytes <= most ||
+           error_set(error, ERROR_LIMIT,
+                     "the graph is larger than max-tasks, max-edges and max-value together allow");
+}
+
+static bool append_chunk(struct session *session, struct frame frame, const uint8_t *body,
+                         struct error *error)
+{
+    struct api *api = session->api;
+    struct incoming *incoming = &session->incoming;
+    if (session->peer.read_only)
+        return error_set(error, ERROR_DENIED, "this token is read-only");
+    if (!within_quota(session, frame.length, error))
+        return false;
+    incoming->bytes += frame.length;
+    session->user->held_bytes += frame.length;
+    const Wire__Program *chunk =
+        frame_unpack(&wire__program__descriptor, body, frame.length, &api->scratch, error);
+    const bool ok = chunk && within_limits(incoming, chunk, api->options.config, error) &&
+                    program_append_chunk(incoming->program, chunk, error);
+    arena_reset(&api->scratch);
+    return ok;
+}
+
+static void receive_chunk(struct session *session, struct frame frame, const uint8_t *body)
+{
+    struct incoming *incoming = &session->incoming;
+    struct error error;
+    if (incoming->id != frame.id) {
+        drop_program(session);
+        *incoming = (struct incoming){.id = frame.id, .program = mem_new(struct program)};
+    }
+    if (incoming->refusal || append_chunk(session, frame, body, &error))
+        return;
+    drop_program(session);
+    *incoming = (struct incoming){.id = frame.id, .refusal = mem_copy(&error, sizeof error)};
+}
+
+/* The program that came ahead of the request becomes the request's. */
+static bool claim_program(struct session *session, struct request *request,
+                          const struct handler *handler, struct error *error)
+{
+    struct incoming *incoming = &session->incoming;
+    if (incoming->id != request->id)
+        return true;
+    if (incoming->refusal) {
+        *error = *incoming->refusal;
+        return false;
+    }
+    if (!handler->takes_program)
+        return error_set(error, ERROR_PROTOCOL, "%s takes no program", handler->name);
+    request->program = incoming->program;
+    request->held_bytes += incoming->bytes;
+    *incoming = (struct incoming){0};
+    return true;
+}
+
+static bool permit(const struct request *request, const struct handler *handler, size_t length,
+                   struct error *error)
+{
+    if (handler->access != ACCESS_READ && request->peer.read_only)
+        return error_set(error, ERROR_DENIED, "this token is read-only, so it cannot %s",
+                         handler->name);
+    if (handler->access == ACCESS_ADMIN && !request->peer.admin)
+        return error_set(error, ERROR_DENIED, "only an administrator may %s", handler->name);
+    if (handler->takes_program && handler->access != ACCESS_READ &&
+        !request_may_run(request, error))
+        return false;
+    return length <= ALWAYS_AFFORDABLE || within_quota(request->session, 0, error);
+}
+
+static void dispatch(struct session *session, struct frame frame, const uint8_t *body,
+                     const int *descriptors)
+{
+    struct api *api = session->api;
+    struct request *request = request_create(session, frame, descriptors);
+    const struct route *route = frame.verb < API_VERBS ? &api->routes[frame.verb] : NULL;
+    const struct handler *handler = route ? route->handler : NULL;
+    const void *message = NULL;
+    struct error error;
+    if (!handler)
+        error_format(&error, ERROR_PROTOCOL, "taskloomd " TASKLOOM_VERSION " has no verb %u",
+                     frame.verb);
+    else if (permit(request, handler, frame.length, &error) &&
+             claim_program(session, request, handler, &error))
+        message = frame_unpack(handler->type, body, frame.length, &request->arena, &error);
+    if (session->incoming.id)
+        drop_program(session);
+    if (!message) {
+        request_fail(request, &error);
+        return;
+    }
+    api->current = request;
+    handler->handle(route->context, request, message);
+    if (api->current)
+        request_outlived_handler(request);
+    api->current = NULL;
+}
+
+static void stop_expecting(struct session *session)
+{
+    if (session->expected_bytes)
+        session->user->held_bytes -= session->expected_bytes;
+    session->expected_bytes = 0;
+}
+
+static void on_frame(void *data, struct frame frame, const uint8_t *body, const int *descriptors)
+{
+    struct session *session = data;
+    struct request *same = session->by_id.count ? map_get(&session->by_id, MAP_ID(frame.id)) : NULL;
+    stop_expecting(session);
+    if (!session->user) {
+        session_hello(session, frame, body);
+    } else if (frame.verb == WIRE__VERB__VERB_ABANDON) {
+        if (same)
+            request_abandon(same);
+    } else if (same) {
+        struct error error;
+        error_format(&error, ERROR_PROTOCOL, "the id %u is that of an unanswered request",
+                     frame.id);
+        connection_refuse(session->connection, &error);
+    } else if (frame.verb == WIRE__VERB__VERB_PROGRAM) {
+        receive_chunk(session, frame, body);
+    } else {
+        dispatch(session, frame, body, descriptors);
+        return;
+    }
+    for (size_t i = 0; i < frame.descriptors; i++)
+        (void)close(descriptors[i]);
+}
+
+static bool on_expect(void *data, size_t length, struct error *error)
+{
+    struct session *session = data;
+    if (!session->user)
+        return true;
+    if (!within_quota(session, length, error))
+        return false;
+    session->expected_bytes = length;
+    session->user->held_bytes += length;
+    return true;
+}
+
+/* A stream that fills the queue again goes to the back, so that streams take turns. */
+static void on_drained(void *data)
+{
+    struct session *session = data;
+    while (!list_empty(&session->stalled) && !connection_is_congested(session->connection)) {
+        struct request *request = list_pop_front(&session->stalled, struct request, stalled);
+        if (request->hooks && request->hooks->drained)
+            request->hooks->drained(request->data, request);
+    }
+}
+
+static void on_closed(void *data)
+{
+    struct session *session = data;
+    struct api *api = session->api;
+    for (struct request *request;
+         (request = list_pop_front(&session->requests, struct request, link));) {
+        list_remove(&request->stalled);
+        request->session = NULL;
+        request_abandon(request);
+    }
+    session_forget_greeting(session);
+    stop_expecting(session);
+    drop_program(session);
+    if (session->user)
+        session->user->connections--;
+    list_remove(&session->link);
+    map_fini(&session->by_id);
+    free(session->may_not_run);
+    free(session);
+    if (list_empty(&api->sessions) && api->server)
+        api->options.deserted(api->options.data);
+}
+
+static void *on_opened(void *context, struct connection *connection)
+{
+    struct session *session = mem_new(struct session);
+    session->api = context;
+    session->connection = connection;
+    list_push_back(&session->api->sessions, &session->link);
+    return session;
+}
+
+static void handle_ping(void *context, struct request *request, const void *message)
+{
+    (void)context;
+    (void)message;
+    request_reply(request, NULL);
+}
+
+struct api *api_create(const struct api_options *options)
+{
+    static const struct server_events events = {on_opened, on_expect, on_frame, on_drained,
+                                                on_closed};
+    static const struct handler ping = {.verb = WIRE__VERB__VERB_PING,
+                                        .name = "ping",
+                                        .type = &wire__empty__descriptor,
+                                        .handle = handle_ping};
+    struct api *api = mem_new(struct api);
+    api->options = *options;
+    api->server = server_create(options->loop, options->config, &events, api);
+    api->own_name = account_name(geteuid());
+    (void)uv_timer_init(options->loop, &api->expiry_timer);
+    api->expiry_timer.data = api;
+    api_register(api, &ping, 1, NULL);
+    return api;
+}
+
+void api_register(struct api *api, const struct handler *handlers, size_t count, void *context)
+{
+    for (const struct handler *handler = handlers; handler < handlers + count; handler++) {
+        assert(handler->verb < API_VERBS && !api->routes[handler->verb].handler);
+        api->routes[handler->verb] = (struct route){handler, context, mem_new(struct latency)};
+    }
+}
+
+void api_stop(struct api *api)
+{
+    if (!api || !api->server)
+        return;
+    struct server *server = api->server;
+    api->server = NULL;
+    server_destroy(server);
+    uv_close((uv_handle_t *)&api->expiry_timer, NULL);
+}
+
+void api_destroy(struct api *api)
+{
+    if (!api)
+        return;
+    request_free_spares(api);
+    for (size_t verb = 0; verb < API_VERBS; verb++)
+        free(api->routes[verb].latency);
+    vec_each (&api->user_list, user) {
+        free((*user)->name);
+        free(*user);
+    }
+    vec_fini(&api->user_list);
+    map_fini(&api->users);
+    arena_fini(&api->scratch);
+    free(api->own_name);
+    free(api);
+}
+
+struct server *api_server(const struct api *api)
+{
+    return api->server;
+}
+
+const struct api_user *api_user(const struct api *api, uid_t uid)
+{
+    return map_get(&api->users, MAP_ID(uid));
+}
+
+const struct api_user *api_user_at(const struct api *api, size_t index)
+{
+    return index < api->user_list.count ? api->user_list.items[index] : NULL;
+}
+
+const struct latency *api_latency(const struct api *api, uint16_t verb, const char **name)
+{
+    const struct route *route = &api->routes[verb];
+    *name = route->handler ? route->handler->name : NULL;
+    return route->latency;
+}

@@ -1,0 +1,60 @@
+/* The daemon's side of the protocol: who is on each connection, and which handler a request goes
+ * to. Handlers see only api/request.h. Loop thread only. */
+#ifndef TASKLOOM_API_API_H
+#define TASKLOOM_API_API_H
+
+#include "api/latency.h"
+#include "api/request.h"
+#include "net/server.h"
+
+struct tokens;
+
+enum {
+    API_VERBS = 256
+};
+
+/* All of these outlive the api. */
+struct api_options {
+    uv_loop_t *loop;
+    const struct config *config;
+    const struct tokens *tokens;
+    void (*deserted)(void *data); /* called when the last client has gone */
+    void *data;
+};
+
+struct api *api_create(const struct api_options *options);
+
+/* Closes every connection, which abandons its requests. Those may still be ended afterwards. */
+void api_stop(struct api *api);
+
+/* After api_stop(), once the loop has run dry. */
+void api_destroy(struct api *api);
+
+/* For its listeners and counts; NULL once stopped. */
+struct server *api_server(const struct api *api);
+
+/* Closes the connections that were opened with this token. */
+void api_close_token(struct api *api, const char *id);
+
+struct api_user {
+    uid_t uid;
+    char *name;
+    uint32_t connections;
+    uint64_t held_bytes; /* of their requests, arriving or unanswered */
+};
+
+/* NULL for a user who has not connected since the start. */
+const struct api_user *api_user(const struct api *api, uid_t uid);
+/* Those who have, in no order, from an `index` of 0 until NULL. */
+const struct api_user *api_user_at(const struct api *api, size_t index);
+
+/* NULL for a verb that has no handler. */
+const struct latency *api_latency(const struct api *api, uint16_t verb, const char **name);
+
+/* Whether the asker is one for whom the launcher runs work. */
+bool request_may_run(const struct request *request, struct error *error);
+
+/* Keeps the asker from seeing the end of its connection until the daemon has exited. */
+void request_outlive_daemon(struct request *request);
+
+#endif

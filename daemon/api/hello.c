@@ -1,0 +1,230 @@
+/* From a stranger to a user: credentials or a token, the account's standing, and quotas. */
+#include "api/session.h"
+
+#include "api/accounts.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "proto/taskloom.pb-c.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+/* A look-up of an account. The worker thread touches nothing else. */
+struct greeting {
+    uv_work_t work;
+    struct session *session; /* NULL once it has gone */
+    uint32_t id;
+    uid_t uid;
+    struct launcher_rules rules;
+    char *admin_group;
+
+    char *name;
+    bool admin;
+    bool admitted;
+    struct error refusal;
+};
+
+static void deny(struct session *session, const struct error *error)
+{
+    log_info("refused a client at %s: %s", connection_origin(session->connection), error->message);
+    connection_refuse(session->connection, error);
+}
+
+/* The wall clock may be set forward, so the timer never trusts it for long. */
+static void on_expiry(uv_timer_t *timer)
+{
+    struct api *api = timer->data;
+    const uint64_t now = clock_wall();
+    uint64_t next = UINT64_MAX;
+    struct error error;
+    error_format(&error, ERROR_DENIED, "the token has expired");
+    list_each (&api->sessions, session, struct session, link) {
+        if (session->expires > now)
+            next = MIN(next, MIN(session->expires - now, 60 * SECOND));
+        else if (session->expires)
+            connection_refuse(session->connection, &error);
+    }
+    if (next != UINT64_MAX)
+        (void)uv_timer_start(timer, on_expiry, clock_milliseconds(next), 0);
+}
+
+void api_close_token(struct api *api, const char *id)
+{
+    struct error error;
+    error_format(&error, ERROR_DENIED, "the token has been revoked");
+    list_each (&api->sessions, session, struct session, link)
+        if (strcmp(session->token, id) == 0)
+            connection_refuse(session->connection, &error);
+}
+
+static struct api_user *user_of(struct api *api, uid_t uid, const char *name)
+{
+    struct map_entry *entry = mem_must(map_insert(&api->users, MAP_ID(uid)));
+    if (!entry->value) {
+        struct api_user *user = mem_new(struct api_user);
+        *user = (struct api_user){.uid = uid, .name = mem_text(name)};
+        entry->value = user;
+        mem_check(vec_push(&api->user_list, user));
+    }
+    return entry->value;
+}
+
+/* A local administrator has a few places beyond the limits, from which to put things right. */
+static bool has_room(const struct session *session, const struct api_user *user,
+                     struct error *error)
+{
+    const struct config *config = session->api->options.config;
+    const struct server_counts counts = server_counts(session->api->server);
+    const uint64_t spare =
+        config->multi_user && session->peer.admin && !session->peer.remote ? 16 : 0;
+    if ((uint64_t)counts.local + counts.remote >= config->max_connections + spare)
+        return error_set(error, ERROR_LIMIT, "it has %" PRIu64 " connections (max-connections)",
+                         config->max_connections);
+    if (config->user_connections && user->connections >= config->user_connections + spare)
+        return error_set(error, ERROR_LIMIT, "you have %" PRIu64 " connections (user-connections)",
+                         config->user_connections);
+    return true;
+}
+
+static void welcome(struct session *session, uint32_t id, const char *name)
+{
+    struct api *api = session->api;
+    const struct config *config = api->options.config;
+    struct api_user *user = user_of(api, session->peer.uid, name);
+    struct error error;
+    if (!has_room(session, user, &error)) {
+        deny(session, &error);
+        return;
+    }
+    session->user = user;
+    user->connections++;
+    connection_authenticate(session->connection);
+    if (session->expires)
+        (void)uv_timer_start(&api->expiry_timer, on_expiry, 0, 0);
+
+    Wire__Limits limits = WIRE__LIMITS__INIT;
+    limits.frame = config->max_frame;
+    limits.tasks = config->max_tasks;
+    limits.edges = config->max_edges;
+    limits.graph_file = config->max_graph_file;
+    limits.value = config->max_value;
+    Wire__Welcome reply = WIRE__WELCOME__INIT;
+    reply.version = PROTOCOL_VERSION;
+    reply.release = unconst(TASKLOOM_VERSION);
+    reply.uid = session->peer.uid;
+    reply.admin = session->peer.admin;
+    reply.read_only = session->peer.read_only;
+    reply.limits = &limits;
+    const struct frame frame = {.id = id, .verb = WIRE__VERB__VERB_HELLO};
+    if (!connection_send(session->connection, frame, &reply, NULL, &error))
+        deny(session, &error);
+}
+
+static void look_up(uv_work_t *work)
+{
+    struct greeting *greeting = work->data;
+    greeting->name = account_name(greeting->uid);
+    greeting->admin = account_is_admin(greeting->uid, greeting->admin_group);
+    greeting->admitted = launcher_admits(&greeting->rules, greeting->uid, &greeting->refusal);
+}
+
+/* A uid may be given to someone else, who must not inherit the tokens. */
+static bool token_fits(const struct session *session, const char *name, struct error *error)
+{
+    const struct token *token = tokens_find(session->api->options.tokens, session->token);
+    return !session->token[0] || (token && strcmp(token->user, name) == 0) ||
+           error_set(error, ERROR_DENIED, "the token's user is gone");
+}
+
+static void looked_up(uv_work_t *work, int status)
+{
+    (void)status;
+    struct greeting *greeting = work->data;
+    struct session *session = greeting->session;
+    if (session) {
+        session->greeting = NULL;
+        session->peer.admin = greeting->admin;
+        session->may_not_run = greeting->admitted ? NULL : mem_text(greeting->refusal.message);
+        connection_hold(session->connection, false);
+        greeting->refusal.code = ERROR_DENIED;
+        if ((greeting->admitted || greeting->admin) &&
+            token_fits(session, greeting->name, &greeting->refusal))
+            welcome(session, greeting->id, greeting->name);
+        else
+            deny(session, &greeting->refusal);
+    }
+    free(greeting->name);
+    free(greeting->admin_group);
+    free(greeting);
+}
+
+static void greet(struct session *session, uint32_t id)
+{
+    const struct config *config = session->api->options.config;
+    struct greeting *greeting = mem_new(struct greeting);
+    greeting->work.data = greeting;
+    greeting->session = session;
+    greeting->id = id;
+    greeting->uid = session->peer.uid;
+    greeting->rules = account_rules(config);
+    greeting->admin_group = config->admin_group ? mem_text(config->admin_group) : NULL;
+    session->greeting = greeting;
+    connection_hold(session->connection, true);
+    (void)uv_queue_work(session->api->options.loop, &greeting->work, look_up, looked_up);
+}
+
+void session_forget_greeting(struct session *session)
+{
+    if (!session->greeting)
+        return;
+    session->greeting->session = NULL;
+    (void)uv_cancel((uv_req_t *)&session->greeting->work);
+    session->greeting = NULL;
+}
+
+static bool identify(struct session *session, const Wire__Hello *hello, struct error *error)
+{
+    if (hello->version != PROTOCOL_VERSION)
+        return error_set(error, ERROR_PROTOCOL,
+                         "taskloomd " TASKLOOM_VERSION " speaks version %d of the protocol, not %u",
+                         PROTOCOL_VERSION, hello->version);
+    const struct ucred *credentials = connection_credentials(session->connection);
+    if (credentials) {
+        session->peer = (struct peer){.uid = credentials->uid, .pid = credentials->pid};
+        return true;
+    }
+    const struct span text = {(const char *)hello->token.data, hello->token.len};
+    const struct token *token = tokens_check(session->api->options.tokens, text, error);
+    if (!token)
+        return false;
+    session->peer = (struct peer){.uid = token->uid, .remote = true, .read_only = token->read_only};
+    session->expires = token->expires;
+    memcpy(session->token, token->id, sizeof session->token);
+    return true;
+}
+
+void session_hello(struct session *session, struct frame frame, const uint8_t *body)
+{
+    struct api *api = session->api;
+    struct error error;
+    const Wire__Hello *hello = NULL;
+    if (frame.verb != WIRE__VERB__VERB_HELLO || frame.descriptors)
+        error_format(&error, ERROR_PROTOCOL, "the first frame must be a hello");
+    else
+        hello = frame_unpack(&wire__hello__descriptor, body, frame.length, &api->scratch, &error);
+    const bool known = hello && identify(session, hello, &error);
+    arena_reset(&api->scratch);
+    if (!known) {
+        deny(session, &error);
+    } else if (api->options.config->multi_user) {
+        greet(session, frame.id);
+    } else if (session->peer.uid == geteuid()) {
+        session->peer.admin = true;
+        welcome(session, frame.id, api->own_name);
+    } else {
+        error_format(&error, ERROR_DENIED, "it serves only %s, as it runs without --multi-user",
+                     api->own_name);
+        deny(session, &error);
+    }
+}

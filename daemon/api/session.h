@@ -1,0 +1,97 @@
+/* What api.c, hello.c and request.c share. A session is the protocol's state on one connection. */
+#ifndef TASKLOOM_API_SESSION_H
+#define TASKLOOM_API_SESSION_H
+
+#include "api/api.h"
+#include "api/tokens.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "base/vec.h"
+
+struct route {
+    const struct handler *handler;
+    void *context;
+    struct latency *latency;
+};
+
+struct api {
+    struct api_options options;
+    struct server *server;
+    struct route routes[API_VERBS];
+
+    struct list sessions;
+    struct map users; /* by uid */
+    VEC(struct api_user *) user_list;
+    char *own_name;
+    uv_timer_t expiry_timer;
+
+    struct request *current; /* the one whose handler is running, until it ends */
+    struct list spare;       /* ended requests, kept so that a steady call allocates nothing */
+    size_t spare_count;
+    struct arena scratch;
+};
+
+/* The program that is arriving ahead of a request. */
+struct incoming {
+    uint32_t id; /* 0 when there is none */
+    struct program *program;
+    struct error *refusal; /* once it is set, the rest is skipped */
+    uint64_t tasks, edges, bytes;
+};
+
+struct session {
+    struct api *api;
+    struct connection *connection;
+    struct list link;
+
+    struct api_user *user; /* NULL before the welcome */
+    struct peer peer;
+    char *may_not_run;         /* why the launcher would refuse this user, or NULL */
+    char token[TOKEN_ID_SIZE]; /* its id, or empty */
+    uint64_t expires;          /* by the wall clock; 0 for never */
+    struct greeting *greeting; /* while the account is being looked up */
+
+    uint64_t expected_bytes; /* of a large frame, charged while it arrives */
+    struct incoming incoming;
+    struct list requests; /* unanswered */
+    struct list stalled;  /* those that wait for the client to catch up */
+    struct map by_id;     /* those that outlived their handler's call */
+};
+
+struct request {
+    struct api *api;
+    struct session *session; /* NULL once the client has gone */
+    struct list link;
+    struct list stalled;
+    struct arena arena;
+
+    struct peer peer;
+    struct api_user *user;
+    uint32_t id;
+    uint16_t verb;
+    uint64_t arrival; /* 0 once it has had a reply */
+    uint64_t held_bytes;
+
+    struct program *program;
+    int *descriptors;
+    size_t descriptor_count;
+    VEC(int) attached;
+
+    const struct request_hooks *hooks;
+    void *data;
+    bool abandoned;
+    bool indexed;
+    struct error *unsendable; /* why a streamed reply was lost; the request ends with it */
+};
+
+/* hello.c */
+void session_hello(struct session *session, struct frame frame, const uint8_t *body);
+void session_forget_greeting(struct session *session);
+
+/* request.c */
+struct request *request_create(struct session *session, struct frame frame, const int *descriptors);
+void request_outlived_handler(struct request *request);
+void request_abandon(struct request *request);
+void request_free_spares(struct api *api);
+
+#endif

@@ -1,0 +1,55 @@
+/* The tokens with which remote clients prove who they are.
+ *
+ * A token's text is its id and 256 random bits, in hex. Only its SHA-256 is kept, in memory and in
+ * the store. Loop thread only. */
+#ifndef TASKLOOM_API_TOKENS_H
+#define TASKLOOM_API_TOKENS_H
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "store/store.h"
+
+enum {
+    TOKEN_ID_SIZE = 8 + 1,
+    TOKEN_TEXT_SIZE = 8 + 64 + 1,
+    TOKEN_NAME_SIZE = 256,
+};
+
+/* Stored as it is. */
+struct token {
+    uint64_t created; /* by the wall clock, like the next */
+    uint64_t expires; /* 0 for never */
+    uint8_t hash[32];
+    uint32_t uid;
+    uint8_t read_only;
+    uint8_t unused[2];
+    char id[TOKEN_ID_SIZE];
+    char user[TOKEN_NAME_SIZE];
+    char label[TOKEN_NAME_SIZE];
+};
+
+struct tokens {
+    struct store *store;
+    struct map by_id; /* of struct token */
+};
+
+/* Reads them from the store, which blocks. */
+bool tokens_init(struct tokens *tokens, struct store *store, struct error *error);
+void tokens_fini(struct tokens *tokens);
+
+const struct token *tokens_find(const struct tokens *tokens, const char *id);
+
+/* The live token that has this text. */
+const struct token *tokens_check(const struct tokens *tokens, struct span text,
+                                 struct error *error);
+
+/* Fills in the id and the hash of `token`, writes its text, and keeps a copy. `done` is called once
+ * that is on disk; if it could not be, the caller revokes it. */
+bool tokens_create(struct tokens *tokens, struct token *token, char text[TOKEN_TEXT_SIZE],
+                   store_done_fn *done, void *data, struct error *error);
+
+/* It stops working at once. `done` may be NULL. */
+void tokens_revoke(struct tokens *tokens, const struct token *token, store_done_fn *done,
+                   void *data);
+
+#endif

@@ -1,0 +1,210 @@
+#include "net/internal.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/units.h"
+
+#include <errno.h>
+
+enum {
+    ACCEPTS_IN_A_TURN = 8, /* each may cost a TLS handshake in the next */
+    ACCEPT_PAUSE_MS = 100,
+};
+
+struct listener {
+    struct server *server;
+    struct list link;
+    uv_poll_t poll;
+    int fd;
+    struct tls_context *tls;
+};
+
+static void on_poll(uv_idle_t *poller)
+{
+    struct server *server = poller->data;
+    server->is_polling = server->is_polling && polling_continue(&server->polling);
+    if (!server->is_polling)
+        (void)uv_idle_stop(poller);
+}
+
+void server_note_traffic(struct server *server, bool arrived)
+{
+    const uint64_t now = clock_now();
+    if (arrived)
+        server->arrival = now;
+    if (arrived && server->is_polling)
+        polling_paid(&server->polling);
+    server->is_polling = polling_begin(&server->polling, now, server->config->spin);
+    if (server->is_polling)
+        (void)uv_idle_start(&server->poller, on_poll);
+}
+
+/* Runs before the loop waits. Whatever becomes unsettled meanwhile has the next turn, so that one
+ * fast stream can't keep the loop to itself. */
+static void on_settle(uv_prepare_t *settler)
+{
+    struct server *server = settler->data;
+    if (list_empty(&server->unsettled))
+        return;
+    struct list turn = {0};
+    for (struct connection *each;
+         (each = list_pop_front(&server->unsettled, struct connection, unsettled));)
+        list_push_back(&turn, &each->unsettled);
+    server->arrival = clock_now();
+    while (!list_empty(&turn))
+        connection_settle(list_first(&turn, struct connection, unsettled));
+    server_note_traffic(server, false);
+    if (!list_empty(&server->unsettled))
+        (void)uv_idle_start(&server->poller, on_poll);
+}
+
+static void on_hello_timer(uv_timer_t *timer)
+{
+    struct server *server = timer->data;
+    const uint64_t timeout = clock_milliseconds(server->config->hello_timeout);
+    list_each (&server->strangers, stranger, struct connection, link) {
+        const uint64_t age = uv_now(server->loop) - stranger->opened;
+        if (age < timeout) {
+            (void)uv_timer_start(timer, on_hello_timer, timeout - age, 0);
+            return;
+        }
+        struct error error;
+        error_format(&error, ERROR_TIMEOUT, "no hello came within %s (hello-timeout)",
+                     units_duration(server->config->hello_timeout).text);
+        connection_refuse(stranger, &error);
+    }
+}
+
+/* The oldest stranger from the origin that has most makes room, so a flood displaces only itself.
+ */
+static void displace_stranger(struct server *server)
+{
+    struct connection *chosen = NULL;
+    uint64_t most = 0;
+    list_each (&server->strangers, stranger, struct connection, link) {
+        const uint64_t count = map_find(&server->origins, MAP_TEXT(stranger->origin))->number;
+        if (count > most) {
+            most = count;
+            chosen = stranger;
+        }
+    }
+    struct error error;
+    error_format(&error, ERROR_UNAVAILABLE,
+                 "too many connections are yet to say hello (max-unauthenticated)");
+    if (chosen)
+        connection_refuse(chosen, &error);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events);
+
+static void on_accept_timer(uv_timer_t *timer)
+{
+    struct server *server = timer->data;
+    list_each (&server->listeners, listener, struct listener, link)
+        (void)uv_poll_start(&listener->poll, UV_READABLE, on_connection);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    struct listener *listener = poll->data;
+    struct server *server = listener->server;
+    for (int i = 0; i < ACCEPTS_IN_A_TURN; i++) {
+        struct sockaddr_storage from = {0};
+        socklen_t size = sizeof from;
+        const int fd =
+            accept4(listener->fd, (struct sockaddr *)&from, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+            log_warning("cannot accept a connection: %s", strerror(errno));
+            displace_stranger(server);
+            (void)uv_poll_stop(poll);
+            (void)uv_timer_start(&server->accept_timer, on_accept_timer, ACCEPT_PAUSE_MS, 0);
+        }
+        if (fd < 0)
+            return;
+        server->counts.accepted++;
+        if (server->counts.unauthenticated >= server->config->max_unauthenticated)
+            displace_stranger(server);
+        if (connection_create(server, fd, listener->tls, &from) &&
+            !uv_is_active((uv_handle_t *)&server->hello_timer))
+            on_hello_timer(&server->hello_timer);
+    }
+}
+
+struct server *server_create(uv_loop_t *loop, const struct config *config,
+                             const struct server_events *events, void *context)
+{
+    struct server *server = mem_new(struct server);
+    *server = (struct server){.loop = loop, .config = config, .events = events, .context = context};
+    (void)uv_prepare_init(loop, &server->settler);
+    (void)uv_idle_init(loop, &server->poller);
+    (void)uv_timer_init(loop, &server->hello_timer);
+    (void)uv_timer_init(loop, &server->accept_timer);
+    server->settler.data = server->poller.data = server;
+    server->hello_timer.data = server->accept_timer.data = server;
+    (void)uv_prepare_start(&server->settler, on_settle);
+    return server;
+}
+
+void server_listen(struct server *server, int fd, struct tls_context *tls)
+{
+    struct listener *listener = mem_new(struct listener);
+    *listener = (struct listener){.server = server, .fd = fd, .tls = tls};
+    /* This also makes it non-blocking, which one from systemd is not. */
+    mem_check(uv_poll_init(server->loop, &listener->poll, fd) == 0);
+    listener->poll.data = listener;
+    list_push_back(&server->listeners, &listener->link);
+    (void)uv_poll_start(&listener->poll, UV_READABLE, on_connection);
+}
+
+static void on_listener_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct server *server = handle->data;
+    if (--server->open_handles == 0)
+        free(server);
+}
+
+void server_destroy(struct server *server)
+{
+    if (!server)
+        return;
+    list_each (&server->listeners, listener, struct listener, link) {
+        uv_close((uv_handle_t *)&listener->poll, on_listener_closed);
+        io_close(&listener->fd);
+    }
+    /* All are marked first, so that none hears of what closing another brings about. */
+    struct list *const lists[] = {&server->strangers, &server->members};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        list_each (lists[i], connection, struct connection, link) {
+            connection->closing = true;
+            if (!list_linked(&connection->unsettled))
+                list_push_back(&server->unsettled, &connection->unsettled);
+        }
+    while (!list_empty(&server->unsettled))
+        connection_settle(list_first(&server->unsettled, struct connection, unsettled));
+    map_fini(&server->origins);
+
+    uv_handle_t *const handles[] = {(uv_handle_t *)&server->settler, (uv_handle_t *)&server->poller,
+                                    (uv_handle_t *)&server->hello_timer,
+                                    (uv_handle_t *)&server->accept_timer};
+    server->open_handles = COUNT_OF(handles);
+    for (size_t i = 0; i < COUNT_OF(handles); i++)
+        uv_close(handles[i], on_handle_closed);
+}
+
+struct server_counts server_counts(const struct server *server)
+{
+    return server->counts;
+}
+
+uint64_t server_arrival(const struct server *server)
+{
+    return server->arrival;
+}

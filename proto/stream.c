@@ -1,0 +1,229 @@
+#include "proto/stream.h"
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "proto/tls.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    READ_SIZE = 32 << 10,   /* bounds the requests that one peer gets served in a turn */
+    LARGE_READ = 256 << 10, /* of a large frame, whose buffer grows only as its bytes come */
+    KEPT_BUFFER = 1 << 20,  /* an emptied buffer larger than this is freed */
+};
+
+union control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(FRAME_MAX_DESCRIPTORS * sizeof(int))];
+};
+
+void stream_fini(struct stream *stream)
+{
+    stream_discard_output(stream);
+    tls_destroy(stream->tls);
+    io_close(&stream->fd);
+    vec_each (&stream->received, fd)
+        io_close(fd);
+    vec_fini(&stream->received);
+    vec_fini(&stream->attached);
+    buffer_fini(&stream->in);
+    buffer_fini(&stream->out);
+    *stream = (struct stream){.fd = -1};
+}
+
+static void empty(struct buffer *buffer, size_t *start)
+{
+    *start = 0;
+    if (buffer->capacity > KEPT_BUFFER)
+        buffer_fini(buffer);
+    else
+        buffer_clear(buffer);
+}
+
+/* Moves what is left to the front, once that costs no more than consuming the rest did. */
+static void compact(struct buffer *buffer, size_t *start)
+{
+    if (*start && *start >= buffer->size - *start) {
+        buffer_consume(buffer, *start);
+        *start = 0;
+    }
+}
+
+static bool collect_descriptors(struct stream *stream, struct msghdr *message)
+{
+    bool whole = !(message->msg_flags & MSG_CTRUNC);
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
+            int fd = -1;
+            memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
+            if (!vec_push(&stream->received, fd)) {
+                io_close(&fd);
+                whole = false;
+            }
+        }
+    }
+    return whole;
+}
+
+static ssize_t receive(struct stream *stream, void *room, size_t size)
+{
+    if (stream->tls)
+        return tls_read(stream->tls, room, size);
+    union control control;
+    struct iovec part = {room, size};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    const ssize_t count = recvmsg(stream->fd, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+    if (count > 0 && !collect_descriptors(stream, &message)) {
+        errno = EMFILE;
+        return -1;
+    }
+    return count;
+}
+
+/* A large frame is read to its end and just past, so that little is ever left to move. */
+static size_t read_size(const struct stream *stream)
+{
+    struct frame frame;
+    if (!stream_header(stream, &frame) || frame.length < READ_SIZE || stream_body(stream, frame))
+        return READ_SIZE;
+    return MIN(2 * (size_t)FRAME_HEADER_SIZE + frame.length - stream_unread(stream), LARGE_READ);
+}
+
+static enum stream_result failure(void)
+{
+    return errno == EAGAIN || errno == EINTR ? STREAM_BLOCKED : STREAM_CLOSED;
+}
+
+enum stream_result stream_read(struct stream *stream)
+{
+    compact(&stream->in, &stream->in_start);
+    bool progress = false;
+    /* Nothing may stay inside the TLS library, where polling the socket would not find it. */
+    do {
+        const size_t size = read_size(stream);
+        char *room = buffer_reserve(&stream->in, size);
+        if (!room) {
+            errno = ENOMEM;
+            return STREAM_CLOSED;
+        }
+        const ssize_t count = receive(stream, room, size);
+        if (count <= 0 && progress)
+            break;
+        if (count == 0)
+            errno = 0;
+        if (count <= 0)
+            return failure();
+        buffer_commit(&stream->in, (size_t)count);
+        progress = true;
+    } while (stream->tls && tls_has_pending(stream->tls));
+    return STREAM_PROGRESS;
+}
+
+void stream_consume(struct stream *stream, struct frame frame)
+{
+    stream->in_start += FRAME_HEADER_SIZE + (size_t)frame.length;
+    if (stream->in_start == stream->in.size)
+        empty(&stream->in, &stream->in_start);
+}
+
+bool stream_take_descriptors(struct stream *stream, int *fds, size_t count)
+{
+    if (count > stream->received.count || count > FRAME_MAX_DESCRIPTORS)
+        return false;
+    if (count) {
+        int *items = stream->received.items;
+        stream->received.count -= count;
+        memcpy(fds, items, count * sizeof *items);
+        memmove(items, items + count, stream->received.count * sizeof *items);
+    }
+    return true;
+}
+
+static void detach_from(struct stream *stream, size_t kept)
+{
+    while (stream->attached.count > kept)
+        io_close(&stream->attached.items[--stream->attached.count].fd);
+}
+
+bool stream_send(struct stream *stream, struct frame frame, const void *message, const int *fds,
+                 size_t limit, struct error *error)
+{
+    const size_t before = stream->attached.count;
+    if (!vec_reserve(&stream->attached, frame.descriptors))
+        return error_no_memory(error);
+    bool ok = true;
+    for (size_t i = 0; ok && i < frame.descriptors; i++) {
+        const struct stream_descriptor copy = {fcntl(fds[i], F_DUPFD_CLOEXEC, 0),
+                                               stream->written + stream_unwritten(stream)};
+        ok = copy.fd >= 0 || error_system(error, errno, "cannot pass a descriptor");
+        stream->attached.items[stream->attached.count++] = copy;
+    }
+    if (ok && frame_append(&stream->out, frame, message, limit, error))
+        return true;
+    detach_from(stream, before);
+    return false;
+}
+
+/* Descriptors ride on the first byte of their frame, and a write stops before the next such. */
+static ssize_t send_with_descriptors(struct stream *stream, struct iovec part)
+{
+    struct stream_descriptor *items = stream->attached.items;
+    union control control = {.header = {.cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    size_t count = 0;
+    for (; count < stream->attached.count && items[count].position == stream->written; count++)
+        memcpy(CMSG_DATA(&control.header) + count * sizeof(int), &items[count].fd, sizeof(int));
+    if (count < stream->attached.count)
+        part.iov_len = items[count].position - stream->written;
+    control.header.cmsg_len = CMSG_LEN(count * sizeof(int));
+    const struct msghdr message = {.msg_iov = &part,
+                                   .msg_iovlen = 1,
+                                   .msg_control = count ? &control : NULL,
+                                   .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0};
+    const ssize_t sent = sendmsg(stream->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent > 0) {
+        for (size_t i = 0; i < count; i++)
+            io_close(&items[i].fd);
+        stream->attached.count -= count;
+        memmove(items, items + count, stream->attached.count * sizeof *items);
+    }
+    return sent;
+}
+
+static ssize_t transmit(struct stream *stream, char *data, size_t size)
+{
+    if (stream->tls)
+        return tls_write(stream->tls, data, size);
+    if (stream->attached.count)
+        return send_with_descriptors(stream, (struct iovec){data, size});
+    return send(stream->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+enum stream_result stream_write(struct stream *stream)
+{
+    while (stream_unwritten(stream)) {
+        const ssize_t sent =
+            transmit(stream, stream->out.data + stream->out_start, stream_unwritten(stream));
+        if (sent < 0) {
+            compact(&stream->out, &stream->out_start);
+            return failure();
+        }
+        stream->out_start += (size_t)sent;
+        stream->written += (size_t)sent;
+    }
+    empty(&stream->out, &stream->out_start);
+    return STREAM_PROGRESS;
+}
+
+void stream_discard_output(struct stream *stream)
+{
+    detach_from(stream, 0);
+    empty(&stream->out, &stream->out_start);
+}

@@ -1,0 +1,85 @@
+/* One end of a connection: a non-blocking socket, perhaps under TLS, with queues of the frames and
+ * descriptors on their way in and out. It never raises SIGPIPE. One thread at a time. */
+#ifndef TASKLOOM_PROTO_STREAM_H
+#define TASKLOOM_PROTO_STREAM_H
+
+#include "base/vec.h"
+#include "proto/frame.h"
+
+struct tls;
+
+struct stream_descriptor {
+    int fd;
+    uint64_t position; /* of its frame, in all that has ever been queued */
+};
+
+/* Zero it and set `fd`. The stream owns the socket, `tls` and the queued descriptors. */
+struct stream {
+    int fd;
+    struct tls *tls;
+
+    struct buffer in;
+    size_t in_start; /* what is before it has been consumed */
+    VEC(int) received;
+
+    struct buffer out;
+    size_t out_start;
+    uint64_t written;
+    VEC(struct stream_descriptor) attached;
+};
+
+enum stream_result {
+    STREAM_PROGRESS,
+    STREAM_BLOCKED,
+    STREAM_CLOSED, /* errno says why; it is 0 when the peer simply closed */
+};
+
+/* Leaves it zeroed, with an `fd` of -1. */
+void stream_fini(struct stream *stream);
+
+/* Reads once. This may move the bytes that stream_body() returned. */
+enum stream_result stream_read(struct stream *stream);
+
+/* Writes until nothing is left, which is STREAM_PROGRESS. */
+enum stream_result stream_write(struct stream *stream);
+
+static inline size_t stream_unread(const struct stream *stream)
+{
+    return stream->in.size - stream->in_start;
+}
+
+static inline size_t stream_unwritten(const struct stream *stream)
+{
+    return stream->out.size - stream->out_start;
+}
+
+/* The next frame's header, unchecked, once it has arrived. */
+static inline bool stream_header(const struct stream *stream, struct frame *frame)
+{
+    if (stream_unread(stream) < FRAME_HEADER_SIZE)
+        return false;
+    memcpy(frame, stream->in.data + stream->in_start, FRAME_HEADER_SIZE);
+    return true;
+}
+
+/* That frame's body, or NULL until it is whole. */
+static inline const uint8_t *stream_body(const struct stream *stream, struct frame frame)
+{
+    if (stream_unread(stream) - FRAME_HEADER_SIZE < frame.length)
+        return NULL;
+    return (const uint8_t *)stream->in.data + stream->in_start + FRAME_HEADER_SIZE;
+}
+
+void stream_consume(struct stream *stream, struct frame frame);
+
+/* Hands over the next `count` descriptors that arrived. False if there are fewer. */
+bool stream_take_descriptors(struct stream *stream, int *fds, size_t count);
+
+/* Queues a frame, with duplicates of `frame.descriptors` descriptors. A failure queues nothing. */
+bool stream_send(struct stream *stream, struct frame frame, const void *message, const int *fds,
+                 size_t limit, struct error *error);
+
+/* Drops everything that has not been written. */
+void stream_discard_output(struct stream *stream);
+
+#endif
