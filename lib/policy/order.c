@@ -1,0 +1,226 @@
+// Keeps waiting requests in order, as the shares of their jobs and users change.
+#include "base/mem.h"
+#include "policy/internal.h"
+
+static bool share_before(const struct policy_share *a, const struct policy_share *b)
+{
+    return a->held != b->held ? a->held < b->held : a->served < b->served;
+}
+
+bool order_before(const struct policy_request *a, const struct policy_request *b)
+{
+    if (a->priority != b->priority)
+        return a->priority > b->priority;
+    if (a->job->user != b->job->user)
+        return share_before(&a->job->user->share, &b->job->user->share);
+    if (a->job != b->job)
+        return share_before(&a->job->share, &b->job->share);
+    return a->path != b->path ? a->path > b->path : a->sequence < b->sequence;
+}
+
+static struct policy_request *request_at(const struct heap_node *node)
+{
+    return container_of(unconst(node), struct policy_request, position);
+}
+
+static struct policy_request *queue_head(const struct heap_node *node)
+{
+    return request_at(
+        heap_top(&container_of(unconst(node), struct policy_queue, position)->requests));
+}
+
+static struct policy_request *lane_head(const struct heap_node *node)
+{
+    return queue_head(heap_top(&container_of(unconst(node), struct policy_lane, position)->queues));
+}
+
+struct policy_request *order_head(const struct policy_class *class)
+{
+    return lane_head(heap_top(&class->lanes));
+}
+
+static bool request_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return order_before(request_at(a), request_at(b));
+}
+
+static bool queue_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return order_before(queue_head(a), queue_head(b));
+}
+
+static bool lane_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return order_before(lane_head(a), lane_head(b));
+}
+
+static bool same_class(const struct policy_class_key *a, const struct policy_class_key *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static struct policy_class *find_class(struct policy *policy, const struct policy_class_key *key)
+{
+    list_each (&policy->classes, class, struct policy_class, link) {
+        if (same_class(&class->key, key))
+            return class;
+    }
+    struct policy_class *class = mem_new(struct policy_class);
+    class->key = *key;
+    class->lanes.before = lane_before;
+    list_push_back(&policy->classes, &class->link);
+    return class;
+}
+
+static struct policy_lane *find_lane(struct policy_job *job, const struct policy_class_key *key)
+{
+    list_each (&job->user->lanes, lane, struct policy_lane, link) {
+        if (same_class(&lane->class->key, key))
+            return lane;
+    }
+    struct policy_lane *lane = mem_new(struct policy_lane);
+    lane->class = find_class(job->policy, key);
+    lane->queues.before = queue_before;
+    list_push_back(&job->user->lanes, &lane->link);
+    return lane;
+}
+
+static struct policy_queue *find_queue(struct policy_job *job, const struct policy_class_key *key)
+{
+    list_each (&job->queues, queue, struct policy_queue, link) {
+        if (same_class(&queue->key, key))
+            return queue;
+    }
+    struct policy_queue *queue = mem_new(struct policy_queue);
+    queue->key = *key;
+    queue->requests.before = request_before;
+    list_push_back(&job->queues, &queue->link);
+    return queue;
+}
+
+static void place(struct heap *heap, struct heap_node *node)
+{
+    if (heap_holds(node))
+        heap_update(heap, node);
+    else
+        mem_check(heap_push(heap, node));
+}
+
+// Puts a queue, whose head may have changed, where it belongs.
+static void queue_settle(struct policy_job *job, struct policy_queue *queue)
+{
+    if (job->paused)
+        return;
+    if (!queue->lane)
+        queue->lane = find_lane(job, &queue->key);
+    place(&queue->lane->queues, &queue->position);
+    place(&queue->lane->class->lanes, &queue->lane->position);
+}
+
+static void queue_detach(struct policy_queue *queue)
+{
+    struct policy_lane *lane = queue->lane;
+    if (!lane)
+        return;
+    claim_destroy(queue->claim);
+    queue->lane = NULL;
+    struct policy_class *class = lane->class;
+    heap_remove(&lane->queues, &queue->position);
+    if (heap_top(&lane->queues)) {
+        heap_update(&class->lanes, &lane->position);
+        return;
+    }
+    heap_remove(&class->lanes, &lane->position);
+    list_remove(&lane->link);
+    heap_fini(&lane->queues);
+    free(lane);
+    if (!heap_top(&class->lanes)) {
+        list_remove(&class->link);
+        heap_fini(&class->lanes);
+        free(class);
+    }
+}
+
+// 0, 1, 2, 3-4, 5-8 and so on.
+static uint8_t magnitude_of(uint64_t amount)
+{
+    return (uint8_t)(amount <= 1 ? amount : 65U - (unsigned)__builtin_clzll(amount - 1));
+}
+
+void policy_enqueue(struct policy_job *job, struct policy_request *request)
+{
+    struct policy_class_key key = {.borrower = job->borrower};
+    for (unsigned dimension = 0; dimension < POLICY_DIMENSIONS; dimension++)
+        key.magnitude[dimension] = magnitude_of(request->demand->of[dimension]);
+    request->job = job;
+    request->sequence = ++job->policy->stamp;
+    request->queue = find_queue(job, &key);
+    mem_check(heap_push(&request->queue->requests, &request->position));
+    queue_settle(job, request->queue);
+}
+
+void order_remove(struct policy_request *request)
+{
+    struct policy_queue *queue = request->queue;
+    claim_destroy(request->claim);
+    request->queue = NULL;
+    heap_remove(&queue->requests, &request->position);
+    if (heap_top(&queue->requests)) {
+        queue_settle(request->job, queue);
+        return;
+    }
+    queue_detach(queue);
+    list_remove(&queue->link);
+    heap_fini(&queue->requests);
+    free(queue);
+}
+
+static void share_charge(struct policy_share *share, const struct policy_request *request,
+                         bool granted)
+{
+    const uint64_t weight = MAX(request->demand->of[POLICY_CPUS], 1);
+    if (granted) {
+        share->held += weight;
+        share->served = request->sequence;
+    } else {
+        share->held -= weight;
+    }
+}
+
+void order_charge(const struct policy_request *request, bool granted)
+{
+    struct policy_job *job = request->job;
+    share_charge(&job->share, request, granted);
+    share_charge(&job->user->share, request, granted);
+    list_each (&job->queues, queue, struct policy_queue, link) {
+        if (queue->lane)
+            heap_update(&queue->lane->queues, &queue->position);
+    }
+    list_each (&job->user->lanes, lane, struct policy_lane, link)
+        heap_update(&lane->class->lanes, &lane->position);
+}
+
+static void job_refile(struct policy_job *job)
+{
+    list_each (&job->queues, queue, struct policy_queue, link) {
+        queue_detach(queue);
+        queue->key.borrower = job->borrower;
+        queue_settle(job, queue);
+    }
+}
+
+void policy_job_pause(struct policy_job *job, bool paused)
+{
+    if (job->paused == paused)
+        return;
+    job->paused = paused;
+    job_refile(job);
+}
+
+void policy_job_borrow(struct policy_job *job)
+{
+    if (job->borrower)
+        return;
+    job->borrower = true;
+    job_refile(job);
+}
