@@ -90,6 +90,7 @@ enum runner_end {
     RUNNER_OUTPUT_FAILED, /* past the output limit, or the log couldn't be written */
     RUNNER_LOST,          /* its runner was killed, or the record of its end is damaged */
     RUNNER_REBOOTED,      /* it was started before the machine's last boot: run it again */
+    RUNNER_EVICTED,       /* its allocation ended, or it never reached its node: run it again */
     RUNNER_END_COUNT,
 };
 

@@ -123,7 +123,8 @@ static void launch_child(struct launcher_state *state, struct channel_message *m
     const struct launch *launch = message->body;
     if (launch->role >= LAUNCH_ROLES || message->fd_count != roles[launch->role].fd_count)
         return;
-    struct child child = {.launch = *launch, .pid = fork(), .spool = -1};
+    /* Libraries' fork handlers would act on descriptors that were theirs only in the daemon. */
+    struct child child = {.launch = *launch, .pid = _Fork(), .spool = -1};
     if (child.pid == 0)
         _exit(child_main(state, launch, message->fds));
     if (child.pid < 0) {
@@ -139,11 +140,12 @@ static void launch_child(struct launcher_state *state, struct channel_message *m
     mem_check(vec_push(&state->children, child));
 }
 
-/* Runners are never killed: they end their own commands. `id` 0 means all the others. */
-static void kill_helpers(const struct launcher_state *state, uint64_t id)
+/* `id` 0 means all of them. Runners end their own commands, so as a rule they are spared. */
+static void kill_children(const struct launcher_state *state, uint64_t id, bool runners_too)
 {
     vec_each (&state->children, child)
-        if (child->pid && child->launch.role != LAUNCH_RUNNER && (!id || child->launch.id == id))
+        if (child->pid && (runners_too || child->launch.role != LAUNCH_RUNNER) &&
+            (!id || child->launch.id == id))
             (void)kill(child->pid, SIGKILL);
 }
 
@@ -154,14 +156,14 @@ static void hear_daemon(struct launcher_state *state)
         channel_receive(state->socket, &state->inbox, &message, MSG_DONTWAIT);
     if (status == CHANNEL_CLOSED) {
         io_close(&state->socket);
-        kill_helpers(state, 0);
+        kill_children(state, 0, state->options.ephemeral);
     }
     if (status != CHANNEL_MESSAGE)
         return;
     if (message.size == sizeof(struct launch) && message.type == MESSAGE_LAUNCH)
         launch_child(state, &message);
     else if (message.size == sizeof(struct launch) && message.type == MESSAGE_KILL)
-        kill_helpers(state, ((const struct launch *)message.body)->id);
+        kill_children(state, ((const struct launch *)message.body)->id, false);
     channel_close_fds(&message);
 }
 

@@ -31,6 +31,8 @@ struct launcher_options {
      * signal handling, /dev/null on 0 to 2 and no other descriptor but `socket`. May be NULL.
      */
     int (*host_main)(int socket);
+    /* No daemon will follow this one, so its commands are killed when it goes. */
+    bool ephemeral;
 };
 
 /* The daemon's end. Closing the socket tells the launcher to leave after its last runner. */
