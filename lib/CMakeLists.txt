@@ -5,7 +5,7 @@ target_include_directories(taskloom_base PUBLIC . PRIVATE ${xxhash_INCLUDE_DIRS}
 
 taskloom_library(value FOLDERS value LINK taskloom_base Threads::Threads)
 taskloom_library(graph FOLDERS graph LINK taskloom_value PkgConfig::jansson)
-taskloom_library(policy FOLDERS policy LINK taskloom_base)
+taskloom_library(policy FOLDERS policy LINK taskloom_graph)
 taskloom_library(pool FOLDERS pool LINK taskloom_base PkgConfig::hwloc Threads::Threads)
 taskloom_library(kernels FOLDERS kernels LINK taskloom_value taskloom_pool PkgConfig::crypto
                                               ${CMAKE_DL_LIBS})

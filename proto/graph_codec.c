@@ -77,3 +77,28 @@ bool value_from_wire(struct value_view *view, const Wire__Value *message, struct
                                     message->dims, message->data.data, message->data.len};
     return view_check(view, error);
 }
+
+uint32_t param_from_wire(const struct graph *graph, const Wire__NamedValue *message,
+                         struct value_view *view, union view_scalar *scalar, struct error *error)
+{
+    const uint32_t ref = graph_find(graph, message->name);
+    if (ref_tag(ref) != REF_PARAM) {
+        struct nearest nearest = {.wrong = message->name};
+        vec_each (&graph->params, param)
+            nearest_offer(&nearest, graph_text(graph, param->name));
+        error_format(error, ERROR_INVALID, "the graph has no parameter \"%s\"%s", message->name,
+                     nearest_hint(&nearest));
+        return GRAPH_NONE;
+    }
+    const bool by_descriptor = message->value && message->value->memfd;
+    bool sound = value_from_wire(view, message->value, error) || by_descriptor;
+    if (sound && message->untyped && !by_descriptor) {
+        const uint32_t fallback = graph->params.items[ref_index(ref)].ref;
+        const enum value_type type =
+            fallback == GRAPH_NONE ? VALUE_NONE : graph_constant(graph, fallback).type;
+        sound = view_from_text(view, scalar, (struct span){view->data, view->size}, type, error);
+    }
+    if (!sound)
+        error_format_prefix(error, "parameter %s", message->name);
+    return sound ? ref_index(ref) : GRAPH_NONE;
+}

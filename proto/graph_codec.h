@@ -28,4 +28,10 @@ Wire__Value value_to_wire(const struct value_view *view);
 /* Checks the value. An absent one is "no value". */
 bool value_from_wire(struct value_view *view, const Wire__Value *message, struct error *error);
 
+/* Finds the parameter that a message is for, and checks and types its value. The view points into
+ * the message or `scalar`. Gives the parameter's index, or GRAPH_NONE. A value that travels by
+ * descriptor is only found: its view has no data and is not checked. */
+uint32_t param_from_wire(const struct graph *graph, const Wire__NamedValue *message,
+                         struct value_view *view, union view_scalar *scalar, struct error *error);
+
 #endif

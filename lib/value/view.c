@@ -135,9 +135,9 @@ static bool read_whole(struct span text, int64_t *number)
     return true;
 }
 
-static bool read_scalar(union view_scalar *scalar, const char *text, enum value_type type)
+static bool read_scalar(union view_scalar *scalar, struct span text, enum value_type type)
 {
-    const struct span trimmed = text_trim(span_of(text));
+    const struct span trimmed = text_trim(text);
     if (value_type_is_real(type)) {
         double real = 0;
         if (!text_to_real(trimmed, &real))
@@ -159,13 +159,14 @@ static bool read_scalar(union view_scalar *scalar, const char *text, enum value_
     return type == VALUE_I64 || scalar->i64 == scalar->i32;
 }
 
-bool view_from_text(struct value_view *view, union view_scalar *scalar, const char *text,
+bool view_from_text(struct value_view *view, union view_scalar *scalar, struct span text,
                     enum value_type type, struct error *error)
 {
     if (value_type_is_tensor(type)) {
         *view = view_of_scalar(type, scalar);
         return read_scalar(scalar, text, type) ||
-               error_set(error, ERROR_INVALID, "\"%s\" is not %s (%s), as the default is", text,
+               error_set(error, ERROR_INVALID, "\"%.*s\" is not %s (%s), as the default is",
+                         (int)MIN(text.size, 100), text.size ? text.data : "",
                          type == VALUE_BOOL         ? "true or false"
                          : value_type_is_real(type) ? "a number"
                                                     : "a whole number in range",
@@ -175,10 +176,10 @@ bool view_from_text(struct value_view *view, union view_scalar *scalar, const ch
     for (size_t i = 0; type == VALUE_NONE && i < COUNT_OF(guesses); i++) {
         *view = view_of_scalar(guesses[i], scalar);
         if (read_scalar(scalar, text, guesses[i]) && isfinite(view_real(view, 0)) &&
-            strcmp(view_element_text(view, 0).text, text) == 0)
+            span_equal(span_of(view_element_text(view, 0).text), text))
             return true;
     }
-    *view = view_of_bytes(text, strlen(text));
+    *view = view_of_bytes(text.data, text.size);
     return true;
 }
 

@@ -95,7 +95,7 @@ union view_scalar {
 
 /* Types text as a parameter with a default of `type` takes it. For VALUE_NONE, a number in
  * canonical form is a number and the rest is text. The view points into `text` or `scalar`. */
-bool view_from_text(struct value_view *view, union view_scalar *scalar, const char *text,
+bool view_from_text(struct value_view *view, union view_scalar *scalar, struct span text,
                     enum value_type type, struct error *error);
 
 /* The flat encoding, for graphs and the store: type and rank as 32-bit words, size and each

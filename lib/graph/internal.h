@@ -1,0 +1,26 @@
+/* What the files of lib/graph share among themselves. */
+#ifndef GRAPH_INTERNAL_H
+#define GRAPH_INTERNAL_H
+
+#include "graph/builder.h"
+
+/* Enters a named task or a parameter in the index. Gives the reference that has that name now,
+ * which is another if the name was taken, or GRAPH_NONE without memory. */
+uint32_t names_enter(struct graph *graph, uint32_t ref);
+void names_forget(struct graph *graph);
+bool names_check(const char *name, struct error *error);
+
+/* The passes of validation, in order. Each trusts what the earlier ones checked. */
+bool validate_layout(const struct graph *graph, uint64_t value_limit, struct error *error);
+bool validate_meaning(struct program *program, uint32_t index, struct error *error);
+bool validate_order(struct program *program, uint32_t index, struct error *error);
+
+/* How many instances a task's lists and ranges make; 1 without any. It saturates. */
+uint64_t attributes_instances(struct attributes attributes);
+/* The rows of the task that row `first` belongs to, which start there. */
+struct attributes attributes_from(const struct graph *graph, size_t first);
+
+/* Adds the `after` edges that `reads` and `writes` imply. False without memory. */
+bool files_add_edges(struct graph *graph);
+
+#endif

@@ -1,0 +1,379 @@
+/* The keys of tasks and graphs in a graph file, and a reader for each shape of value. */
+#include "graph/json_reader.h"
+
+#include "base/units.h"
+#include "graph/internal.h"
+
+#include <inttypes.h>
+
+#define KEY_READER(name) \
+    static bool name(struct reader *reader, enum graph_key key, const json_t *value, \
+                     const struct place *place)
+
+/* For the keys that make edges rather than rows. */
+#define NO_KEY KEY_COUNT
+
+static bool set_number(const struct reader *reader, enum graph_key key, const char *text,
+                       int64_t number, const struct place *place)
+{
+    const struct key_rule *rule = key_rule(key);
+    if (number < rule->least)
+        return reader_refuse(reader, place, "it must be %s %" PRId64,
+                             rule->least == 1 ? "more than" : "at least",
+                             rule->least == 1 ? 0 : rule->least);
+    if (number > rule->most)
+        return reader_refuse(reader, place, "it must be at most %" PRId64, rule->most);
+    graph_set(reader->graph, reader->task, key, text, GRAPH_NONE, (uint64_t)number);
+    return true;
+}
+
+KEY_READER(one_text)
+{
+    const char *text = NULL;
+    if (!read_text(reader, value, place, &text))
+        return false;
+    graph_set_text(reader->graph, reader->task, key, text);
+    return true;
+}
+
+KEY_READER(many_texts)
+{
+    return read_items(reader, &(const struct json_key){.key = key, .read = one_text}, value, place);
+}
+
+/* In an argv and the environment, a number or boolean stands for its text. */
+static const char *scalar_text(const json_t *value, struct short_text *spare)
+{
+    const int64_t whole = json_integer_value(value);
+    const struct value_view integer = view_of_scalar(VALUE_I64, &whole);
+    if (json_is_boolean(value))
+        return json_is_true(value) ? "true" : "false";
+    if (!json_is_number(value))
+        return json_string_value(value);
+    *spare =
+        json_is_real(value) ? text_real(json_real_value(value)) : view_element_text(&integer, 0);
+    return spare->text;
+}
+
+KEY_READER(one_argument)
+{
+    struct short_text spare;
+    const char *text = scalar_text(value, &spare);
+    if (!text)
+        return reader_expected(reader, place, "text", value);
+    graph_set_text(reader->graph, reader->task, key, text);
+    return true;
+}
+
+KEY_READER(argv)
+{
+    if (!json_is_array(value))
+        return reader_expected(reader, place,
+                               key == KEY_SHELL ? "an argv such as [\"bash\", \"-ec\"]"
+                                                : "a shell string or an argv list",
+                               value);
+    if (json_array_size(value) == 0)
+        return reader_refuse(reader, place, "the argv is empty");
+    return read_items(reader, &(const struct json_key){.key = key, .read = one_argument}, value,
+                      place);
+}
+
+KEY_READER(command)
+{
+    return json_is_string(value) ? one_text(reader, key, value, place)
+                                 : argv(reader, KEY_ARGUMENT, value, place);
+}
+
+KEY_READER(integer)
+{
+    int64_t number = 0;
+    return read_integer(reader, value, place, &number) &&
+           set_number(reader, key, NULL, number, place);
+}
+
+KEY_READER(boolean)
+{
+    bool truth = json_is_true(value);
+    const char *text = reader->from_flags ? json_string_value(value) : NULL;
+    if (text && (strcmp(text, "true") == 0 || strcmp(text, "false") == 0))
+        truth = text[0] == 't';
+    else if (!json_is_boolean(value))
+        return reader_expected(reader, place, "true or false", value);
+    return set_number(reader, key, NULL, truth, place);
+}
+
+KEY_READER(duration)
+{
+    uint64_t nanoseconds = 0;
+    if (!json_is_number(value) && !json_is_string(value))
+        return reader_expected(reader, place, "seconds, or text such as \"1h30m\"", value);
+    if (json_is_number(value)
+            ? !units_from_seconds(json_number_value(value), &nanoseconds, reader->error)
+            : !units_parse_duration(json_string_value(value), &nanoseconds, reader->error))
+        return reader_place_error(reader, place);
+    return set_number(reader, key, NULL, (int64_t)nanoseconds, place);
+}
+
+KEY_READER(size)
+{
+    uint64_t bytes = 0;
+    if (!json_is_string(value))
+        return integer(reader, key, value, place);
+    if (!units_parse_size(json_string_value(value), &bytes, reader->error))
+        return reader_place_error(reader, place);
+    return set_number(reader, key, NULL, (int64_t)bytes, place);
+}
+
+KEY_READER(choice)
+{
+    const char *const *choices = key_rule(key)->choices;
+    const char *text = json_string_value(value);
+    for (int64_t i = 0; text && choices[i]; i++)
+        if (strcmp(choices[i], text) == 0)
+            return set_number(reader, key, NULL, i, place);
+    struct buffer listed = {0};
+    for (size_t i = 0; choices[i]; i++)
+        buffer_printf(&listed, "%s\"%s\"", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    (void)reader_expected(reader, place, buffer_text(&listed), value);
+    buffer_fini(&listed);
+    return false;
+}
+
+KEY_READER(reference)
+{
+    uint32_t ref = GRAPH_NONE;
+    if (!read_reference(reader, value, place, &ref))
+        return false;
+    if (!reader->defaulted || graph_ref_task(reader->graph, ref) != reader->task)
+        graph_set_ref(reader->graph, reader->task, key, ref);
+    return true;
+}
+
+KEY_READER(times)
+{
+    int64_t count = 0;
+    const char *text = reader->from_flags ? json_string_value(value) : NULL;
+    if (!json_is_number(value) && !(text && text_to_integer(span_of(text), &count)))
+        return reference(reader, key, value, place);
+    if (!read_integer(reader, value, place, &count))
+        return false;
+    const struct value_view constant = view_of_scalar(VALUE_I64, &count);
+    graph_set_ref(reader->graph, reader->task, key, graph_add_constant(reader->graph, &constant));
+    return count >= 0 || reader_refuse(reader, place, "it must be at least 0");
+}
+
+KEY_READER(one_parent)
+{
+    (void)key;
+    uint32_t ref = GRAPH_NONE;
+    if (!json_is_string(value))
+        return reader_expected(reader, place, "a task's name", value);
+    if (!read_reference(reader, value, place, &ref))
+        return false;
+    const uint32_t parent = graph_ref_task(reader->graph, ref);
+    if (parent == GRAPH_NONE)
+        return reader_refuse(reader, place, "\"%s\" is not a task, so it can't be waited for",
+                             json_string_value(value));
+    /* A default that names a task doesn't fit that task itself. */
+    if (!reader->defaulted || parent != reader->task)
+        graph_add_after(reader->graph, reader->task, &parent, 1);
+    return true;
+}
+
+KEY_READER(parents)
+{
+    return read_items(reader, &(const struct json_key){.key = key, .read = one_parent}, value,
+                      place);
+}
+
+KEY_READER(one_input)
+{
+    (void)key;
+    uint32_t ref = GRAPH_NONE;
+    if (!read_reference(reader, value, place, &ref))
+        return false;
+    graph_add_inputs(reader->graph, reader->task, &ref, 1);
+    return true;
+}
+
+KEY_READER(inputs)
+{
+    return read_items(reader, &(const struct json_key){.key = key, .read = one_input}, value,
+                      place);
+}
+
+static bool read_variable(struct reader *reader, const char *name, const json_t *value,
+                          const struct place *place)
+{
+    struct short_text spare;
+    const char *text = scalar_text(value, &spare);
+    const json_t *from = json_object_size(value) == 1 ? json_object_get(value, "from") : NULL;
+    uint32_t ref = GRAPH_NONE;
+    if (text) {
+        const struct value_view constant = view_of_bytes(text, strlen(text));
+        ref = graph_add_constant(reader->graph, &constant);
+    } else if (!from) {
+        return reader_expected(reader, place, "text or {\"from\": NAME}", value);
+    } else if (!read_reference(reader, from, AT_KEY(place, "from"), &ref)) {
+        return false;
+    }
+    if (!reader->defaulted || graph_ref_task(reader->graph, ref) != reader->task)
+        graph_set(reader->graph, reader->task, KEY_ENV, name, ref, 0);
+    return true;
+}
+
+/* `env` and `resources`. */
+KEY_READER(by_name)
+{
+    if (!json_is_object(value))
+        return reader_expected(reader, place, "an object", value);
+    const char *name = NULL;
+    const json_t *item = NULL;
+    json_object_foreach (unconst(value), name, item) {
+        const struct place *here = AT_KEY(place, name);
+        int64_t amount = 0;
+        if (key == KEY_ENV ? !read_variable(reader, name, item, here)
+                           : !read_integer(reader, item, here, &amount) ||
+                                 !set_number(reader, key, name, amount, here))
+            return false;
+    }
+    return true;
+}
+
+KEY_READER(one_case)
+{
+    uint32_t subgraph = 0;
+    return read_subgraph(reader, value, place, &subgraph) &&
+           set_number(reader, key, NULL, subgraph, place);
+}
+
+KEY_READER(cases)
+{
+    return read_items(reader, &(const struct json_key){.key = key, .read = one_case}, value, place);
+}
+
+KEY_READER(loop_condition)
+{
+    const char *name = NULL;
+    const uint32_t index = graph_task_op(reader->graph, reader->task).argument;
+    if (!read_text(reader, value, place, &name))
+        return false;
+    if (index >= reader->program->graphs.count)
+        return reader_refuse(reader, place, "the loop's subgraph doesn't exist");
+    const struct graph *body = program_graph(reader->program, index);
+    const uint32_t task = graph_find_task(body, name);
+    if (task != GRAPH_NONE)
+        return set_number(reader, key, NULL, task, place);
+    struct nearest nearest = {.wrong = name};
+    graph_offer_names(body, &nearest);
+    return reader_refuse(reader, place, "the loop's subgraph has no task \"%.200s\"%s", name,
+                         nearest_hint(&nearest));
+}
+
+static const struct json_key keys[] = {
+    {"after", NO_KEY, parents},
+    {"in", NO_KEY, inputs},
+    {"run", KEY_SCRIPT, command},
+    {"description", KEY_DESCRIPTION, one_text},
+    {"priority", KEY_PRIORITY, integer},
+    {"name", KEY_NAME, one_text},
+    {"plugins", KEY_PLUGIN, many_texts},
+    {"fail_fast", KEY_FAIL_FAST, boolean},
+    {"max_fails", KEY_MAX_FAILS, integer},
+    {"strategy", KEY_STRATEGY, choice},
+    {"dispatch", KEY_DISPATCH, choice},
+    {"on", KEY_ON, choice},
+    {"if", KEY_IF, reference},
+    {"unless", KEY_UNLESS, reference},
+    {"each", KEY_EACH_LIST, read_each},
+    {"limit", KEY_LIMIT, integer},
+    {"retries", KEY_RETRIES, integer},
+    {"retry_delay", KEY_RETRY_DELAY, duration},
+    {"timeout", KEY_TIMEOUT, duration},
+    {"cost", KEY_COST, duration},
+    {"shell", KEY_SHELL, argv},
+    {"cwd", KEY_CWD, one_text},
+    {"env", KEY_ENV, by_name},
+    {"stdin", KEY_STDIN, reference},
+    {"cpus", KEY_CPUS, integer},
+    {"memory", KEY_MEMORY, size},
+    {"resources", KEY_RESOURCE, by_name},
+    {"pin", KEY_PIN, boolean},
+    {"reads", KEY_READS, many_texts},
+    {"writes", KEY_WRITES, many_texts},
+    {"where", KEY_WHERE, one_text},
+    {"switch", KEY_SELECTOR, reference},
+    {"cases", KEY_CASE, cases},
+    {"times", KEY_TIMES, times},
+    {"while", KEY_WHILE, loop_condition},
+    {"to", KEY_TO, one_text},
+};
+
+const struct json_key *json_key_find(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (strcmp(keys[i].name, name) == 0)
+            return &keys[i];
+    return NULL;
+}
+
+uint32_t json_key_fits(const struct json_key *key)
+{
+    const uint32_t any_task = KIND_BIT(TASK_EARLIER) - 1;
+    if (key->read == inputs)
+        return any_task & ~KIND_BIT(TASK_RUN) & ~KIND_BIT(TASK_RECV);
+    return key->key == NO_KEY ? any_task : key_rule(key->key)->fits;
+}
+
+bool reader_unknown_key(const struct reader *reader, const struct place *place, uint32_t fits,
+                        const char *const *others)
+{
+    struct nearest nearest = {.wrong = place->key};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (json_key_fits(&keys[i]) & fits)
+            nearest_offer(&nearest, keys[i].name);
+    for (; others && *others; others++)
+        nearest_offer(&nearest, *others);
+    return reader_refuse(reader, place, "unknown key%s", nearest_hint(&nearest));
+}
+
+bool read_key(struct reader *reader, const char *name, const json_t *value,
+              const struct place *place)
+{
+    const bool whole = reader->task == GRAPH_WHOLE;
+    const enum task_kind kind =
+        whole ? TASK_KIND_COUNT : graph_task_kind(reader->graph, reader->task);
+    const struct json_key *key = json_key_find(name);
+    if (!key)
+        return reader_unknown_key(reader, place, KIND_BIT(kind), NULL);
+    if (json_key_fits(key) & KIND_BIT(kind))
+        return key->read(reader, key->key, value, place);
+    if (whole)
+        return reader_refuse(reader, place, "this key belongs in a task, or in \"defaults\"");
+    if (json_key_fits(key) == KIND_BIT_GRAPH)
+        return reader_refuse(reader, place, "this key belongs at the top of the file");
+    return reader_refuse(reader, place, "this key doesn't apply to a \"%s\" task%s",
+                         task_kind_name(kind),
+                         key->read == inputs && kind == TASK_RUN
+                             ? "; a command takes values through \"stdin\" or \"env\""
+                             : "");
+}
+
+bool graph_json_set(struct program *program, struct graph *graph, uint32_t task, const char *key,
+                    const json_t *value, struct error *error)
+{
+    if (task != GRAPH_WHOLE &&
+        (task >= graph_task_count(graph) || graph->task_ops.items[task] >= graph->ops.count))
+        return error_set(error, ERROR_INVALID, "%s: there is no task %u", key, task);
+    struct reader reader = {
+        .program = program, .graph = graph, .task = task, .from_flags = true, .error = error};
+    /* A task's variables are found among the newest rows, so that a call costs no more in a large
+     * graph. Variables given before another task's keys are not seen by name. */
+    size_t first = graph->attributes.count;
+    while (first > 0 && graph->attributes.items[first - 1].task == task)
+        first--;
+    for (; first < graph->attributes.count && reader.variable_count < GRAPH_MAX_EACH; first++)
+        if (attribute_is_each(&graph->attributes.items[first]))
+            reader.variables[reader.variable_count++] = graph->attributes.items[first].text;
+    return read_key(&reader, key, value, AT_KEY(NULL, key));
+}

@@ -1,0 +1,314 @@
+/* The second pass of validation: names, keys and calls make sense. People make these mistakes, so
+ * each message has the place as a graph file would show it. */
+#include "graph/internal.h"
+
+#include <inttypes.h>
+
+struct check {
+    const struct program *program;
+    uint32_t index;
+    struct graph *graph;
+    uint32_t task;
+    struct attributes rows;
+    uint32_t variables; /* how many the task's `each` has */
+    struct error *error;
+};
+
+static bool at_key(const struct check *check, const char *key)
+{
+    return program_place_error(check->program, check->index, check->task, key, check->error);
+}
+
+#define refuse(check, key, ...) \
+    (error_format((check)->error, ERROR_INVALID, __VA_ARGS__), at_key(check, key))
+
+static bool enter_name(struct check *check, uint32_t ref, uint32_t text, const char *key)
+{
+    const char *name = graph_text(check->graph, text);
+    if (!names_check(name, check->error))
+        return at_key(check, key);
+    const uint32_t holder = names_enter(check->graph, ref);
+    if (holder == GRAPH_NONE)
+        return error_no_memory(check->error);
+    /* A task without a name answers to "#INDEX". */
+    const uint32_t numbered = name[0] == '#' ? graph_find_task(check->graph, name) : GRAPH_NONE;
+    if (holder != ref || (numbered != GRAPH_NONE && numbered != ref))
+        return refuse(check, key, "the name \"%s\" is used twice among tasks and parameters", name);
+    return true;
+}
+
+static bool check_names(struct check *check)
+{
+    const struct graph *graph = check->graph;
+    names_forget(check->graph);
+    for (uint32_t i = 0; i < graph->params.count; i++)
+        if (!enter_name(check, ref_make(REF_PARAM, i), graph->params.items[i].name, "params"))
+            return false;
+    for (uint32_t task = 0; task < graph->names.count; task++)
+        if (graph->names.items[task] && !enter_name(check, task, graph->names.items[task], "tasks"))
+            return false;
+    return true;
+}
+
+/* Parameters and `each` variables reach commands through the environment. */
+static bool check_variable(const struct check *check, const char *name, const char *key)
+{
+    static const char *const reserved[] = {"PATH", "HOME", "IFS"};
+    if (!text_is_identifier(name))
+        return refuse(check, key,
+                      "\"%s\" reaches commands as an environment variable, so it needs a name of "
+                      "letters, digits and _ that doesn't start with a digit",
+                      name);
+    bool replaces = text_starts_with(name, "LD_") || text_starts_with(name, "TASKLOOM_");
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        replaces |= strcmp(name, reserved[i]) == 0;
+    return !replaces ||
+           refuse(check, key, "\"%s\" would replace that variable in commands' environment", name);
+}
+
+static bool check_ref(const struct check *check, uint32_t ref, const char *key)
+{
+    const struct graph *graph = check->graph;
+    if (ref_tag(ref) == REF_EACH && ref_index(ref) >= check->variables)
+        return refuse(check, key, "it refers to an `each` variable that isn't there");
+    if (ref_tag(ref) == REF_VARIABLE &&
+        !names_check(graph_text(graph, graph_link(graph, ref)->name), check->error))
+        return at_key(check, key);
+    return true;
+}
+
+static bool check_each(struct check *check, const struct graph_attribute *row)
+{
+    const struct graph *graph = check->graph;
+    const char *name = graph_text(graph, row->text);
+    if (!names_check(name, check->error))
+        return at_key(check, "each");
+    if (++check->variables > GRAPH_MAX_EACH)
+        return refuse(check, "each", "there are more than %d variables", GRAPH_MAX_EACH);
+    if (ref_tag(row->ref) == REF_EACH)
+        return refuse(check, "each", "\"%s\" can't take its items from another variable", name);
+    bool hides = graph_find(graph, name) != GRAPH_NONE;
+    for (const struct graph_attribute *other = check->rows.items; other < row; other++)
+        hides |= attribute_is_each(other) && strcmp(graph_text(graph, other->text), name) == 0;
+    if (hides)
+        return refuse(check, "each", "\"%s\" is already a task, parameter or variable", name);
+    return graph_task_kind(graph, check->task) != TASK_RUN || check_variable(check, name, "each");
+}
+
+static bool check_row(const struct check *check, const struct graph_attribute *row, uint32_t kind)
+{
+    const struct key_rule *rule = key_rule(row->key);
+    const char *text = graph_text(check->graph, row->text);
+    if (!(rule->fits & KIND_BIT(kind)))
+        return refuse(check, rule->name, "this key doesn't apply to %s%s%s",
+                      kind == TASK_KIND_COUNT ? "a graph" : "a \"",
+                      kind == TASK_KIND_COUNT ? "" : task_kind_name(kind),
+                      kind == TASK_KIND_COUNT ? "" : "\" task");
+    if ((int64_t)row->number < rule->least || (int64_t)row->number > rule->most)
+        return refuse(check, rule->name, "%" PRId64 " is not between %" PRId64 " and %" PRId64,
+                      (int64_t)row->number, rule->least, rule->most);
+    switch (row->key) {
+    case KEY_ENV:
+        if (!text[0] || memchr(text, '=', strnlen(text, GRAPH_MAX_NAME)))
+            return refuse(check, "env", "a variable's name can't be empty or hold \"=\"");
+        break;
+    case KEY_RESOURCE:
+    case KEY_WHERE:
+    case KEY_TO:
+        if (!names_check(text, check->error))
+            return at_key(check, rule->name);
+        break;
+    case KEY_PLUGIN:
+    case KEY_CWD:
+    case KEY_READS:
+    case KEY_WRITES:
+        if (!text[0])
+            return refuse(check, rule->name, "a path is empty");
+        break;
+    default:
+        break;
+    }
+    return check_ref(check, row->ref, rule->name);
+}
+
+static bool check_command(const struct check *check)
+{
+    const bool script = attributes_find(check->rows, KEY_SCRIPT);
+    if (script == (attributes_find(check->rows, KEY_ARGUMENT) != NULL))
+        return refuse(check, "run", "a command needs either a shell string or an argv");
+    if (!script && attributes_find(check->rows, KEY_SHELL))
+        return refuse(check, "shell", "an argv is run directly, with no shell");
+    return true;
+}
+
+static const char *subgraph_name(const struct graph *subgraph)
+{
+    const char *name = attributes_text(subgraph, graph_attributes(subgraph, GRAPH_WHOLE), KEY_NAME);
+    return name ? name : "the subgraph";
+}
+
+/* The subgraph that the task calls, if it exists and the task's inputs fit its parameters. */
+static const struct graph *find_callee(const struct check *check, uint64_t index, bool partly)
+{
+    if (index == 0 || index >= check->program->graphs.count) {
+        (void)refuse(check, NULL, "it calls a subgraph that doesn't exist");
+        return NULL;
+    }
+    const struct graph *callee = program_graph(check->program, (uint32_t)index);
+    const size_t given = graph_inputs(check->graph, check->task).count;
+    if (given > callee->params.count) {
+        (void)refuse(check, "in", "%s takes %zu inputs, not %zu", subgraph_name(callee),
+                     callee->params.count, given);
+        return NULL;
+    }
+    for (size_t i = given; !partly && i < callee->params.count; i++) {
+        if (callee->params.items[i].ref == GRAPH_NONE) {
+            (void)refuse(check, "in", "%s needs a value for its parameter \"%s\"",
+                         subgraph_name(callee), graph_text(callee, callee->params.items[i].name));
+            return NULL;
+        }
+    }
+    return callee;
+}
+
+static bool check_switch(const struct check *check)
+{
+    if (!attributes_find(check->rows, KEY_SELECTOR) || !attributes_find(check->rows, KEY_CASE))
+        return refuse(check, NULL, "a switch needs an index and at least one of \"cases\"");
+    for (uint32_t i = 0; i < check->rows.count; i++)
+        if (check->rows.items[i].key == KEY_CASE &&
+            !find_callee(check, check->rows.items[i].number, false))
+            return false;
+    return true;
+}
+
+static bool check_loop(const struct check *check, const struct graph *body)
+{
+    const struct graph_attribute *condition = attributes_find(check->rows, KEY_WHILE);
+    if ((condition != NULL) == (attributes_find(check->rows, KEY_TIMES) != NULL))
+        return refuse(check, NULL, "a loop needs either \"times\" or \"while\"");
+    if (condition && condition->number >= graph_task_count(body))
+        return refuse(check, "while", "%s has no such task", subgraph_name(body));
+    if (body->outputs.count > body->params.count)
+        return refuse(check, "loop",
+                      "%s has %zu outputs but %zu parameters, so they can't be its next inputs",
+                      subgraph_name(body), body->outputs.count, body->params.count);
+    return true;
+}
+
+static bool check_input_count(const struct check *check, uint32_t wanted)
+{
+    const uint32_t given = graph_inputs(check->graph, check->task).count;
+    return given == wanted || refuse(check, "in", "a \"%s\" task takes %s, not %u",
+                                     task_kind_name(graph_task_kind(check->graph, check->task)),
+                                     wanted ? "one input" : "no inputs", given);
+}
+
+static bool check_kind(const struct check *check, struct graph_op op)
+{
+    const struct graph *callee = NULL;
+    switch (op.kind) {
+    case TASK_RUN:
+        return check_input_count(check, 0) && check_command(check);
+    case TASK_CALL:
+    case TASK_BIND:
+        if (op.argument == 0 && attributes_find(check->rows, KEY_CALLEE))
+            return true;
+        return find_callee(check, op.argument, op.kind == TASK_BIND);
+    case TASK_SWITCH:
+        return check_switch(check);
+    case TASK_LOOP:
+        return (callee = find_callee(check, op.argument, false)) && check_loop(check, callee);
+    case TASK_GRAD:
+        return (callee = find_callee(check, op.argument, false)) &&
+               (callee->outputs.count == 1 ||
+                refuse(check, "grad", "%s must have one output, not %zu", subgraph_name(callee),
+                       callee->outputs.count));
+    case TASK_SET:
+    case TASK_SEND:
+        return check_input_count(check, 1);
+    case TASK_EARLIER:
+        if (check->index != 0 || graph_after(check->graph, check->task).count)
+            return refuse(check, NULL, "an earlier task can't be in a subgraph or gain parents");
+        return check_input_count(check, 0);
+    case TASK_RECV:
+        return check_input_count(check, 0);
+    default:
+        return true;
+    }
+}
+
+static bool check_task(struct check *check)
+{
+    const struct graph_op op = graph_task_op(check->graph, check->task);
+    check->variables = 0;
+    for (uint32_t i = 0; i < check->rows.count; i++)
+        if (attribute_is_each(&check->rows.items[i]) && !check_each(check, &check->rows.items[i]))
+            return false;
+    for (uint32_t i = 0; i < check->rows.count; i++)
+        if (!check_row(check, &check->rows.items[i], op.kind))
+            return false;
+    const struct words inputs = graph_inputs(check->graph, check->task);
+    for (uint32_t i = 0; i < inputs.count; i++)
+        if (!check_ref(check, inputs.items[i], "in"))
+            return false;
+    return check_kind(check, op);
+}
+
+static bool check_tasks(struct check *check)
+{
+    const struct graph *graph = check->graph;
+    /* Past this, a graph of kernels has only bare tasks, in which nothing can be wrong. */
+    uint32_t end = graph->kinds == KIND_BIT(TASK_KERNEL) ? (uint32_t)graph->inputs.ends.count
+                                                         : graph_task_count(graph);
+    vec_each (&graph->attributes, row)
+        end = row->task == GRAPH_WHOLE ? end : MAX(end, row->task + 1);
+    size_t next = 0;
+    for (check->task = 0; check->task < end; check->task++) {
+        const bool has_rows =
+            next < graph->attributes.count && graph->attributes.items[next].task == check->task;
+        check->rows = has_rows ? attributes_from(graph, next) : (struct attributes){0};
+        next += check->rows.count;
+        if (!check_task(check))
+            return false;
+    }
+    return true;
+}
+
+static bool check_whole(struct check *check)
+{
+    struct graph *graph = check->graph;
+    graph->kinds = 0;
+    vec_each (&graph->ops, op) {
+        graph->kinds |= KIND_BIT(op->kind);
+        if (task_kind_names_something(op->kind) &&
+            !names_check(graph_text(graph, op->argument), check->error))
+            return at_key(check, task_kind_name(op->kind));
+    }
+    const struct attributes rows = graph_attributes(graph, GRAPH_WHOLE);
+    for (uint32_t i = 0; i < rows.count; i++)
+        if (!check_row(check, &rows.items[i], TASK_KIND_COUNT))
+            return false;
+    vec_each (&graph->params, param)
+        if (graph->kinds & KIND_BIT(TASK_RUN) &&
+            !check_variable(check, graph_text(graph, param->name), "params"))
+            return false;
+    vec_each (&graph->outputs, output) {
+        const char *name = graph_text(graph, output->name);
+        if (!text_is_printable(name, strnlen(name, 2 * GRAPH_MAX_NAME)))
+            return refuse(check, "outputs", "an output's name isn't printable text");
+        if (ref_tag(output->ref) > REF_CONSTANT && ref_tag(output->ref) != REF_OUTPUT)
+            return refuse(check, "outputs", "an output is a task, a parameter or a constant");
+    }
+    return true;
+}
+
+bool validate_meaning(struct program *program, uint32_t index, struct error *error)
+{
+    struct check check = {.program = program,
+                          .index = index,
+                          .graph = program->graphs.items[index],
+                          .task = GRAPH_WHOLE,
+                          .error = error};
+    return check_names(&check) && check_whole(&check) && check_tasks(&check);
+}

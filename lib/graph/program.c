@@ -1,0 +1,206 @@
+/* A program's life, and its columns as plain bytes. */
+#include "graph/internal.h"
+
+_Static_assert(offsetof(struct graph, constants) ==
+                   offsetof(struct graph, columns[GRAPH_COLUMN_COUNT - 1]),
+               "the named columns line up with the numbered ones");
+
+/* The stored form: this, a graph count, then for each column its size and its bytes. */
+#define PACKED_MAGIC UINT32_C(0x31474c54) /* "TLG1" */
+
+size_t graph_column_item_size(size_t column)
+{
+    static const uint8_t sizes[GRAPH_COLUMN_COUNT] = {4,
+                                                      4,
+                                                      4,
+                                                      4,
+                                                      4,
+                                                      4,
+                                                      sizeof(struct graph_op),
+                                                      sizeof(struct graph_binding),
+                                                      sizeof(struct graph_binding),
+                                                      sizeof(struct graph_link),
+                                                      sizeof(struct graph_attribute),
+                                                      1,
+                                                      8};
+    return sizes[column];
+}
+
+struct span graph_column_bytes(const struct graph *graph, size_t column)
+{
+    const struct graph_column *content = &graph->columns[column];
+    return (struct span){content->items, content->count * graph_column_item_size(column)};
+}
+
+static void clear_graph(struct graph *graph)
+{
+    for (size_t column = 0; column < GRAPH_COLUMN_COUNT; column++)
+        graph->columns[column].count = 0;
+    free(graph->order);
+    graph->order = NULL;
+    graph->kinds = 0;
+    vec_fini(&graph->parents.ends);
+    vec_fini(&graph->parents.words);
+    names_forget(graph);
+    graph->late_after.count = 0;
+    graph->late_inputs.count = 0;
+    map_fini(&graph->op_index);
+    graph->fault = NULL;
+}
+
+static void destroy_graph(struct graph *graph)
+{
+    clear_graph(graph);
+    for (size_t column = 0; column < GRAPH_COLUMN_COUNT; column++)
+        free(graph->columns[column].items);
+    vec_fini(&graph->late_after);
+    vec_fini(&graph->late_inputs);
+    free(graph);
+}
+
+void program_fini(struct program *program)
+{
+    vec_each (&program->graphs, graph)
+        destroy_graph(*graph);
+    vec_fini(&program->graphs);
+}
+
+void program_clear(struct program *program)
+{
+    while (program->graphs.count > 1)
+        destroy_graph(vec_pop(&program->graphs));
+    if (program->graphs.count)
+        clear_graph(program->graphs.items[0]);
+}
+
+struct graph *program_add_graph(struct program *program)
+{
+    if (program->graphs.count == PROGRAM_MAX_GRAPHS)
+        return NULL;
+    struct graph *graph = calloc(1, sizeof *graph);
+    if (graph && vec_push(&program->graphs, graph))
+        return graph;
+    free(graph);
+    return NULL;
+}
+
+bool program_append(struct program *program, uint32_t graph, size_t column, struct span bytes,
+                    struct error *error)
+{
+    const size_t item_size = graph_column_item_size(column);
+    if (graph >= PROGRAM_MAX_GRAPHS)
+        return error_set(error, ERROR_LIMIT, "there are more subgraphs than the limit of %d",
+                         PROGRAM_MAX_GRAPHS - 1);
+    if (bytes.size % item_size)
+        return error_set(error, ERROR_INVALID,
+                         "column %zu has %zu bytes, which is no whole number of its %zu-byte items",
+                         column + 1, bytes.size, item_size);
+    while (program->graphs.count <= graph)
+        if (!program_add_graph(program))
+            return error_no_memory(error);
+    struct graph_column *content = &program->graphs.items[graph]->columns[column];
+    return vec_append_raw(&content->items, &content->count, &content->capacity, bytes.data,
+                          bytes.size / item_size, item_size) ||
+           error_no_memory(error);
+}
+
+/* All the program's columns are numbered through, graph after graph. */
+static size_t column_count(const struct program *program)
+{
+    return program->graphs.count * GRAPH_COLUMN_COUNT;
+}
+
+static struct span column_at(const struct program *program, size_t at)
+{
+    return graph_column_bytes(program->graphs.items[at / GRAPH_COLUMN_COUNT],
+                              at % GRAPH_COLUMN_COUNT);
+}
+
+static bool append_at(struct program *program, size_t at, struct span bytes, struct error *error)
+{
+    return program_append(program, (uint32_t)(at / GRAPH_COLUMN_COUNT), at % GRAPH_COLUMN_COUNT,
+                          bytes, error);
+}
+
+size_t program_size(const struct program *program)
+{
+    size_t size = program->graphs.count * sizeof(struct graph);
+    for (size_t at = 0; at < column_count(program); at++)
+        size += column_at(program, at).size;
+    return size;
+}
+
+struct digest program_digest(const struct program *program)
+{
+    struct digest digest = {0};
+    for (size_t at = 0; at < column_count(program); at++) {
+        const struct span bytes = column_at(program, at);
+        digest.low += at;
+        if (bytes.size)
+            digest_add(&digest, bytes.data, bytes.size);
+    }
+    return digest;
+}
+
+bool program_equal(const struct program *a, const struct program *b)
+{
+    if (a->graphs.count != b->graphs.count)
+        return false;
+    for (size_t at = 0; at < column_count(a); at++)
+        if (!span_equal(column_at(a, at), column_at(b, at)))
+            return false;
+    return true;
+}
+
+bool program_copy(struct program *copy, const struct program *program, struct error *error)
+{
+    for (size_t at = 0; at < column_count(program); at++)
+        if (!append_at(copy, at, column_at(program, at), error))
+            return false;
+    return true;
+}
+
+bool program_pack(const struct program *program, struct buffer *out, struct error *error)
+{
+    const uint32_t header[] = {PACKED_MAGIC, (uint32_t)program->graphs.count};
+    (void)buffer_reserve(out, sizeof header + program_size(program));
+    buffer_append(out, header, sizeof header);
+    for (size_t at = 0; at < column_count(program); at++) {
+        const struct span bytes = column_at(program, at);
+        const uint64_t size = bytes.size;
+        buffer_append(out, &size, sizeof size);
+        buffer_append(out, bytes.data, bytes.size);
+    }
+    return !out->failed || error_no_memory(error);
+}
+
+/* Takes `size` bytes off the front of the blob, or gives NULL. */
+static const char *take(struct span *blob, uint64_t size)
+{
+    if (size > blob->size)
+        return NULL;
+    const char *taken = blob->data;
+    *blob = (struct span){taken + size, blob->size - size};
+    return taken;
+}
+
+static bool take_into(struct span *blob, void *out, size_t size)
+{
+    const char *taken = take(blob, size);
+    return taken && memcpy(out, taken, size);
+}
+
+bool program_unpack(struct program *program, struct span blob, struct error *error)
+{
+    uint32_t header[2] = {0};
+    bool whole = take_into(&blob, header, sizeof header) && header[0] == PACKED_MAGIC;
+    for (size_t at = 0; whole && at < (size_t)header[1] * GRAPH_COLUMN_COUNT; at++) {
+        uint64_t size = 0;
+        const char *bytes = take_into(&blob, &size, sizeof size) ? take(&blob, size) : NULL;
+        whole = bytes != NULL;
+        if (whole && !append_at(program, at, (struct span){bytes, size}, error))
+            return false;
+    }
+    return (whole && blob.size == 0) ||
+           error_set(error, ERROR_DAMAGED, "a stored graph is damaged");
+}
