@@ -1,0 +1,330 @@
+/* libtaskloom: build task graphs, and run them on a Taskloom daemon.
+ *
+ *     tl_client *client = tl_connect(NULL, 0, NULL);
+ *     tl_graph *graph = tl_graph_create();
+ *     tl_task make = tl_shell(graph, "make", "make");
+ *     tl_task test = tl_shell(graph, "test", "make check");
+ *     tl_after(graph, test, make);
+ *     tl_reply *end = tl_run(client, graph, NULL);
+ *     if (tl_result(end) != TL_OK)
+ *         fprintf(stderr, "%s\n", tl_message(end));
+ *
+ * Every request returns a reply at once, and reading a reply waits for it. Requests made before a
+ * read travel together, so blocking and pipelined use are the same calls.
+ *
+ * A client and its replies belong to one thread at a time, and so does a graph. Arguments are
+ * copied before a call returns. A NULL client, graph or reply, as left by a failure, is accepted
+ * everywhere and fails what depends on it. The library never prints, exits or touches signals.
+ */
+#ifndef TASKLOOM_H
+#define TASKLOOM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+const char *tl_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum {
+    TL_OK,
+    TL_INVALID,     /* the request or graph is wrong */
+    TL_NOT_FOUND,   /* no such job, task, graph or file */
+    TL_DENIED,      /* the caller may not do this */
+    TL_LIMIT,       /* past a stated limit or quota */
+    TL_STATE,       /* not possible in the object's present state */
+    TL_FAILED,      /* the job or call failed */
+    TL_CANCELLED,   /* the job or call was cancelled */
+    TL_TIMEOUT,     /* time ran out */
+    TL_UNAVAILABLE, /* the daemon can't be reached, or takes no new work */
+    TL_PROTOCOL,    /* the peer's bytes make no sense */
+    TL_NO_MEMORY,
+    TL_IO,
+    TL_DAMAGED /* stored data fails its checks */
+} tl_status;
+
+/* Wherever one is asked for, NULL will do. */
+typedef struct {
+    tl_status status;
+    char message[1020];
+} tl_error;
+
+/* ---- Values ---- */
+
+typedef enum {
+    TL_NONE,
+    TL_BYTES,
+    TL_BOOL,
+    TL_U8,
+    TL_I32,
+    TL_I64,
+    TL_F32,
+    TL_F64,
+    TL_OPAQUE, /* a plugin's object, which never leaves the daemon */
+    TL_UNTYPED /* a parameter's text, which takes the type of its default as `-p` does */
+} tl_type;
+
+/* Bytes, or a row-major tensor. It owns nothing. A scalar has rank 0 and lives in `as`. */
+typedef struct {
+    tl_type type;
+    unsigned rank;
+    const uint64_t *dims;
+    const void *data;
+    size_t size; /* of the data, in bytes */
+    union {
+        int64_t i64;
+        double f64;
+        int32_t i32;
+        float f32;
+        uint8_t u8; /* also TL_BOOL */
+    } as;
+} tl_value;
+
+typedef struct {
+    const char *name;
+    tl_value value;
+} tl_named;
+
+tl_value tl_int(int64_t number);
+tl_value tl_real(double number);
+tl_value tl_bool(bool truth);
+tl_value tl_text(const char *text);
+tl_value tl_bytes(const void *data, size_t size);
+tl_value tl_tensor(tl_type type, unsigned rank, const uint64_t *dims, const void *data);
+
+/* The value as JSON, to be released with free(). NULL if it is malformed or memory runs out. */
+char *tl_value_json(tl_value value);
+
+/* ---- Graphs ---- */
+
+typedef struct tl_client tl_client;
+typedef struct tl_graph tl_graph;
+/* A task, which also stands for its first output; or a parameter, constant or other input. */
+typedef uint32_t tl_ref;
+typedef tl_ref tl_task;
+
+/* Building needs no checks: a graph remembers its first error, which tl_graph_check() and every
+ * request that is given the graph report. */
+tl_graph *tl_graph_create(void);
+void tl_graph_destroy(tl_graph *graph);
+/* Empties it but keeps its memory, which makes building the next one faster. */
+void tl_graph_clear(tl_graph *graph);
+/* Finds what would be refused anywhere: bad keys, repeated names, cycles. */
+bool tl_graph_check(tl_graph *graph, tl_error *error);
+
+typedef struct {
+    const char *overrides; /* a JSON object of graph keys that replace the file's */
+    bool adding;           /* for tl_add(): an unknown name is one of the job's earlier tasks */
+    tl_client *client;     /* apply its daemon's limits instead of the default ones */
+} tl_file_options;
+
+/* Graph files. The path "-" is standard input, and `options` may be NULL. */
+tl_graph *tl_graph_load(const char *path, const tl_file_options *options, tl_error *error);
+tl_graph *tl_graph_parse(const char *json, const tl_file_options *options, tl_error *error);
+
+/* These add a task. Its name may be NULL, and it then goes by "#0", "#1"... */
+tl_task tl_shell(tl_graph *graph, const char *name, const char *script);
+tl_task tl_command(tl_graph *graph, const char *name, const char *const *argv); /* ended by NULL */
+tl_task tl_compute(tl_graph *graph, const char *name, const char *kernel);
+
+/* Edges. They cost least when they come in the order of the tasks that wait. */
+void tl_after(tl_graph *graph, tl_task task, tl_task parent);
+void tl_input(tl_graph *graph, tl_task task, tl_ref input); /* appends to its `in` */
+
+tl_ref tl_constant(tl_graph *graph, tl_value value);
+tl_ref tl_param(tl_graph *graph, const char *name, const tl_value *fallback); /* NULL: required */
+tl_ref tl_nth(tl_graph *graph, tl_task task, uint32_t output);                /* from 0 */
+tl_task tl_earlier(tl_graph *graph, const char *name); /* for tl_add(): a task that the job has */
+/* Makes a value part of the graph's result. */
+void tl_export(tl_graph *graph, const char *name, tl_ref value);
+
+/* Any key of a graph file, for a task or for TL_GRAPH: tl_set(graph, fit, "timeout", "10m"),
+ * tl_set_json(graph, fit, "resources", "{\"gpu\": 1}"), tl_set_ref(graph, fit, "stdin", fetch). */
+#define TL_GRAPH UINT32_MAX
+void tl_set(tl_graph *graph, tl_task task, const char *key, const char *value);
+void tl_set_json(tl_graph *graph, tl_task task, const char *key, const char *json);
+void tl_set_ref(tl_graph *graph, tl_task task, const char *key, tl_ref value);
+void tl_env(tl_graph *graph, tl_task task, const char *name, tl_ref value);
+
+/* These make a task a sweep, and give the variable for that task's own use. */
+tl_ref tl_each(tl_graph *graph, tl_task task, const char *name, const tl_value *items,
+               size_t count);
+tl_ref tl_each_range(tl_graph *graph, tl_task task, const char *name, int64_t first, int64_t last);
+tl_ref tl_each_from(tl_graph *graph, tl_task task, const char *name, tl_ref list);
+
+/* ---- Clients ---- */
+
+#define TL_FOREVER (-1.0) /* as a number of seconds */
+#define TL_NO_START 1u    /* never start the user's own daemon */
+
+/* `server` is a socket or a connection file. NULL means $TASKLOOM_SERVER, else the system's daemon,
+ * else the user's own, which starts if need be. */
+tl_client *tl_connect(const char *server, unsigned flags, tl_error *error);
+/* Releases the client with all its replies. Jobs go on; calls are cancelled. */
+void tl_disconnect(tl_client *client);
+
+/* For an event loop: whenever this descriptor is readable, and after making requests, call
+ * tl_poll(client, 0). It stays the same across reconnections. -1 on failure. */
+int tl_descriptor(tl_client *client);
+/* Sends, receives and runs callbacks. Waits up to `seconds` for something to arrive, and says
+ * whether it did. A signal's handler ends the wait early. */
+bool tl_poll(tl_client *client, double seconds);
+/* After a "stop" query: waits up to `seconds` for the daemon to go, and says whether it has. */
+bool tl_await_exit(tl_client *client, double seconds);
+
+/* ---- Replies ---- */
+
+typedef struct tl_reply tl_reply;
+typedef uint64_t tl_job; /* never 0 */
+
+typedef enum {
+    TL_JOB_QUEUED,
+    TL_JOB_RUNNING,
+    TL_JOB_PAUSED,
+    TL_JOB_SUCCEEDED,
+    TL_JOB_FAILED,
+    TL_JOB_CANCELLED
+} tl_state;
+
+typedef struct {
+    uint64_t total, waiting, ready, running, succeeded, failed, cancelled, skipped;
+    uint64_t cached; /* of those that succeeded */
+} tl_counts;
+
+/* What a reply says about a job or a call. What it doesn't say is zero, and no text is NULL. */
+typedef struct {
+    tl_job id;
+    tl_state state;
+    const char *name;
+    const char *failed_task; /* with `cause`, the first failure */
+    const char *cause;
+    tl_counts tasks;
+    double seconds;
+    const tl_named *outputs;
+    size_t output_count;
+    const char *const *running; /* a few of the running commands; ended by NULL */
+    const char *const *notices; /* news for the user; ended by NULL */
+} tl_report;
+
+/* Waits up to `seconds` for the reply to be complete, and says whether it is. */
+bool tl_ready(tl_reply *reply, double seconds);
+
+/* These wait for the reply. What they return lasts until it is released. */
+tl_status tl_result(tl_reply *reply);
+const char *tl_message(tl_reply *reply); /* why the result is not TL_OK; else "" */
+tl_job tl_id(tl_reply *reply);           /* 0 if there is no job */
+const tl_report *tl_report_of(tl_reply *reply);
+tl_value tl_output(tl_reply *reply, const char *name); /* NULL names the first; TL_NONE if absent */
+const char *tl_json(tl_reply *reply); /* all that the daemon said; NULL if it refused */
+
+/* Runs when the reply is complete (at once, if it already is), and before that for each update of
+ * tl_watch() or an "events" query. It may make requests and release replies. Nothing waits inside
+ * it: tl_ready(reply, 0) tells the end from an update, which lasts until it returns. */
+typedef void tl_callback(tl_reply *reply, void *context);
+void tl_notify(tl_reply *reply, tl_callback *callback, void *context);
+
+/* Ends a wait or a stream early, or cancels a call. The reply still completes. */
+void tl_abandon(tl_reply *reply);
+/* Abandons it if need be, and lets the next request reuse its memory. */
+void tl_release(tl_reply *reply);
+
+/* ---- Jobs ---- */
+
+/* NULL or all zeros means the defaults. */
+typedef struct {
+    const tl_named *params;
+    size_t param_count;
+    const tl_job *after; /* start once these jobs have succeeded */
+    size_t after_count;
+    const char *dispatch;    /* instead of the graph's own */
+    const char *dry_kernels; /* leave out these kernels: "a,b" */
+    uint32_t max_fails;      /* cancel the rest once this many tasks have failed */
+    bool dry_run;            /* launch nothing */
+    bool trace;              /* time every task */
+    bool force;              /* run commands even if they are up to date */
+    bool open;               /* tasks may be added until tl_close() */
+    bool clean_env;          /* commands get a login's basic variables, not this process's */
+    bool send_env;           /* a remote daemon too gets this process's directory and variables */
+    bool details;            /* a call's reply has its tasks and stats too */
+} tl_options;
+
+/* Complete once the job is on disk. However often the connection breaks, it makes one job. */
+tl_reply *tl_submit(tl_client *client, tl_graph *graph, const tl_options *options);
+/* Complete when the job has ended, with TL_OK, TL_FAILED or TL_CANCELLED, and its outputs. */
+tl_reply *tl_wait(tl_client *client, tl_job job);
+/* tl_wait() with updates, ten a second at most. */
+tl_reply *tl_watch(tl_client *client, tl_job job);
+/* tl_submit() and then tl_wait(). */
+tl_reply *tl_run(tl_client *client, tl_graph *graph, const tl_options *options);
+
+/* Adds to an open job, or to the one in which this process runs as a command. */
+tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph);
+tl_reply *tl_close(tl_client *client, tl_job job);
+
+tl_reply *tl_cancel(tl_client *client, tl_job job);
+tl_reply *tl_pause(tl_client *client, tl_job job);
+tl_reply *tl_resume(tl_client *client, tl_job job);
+tl_reply *tl_step(tl_client *client, tl_job job);
+tl_reply *tl_forget(tl_client *client, tl_job job);
+/* Runs again what did not succeed, and also `from` unless that is NULL. Of the options, `force` and
+ * those for the environment count. */
+tl_reply *tl_retry(tl_client *client, tl_job job, const char *from, const tl_options *options);
+
+/* The job as it is now, with every task in tl_json(). */
+tl_reply *tl_show(tl_client *client, tl_job job);
+/* The user's last job, for tl_id(). */
+tl_reply *tl_last(tl_client *client);
+
+/* Any other request, by name: "list", "why", "status"... `arguments` is a JSON object or NULL, and
+ * the answer is tl_json(). The manual lists them. */
+tl_reply *tl_query(tl_client *client, const char *name, const char *arguments);
+
+/* ---- Commands' output ---- */
+
+typedef struct {
+    const char *task;
+    uint32_t attempt;
+    bool is_stderr;
+    bool is_last; /* of this stream, and then possibly empty */
+    const void *data;
+    size_t size;
+} tl_chunk;
+
+typedef struct {
+    void (*callback)(const tl_chunk *chunk, void *context); /* the rules of tl_callback hold */
+    void *context;
+    const char *task; /* a task, sweep or call; NULL for the whole job */
+    uint32_t attempt; /* from 1; 0 for the latest */
+    uint64_t tail;    /* only this many last bytes of each stream; 0 for all */
+    bool no_stdout, no_stderr;
+    bool follow;      /* go on until the job or the task has ended */
+    bool skip_values; /* leave out standard output that is used as a value */
+    bool latest_run;  /* leave out what had ended before the latest retry */
+} tl_log_options;
+
+/* Each stream's exact bytes reach the callback once and in order, across reconnections too. */
+tl_reply *tl_logs(tl_client *client, tl_job job, const tl_log_options *options);
+
+/* ---- Calls ---- */
+
+/* Keeps a graph compiled under a name, durably. */
+tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph);
+/* A call has no id, is not stored, and fails with TL_UNAVAILABLE if the connection breaks. Its
+ * reply is like tl_wait()'s. */
+tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options);
+tl_reply *tl_call_graph(tl_client *client, tl_graph *graph, const tl_options *options);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
