@@ -1,0 +1,75 @@
+/* What each verb does, by the file that has it. */
+#ifndef CLI_ACTIONS_H
+#define CLI_ACTIONS_H
+
+#include "cli/cli.h"
+
+/* run.c */
+void verb_run(struct cli *cli);
+void verb_submit(struct cli *cli);
+void verb_retry(struct cli *cli);
+void verb_add(struct cli *cli);
+
+/* wait.c */
+void verb_wait(struct cli *cli);
+void verb_logs(struct cli *cli);
+void verb_events(struct cli *cli);
+
+/* show.c */
+void verb_show(struct cli *cli);
+void show_job(struct cli *cli, tl_job job);
+
+/* list.c */
+void verb_list(struct cli *cli);
+void verb_why(struct cli *cli);
+void list_print_jobs(struct cli *cli, json_t *jobs);
+
+/* control.c */
+void verb_cancel(struct cli *cli);
+void verb_pause(struct cli *cli);
+void verb_resume(struct cli *cli);
+void verb_step(struct cli *cli);
+void verb_forget(struct cli *cli);
+void verb_close(struct cli *cli);
+
+/* calls.c */
+void verb_register(struct cli *cli);
+void verb_unregister(struct cli *cli);
+void verb_graphs(struct cli *cli);
+void verb_call(struct cli *cli);
+
+/* plan.c */
+void verb_check(struct cli *cli);
+
+/* status.c */
+void verb_status(struct cli *cli);
+void status_print_summary(struct cli *cli, json_t *status);
+void status_print_tables(struct cli *cli, json_t *status);
+
+/* top.c */
+void verb_top(struct cli *cli);
+
+/* admin.c */
+void verb_stop(struct cli *cli);
+void verb_drain(struct cli *cli);
+void verb_reload(struct cli *cli);
+void verb_token_create(struct cli *cli);
+void verb_token_list(struct cli *cli);
+void verb_token_revoke(struct cli *cli);
+
+/* help.c */
+void verb_help(struct cli *cli);
+void verb_version(struct cli *cli);
+/* For one verb, or for all with NULL. */
+void help_print(struct console *console, const struct verb *verb);
+/* "-p, --param NAME=VALUE", and what it does. */
+const char *help_flag_usage(struct console *console, enum flag flag);
+const char *help_flag_meaning(struct console *console, enum flag flag);
+
+/* manual.c */
+void verb_manual(struct cli *cli);
+
+/* completion.c */
+void verb_completion(struct cli *cli);
+
+#endif

@@ -1,0 +1,97 @@
+#include "cli/follow.h"
+
+#include "base/clock.h"
+#include "cli/lines.h"
+#include "cli/outcome.h"
+#include "cli/progress.h"
+
+#include <inttypes.h>
+
+/* After Ctrl-C, nobody wants to watch gigabytes that were already written scroll by. */
+#define OUTPUT_GRACE_SECONDS 0.5
+
+struct follower {
+    struct loop *loop;
+    tl_job job;
+    tl_reply *watch;
+    tl_reply *output;
+    unsigned cancels;
+    struct progress progress;
+};
+
+/* The first cancel spares `always` tasks, and the second stops them too. */
+static void cancel(struct follower *follower)
+{
+    struct cli *cli = follower->loop->cli;
+    if (follower->cancels == 2) {
+        console_warn(&cli->console, "job %" PRIu64 " has not ended yet", follower->job);
+        loop_die(follower->loop);
+    }
+    if (cli->console.messages.terminal && !cli_has(cli, FLAG_JSON))
+        console_warn(&cli->console, "cancelling job %" PRIu64 "; press Ctrl-C again to %s",
+                     follower->job, follower->cancels ? "leave" : "stop its clean-up too");
+    tl_release(tl_cancel(cli->client, follower->job));
+    follower->cancels++;
+}
+
+static void await_end(struct follower *follower)
+{
+    struct loop *loop = follower->loop;
+    if (loop->interruption)
+        cancel(follower);
+    while (!tl_ready(follower->watch, 0)) {
+        /* As a command of its own would, the job ends when nobody can read what it writes. */
+        if (loop->cli->console.results.failure && follower->output) {
+            tl_release(follower->output);
+            follower->output = NULL;
+            if (follower->cancels == 0)
+                cancel(follower);
+        }
+        if (!tl_ready(follower->watch, 0) &&
+            loop_turn(loop, progress_draw(&follower->progress)) == WAKE_INTERRUPTED)
+            cancel(follower);
+    }
+    console_status(&loop->cli->console, NULL);
+}
+
+static void await_output(struct follower *follower)
+{
+    struct cli *cli = follower->loop->cli;
+    if (!follower->output || tl_report_of(follower->watch)->state < TL_JOB_SUCCEEDED)
+        return;
+    bool abandoned = false;
+    while (!abandoned && !tl_ready(follower->output, follower->cancels ? OUTPUT_GRACE_SECONDS : 0))
+        abandoned = follower->cancels || cli->console.results.failure ||
+                    loop_turn(follower->loop, TL_FOREVER) == WAKE_INTERRUPTED;
+    if (abandoned && !cli->console.results.failure)
+        console_warn(&cli->console, "for the rest of the output: %s logs %" PRIu64,
+                     cli_program(cli), follower->job);
+    else if (!abandoned && tl_result(follower->output) != TL_OK)
+        console_warn(&cli->console, "some output is missing: %s",
+                     console_safe(&cli->console, tl_message(follower->output)));
+}
+
+void follow_job(struct loop *loop, tl_job job, const char *only_task)
+{
+    struct cli *cli = loop->cli;
+    struct lines lines = {
+        .console = &cli->console, .direct = only_task, .tag = cli_has(cli, FLAG_TAG)};
+    struct follower follower = {.loop = loop, .job = job, .watch = tl_watch(cli->client, job)};
+    progress_init(&follower.progress, cli);
+    tl_notify(follower.watch, progress_update, &follower.progress);
+    if (!cli_has(cli, FLAG_QUIET) && !cli_has(cli, FLAG_JSON))
+        follower.output = tl_logs(cli->client, job,
+                                  &(tl_log_options){.callback = lines_take,
+                                                    .context = &lines,
+                                                    .follow = true,
+                                                    .skip_values = true,
+                                                    .latest_run = true});
+    await_end(&follower);
+    await_output(&follower);
+    tl_release(follower.output);
+    lines_fini(&lines);
+    progress_fini(&follower.progress);
+    loop_close(loop);
+    outcome_print_outputs(cli, follower.watch);
+    outcome_explain(cli, follower.watch);
+}

@@ -1,0 +1,11 @@
+/* Seeing a job through: its output, its progress, Ctrl-C, and how it ended. */
+#ifndef CLI_FOLLOW_H
+#define CLI_FOLLOW_H
+
+#include "cli/loop.h"
+
+/* Cancels it at once if the loop was interrupted while the job was being submitted.
+ * `only_task` names a task whose unfinished lines are shown at once, or is NULL. */
+void follow_job(struct loop *loop, tl_job job, const char *only_task);
+
+#endif

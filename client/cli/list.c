@@ -1,0 +1,101 @@
+/* Many jobs at a glance, and why one is where it is. */
+#include "cli/actions.h"
+#include "cli/document.h"
+#include "cli/table.h"
+
+#include <inttypes.h>
+
+/* On a terminal, without --all or --limit. */
+enum {
+    USUAL_JOBS = 20
+};
+
+void list_print_jobs(struct cli *cli, json_t *jobs)
+{
+    struct table table = {.console = &cli->console};
+    table_columns(&table, ">JOB >UID STATE >TASKS >FAILED SUBMITTED >TIME NAME");
+    for (size_t i = json_array_size(jobs); i-- > 0;) {
+        const json_t *job = json_array_get(jobs, i);
+        const tl_counts counts = field_counts(job);
+        const uint64_t ended = counts.succeeded + counts.failed + counts.cancelled + counts.skipped;
+        table_cell(&table, field_text(cli, job, "id"));
+        table_cell(&table, cli_has(cli, FLAG_ALL_USERS) ? field_text(cli, job, "uid") : "");
+        table_cell(&table, field_state(cli, job));
+        table_cell(&table,
+                   console_format(&cli->console, "%" PRIu64 "/%" PRIu64, ended, counts.total));
+        table_cell(&table,
+                   counts.failed ? field_text(cli, json_object_get(job, "counts"), "failed") : "");
+        table_cell(&table, field_date(cli, job, "submitted"));
+        table_cell(&table, field_duration(cli, job, "seconds"));
+        table_cell(&table, field_text(cli, job, "name"));
+    }
+    table_print(&table);
+}
+
+static bool is_shortened(const struct cli *cli)
+{
+    return cli->console.results.terminal && !cli_has(cli, FLAG_ALL) && !cli_has(cli, FLAG_NEWEST) &&
+           !cli_has(cli, FLAG_JSON);
+}
+
+static void print_list(struct cli *cli, json_t *list)
+{
+    json_t *jobs = json_object_get(list, "jobs");
+    const bool has_more = is_shortened(cli) && json_array_remove(jobs, USUAL_JOBS) == 0;
+    list_print_jobs(cli, jobs);
+    if (has_more)
+        console_say(&cli->console, "(the %d newest; list --all has the rest)", USUAL_JOBS);
+    if (json_array_size(jobs) == 0 && cli->console.results.terminal)
+        console_say(&cli->console, "No jobs.");
+}
+
+void verb_list(struct cli *cli)
+{
+    uint32_t limit = is_shortened(cli) ? USUAL_JOBS + 1 : 0;
+    if (cli_count(cli, FLAG_NEWEST, &limit))
+        document_query(cli, "list",
+                       json_pack("{so sI sb}", "states", document_of_flag(cli, FLAG_JOB_STATE),
+                                 "limit", (json_int_t)limit, "all_users",
+                                 cli_has(cli, FLAG_ALL_USERS)),
+                       print_list);
+}
+
+static void print_reason(struct cli *cli, const char *subject, const json_t *about)
+{
+    const char *reason = field_text(cli, about, "reason");
+    console_print(&cli->console, "%s: %s%s%s\n", subject, field_state(cli, about),
+                  *reason ? "; " : "", reason);
+}
+
+static void print_links(struct cli *cli, const char *relation, json_t *links)
+{
+    size_t i = 0;
+    json_t *link = NULL;
+    json_array_foreach (links, i, link)
+        console_print(&cli->console, "  %-10s %s (%s)\n", i ? "" : relation,
+                      field_text(cli, link, "name"), field_state(cli, link));
+}
+
+static void print_why(struct cli *cli, json_t *why)
+{
+    print_reason(cli, console_format(&cli->console, "Job %" PRIu64, field_count(why, "id")), why);
+    size_t i = 0;
+    json_t *task = NULL;
+    json_array_foreach (json_object_get(why, "tasks"), i, task) {
+        print_reason(cli, field_text(cli, task, "name"), task);
+        if (cli_operand(cli, 1)) {
+            print_links(cli, "waits for", json_object_get(task, "waits_for"));
+            print_links(cli, "holds up", json_object_get(task, "blocks"));
+        }
+    }
+}
+
+void verb_why(struct cli *cli)
+{
+    const char *task = cli_operand(cli, 1);
+    tl_job job = 0;
+    if (cli_job(cli, cli_operand(cli, 0), &job))
+        document_query(cli, "why",
+                       json_pack("{sI ss}", "job", (json_int_t)job, "task", task ? task : ""),
+                       print_why);
+}

@@ -1,0 +1,218 @@
+#include "cli/outcome.h"
+
+#include "base/text.h"
+#include "cli/document.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    LAST_LINES = 10,
+    LAST_BYTES = 4096,
+    OTHER_FAILURES = 5
+};
+
+/* A daemon that is away must not keep the verdict from the user. */
+#define DETAIL_SECONDS 10.0
+
+static void keep_chunk(const tl_chunk *chunk, void *context)
+{
+    struct buffer *tails = context;
+    buffer_append(&tails[chunk->is_stderr], chunk->data, chunk->size);
+}
+
+/* A line as it would have stayed on a terminal: without colours, and from its last return on. */
+static const char *settled_line(struct console *console, struct span line)
+{
+    struct buffer plain = {0};
+    for (size_t at = 0; at < line.size; at++) {
+        if (line.data[at] == '\033' && at + 1 < line.size && line.data[at + 1] == '[') {
+            for (at += 2; at < line.size && line.data[at] < '@';)
+                at++;
+        } else if (line.data[at] == '\r') {
+            buffer_clear(&plain);
+        } else {
+            buffer_append(&plain, line.data[at] == '\t' ? " " : line.data + at, 1);
+        }
+    }
+    const char *safe = console_safe_span(console, (struct span){buffer_text(&plain), plain.size});
+    buffer_fini(&plain);
+    return safe;
+}
+
+static void say_last_lines_of(struct console *console, const struct buffer *tail)
+{
+    struct span lines[LAST_LINES];
+    size_t count = 0;
+    struct span rest = {buffer_text(tail), tail->size};
+    for (struct span line; text_next_item(&rest, &line);)
+        lines[count++ % LAST_LINES] = line;
+    for (size_t i = count > LAST_LINES ? count - LAST_LINES : 0; i < count; i++)
+        console_say(console, "  %s %s", console_paint(console, &console->messages, COLOUR_DIM, "|"),
+                    settled_line(console, lines[i % LAST_LINES]));
+}
+
+static void say_last_lines(struct cli *cli, const tl_report *report)
+{
+    struct buffer tails[2] = {{0}, {0}};
+    tl_reply *reply = tl_logs(cli->client, report->id,
+                              &(tl_log_options){.callback = keep_chunk,
+                                                .context = tails,
+                                                .task = report->failed_task,
+                                                .tail = LAST_BYTES});
+    tl_ready(reply, DETAIL_SECONDS);
+    tl_release(reply);
+    for (size_t i = 0; i < 2; i++) {
+        say_last_lines_of(&cli->console, &tails[i]);
+        buffer_fini(&tails[i]);
+    }
+}
+
+/* Takes `arguments`. NULL if the daemon doesn't tell. */
+static json_t *ask_for_tasks(struct cli *cli, json_t *arguments)
+{
+    tl_reply *reply = document_ask(cli, "show", arguments);
+    json_t *job = tl_ready(reply, DETAIL_SECONDS) && tl_result(reply) == TL_OK
+                      ? document_read(cli, reply)
+                      : NULL;
+    json_t *tasks = json_incref(json_object_get(job, "tasks"));
+    json_decref(job);
+    tl_release(reply);
+    return tasks;
+}
+
+static void say_failure(struct cli *cli, const char *name, const json_t *task, const char *cause)
+{
+    struct console *console = &cli->console;
+    const char *variables = format_variables(cli, json_object_get(task, "each"));
+    const uint64_t attempts = field_count(task, "attempts");
+    console_say(
+        console, "  %s%s: %s%s", console_paint(console, &console->messages, COLOUR_BOLD, name),
+        *variables ? console_format(console, " (%s)", variables) : "", cause,
+        attempts > 1 ? console_format(console, ", after %" PRIu64 " attempts", attempts) : "");
+}
+
+static void say_other_failures(struct cli *cli, const tl_report *report, const char *first)
+{
+    json_t *tasks = ask_for_tasks(cli, json_pack("{sI s[s] si}", "job", (json_int_t)report->id,
+                                                 "states", "failed", "limit", OTHER_FAILURES));
+    uint64_t named = 1;
+    size_t i = 0;
+    json_t *task = NULL;
+    json_array_foreach (tasks, i, task) {
+        const char *name = field_text(cli, task, "name");
+        if (strcmp(name, first) == 0)
+            continue;
+        say_failure(cli, name, task, field_text(cli, task, "message"));
+        named++;
+    }
+    json_decref(tasks);
+    if (report->tasks.failed > named)
+        console_say(&cli->console, "  and %" PRIu64 " more: %s show %" PRIu64 " --state failed",
+                    report->tasks.failed - named, cli_program(cli), report->id);
+}
+
+static void say_failures(struct cli *cli, const tl_report *report)
+{
+    const char *name = console_safe(&cli->console, report->failed_task);
+    json_t *tasks = ask_for_tasks(cli, json_pack("{sI ss si}", "job", (json_int_t)report->id,
+                                                 "task", report->failed_task, "limit", 1));
+    say_failure(cli, name, json_array_get(tasks, 0), console_safe(&cli->console, report->cause));
+    json_decref(tasks);
+    say_last_lines(cli, report);
+    if (report->tasks.failed > 1)
+        say_other_failures(cli, report, name);
+}
+
+static void say_verdict(struct cli *cli, const tl_report *report, const char *state)
+{
+    struct console *console = &cli->console;
+    console_warn(console, "job %" PRIu64 " %s after %s%s%s", report->id,
+                 console_paint(console, &console->messages, colour_of_state(state), state),
+                 format_duration(cli, report->seconds), report->tasks.total > 1 ? ": " : "",
+                 report->tasks.total > 1 ? format_counts(cli, &report->tasks) : "");
+}
+
+static void explain_job(struct cli *cli, const tl_report *report)
+{
+    struct console *console = &cli->console;
+    if (report->state == TL_JOB_SUCCEEDED) {
+        if (console->messages.terminal && !cli_has(cli, FLAG_QUIET) && report->tasks.total > 1)
+            say_verdict(cli, report, "succeeded");
+        return;
+    }
+    say_verdict(cli, report, report->state == TL_JOB_FAILED ? "failed" : "cancelled");
+    if (*report->failed_task)
+        say_failures(cli, report);
+    else if (*report->cause && strcmp(report->cause, "cancelled") != 0)
+        console_say(console, "  %s", console_safe(console, report->cause));
+    console_say(console, "To run what did not succeed: %s retry %" PRIu64, cli_program(cli),
+                report->id);
+}
+
+bool outcome_explain(struct cli *cli, tl_reply *reply)
+{
+    const tl_report *report = tl_report_of(reply);
+    if (report->state < TL_JOB_SUCCEEDED) {
+        cli_await(cli, reply);
+        return false;
+    }
+    cli_conclude(cli, tl_result(reply));
+    if (cli_has(cli, FLAG_JSON))
+        document_print_json(cli, report->id ? tl_show(cli->client, report->id) : reply);
+    else if (report->id)
+        explain_job(cli, report);
+    else
+        cli_await(cli, reply);
+    return true;
+}
+
+/* For a terminal: line by line, with control characters spelt out. */
+static void print_safely(struct console *console, struct span text)
+{
+    for (size_t start = 0, at = 0; at <= text.size; at++) {
+        if (at < text.size && text.data[at] != '\n' && text.data[at] != '\t')
+            continue;
+        text_escape(&console->out, text.data + start, at - start);
+        buffer_append(&console->out, text.data + at, at < text.size);
+        start = at + 1;
+    }
+    console_flush(console);
+    console_end_line(console, &console->results);
+}
+
+void outcome_print_value(struct cli *cli, tl_value value)
+{
+    struct console *console = &cli->console;
+    if (value.type != TL_BYTES) {
+        char *json = tl_value_json(value);
+        if (json)
+            console_print(console, "%s\n", json);
+        else
+            (void)cli_no_memory(cli);
+        free(json);
+    } else if (console->results.terminal) {
+        print_safely(console, (struct span){value.data, value.size});
+    } else {
+        console_flush(console);
+        console_write(console, &console->results, value.data, value.size);
+    }
+    console_flush(console);
+}
+
+void outcome_print_outputs(struct cli *cli, tl_reply *reply)
+{
+    const tl_report *report = tl_report_of(reply);
+    struct console *console = &cli->console;
+    for (size_t i = 0; i < report->output_count && !cli_has(cli, FLAG_JSON); i++) {
+        const tl_named *output = &report->outputs[i];
+        if (output->value.type == TL_NONE)
+            continue;
+        console_end_line(console, &console->results);
+        if (report->output_count > 1)
+            console_print(console, "%s: ", console_safe(console, output->name));
+        outcome_print_value(cli, output->value);
+        if (report->output_count > 1)
+            console_end_line(console, &console->results);
+    }
+}

@@ -1,0 +1,87 @@
+/* The verbs that start work. */
+#include "cli/actions.h"
+#include "cli/document.h"
+#include "cli/follow.h"
+#include "cli/source.h"
+
+#include <inttypes.h>
+
+static void print_id(struct cli *cli, tl_reply *reply)
+{
+    if (cli_has(cli, FLAG_JSON))
+        document_print_json(cli, reply);
+    else
+        console_print(&cli->console, "%" PRIu64 "\n", tl_id(reply));
+}
+
+static bool read_job(struct source *source, struct cli *cli)
+{
+    /* A file is read under the daemon's limits, but a mistake in usage needs no daemon. */
+    const char *file = cli_operand(cli, 0);
+    return source_read_options(source, cli) && (!file || cli_connect(cli)) &&
+           source_read_graph(source, cli, file, false) && cli_connect(cli);
+}
+
+void verb_submit(struct cli *cli)
+{
+    struct source source = {0};
+    if (read_job(&source, cli)) {
+        tl_reply *reply = tl_submit(cli->client, source.graph, &source.options);
+        if (source_await(&source, cli, reply))
+            print_id(cli, reply);
+    }
+    source_fini(&source);
+}
+
+void verb_run(struct cli *cli)
+{
+    struct source source = {0};
+    struct loop loop;
+    if (read_job(&source, cli) && loop_open(&loop, cli)) {
+        tl_reply *reply = tl_submit(cli->client, source.graph, &source.options);
+        tl_graph_destroy(source.graph);
+        source.graph = NULL;
+        loop_await(&loop, reply);
+        if (source_await(&source, cli, reply)) {
+            follow_job(&loop, tl_id(reply), source.only_task);
+            if (source.options.dry_run && !cli_has(cli, FLAG_JSON) && !cli_has(cli, FLAG_QUIET))
+                show_job(cli, tl_id(reply));
+        }
+        loop_close(&loop);
+    }
+    source_fini(&source);
+}
+
+void verb_retry(struct cli *cli)
+{
+    struct source source = {0};
+    struct loop loop;
+    tl_job job = 0;
+    if (source_read_options(&source, cli) && cli_job(cli, cli_operand(cli, 0), &job) &&
+        loop_open(&loop, cli)) {
+        tl_reply *reply = tl_retry(cli->client, job, cli_flag(cli, FLAG_FROM), &source.options);
+        loop_await(&loop, reply);
+        if (cli_await(cli, reply)) {
+            if (cli_has(cli, FLAG_DETACH))
+                print_id(cli, reply);
+            else
+                follow_job(&loop, job, NULL);
+        }
+        loop_close(&loop);
+    }
+    source_fini(&source);
+}
+
+void verb_add(struct cli *cli)
+{
+    struct source source = {0};
+    tl_job job = 0;
+    if (cli_job(cli, cli_operand(cli, 0), &job) &&
+        source_read_graph(&source, cli, cli_operand(cli, 1), true)) {
+        tl_reply *reply = tl_add(cli->client, job, source.graph);
+        if (source_await(&source, cli, reply) && document_print(cli, reply, NULL) &&
+            source.only_task && !cli_has(cli, FLAG_TASK_NAME) && !cli_has(cli, FLAG_JSON))
+            console_print(&cli->console, "%s\n", source.only_task);
+    }
+    source_fini(&source);
+}

@@ -1,0 +1,155 @@
+/* One job: its tasks, with large sweeps summed up. */
+#include "cli/actions.h"
+#include "cli/document.h"
+#include "cli/table.h"
+#include "cli/width.h"
+
+#include <inttypes.h>
+
+/* What is shown without --all. */
+enum {
+    USUAL_TASKS = 200,
+    USUAL_INSTANCES = 20,
+    LONGEST_OUTPUT = 200
+};
+
+static void print_heading(struct cli *cli, json_t *job)
+{
+    struct console *console = &cli->console;
+    const char *name = field_text(cli, job, "name");
+    const tl_counts counts = field_counts(job);
+    console_print(console, "Job %" PRIu64 "%s%s: %s%s\n", field_count(job, "id"), *name ? ", " : "",
+                  name, field_state(cli, job),
+                  json_is_true(json_object_get(job, "open")) ? ", open for more tasks" : "");
+    console_print(console, "Submitted %s; ran for %s; %s\n", field_date(cli, job, "submitted"),
+                  field_duration(cli, job, "seconds"), format_counts(cli, &counts));
+    const json_t *error = json_object_get(job, "error");
+    const char *task = field_text(cli, error, "task");
+    if (json_is_object(error))
+        console_print(console, "Cause: %s%s%s\n", task, *task ? ": " : "",
+                      field_text(cli, error, "message"));
+    size_t i = 0;
+    json_t *notice = NULL;
+    json_array_foreach (json_object_get(job, "notices"), i, notice)
+        console_print(console, "Note: %s\n", document_show(cli, notice));
+}
+
+/* The variables of all the tasks, as the keys of an object. */
+static json_t *variables_of(json_t *tasks)
+{
+    json_t *variables = json_object();
+    size_t i = 0;
+    json_t *task = NULL;
+    json_array_foreach (tasks, i, task)
+        json_object_update_missing(variables, json_object_get(task, "each"));
+    return variables;
+}
+
+static void add_task(struct cli *cli, struct table *table, const json_t *task, json_t *variables)
+{
+    table_cell(table, field_text(cli, task, "name"));
+    const char *name = NULL;
+    json_t *unused = NULL;
+    json_object_foreach (variables, name, unused)
+        table_cell(table, field_text(cli, json_object_get(task, "each"), name));
+    table_cell(table, field_state(cli, task));
+    table_cell(table, field_count(task, "attempts") ? field_text(cli, task, "attempts") : "");
+    table_cell(table, field_duration(cli, task, "seconds"));
+    table_cell(table, field_size(cli, task, "max_rss"));
+    table_cell(table, field_text(cli, task, "node"));
+    table_cell(table, field_text(cli, task, "message"));
+}
+
+static void print_tasks(struct cli *cli, json_t *tasks)
+{
+    struct table table = {.console = &cli->console};
+    json_t *variables = variables_of(tasks);
+    table_column(&table, "TASK", ALIGN_LEFT);
+    const char *name = NULL;
+    json_t *item = NULL;
+    json_object_foreach (variables, name, item)
+        table_column(&table, console_safe(&cli->console, name), ALIGN_LEFT);
+    table_columns(&table, "STATE >ATTEMPTS >TIME >MEMORY NODE CAUSE");
+    size_t i = 0;
+    json_array_foreach (tasks, i, item)
+        add_task(cli, &table, item, variables);
+    table_print_apart(&table);
+    json_decref(variables);
+}
+
+static void print_sweeps(struct cli *cli, json_t *sweeps)
+{
+    struct table table = {.console = &cli->console};
+    table_columns(&table, "SWEEP >SIZE INSTANCES >FASTEST >MEAN >SLOWEST >MEMORY");
+    size_t i = 0;
+    json_t *sweep = NULL;
+    json_array_foreach (sweeps, i, sweep) {
+        const tl_counts counts = field_counts(sweep);
+        const bool was_timed = json_number_value(json_object_get(sweep, "max_seconds")) > 0;
+        table_cell(&table, field_text(cli, sweep, "name"));
+        table_cell(&table, field_text(cli, json_object_get(sweep, "counts"), "total"));
+        table_cell(&table, format_counts(cli, &counts));
+        table_cell(&table, was_timed ? field_duration(cli, sweep, "min_seconds") : "");
+        table_cell(&table, was_timed ? field_duration(cli, sweep, "mean_seconds") : "");
+        table_cell(&table, was_timed ? field_duration(cli, sweep, "max_seconds") : "");
+        table_cell(&table, was_timed ? field_size(cli, sweep, "max_rss") : "");
+    }
+    table_print_apart(&table);
+}
+
+static void print_outputs(struct cli *cli, json_t *outputs)
+{
+    struct table table = {.console = &cli->console};
+    table_columns(&table, "OUTPUT VALUE");
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (outputs, name, value) {
+        table_cell(&table, console_safe(&cli->console, name));
+        table_cell(&table, width_fit(&cli->console, document_show(cli, value), LONGEST_OUTPUT));
+    }
+    table_print_apart(&table);
+}
+
+static bool is_filtered(const struct cli *cli)
+{
+    return cli_has(cli, FLAG_TASK_STATE) ||
+           (cli->arguments.verb->run == verb_show && cli_operand(cli, 1));
+}
+
+static void print_job(struct cli *cli, json_t *job)
+{
+    json_t *tasks = json_object_get(job, "tasks");
+    const size_t shown = json_array_size(tasks);
+    print_heading(cli, job);
+    print_tasks(cli, tasks);
+    const bool was_cut = !cli_has(cli, FLAG_ALL) &&
+                         (shown == USUAL_TASKS || (!is_filtered(cli) && shown >= USUAL_INSTANCES &&
+                                                   shown < field_counts(job).total));
+    if (was_cut)
+        console_print(&cli->console, "(%zu of the tasks; show --all has the rest)\n", shown);
+    print_sweeps(cli, json_object_get(job, "sweeps"));
+    print_outputs(cli, json_object_get(job, "outputs"));
+}
+
+static void show_tasks(struct cli *cli, tl_job job, const char *task)
+{
+    const bool whole = cli_has(cli, FLAG_ALL) || cli_has(cli, FLAG_JSON);
+    document_query(cli, "show",
+                   json_pack("{sI so ss si si}", "job", (json_int_t)job, "states",
+                             document_of_flag(cli, FLAG_TASK_STATE), "task", task ? task : "",
+                             "limit", whole ? 0 : USUAL_TASKS, "instance_limit",
+                             whole || is_filtered(cli) ? 0 : USUAL_INSTANCES),
+                   print_job);
+}
+
+void show_job(struct cli *cli, tl_job job)
+{
+    show_tasks(cli, job, NULL);
+}
+
+void verb_show(struct cli *cli)
+{
+    tl_job job = 0;
+    if (cli_job(cli, cli_operand(cli, 0), &job))
+        show_tasks(cli, job, cli_operand(cli, 1));
+}

@@ -1,0 +1,220 @@
+#include "cli/source.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "cli/overrides.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    LONGEST_JOB_NAME = 80,
+    LONGEST_TASK_NAME = 40
+};
+
+void source_fini(struct source *source)
+{
+    tl_graph_destroy(source->graph);
+    vec_fini(&source->params);
+    vec_fini(&source->after);
+    arena_fini(&source->arena);
+}
+
+static bool read_param(struct source *source, struct cli *cli, const struct given_flag *given)
+{
+    const char *name = NULL;
+    const char *text = NULL;
+    if (!cli_split(cli, given, &name, &text))
+        return false;
+    tl_named param = {arena_text(&source->arena, name), tl_text(text)};
+    param.value.type = TL_UNTYPED;
+    vec_each (&source->params, earlier) {
+        if (strcmp(earlier->name, name) == 0) {
+            earlier->value = param.value;
+            return true;
+        }
+    }
+    return (param.name && vec_push(&source->params, param)) || cli_no_memory(cli);
+}
+
+static bool read_after(struct source *source, struct cli *cli, const char *text)
+{
+    tl_job job = 0;
+    return cli_job(cli, text, &job) && (vec_push(&source->after, job) || cli_no_memory(cli));
+}
+
+bool source_read_options(struct source *source, struct cli *cli)
+{
+    vec_each (&cli->arguments.flags, given) {
+        if (given->flag == FLAG_PARAM && !read_param(source, cli, given))
+            return false;
+        if (given->flag == FLAG_AFTER && !read_after(source, cli, given->value))
+            return false;
+    }
+    const char *dry = cli_flag(cli, FLAG_DRY_RUN);
+    source->options = (tl_options){
+        .params = source->params.items,
+        .param_count = source->params.count,
+        .after = source->after.items,
+        .after_count = source->after.count,
+        .dispatch = cli_flag(cli, FLAG_DISPATCH),
+        .dry_kernels = dry && *dry ? dry : NULL,
+        .dry_run = dry && !*dry,
+        .trace = cli_has(cli, FLAG_TRACE),
+        .force = cli_has(cli, FLAG_FORCE),
+        .open = cli_has(cli, FLAG_OPEN),
+        .clean_env = cli_has(cli, FLAG_CLEAN_ENV),
+        .send_env = cli_has(cli, FLAG_SEND_ENV),
+        .details = cli_has(cli, FLAG_JSON),
+    };
+    return cli_count(cli, FLAG_MAX_FAILS, &source->options.max_fails);
+}
+
+static bool read_file(struct source *source, struct cli *cli, const char *file,
+                      const json_t *overrides, bool adding)
+{
+    char *text = json_dumps(overrides, JSON_COMPACT);
+    if (!text)
+        return cli_no_memory(cli);
+    tl_error error;
+    const tl_file_options options = {.overrides = text, .adding = adding, .client = cli->client};
+    source->label = strcmp(file, "-") == 0 ? "standard input" : file;
+    source->graph = tl_graph_load(file, &options, &error);
+    free(text);
+    return source->graph || cli_refuse(cli, "%s", error.message);
+}
+
+/* The command as it was typed, more or less. */
+static const char *job_name(struct cli *cli, const char *script)
+{
+    struct console *console = &cli->console;
+    const char *line = script ? console_safe(console, script) : "";
+    for (char *const *word = cli->arguments.command;
+         word && *word && strlen(line) < LONGEST_JOB_NAME; word++)
+        line = console_format(console, "%s%s%s", line, *line ? " " : "",
+                              console_quote(console, *word));
+    char name[LONGEST_JOB_NAME + 1];
+    text_copy(name, sizeof name, line);
+    return console_format(console, "%s", name);
+}
+
+static bool is_variable(const struct cli *cli, const char *name)
+{
+    vec_each (&cli->arguments.flags, given) {
+        if ((given->flag == FLAG_PARAM || given->flag == FLAG_EACH) &&
+            text_starts_with(given->value, name) && given->value[strlen(name)] == '=')
+            return true;
+    }
+    return false;
+}
+
+/* What tells an added command from the job's others. A command that is retried must come to the
+ * same name again, which is how the daemon knows not to add it twice. */
+static uint32_t distinction(const struct cli *cli, const char *script)
+{
+    const char *adder = getenv("TASKLOOM_TASK");
+    uint64_t hash = adder ? hash_bytes(adder, strlen(adder), 0) : clock_wall();
+    if (script)
+        hash = hash_bytes(script, strlen(script), hash);
+    for (char *const *word = cli->arguments.command; word && *word; word++)
+        hash = hash_bytes(*word, strlen(*word), hash);
+    vec_each (&cli->arguments.flags, given)
+        hash = hash_bytes(given->value, strlen(given->value), hash);
+    return (uint32_t)hash;
+}
+
+/* The program's name, if that will do. */
+static const char *task_name(struct source *source, struct cli *cli, const char *script,
+                             bool adding)
+{
+    static const char usual[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.";
+    if (cli_has(cli, FLAG_TASK_NAME))
+        return cli_flag(cli, FLAG_TASK_NAME);
+    const char *name = script ? "sh" : basename(cli->arguments.command[0]);
+    if (!*name || name[strspn(name, usual)] || strlen(name) > LONGEST_TASK_NAME ||
+        is_variable(cli, name))
+        name = "the-command";
+    return adding ? arena_printf(&source->arena, "%s-%08" PRIx32, name, distinction(cli, script))
+                  : name;
+}
+
+static bool set_keys(struct cli *cli, tl_graph *graph, tl_task task, json_t *keys)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (keys, key, value) {
+        if (strcmp(key, "defaults") == 0)
+            continue;
+        char *json = json_dumps(value, JSON_ENCODE_ANY);
+        if (!json)
+            return cli_no_memory(cli);
+        tl_set_json(graph, strcmp(key, "each") == 0 ? 0 : task, key, json);
+        free(json);
+    }
+    return true;
+}
+
+static bool read_command(struct source *source, struct cli *cli, json_t *overrides, bool adding)
+{
+    const char *script = cli_flag(cli, FLAG_COMMAND);
+    const char *name = task_name(source, cli, script, adding);
+    tl_graph *graph = source->graph = tl_graph_create();
+    if (!graph || !name)
+        return cli_no_memory(cli);
+    source->only_task = name;
+    const tl_task task = script
+                             ? tl_shell(graph, name, script)
+                             : tl_command(graph, name, (const char *const *)cli->arguments.command);
+    vec_each (&source->params, param)
+        tl_param(graph, param->name, NULL);
+    vec_each (&cli->arguments.flags, given) {
+        if (given->flag == FLAG_AFTER_TASK)
+            tl_after(graph, task, tl_earlier(graph, given->value));
+    }
+    if (!adding && !cli_has(cli, FLAG_NAME))
+        tl_set(graph, TL_GRAPH, "name", job_name(cli, script));
+    tl_error error;
+    return set_keys(cli, graph, TL_GRAPH, overrides) &&
+           set_keys(cli, graph, task, json_object_get(overrides, "defaults")) &&
+           (tl_graph_check(graph, &error) || cli_refuse(cli, "%s", error.message));
+}
+
+static bool read_nothing(struct source *source, struct cli *cli, json_t *overrides)
+{
+    source->graph = tl_graph_create();
+    if (json_object_get(overrides, "each") || json_object_get(overrides, "defaults"))
+        return cli_refuse(cli, "options for tasks need a FILE or a command");
+    return set_keys(cli, source->graph, TL_GRAPH, overrides);
+}
+
+bool source_read_graph(struct source *source, struct cli *cli, const char *file, bool adding)
+{
+    char *const *command = cli->arguments.command;
+    const int sources = (file != NULL) + (command != NULL) + cli_has(cli, FLAG_COMMAND);
+    if (sources > 1)
+        return cli_refuse(cli, "give one of a FILE, -c TEXT and a command after \"--\"");
+    if ((sources == 0 && !source->options.open) || (command && !*command))
+        return cli_refuse(cli, "%s needs a FILE, or a command after \"--\"",
+                          cli->arguments.verb->name);
+    if (file && (cli_has(cli, FLAG_TASK_NAME) || cli_has(cli, FLAG_AFTER_TASK)))
+        return cli_refuse(cli, "--name and --after are for a command; a file names its own tasks");
+    json_t *overrides = overrides_from_flags(cli);
+    const bool was_read = overrides && (file      ? read_file(source, cli, file, overrides, adding)
+                                        : sources ? read_command(source, cli, overrides, adding)
+                                                  : read_nothing(source, cli, overrides));
+    json_decref(overrides);
+    return was_read;
+}
+
+bool source_await(const struct source *source, struct cli *cli, tl_reply *reply)
+{
+    const tl_status status = tl_result(reply);
+    const bool blames_graph = status == TL_INVALID || status == TL_LIMIT ||
+                              text_starts_with(tl_message(reply), "tasks.") ||
+                              text_starts_with(tl_message(reply), "graphs.");
+    if (source->label && blames_graph)
+        return cli_fail(cli, status, "%s: %s", source->label, tl_message(reply));
+    return cli_await(cli, reply);
+}

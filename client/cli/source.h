@@ -1,0 +1,30 @@
+/* What to run, from the command line: a graph file or one command, its parameters and options. */
+#ifndef CLI_SOURCE_H
+#define CLI_SOURCE_H
+
+#include "cli/cli.h"
+
+/* A zeroed one is empty. */
+struct source {
+    tl_graph *graph;
+    const char *label;     /* the file, for messages; NULL for a command */
+    const char *only_task; /* the name of the command that stands in for a file, or NULL */
+    tl_options options;
+    VEC(tl_named) params;
+    VEC(tl_job) after;
+    struct arena arena;
+};
+
+void source_fini(struct source *source);
+
+/* Reads -p and the flags that say how to run. */
+bool source_read_options(struct source *source, struct cli *cli);
+
+/* Reads the graph from `file`, or if that is NULL from -c or what follows "--". The flags that
+ * stand for its keys are applied. A command has the parameters that were read before. */
+bool source_read_graph(struct source *source, struct cli *cli, const char *file, bool adding);
+
+/* Waits for the reply to a request that sent the graph, and names the file if it is refused. */
+bool source_await(const struct source *source, struct cli *cli, tl_reply *reply);
+
+#endif

@@ -1,0 +1,160 @@
+#include "cli/verbs.h"
+
+#include "cli/actions.h"
+
+#define LOCAL_FLAGS(...) \
+    .flags = (const enum flag[]) \
+    { \
+        __VA_ARGS__ __VA_OPT__(, ) FLAG_HELP, FLAG_NONE \
+    }
+#define FLAGS(...) LOCAL_FLAGS(__VA_ARGS__ __VA_OPT__(, ) FLAG_JSON, FLAG_SERVER)
+
+#define TASK_KEYS \
+    FLAG_CPUS, FLAG_MEMORY, FLAG_RESOURCE, FLAG_PIN, FLAG_LIMIT, FLAG_RETRIES, FLAG_RETRY_DELAY, \
+        FLAG_TIMEOUT, FLAG_COST, FLAG_CWD, FLAG_ENV, FLAG_READS, FLAG_WRITES, FLAG_WHERE
+#define GRAPH_KEYS FLAG_NAME, FLAG_PRIORITY, FLAG_FAIL_FAST, FLAG_STRATEGY, FLAG_DISPATCH
+#define HOW_TO_RUN \
+    FLAG_TRACE, FLAG_DRY_RUN, FLAG_FORCE, FLAG_MAX_FAILS, FLAG_CLEAN_ENV, FLAG_SEND_ENV
+#define NEW_JOB \
+    FLAG_COMMAND, FLAG_PARAM, FLAG_EACH, FLAG_AFTER, FLAG_OPEN, HOW_TO_RUN, GRAPH_KEYS, TASK_KEYS
+
+#define ABOUT_SOURCES \
+    "FILE is a graph file, or - for standard input. Parameters and --each variables reach a " \
+    "command as environment variables, and replace {NAME} in an ARGV. With a FILE, the options " \
+    "for commands become its defaults, and --each runs the whole graph for each combination."
+
+static const struct verb verbs[] = {
+    {"run", "FILE\n-- ARGV...\n-c TEXT", "run a graph or a command, and show its output", 0, 1,
+     verb_run, FLAGS(NEW_JOB, FLAG_QUIET, FLAG_TAG),
+     "Submits a job, shows its progress and output, and waits for it. Ctrl-C cancels it, a second "
+     "one stops its \"always\" tasks too, and a third leaves. If the terminal goes away, the job "
+     "goes on.\n" ABOUT_SOURCES,
+     "taskloom run report.json -p month=2026-12\n"
+     "taskloom run --each seed=0..99 --retries 2 -- ./fit --seed {seed}\n"
+     "ls *.log | taskloom run --each f=@- -c 'gzip \"$f\"'",
+     .heading = "Start work", .takes_argv = true},
+    {"submit", "FILE\n-- ARGV...\n-c TEXT\n--open", "start a job, print its id and return", 0, 1,
+     verb_submit, FLAGS(NEW_JOB),
+     "A job whose id was printed is on disk, and outlives a crash or a restart of the "
+     "daemon.\n" ABOUT_SOURCES,
+     "job=$(taskloom submit report.json)\n"
+     "taskloom submit --after \"$job\" -- ./publish.sh",
+     .takes_argv = true},
+    {"add", "JOB FILE\nJOB -- ARGV...\nJOB -c TEXT", "add tasks to an open job", 1, 2, verb_add,
+     FLAGS(FLAG_COMMAND, FLAG_TASK_NAME, FLAG_AFTER_TASK, FLAG_EACH, TASK_KEYS),
+     "The tasks may depend on any of the job's earlier ones. A running command may add to its own "
+     "job, $TASKLOOM_JOB, open or not. A command without --name gets one, which is printed.",
+     "job=$(taskloom submit --open)\n"
+     "taskloom add \"$job\" --name build -- make\n"
+     "taskloom add \"$job\" --after build -- make check\n"
+     "taskloom close \"$job\"",
+     .takes_argv = true},
+    {"close", "JOB...", "end the adding of tasks", 1, OPERANDS_ANY, verb_close, FLAGS()},
+    {"retry", "JOB", "run again what did not succeed", 1, 1, verb_retry,
+     FLAGS(FLAG_FROM, FLAG_DETACH, FLAG_FORCE, FLAG_CLEAN_ENV, FLAG_SEND_ENV, FLAG_QUIET, FLAG_TAG),
+     "The job keeps its id and its results so far. Tasks that did not succeed run again with your "
+     "present environment, as do all after them and any set-up task whose background processes "
+     "they need. It waits like run.",
+     "taskloom retry last\ntaskloom retry 7 --from fetch"},
+
+    {"wait", "JOB...", "wait for jobs to end", 1, OPERANDS_ANY, verb_wait,
+     FLAGS(FLAG_PATIENCE, FLAG_QUIET),
+     "The exit code is the highest of the jobs'. Ctrl-C leaves them running.",
+     "taskloom wait 7 8 --timeout 10m", .heading = "Watch it"},
+    {"list", "", "list jobs", 0, 0, verb_list,
+     FLAGS(FLAG_JOB_STATE, FLAG_NEWEST, FLAG_ALL, FLAG_ALL_USERS)},
+    {"show", "JOB [TASK]", "show a job's tasks and outputs", 1, 2, verb_show,
+     FLAGS(FLAG_TASK_STATE, FLAG_ALL),
+     "A large sweep is summed up, with its first and its failed instances. TASK narrows the list "
+     "to one task, sweep or call. With --json, nothing is left out.",
+     "taskloom show last --state failed"},
+    {"why", "JOB [TASK]", "say what a task waits for, and what waits for it", 1, 2, verb_why,
+     FLAGS()},
+    {"logs", "JOB [TASK]", "print the exact bytes that commands wrote", 1, 2, verb_logs,
+     FLAGS(FLAG_FOLLOW, FLAG_STDERR, FLAG_ATTEMPT, FLAG_TAIL, FLAG_TAG),
+     "Without a TASK, or with a sweep's name, every task's lines are printed, and never mix.",
+     "taskloom logs last 'fit[3]' --stderr\ntaskloom logs 7 -f --tag"},
+    {"events", "[JOB]", "stream changes of jobs and commands as JSON lines", 0, 1, verb_events,
+     FLAGS(FLAG_ALL_USERS)},
+
+    {"cancel", "JOB...", "stop a job and all its processes", 1, OPERANDS_ANY, verb_cancel, FLAGS(),
+     "Its \"always\" tasks still run. A second cancel stops them too.", .heading = "Steer it"},
+    {"pause", "JOB...", "let a job start nothing new", 1, OPERANDS_ANY, verb_pause, FLAGS()},
+    {"resume", "JOB...", "let a paused job go on", 1, OPERANDS_ANY, verb_resume, FLAGS()},
+    {"step", "JOB...", "run the next task of a job whose strategy is step", 1, OPERANDS_ANY,
+     verb_step, FLAGS()},
+    {"forget", "JOB...", "delete a finished job with its logs", 1, OPERANDS_ANY, verb_forget,
+     FLAGS()},
+
+    {"check", "FILE", "validate a graph file", 1, 1, verb_check, FLAGS(),
+     "It is silent, and exits with 0, if the graph is valid.", .heading = "Graphs"},
+    {"register", "NAME FILE", "keep a graph compiled under a name", 2, 2, verb_register,
+     FLAGS(GRAPH_KEYS, TASK_KEYS), "It replaces a graph of that name, and survives a restart."},
+    {"call", "NAME", "run a registered graph, and print its outputs", 1, 1, verb_call,
+     FLAGS(FLAG_PARAM, FLAG_DISPATCH, HOW_TO_RUN),
+     "A call is not a job: it has no id and no logs, and ends with its client.",
+     "taskloom register fib fib.json\ntaskloom call fib -p n=20"},
+    {"graphs", "", "list the registered graphs", 0, 0, verb_graphs, FLAGS()},
+    {"unregister", "NAME", "drop a registered graph", 1, 1, verb_unregister, FLAGS()},
+
+    {"status", "", "show the daemon's state", 0, 0, verb_status, FLAGS(), .heading = "The daemon"},
+    {"top", "", "show the daemon and its unfinished jobs, live", 0, 0, verb_top,
+     FLAGS(FLAG_INTERVAL, FLAG_ALL_USERS),
+     "Press q to leave. Off a terminal it prints once, unless --interval is given."},
+    {"drain", "", "refuse new jobs, and finish the rest", 0, 0, verb_drain,
+     FLAGS(FLAG_WAIT, FLAG_UNDO), .needs_running = true},
+    {"reload", "", "read the configuration file again", 0, 0, verb_reload, FLAGS(),
+     "It says which settings were applied and which need a restart. A bad file changes nothing.",
+     .needs_running = true},
+    {"stop", "", "stop the daemon", 0, 0, verb_stop, FLAGS(FLAG_CANCEL),
+     "Running commands go on, and the next daemon carries their jobs on.", .needs_running = true},
+    {"token create", "", "print a connection file for a remote client", 0, 0, verb_token_create,
+     FLAGS(FLAG_USER, FLAG_READ_ONLY, FLAG_EXPIRES, FLAG_LABEL),
+     "The file holds a secret, which is shown only this once.",
+     "(umask 077; taskloom token create --expires 30d > laptop.json)\n"
+     "taskloom --server laptop.json status"},
+    {"token list", "", "list the tokens", 0, 0, verb_token_list, FLAGS()},
+    {"token revoke", "TOKEN", "revoke a token, and close its connections", 1, 1, verb_token_revoke,
+     FLAGS()},
+
+    {"help", "[VERB]", "show the verbs, or one verb's options", 0, 2, verb_help, LOCAL_FLAGS(),
+     .heading = "This program"},
+    {"version", "", "print the version", 0, 0, verb_version, LOCAL_FLAGS(FLAG_JSON)},
+    {"completion", "bash\nzsh", "print a shell's completion script", 1, 1, verb_completion,
+     LOCAL_FLAGS(), .examples = "source <(taskloom completion bash)"},
+    {"manual", "[DIR]", "print the manual page, or write every page to a directory", 0, 1,
+     verb_manual, LOCAL_FLAGS(), .examples = "taskloom manual | man -l -"},
+    {0},
+};
+
+const struct verb *verbs_all(void)
+{
+    return verbs;
+}
+
+const struct definition *verbs_exit_codes(void)
+{
+    static const struct definition codes[] = {
+        {"0", "success"},
+        {"1", "the job failed"},
+        {"2", "wrong usage, or a request or graph that was refused"},
+        {"3", "the job was cancelled"},
+        {"4", "wait ran out of time"},
+        {"5", "the daemon can't be reached, or denied access"},
+        {0},
+    };
+    return codes;
+}
+
+const struct definition *verbs_variables(void)
+{
+    static const struct definition variables[] = {
+        {"TASKLOOM_SERVER", "the daemon's socket or a connection file, unless --server is given. "
+                            "Without either, it is the system's daemon, or else your own, which "
+                            "starts when it is first needed"},
+        {"XDG_STATE_HOME", "your own daemon keeps its state in taskloom/ there"},
+        {"NO_COLOR", "turns colours off"},
+        {0},
+    };
+    return variables;
+}

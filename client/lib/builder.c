@@ -1,0 +1,210 @@
+/* Tasks, edges, inputs and keys. */
+#include "client/lib/graph.h"
+#include "client/lib/value.h"
+#include "graph/json.h"
+
+tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op)
+{
+    const tl_task task = graph_add_task(graph->columns, op);
+    if (name && task != GRAPH_NONE)
+        graph_set_name(graph->columns, task, name);
+    return task;
+}
+
+static inline bool is_last_kernel(const tl_graph *graph, const char *kernel)
+{
+    const struct graph *columns = graph->columns;
+    if (graph->last_kernel >= columns->ops.count)
+        return false;
+    /* Names are short, and a call of strcmp would be most of what adding a task costs. */
+    const char *last = graph_text(columns, columns->ops.items[graph->last_kernel].argument);
+    while (*last && *last == *kernel) {
+        last++;
+        kernel++;
+    }
+    return *last == *kernel;
+}
+
+tl_task tl_compute(tl_graph *graph, const char *name, const char *kernel)
+{
+    if (unlikely(!graph || !kernel || !is_last_kernel(graph, kernel))) {
+        if (!draft_has(graph, kernel, "a kernel's name"))
+            return GRAPH_NONE;
+        graph->last_kernel = graph_named_op(graph->columns, TASK_KERNEL, kernel);
+    }
+    return draft_add_task(graph, name, graph->last_kernel);
+}
+
+tl_task tl_shell(tl_graph *graph, const char *name, const char *script)
+{
+    if (!draft_has(graph, script, "a shell command"))
+        return GRAPH_NONE;
+    const tl_task task = draft_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
+    graph_set_text(graph->columns, task, KEY_SCRIPT, script);
+    return task;
+}
+
+tl_task tl_command(tl_graph *graph, const char *name, const char *const *argv)
+{
+    if (!draft_has(graph, argv ? *argv : NULL, "a command's program"))
+        return GRAPH_NONE;
+    const tl_task task = draft_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
+    for (; *argv; argv++)
+        graph_set_text(graph->columns, task, KEY_ARGUMENT, *argv);
+    return task;
+}
+
+void tl_after(tl_graph *graph, tl_task task, tl_task parent)
+{
+    if (likely(graph))
+        graph_add_after(graph->columns, task, &parent, 1);
+}
+
+void tl_input(tl_graph *graph, tl_task task, tl_ref input)
+{
+    if (likely(graph))
+        graph_add_inputs(graph->columns, task, &input, 1);
+}
+
+tl_ref tl_constant(tl_graph *graph, tl_value value)
+{
+    struct error error;
+    struct value_view view;
+    if (!graph)
+        return GRAPH_NONE;
+    if (public_value_view(&view, &value, &error))
+        return graph_add_constant(graph->columns, &view);
+    draft_fail(graph, &error);
+    return GRAPH_NONE;
+}
+
+tl_ref tl_param(tl_graph *graph, const char *name, const tl_value *fallback)
+{
+    if (!draft_has(graph, name, "a parameter's name"))
+        return GRAPH_NONE;
+    return graph_add_param(graph->columns, name,
+                           fallback ? tl_constant(graph, *fallback) : GRAPH_NONE);
+}
+
+tl_ref tl_nth(tl_graph *graph, tl_task task, uint32_t output)
+{
+    return graph ? graph_output_ref(graph->columns, task, output) : GRAPH_NONE;
+}
+
+tl_task tl_earlier(tl_graph *graph, const char *name)
+{
+    return draft_has(graph, name, "an earlier task's name")
+               ? graph_earlier_task(graph->columns, name)
+               : GRAPH_NONE;
+}
+
+void tl_export(tl_graph *graph, const char *name, tl_ref value)
+{
+    if (draft_has(graph, name, "an output's name"))
+        graph_add_output(graph->columns, name, value);
+}
+
+/* Takes `value`, which is NULL if `error` says why. */
+static void set_key(tl_graph *graph, tl_task task, const char *key, json_t *value,
+                    struct error *error)
+{
+    if (value && task != TL_GRAPH && task >= graph_task_count(graph->columns))
+        error_format(error, ERROR_INVALID, "%s: there is no such task", key);
+    else if (value &&
+             graph_json_set(&graph->draft->program, graph->columns, task, key, value, error))
+        error->code = ERROR_NONE;
+    if (error->code != ERROR_NONE)
+        draft_fail(graph, error);
+    json_decref(value);
+}
+
+void tl_set(tl_graph *graph, tl_task task, const char *key, const char *value)
+{
+    struct error error;
+    (void)error_no_memory(&error);
+    if (draft_has(graph, key, "a key") && draft_has(graph, value, key))
+        set_key(graph, task, key, json_string_nocheck(value), &error);
+}
+
+void tl_set_json(tl_graph *graph, tl_task task, const char *key, const char *json)
+{
+    if (!draft_has(graph, key, "a key") || !draft_has(graph, json, key))
+        return;
+    json_error_t syntax;
+    json_t *value = json_loads(json, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &syntax);
+    struct error error;
+    error_format(&error, ERROR_INVALID, "%s: not JSON: %s", key, value ? "" : syntax.text);
+    set_key(graph, task, key, value, &error);
+}
+
+void tl_set_ref(tl_graph *graph, tl_task task, const char *key, tl_ref value)
+{
+    static const enum graph_key keys[] = {KEY_STDIN, KEY_IF, KEY_UNLESS};
+    if (!draft_has(graph, key, "a key"))
+        return;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strcmp(key_rule(keys[i])->name, key) == 0) {
+            graph_set_ref(graph->columns, task, keys[i], value);
+            return;
+        }
+    }
+    struct error error;
+    error_format(&error, ERROR_INVALID, "%s: only stdin, if and unless take a reference", key);
+    draft_fail(graph, &error);
+}
+
+void tl_env(tl_graph *graph, tl_task task, const char *name, tl_ref value)
+{
+    if (draft_has(graph, name, "a variable's name"))
+        graph_set(graph->columns, task, KEY_ENV, name, value, 0);
+}
+
+/* The reference to the `each` variable that was just given to the task. */
+static tl_ref newest_variable(tl_graph *graph, tl_task task)
+{
+    struct graph *columns = graph->columns;
+    for (; graph->rows_counted < columns->attributes.count; graph->rows_counted++) {
+        const struct graph_attribute *row = &columns->attributes.items[graph->rows_counted];
+        if (!attribute_is_each(row))
+            continue;
+        struct map_entry *count = map_insert(&graph->each_counts, MAP_ID(row->task));
+        if (!count) {
+            graph_fail(columns, "out of memory");
+            return GRAPH_NONE;
+        }
+        count->number++;
+    }
+    const struct map_entry *count = map_find(&graph->each_counts, MAP_ID(task));
+    return count ? ref_make(REF_EACH, (uint32_t)count->number - 1) : GRAPH_NONE;
+}
+
+tl_ref tl_each(tl_graph *graph, tl_task task, const char *name, const tl_value *items, size_t count)
+{
+    if (!draft_has(graph, name, "a variable's name") ||
+        (count && !draft_has(graph, items, "items")))
+        return GRAPH_NONE;
+    graph_words constants = {0};
+    if (!graph_reserve_words(graph->columns, &constants, count + 1))
+        return GRAPH_NONE;
+    for (size_t i = 0; i < count; i++)
+        constants.items[i] = tl_constant(graph, items[i]);
+    graph_each_list(graph->columns, task, name, constants.items, count);
+    vec_fini(&constants);
+    return newest_variable(graph, task);
+}
+
+tl_ref tl_each_range(tl_graph *graph, tl_task task, const char *name, int64_t first, int64_t last)
+{
+    if (!draft_has(graph, name, "a variable's name"))
+        return GRAPH_NONE;
+    graph_each_range(graph->columns, task, name, first, last);
+    return newest_variable(graph, task);
+}
+
+tl_ref tl_each_from(tl_graph *graph, tl_task task, const char *name, tl_ref list)
+{
+    if (!draft_has(graph, name, "a variable's name"))
+        return GRAPH_NONE;
+    graph_set(graph->columns, task, KEY_EACH_FROM, name, list, 0);
+    return newest_variable(graph, task);
+}

@@ -1,0 +1,51 @@
+/* What the library's files share about a client. */
+#ifndef CLIENT_LIB_CLIENT_H
+#define CLIENT_LIB_CLIENT_H
+
+#include "base/arena.h"
+#include "base/list.h"
+#include "client/lib/link.h"
+#include "proto/jobs.pb-c.h"
+#include "taskloom.h"
+
+/* Random for each client, then a big-endian count, so that a client's keys sort together. */
+struct request_key {
+    uint8_t client[16];
+    uint64_t count;
+};
+
+struct tl_client {
+    struct link *link;
+    struct list replies; /* held by the caller, or still in flight */
+    struct list spares;
+    size_t spare_count;
+    struct arena scratch; /* for one request while it is being made */
+    struct request_key key;
+    uint64_t keys_made;
+    Wire__Caller caller; /* the command that this process is part of, if its job isn't 0 */
+    unsigned callbacks;  /* how many are running; nothing may wait meanwhile */
+    bool closing;
+};
+
+/* A key that no other request has. It lasts until the next one is made. */
+ProtobufCBinaryData client_next_key(tl_client *client);
+
+/* NULL unless this process is part of a command of the client's daemon. */
+Wire__Caller *client_caller(tl_client *client);
+
+/* Describes this process for the commands of a job, in the scratch arena. */
+bool client_context(tl_client *client, const tl_options *options, Wire__Context **context,
+                    struct error *error);
+
+/* A negative number, which stands for no end, stays negative. */
+int64_t client_nanoseconds(double seconds);
+
+/* Copies an error for the caller, who may not want it. */
+void client_export_error(tl_error *to, const struct error *from);
+
+static inline ProtobufCBinaryData wire_text(const char *text)
+{
+    return (ProtobufCBinaryData){text ? __builtin_strlen(text) : 0, unconst(text)};
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* The public builder's handle: a thin layer over graph/builder.h. */
+#ifndef CLIENT_LIB_GRAPH_H
+#define CLIENT_LIB_GRAPH_H
+
+#include "graph/builder.h"
+#include "taskloom.h"
+
+/* What a graph and its subgraphs share. */
+struct draft {
+    struct program program;
+    VEC(tl_graph *) handles; /* the top graph's comes first */
+    struct error error;      /* the first mistake that the columns can't hold */
+};
+
+struct tl_graph {
+    struct graph *columns;
+    struct draft *draft;
+    uint32_t index;
+    uint32_t last_kernel; /* the op that tl_compute() used last, or GRAPH_NONE */
+    /* How many `each` variables each task has, among the first `rows_counted` attributes. */
+    struct map each_counts;
+    size_t rows_counted;
+};
+
+/* A handle for the program's graph of that index. NULL without memory. */
+tl_graph *draft_add_handle(struct draft *draft, uint32_t index);
+
+/* Keeps the error unless there is an earlier one. */
+void draft_fail(tl_graph *graph, const struct error *error);
+/* Whether there is a graph and `argument` is there; if not, that is the graph's error. */
+bool draft_has(tl_graph *graph, const void *argument, const char *what);
+
+tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op);
+
+/* The program as it is sent, or NULL with the graph's first error. */
+const struct program *draft_seal(tl_graph *graph, struct error *error);
+
+/* Whether it has commands or plugins, which start from their submitter's directory. */
+bool draft_needs_context(const struct program *program);
+
+#endif

@@ -1,0 +1,143 @@
+/* Waiting for jobs, looking at them and steering them. */
+#include "client/lib/jobs.h"
+
+#define CHANGE(name) \
+    { \
+        .verb = WIRE__JOBS_VERB__VERB_##name, .reply = &wire__job_reply__descriptor, \
+        .resends = true \
+    }
+
+static const struct request_kind wait_kind = {.verb = WIRE__JOBS_VERB__VERB_WAIT,
+                                              .reply = &wire__wait_reply__descriptor,
+                                              .resends = true,
+                                              .lasts = true,
+                                              .updates = true,
+                                              .judges = true};
+static const struct request_kind show_kind = {
+    .verb = WIRE__JOBS_VERB__VERB_SHOW, .reply = &wire__job_report__descriptor, .resends = true};
+
+bool job_is_named(tl_job job, struct error *error)
+{
+    return job != 0 ||
+           error_set(error, ERROR_INVALID, "0 is no job's id; did the submission fail?");
+}
+
+bool job_wait(tl_reply *reply, tl_job job, bool updates, struct error *error)
+{
+    reply->kind = &wait_kind;
+    reply->job = job;
+    Wire__WaitRequest request = WIRE__WAIT_REQUEST__INIT;
+    request.job = job;
+    request.progress = updates;
+    request.caller = client_caller(reply->client);
+    return job_is_named(job, error) && reply_send(reply, &request, NULL, error);
+}
+
+static tl_reply *wait_for(tl_client *client, tl_job job, bool updates)
+{
+    struct error error;
+    tl_reply *reply = reply_create(client, &wait_kind);
+    return !reply || job_wait(reply, job, updates, &error) ? reply : reply_fail(reply, &error);
+}
+
+tl_reply *tl_wait(tl_client *client, tl_job job)
+{
+    return wait_for(client, job, false);
+}
+
+tl_reply *tl_watch(tl_client *client, tl_job job)
+{
+    return wait_for(client, job, true);
+}
+
+static tl_reply *about_job(tl_client *client, const struct request_kind *kind, tl_job job,
+                           const void *request)
+{
+    struct error error;
+    return job_is_named(job, &error) ? reply_request(client, kind, request)
+                                     : reply_refuse(client, &error);
+}
+
+static tl_reply *change(tl_client *client, const struct request_kind *kind, tl_job job)
+{
+    if (!client)
+        return NULL;
+    Wire__JobRequest request = WIRE__JOB_REQUEST__INIT;
+    request.job = job;
+    request.key = client_next_key(client);
+    return about_job(client, kind, job, &request);
+}
+
+tl_reply *tl_cancel(tl_client *client, tl_job job)
+{
+    static const struct request_kind kind = CHANGE(CANCEL);
+    return change(client, &kind, job);
+}
+
+tl_reply *tl_pause(tl_client *client, tl_job job)
+{
+    static const struct request_kind kind = CHANGE(PAUSE);
+    return change(client, &kind, job);
+}
+
+tl_reply *tl_resume(tl_client *client, tl_job job)
+{
+    static const struct request_kind kind = CHANGE(RESUME);
+    return change(client, &kind, job);
+}
+
+tl_reply *tl_step(tl_client *client, tl_job job)
+{
+    static const struct request_kind kind = CHANGE(STEP);
+    return change(client, &kind, job);
+}
+
+tl_reply *tl_forget(tl_client *client, tl_job job)
+{
+    static const struct request_kind kind = CHANGE(FORGET);
+    return change(client, &kind, job);
+}
+
+tl_reply *tl_close(tl_client *client, tl_job job)
+{
+    static const struct request_kind kind = CHANGE(CLOSE);
+    return change(client, &kind, job);
+}
+
+static bool retry(tl_reply *reply, tl_job job, const char *from, const tl_options *options,
+                  struct error *error)
+{
+    Wire__RetryRequest request = WIRE__RETRY_REQUEST__INIT;
+    request.job = job;
+    request.key = client_next_key(reply->client);
+    request.from = wire_text(from);
+    request.force = options->force;
+    request.caller = client_caller(reply->client);
+    return job_is_named(job, error) &&
+           client_context(reply->client, options, &request.context, error) &&
+           reply_send(reply, &request, NULL, error);
+}
+
+tl_reply *tl_retry(tl_client *client, tl_job job, const char *from, const tl_options *options)
+{
+    static const struct request_kind kind = CHANGE(RETRY);
+    struct error error;
+    tl_reply *reply = reply_create(client, &kind);
+    return !reply || retry(reply, job, from, options ? options : &(tl_options){0}, &error)
+               ? reply
+               : reply_fail(reply, &error);
+}
+
+tl_reply *tl_show(tl_client *client, tl_job job)
+{
+    Wire__ShowRequest request = WIRE__SHOW_REQUEST__INIT;
+    request.job = job;
+    return about_job(client, &show_kind, job, &request);
+}
+
+tl_reply *tl_last(tl_client *client)
+{
+    Wire__ShowRequest request = WIRE__SHOW_REQUEST__INIT;
+    request.limit = 1;
+    return reply_request(client, &show_kind, &request);
+}

@@ -1,0 +1,13 @@
+/* What the requests about jobs share. */
+#ifndef CLIENT_LIB_JOBS_H
+#define CLIENT_LIB_JOBS_H
+
+#include "client/lib/reply.h"
+
+/* Refuses 0, which tl_id() gives after a failure and the wire would take for the last job. */
+bool job_is_named(tl_job job, struct error *error);
+
+/* Makes the reply a wait for this job. */
+bool job_wait(tl_reply *reply, tl_job job, bool updates, struct error *error);
+
+#endif

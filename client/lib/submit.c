@@ -1,0 +1,214 @@
+/* The requests that run graphs: jobs and calls. */
+#include "client/lib/graph.h"
+#include "client/lib/jobs.h"
+#include "client/lib/value.h"
+#include "proto/calls.pb-c.h"
+
+static const tl_options default_options;
+
+/* Splits "a,b" in the arena. */
+static bool list_kernels(Wire__RunOptions *message, const char *kernels, struct arena *arena)
+{
+    char *rest = arena_text(arena, kernels);
+    message->dry_kernels = arena_array(arena, char *, strlen(kernels) + 1);
+    if (!rest || !message->dry_kernels)
+        return false;
+    while (rest)
+        message->dry_kernels[message->n_dry_kernels++] = strsep(&rest, ",");
+    return true;
+}
+
+/* Leaves *result NULL if all are defaults. */
+static bool describe_options(Wire__RunOptions **result, const tl_options *options,
+                             struct arena *arena, struct error *error)
+{
+    if (!options->trace && !options->dry_run && !options->dry_kernels && !options->dispatch &&
+        !options->force && !options->max_fails)
+        return true;
+    Wire__RunOptions *message = arena_new(arena, Wire__RunOptions);
+    if (!message)
+        return error_no_memory(error);
+    wire__run_options__init(message);
+    message->trace = options->trace;
+    message->dry_run = options->dry_run;
+    message->force = options->force;
+    message->max_fails = options->max_fails;
+    if (options->dispatch)
+        message->dispatch = unconst(options->dispatch);
+    *result = message;
+    return !options->dry_kernels || list_kernels(message, options->dry_kernels, arena) ||
+           error_no_memory(error);
+}
+
+static bool submit(tl_reply *reply, tl_graph *graph, const tl_options *options, struct error *error)
+{
+    tl_client *client = reply->client;
+    const struct program *program = draft_seal(graph, error);
+    if (!program)
+        return false;
+    for (size_t i = 0; i < options->after_count; i++) {
+        if (!job_is_named(options->after[i], error))
+            return false;
+    }
+    Wire__SubmitRequest request = WIRE__SUBMIT_REQUEST__INIT;
+    request.key = client_next_key(client);
+    request.open = options->open;
+    request.after = unconst(options->after);
+    request.n_after = options->after_count;
+    request.caller = client_caller(client);
+    /* Commands may yet be added to an open job. */
+    const bool needs_context = options->open || draft_needs_context(program);
+    return (!needs_context || client_context(client, options, &request.context, error)) &&
+           public_params_to_wire(&request.params, &request.n_params, options, &client->scratch,
+                                 error) &&
+           describe_options(&request.options, options, &client->scratch, error) &&
+           reply_send(reply, &request, program, error);
+}
+
+static tl_reply *submit_as(const struct request_kind *kind, tl_client *client, tl_graph *graph,
+                           const tl_options *options)
+{
+    struct error error;
+    tl_reply *reply = reply_create(client, kind);
+    return !reply || submit(reply, graph, options ? options : &default_options, &error)
+               ? reply
+               : reply_fail(reply, &error);
+}
+
+tl_reply *tl_submit(tl_client *client, tl_graph *graph, const tl_options *options)
+{
+    static const struct request_kind kind = {.verb = WIRE__JOBS_VERB__VERB_SUBMIT,
+                                             .reply = &wire__job_reply__descriptor,
+                                             .resends = true};
+    return submit_as(&kind, client, graph, options);
+}
+
+static bool wait_for_submitted(tl_reply *reply, struct error *error)
+{
+    const Wire__JobReply *job = reply_decode(reply, error);
+    return job && (reply->released || job_wait(reply, job->id, false, error));
+}
+
+tl_reply *tl_run(tl_client *client, tl_graph *graph, const tl_options *options)
+{
+    static const struct request_kind kind = {.verb = WIRE__JOBS_VERB__VERB_SUBMIT,
+                                             .reply = &wire__job_reply__descriptor,
+                                             .resends = true,
+                                             .proceed = wait_for_submitted};
+    return submit_as(&kind, client, graph, options);
+}
+
+static tl_reply *send_graph(tl_client *client, const struct request_kind *kind, tl_graph *graph,
+                            const void *request)
+{
+    struct error error;
+    tl_reply *reply = reply_create(client, kind);
+    if (!reply)
+        return NULL;
+    const struct program *program = draft_seal(graph, &error);
+    return program && reply_send(reply, request, program, &error) ? reply
+                                                                  : reply_fail(reply, &error);
+}
+
+tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph)
+{
+    static const struct request_kind kind = {
+        .verb = WIRE__JOBS_VERB__VERB_ADD, .reply = &wire__job_reply__descriptor, .resends = true};
+    struct error error;
+    if (!client || !job_is_named(job, &error))
+        return reply_refuse(client, &error);
+    Wire__AddRequest request = WIRE__ADD_REQUEST__INIT;
+    request.job = job;
+    request.key = client_next_key(client);
+    request.caller = client_caller(client);
+    return send_graph(client, &kind, graph, &request);
+}
+
+tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph)
+{
+    static const struct request_kind kind = {
+        .verb = WIRE__CALL_VERB__VERB_REGISTER, .reply = &wire__empty__descriptor, .resends = true};
+    Wire__GraphName request = WIRE__GRAPH_NAME__INIT;
+    request.name = wire_text(name);
+    return send_graph(client, &kind, graph, &request);
+}
+
+static bool describe_call(Wire__CallRequest *request, tl_client *client, const tl_options *options,
+                          struct error *error)
+{
+    request->details = options->details;
+    request->caller = client_caller(client);
+    return public_params_to_wire(&request->params, &request->n_params, options, &client->scratch,
+                                 error) &&
+           describe_options(&request->options, options, &client->scratch, error);
+}
+
+/* Describing this process costs more than a whole call, and only commands and plugins need it. So a
+ * call by name leaves it out, and the daemon answers with nothing if it wants it. */
+static bool give_context_if_asked(tl_reply *reply, struct error *error)
+{
+    if (reply->body.size != 0)
+        return true;
+    Wire__CallRequest *request = reply_saved_request(reply, error);
+    if (!request)
+        return false;
+    if (!request->context_withheld)
+        return true;
+    if (reply->abandoned)
+        return error_set(error, ERROR_CANCELLED, "cancelled");
+    request->context_withheld = false;
+    return client_context(reply->client, &default_options, &request->context, error) &&
+           reply_send(reply, request, NULL, error);
+}
+
+static bool call_by_name(tl_reply *reply, const char *name, const tl_options *options,
+                         struct error *error)
+{
+    if (!name || !*name)
+        return error_set(error, ERROR_INVALID, "a call needs the name of a registered graph");
+    Wire__CallRequest request = WIRE__CALL_REQUEST__INIT;
+    request.name = wire_text(name);
+    request.context_withheld = !options->clean_env && !options->send_env;
+    return describe_call(&request, reply->client, options, error) &&
+           (request.context_withheld ||
+            client_context(reply->client, options, &request.context, error)) &&
+           reply_send(reply, &request, NULL, error);
+}
+
+tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options)
+{
+    static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_CALL,
+                                             .reply = &wire__job_report__descriptor,
+                                             .lasts = true,
+                                             .judges = true,
+                                             .proceed = give_context_if_asked};
+    struct error error;
+    tl_reply *reply = reply_create(client, &kind);
+    return !reply || call_by_name(reply, name, options ? options : &default_options, &error)
+               ? reply
+               : reply_fail(reply, &error);
+}
+
+static bool call_graph(tl_reply *reply, tl_graph *graph, const tl_options *options,
+                       struct error *error)
+{
+    const struct program *program = draft_seal(graph, error);
+    Wire__CallRequest request = WIRE__CALL_REQUEST__INIT;
+    return program && describe_call(&request, reply->client, options, error) &&
+           (!draft_needs_context(program) ||
+            client_context(reply->client, options, &request.context, error)) &&
+           reply_send(reply, &request, program, error);
+}
+
+tl_reply *tl_call_graph(tl_client *client, tl_graph *graph, const tl_options *options)
+{
+    static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_CALL,
+                                             .reply = &wire__job_report__descriptor,
+                                             .lasts = true,
+                                             .judges = true};
+    struct error error;
+    tl_reply *reply = reply_create(client, &kind);
+    return !reply || call_graph(reply, graph, options ? options : &default_options, &error)
+               ? reply
+               : reply_fail(reply, &error);
+}

@@ -1,0 +1,20 @@
+/* Between the public form of a value and the others. Everything made here borrows. */
+#ifndef CLIENT_LIB_VALUE_H
+#define CLIENT_LIB_VALUE_H
+
+#include "base/arena.h"
+#include "proto/graph.pb-c.h"
+#include "taskloom.h"
+#include "value/view.h"
+
+/* Checks it too. A scalar's view points into *value. */
+bool public_value_view(struct value_view *view, const tl_value *value, struct error *error);
+tl_value public_value_of(const struct value_view *view);
+
+bool public_value_from_wire(tl_value *value, const Wire__Value *message, struct error *error);
+
+/* The options' parameters as messages, in the arena. */
+bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
+                           struct arena *arena, struct error *error);
+
+#endif
