@@ -57,7 +57,9 @@ struct config {
     char *certificate;
     char *private_key;
     char *metrics;
-    uint64_t keepalive; /* live: a silent remote peer is dropped after about this long */
+    char *agent_listen;  /* for agents on Slurm nodes */
+    char *agent_address; /* where they are told to connect */
+    uint64_t keepalive;  /* live: a silent remote peer is dropped after about this long */
 
     /* Users. */
     bool multi_user;

@@ -36,6 +36,10 @@ const struct config_key config_keys[] = {
      .help = "Drop a remote peer that has been dead for this long; 0 never does"},
     {KEY("metrics", metrics, ADDRESS, "HOST:PORT"),
      .help = "Serve /metrics and /healthz over HTTP, to anyone"},
+    {KEY("agent-listen", agent_listen, ADDRESS, "HOST:PORT"),
+     .help = "Where to listen for agents on Slurm nodes, once there is a queue"},
+    {KEY("agent-address", agent_address, ADDRESS, "HOST:PORT"),
+     .help = "Where those agents connect; otherwise this host's name and that port"},
 
     {KEY("multi-user", multi_user, SWITCH, NULL), .section = "Users",
      .help = "Serve a group of users, each under their own account; needs root"},

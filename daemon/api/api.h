@@ -54,6 +54,9 @@ const struct latency *api_latency(const struct api *api, uint16_t verb, const ch
 /* Whether the asker is one for whom the launcher runs work. */
 bool request_may_run(const struct request *request, struct error *error);
 
+/* Reads no later request of this connection until this one has ended. Only from its handler. */
+void request_keep_order(struct request *request);
+
 /* Keeps the asker from seeing the end of its connection until the daemon has exited. */
 void request_outlive_daemon(struct request *request);
 

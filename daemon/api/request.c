@@ -44,13 +44,23 @@ struct request *request_create(struct session *session, struct frame frame, cons
     return request;
 }
 
+static void update_hold(const struct session *session)
+{
+    const bool full = session->by_id.count >= session->api->options.config->max_requests;
+    connection_hold(session->connection, full || session->barrier);
+}
+
+void request_keep_order(struct request *request)
+{
+    request->session->barrier = request;
+}
+
 void request_outlived_handler(struct request *request)
 {
     struct session *session = request->session;
     mem_check(map_put(&session->by_id, MAP_ID(request->id), request));
     request->indexed = true;
-    if (session->by_id.count >= request->api->options.config->max_requests)
-        connection_hold(session->connection, true);
+    update_hold(session);
 }
 
 static void close_attached(struct request *request)
@@ -63,9 +73,12 @@ static void close_attached(struct request *request)
 static void end(struct request *request)
 {
     struct api *api = request->api;
-    if (request->session && request->indexed) {
-        map_remove(&request->session->by_id, MAP_ID(request->id));
-        connection_hold(request->session->connection, false);
+    struct session *session = request->session;
+    if (session && session->barrier == request)
+        session->barrier = NULL;
+    if (session && request->indexed) {
+        map_remove(&session->by_id, MAP_ID(request->id));
+        update_hold(session);
     }
     if (api->current == request)
         api->current = NULL;

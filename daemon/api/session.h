@@ -53,9 +53,10 @@ struct session {
 
     uint64_t expected_bytes; /* of a large frame, charged while it arrives */
     struct incoming incoming;
-    struct list requests; /* unanswered */
-    struct list stalled;  /* those that wait for the client to catch up */
-    struct map by_id;     /* those that outlived their handler's call */
+    struct request *barrier; /* see request_keep_order() */
+    struct list requests;    /* unanswered */
+    struct list stalled;     /* those that wait for the client to catch up */
+    struct map by_id;        /* those that outlived their handler's call */
 };
 
 struct request {

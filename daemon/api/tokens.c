@@ -91,9 +91,14 @@ bool tokens_create(struct tokens *tokens, struct token *token, char text[TOKEN_T
     return true;
 }
 
+void tokens_forget(struct tokens *tokens, const char *id)
+{
+    free(map_remove(&tokens->by_id, id, ID_LENGTH));
+}
+
 void tokens_revoke(struct tokens *tokens, const struct token *token, store_done_fn *done,
                    void *data)
 {
     store_delete(tokens->store, STORE_INSISTENT, key_of(token), done, data);
-    free(map_remove(&tokens->by_id, token->id, ID_LENGTH));
+    tokens_forget(tokens, token->id);
 }

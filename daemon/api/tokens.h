@@ -44,11 +44,14 @@ const struct token *tokens_check(const struct tokens *tokens, struct span text,
                                  struct error *error);
 
 /* Fills in the id and the hash of `token`, writes its text, and keeps a copy. `done` is called once
- * that is on disk; if it could not be, the caller revokes it. */
+ * that is on disk; if it could not be, the caller forgets it. */
 bool tokens_create(struct tokens *tokens, struct token *token, char text[TOKEN_TEXT_SIZE],
                    store_done_fn *done, void *data, struct error *error);
 
-/* It stops working at once. `done` may be NULL. */
+/* Drops a token from memory alone. */
+void tokens_forget(struct tokens *tokens, const char *id);
+
+/* It stops working at once, and `done` is called when that is on disk. */
 void tokens_revoke(struct tokens *tokens, const struct token *token, store_done_fn *done,
                    void *data);
 

@@ -1,0 +1,12 @@
+/* Requests that bring a program to be compiled. Loop thread only. */
+#ifndef TASKLOOM_API_PROGRAMS_H
+#define TASKLOOM_API_PROGRAMS_H
+
+#include "api/request.h"
+#include "jobs/compile.h"
+
+/* compile_program() on the request's program, for its asker. */
+void compile_request(struct compiler *compiler, struct request *request, bool pack,
+                     compiled_fn *done, void *data);
+
+#endif
