@@ -11,6 +11,7 @@ struct memory;
 struct memory_account;
 struct pool_worker;
 struct variant_cache;
+struct watch;
 
 /* A job's `stats`. */
 struct kernel_stats {
@@ -19,13 +20,12 @@ struct kernel_stats {
 
 /* What a run offers its kernels. Zero it, then set what there is: every member may be absent. */
 struct kernel_env {
-    const atomic_bool *cancelled;
-
     /* Writes a task's path. Also called from a crash handler: it takes no lock and no memory. */
     void (*name_task)(const void *frame, uint32_t task, char *name, size_t size);
 
     struct memory *memory;          /* without it, outputs come from the heap */
     struct variant_cache *variants; /* without it, every call infers and builds */
+    struct watch *watch;            /* in a host: see kernels/crash.h */
     uint32_t owner;                 /* the user: builds and memory are not shared between users */
     uint64_t tag; /* names the run in the log and in a crash note: a job's id, 0 for a call */
 
@@ -46,9 +46,10 @@ struct kernel_call {
     struct error *error; /* where a failure is described */
 
     /* The engine changes these at will between tasks. */
-    struct pool_worker *worker; /* the calling thread's, for parallel loops; NULL off the pool */
-    const void *frame;          /* for env->name_task */
-    uint64_t deadline;          /* when the task's time is up, on the monotonic clock, or 0 */
+    struct pool_worker *worker;   /* the calling thread's, for parallel loops; NULL off the pool */
+    const atomic_bool *cancelled; /* or NULL; must outlive a wait for memory */
+    const void *frame;            /* for env->name_task */
+    uint64_t deadline;            /* when the task's time is up, on the monotonic clock, or 0 */
 
     struct kernel_outputs *outputs; /* private, from here on */
     atomic_bool described;

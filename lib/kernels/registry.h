@@ -43,15 +43,18 @@ struct registry;
 struct registry *registry_create(struct error *error);
 void registry_destroy(struct registry *registry);
 
-/* Adds a copy of the definition, whose name must be new and must outlive the registry. */
+/* Adds a copy of the definition, whose name must be new. */
 bool registry_add(struct registry *registry, const struct tlk_kernel *definition,
                   struct error *error);
 
 /* Loads a plugin and adds all of its kernels, or none. */
 bool registry_load(struct registry *registry, const char *path, struct error *error);
 
-/* Names a folder whose *.so files are loaded when a name is first missed. Call before sharing. */
+/* Names one more folder, whose *.so files load when a name is first missed. Before sharing. */
 bool registry_set_folder(struct registry *registry, const char *folder, struct error *error);
+
+/* Likewise the folder that comes with the programs: ../lib/taskloom/plugins from this one's. */
+bool registry_set_standard_folder(struct registry *registry, struct error *error);
 
 /* The error for an unknown name suggests the nearest known one. */
 const struct kernel *registry_find(struct registry *registry, const char *name,

@@ -59,9 +59,10 @@ struct tlk_value {
 enum tlk_flag {
     TLK_BLOCKING = 1 << 0, /* waits on something other than the processor */
     TLK_IMPURE = 1 << 1,   /* touches the outside: a job records its result and never repeats it */
-    TLK_IN_PLACE = 1 << 2, /* output 0 may be given input 0's memory when their sizes are equal */
-    TLK_VIEW = 1 << 3,     /* may return parts of its inputs, through tlk_return_view() */
-    TLK_ZEROED = 1 << 4,   /* outputs start as zeroes */
+    TLK_IN_PLACE =
+        1 << 2,          /* output 0 may be given input 0's memory if their types and sizes match */
+    TLK_VIEW = 1 << 3,   /* may return parts of its inputs, through tlk_return_view() */
+    TLK_ZEROED = 1 << 4, /* outputs start as zeroes */
 };
 
 struct tlk_call;

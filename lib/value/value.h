@@ -15,6 +15,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "value/view.h"
 
 enum value_storage {
@@ -45,8 +46,9 @@ struct value {
         uint8_t u8; /* also bool, as 0 or 1 */
         struct value_box *box;
     } as;
-    uint32_t type;  /* enum value_type */
-    uint32_t boxed; /* a tensor of rank 0 is never boxed */
+    uint16_t type;   /* enum value_type */
+    uint16_t boxed;  /* a tensor of rank 0 is never boxed */
+    uint32_t origin; /* the engine's: its node on a gradient tape, or 0 */
 };
 
 static inline struct value value_i64(int64_t number)
@@ -141,6 +143,13 @@ bool value_truth(const struct value *value, bool *truth, struct error *error);
 
 /* What `switch` and `times` ask: a single whole number, of any numeric type. */
 bool value_integer(const struct value *value, int64_t *number, struct error *error);
+
+/* A single number of any type. */
+bool value_to_f64(const struct value *value, double *number, struct error *error);
+
+/* Folds in the type, shape and data, the same in any process. Of an opaque object, only the type.
+ */
+void value_digest(struct digest *digest, const struct value *value);
 
 /*
  * A sweep's value: bytes joined, or tensors of one shape stacked along a new first dimension,

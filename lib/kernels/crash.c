@@ -1,0 +1,152 @@
+#include "kernels/crash.h"
+
+#include <signal.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "kernels/invoke.h"
+
+enum {
+    HANDLER_STACK_SIZE = 64 * 1024,
+    WATCH_SHARDS = 64
+};
+
+static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+
+/* Signal handlers are the process's, so this is too. It is set once, before they can run. */
+static struct {
+    bool started;
+    int fd;
+    pthread_key_t stack;
+    struct sigaction before[NSIG];
+} notes;
+
+static void write_note(const struct kernel_call *call, const char *what, const char *detail)
+{
+    if (!call || !notes.started)
+        return;
+    struct crash_note note = {.tag = call->env->tag};
+    kernel_name_task(call, note.task, sizeof note.task);
+    (void)snprintf(note.message, sizeof note.message, "%.100s: %s%s", call->base.kernel->name, what,
+                   detail);
+    (void)io_write_all(notes.fd, &note, sizeof note);
+}
+
+static void on_fatal_signal(int number)
+{
+    write_note(kernel_running(), "killed by SIG", sigabbrev_np(number));
+    sigaction(number, &notes.before[number], NULL);
+    (void)raise(number);
+}
+
+static void on_process_exit(int status, void *unused)
+{
+    (void)unused;
+    char detail[16];
+    (void)snprintf(detail, sizeof detail, "(%d)", status);
+    write_note(kernel_running(), "called exit", detail);
+}
+
+static void free_stack(void *stack)
+{
+    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    free(stack);
+}
+
+void crash_notes_start(int fd)
+{
+    notes.fd = fd;
+    mem_check(pthread_key_create(&notes.stack, free_stack) == 0);
+    mem_check(on_exit(on_process_exit, NULL) == 0);
+    notes.started = true;
+    const struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = SA_ONSTACK};
+    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
+        sigaction(fatal_signals[i], &action, &notes.before[fatal_signals[i]]);
+}
+
+void crash_prepare_thread(void)
+{
+    static _Thread_local bool prepared;
+    if (likely(prepared) || !notes.started)
+        return;
+    prepared = true;
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) != 0 || !(stack.ss_flags & SS_DISABLE))
+        return;
+    stack = (stack_t){.ss_sp = mem_must(malloc(HANDLER_STACK_SIZE)), .ss_size = HANDLER_STACK_SIZE};
+    pthread_setspecific(notes.stack, stack.ss_sp);
+    sigaltstack(&stack, NULL);
+}
+
+bool crash_note_read(int fd, uint64_t index, struct crash_note *note)
+{
+    if (io_read_at(fd, note, sizeof *note, index * sizeof *note) != sizeof *note)
+        return false;
+    note->task[sizeof note->task - 1] = note->message[sizeof note->message - 1] = '\0';
+    return true;
+}
+
+struct watch_shard {
+    alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct list entries;
+};
+
+struct watch {
+    struct watch_shard shards[WATCH_SHARDS];
+};
+
+struct watch *watch_create(void)
+{
+    struct watch *watch = mem_must(aligned_alloc(CACHE_LINE, sizeof *watch));
+    for (size_t i = 0; i < WATCH_SHARDS; i++)
+        watch->shards[i] = (struct watch_shard){.lock = PTHREAD_MUTEX_INITIALIZER};
+    return watch;
+}
+
+void watch_destroy(struct watch *watch)
+{
+    free(watch);
+}
+
+void watch_enter(struct watch *watch, struct watch_entry *entry, const struct kernel_call *call)
+{
+    uint64_t thread = (uintptr_t)pthread_self();
+    *entry = (struct watch_entry){.shard = &watch->shards[random_below(&thread, WATCH_SHARDS)],
+                                  .call = call};
+    pthread_mutex_lock(&entry->shard->lock);
+    list_push_back(&entry->shard->entries, &entry->link);
+    pthread_mutex_unlock(&entry->shard->lock);
+}
+
+void watch_leave(struct watch_entry *entry)
+{
+    pthread_mutex_lock(&entry->shard->lock);
+    list_remove(&entry->link);
+    pthread_mutex_unlock(&entry->shard->lock);
+}
+
+bool watch_find_stuck(struct watch *watch, uint64_t grace)
+{
+    const uint64_t now = clock_now();
+    bool found = false;
+    for (struct watch_shard *shard = watch->shards; shard < watch->shards + WATCH_SHARDS; shard++) {
+        pthread_mutex_lock(&shard->lock);
+        list_each (&shard->entries, entry, struct watch_entry, link) {
+            const enum error_code reason = kernel_stop_reason(entry->call);
+            if (reason == ERROR_NONE)
+                continue;
+            if (!entry->told_at)
+                entry->told_at = now;
+            if (now - entry->told_at < grace)
+                continue;
+            write_note(entry->call, reason == ERROR_TIMEOUT ? "timed out" : "cancelled",
+                       ", and was killed because it did not stop");
+            found = true;
+        }
+        pthread_mutex_unlock(&shard->lock);
+    }
+    return found;
+}

@@ -1,0 +1,54 @@
+/*
+ * When a plugin takes its process down, or must be taken down with it: a note that says which task
+ * it was, for whoever comes after.
+ */
+#ifndef TASKLOOM_KERNELS_CRASH_H
+#define TASKLOOM_KERNELS_CRASH_H
+
+#include <pthread.h>
+
+#include "base/list.h"
+#include "kernels/call.h"
+
+/* Written whole, with one write. The texts end in NUL. */
+struct crash_note {
+    uint64_t tag; /* the run's */
+    char task[1024];
+    char message[248]; /* such as "blur: killed by SIGSEGV" */
+};
+
+/*
+ * From now on, a fatal signal or an exit() inside a plugin's kernel appends a note to `fd` before
+ * it takes its course. Call it once, before there are other threads that run kernels.
+ */
+void crash_notes_start(int fd);
+
+/* The notes in a file, one after another. False at the end; a torn note counts as the end. */
+bool crash_note_read(int fd, uint64_t index, struct crash_note *note);
+
+/* Gives this thread a stack for the handler, as its own may be the one that overflowed. */
+void crash_prepare_thread(void);
+
+/* The plugin calls that are under way, in a process that may be ended to stop one. */
+struct watch;
+
+struct watch *watch_create(void);
+void watch_destroy(struct watch *watch);
+
+/*
+ * Call it now and then. If a kernel has been told to stop for `grace` nanoseconds and still runs,
+ * this writes a note about it and gives true.
+ */
+bool watch_find_stuck(struct watch *watch, uint64_t grace);
+
+struct watch_entry {
+    struct list link;
+    struct watch_shard *shard;
+    const struct kernel_call *call;
+    uint64_t told_at;
+};
+
+void watch_enter(struct watch *watch, struct watch_entry *entry, const struct kernel_call *call);
+void watch_leave(struct watch_entry *entry);
+
+#endif

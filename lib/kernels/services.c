@@ -1,0 +1,276 @@
+/* The other side of taskloom_kernel.h: entering a kernel, and what it may ask for there. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "kernels/crash.h"
+#include "kernels/invoke.h"
+#include "pool/parallel.h"
+#include "value/convert.h"
+
+_Static_assert(TLK_MAX_RANK == VALUE_MAX_RANK && (int)TLK_BYTES == (int)VALUE_BYTES &&
+                   (int)TLK_BOOL == (int)VALUE_BOOL && (int)TLK_OPAQUE == (int)VALUE_OPAQUE,
+               "plugins and values number their types alike");
+
+/* What this thread is doing. A crash handler, and a loop's body, have no other way to know. */
+struct presence {
+    const struct kernel_call *plugin_call;
+    struct pool_worker *loop_worker;
+    bool in_loop;
+};
+
+static _Thread_local struct presence presence;
+
+const struct kernel_call *kernel_running(void)
+{
+    return presence.plugin_call;
+}
+
+static struct kernel_call *whole(const struct tlk_call *base)
+{
+    return container_of(unconst(base), struct kernel_call, base);
+}
+
+/* The bodies of a parallel loop may fail at once: the first one writes the message. */
+static int report(struct kernel_call *call, const struct error *error)
+{
+    if (!atomic_exchange(&call->described, true) && call->error)
+        *call->error = *error;
+    return TLK_FAILED;
+}
+
+PRINTF_LIKE(2, 3) static int service_fail(struct tlk_call *base, const char *format, ...)
+{
+    struct error error;
+    va_list list;
+    va_start(list, format);
+    error_format_list(&error, ERROR_FAILED, format, list);
+    va_end(list);
+    /* The message of `fail` is the user's own. */
+    if (strcmp(base->kernel->name, "fail") != 0)
+        error_format_prefix(&error, "%s", base->kernel->name);
+    return report(whole(base), &error);
+}
+
+void kernel_name_task(const struct kernel_call *call, char *name, size_t size)
+{
+    if (call->env->name_task)
+        call->env->name_task(call->frame, call->base.task, name, size);
+    else
+        (void)snprintf(name, size, "%u", call->base.task);
+}
+
+PRINTF_LIKE(2, 3) static void service_log(struct tlk_call *base, const char *format, ...)
+{
+    char text[1024], task[256];
+    va_list list;
+    va_start(list, format);
+    (void)vsnprintf(text, sizeof text, format, list);
+    va_end(list);
+    const struct kernel_call *call = whole(base);
+    kernel_name_task(call, task, sizeof task);
+    if (call->env->tag)
+        log_info("job %llu, task %s: %s", (unsigned long long)call->env->tag, task, text);
+    else
+        log_info("a call's task %s: %s", task, text);
+}
+
+enum error_code kernel_stop_reason(const struct kernel_call *call)
+{
+    /* Relaxed: it only asks the kernel to return, and publishes nothing. */
+    if (call->cancelled && atomic_load_explicit(call->cancelled, memory_order_relaxed))
+        return ERROR_CANCELLED;
+    return call->deadline && clock_now() >= call->deadline ? ERROR_TIMEOUT : ERROR_NONE;
+}
+
+static int service_cancelled(const struct tlk_call *base)
+{
+    return kernel_stop_reason(whole(base)) != ERROR_NONE;
+}
+
+bool kernel_call_failed(struct kernel_call *call)
+{
+    const enum error_code reason = kernel_stop_reason(call);
+    if (atomic_exchange(&call->described, false))
+        return false;
+    if (reason != ERROR_NONE)
+        return error_set(call->error, reason, reason == ERROR_TIMEOUT ? "timed out" : "cancelled");
+    return error_set(call->error, ERROR_FAILED, "%s: failed without a message",
+                     call->base.kernel->name);
+}
+
+static bool same_shape(const struct value_view *a, const struct shape *b)
+{
+    return a->type == b->type && a->rank == b->rank && a->size == b->size &&
+           (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
+}
+
+/* Completes the shape, and checks that a run may return it as this output. */
+static bool check_output(const struct kernel_outputs *outputs, uint32_t index,
+                         struct value_view *shape, struct error *error)
+{
+    if (!outputs || index >= outputs->count || !(outputs->launch || outputs->declaring))
+        return error_set(error, ERROR_FAILED, "there is no output %u to make here", index);
+    if (!shape_complete(shape, error))
+        return false;
+    if (outputs->declared && !same_shape(shape, &outputs->declared[index])) {
+        const struct value_view declared = shape_view(&outputs->declared[index]);
+        return error_set(error, ERROR_FAILED, "output %u is %s, but infer declared %s", index,
+                         shape_describe(shape).text, shape_describe(&declared).text);
+    }
+    return true;
+}
+
+static int refuse(struct tlk_call *base, struct error *error)
+{
+    error_format_prefix(error, "%s", base->kernel->name);
+    return report(whole(base), error);
+}
+
+static int deliver(struct tlk_call *base, uint32_t index, struct value value)
+{
+    struct value *output = &whole(base)->outputs->launch->outputs[index];
+    *output = value;
+    base->out[index] = kernel_argument_of(output);
+    return TLK_OK;
+}
+
+static bool check_unmade(const struct kernel_outputs *outputs, uint32_t index, struct error *error)
+{
+    if (!outputs->launch)
+        return error_set(error, ERROR_FAILED, "only run can return output %u", index);
+    return outputs->launch->outputs[index].type == VALUE_NONE ||
+           error_set(error, ERROR_FAILED, "output %u is made twice", index);
+}
+
+static int service_output(struct tlk_call *base, uint32_t index, const struct tlk_value *given)
+{
+    struct kernel_outputs *outputs = whole(base)->outputs;
+    struct value_view shape = kernel_argument_view(given);
+    struct value value;
+    struct error error;
+    if (!check_output(outputs, index, &shape, &error))
+        return refuse(base, &error);
+    if (outputs->declaring) {
+        outputs->declaring[index] = shape_of(&shape);
+        shape = shape_view(&outputs->declaring[index]);
+        base->out[index] = kernel_argument(&shape);
+        return TLK_OK;
+    }
+    if (shape.type == VALUE_OPAQUE)
+        return service_fail(base, "return an object with tlk_return_opaque()");
+    if (outputs->declared && outputs->launch->outputs[index].type != VALUE_NONE)
+        return TLK_OK;
+    if (!check_unmade(outputs, index, &error) ||
+        !kernel_allocate(whole(base), outputs, index, &shape, &value, &error))
+        return refuse(base, &error);
+    return deliver(base, index, value);
+}
+
+static int service_view(struct tlk_call *base, uint32_t index, uint32_t input, size_t offset,
+                        const struct tlk_value *given)
+{
+    const struct kernel_outputs *outputs = whole(base)->outputs;
+    struct value_view shape = kernel_argument_view(given);
+    struct value value;
+    struct error error;
+    if (!(base->kernel->flags & TLK_VIEW))
+        return service_fail(base, "returns a view, but lacks the flag TLK_VIEW");
+    if (input >= base->in_count)
+        return service_fail(base, "there is no input %u to return a view of", input);
+    if (!check_output(outputs, index, &shape, &error) || !check_unmade(outputs, index, &error) ||
+        !value_slice(&value, &outputs->launch->inputs[input], offset, &shape, &error))
+        return refuse(base, &error);
+    return deliver(base, index, value);
+}
+
+static int service_opaque(struct tlk_call *base, uint32_t index, void *object,
+                          void (*destroy)(void *))
+{
+    const struct kernel_outputs *outputs = whole(base)->outputs;
+    struct value_view shape = {.type = VALUE_OPAQUE, .data = object};
+    struct value value;
+    struct error error;
+    if (value_wrap(&value, &shape, destroy, object, &error) &&
+        check_output(outputs, index, &shape, &error) && check_unmade(outputs, index, &error))
+        return deliver(base, index, value);
+    value_release(&value);
+    return refuse(base, &error);
+}
+
+struct loop {
+    const struct kernel_call *plugin_call;
+    tlk_range_function *body;
+    void *argument;
+};
+
+static int run_range(void *context, struct pool_worker *worker, uint64_t first, uint64_t end)
+{
+    const struct loop *loop = context;
+    const struct presence before = presence;
+    if (loop->plugin_call)
+        crash_prepare_thread();
+    presence = (struct presence){loop->plugin_call, worker, true};
+    const int result = loop->body(loop->argument, first, end);
+    presence = before;
+    return result;
+}
+
+static int service_parallel_for(struct tlk_call *base, uint64_t count, uint64_t grain,
+                                tlk_range_function *body, void *argument)
+{
+    if (count <= grain)
+        return count && body(argument, 0, count) != TLK_OK ? TLK_FAILED : TLK_OK;
+    struct loop loop = {presence.plugin_call, body, argument};
+    struct pool_worker *worker = presence.in_loop ? presence.loop_worker : whole(base)->worker;
+    return pool_parallel_for(worker, count, grain, run_range, &loop) ? TLK_FAILED : TLK_OK;
+}
+
+static int service_convert(enum tlk_type to_type, void *to, enum tlk_type from_type,
+                           const void *from, size_t count)
+{
+    const bool numbers =
+        to_type >= TLK_BOOL && to_type <= TLK_F64 && from_type >= TLK_BOOL && from_type <= TLK_F64;
+    return numbers && convert_numbers((enum value_type)to_type, to, (enum value_type)from_type,
+                                      from, count)
+               ? TLK_OK
+               : TLK_FAILED;
+}
+
+const struct tlk_services kernel_services = {.fail = service_fail,
+                                             .log = service_log,
+                                             .cancelled = service_cancelled,
+                                             .output = service_output,
+                                             .view = service_view,
+                                             .opaque = service_opaque,
+                                             .parallel_for = service_parallel_for,
+                                             .convert = service_convert};
+
+static int enter_plugin(struct kernel_call *call, int (*function)(struct tlk_call *))
+{
+    const struct presence before = presence;
+    struct watch_entry entry;
+    crash_prepare_thread();
+    if (call->env->watch)
+        watch_enter(call->env->watch, &entry, call);
+    presence = (struct presence){.plugin_call = call};
+    const int result = function(&call->base);
+    presence = before;
+    if (call->env->watch)
+        watch_leave(&entry);
+    return result;
+}
+
+bool kernel_invoke(struct kernel_call *call, const struct kernel *kernel,
+                   int (*function)(struct tlk_call *), struct kernel_outputs *outputs)
+{
+    call->base.kernel = &kernel->definition;
+    call->outputs = outputs;
+    const int result = kernel->plugin ? enter_plugin(call, function) : function(&call->base);
+    call->outputs = NULL;
+    call->base.in_count = 0;
+    /* A kernel that ignored a service's refusal has failed all the same. */
+    if (result == TLK_OK && !atomic_load_explicit(&call->described, memory_order_relaxed))
+        return true;
+    return kernel_call_failed(call);
+}

@@ -1,0 +1,231 @@
+#include "kernels/variants.h"
+
+#include "base/map.h"
+#include "base/mem.h"
+#include "kernels/invoke.h"
+
+struct recency {
+    struct list variants; /* the longest unused first */
+    size_t count;
+};
+
+struct variant_cache {
+    pthread_mutex_t lock;
+    size_t capacity;
+    struct map by_key;
+    struct recency lists[2]; /* apart, so that a stream of new shapes can't push out builds */
+    uint64_t hits, misses;
+};
+
+struct variant_cache *variant_cache_create(size_t capacity)
+{
+    struct variant_cache *cache = mem_new(struct variant_cache);
+    pthread_mutex_init(&cache->lock, NULL);
+    cache->capacity = capacity;
+    return cache;
+}
+
+void variant_cache_destroy(struct variant_cache *cache)
+{
+    if (!cache)
+        return;
+    map_each (&cache->by_key, entry)
+        variant_release(entry->value);
+    map_fini(&cache->by_key);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+struct variant_usage variant_cache_usage(struct variant_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    const struct variant_usage usage = {.builds = cache->lists[1].count,
+                                        .shapes = cache->lists[0].count,
+                                        .capacity = cache->capacity,
+                                        .hits = cache->hits,
+                                        .misses = cache->misses};
+    pthread_mutex_unlock(&cache->lock);
+    return usage;
+}
+
+void variant_release(struct variant *variant)
+{
+    if (!variant || atomic_fetch_sub(&variant->references, 1) != 1)
+        return;
+    const struct tlk_kernel *definition = &variant->kernel->definition;
+    if (variant->prepared && definition->build && definition->unbuild)
+        definition->unbuild(variant->built);
+    pthread_mutex_destroy(&variant->building);
+    free(variant);
+}
+
+static struct recency *list_of(struct variant_cache *cache, const struct variant *variant)
+{
+    return &cache->lists[variant->kernel->definition.build != NULL];
+}
+
+/* A reference to the cached variant. If there is none, `offered` (or NULL) takes its place. */
+static struct variant *look_up(struct variant_cache *cache, const struct variant_key *key,
+                               struct variant *offered)
+{
+    struct variant *evicted = NULL;
+    pthread_mutex_lock(&cache->lock);
+    struct variant *variant = map_get(&cache->by_key, key, sizeof *key);
+    cache->hits += variant != NULL;
+    if (!variant && offered) {
+        variant = offered;
+        variant->references++;
+        mem_check(map_put(&cache->by_key, key, sizeof *key, variant));
+        list_of(cache, variant)->count++;
+        cache->misses++;
+    }
+    if (variant) {
+        struct recency *list = list_of(cache, variant);
+        variant->references++;
+        list_remove(&variant->link);
+        list_push_back(&list->variants, &variant->link);
+        if (list->count > cache->capacity) {
+            evicted = list_pop_front(&list->variants, struct variant, link);
+            map_remove(&cache->by_key, &evicted->key, sizeof evicted->key);
+            list->count--;
+        }
+    }
+    pthread_mutex_unlock(&cache->lock);
+    variant_release(evicted);
+    return variant;
+}
+
+/* Whether infer, or with `building` also build and resize, may see the input's data. */
+static bool shows(const struct signature *signature, uint32_t input, bool building)
+{
+    const struct tlk_kernel *definition = &signature->kernel->definition;
+    return kernel_infer_reads(signature->kernel, input) ||
+           (building && definition->build && input < 32 && signature->constants >> input & 1);
+}
+
+/* False if it can't be cached: an object that infer looks into has no identity that lasts. */
+static bool make_key(struct variant_key *key, const struct signature *signature, uint32_t owner)
+{
+    *key = (struct variant_key){.kernel = (uintptr_t)signature->kernel, .owner = owner};
+    for (uint32_t i = 0; i < signature->count; i++) {
+        const struct value_view *input = &signature->inputs[i];
+        const bool shown = shows(signature, i, true);
+        if (shown && input->type == VALUE_OPAQUE)
+            return false;
+        uint64_t head[2 + VALUE_MAX_RANK] = {input->type * 2U + shown, input->size};
+        for (uint32_t axis = 0; axis < input->rank; axis++)
+            head[2 + axis] = input->dims[axis];
+        digest_add(&key->signature, head, (2 + input->rank) * sizeof head[0]);
+        if (shown && input->size)
+            digest_add(&key->signature, input->data, input->size);
+    }
+    return true;
+}
+
+/* Calls a stage, hiding the data that the key doesn't cover: no result can depend on it then. */
+static bool call_stage(struct kernel_call *call, int (*stage)(struct tlk_call *),
+                       const struct signature *signature, struct variant *variant, bool building)
+{
+    const struct kernel *kernel = signature->kernel;
+    struct kernel_arguments in;
+    struct tlk_value out[TLK_MAX_OUTPUTS];
+    kernel_arguments_init(&in, signature->count);
+    for (uint32_t i = 0; i < signature->count; i++) {
+        in.values[i] = kernel_argument(&signature->inputs[i]);
+        if (!shows(signature, i, building))
+            in.values[i].data = NULL;
+    }
+    for (uint32_t i = 0; i < kernel->definition.outputs; i++) {
+        const struct value_view shape = shape_view(&variant->outputs[i]);
+        out[i] = kernel_argument(&shape);
+    }
+    struct kernel_outputs outputs = {.count = kernel->definition.outputs,
+                                     .declaring = building ? NULL : variant->outputs};
+    call->base.in = in.values;
+    call->base.in_count = signature->count;
+    call->base.out = out;
+    const bool done = kernel_invoke(call, kernel, stage, &outputs);
+    kernel_arguments_fini(&in);
+    return done;
+}
+
+static struct variant *infer(struct kernel_call *call, const struct signature *signature)
+{
+    const struct tlk_kernel *definition = &signature->kernel->definition;
+    struct variant *variant =
+        mem_must(calloc(1, sizeof *variant + definition->outputs * sizeof(struct shape)));
+    variant->references = 1;
+    variant->kernel = signature->kernel;
+    variant->prepared = !definition->build && !definition->resize;
+    pthread_mutex_init(&variant->building, NULL);
+    if (!definition->infer)
+        return variant;
+
+    atomic_fetch_add_explicit(&call->env->infers, 1, memory_order_relaxed);
+    bool done = call_stage(call, definition->infer, signature, variant, false);
+    for (uint32_t i = 0; done && i < definition->outputs; i++) {
+        if (variant->outputs[i].type == VALUE_NONE)
+            done = error_set(call->error, ERROR_FAILED, "%s: infer did not declare output %u",
+                             definition->name, i);
+    }
+    if (done)
+        return variant;
+    variant_release(variant);
+    return NULL;
+}
+
+struct variant *variant_resolve(struct kernel_call *call, const struct signature *signature,
+                                bool *fresh)
+{
+    struct variant_cache *cache = call->env->variants;
+    struct variant_key key;
+    const bool cached = cache && make_key(&key, signature, call->env->owner);
+    struct variant *variant = cached ? look_up(cache, &key, NULL) : NULL;
+    *fresh = !variant;
+    if (variant)
+        return variant;
+    variant = infer(call, signature);
+    if (!variant || !cached)
+        return variant;
+
+    /* Two threads may have inferred it at once; they must share one, so that it is built once. */
+    variant->key = key;
+    struct variant *shared = look_up(cache, &key, variant);
+    variant_release(variant);
+    return shared;
+}
+
+static bool build(struct kernel_call *call, struct variant *variant,
+                  const struct signature *signature)
+{
+    const struct tlk_kernel *definition = &variant->kernel->definition;
+    call->base.built = NULL;
+    call->base.scratch_size = 0;
+    if (definition->build) {
+        atomic_fetch_add_explicit(&call->env->builds, 1, memory_order_relaxed);
+        if (!call_stage(call, definition->build, signature, variant, true))
+            return false;
+    }
+    if (definition->resize && !call_stage(call, definition->resize, signature, variant, true)) {
+        if (definition->build && definition->unbuild)
+            definition->unbuild(call->base.built);
+        return false;
+    }
+    variant->built = call->base.built;
+    variant->scratch_size = call->base.scratch_size;
+    return true;
+}
+
+bool variant_prepare(struct kernel_call *call, struct variant *variant,
+                     const struct signature *signature)
+{
+    if (variant->prepared)
+        return true;
+    pthread_mutex_lock(&variant->building);
+    const bool prepared = variant->prepared || build(call, variant, signature);
+    variant->prepared = prepared;
+    pthread_mutex_unlock(&variant->building);
+    call->base.built = NULL;
+    call->base.scratch_size = 0;
+    return prepared;
+}
