@@ -49,11 +49,8 @@ static bool overwrites(const struct kernel_launch *launch, uint32_t index,
     if (index != 0 || !definition->outputs || !launch->last_reader ||
         (definition->flags & (TLK_IN_PLACE | TLK_ZEROED)) != TLK_IN_PLACE)
         return false;
-    const struct value *input = &launch->inputs[0];
-    return input->type == shape->type && memory_is_writable(input) &&
-           input->as.box->size == shape->size && input->as.box->rank == shape->rank &&
-           (!shape->rank ||
-            memcmp(input->as.box->dims, shape->dims, shape->rank * sizeof *shape->dims) == 0);
+    const struct value_view input = value_view_of(&launch->inputs[0]);
+    return shape_equal(&input, shape) && memory_is_writable(&launch->inputs[0]);
 }
 
 bool kernel_allocate(struct kernel_call *call, struct kernel_outputs *outputs, uint32_t index,
@@ -205,7 +202,8 @@ static enum memory_answer launch_variant(struct kernel_call *call,
     return done ? MEMORY_GRANTED : MEMORY_REFUSED;
 }
 
-static struct variant *specialise(struct kernel_call *call, const struct kernel_launch *launch)
+struct variant *kernel_specialise(struct kernel_call *call, const struct kernel_launch *launch,
+                                  bool *fresh)
 {
     struct value_view few[8];
     struct value_view *views =
@@ -213,14 +211,15 @@ static struct variant *specialise(struct kernel_call *call, const struct kernel_
     for (uint32_t i = 0; i < launch->count; i++)
         views[i] = value_view_of(&launch->inputs[i]);
     const struct signature signature = {launch->kernel, views, launch->count, launch->constants};
-    bool fresh = false;
-    struct variant *variant = variant_resolve(call, &signature, &fresh);
+    struct variant *variant = variant_resolve(call, &signature, fresh);
     if (variant && !variant_prepare(call, variant, &signature)) {
         variant_release(variant);
         variant = NULL;
     }
     if (views != few)
         free(views);
+    if (!variant)
+        memset(launch->outputs, 0, launch->kernel->definition.outputs * sizeof(struct value));
     return variant;
 }
 
@@ -228,11 +227,10 @@ enum memory_answer kernel_launch(struct kernel_call *call, const struct kernel_l
 {
     if (launch->variant || !launch->kernel->staged)
         return launch_variant(call, launch, launch->variant);
-    struct variant *variant = specialise(call, launch);
-    if (!variant) {
-        memset(launch->outputs, 0, launch->kernel->definition.outputs * sizeof(struct value));
+    bool fresh = false;
+    struct variant *variant = kernel_specialise(call, launch, &fresh);
+    if (!variant)
         return MEMORY_REFUSED;
-    }
     const enum memory_answer answer = launch_variant(call, launch, variant);
     variant_release(variant);
     return answer;

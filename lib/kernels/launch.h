@@ -30,6 +30,10 @@ struct kernel_launch {
     struct memory_wait wait; /* its `wake`, `context` and `item`. With no `wake`, waiting blocks */
 };
 
+/* A reference to the prepared variant for a staged kernel's inputs, or NULL. */
+struct variant *kernel_specialise(struct kernel_call *call, const struct kernel_launch *launch,
+                                  bool *fresh);
+
 /* MEMORY_GRANTED means that the kernel ran and succeeded; after MEMORY_REFUSED, see call->error. */
 enum memory_answer kernel_launch(struct kernel_call *call, const struct kernel_launch *launch);
 

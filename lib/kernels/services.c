@@ -99,12 +99,6 @@ bool kernel_call_failed(struct kernel_call *call)
                      call->base.kernel->name);
 }
 
-static bool same_shape(const struct value_view *a, const struct shape *b)
-{
-    return a->type == b->type && a->rank == b->rank && a->size == b->size &&
-           (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
-}
-
 /* Completes the shape, and checks that a run may return it as this output. */
 static bool check_output(const struct kernel_outputs *outputs, uint32_t index,
                          struct value_view *shape, struct error *error)
@@ -113,12 +107,11 @@ static bool check_output(const struct kernel_outputs *outputs, uint32_t index,
         return error_set(error, ERROR_FAILED, "there is no output %u to make here", index);
     if (!shape_complete(shape, error))
         return false;
-    if (outputs->declared && !same_shape(shape, &outputs->declared[index])) {
-        const struct value_view declared = shape_view(&outputs->declared[index]);
-        return error_set(error, ERROR_FAILED, "output %u is %s, but infer declared %s", index,
-                         shape_describe(shape).text, shape_describe(&declared).text);
-    }
-    return true;
+    const struct value_view declared =
+        outputs->declared ? shape_view(&outputs->declared[index]) : *shape;
+    return shape_equal(shape, &declared) ||
+           error_set(error, ERROR_FAILED, "output %u is %s, but infer declared %s", index,
+                     shape_describe(shape).text, shape_describe(&declared).text);
 }
 
 static int refuse(struct tlk_call *base, struct error *error)

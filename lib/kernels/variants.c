@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/mem.h"
+#include "kernels/crash.h"
 #include "kernels/invoke.h"
 
 struct recency {
@@ -112,12 +113,7 @@ static bool make_key(struct variant_key *key, const struct signature *signature,
         const bool shown = shows(signature, i, true);
         if (shown && input->type == VALUE_OPAQUE)
             return false;
-        uint64_t head[2 + VALUE_MAX_RANK] = {input->type * 2U + shown, input->size};
-        for (uint32_t axis = 0; axis < input->rank; axis++)
-            head[2 + axis] = input->dims[axis];
-        digest_add(&key->signature, head, (2 + input->rank) * sizeof head[0]);
-        if (shown && input->size)
-            digest_add(&key->signature, input->data, input->size);
+        shape_digest(&key->signature, input, shown);
     }
     return true;
 }
@@ -221,7 +217,14 @@ bool variant_prepare(struct kernel_call *call, struct variant *variant,
 {
     if (variant->prepared)
         return true;
+    /* Waiting for another's endless build is as stuck as running it. */
+    struct watch_entry entry;
+    call->base.kernel = &variant->kernel->definition;
+    if (call->env->watch)
+        watch_enter(call->env->watch, &entry, call);
     pthread_mutex_lock(&variant->building);
+    if (call->env->watch)
+        watch_leave(&entry);
     const bool prepared = variant->prepared || build(call, variant, signature);
     variant->prepared = prepared;
     pthread_mutex_unlock(&variant->building);

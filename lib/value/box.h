@@ -25,6 +25,9 @@ static inline struct value_view shape_view(const struct shape *shape)
 
 struct shape shape_of(const struct value_view *view);
 
+bool shape_equal(const struct value_view *a, const struct value_view *b);
+void shape_digest(struct digest *digest, const struct value_view *view, bool with_data);
+
 /* Checks a shape that may come from outside, and works out the size of a tensor. */
 bool shape_complete(struct value_view *shape, struct error *error);
 

@@ -63,12 +63,7 @@ bool value_integer(const struct value *value, int64_t *number, struct error *err
 void value_digest(struct digest *digest, const struct value *value)
 {
     const struct value_view view = value_view_of(value);
-    uint64_t head[1 + VALUE_MAX_RANK] = {view.type};
-    for (uint32_t i = 0; i < view.rank; i++)
-        head[1 + i] = view.dims[i];
-    digest_add(digest, head, (1 + view.rank) * sizeof head[0]);
-    if (view.size)
-        digest_add(digest, view.data, view.size);
+    shape_digest(digest, &view, true);
 }
 
 /* Widens `joined` by one more part, which must match the first. */

@@ -22,6 +22,22 @@ struct shape shape_of(const struct value_view *view)
     return shape;
 }
 
+bool shape_equal(const struct value_view *a, const struct value_view *b)
+{
+    return a->type == b->type && a->rank == b->rank && a->size == b->size &&
+           (!a->rank || memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0);
+}
+
+void shape_digest(struct digest *digest, const struct value_view *view, bool with_data)
+{
+    uint64_t head[2 + VALUE_MAX_RANK] = {view->type * 2U + with_data, view->size};
+    for (uint32_t i = 0; i < view->rank; i++)
+        head[2 + i] = view->dims[i];
+    digest_add(digest, head, (2 + view->rank) * sizeof head[0]);
+    if (with_data && view->size)
+        digest_add(digest, view->data, view->size);
+}
+
 bool shape_complete(struct value_view *shape, struct error *error)
 {
     if ((unsigned)shape->type > VALUE_OPAQUE)
