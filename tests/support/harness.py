@@ -50,7 +50,7 @@ class Daemon:
         self.work = site.work
         self.state = site.root / name
         self.socket = self.state / "taskloom.sock"
-        self.log = site.root / f"{name}.log"
+        self.log = site.root / f"{self.state.name}.log"
         self.process = None
 
     @property

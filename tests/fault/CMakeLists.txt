@@ -1,0 +1,5 @@
+add_library(fault_injector MODULE injector.c)
+set_target_properties(fault_injector PROPERTIES C_VISIBILITY_PRESET default)
+target_compile_options(fault_injector PRIVATE ${TASKLOOM_TEST_WARNINGS} -fno-sanitize=all)
+target_link_options(fault_injector PRIVATE -fno-sanitize=all)
+target_link_libraries(fault_injector PRIVATE ${CMAKE_DL_LIBS})

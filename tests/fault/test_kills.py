@@ -1,0 +1,81 @@
+"""Kills the daemon at random moments while clients submit and commands run."""
+
+import os
+import random
+import threading
+import time
+
+from support.harness import SANITIZER, until
+
+KILLS = 25 if SANITIZER else 200
+LINES = 2000
+COMMAND = 'echo >> "ran/$tag-$TASKLOOM_TASK"; seq %d; sleep "$nap"; echo "end $tag" >&2' % LINES
+GRAPH = {
+    "params": {"tag": None, "nap": "0"},
+    "tasks": {
+        "a": {"run": COMMAND},
+        "b": {"run": COMMAND, "each": {"i": [0, 1]}, "after": ["a"]},
+        "digest": {"kernel": "sha256", "in": ["b"]},
+        "c": {"run": COMMAND, "stdin": "digest"},
+    },
+    "outputs": ["digest"],
+}
+COMMANDS = ["a", "b[0]", "b[1]", "c"]
+
+
+def test_no_job_is_lost_no_command_repeats_and_every_log_is_whole(site):
+    seed = int(os.environ.get("TASKLOOM_TEST_SEED", "1"))
+    daemon = site.daemon("--cpus", "6")
+    graph = site.file(GRAPH)
+    (site.work / "ran").mkdir()
+    acknowledged = {}
+    wanted = threading.Semaphore(0)
+    done = threading.Event()
+
+    def submit(name):
+        chance = random.Random(f"{seed}{name}")
+        for count in range(KILLS):
+            wanted.acquire()
+            if done.is_set():
+                return
+            tag = f"{name}{count}"
+            nap = chance.choice(["0", "0", "0.01", "0.05"])
+            result = daemon.cli("submit", graph, "-p", f"tag={tag}", "-p", f"nap={nap}", code=None)
+            if result.returncode == 0:
+                acknowledged[tag] = int(result.stdout)
+
+    clients = [threading.Thread(target=submit, args=(name,)) for name in "xy"]
+    for client in clients:
+        client.start()
+    chance = random.Random(seed)
+    try:
+        for _ in range(KILLS):
+            wanted.release()
+            time.sleep(chance.uniform(0, 1) ** 2 * 0.06)
+            daemon.kill()
+            # Some kills land in the middle of recovery.
+            if chance.random() < 0.2:
+                daemon.launch()
+                time.sleep(chance.uniform(0, 0.015))
+                daemon.kill()
+            daemon.start()
+    finally:
+        done.set()
+        wanted.release(len(clients))
+        for client in clients:
+            client.join()
+
+    assert len(acknowledged) > KILLS // 4
+    assert len(set(acknowledged.values())) == len(acknowledged)
+    daemon.cli("wait", *acknowledged.values())
+    counts = lambda: daemon.json("status")["jobs"]
+    until(lambda: counts()["running"] + counts()["queued"] == 0, "unacknowledged jobs to end")
+
+    ran = {mark.name: mark.stat().st_size for mark in (site.work / "ran").iterdir()}
+    assert {name: count for name, count in ran.items() if count != 1} == {}
+    output = "".join(f"{line}\n" for line in range(1, LINES + 1))
+    for tag, job in acknowledged.items():
+        for task in COMMANDS:
+            assert f"{tag}-{task}" in ran
+            assert daemon.cli("logs", job, task).stdout == output, (job, task)
+        assert daemon.cli("logs", job, "c", "--stderr").stdout == f"end {tag}\n", job

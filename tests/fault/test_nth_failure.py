@@ -1,0 +1,105 @@
+"""Fails the Nth write, sync or allocation, for every N along a job's path."""
+
+import itertools
+import mmap
+import os
+import struct
+
+import pytest
+
+from support.harness import BUILD, SANITIZER, until
+
+pytestmark = pytest.mark.skipif(SANITIZER != "", reason="a sanitizer has its own allocator")
+
+KINDS = {"write": 1, "sync": 2, "allocation": 3}
+GRAPH = {
+    "params": {"tag": None},
+    "tasks": {
+        "first": {"run": "echo >> \"ran-$tag-first\"; echo \"value $tag\""},
+        "second": {"run": "echo >> \"ran-$tag-second\"; cat", "stdin": "first"},
+    },
+}
+
+
+class Victim:
+    """A daemon under the injector, which is started again whenever it gives up."""
+
+    def __init__(self, site):
+        path = site.root / "control"
+        path.write_bytes(bytes(16))
+        with path.open("r+b") as file:
+            self.control = mmap.mmap(file.fileno(), 16)
+        self.daemon = site.daemon(env={"LD_PRELOAD": str(BUILD / "lib" / "libfault_injector.so"),
+                                       "FAULT_CONTROL": str(path)})
+
+    def arm(self, kind, nth, lasting):
+        self.control[4:] = struct.pack("3i", nth, lasting, 0)
+        self.control[:4] = struct.pack("i", KINDS[kind])
+
+    def disarm(self):
+        self.control[:4] = bytes(4)
+
+    def failures(self):
+        return struct.unpack_from("i", self.control, 12)[0]
+
+    def cli(self, *arguments):
+        child = self.daemon.spawn(*arguments, text=True)
+
+        def ended():
+            # A lasting fault is mended once it has had some effect, so that the job can finish.
+            if self.failures() >= 3:
+                self.disarm()
+            self.revive()
+            return child.poll() is not None
+
+        until(ended, f"taskloom {arguments[0]}")
+        return (child.returncode, *child.communicate())
+
+    def revive(self):
+        code = self.daemon.process.poll()
+        if code is not None:
+            assert self.failures() and code == os.EX_OSERR, self.daemon.log.read_text()[-2000:]
+            self.disarm()
+            self.daemon.start()
+
+
+def runs(site, tag):
+    marks = [site.work / f"ran-{tag}-{task}" for task in GRAPH["tasks"]]
+    return [mark.stat().st_size if mark.exists() else 0 for mark in marks]
+
+
+@pytest.mark.parametrize("kind, lasting", [("write", False), ("write", True), ("sync", False),
+                                           ("sync", True), ("allocation", False)])
+def test_nothing_acknowledged_is_lost_or_repeated(site, kind, lasting):
+    victim = Victim(site)
+    graph = site.file(GRAPH)
+    outcomes = {}
+    for nth in itertools.count(1):
+        assert nth < 3000
+        victim.arm(kind, nth, lasting)
+        code, out, err = victim.cli("submit", graph, "-p", f"tag={nth}")
+        if code == 0:
+            victim.cli("wait", int(out))
+        else:
+            assert any(cause in err.lower() for cause in ("disk", "space", "memory", "i/o")), err
+        victim.disarm()
+        if not victim.failures():
+            break
+        outcomes[nth] = int(out) if code == 0 else None
+        # It recovers by itself.
+        if code != 0 or lasting:
+            until(lambda: victim.cli("run", "--", "true")[0] == 0, "the daemon to take work again")
+    assert len(outcomes) >= 2
+
+    victim.daemon.restart()
+    for nth, job in outcomes.items():
+        if job is None:
+            assert runs(site, nth) == [0, 0], f"job {nth} was refused, but ran"
+            continue
+        code = victim.daemon.cli("wait", job, code=None).returncode
+        if code == 0:
+            assert runs(site, nth) == [1, 1], nth
+            assert victim.daemon.cli("logs", job, "second").stdout == f"value {nth}\n"
+        else:
+            assert code == 1 and max(runs(site, nth)) <= 1, nth
+            assert victim.daemon.json("show", job, code=None)["error"]["message"]
