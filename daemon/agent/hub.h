@@ -13,6 +13,7 @@
 #define TASKLOOM_AGENT_HUB_H
 
 #include "base/buffer.h"
+#include "config.h"
 #include "runner/runners.h"
 
 struct hub;
@@ -45,12 +46,11 @@ struct hub_events {
 struct hub_options {
     uv_loop_t *loop;
     struct runners *runners; /* outlives the hub */
-    const char *state_dir;   /* gets agents/, once an allocation needs it */
     /*
-     * HOST:PORT to listen on, which agents are told to connect to. NULL is every interface, and
-     * this machine's name. Port 0, the default, picks one and keeps it over restarts.
+     * Its state directory gets agents/, once an allocation needs it. `agent_listen` is where agents
+     * connect: by default this machine's name, and a port that is kept over restarts.
      */
-    const char *address;
+    const struct config *config;
     struct hub_events events;
     void *context;
 };

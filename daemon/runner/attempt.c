@@ -32,6 +32,10 @@ struct runner_attempt *attempt_create(struct link *link, uint32_t slot, uint64_t
 
 void runner_attempt_release(struct runner_attempt *attempt)
 {
+    if (attempt->remote) {
+        attempt->remote->release(attempt);
+        return;
+    }
     struct link *link = attempt->link;
     assert(link->attempt != attempt);
     link->taken_slots[attempt->slot / 64] &= ~(UINT64_C(1) << attempt->slot % 64);
@@ -70,7 +74,11 @@ void runner_attempt_cancel(struct runner_attempt *attempt)
     const struct link *link = attempt->link;
     const struct channel_message message = {
         .type = MESSAGE_CANCEL, .body = &attempt->serial, .size = sizeof attempt->serial};
-    if (++attempt->cancels <= 2 && link->attempt == attempt && attempt->sent && link->peer)
+    if (++attempt->cancels > 2)
+        return;
+    if (attempt->remote)
+        attempt->remote->cancel(attempt);
+    else if (link->attempt == attempt && attempt->sent && link->peer)
         peer_send(link->peer, &message);
 }
 
@@ -234,7 +242,7 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
     const bool brings_logs = !link->logs.file || link->logs.job != identity->job;
     if (brings_logs) {
         job_shelve_logs(link);
-        link->logs = job_take_logs(runners, identity->job);
+        link->logs = runners_take_logs(runners, identity->job);
     }
 
     struct runner_attempt *attempt = attempt_create(link, free_slot(link), ++link->serial);

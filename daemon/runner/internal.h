@@ -8,7 +8,7 @@
 #include "runner/channel.h"
 #include "runner/log.h"
 #include "runner/message.h"
-#include "runner/runners.h"
+#include "runner/remote.h"
 
 /* How long a runner or clerk waits for more work. Lower forks more; higher keeps more processes. */
 #define IDLE_TIME (5 * SECOND)
@@ -28,13 +28,6 @@ void peer_send(struct peer *peer, const struct channel_message *message);
 void peer_listen(struct peer *peer, bool listening);
 /* Does nothing to NULL, and leaves NULL. */
 void peer_close(struct peer **peer);
-
-/* Two log files that one runner at a time appends a job's output to. */
-struct log_pair {
-    uint64_t job;
-    uint64_t file; /* of stdout, and stderr's is the next; 0 for no pair */
-    uint64_t ends[RUNNER_STREAMS];
-};
 
 enum link_state {
     LINK_BUSY,     /* it has an attempt, perhaps not sent yet */
@@ -68,17 +61,6 @@ struct link {
     char *refusal;
 };
 
-struct runner_attempt {
-    struct link *link;
-    struct list all;
-    void *data; /* NULL for an adopted one that nobody wants */
-    uint64_t serial;
-    uint32_t slot;
-    unsigned cancels;
-    bool sent;
-    struct runner_log logs[RUNNER_STREAMS];
-};
-
 struct runners {
     uv_loop_t *loop;
     struct runner_events events;
@@ -108,9 +90,6 @@ struct runners {
 
 /* runners.c */
 
-/* Runs `work` on libuv's threads, then `done` on the loop, even after runners_destroy(). */
-void runners_offload(struct runners *runners, void (*work)(void *data), void (*done)(void *data),
-                     void *data);
 void runners_drop_reference(struct runners *runners);
 
 /* Asks the launcher for a child, which gets `more` descriptors too. Returns our socket, or -1. */
@@ -165,7 +144,6 @@ void attempt_end(struct runner_attempt *attempt, struct runner_outcome *outcome)
 
 /* Gives the link's log pair back, for its job's next runner. */
 void job_shelve_logs(struct link *link);
-struct log_pair job_take_logs(struct runners *runners, uint64_t job);
 /* The link has no background processes any more. */
 void job_background_gone(struct link *link, const char *stopped);
 void jobs_abandon_finishes(struct runners *runners);

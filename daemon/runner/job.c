@@ -24,15 +24,19 @@ struct job_finish {
     void *data;
 };
 
+void runners_shelve_logs(struct runners *runners, struct log_pair pair)
+{
+    if (pair.file && runners->spare_logs.count < SPARE_LOGS_LIMIT)
+        mem_check(vec_push(&runners->spare_logs, pair));
+}
+
 void job_shelve_logs(struct link *link)
 {
-    struct runners *runners = link->runners;
-    if (link->logs.file && runners->spare_logs.count < SPARE_LOGS_LIMIT)
-        mem_check(vec_push(&runners->spare_logs, link->logs));
+    runners_shelve_logs(link->runners, link->logs);
     link->logs = (struct log_pair){0};
 }
 
-struct log_pair job_take_logs(struct runners *runners, uint64_t job)
+struct log_pair runners_take_logs(struct runners *runners, uint64_t job)
 {
     for (size_t i = runners->spare_logs.count; i-- > 0;) {
         const struct log_pair pair = runners->spare_logs.items[i];

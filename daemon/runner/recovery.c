@@ -95,14 +95,18 @@ static void resume(struct link *link)
     }
 }
 
-static int by_identity(const void *left, const void *right)
+int runner_identity_compare(const struct runner_identity *a, const struct runner_identity *b)
 {
-    const struct runner_identity *a = &((const struct finding *)left)->record->identity;
-    const struct runner_identity *b = &((const struct finding *)right)->record->identity;
     if (a->job != b->job)
         return a->job < b->job ? -1 : 1;
     const int order = memcmp(a->task, b->task, sizeof a->task);
     return order ? order : (a->attempt > b->attempt) - (a->attempt < b->attempt);
+}
+
+static int by_identity(const void *left, const void *right)
+{
+    return runner_identity_compare(&((const struct finding *)left)->record->identity,
+                                   &((const struct finding *)right)->record->identity);
 }
 
 static void announce(const struct runners *runners, const struct finding *finding)

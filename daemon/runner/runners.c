@@ -189,3 +189,14 @@ const char *runners_log_dir(const struct runners *runners)
 {
     return runners->log_dir;
 }
+
+const struct runner_events *runners_events(const struct runners *runners, void **context)
+{
+    *context = runners->context;
+    return &runners->events;
+}
+
+uint64_t runners_boot(const struct runners *runners)
+{
+    return runners->boot;
+}
