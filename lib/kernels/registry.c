@@ -17,6 +17,9 @@
 #include "kernels/builtins.h"
 
 struct registry {
+    atomic_size_t references;
+    struct registry *parent;
+    struct remote *remote;
     pthread_mutex_t lock;
     struct map kernels;
     VEC(char *) folders;
@@ -45,6 +48,7 @@ struct registry *registry_create(struct error *error)
         (void)error_no_memory(error);
         return NULL;
     }
+    registry->references = 1;
     pthread_mutex_init(&registry->lock, NULL);
     for (const struct kernel *kernel = basic_kernels; kernel->definition.name; kernel++)
         insert(registry, kernel);
@@ -53,10 +57,42 @@ struct registry *registry_create(struct error *error)
     return registry;
 }
 
+struct registry *registry_create_child(struct registry *parent, struct remote *remote)
+{
+    struct registry *registry = mem_new(struct registry);
+    *registry = (struct registry){.references = 1,
+                                  .parent = registry_retain(parent),
+                                  .remote = remote,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    return registry;
+}
+
+struct remote *registry_remote(const struct registry *registry)
+{
+    return registry->remote;
+}
+
+struct registry *registry_retain(struct registry *registry)
+{
+    registry->references++;
+    return registry;
+}
+
+void registry_each(struct registry *registry,
+                   void (*visit)(void *data, const struct kernel *kernel), void *data)
+{
+    pthread_mutex_lock(&registry->lock);
+    map_each (&registry->kernels, entry)
+        visit(data, entry->value);
+    pthread_mutex_unlock(&registry->lock);
+}
+
 void registry_destroy(struct registry *registry)
 {
-    if (!registry)
+    if (!registry || --registry->references > 0)
         return;
+    registry_destroy(registry->parent);
+    free(registry->remote);
     /* Plugins stay loaded: they may have started threads or registered exit handlers. */
     map_each (&registry->kernels, entry)
         free(entry->value);
@@ -191,18 +227,7 @@ static void load_folder(struct registry *registry, const char *folder)
     free((void *)entries);
 }
 
-static void report_unknown(const struct registry *registry, const char *name, struct error *error)
-{
-    struct nearest nearest = {.wrong = name};
-    map_each (&registry->kernels, entry)
-        nearest_offer(&nearest, ((const struct kernel *)entry->value)->definition.name);
-    const bool broken = registry->folder_error.code != ERROR_NONE;
-    error_format(error, ERROR_INVALID, "there is no kernel \"%s\"%s%s%s%s", name,
-                 nearest_hint(&nearest), broken ? " (" : "", registry->folder_error.message,
-                 broken ? ")" : "");
-}
-
-const struct kernel *registry_find(struct registry *registry, const char *name, struct error *error)
+static const struct kernel *find_own(struct registry *registry, const char *name)
 {
     pthread_mutex_lock(&registry->lock);
     const struct kernel *kernel = map_get(&registry->kernels, MAP_TEXT(name));
@@ -210,10 +235,31 @@ const struct kernel *registry_find(struct registry *registry, const char *name, 
         load_folder(registry, registry->folders.items[registry->folders_loaded++]);
         kernel = map_get(&registry->kernels, MAP_TEXT(name));
     }
-    if (!kernel)
-        report_unknown(registry, name, error);
     pthread_mutex_unlock(&registry->lock);
     return kernel;
+}
+
+static void offer_name(void *nearest, const struct kernel *kernel)
+{
+    nearest_offer(nearest, kernel->definition.name);
+}
+
+const struct kernel *registry_find(struct registry *registry, const char *name, struct error *error)
+{
+    struct nearest nearest = {.wrong = name};
+    const char *broken = "";
+    for (struct registry *level = registry; level; level = level->parent) {
+        const struct kernel *kernel = find_own(level, name);
+        if (kernel)
+            return kernel;
+    }
+    for (; registry; registry = registry->parent) {
+        registry_each(registry, offer_name, &nearest);
+        broken = registry->folder_error.message; /* final, as every folder is loaded by now */
+    }
+    error_format(error, ERROR_INVALID, "there is no kernel \"%s\"%s%s%s%s", name,
+                 nearest_hint(&nearest), *broken ? " (" : "", broken, *broken ? ")" : "");
+    return NULL;
 }
 
 bool kernel_check_inputs(const struct kernel *kernel, uint32_t count, struct error *error)

@@ -38,10 +38,25 @@ struct kernel {
 };
 
 struct registry;
+struct remote;
 
 /* A registry of the built-ins. */
 struct registry *registry_create(struct error *error);
+
+/*
+ * An empty registry whose kernels come before its parent's, to which it holds a reference.
+ * `remote` is NULL, or from malloc and taken over: see engine/proxy.h.
+ */
+struct registry *registry_create_child(struct registry *parent, struct remote *remote);
+struct remote *registry_remote(const struct registry *registry);
+
+/* Destroying drops one reference. A plan holds one. */
+struct registry *registry_retain(struct registry *registry);
 void registry_destroy(struct registry *registry);
+
+/* Calls `visit` for each kernel that has been added to this registry itself. */
+void registry_each(struct registry *registry,
+                   void (*visit)(void *data, const struct kernel *kernel), void *data);
 
 /* Adds a copy of the definition, whose name must be new. */
 bool registry_add(struct registry *registry, const struct tlk_kernel *definition,

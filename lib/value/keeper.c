@@ -219,7 +219,7 @@ static bool break_standstill(struct keeper *keeper)
         blocked |= !waiter->wait.wake;
     /* A blocked waiter keeps its worker busy, so `busy` would never say no. */
     if (memory->running || memory->hopeful ||
-        (!blocked && memory->options.busy && memory->options.busy(memory->options.context)))
+        (!blocked && memory->options.busy && memory->options.busy(memory->options.workers)))
         keeper->active_at = keeper->now;
     if (!youngest || keeper->now - MAX(keeper->active_at, keeper->changed_at) < STANDSTILL_TIME)
         return false;

@@ -114,7 +114,7 @@ int value_share(const struct value *value, uint64_t *copied, struct error *error
     const struct value_box *root = value->boxed ? box_root(value->as.box) : NULL;
     if (root && root->storage == VALUE_IN_MAPPING) {
         const struct memfd *mapping = &((const struct mapping_box *)root)->mapping;
-        if (mapping->fd >= 0 && mapping->data == view.data) {
+        if (mapping->fd >= 0 && mapping->data == view.data && mapping->size == view.size) {
             const int fd = fcntl(mapping->fd, F_DUPFD_CLOEXEC, 0);
             if (fd < 0)
                 error_format_system(error, errno, "can't share a value");

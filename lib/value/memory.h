@@ -36,7 +36,8 @@ struct memory_options {
     const char *spill_folder; /* copied. Without one, nothing spills */
 
     /* Optional: whether any task runs. If so, it may yet free what a waiter needs. */
-    bool (*busy)(void *context);
+    bool (*busy)(void *workers);
+    void *workers;
     /* Optional, may block: the budget is another process's, which is asked for this much in all. */
     struct memory_grant (*borrow)(void *context, uint64_t bytes);
     void *context;

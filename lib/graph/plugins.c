@@ -1,0 +1,62 @@
+#include "graph/plugins.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "graph/builder.h"
+
+#define MAX_PLUGIN_SIZE (512 * MIB)
+
+bool program_has_plugins(const struct program *program)
+{
+    const struct graph *top = program->graphs.count ? program_graph(program, 0) : NULL;
+    for (size_t i = top ? top->attributes.count : 0;
+         i-- > 0 && top->attributes.items[i].task == GRAPH_WHOLE;) {
+        if (top->attributes.items[i].key == KEY_PLUGIN)
+            return true;
+    }
+    return false;
+}
+
+bool program_embed_plugins(struct program *program, struct error *error)
+{
+    if (!program_has_plugins(program))
+        return true;
+    struct graph *top = program->graphs.items[0];
+    struct buffer content = {0};
+    bool read = true;
+    for (size_t i = 0; read && i < top->attributes.count; i++) {
+        struct graph_attribute *row = &top->attributes.items[i];
+        if (row->key != KEY_PLUGIN || row->ref != GRAPH_NONE)
+            continue;
+        buffer_clear(&content);
+        read = io_read_file(graph_text(top, row->text), MAX_PLUGIN_SIZE, &content, error) ||
+               error_prefix(error, "plugins");
+        const struct value_view view = view_of_bytes(buffer_text(&content), content.size);
+        if (read)
+            row->ref = graph_add_constant(top, &view);
+    }
+    buffer_fini(&content);
+    return read && program_seal(program, error);
+}
+
+bool program_plugins(const struct program *program, struct plugin_file files[PROGRAM_MAX_PLUGINS],
+                     size_t *count, struct error *error)
+{
+    const struct graph *top = program_graph(program, 0);
+    const struct attributes rows = graph_attributes(top, GRAPH_WHOLE);
+    *count = 0;
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key != KEY_PLUGIN)
+            continue;
+        if (*count == PROGRAM_MAX_PLUGINS)
+            return error_set(error, ERROR_LIMIT, "plugins: there are more than %d",
+                             PROGRAM_MAX_PLUGINS);
+        if (ref_tag(row->ref) != REF_CONSTANT)
+            return error_set(error, ERROR_INVALID, "plugins: the content of %s was not sent",
+                             graph_text(top, row->text));
+        const struct value_view content = graph_constant(top, row->ref);
+        files[(*count)++] =
+            (struct plugin_file){graph_text(top, row->text), {content.data, content.size}};
+    }
+    return true;
+}
