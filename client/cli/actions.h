@@ -40,6 +40,7 @@ void verb_call(struct cli *cli);
 
 /* plan.c */
 void verb_check(struct cli *cli);
+void verb_plan(struct cli *cli);
 
 /* status.c */
 void verb_status(struct cli *cli);

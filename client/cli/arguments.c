@@ -168,6 +168,11 @@ const char *arguments_value(const struct arguments *arguments, enum flag flag)
     return value;
 }
 
+bool flag_names(const struct given_flag *given, const char *name)
+{
+    return text_starts_with(given->value, name) && given->value[strlen(name)] == '=';
+}
+
 bool arguments_count(const struct arguments *arguments, enum flag flag, uint32_t *count,
                      struct error *error)
 {

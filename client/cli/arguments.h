@@ -30,6 +30,9 @@ static inline bool arguments_have(const struct arguments *arguments, enum flag f
     return arguments_value(arguments, flag) != NULL;
 }
 
+/* Whether the flag's value is NAME=... for this name. */
+bool flag_names(const struct given_flag *given, const char *name);
+
 /* NULL past the last one. */
 static inline const char *arguments_operand(const struct arguments *arguments, size_t index)
 {

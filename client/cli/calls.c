@@ -3,6 +3,7 @@
 #include "cli/document.h"
 #include "cli/loop.h"
 #include "cli/outcome.h"
+#include "cli/outputs.h"
 #include "cli/source.h"
 
 void verb_register(struct cli *cli)
@@ -43,7 +44,8 @@ void verb_call(struct cli *cli)
         tl_reply *reply = tl_call(cli->client, cli_operand(cli, 0), &source.options);
         loop_await(&loop, reply);
         loop_close(&loop);
-        outcome_print_outputs(cli, reply);
+        outputs_save(cli, reply);
+        outputs_print(cli, reply);
         outcome_explain(cli, reply);
     }
     source_fini(&source);

@@ -98,6 +98,12 @@ bool cli_split(struct cli *cli, const struct given_flag *given, const char **nam
     return *name || cli_no_memory(cli);
 }
 
+bool cli_is_npy(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    return ending && strcmp(ending, ".npy") == 0;
+}
+
 const char *cli_program(struct cli *cli)
 {
     const char *server = cli_flag(cli, FLAG_SERVER);

@@ -58,6 +58,8 @@ bool cli_seconds(struct cli *cli, enum flag flag, double *seconds);
 bool cli_split(struct cli *cli, const struct given_flag *given, const char **name,
                const char **value);
 
+bool cli_is_npy(const char *path);
+
 /* "taskloom", with the --server that reaches this daemon: how a suggested command starts. */
 const char *cli_program(struct cli *cli);
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/lines.h"
 #include "cli/outcome.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 
 #include <inttypes.h>
@@ -39,7 +40,7 @@ static void await_end(struct follower *follower)
     struct loop *loop = follower->loop;
     if (loop->interruption)
         cancel(follower);
-    while (!tl_ready(follower->watch, 0)) {
+    while (!tl_done(follower->watch)) {
         /* As a command of its own would, the job ends when nobody can read what it writes. */
         if (loop->cli->console.results.failure && follower->output) {
             tl_release(follower->output);
@@ -47,8 +48,7 @@ static void await_end(struct follower *follower)
             if (follower->cancels == 0)
                 cancel(follower);
         }
-        if (!tl_ready(follower->watch, 0) &&
-            loop_turn(loop, progress_draw(&follower->progress)) == WAKE_INTERRUPTED)
+        if (loop_turn(loop, progress_draw(&follower->progress)) == WAKE_INTERRUPTED)
             cancel(follower);
     }
     console_status(&loop->cli->console, NULL);
@@ -59,8 +59,10 @@ static void await_output(struct follower *follower)
     struct cli *cli = follower->loop->cli;
     if (!follower->output || tl_report_of(follower->watch)->state < TL_JOB_SUCCEEDED)
         return;
+    if (follower->cancels)
+        tl_ready(follower->output, OUTPUT_GRACE_SECONDS);
     bool abandoned = false;
-    while (!abandoned && !tl_ready(follower->output, follower->cancels ? OUTPUT_GRACE_SECONDS : 0))
+    while (!abandoned && !tl_done(follower->output))
         abandoned = follower->cancels || cli->console.results.failure ||
                     loop_turn(follower->loop, TL_FOREVER) == WAKE_INTERRUPTED;
     if (abandoned && !cli->console.results.failure)
@@ -92,6 +94,7 @@ void follow_job(struct loop *loop, tl_job job, const char *only_task)
     lines_fini(&lines);
     progress_fini(&follower.progress);
     loop_close(loop);
-    outcome_print_outputs(cli, follower.watch);
+    outputs_save(cli, follower.watch);
+    outputs_print(cli, follower.watch);
     outcome_explain(cli, follower.watch);
 }

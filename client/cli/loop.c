@@ -68,7 +68,7 @@ enum wake loop_turn(struct loop *loop, double seconds)
 
 void loop_await(struct loop *loop, tl_reply *reply)
 {
-    for (unsigned interruptions = 0; !tl_ready(reply, 0);) {
+    for (unsigned interruptions = 0; !tl_done(reply);) {
         if (loop_turn(loop, TL_FOREVER) != WAKE_INTERRUPTED)
             continue;
         if (++interruptions > 1)

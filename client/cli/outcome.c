@@ -4,7 +4,6 @@
 #include "cli/document.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     LAST_LINES = 10,
@@ -165,54 +164,4 @@ bool outcome_explain(struct cli *cli, tl_reply *reply)
     else
         cli_await(cli, reply);
     return true;
-}
-
-/* For a terminal: line by line, with control characters spelt out. */
-static void print_safely(struct console *console, struct span text)
-{
-    for (size_t start = 0, at = 0; at <= text.size; at++) {
-        if (at < text.size && text.data[at] != '\n' && text.data[at] != '\t')
-            continue;
-        text_escape(&console->out, text.data + start, at - start);
-        buffer_append(&console->out, text.data + at, at < text.size);
-        start = at + 1;
-    }
-    console_flush(console);
-    console_end_line(console, &console->results);
-}
-
-void outcome_print_value(struct cli *cli, tl_value value)
-{
-    struct console *console = &cli->console;
-    if (value.type != TL_BYTES) {
-        char *json = tl_value_json(value);
-        if (json)
-            console_print(console, "%s\n", json);
-        else
-            (void)cli_no_memory(cli);
-        free(json);
-    } else if (console->results.terminal) {
-        print_safely(console, (struct span){value.data, value.size});
-    } else {
-        console_flush(console);
-        console_write(console, &console->results, value.data, value.size);
-    }
-    console_flush(console);
-}
-
-void outcome_print_outputs(struct cli *cli, tl_reply *reply)
-{
-    const tl_report *report = tl_report_of(reply);
-    struct console *console = &cli->console;
-    for (size_t i = 0; i < report->output_count && !cli_has(cli, FLAG_JSON); i++) {
-        const tl_named *output = &report->outputs[i];
-        if (output->value.type == TL_NONE)
-            continue;
-        console_end_line(console, &console->results);
-        if (report->output_count > 1)
-            console_print(console, "%s: ", console_safe(console, output->name));
-        outcome_print_value(cli, output->value);
-        if (report->output_count > 1)
-            console_end_line(console, &console->results);
-    }
 }

@@ -1,11 +1,42 @@
 /* Looking at a graph without running it. */
 #include "cli/actions.h"
+#include "cli/outputs.h"
 #include "cli/source.h"
+
+static bool check_with_daemon(struct cli *cli, const struct source *source)
+{
+    tl_error error;
+    cli->client = tl_connect(cli_flag(cli, FLAG_SERVER), 0, &error);
+    if (cli->client)
+        return source_await(source, cli, tl_plan(cli->client, source->graph, TL_PLAN_CHECK));
+    console_warn(&cli->console, "kernels were not checked: %s",
+                 console_safe(&cli->console, error.message));
+    return true;
+}
 
 void verb_check(struct cli *cli)
 {
     struct source source = {0};
-    if (source_read_graph(&source, cli, cli_operand(cli, 0), false) && cli_has(cli, FLAG_JSON))
+    if (source_read_graph(&source, cli, cli_operand(cli, 0), false) &&
+        check_with_daemon(cli, &source) && cli_has(cli, FLAG_JSON))
         console_print(&cli->console, "{\"valid\": true}\n");
+    source_fini(&source);
+}
+
+void verb_plan(struct cli *cli)
+{
+    if (cli_has(cli, FLAG_JSON) && cli_has(cli, FLAG_DOT)) {
+        cli_complain(cli, TL_INVALID, "give --json or --dot, not both");
+        return;
+    }
+    const tl_plan_format format = cli_has(cli, FLAG_JSON)  ? TL_PLAN_JSON
+                                  : cli_has(cli, FLAG_DOT) ? TL_PLAN_DOT
+                                                           : TL_PLAN_TEXT;
+    struct source source = {0};
+    if (cli_connect(cli) && source_read_graph(&source, cli, cli_operand(cli, 0), false)) {
+        tl_reply *reply = tl_plan(cli->client, source.graph, format);
+        if (source_await(&source, cli, reply))
+            outputs_print_value(cli, tl_output(reply, NULL));
+    }
     source_fini(&source);
 }

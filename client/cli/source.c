@@ -21,14 +21,27 @@ void source_fini(struct source *source)
     arena_fini(&source->arena);
 }
 
+bool source_read_value(struct cli *cli, const char *text, tl_value *value)
+{
+    if (text[0] == '@' && cli_is_npy(text)) {
+        tl_error error;
+        return cli_connect(cli) && (tl_npy_load(cli->client, text + 1, value, &error) ||
+                                    cli_refuse(cli, "%s", error.message));
+    }
+    *value = tl_text(text);
+    value->type = TL_UNTYPED;
+    return true;
+}
+
 static bool read_param(struct source *source, struct cli *cli, const struct given_flag *given)
 {
     const char *name = NULL;
     const char *text = NULL;
     if (!cli_split(cli, given, &name, &text))
         return false;
-    tl_named param = {arena_text(&source->arena, name), tl_text(text)};
-    param.value.type = TL_UNTYPED;
+    tl_named param = {.name = arena_text(&source->arena, name)};
+    if (!source_read_value(cli, text, &param.value))
+        return false;
     vec_each (&source->params, earlier) {
         if (strcmp(earlier->name, name) == 0) {
             earlier->value = param.value;
@@ -50,6 +63,9 @@ bool source_read_options(struct source *source, struct cli *cli)
         if (given->flag == FLAG_PARAM && !read_param(source, cli, given))
             return false;
         if (given->flag == FLAG_AFTER && !read_after(source, cli, given->value))
+            return false;
+        if (given->flag == FLAG_OUTPUT &&
+            !cli_split(cli, given, &(const char *){0}, &(const char *){0}))
             return false;
     }
     const char *dry = cli_flag(cli, FLAG_DRY_RUN);
@@ -102,8 +118,7 @@ static const char *job_name(struct cli *cli, const char *script)
 static bool is_variable(const struct cli *cli, const char *name)
 {
     vec_each (&cli->arguments.flags, given) {
-        if ((given->flag == FLAG_PARAM || given->flag == FLAG_EACH) &&
-            text_starts_with(given->value, name) && given->value[strlen(name)] == '=')
+        if ((given->flag == FLAG_PARAM || given->flag == FLAG_EACH) && flag_names(given, name))
             return true;
     }
     return false;

@@ -17,6 +17,9 @@ struct source {
 
 void source_fini(struct source *source);
 
+/* A VALUE: the tensor of @FILE.npy, or else text for the daemon to type. */
+bool source_read_value(struct cli *cli, const char *text, tl_value *value);
+
 /* Reads -p and the flags that say how to run. */
 bool source_read_options(struct source *source, struct cli *cli);
 

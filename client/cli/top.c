@@ -107,7 +107,7 @@ static bool take_turn(struct top *top, double seconds)
 
 static bool replace_document(struct top *top, json_t **document, tl_reply *reply)
 {
-    while (!tl_ready(reply, 0)) {
+    while (!tl_done(reply)) {
         if (!take_turn(top, TL_FOREVER))
             return false;
     }

@@ -25,7 +25,7 @@
 
 static const struct verb verbs[] = {
     {"run", "FILE\n-- ARGV...\n-c TEXT", "run a graph or a command, and show its output", 0, 1,
-     verb_run, FLAGS(NEW_JOB, FLAG_QUIET, FLAG_TAG),
+     verb_run, FLAGS(NEW_JOB, FLAG_OUTPUT, FLAG_QUIET, FLAG_TAG),
      "Submits a job, shows its progress and output, and waits for it. Ctrl-C cancels it, a second "
      "one stops its \"always\" tasks too, and a third leaves. If the terminal goes away, the job "
      "goes on.\n" ABOUT_SOURCES,
@@ -51,14 +51,15 @@ static const struct verb verbs[] = {
      .takes_argv = true},
     {"close", "JOB...", "end the adding of tasks", 1, OPERANDS_ANY, verb_close, FLAGS()},
     {"retry", "JOB", "run again what did not succeed", 1, 1, verb_retry,
-     FLAGS(FLAG_FROM, FLAG_DETACH, FLAG_FORCE, FLAG_CLEAN_ENV, FLAG_SEND_ENV, FLAG_QUIET, FLAG_TAG),
+     FLAGS(FLAG_FROM, FLAG_DETACH, FLAG_FORCE, FLAG_CLEAN_ENV, FLAG_SEND_ENV, FLAG_OUTPUT,
+           FLAG_QUIET, FLAG_TAG),
      "The job keeps its id and its results so far. Tasks that did not succeed run again with your "
      "present environment, as do all after them and any set-up task whose background processes "
      "they need. It waits like run.",
      "taskloom retry last\ntaskloom retry 7 --from fetch"},
 
     {"wait", "JOB...", "wait for jobs to end", 1, OPERANDS_ANY, verb_wait,
-     FLAGS(FLAG_PATIENCE, FLAG_QUIET),
+     FLAGS(FLAG_PATIENCE, FLAG_OUTPUT, FLAG_QUIET),
      "The exit code is the highest of the jobs'. Ctrl-C leaves them running.",
      "taskloom wait 7 8 --timeout 10m", .heading = "Watch it"},
     {"list", "", "list jobs", 0, 0, verb_list,
@@ -87,11 +88,16 @@ static const struct verb verbs[] = {
      FLAGS()},
 
     {"check", "FILE", "validate a graph file", 1, 1, verb_check, FLAGS(),
-     "It is silent, and exits with 0, if the graph is valid.", .heading = "Graphs"},
+     "It is silent, and exits with 0, if the graph is valid. Only a daemon knows which kernels "
+     "there are; if none can be reached, the rest is still checked.",
+     .heading = "Graphs"},
+    {"plan", "FILE", "show a graph's chains, lanes, events and memory", 1, 1, verb_plan,
+     FLAGS(FLAG_DOT, FLAG_DISPATCH),
+     .examples = "taskloom plan report.json --dot | dot -Tsvg > report.svg"},
     {"register", "NAME FILE", "keep a graph compiled under a name", 2, 2, verb_register,
      FLAGS(GRAPH_KEYS, TASK_KEYS), "It replaces a graph of that name, and survives a restart."},
     {"call", "NAME", "run a registered graph, and print its outputs", 1, 1, verb_call,
-     FLAGS(FLAG_PARAM, FLAG_DISPATCH, HOW_TO_RUN),
+     FLAGS(FLAG_PARAM, FLAG_OUTPUT, FLAG_DISPATCH, HOW_TO_RUN),
      "A call is not a job: it has no id and no logs, and ends with its client.",
      "taskloom register fib fib.json\ntaskloom call fib -p n=20"},
     {"graphs", "", "list the registered graphs", 0, 0, verb_graphs, FLAGS()},

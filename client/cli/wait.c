@@ -7,6 +7,7 @@
 #include "cli/lines.h"
 #include "cli/loop.h"
 #include "cli/outcome.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 
 #include <inttypes.h>
@@ -23,7 +24,7 @@ struct waited {
 /* False if the time ran out. */
 static bool await_job(struct loop *loop, struct waited *waited, double patience, uint64_t began)
 {
-    while (!tl_ready(waited->watch, 0)) {
+    while (!tl_done(waited->watch)) {
         double nap = progress_draw(&waited->progress);
         if (patience >= 0) {
             const double left = patience - (double)(clock_now() - began) / SECOND;
@@ -59,11 +60,13 @@ static void await_jobs(struct loop *loop, struct waited *jobs, size_t count, dou
         tl_notify(waited->watch, progress_update, &waited->progress);
     }
     for (struct waited *waited = jobs; waited < jobs + count; waited++) {
-        if (await_job(loop, waited, patience, began) || has_ended(cli, waited->job))
+        if (await_job(loop, waited, patience, began) || has_ended(cli, waited->job)) {
+            outputs_save(cli, waited->watch);
             outcome_explain(cli, waited->watch);
-        else
+        } else {
             cli_complain(cli, TL_TIMEOUT, "job %" PRIu64 " has not ended after %s", waited->job,
                          format_duration(cli, patience));
+        }
         console_flush(&cli->console);
         tl_release(waited->watch);
         progress_fini(&waited->progress);
@@ -107,7 +110,7 @@ static void print_chunk(const tl_chunk *chunk, void *context)
 /* Waits for a stream to end, or for its output to fail. */
 static void await_stream(struct cli *cli, tl_reply *reply)
 {
-    while (!tl_ready(reply, 0) && !cli->console.results.failure)
+    while (!tl_done(reply) && !cli->console.results.failure)
         tl_poll(cli->client, TL_FOREVER);
     if (!cli->console.results.failure)
         cli_await(cli, reply);

@@ -109,6 +109,7 @@ typedef struct tl_graph tl_graph;
 /* A task, which also stands for its first output; or a parameter, constant or other input. */
 typedef uint32_t tl_ref;
 typedef tl_ref tl_task;
+typedef uint64_t tl_job; /* never 0 */
 
 /* Building needs no checks: a graph remembers its first error, which tl_graph_check() and every
  * request that is given the graph report. */
@@ -159,6 +160,28 @@ tl_ref tl_each(tl_graph *graph, tl_task task, const char *name, const tl_value *
 tl_ref tl_each_range(tl_graph *graph, tl_task task, const char *name, int64_t first, int64_t last);
 tl_ref tl_each_from(tl_graph *graph, tl_task task, const char *name, tl_ref list);
 
+/* A subgraph is built like a graph, and goes with the one that it is part of. */
+tl_graph *tl_subgraph(tl_graph *graph, const char *name);
+
+/* The other kinds of task, which take their arguments through tl_input(). */
+tl_task tl_apply(tl_graph *graph, const char *name, const tl_graph *subgraph); /* "call" */
+tl_task tl_bind(tl_graph *graph, const char *name, const tl_graph *subgraph);
+/* The same for a value that tl_bind() made. */
+tl_task tl_apply_bound(tl_graph *graph, const char *name, tl_ref bound);
+tl_task tl_bind_bound(tl_graph *graph, const char *name, tl_ref bound);
+tl_task tl_switch(tl_graph *graph, const char *name, tl_ref index, tl_graph *const *cases,
+                  size_t count);
+tl_task tl_loop(tl_graph *graph, const char *name, const tl_graph *body, tl_ref times);
+tl_task tl_loop_while(tl_graph *graph, const char *name, const tl_graph *body, tl_task in_body);
+tl_task tl_grad(tl_graph *graph, const char *name, const tl_graph *subgraph);
+tl_task tl_store(tl_graph *graph, const char *name, const char *variable); /* "set" */
+tl_task tl_send(tl_graph *graph, const char *name, const char *channel);
+tl_task tl_recv(tl_graph *graph, const char *name, const char *channel);
+
+/* Look-ups, which are read when their task is ready. */
+tl_ref tl_variable(tl_graph *graph, const char *name);
+tl_ref tl_job_output(tl_graph *graph, tl_job job, const char *output);
+
 /* ---- Clients ---- */
 
 #define TL_FOREVER (-1.0) /* as a number of seconds */
@@ -179,10 +202,20 @@ bool tl_poll(tl_client *client, double seconds);
 /* After a "stop" query: waits up to `seconds` for the daemon to go, and says whether it has. */
 bool tl_await_exit(tl_client *client, double seconds);
 
+/* Zeroed memory that a local daemon maps instead of copying, when a value's data starts there. From
+ * its first such use it is read-only, for good. It may be destroyed as soon as the request is made,
+ * and goes with its client at the latest. NULL on failure. */
+void *tl_buffer_create(tl_client *client, size_t size, tl_error *error);
+void tl_buffer_destroy(tl_client *client, const void *buffer);
+
+/* NumPy's .npy files. A loaded tensor lasts until tl_buffer_destroy(client, value.data). Bytes are
+ * saved as a vector of u8. */
+bool tl_npy_load(tl_client *client, const char *path, tl_value *value, tl_error *error);
+bool tl_npy_save(tl_value value, const char *path, tl_error *error);
+
 /* ---- Replies ---- */
 
 typedef struct tl_reply tl_reply;
-typedef uint64_t tl_job; /* never 0 */
 
 typedef enum {
     TL_JOB_QUEUED,
@@ -213,7 +246,8 @@ typedef struct {
     const char *const *notices; /* news for the user; ended by NULL */
 } tl_report;
 
-/* Waits up to `seconds` for the reply to be complete, and says whether it is. */
+/* Whether the reply is complete. The second first waits up to `seconds` for that. */
+bool tl_done(const tl_reply *reply);
 bool tl_ready(tl_reply *reply, double seconds);
 
 /* These wait for the reply. What they return lasts until it is released. */
@@ -226,7 +260,7 @@ const char *tl_json(tl_reply *reply); /* all that the daemon said; NULL if it re
 
 /* Runs when the reply is complete (at once, if it already is), and before that for each update of
  * tl_watch() or an "events" query. It may make requests and release replies. Nothing waits inside
- * it: tl_ready(reply, 0) tells the end from an update, which lasts until it returns. */
+ * it: tl_done() tells the end from an update, which lasts until it returns. */
 typedef void tl_callback(tl_reply *reply, void *context);
 void tl_notify(tl_reply *reply, tl_callback *callback, void *context);
 
@@ -313,6 +347,17 @@ typedef struct {
 tl_reply *tl_logs(tl_client *client, tl_job job, const tl_log_options *options);
 
 /* ---- Calls ---- */
+
+typedef enum {
+    TL_PLAN_CHECK,
+    TL_PLAN_TEXT,
+    TL_PLAN_JSON,
+    TL_PLAN_DOT
+} tl_plan_format;
+
+/* Compiles a graph without running it, which also finds unknown kernels. Its chains, lanes, events
+ * and memory are described in the bytes of tl_output(reply, NULL). */
+tl_reply *tl_plan(tl_client *client, tl_graph *graph, tl_plan_format format);
 
 /* Keeps a graph compiled under a name, durably. */
 tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "client/lib/reply.h"
+#include "client/lib/shared.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -80,6 +81,7 @@ void tl_disconnect(tl_client *client)
         link_flush(client->link);
     link_close(client->link);
     reply_destroy_all(client);
+    shared_destroy_buffers(client);
     arena_fini(&client->scratch);
     free(client->caller.task.data);
     free(client);

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/list.h"
+#include "base/map.h"
 #include "client/lib/link.h"
 #include "proto/jobs.pb-c.h"
 #include "taskloom.h"
@@ -19,6 +20,7 @@ struct tl_client {
     struct list replies; /* held by the caller, or still in flight */
     struct list spares;
     size_t spare_count;
+    struct map buffers;   /* of struct shared_buffer, by address */
     struct arena scratch; /* for one request while it is being made */
     struct request_key key;
     uint64_t keys_made;

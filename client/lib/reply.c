@@ -50,6 +50,7 @@ static void empty(tl_reply *reply)
         reply->kind->destroy_state(reply->state);
     forget_program(reply);
     forget_decoding(reply);
+    shared_values_fini(&reply->shared);
     list_remove(&reply->link);
     *reply = (tl_reply){.request = spare_buffer(reply->request),
                         .body = spare_buffer(reply->body),
@@ -125,9 +126,12 @@ tl_reply *reply_refuse(tl_client *client, const struct error *error)
 
 void *reply_decode(tl_reply *reply, struct error *error)
 {
-    if (!reply->decoded)
-        reply->decoded = frame_unpack(reply->kind->reply, (const uint8_t *)reply->body.data,
-                                      reply->body.size, &reply->arena, error);
+    if (reply->decoded)
+        return reply->decoded;
+    void *message = frame_unpack(reply->kind->reply, (const uint8_t *)reply->body.data,
+                                 reply->body.size, &reply->arena, error);
+    if (message && shared_fill_in(&reply->shared, message, error))
+        reply->decoded = message;
     return reply->decoded;
 }
 
@@ -147,6 +151,8 @@ static bool transmit(tl_reply *reply, const void *request, const struct program 
     const struct link_request outgoing = {.verb = reply->kind->verb,
                                           .message = request,
                                           .program = program,
+                                          .descriptors = reply->shared.sent.items,
+                                          .descriptor_count = reply->shared.sent.count,
                                           .callback = on_link_reply,
                                           .data = reply};
     reply->in_flight = link_send(reply->client->link, &outgoing, error);
@@ -206,6 +212,9 @@ static bool take_part(tl_reply *reply, const struct link_reply *part, struct err
         forget_decoding(reply);
     if (!buffer_append(&reply->body, part->body, part->length))
         return error_no_memory(error);
+    if (part->descriptor_count &&
+        !shared_receive(&reply->shared, part->descriptors, part->descriptor_count, error))
+        return false;
     if (kind->receive && !reply->released && !kind->receive(reply, error))
         return false;
     if (part->more)
@@ -271,9 +280,14 @@ void tl_notify(tl_reply *reply, tl_callback *callback, void *context)
     }
 }
 
+bool tl_done(const tl_reply *reply)
+{
+    return !reply || !reply->in_flight;
+}
+
 bool tl_ready(tl_reply *reply, double seconds)
 {
-    if (!reply || !reply->in_flight)
+    if (tl_done(reply))
         return true;
     tl_client *client = reply->client;
     if (client->callbacks)

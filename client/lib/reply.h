@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "client/lib/client.h"
+#include "client/lib/shared.h"
 #include "graph/program.h"
 
 /* What differs between requests. Any hook may be NULL. */
@@ -45,6 +46,7 @@ struct tl_reply {
     const ProtobufCMessageDescriptor *request_type;
     struct buffer request;
     struct program program;
+    struct shared_values shared;
 
     struct buffer body;
     tl_job job;       /* known before the body is */

@@ -2,6 +2,7 @@
 #include "client/lib/json.h"
 #include "client/lib/reply.h"
 #include "client/lib/value.h"
+#include "proto/calls.pb-c.h"
 
 #include <string.h>
 
@@ -102,6 +103,18 @@ static bool read_job(tl_report *report, const Wire__JobReport *job, struct arena
     return read_outputs(report, job, arena, error);
 }
 
+static bool give_one_output(tl_report *report, tl_named output, struct arena *arena,
+                            struct error *error)
+{
+    tl_named *copy = arena_new(arena, tl_named);
+    if (!copy)
+        return error_no_memory(error);
+    *copy = output;
+    report->outputs = copy;
+    report->output_count = 1;
+    return true;
+}
+
 static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct error *error)
 {
     struct arena *arena = &reply->arena;
@@ -118,6 +131,11 @@ static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct
         if (!extend_list(arena, &report->running, update->running, update->n_running) ||
             !extend_list(arena, &report->notices, update->notices, update->n_notices))
             return error_no_memory(error);
+    } else if (message->descriptor == &wire__plan_reply__descriptor) {
+        const ProtobufCBinaryData text = ((const Wire__PlanReply *)message)->description;
+        if (!give_one_output(report, (tl_named){"plan", tl_bytes(text.data, text.len)}, arena,
+                             error))
+            return false;
     }
     const Wire__JobReport *job = job_in(message);
     if (job && !read_job(report, job, arena, error))

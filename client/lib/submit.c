@@ -59,8 +59,7 @@ static bool submit(tl_reply *reply, tl_graph *graph, const tl_options *options, 
     /* Commands may yet be added to an open job. */
     const bool needs_context = options->open || draft_needs_context(program);
     return (!needs_context || client_context(client, options, &request.context, error)) &&
-           public_params_to_wire(&request.params, &request.n_params, options, &client->scratch,
-                                 error) &&
+           public_params_to_wire(&request.params, &request.n_params, options, reply, error) &&
            describe_options(&request.options, options, &client->scratch, error) &&
            reply_send(reply, &request, program, error);
 }
@@ -133,13 +132,24 @@ tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph)
     return send_graph(client, &kind, graph, &request);
 }
 
-static bool describe_call(Wire__CallRequest *request, tl_client *client, const tl_options *options,
+tl_reply *tl_plan(tl_client *client, tl_graph *graph, tl_plan_format format)
+{
+    static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_PLAN,
+                                             .reply = &wire__plan_reply__descriptor,
+                                             .resends = true};
+    _Static_assert((int)TL_PLAN_DOT == (int)WIRE__PLAN_FORMAT__PLAN_DOT, "the same formats");
+    Wire__PlanRequest request = WIRE__PLAN_REQUEST__INIT;
+    request.format = (Wire__PlanFormat)format;
+    return send_graph(client, &kind, graph, &request);
+}
+
+static bool describe_call(Wire__CallRequest *request, tl_reply *reply, const tl_options *options,
                           struct error *error)
 {
+    tl_client *client = reply->client;
     request->details = options->details;
     request->caller = client_caller(client);
-    return public_params_to_wire(&request->params, &request->n_params, options, &client->scratch,
-                                 error) &&
+    return public_params_to_wire(&request->params, &request->n_params, options, reply, error) &&
            describe_options(&request->options, options, &client->scratch, error);
 }
 
@@ -169,7 +179,7 @@ static bool call_by_name(tl_reply *reply, const char *name, const tl_options *op
     Wire__CallRequest request = WIRE__CALL_REQUEST__INIT;
     request.name = wire_text(name);
     request.context_withheld = !options->clean_env && !options->send_env;
-    return describe_call(&request, reply->client, options, error) &&
+    return describe_call(&request, reply, options, error) &&
            (request.context_withheld ||
             client_context(reply->client, options, &request.context, error)) &&
            reply_send(reply, &request, NULL, error);
@@ -194,7 +204,7 @@ static bool call_graph(tl_reply *reply, tl_graph *graph, const tl_options *optio
 {
     const struct program *program = draft_seal(graph, error);
     Wire__CallRequest request = WIRE__CALL_REQUEST__INIT;
-    return program && describe_call(&request, reply->client, options, error) &&
+    return program && describe_call(&request, reply, options, error) &&
            (!draft_needs_context(program) ||
             client_context(reply->client, options, &request.context, error)) &&
            reply_send(reply, &request, program, error);

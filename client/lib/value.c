@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "client/lib/json.h"
+#include "client/lib/reply.h"
 #include "proto/graph_codec.h"
 
 _Static_assert((int)TL_BYTES == (int)VALUE_BYTES && (int)TL_OPAQUE == (int)VALUE_OPAQUE,
@@ -78,11 +79,22 @@ bool public_value_from_wire(tl_value *value, const Wire__Value *message, struct 
     return true;
 }
 
+bool public_value_to_wire(Wire__Value *message, const tl_value *value, tl_reply *reply,
+                          struct error *error)
+{
+    struct value_view view;
+    if (!public_value_view(&view, value, error))
+        return false;
+    *message = value_to_wire(&view);
+    return value->type == TL_UNTYPED || shared_send(&reply->shared, reply->client, message, error);
+}
+
 bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
-                           struct arena *arena, struct error *error)
+                           tl_reply *reply, struct error *error)
 {
     if (options->param_count == 0)
         return true;
+    struct arena *arena = &reply->client->scratch;
     struct {
         Wire__NamedValue named;
         Wire__Value value;
@@ -92,12 +104,10 @@ bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_o
         return error_no_memory(error);
     for (size_t i = 0; i < options->param_count; i++) {
         const tl_named *param = &options->params[i];
-        struct value_view view;
         if (!param->name)
             return error_set(error, ERROR_INVALID, "parameter %zu has no name", i);
-        if (!public_value_view(&view, &param->value, error))
+        if (!public_value_to_wire(&messages[i].value, &param->value, reply, error))
             return error_prefix(error, "parameter %s", param->name);
-        messages[i].value = value_to_wire(&view);
         wire__named_value__init(&messages[i].named);
         messages[i].named.name = unconst(param->name);
         messages[i].named.value = &messages[i].value;

@@ -2,7 +2,6 @@
 #ifndef CLIENT_LIB_VALUE_H
 #define CLIENT_LIB_VALUE_H
 
-#include "base/arena.h"
 #include "proto/graph.pb-c.h"
 #include "taskloom.h"
 #include "value/view.h"
@@ -13,8 +12,11 @@ tl_value public_value_of(const struct value_view *view);
 
 bool public_value_from_wire(tl_value *value, const Wire__Value *message, struct error *error);
 
-/* The options' parameters as messages, in the arena. */
+/* A value for the reply's request. A large one is left in shared memory if the daemon is local. */
+bool public_value_to_wire(Wire__Value *message, const tl_value *value, tl_reply *reply,
+                          struct error *error);
+/* The options' parameters as messages, in the client's scratch arena. */
 bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
-                           struct arena *arena, struct error *error);
+                           tl_reply *reply, struct error *error);
 
 #endif
