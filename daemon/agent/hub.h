@@ -45,7 +45,7 @@ struct hub_events {
 
 struct hub_options {
     uv_loop_t *loop;
-    struct runners *runners; /* outlives the hub */
+    struct runners *runners;
     /*
      * Its state directory gets agents/, once an allocation needs it. `agent_listen` is where agents
      * connect: by default this machine's name, and a port that is kept over restarts.
@@ -58,7 +58,8 @@ struct hub_options {
 /* It listens only while some allocation is open. */
 struct hub *hub_create(const struct hub_options *options);
 
-/* Leaves the agents running, for the next daemon. The loop must run on for memory to be freed. */
+/* Leaves the agents running, for the next daemon. Call runners_destroy() before the loop runs on.
+ */
 void hub_destroy(struct hub *hub);
 
 /*

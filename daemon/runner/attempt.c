@@ -24,6 +24,7 @@ struct runner_attempt *attempt_create(struct link *link, uint32_t slot, uint64_t
 {
     struct runner_attempt *attempt = mem_new(struct runner_attempt);
     *attempt = (struct runner_attempt){.link = link, .slot = slot, .serial = serial};
+    attempt->events = &link->runners->events;
     link->taken_slots[slot / 64] |= UINT64_C(1) << slot % 64;
     link->unreleased++;
     list_push_back(&link->runners->attempts, &attempt->all);
@@ -64,9 +65,14 @@ void attempt_end(struct runner_attempt *attempt, struct runner_outcome *outcome)
             link_rest(link);
     }
     if (attempt->data)
-        link->runners->events.ended(attempt->data, outcome);
+        attempt->events->ended(attempt->data, outcome);
     else
         runner_attempt_release(attempt);
+}
+
+void runner_attempt_listen(struct runner_attempt *attempt, const struct runner_events *events)
+{
+    attempt->events = events;
 }
 
 void runner_attempt_cancel(struct runner_attempt *attempt)

@@ -205,8 +205,8 @@ static bool hear_hello(struct link *link, const struct channel_message *message)
 
 static bool hear_of_attempt(struct link *link, const struct channel_message *message)
 {
-    const struct runner_events *events = &link->runners->events;
     struct runner_attempt *attempt = link->attempt;
+    const struct runner_events *events = attempt->events;
     if (message->type == MESSAGE_ENDED && message->size == sizeof(struct runner_outcome)) {
         struct runner_outcome outcome = *(const struct runner_outcome *)message->body;
         if (outcome.end >= RUNNER_END_COUNT)
@@ -216,10 +216,10 @@ static bool hear_of_attempt(struct link *link, const struct channel_message *mes
                message->size == RUNNER_STREAMS * sizeof(uint64_t)) {
         for (size_t i = 0; i < RUNNER_STREAMS; i++)
             attempt->logs[i].size = ((const uint64_t *)message->body)[i];
-        if (attempt->data)
+        if (attempt->data && events->output)
             events->output(attempt->data, attempt->logs);
     } else if (message->type == MESSAGE_HELD) {
-        if (attempt->data)
+        if (attempt->data && events->held)
             events->held(attempt->data, message->body);
     } else if (message->type == MESSAGE_REFUSED && !link->refusal) {
         link->refusal = mem_text(message->body);

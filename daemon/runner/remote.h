@@ -17,7 +17,8 @@ struct runner_attempt {
     const struct remote_calls *remote; /* NULL for a local one */
     struct link *link;                 /* NULL for a remote one */
     struct list all;
-    void *data; /* NULL for an adopted one that nobody wants */
+    const struct runner_events *events; /* of a local one */
+    void *data;                         /* NULL for an adopted one that nobody wants */
     uint64_t serial;
     uint32_t slot;
     unsigned cancels;

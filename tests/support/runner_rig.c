@@ -128,7 +128,8 @@ struct trial *rig_start(struct rig *rig, const char *script, struct runner_comma
     if (!command.environment.size)
         command.environment = STRINGS("PATH=/usr/bin:/bin");
     struct trial *trial = next_trial(rig, command.identity);
-    trial->attempt = runners_start(rig->runners, &command, trial);
+    trial->attempt = rig->start ? rig->start(rig->start_context, &command, trial)
+                                : runners_start(rig->runners, &command, trial);
     assert_quietly(!trial->ended);
     buffer_fini(&argv);
     return trial;
@@ -140,7 +141,7 @@ const struct runner_outcome *rig_await(struct rig *rig, struct trial *trial)
     return &trial->outcome;
 }
 
-static void on_finished(void *data, const char *stopped)
+void rig_on_finished(void *data, const char *stopped)
 {
     struct rig *rig = data;
     rig->finished = true;
@@ -150,7 +151,7 @@ static void on_finished(void *data, const char *stopped)
 const char *rig_finish_job(struct rig *rig, uint64_t job)
 {
     rig->finished = false;
-    runners_finish_job(rig->runners, job, on_finished, rig);
+    runners_finish_job(rig->runners, job, rig_on_finished, rig);
     rig_until(rig, rig->finished);
     return rig->stopped;
 }

@@ -37,6 +37,10 @@ struct rig {
     bool finished;
     char damage[512], stopped[1024];
     struct buffer text;
+    /* If set, it stands in for runners_start(). */
+    struct runner_attempt *(*start)(void *context, const struct runner_command *command,
+                                    void *data);
+    void *start_context;
 };
 
 /* `options` may be NULL. */
@@ -62,6 +66,8 @@ const struct runner_outcome *rig_await(struct rig *rig, struct trial *trial);
 
 /* Returns what was stopped, or "". */
 const char *rig_finish_job(struct rig *rig, uint64_t job);
+/* Sets the rig's `finished` and `stopped`. */
+void rig_on_finished(void *data, const char *stopped);
 
 /* These two return text that lasts until either is called again. The log must be whole. */
 const char *rig_log(struct rig *rig, const struct runner_log *log);

@@ -1,0 +1,18 @@
+/* What Slurm gave an agent on its node, as its variables and affinity tell. */
+#ifndef TASKLOOM_AGENT_NODE_H
+#define TASKLOOM_AGENT_NODE_H
+
+#include "agent/wire.h"
+#include "base/vec.h"
+
+struct node {
+    char name[68];
+    Wire__AgentHello hello;  /* the offer */
+    VEC(uint32_t) cores;     /* that the agent may run on */
+    struct buffer variables; /* for every command, each with its NUL */
+};
+
+void node_init(struct node *node);
+void node_fini(struct node *node);
+
+#endif
