@@ -1,29 +1,40 @@
 #include "jobs/runs.h"
 
+#include "api/request.h"
+#include "base/io.h"
 #include "base/mem.h"
 #include "proto/graph_codec.h"
-
-static bool refuse_param(const struct graph *graph, const char *name, struct error *error)
-{
-    struct nearest nearest = {.wrong = name};
-    vec_each (&graph->params, param)
-        nearest_offer(&nearest, graph_text(graph, param->name));
-    return error_set(error, ERROR_INVALID, "the graph has no parameter \"%s\"%s", name,
-                     nearest_hint(&nearest));
-}
 
 bool run_params_bind(const struct graph *graph, Wire__NamedValue *const *params, size_t count,
                      struct value *values, struct error *error)
 {
+    return run_params_take(NULL, graph, params, count, values, error);
+}
+
+static bool map_param(struct request *request, uint32_t number, const struct value_view *shape,
+                      struct value *value, struct error *error)
+{
+    int fd = request ? request_take_descriptor(request, number - 1) : -1;
+    const bool mapped = fd >= 0 ? value_map_memfd(value, fd, shape, error)
+                                : error_set(error, ERROR_INVALID, "its descriptor was not sent");
+    io_close(&fd);
+    return mapped;
+}
+
+bool run_params_take(struct request *request, const struct graph *graph,
+                     Wire__NamedValue *const *params, size_t count, struct value *values,
+                     struct error *error)
+{
     for (size_t i = 0; i < count; i++) {
-        const uint32_t ref = graph_find(graph, params[i]->name);
-        if (ref_tag(ref) != REF_PARAM)
-            return refuse_param(graph, params[i]->name, error);
-        struct value *value = &values[ref_index(ref)];
         struct value_view view;
-        value_release(value);
-        if (!value_from_wire(&view, params[i]->value, error) ||
-            !value_from_view(value, &view, error))
+        union view_scalar scalar;
+        const uint32_t index = param_from_wire(graph, params[i], &view, &scalar, error);
+        if (index == GRAPH_NONE)
+            return false;
+        const uint32_t memfd = params[i]->value ? params[i]->value->memfd : 0;
+        value_release(&values[index]);
+        if (!(memfd ? map_param(request, memfd, &view, &values[index], error)
+                    : value_from_view(&values[index], &view, error)))
             return error_prefix(error, "parameter \"%s\"", params[i]->name);
     }
     return true;
@@ -101,6 +112,21 @@ void run_report_outcome(struct run *run, Wire__JobReport *report, struct arena *
         report->error->task = wire_text(summary.cause.path);
         report->error->message = wire_text(summary.cause.message);
     }
+}
+
+Wire__TaskCounts counts_to_wire(const uint64_t states[TASK_STATE_COUNT])
+{
+    Wire__TaskCounts counts = WIRE__TASK_COUNTS__INIT;
+    counts.waiting = states[TASK_WAITING];
+    counts.ready = states[TASK_READY];
+    counts.running = states[TASK_RUNNING];
+    counts.succeeded = states[TASK_SUCCEEDED];
+    counts.failed = states[TASK_FAILED];
+    counts.cancelled = states[TASK_CANCELLED];
+    counts.skipped = states[TASK_SKIPPED];
+    for (size_t i = 0; i < TASK_STATE_COUNT; i++)
+        counts.total += states[i];
+    return counts;
 }
 
 Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena)

@@ -8,6 +8,8 @@
 #include "engine/engine.h"
 #include "jobs.pb-c.h"
 
+struct request;
+
 /* Every run's `data` points to one of these, which is given that run's messages. */
 struct run_handler {
     void (*handle)(struct run_handler *handler, const struct message *message);
@@ -15,6 +17,9 @@ struct run_handler {
 
 /* Puts each value at its parameter's position in `values`, which has a zeroed place for every
  * parameter of the graph. Release them afterwards, also on failure. */
+bool run_params_take(struct request *request, const struct graph *graph,
+                     Wire__NamedValue *const *params, size_t count, struct value *values,
+                     struct error *error);
 bool run_params_bind(const struct graph *graph, Wire__NamedValue *const *params, size_t count,
                      struct value *values, struct error *error);
 
@@ -29,6 +34,8 @@ void run_report_outcome(struct run *run, Wire__JobReport *report, struct arena *
 /* The outputs that an ended run has made. */
 void run_report_outputs(struct run *run, const struct graph *graph, Wire__JobReport *report,
                         struct arena *arena);
+
+Wire__TaskCounts counts_to_wire(const uint64_t states[TASK_STATE_COUNT]);
 
 /* Borrows the name, and the value's box if it has one. */
 Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena);

@@ -12,11 +12,10 @@ enum record_kind {
     RECORD_SUBMITTED = 0,
     RECORD_ADDED = 1,
     RECORD_CONTROL = 2,
-    RECORD_STARTED = 3,
-    RECORD_RESULT = 4,
-    RECORD_ENDED = 5,
-    RECORD_LOG = 6, /* where an attempt's output lies; its body is the command layer's */
-    RECORD_TASKS = 7,
+    RECORD_RESULT = 3,
+    RECORD_LOG = 4, /* where an attempt's output lies; its body is the command layer's */
+    RECORD_OUTCOME = 5,
+    RECORD_TASKS = 6,
 };
 
 #define RECORD_BIT(kind) (UINT32_C(1) << (kind))
@@ -67,6 +66,7 @@ void history_forget(struct store *store, const uint64_t *jobs, size_t count, sto
 struct history_job_query {
     enum {
         HISTORY_BY_ID,      /* the one job `id` */
+        HISTORY_BY_KEY,     /* the one of `owner`'s with this `key` */
         HISTORY_OF_OWNER,   /* newest first, from below `id` */
         HISTORY_OF_ALL,     /* likewise */
         HISTORY_UNFINISHED, /* oldest first, from above `id` */
@@ -74,6 +74,7 @@ struct history_job_query {
     } which;
     uint64_t id;
     uid_t owner;
+    struct span key; /* must last until the callback */
     uint32_t limit;
 };
 
@@ -94,6 +95,9 @@ struct history_page {
 /* `page` is NULL on an error. */
 typedef void history_page_fn(void *data, const struct history_page *page,
                              const struct error *error);
+
+/* Whether `path` is `outer`, or names something inside it. All is inside the empty path. */
+bool path_is_within(struct span path, struct span outer);
 
 struct history_record_query {
     uint64_t job;

@@ -39,15 +39,20 @@ struct jobs_read {
 static bool apply_jobs(struct operation *operation, struct disk *disk, struct error *error)
 {
     static const enum statement statements[] = {
-        [HISTORY_BY_ID] = SQL_JOB_BY_ID,        [HISTORY_OF_OWNER] = SQL_JOBS_OF_OWNER,
-        [HISTORY_OF_ALL] = SQL_JOBS_OF_ALL,     [HISTORY_UNFINISHED] = SQL_JOBS_UNFINISHED,
+        [HISTORY_BY_ID] = SQL_JOB_BY_ID,
+        [HISTORY_BY_KEY] = SQL_JOB_BY_KEY,
+        [HISTORY_OF_OWNER] = SQL_JOBS_OF_OWNER,
+        [HISTORY_OF_ALL] = SQL_JOBS_OF_ALL,
+        [HISTORY_UNFINISHED] = SQL_JOBS_UNFINISHED,
         [HISTORY_FINISHED] = SQL_JOBS_FINISHED,
     };
     struct jobs_read *read = container_of(operation, struct jobs_read, operation);
+    const struct parameter start = read->query.which == HISTORY_BY_KEY
+                                       ? SQL_BYTES(read->query.key)
+                                       : SQL_NUMBER(MIN(read->query.id, (uint64_t)INT64_MAX));
     struct query query =
         query_start(&disk->database, statements[read->query.which],
-                    SQL_WITH(SQL_NUMBER(MIN(read->query.id, (uint64_t)INT64_MAX)),
-                             SQL_NUMBER(read->query.owner), SQL_NUMBER(read->query.limit)));
+                    SQL_WITH(start, SQL_NUMBER(read->query.owner), SQL_NUMBER(read->query.limit)));
     bool kept = true;
     while (kept && query_next(&query)) {
         struct history_job job = {.id = query_number(&query, 0),
@@ -107,7 +112,7 @@ static bool keep_record(struct records_read *read, struct disk *disk, const stru
            (vec_push(&read->records, record) || error_no_memory(error));
 }
 
-static bool is_within(struct span path, struct span outer)
+bool path_is_within(struct span path, struct span outer)
 {
     if (outer.size == 0)
         return true;
@@ -133,7 +138,7 @@ static bool apply_records(struct operation *operation, struct disk *disk, struct
             break;
         read->page.last = query_number(&query, COLUMN_SEQUENCE);
         if ((wanted->kinds & RECORD_BIT(query_number(&query, COLUMN_KIND) % 32)) &&
-            is_within(query_bytes(&query, COLUMN_PATH), wanted->path))
+            path_is_within(query_bytes(&query, COLUMN_PATH), wanted->path))
             kept = keep_record(read, disk, &query, error);
     }
     return query_finish(&query, error) && kept;

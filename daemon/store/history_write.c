@@ -108,7 +108,8 @@ static bool apply_create(struct operation *operation, struct disk *disk, struct 
         return false;
     if (sqlite3_changes(disk->database.connection) == 0)
         return database_number(&disk->database, SQL_JOB_BY_KEY,
-                               SQL_WITH(SQL_NUMBER(job->owner), key), &write->created_id, error);
+                               SQL_WITH(key, SQL_NUMBER(job->owner), SQL_NUMBER(1)),
+                               &write->created_id, error);
     write->created_id = job->id;
     disk->last_job = job->id;
     disk->last_sequence = 0;

@@ -45,7 +45,7 @@ const char *const schema_statements[SQL_COUNT] = {
     [SQL_ITEM_SCAN] = ITEM_COLUMNS "WHERE space = ? ORDER BY owner, name",
 
     [SQL_JOB_INSERT] = "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [SQL_JOB_BY_KEY] = "SELECT id FROM jobs WHERE owner = ? AND key = ?",
+    [SQL_JOB_BY_KEY] = JOB_COLUMNS "WHERE owner = ?2 AND key = ?1 LIMIT ?3",
     [SQL_JOB_UPDATE] = "UPDATE OR FAIL jobs SET state = ?, ended = ?, bytes = ?, summary = ? "
                        "WHERE id = ?",
     [SQL_JOB_BY_ID] = JOB_COLUMNS "WHERE id = ?1 LIMIT ?3",

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/mem.h"
 #include "store/operation.h"
+#include "store/payload.h"
 
 struct secret {
     struct operation operation;
@@ -35,7 +36,9 @@ static struct secret *submit(struct store *store, const struct operation_type *t
 static bool apply_put(struct operation *operation, struct disk *disk, struct error *error)
 {
     const struct secret *secret = container_of(operation, struct secret, operation);
-    return disk_write_file(disk, secret->file, &secret->bytes, 1, error);
+    const uint64_t checksum = payload_checksum(secret->bytes);
+    const struct span pieces[] = {secret->bytes, {(const char *)&checksum, sizeof checksum}};
+    return disk_write_file(disk, secret->file, pieces, COUNT_OF(pieces), error);
 }
 
 void secrets_put(struct store *store, uint64_t name, struct span secret)
@@ -62,7 +65,17 @@ void secrets_erase(struct store *store, uint64_t name)
 static bool apply_get(struct operation *operation, struct disk *disk, struct error *error)
 {
     struct secret *secret = container_of(operation, struct secret, operation);
-    return disk_read_file(disk, secret->file, &secret->arena, &secret->bytes, error);
+    struct span *bytes = &secret->bytes;
+    if (!disk_read_file(disk, secret->file, &secret->arena, bytes, error))
+        return false;
+    uint64_t checksum = 0;
+    if (bytes->size >= sizeof checksum) {
+        bytes->size -= sizeof checksum;
+        memcpy(&checksum, bytes->data + bytes->size, sizeof checksum);
+    }
+    return payload_checksum(*bytes) == checksum ||
+           error_set(error, ERROR_DAMAGED, "a file in %s/secrets is damaged: it fails its checksum",
+                     disk->directory);
 }
 
 void secrets_get(struct store *store, uint64_t name, secrets_found_fn *found, void *data)

@@ -1,0 +1,104 @@
+/* A call with effects is a job that lives only as long as its request, and is never stored. */
+#include "base/mem.h"
+#include "jobs/commands.h"
+#include "jobs/control.h"
+#include "jobs/handlers.h"
+#include "jobs/lifecycle.h"
+#include "jobs/snapshot.h"
+#include "jobs/usage.h"
+
+/* In the request's arena. */
+struct call {
+    struct job_waiter waiter;
+    struct request *request;
+    struct job *job;
+    uint64_t loan;
+    bool details;
+};
+
+static bool add_tasks(Wire__JobReport *report, const struct snapshot *end, struct arena *arena,
+                      struct error *error)
+{
+    struct task_cursor cursor;
+    VEC(Wire__TaskReport *) tasks = {0};
+    bool listed = task_cursor_init(&cursor, end, 0, error);
+    for (Wire__TaskReport *task; listed && (task = task_cursor_next(&cursor, arena));)
+        listed = vec_push(&tasks, task) || error_no_memory(error);
+    report->n_tasks = tasks.count;
+    report->tasks = (void *)arena_copy(arena, (void *)tasks.items, tasks.count * sizeof(void *));
+    vec_fini(&tasks);
+    task_cursor_fini(&cursor);
+    return listed && (report->tasks || error_no_memory(error));
+}
+
+static void on_ended(struct job_waiter *waiter, const struct snapshot *end)
+{
+    const struct call *call = container_of(waiter, struct call, waiter);
+    if (!end) {
+        handler_give_up(call->request);
+        return;
+    }
+    if (call->loan)
+        commands_reclaim(call->job->jobs->commands, call->loan);
+    Wire__JobReport report = end->report;
+    struct error error;
+    if (!call->details || add_tasks(&report, end, request_arena(call->request), &error))
+        request_reply(call->request, &report);
+    else
+        request_fail(call->request, &error);
+}
+
+static void on_abandoned(void *data, struct request *request)
+{
+    (void)request;
+    control_abort(((struct call *)data)->job, NULL, false);
+}
+
+static bool admit(struct job *job, struct request *request, const Wire__CallRequest *message,
+                  struct error *error)
+{
+    const struct part *part = job->parts.list.items;
+    const size_t count = part_graph(part)->params.count;
+    struct value *params = mem_array(struct value, count);
+    const bool admitted = commands_check(job->jobs->commands, &part->program, error) &&
+                          run_params_take(request, part_graph(part), message->params,
+                                          message->n_params, params, error) &&
+                          job_prepare(job, message->options, params, error) &&
+                          usage_check_tasks(job, job_count(job).total, error);
+    record_free_values(params, count);
+    return admitted;
+}
+
+void jobs_call(struct jobs *jobs, struct request *request, struct plan *plan,
+               const Wire__CallRequest *message)
+{
+    static const struct request_hooks hooks = {.abandoned = on_abandoned};
+    const uid_t owner = request_peer(request)->uid;
+    if (request_is_abandoned(request)) {
+        handler_give_up(request);
+        return;
+    }
+    /* Ids differ between daemons, whose runners may still be stopping an earlier call's commands.
+     */
+    struct job *job = job_create(jobs, JOB_CALL_BIT | ++jobs->last_call, owner, JOB_LOADING);
+    Record__Submitted submitted = RECORD__SUBMITTED__INIT;
+    submitted.options = message->options;
+    job_set_submission(job, &submitted);
+    job_set_plan(job, plan);
+    job->call_context = message->context;
+    struct error error;
+    if (!admit(job, request, message, &error)) {
+        job_remove(job, NULL);
+        request_fail(request, &error);
+        return;
+    }
+    struct call *call = mem_must(arena_new(request_arena(request), struct call));
+    *call = (struct call){{.wake = on_ended}, request, job, .details = message->details};
+    if (job_of_caller(jobs, owner, message->caller)) {
+        job_set_caller(job, message->caller);
+        call->loan = commands_lend(jobs->commands, owner, message->caller);
+    }
+    list_push_back(&job->watchers, &call->waiter.link);
+    request_watch(request, &hooks, call);
+    job_start(job, false);
+}

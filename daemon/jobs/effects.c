@@ -1,0 +1,388 @@
+#include "jobs/effects.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/control.h"
+#include "jobs/events.h"
+#include "jobs/lifecycle.h"
+#include "jobs/lookup.h"
+#include "jobs/snapshot.h"
+#include "jobs/sync.h"
+#include "jobs/usage.h"
+
+static Record__Result begin_record(const struct task *task, Wire__TaskState state)
+{
+    const struct effect *effect = task->effect;
+    Record__Result record = RECORD__RESULT__INIT;
+    record.path = unconst(effect->path);
+    record.source = effect->kind == EFFECT_COMMAND      ? RECORD__SOURCE__COMMAND
+                    : effect->kind == EFFECT_CHECKPOINT ? RECORD__SOURCE__CHECKPOINT
+                                                        : RECORD__SOURCE__EFFECT;
+    record.top = effect->top;
+    record.state = state;
+    record.digest_low = effect->digest.low;
+    record.digest_high = effect->digest.high;
+    return record;
+}
+
+static void write_record(struct job *job, Record__Result *record, const struct value *values,
+                         enum store_mode mode, store_done_fn *done, void *data)
+{
+    struct draft draft = {0};
+    record->serial = job->results.serial + 1;
+    record->values = draft_add_values(&draft, values, record->n_values);
+    results_apply(&job->results, record, NULL);
+    job_append(job, mode, &draft, RECORD_RESULT, record->path, record, done, data);
+}
+
+void task_record(struct task *task, const struct effect_result *result, enum store_mode mode,
+                 store_done_fn *done, void *data)
+{
+    Record__Result record = begin_record(task, (Wire__TaskState)result->state);
+    record.n_values = result->value_count;
+    record.number = result->number;
+    record.closed = result->closed;
+    record.message = wire_text(result->message);
+    write_record(task->job, &record, result->values, mode, done, data);
+}
+
+void task_complete(struct task *task, const struct effect_result *result)
+{
+    struct effect *effect = task->effect;
+    list_remove(&task->link);
+    free(task);
+    effect_complete(effect, result);
+}
+
+static struct effect_result result_of(const struct value *value, const struct error *error)
+{
+    if (error)
+        return (struct effect_result){.state = TASK_FAILED, .message = error->message};
+    return (struct effect_result){
+        .state = TASK_SUCCEEDED, .values = value, .value_count = value ? 1 : 0};
+}
+
+void task_settle(struct task *task, const struct value *value, const struct error *error)
+{
+    const struct effect_result result = result_of(value, error);
+    task_record(task, &result, STORE_LAZY, NULL, NULL);
+    task_complete(task, &result);
+}
+
+/* ---- Commands ---- */
+
+static void start_command(struct task *task)
+{
+    const struct result *result = results_find(&task->job->results, task->effect->path);
+    task->command = command_start(task->job->group, task->effect, result ? result->attempts : 0,
+                                  result ? result->failures : 0, task);
+}
+
+static void on_command_started(void *data, void *handle, uint32_t attempt)
+{
+    struct job *job = data;
+    struct task *task = handle;
+    Record__Result record = begin_record(task, WIRE__TASK_STATE__TASK_RUNNING);
+    record.attempt = attempt;
+    write_record(job, &record, NULL, STORE_LAZY, NULL, NULL);
+    job->has_started = true;
+    job_update_state(job);
+    events_task_changed(job, record.path, record.state, attempt);
+    effect_started(task->effect);
+}
+
+struct receipt {
+    struct jobs *jobs;
+    struct command_ticket *ticket;
+};
+
+static void on_outcome_stored(void *data, const struct error *error)
+{
+    struct receipt *receipt = data;
+    if (!error && !receipt->jobs->stopping)
+        commands_recorded(receipt->jobs->commands, receipt->ticket);
+    free(receipt);
+}
+
+/* The engine goes on before this is on disk: until then the runner's spool has the outcome. */
+static void record_outcome(struct task *task, const struct command_outcome *outcome)
+{
+    struct job *job = task->job;
+    Record__Result record =
+        begin_record(task, outcome->final ? outcome->state : WIRE__TASK_STATE__TASK_READY);
+    record.n_values = outcome->value.type != VALUE_NONE;
+    record.message = wire_text(outcome->message);
+    record.attempt = outcome->attempt;
+    record.ran = outcome->ran;
+    record.cached = outcome->cached;
+    record.background = outcome->left_background;
+    record.exit_code = outcome->exit_code;
+    record.signal = (uint32_t)outcome->signal;
+    record.started = outcome->started;
+    record.seconds = outcome->seconds;
+    record.max_rss = outcome->max_rss;
+    record.log_bytes = outcome->log_bytes;
+    record.node = wire_text(outcome->node);
+    struct receipt *receipt = mem_new(struct receipt);
+    *receipt = (struct receipt){job->jobs, outcome->ticket};
+    write_record(job, &record, &outcome->value, STORE_LAZY, on_outcome_stored, receipt);
+    if (!job_is_call(job))
+        usage_add_bytes(job, outcome->log_bytes);
+}
+
+static void count_cached(struct job *job, const struct effect *effect, bool cached)
+{
+    job->cached += cached && !strchr(effect->path, '/');
+}
+
+static void on_command_ended(void *data, void *handle, const struct command_outcome *outcome)
+{
+    struct job *job = data;
+    struct task *task = handle;
+    record_outcome(task, outcome);
+    events_task_changed(job, task->effect->path, outcome->state, outcome->attempt);
+    if (outcome->timed_out || outcome->state == WIRE__TASK_STATE__TASK_CANCELLED)
+        control_cancel_children(job, task->effect->path);
+    if (outcome->state == WIRE__TASK_STATE__TASK_SUCCEEDED)
+        sync_note_success(job);
+    if (outcome->final) {
+        count_cached(job, task->effect, outcome->cached);
+        task_complete(task, &(struct effect_result){
+                                .state = (enum task_state)outcome->state,
+                                .message = outcome->message,
+                                .values = &outcome->value,
+                                .value_count = outcome->value.type != VALUE_NONE,
+                            });
+    }
+    struct error error;
+    if (outcome->log_bytes && !job_is_call(job) && !usage_check_bytes(job, 0, &error))
+        control_abort(job, error.message, true);
+}
+
+static void on_notice(void *data, const char *text)
+{
+    job_notice(data, text);
+}
+
+const struct command_hooks effects_command_hooks = {
+    .started = on_command_started,
+    .ended = on_command_ended,
+    .notice = on_notice,
+    .closed = job_on_commands_closed,
+};
+
+/* A command's output is in its log, so reading it again needs no record. */
+static void on_output(void *data, struct value value, const struct error *error)
+{
+    const struct effect_result result = result_of(&value, error);
+    task_complete(data, &result);
+}
+
+static void read_output(struct task *task)
+{
+    commands_read_output(task->job->jobs->commands, task->job->id, task->effect->path, on_output,
+                         task);
+}
+
+/* ---- Kernels whose results are recorded ---- */
+
+static void execute(struct task *task)
+{
+    effect_execute(task->effect);
+}
+
+static void on_executed(struct task *task, const struct effect_result *result)
+{
+    bool storable = true;
+    for (uint32_t i = 0; i < result->value_count; i++)
+        storable = storable && result->values[i].type != VALUE_OPAQUE;
+    if (storable)
+        task_record(task, result, STORE_LAZY, NULL, NULL);
+    task_complete(task, result);
+}
+
+static void on_failure(struct job *job, const struct message *message)
+{
+    const struct result *known = results_find(&job->results, message->failure.path);
+    if (known && known->state == WIRE__TASK_STATE__TASK_FAILED)
+        return;
+    Record__Result record = RECORD__RESULT__INIT;
+    record.path = unconst(message->failure.path);
+    record.source = RECORD__SOURCE__FAILURE;
+    record.top = message->top;
+    record.state = WIRE__TASK_STATE__TASK_FAILED;
+    record.message = wire_text(message->failure.message);
+    write_record(job, &record, NULL, STORE_INSISTENT, NULL, NULL);
+    events_task_changed(job, record.path, record.state, 0);
+}
+
+/* ---- Dispatch ---- */
+
+static void unsupported(struct task *task)
+{
+    struct error error;
+    error_format(&error, ERROR_INVALID, "this daemon has no variables, channels or look-ups");
+    task_settle(task, NULL, &error);
+}
+
+static void succeed(struct task *task)
+{
+    task_complete(task, &(struct effect_result){.state = TASK_SUCCEEDED});
+}
+
+static const struct {
+    void (*start)(struct task *task);
+    bool replayed;
+    bool held; /* while the job is paused; commands wait in their own queue */
+} kinds[] = {
+    [EFFECT_COMMAND] = {start_command, .replayed = true},
+    [EFFECT_SET] = {unsupported, .replayed = true, .held = true},
+    [EFFECT_SEND] = {unsupported, .replayed = true, .held = true},
+    [EFFECT_RECV] = {unsupported, .replayed = true, .held = true},
+    [EFFECT_LOOKUP] = {unsupported, .replayed = true, .held = true},
+    [EFFECT_OUTPUT] = {.start = read_output},
+    [EFFECT_KERNEL] = {execute, .replayed = true, .held = true},
+    [EFFECT_RESTORE] = {.start = succeed},
+    [EFFECT_CHECKPOINT] = {.start = succeed},
+};
+
+static void answer_from(struct task *task, struct result *result)
+{
+    const struct effect *effect = task->effect;
+    count_cached(task->job, effect, result->cached);
+    if (effect->kind == EFFECT_COMMAND && effect->wants_value && result->value_count == 0 &&
+        result->state == WIRE__TASK_STATE__TASK_SUCCEEDED) {
+        read_output(task); /* for a task that was added after it had ended */
+        return;
+    }
+    task_complete(task, &(struct effect_result){.state = (enum task_state)result->state,
+                                                .closed = result->closed,
+                                                .message = result->message ? result->message : "",
+                                                .values = result->values,
+                                                .value_count = result->value_count,
+                                                .number = result->number});
+    result_drop_values(result);
+}
+
+/* False if the effect has to be carried out. */
+static bool replay(struct task *task, struct result *result)
+{
+    if (!result_is_final(result))
+        return false;
+    if (digest_equal(result->digest, task->effect->digest)) {
+        answer_from(task, result);
+        return true;
+    }
+    if (result->epoch != task->job->results.epoch) {
+        result_reset(result);
+        return false;
+    }
+    struct error error;
+    error_format(&error, ERROR_FAILED,
+                 "its inputs are not those that it had before the daemon restarted, so its result "
+                 "was not used. `taskloom retry %" PRIu64 "` runs it again",
+                 task->job->id);
+    task_settle(task, NULL, &error);
+    return true;
+}
+
+static void on_effect(struct job *job, struct effect *effect)
+{
+    struct task *task = mem_new(struct task);
+    *task = (struct task){.job = job, .effect = effect};
+    effect->data = task;
+    list_push_back(&job->effects, &task->link);
+    const enum effect_kind kind = effect->kind;
+    struct result *result = kinds[kind].replayed ? results_find(&job->results, effect->path) : NULL;
+    if (!result || !replay(task, result)) {
+        task->held = kinds[kind].held && control_holds(job);
+        if (!task->held)
+            kinds[kind].start(task);
+    }
+    if (result)
+        control_replayed(job, result);
+}
+
+static void cancel(struct task *task, bool timed_out)
+{
+    if (task->command) {
+        command_cancel(task->command);
+        return;
+    }
+    if (!task->held && (!task->stop || !task->stop(task)))
+        return;
+    const struct effect_result result = {.state = timed_out ? TASK_FAILED : TASK_CANCELLED,
+                                         .message = timed_out ? "timed out" : NULL};
+    if (timed_out)
+        task_record(task, &result, STORE_LAZY, NULL, NULL);
+    task_complete(task, &result);
+}
+
+void effects_handle(struct run_handler *handler, const struct message *message)
+{
+    struct job *job = container_of(handler, struct job, handler);
+    if (job->jobs->stopping)
+        return;
+    switch (message->kind) {
+    case MESSAGE_EFFECT:
+        on_effect(job, message->effect);
+        break;
+    case MESSAGE_CANCEL:
+        cancel(message->effect->data, message->timed_out);
+        break;
+    case MESSAGE_EXECUTED:
+        on_executed(message->effect->data, message->result);
+        break;
+    case MESSAGE_FAILURE:
+        on_failure(job, message);
+        break;
+    case MESSAGE_ENDED:
+        job_finish(job);
+        break;
+    }
+}
+
+void effects_release(struct job *job)
+{
+    /* Starting one may complete others. */
+    struct list held = {0};
+    list_each (&job->effects, task, struct task, link) {
+        if (task->held) {
+            list_remove(&task->link);
+            list_push_back(&held, &task->link);
+        }
+    }
+    while (!list_empty(&held)) {
+        struct task *task = list_pop_front(&held, struct task, link);
+        list_push_back(&job->effects, &task->link);
+        task->held = false;
+        kinds[task->effect->kind].start(task);
+    }
+}
+
+static bool runs_always(const struct graph *graph, uint32_t task)
+{
+    return attributes_number(graph_attributes(graph, task), KEY_ON, ON_SUCCESS) == ON_ALWAYS;
+}
+
+void effects_cancel_held(struct job *job)
+{
+    list_each (&job->effects, task, struct task, link) {
+        const struct effect *effect = task->effect;
+        const struct part *part = parts_locate(&job->parts, effect->top);
+        if ((task->held || task->command) && !runs_always(effect->graph, effect->task) &&
+            !runs_always(part_graph(part), effect->top - part->first))
+            cancel(task, false);
+    }
+}
+
+void effects_abandon(struct job *job)
+{
+    list_each (&job->effects, task, struct task, link) {
+        if (task->stop)
+            (void)task->stop(task);
+        free(task);
+    }
+    list_init(&job->effects);
+}

@@ -1,0 +1,254 @@
+#include "jobs/job.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "jobs/commands.h"
+#include "jobs/effects.h"
+#include "jobs/events.h"
+#include "jobs/lifecycle.h"
+#include "jobs/usage.h"
+
+/* A sweep may have something to say about each of its instances. */
+#define NOTICE_LIMIT 100
+
+const struct error jobs_stopping = {ERROR_UNAVAILABLE, "the daemon is stopping"};
+
+double jobs_now(void)
+{
+    return (double)clock_wall() / (double)SECOND;
+}
+
+void jobs_schedule(struct jobs *jobs, enum jobs_timer timer, uv_timer_cb fire, uint64_t delay)
+{
+    if (!jobs->stopping && !uv_is_active((uv_handle_t *)&jobs->timers[timer]))
+        uv_timer_start(&jobs->timers[timer], fire, clock_milliseconds(delay), 0);
+}
+
+struct job *job_create(struct jobs *jobs, uint64_t id, uid_t owner, enum job_phase phase)
+{
+    struct job *job = mem_new(struct job);
+    job->handler.handle = effects_handle;
+    job->jobs = jobs;
+    job->usage = usage_of(jobs, owner);
+    job->id = id;
+    job->owner = owner;
+    job->phase = phase;
+    job->began = clock_now();
+    wire__caller__init(&job->caller);
+    mem_check(map_put(&jobs->live, MAP_ID(id), job));
+    jobs->calls += job_is_call(job);
+    return job;
+}
+
+static void wake_all(struct list *waiters, const struct snapshot *end)
+{
+    struct list woken = {0};
+    while (!list_empty(waiters))
+        list_push_back(&woken, &list_pop_front(waiters, struct job_waiter, link)->link);
+    while (!list_empty(&woken)) {
+        struct job_waiter *waiter = list_pop_front(&woken, struct job_waiter, link);
+        waiter->wake(waiter, end);
+    }
+}
+
+void job_wake_parked(struct job *job)
+{
+    wake_all(&job->parked, NULL);
+}
+
+void job_wake_all(struct job *job, const struct snapshot *end)
+{
+    wake_all(&job->watchers, end);
+    wake_all(&job->parked, NULL);
+}
+
+void job_remove(struct job *job, const struct snapshot *end)
+{
+    struct jobs *jobs = job->jobs;
+    map_remove(&jobs->live, MAP_ID(job->id));
+    jobs->calls -= job_is_call(job);
+    usage_set_tasks(job, 0);
+    job_wake_all(job, end);
+    if (!jobs->stopping) {
+        context_release(&jobs->contexts, job->context);
+        run_destroy(job->run);
+    }
+    const bool was_call = job_is_call(job);
+    job_destroy(job);
+    if (!was_call && !jobs->stopping && jobs->idle && jobs_unfinished(jobs) == 0)
+        jobs->idle(jobs->idle_data);
+}
+
+void job_destroy(struct job *job)
+{
+    job_drop_prerequisites(job);
+    effects_abandon(job);
+    list_each (&job->children, child, struct job, sibling)
+        list_remove(&child->sibling);
+    list_remove(&job->sibling);
+    list_remove(&job->deferred);
+    list_remove(&job->unloaded);
+    list_remove(&job->unsynced);
+    vec_fini(&job->after);
+    map_each (&job->controls.origins, origin)
+        free(origin->value);
+    map_fini(&job->controls.origins);
+    map_fini(&job->controls.keys);
+    free(job->controls.reason);
+    vec_each (&job->notices, notice)
+        free(*notice);
+    vec_fini(&job->notices);
+    results_fini(&job->results);
+    parts_fini(&job->parts);
+    free(job->caller.task.data);
+    free(job->retry_key);
+    free(job->name);
+    free(job);
+}
+
+void job_set_submission(struct job *job, const Record__Submitted *submitted)
+{
+    const Wire__RunOptions *options = submitted->options;
+    job->controls.boot = submitted->boot;
+    job->controls.open = submitted->open;
+    job->controls.released = submitted->n_after == 0;
+    job->controls.force = options && options->force;
+    job->controls.trace = options && options->trace;
+    if (submitted->n_after)
+        mem_check(vec_append(&job->after, submitted->after, submitted->n_after));
+}
+
+void job_set_plan(struct job *job, struct plan *plan)
+{
+    const struct graph *graph = program_graph(&plan->program, 0);
+    const char *name = attributes_text(graph, graph_attributes(graph, GRAPH_WHOLE), KEY_NAME);
+    parts_add_plan(&job->parts, plan);
+    job->name = name ? mem_text(name) : NULL;
+    job->submitted = jobs_now();
+}
+
+bool job_needs_context(const struct job *job)
+{
+    return job->parts.kinds & KIND_BIT(TASK_RUN) || job->controls.open;
+}
+
+void job_set_caller(struct job *job, const Wire__Caller *caller)
+{
+    job->caller.job = caller->job;
+    job->caller.task.data = mem_copy(caller->task.data, caller->task.len);
+    job->caller.task.len = caller->task.len;
+    struct job *parent = job_find(job->jobs, caller->job);
+    if (parent && parent != job && parent->owner == job->owner)
+        list_push_back(&parent->children, &job->sibling);
+}
+
+struct job *job_of_caller(const struct jobs *jobs, uid_t owner, const Wire__Caller *caller)
+{
+    struct job *job = caller ? job_find(jobs, caller->job) : NULL;
+    return job && job->owner == owner && commands_is_running(jobs->commands, owner, caller) ? job
+                                                                                            : NULL;
+}
+
+const Wire__Context *job_context(const struct job *job)
+{
+    return job->context ? job->context->message : job->call_context;
+}
+
+void job_set_state(struct job *job, Wire__JobState state)
+{
+    if (job->counted && job->state == state)
+        return;
+    if (job->counted)
+        job->usage->jobs[job->state]--;
+    job->state = state;
+    if (job_is_call(job))
+        return;
+    job->counted = true;
+    job->usage->jobs[state]++;
+    events_job_changed(job);
+}
+
+void job_update_state(struct job *job)
+{
+    if (job->controls.paused)
+        job_set_state(job, WIRE__JOB_STATE__JOB_PAUSED);
+    else if (job->has_started && job->controls.released)
+        job_set_state(job, WIRE__JOB_STATE__JOB_RUNNING);
+    else
+        job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
+}
+
+void job_notice(struct job *job, const char *text)
+{
+    if (job->notices.count > NOTICE_LIMIT)
+        return;
+    const bool last = job->notices.count == NOTICE_LIMIT;
+    mem_check(vec_push(&job->notices, mem_text(last ? "further notices are left out" : text)));
+}
+
+void job_append(struct job *job, enum store_mode mode, struct draft *draft, enum record_kind kind,
+                const char *path, const void *body, store_done_fn *done, void *data)
+{
+    if (job_is_call(job)) {
+        vec_each (&draft->pieces, piece)
+            if (piece->release)
+                piece->release(piece->owner);
+        if (done)
+            done(data, NULL);
+    } else {
+        const struct history_entry entry = draft_entry(draft, kind, path, body);
+        history_append(job->jobs->store, mode, job->id, &entry, done, data);
+        usage_add_bytes(job, draft->size);
+    }
+    draft_fini(draft);
+}
+
+void job_report(const struct job *job, Wire__JobReport *report)
+{
+    wire__job_report__init(report);
+    report->id = job_is_call(job) ? 0 : job->id;
+    report->name = wire_text(job->name);
+    report->state = job->state;
+    report->submitted = job->submitted;
+    report->seconds = (double)(clock_now() - job->began) / (double)SECOND;
+    report->open = job->controls.open;
+    report->uid = job->owner;
+    report->retries = job->controls.retries;
+}
+
+Wire__TaskCounts job_count(const struct job *job)
+{
+    uint64_t states[TASK_STATE_COUNT];
+    run_count(job->run, states);
+    Wire__TaskCounts counts = counts_to_wire(states);
+    counts.cached = job->cached;
+    return counts;
+}
+
+struct history_job job_row(const struct job *job, Record__Summary *summary, struct arena *arena)
+{
+    Wire__JobReport *whole = summary->report;
+    Wire__JobReport brief = *whole;
+    brief.n_outputs = brief.n_sweeps = brief.n_notices = 0;
+    summary->report = &brief;
+    summary->context = job->context ? job->context->name : 0;
+    summary->caller = job->caller.job ? unconst(&job->caller) : NULL;
+    summary->began = brief.retries ? jobs_now() - brief.seconds : 0;
+    summary->parts = (uint32_t)job->parts.list.count;
+    summary->retry_key = (ProtobufCBinaryData){job->retry_key_size, (uint8_t *)job->retry_key};
+    const struct history_job row = {.id = job->id,
+                                    .owner = job->owner,
+                                    .state = brief.state,
+                                    .bytes = job->bytes,
+                                    .summary = record_pack(summary, arena)};
+    summary->report = whole;
+    return row;
+}
+
+void job_reply(struct request *request, uint64_t id, Wire__JobState state)
+{
+    Wire__JobReply reply = WIRE__JOB_REPLY__INIT;
+    reply.id = id;
+    reply.state = state;
+    request_reply(request, &reply);
+}

@@ -1,0 +1,107 @@
+#include "jobs/jobs.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "jobs/commands.h"
+#include "jobs/forget.h"
+#include "jobs/load.h"
+#include "jobs/sync.h"
+#include "jobs/usage.h"
+
+static bool identify_boot(uint64_t *boot, struct error *error)
+{
+    struct buffer id = {0};
+    const bool read = io_read_file("/proc/sys/kernel/random/boot_id", KIB, &id, error);
+    *boot = hash_bytes(id.data, id.size, 0);
+    buffer_fini(&id);
+    return read;
+}
+
+static void add_total(void *jobs, const struct history_total *total)
+{
+    struct jobs_usage *usage = usage_of(jobs, total->owner);
+    usage->jobs[total->state % JOB_STATE_COUNT] += total->jobs;
+    usage->stored_bytes += total->bytes;
+}
+
+struct jobs *jobs_create(const struct jobs_options *options, struct error *error)
+{
+    struct jobs *jobs = mem_new(struct jobs);
+    *jobs = (struct jobs){.config = options->config,
+                          .store = options->store,
+                          .engine = options->engine,
+                          .compiler = options->compiler,
+                          .runners = options->runners,
+                          .contexts.store = options->store,
+                          .last_call = clock_wall()};
+    if (identify_boot(&jobs->boot, error) &&
+        history_survey(jobs->store, add_total, jobs, &jobs->last_id, error) &&
+        load_find_unfinished(jobs, error))
+        jobs->commands = commands_create(options->loop, options->config, options->store,
+                                         options->runners, options->topology, error);
+    if (!jobs->commands) {
+        jobs_destroy(jobs);
+        return NULL;
+    }
+    for (size_t i = 0; i < TIMER_COUNT; i++) {
+        uv_timer_init(options->loop, &jobs->timers[i]);
+        jobs->timers[i].data = jobs;
+    }
+    load_resume_all(jobs);
+    expiry_restart(jobs);
+    return jobs;
+}
+
+void jobs_stop(struct jobs *jobs)
+{
+    jobs->stopping = true;
+    sync_stop(jobs);
+    for (size_t i = 0; i < TIMER_COUNT; i++)
+        uv_close((uv_handle_t *)&jobs->timers[i], NULL);
+    commands_stop(jobs->commands);
+    map_each (&jobs->live, entry)
+        job_wake_all(entry->value, NULL);
+}
+
+void jobs_destroy(struct jobs *jobs)
+{
+    if (jobs->commands)
+        commands_destroy(jobs->commands);
+    map_each (&jobs->live, entry)
+        job_destroy(entry->value);
+    map_fini(&jobs->live);
+    map_fini(&jobs->forgetting);
+    contexts_fini(&jobs->contexts);
+    vec_each (&jobs->usages, usage)
+        free(*usage);
+    vec_fini(&jobs->usages);
+    free(jobs);
+}
+
+void jobs_reconfigure(struct jobs *jobs)
+{
+    expiry_restart(jobs);
+}
+
+void jobs_set_draining(struct jobs *jobs, bool draining)
+{
+    jobs->draining = draining;
+}
+
+uint64_t jobs_unfinished(const struct jobs *jobs)
+{
+    return jobs->live.count - jobs->calls;
+}
+
+void jobs_on_idle(struct jobs *jobs, void (*idle)(void *data), void *data)
+{
+    jobs->idle = idle;
+    jobs->idle_data = data;
+}
+
+struct commands *jobs_commands(const struct jobs *jobs)
+{
+    return jobs->commands;
+}

@@ -1,0 +1,102 @@
+/* Lists jobs a page at a time, reading the next only when the client has taken the last. */
+#include "base/mem.h"
+#include "jobs/handlers.h"
+#include "jobs/job.h"
+
+#define PAGE_JOBS 256
+
+/* In the request's arena. */
+struct listing {
+    struct jobs *jobs;
+    struct request *request;
+    struct history_job_query query;
+    uint32_t states; /* a bit for each that is wanted */
+    uint64_t left;
+    bool reading;
+};
+
+static Wire__JobReport *describe(const struct jobs *jobs, const struct history_job *row,
+                                 struct arena *arena, struct error *error)
+{
+    const struct job *job = job_find(jobs, row->id);
+    if (!job || job->phase < JOB_ACTIVE || !job->run) {
+        const Record__Summary *summary = record_summary(row, arena, error);
+        return summary ? summary->report : NULL;
+    }
+    Wire__JobReport *report = mem_must(arena_new(arena, Wire__JobReport));
+    job_report(job, report);
+    report->counts = mem_must(arena_new(arena, Wire__TaskCounts));
+    *report->counts = job_count(job);
+    return report;
+}
+
+static void read_page(void *data, struct request *request);
+
+static void on_page(void *data, const struct history_job *rows, size_t count,
+                    const struct error *error)
+{
+    struct listing *listing = data;
+    struct arena arena = {0};
+    struct error cause;
+    Wire__JobReport *reports[PAGE_JOBS];
+    Wire__ListReply reply = WIRE__LIST_REPLY__INIT;
+    reply.jobs = reports;
+    listing->reading = false;
+    for (size_t i = 0; i < count && listing->left > 0 && !error; i++) {
+        Wire__JobReport *report = describe(listing->jobs, &rows[i], &arena, &cause);
+        listing->query.id = rows[i].id;
+        if (!report) {
+            error = &cause;
+        } else if (listing->states & (1U << report->state)) {
+            reports[reply.n_jobs++] = report;
+            listing->left--;
+        }
+    }
+    if (error)
+        request_fail(listing->request, error);
+    else if (count < PAGE_JOBS || listing->left == 0)
+        request_reply(listing->request, &reply);
+    else if (request_is_abandoned(listing->request) || listing->jobs->stopping)
+        handler_give_up(listing->request);
+    else if (reply.n_jobs == 0 || request_stream(listing->request, &reply))
+        read_page(listing, listing->request);
+    arena_fini(&arena);
+}
+
+static void read_page(void *data, struct request *request)
+{
+    (void)request;
+    struct listing *listing = data;
+    listing->reading = true;
+    history_read_jobs(listing->jobs->store, &listing->query, on_page, listing);
+}
+
+static void on_abandoned(void *data, struct request *request)
+{
+    if (!((const struct listing *)data)->reading)
+        handler_give_up(request);
+}
+
+void handle_list(void *jobs, struct request *request, const void *message)
+{
+    static const struct request_hooks hooks = {on_abandoned, read_page};
+    const Wire__ListRequest *list = message;
+    if (!handler_check_all_users(request, list->all_users))
+        return;
+    struct listing *listing = mem_must(arena_new(request_arena(request), struct listing));
+    *listing = (struct listing){
+        .jobs = jobs,
+        .request = request,
+        .query = {.which = list->all_users ? HISTORY_OF_ALL : HISTORY_OF_OWNER,
+                  .id = list->before ? list->before : UINT64_MAX,
+                  .owner = request_peer(request)->uid,
+                  .limit = PAGE_JOBS},
+        .states = list->n_states ? 0 : UINT32_MAX,
+        .left = list->limit ? list->limit : UINT64_MAX,
+    };
+    for (size_t i = 0; i < list->n_states; i++)
+        if ((unsigned)list->states[i] < JOB_STATE_COUNT)
+            listing->states |= 1U << list->states[i];
+    request_watch(request, &hooks, listing);
+    read_page(listing, request);
+}

@@ -1,0 +1,288 @@
+#include "jobs/lookup.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/handlers.h"
+#include "jobs/load.h"
+#include "jobs/snapshot.h"
+
+static bool no_such_job(uint64_t id, struct error *error)
+{
+    if (id == 0)
+        return error_set(error, ERROR_NOT_FOUND, "there is no last job: you have none");
+    return error_set(error, ERROR_NOT_FOUND, "there is no job %" PRIu64, id);
+}
+
+void job_park(struct job *job, struct job_waiter *waiter)
+{
+    list_push_back(&job->parked, &waiter->link);
+    if (job->phase == JOB_STORED)
+        load_resume(job);
+}
+
+/* A row is no longer the truth about a job that is being forgotten. */
+static bool row_stands(const struct jobs *jobs, const struct history_job *row)
+{
+    return row->ended && !map_find(&jobs->forgetting, MAP_ID(row->id));
+}
+
+struct lookup {
+    struct job_waiter waiter;
+    struct jobs *jobs;
+    struct request *request;
+    uint64_t id;
+    enum lookup_purpose purpose;
+    job_found_fn *callback;
+    void *data;
+};
+
+/* The lookup is in the request's arena, and so is gone once that has been answered. */
+static void refuse(const struct lookup *lookup, const struct error *error)
+{
+    const struct lookup copy = *lookup;
+    struct error missing;
+    if (!error)
+        (void)no_such_job(copy.id, &missing);
+    request_fail(copy.request, error ? error : &missing);
+    copy.callback(copy.data, copy.request, NULL);
+}
+
+static bool stopped(const struct lookup *lookup)
+{
+    if (!lookup->jobs->stopping)
+        return false;
+    refuse(lookup, &jobs_stopping);
+    return true;
+}
+
+static void offer_live(struct lookup *lookup, struct job *job)
+{
+    const bool settled = job->phase == JOB_ACTIVE && !job->busy;
+    const bool readable = job->phase >= JOB_ACTIVE && job->run;
+    if (!peer_may_access(request_peer(lookup->request), job->owner))
+        refuse(lookup, NULL);
+    else if (settled || (readable && lookup->purpose == LOOKUP_TO_READ))
+        lookup->callback(lookup->data, lookup->request,
+                         &(struct found_job){.id = job->id, .owner = job->owner, .live = job});
+    else
+        job_park(job, &lookup->waiter);
+}
+
+static void offer_row(struct lookup *lookup, const struct history_job *row)
+{
+    struct arena arena = {0};
+    struct error error;
+    const struct found_job found = {.id = row->id,
+                                    .owner = row->owner,
+                                    .row = row,
+                                    .summary = record_summary(row, &arena, &error)};
+    if (found.summary)
+        lookup->callback(lookup->data, lookup->request, &found);
+    else
+        refuse(lookup, &error);
+    arena_fini(&arena);
+}
+
+static void on_row(void *data, const struct history_job *rows, size_t count,
+                   const struct error *error)
+{
+    struct lookup *lookup = data;
+    if (stopped(lookup))
+        return;
+    if (count == 0) {
+        refuse(lookup, error);
+        return;
+    }
+    lookup->id = rows->id;
+    struct job *job = job_find(lookup->jobs, rows->id);
+    if (job)
+        offer_live(lookup, job);
+    else if (row_stands(lookup->jobs, rows) &&
+             peer_may_access(request_peer(lookup->request), rows->owner))
+        offer_row(lookup, rows);
+    else
+        refuse(lookup, NULL);
+}
+
+static void look(struct job_waiter *waiter, const struct snapshot *end)
+{
+    (void)end;
+    struct lookup *lookup = container_of(waiter, struct lookup, waiter);
+    if (stopped(lookup))
+        return;
+    struct job *job = lookup->id & JOB_CALL_BIT ? NULL : job_find(lookup->jobs, lookup->id);
+    if (job) {
+        offer_live(lookup, job);
+        return;
+    }
+    const struct history_job_query query = {.which = lookup->id ? HISTORY_BY_ID : HISTORY_OF_OWNER,
+                                            .id = lookup->id ? lookup->id : UINT64_MAX,
+                                            .owner = request_peer(lookup->request)->uid,
+                                            .limit = 1};
+    history_read_jobs(lookup->jobs->store, &query, on_row, lookup);
+}
+
+void job_lookup(struct jobs *jobs, struct request *request, uint64_t id,
+                enum lookup_purpose purpose, job_found_fn *callback, void *data)
+{
+    struct lookup *lookup = mem_must(arena_new(request_arena(request), struct lookup));
+    *lookup = (struct lookup){{.wake = look}, jobs, request, id, purpose, callback, data};
+    look(&lookup->waiter, NULL);
+}
+
+/* ---- For other modules ---- */
+
+struct info_lookup {
+    struct jobs *jobs;
+    struct request *request;
+    const char *path; /* or "" */
+    struct job_info info;
+    jobs_found_fn *found;
+    void *data;
+};
+
+/* `parts` is NULL on an error. */
+static void finish_info_lookup(struct info_lookup *lookup, const struct parts *parts,
+                               const struct error *error)
+{
+    struct error unknown;
+    uint32_t task = 0;
+    if (parts && *lookup->path && !parts_find(parts, lookup->path, &task, &unknown))
+        error = &unknown;
+    if (error)
+        request_fail(lookup->request, error);
+    lookup->found(lookup->data, lookup->request, error ? NULL : &lookup->info);
+    free(lookup);
+}
+
+static void on_parts(void *data, struct snapshot *snapshot, const struct error *error)
+{
+    finish_info_lookup(data, snapshot ? &snapshot->parts : NULL, error);
+}
+
+static void on_found_for_info(void *data, struct request *request, const struct found_job *found)
+{
+    struct info_lookup *lookup = data;
+    if (!found) {
+        lookup->found(lookup->data, request, NULL);
+        free(lookup);
+        return;
+    }
+    const struct job *job = found->live;
+    lookup->info = (struct job_info){found->id, found->owner, !job,
+                                     job ? job->controls.retries : found->summary->report->retries};
+    if (job || !*lookup->path)
+        finish_info_lookup(lookup, job ? &job->parts : NULL, NULL);
+    else
+        snapshot_load(lookup->jobs, found->row, SNAPSHOT_PARTS, on_parts, lookup);
+}
+
+void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
+                      ProtobufCBinaryData path, jobs_found_fn *found, void *data)
+{
+    struct info_lookup *lookup = mem_new(struct info_lookup);
+    *lookup = (struct info_lookup){jobs, request, handler_text(request, path), {0}, found, data};
+    job_lookup(jobs, request, id, LOOKUP_TO_READ, on_found_for_info, lookup);
+}
+
+void jobs_lookup(struct jobs *jobs, struct request *request, uint64_t id, jobs_found_fn *found,
+                 void *data)
+{
+    jobs_lookup_task(jobs, request, id, wire_text(""), found, data);
+}
+
+bool jobs_task_ended(struct jobs *jobs, uint64_t id, const char *path)
+{
+    const struct job *job = job_find(jobs, id);
+    struct task_explanation explanation;
+    return job && job->phase >= JOB_ACTIVE && job->run &&
+           run_explain(job->run, path, &explanation, NULL, NULL, NULL, NULL) &&
+           explanation.state >= TASK_SUCCEEDED;
+}
+
+/* ---- Waiting for a job's end ---- */
+
+struct job_await {
+    struct job_waiter waiter;
+    struct jobs *jobs;
+    uint64_t id;
+    uid_t owner;
+    bool reading;        /* the store has a pointer to it */
+    job_ended_fn *ended; /* NULL once it has been destroyed */
+    void *data;
+};
+
+/* False if nobody is waiting any more. */
+static bool has_read(struct job_await *await)
+{
+    await->reading = false;
+    if (await->ended)
+        return !await->jobs->stopping;
+    free(await);
+    return false;
+}
+
+static void on_outcome(void *data, struct snapshot *snapshot, const struct error *error)
+{
+    struct job_await *await = data;
+    if (has_read(await))
+        await->ended(await->data, snapshot, error);
+}
+
+static bool watch_live(struct job_await *await)
+{
+    struct job *job = job_find(await->jobs, await->id);
+    if (!job || job->owner != await->owner || job_is_call(job))
+        return false;
+    list_push_back(&job->watchers, &await->waiter.link);
+    return true;
+}
+
+static void on_awaited_row(void *data, const struct history_job *rows, size_t count,
+                           const struct error *error)
+{
+    struct job_await *await = data;
+    if (!has_read(await) || watch_live(await))
+        return;
+    if (count > 0 && rows->owner == await->owner && row_stands(await->jobs, rows)) {
+        await->reading = true;
+        snapshot_load(await->jobs, rows, SNAPSHOT_OUTCOME, on_outcome, await);
+        return;
+    }
+    struct error missing;
+    (void)no_such_job(await->id, &missing);
+    await->ended(await->data, NULL, error ? error : &missing);
+}
+
+static void on_awaited(struct job_waiter *waiter, const struct snapshot *end)
+{
+    struct job_await *await = container_of(waiter, struct job_await, waiter);
+    if (await->jobs->stopping)
+        return;
+    if (end) {
+        await->ended(await->data, end, NULL);
+    } else if (!watch_live(await)) {
+        const struct history_job_query query = {
+            .which = HISTORY_BY_ID, .id = await->id, .limit = 1};
+        await->reading = true;
+        history_read_jobs(await->jobs->store, &query, on_awaited_row, await);
+    }
+}
+
+struct job_await *job_await(struct jobs *jobs, uint64_t id, uid_t owner, job_ended_fn *ended,
+                            void *data)
+{
+    struct job_await *await = mem_new(struct job_await);
+    *await = (struct job_await){{.wake = on_awaited}, jobs, id, owner, false, ended, data};
+    on_awaited(&await->waiter, NULL);
+    return await;
+}
+
+void job_await_destroy(struct job_await *await)
+{
+    list_remove(&await->waiter.link);
+    await->ended = NULL;
+    if (!await->reading)
+        free(await);
+}

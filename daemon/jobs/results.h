@@ -1,0 +1,71 @@
+/* What a job's records say about each path, in memory. It changes only through results_apply() and
+ * the resets, both as things happen and when the records are read again, so the two can't differ.
+ * A zeroed one is empty. */
+#ifndef TASKLOOM_JOBS_RESULTS_H
+#define TASKLOOM_JOBS_RESULTS_H
+
+#include "base/hash.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "jobs/record.h"
+
+struct result {
+    struct list link; /* oldest first */
+    uint64_t serial;
+    struct digest digest;
+    struct value *values; /* only of one that was read back, until it is replayed */
+    uint64_t number;
+    char *message;
+    char *node;
+    double started;
+    double seconds;
+    uint64_t max_rss;
+    uint32_t value_count;
+    uint32_t top;
+    uint32_t epoch;
+    uint32_t begun;    /* the highest attempt that has started */
+    uint32_t attempts; /* the highest that has ended */
+    uint32_t failures; /* that count against its `retries` */
+    int16_t exit_code;
+    uint8_t signal;
+    uint8_t state;  /* Wire__TaskState; TASK_WAITING once it has been reset */
+    uint8_t source; /* Record__Source */
+    bool ran : 1;
+    bool cached : 1;
+    bool background : 1;
+    bool closed : 1;
+    bool due : 1; /* the replay has to come this far before the job's cancel is repeated */
+    char path[];
+};
+
+struct results {
+    struct map by_path;
+    struct list all;
+    uint64_t serial; /* the latest result's */
+    uint64_t synced; /* commands up to this serial have their files on disk */
+    uint32_t epoch;  /* rises whenever results are reset; older ones may have had other inputs */
+};
+
+void results_fini(struct results *results);
+
+struct result *results_find(const struct results *results, const char *path);
+
+static inline bool result_is_final(const struct result *result)
+{
+    return result->state >= WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
+/* Takes over `values`, which may be NULL. */
+void results_apply(struct results *results, const Record__Result *record, struct value *values);
+
+/* The task will run again. Its attempts number on. */
+void result_reset(struct result *result);
+void result_drop_values(struct result *result);
+
+/* Resets all that did not succeed, and the paths in `stale`, each ended by a NUL. */
+void results_retry(struct results *results, struct span stale);
+
+/* Resets the commands that a power cut may have undone. */
+void results_reboot(struct results *results);
+
+#endif

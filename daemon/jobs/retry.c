@@ -1,0 +1,166 @@
+/* A retry is a recovery that was asked for: the job is loaded, some of its results are reset, and
+ * its plan runs again. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/commands.h"
+#include "jobs/control.h"
+#include "jobs/handlers.h"
+#include "jobs/lifecycle.h"
+#include "jobs/load.h"
+#include "jobs/lookup.h"
+#include "jobs/stale.h"
+#include "jobs/usage.h"
+
+/* In the request's arena. */
+struct retry {
+    struct jobs *jobs;
+    struct request *request;
+    const Wire__RetryRequest *message;
+    struct job *job;
+    struct snapshot end; /* of its last run */
+    uint64_t bytes;      /* of the new record */
+};
+
+static void give_up(struct retry *retry, const struct error *error)
+{
+    snapshot_fini(&retry->end);
+    job_remove(retry->job, NULL);
+    request_fail(retry->request, error);
+}
+
+static void on_stored(void *data, const struct error *error)
+{
+    struct retry *retry = data;
+    struct job *job = retry->job;
+    if (error) {
+        give_up(retry, error);
+        return;
+    }
+    snapshot_fini(&retry->end);
+    usage_add_bytes(job, retry->bytes);
+    if (job->context)
+        job->context->stored = true;
+    job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
+    if (!job->jobs->stopping)
+        job_start(job, false);
+    job_reply(retry->request, job->id, job->state);
+}
+
+static void store(struct retry *retry, const Record__Control *control, struct buffer *stale)
+{
+    struct job *job = retry->job;
+    if (retry->message->context && job_needs_context(job))
+        job->context = context_share(&job->jobs->contexts, job->owner, retry->message->context);
+    struct draft draft = {0};
+    draft_add_buffer(&draft, stale);
+    const struct history_entry entry = draft_entry(&draft, RECORD_CONTROL, "", control);
+    history_append(job->jobs->store, STORE_REFUSABLE, job->id, &entry, NULL, NULL);
+    retry->bytes = draft.size;
+
+    Wire__JobReport report;
+    job_report(job, &report);
+    report.state = WIRE__JOB_STATE__JOB_QUEUED;
+    Record__Summary summary = RECORD__SUMMARY__INIT;
+    summary.report = &report;
+    const struct history_job row = job_row(job, &summary, &draft.arena);
+    history_update(job->jobs->store, STORE_REFUSABLE, &row, on_stored, retry);
+    draft_fini(&draft);
+}
+
+static bool admit(struct job *job, const struct job_loaded *loaded, struct error *error)
+{
+    vec_each (&job->parts.list, part)
+        if (!commands_check(job->jobs->commands, &part->program, error))
+            return false;
+    return job_prepare(job, loaded->options, loaded->params, error) &&
+           usage_check_tasks(job, job_count(job).total, error) && usage_check_bytes(job, 0, error);
+}
+
+static void on_loaded(void *data, const struct job_loaded *loaded, const struct error *error)
+{
+    struct retry *retry = data;
+    struct job *job = retry->job;
+    const Wire__RetryRequest *message = retry->message;
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__RETRY;
+    control.boot = retry->jobs->boot;
+    control.force = message->force;
+    struct buffer stale = {0};
+    struct error cause;
+    bool admitted =
+        loaded &&
+        stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
+    if (admitted) {
+        control_apply(job, &control, (struct span){stale.data, stale.size});
+        admitted = admit(job, loaded, &cause);
+    }
+    if (admitted)
+        store(retry, &control, &stale);
+    else
+        give_up(retry, error ? error : &cause);
+    buffer_fini(&stale);
+}
+
+static void on_end_read(void *data, struct snapshot *end, const struct error *error)
+{
+    struct retry *retry = data;
+    if (error) {
+        give_up(retry, error);
+        return;
+    }
+    retry->end = *end;
+    *end = (struct snapshot){0};
+    job_load(retry->job, on_loaded, retry);
+}
+
+static void begin(struct retry *retry, const struct found_job *found)
+{
+    const Wire__RetryRequest *message = retry->message;
+    const bool nested = job_of_caller(retry->jobs, found->owner, message->caller) != NULL;
+    struct error error;
+    if (!jobs_check_accepting(retry->jobs, nested, &error)) {
+        request_fail(retry->request, &error);
+        return;
+    }
+    struct job *job = job_from_row(retry->jobs, found->row, found->summary, JOB_LOADING);
+    retry->job = job;
+    job->bytes = found->row->bytes;
+    job->retry_key = mem_copy(message->key.data, message->key.len);
+    job->retry_key_size = message->key.len;
+    if (nested)
+        job_set_caller(job, message->caller);
+    snapshot_load(retry->jobs, found->row, SNAPSHOT_STATES, on_end_read, retry);
+}
+
+static void on_found(void *data, struct request *request, const struct found_job *found)
+{
+    struct retry *retry = data;
+    if (!found)
+        return;
+    const Wire__RetryRequest *message = retry->message;
+    const struct job *job = found->live;
+    const Wire__JobState state = job ? job->state : found->summary->report->state;
+    const struct span last_key = job ? (struct span){job->retry_key, job->retry_key_size}
+                                     : wire_span(found->summary->retry_key);
+    const bool repeated = message->key.len && span_equal(last_key, wire_span(message->key));
+    if (found->owner != request_peer(request)->uid)
+        request_refuse(request, ERROR_DENIED, "only its owner may retry job %" PRIu64, found->id);
+    else if (repeated || (state == WIRE__JOB_STATE__JOB_SUCCEEDED && message->from.len == 0))
+        job_reply(request, found->id, state);
+    else if (job)
+        request_refuse(request, ERROR_STATE,
+                       "job %" PRIu64 " has not ended: wait for it, or cancel it first", found->id);
+    else
+        begin(retry, found);
+}
+
+void handle_retry(void *jobs, struct request *request, const void *message)
+{
+    const Wire__RetryRequest *asked = message;
+    if (!handler_check_key(request, asked->key) || !handler_check_may_run(request))
+        return;
+    struct retry *retry = mem_must(arena_new(request_arena(request), struct retry));
+    *retry = (struct retry){.jobs = jobs, .request = request, .message = asked};
+    job_lookup(jobs, request, asked->job, LOOKUP_TO_CHANGE, on_found, retry);
+}

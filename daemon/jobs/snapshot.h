@@ -1,0 +1,79 @@
+/* All that can be shown of a job at one moment. It is taken from a run or read from the store, and
+ * owns what it holds, so whatever reports on jobs need not know which. */
+#ifndef TASKLOOM_JOBS_SNAPSHOT_H
+#define TASKLOOM_JOBS_SNAPSHOT_H
+
+#include "jobs/job.h"
+
+enum snapshot_content {
+    SNAPSHOT_OUTCOME = 1, /* outputs, sweeps and notices */
+    SNAPSHOT_PARTS = 2,
+    SNAPSHOT_STATES = 4, /* and rows */
+    SNAPSHOT_ALL = 7,
+};
+
+/* A zeroed one is empty. */
+struct snapshot {
+    struct arena arena;
+    Wire__JobReport report; /* without tasks */
+    struct value *outputs;  /* those of the report */
+    struct parts parts;
+    /* A TaskState for each top-level task, or nothing if all have succeeded. */
+    struct buffer states;
+    /* The tasks of which more than a state is known, and all that are not top-level. */
+    struct buffer rows;
+};
+
+void snapshot_fini(struct snapshot *snapshot);
+
+enum snapshot_moment {
+    SNAPSHOT_NOW,
+    SNAPSHOT_FINAL, /* the job is ending, and the snapshot has the state that it ends in */
+};
+
+void snapshot_take(struct snapshot *snapshot, struct job *job, enum snapshot_moment moment);
+/* Sets the job's state, and the reason unless a task has failed. */
+void snapshot_overrule(struct snapshot *snapshot, Wire__JobState state, const char *reason);
+
+/* Appends the records that the job's row can't hold, and fills in the summary. The snapshot keeps
+ * only its outcome. */
+void snapshot_store(struct snapshot *snapshot, struct job *job, Record__Summary *summary);
+
+/* `snapshot` is NULL on an error. The callback may move it away, leaving zeros. */
+typedef void snapshot_fn(void *data, struct snapshot *snapshot, const struct error *error);
+
+/* Reads a finished job. `loaded` is called once, perhaps before this returns. */
+void snapshot_load(struct jobs *jobs, const struct history_job *row, unsigned content,
+                   snapshot_fn *loaded, void *data);
+
+/* Makes these the report's outputs, taking over the values. The names must be in the arena. */
+void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const char **names,
+                          size_t count);
+
+void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task);
+
+Wire__TaskState snapshot_state(const struct snapshot *snapshot, uint32_t top);
+
+struct task_row {
+    uint32_t top;
+    uint32_t size;
+    const char *bytes;
+};
+
+/* Walks the tasks in the graph's order, each followed by what is inside it. */
+struct task_cursor {
+    const struct snapshot *snapshot;
+    VEC(struct task_row) rows;
+    size_t next_row;
+    uint32_t next_top;
+    uint32_t top; /* of the task that was given last */
+};
+
+/* Starts at this top-level task. */
+bool task_cursor_init(struct task_cursor *cursor, const struct snapshot *snapshot, uint32_t top,
+                      struct error *error);
+void task_cursor_fini(struct task_cursor *cursor);
+/* From the arena, or NULL at the end. */
+Wire__TaskReport *task_cursor_next(struct task_cursor *cursor, struct arena *arena);
+
+#endif

@@ -1,0 +1,274 @@
+/* Makes a snapshot from a run, which knows each task's state, and from the job's results, which
+ * know what became of its commands. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "jobs/effects.h"
+#include "jobs/snapshot.h"
+
+/* A sweep's report counts all of its instances, but no more than this many get a row that would
+ * say only that they never started. */
+#define UNSTARTED_ROW_LIMIT 10000
+
+struct taking {
+    struct snapshot *snapshot;
+    const struct job *job;
+    struct map commands; /* struct command that are in progress, by path */
+    struct arena scratch;
+    VEC(Wire__SweepReport *) sweeps;
+    uint64_t timed;     /* instances of the last sweep that have a duration */
+    uint64_t unstarted; /* and those that never started */
+};
+
+static void describe_attempt(Wire__TaskReport *task, double started, double seconds,
+                             const char *node)
+{
+    task->has_started_case = WIRE__TASK_REPORT__HAS_STARTED_STARTED;
+    task->started = started;
+    task->has_seconds_case = WIRE__TASK_REPORT__HAS_SECONDS_SECONDS;
+    task->seconds = seconds;
+    task->node = wire_text(node);
+}
+
+static void describe_result(Wire__TaskReport *task, const struct result *result,
+                            struct arena *arena)
+{
+    /* A replay that was cut short by a failure or a cancel has not reached every result. */
+    if (result_is_final(result) && result->source != RECORD__SOURCE__CHECKPOINT &&
+        (task->state == WIRE__TASK_STATE__TASK_WAITING ||
+         task->state == WIRE__TASK_STATE__TASK_CANCELLED))
+        task->state = (Wire__TaskState)result->state;
+    if (result->message)
+        task->message = wire_text(result->message);
+    if (result->source != RECORD__SOURCE__COMMAND)
+        return;
+    task->attempts = result->begun;
+    task->cached = result->cached;
+    if (!result->ran || result->state == WIRE__TASK_STATE__TASK_RUNNING)
+        return;
+    describe_attempt(task, result->started, result->seconds, result->node);
+    task->has_max_rss_case = WIRE__TASK_REPORT__HAS_MAX_RSS_MAX_RSS;
+    task->max_rss = result->max_rss;
+    if (result->exit_code >= 0) {
+        task->has_exit_code_case = WIRE__TASK_REPORT__HAS_EXIT_CODE_EXIT_CODE;
+        task->exit_code = result->exit_code;
+    }
+    if (result->signal) {
+        const char *name = sigabbrev_np(result->signal);
+        task->has_signal_case = WIRE__TASK_REPORT__HAS_SIGNAL_SIGNAL;
+        task->signal = mem_must(name ? arena_printf(arena, "SIG%s", name)
+                                     : arena_printf(arena, "signal %d", result->signal));
+    }
+}
+
+static void describe_command(Wire__TaskReport *task, const struct command *command)
+{
+    const struct command_status status = command_status(command);
+    task->attempts = status.attempt;
+    task->state = status.running ? WIRE__TASK_STATE__TASK_RUNNING : WIRE__TASK_STATE__TASK_READY;
+    if (status.running)
+        describe_attempt(task, status.started, status.seconds, status.node);
+}
+
+static Wire__TaskReport describe(struct taking *taking, const struct task_view *view,
+                                 const struct result *result)
+{
+    Wire__TaskReport task = WIRE__TASK_REPORT__INIT;
+    task.name = wire_text(view->path);
+    task.state = (Wire__TaskState)view->state;
+    task.attempts = view->state >= TASK_RUNNING && view->state <= TASK_FAILED;
+    task.message = wire_text(view->message);
+    if (view->duration) {
+        task.has_seconds_case = WIRE__TASK_REPORT__HAS_SECONDS_SECONDS;
+        task.seconds = (double)view->duration / (double)SECOND;
+    }
+    if (result)
+        describe_result(&task, result, &taking->scratch);
+    const struct command *command = map_get(&taking->commands, MAP_TEXT(view->path));
+    if (command)
+        describe_command(&task, command);
+    task.n_each = view->variable_count;
+    task.each = mem_must(arena_array(&taking->scratch, Wire__NamedValue *, task.n_each + 1));
+    for (size_t i = 0; i < task.n_each; i++)
+        task.each[i] = named_value_to_wire(view->variables[i].name, view->variables[i].value,
+                                           &taking->scratch);
+    return task;
+}
+
+static ProtobufCBinaryData keep_text(struct snapshot *snapshot, ProtobufCBinaryData text)
+{
+    text.data = mem_must(arena_copy(&snapshot->arena, text.data, text.len));
+    return text;
+}
+
+static void begin_sweep(struct taking *taking, const struct task_view *view)
+{
+    struct snapshot *snapshot = taking->snapshot;
+    Wire__SweepReport *sweep = mem_must(arena_new(&snapshot->arena, Wire__SweepReport));
+    wire__sweep_report__init(sweep);
+    sweep->name = keep_text(snapshot, wire_text(view->path));
+    sweep->counts = mem_must(arena_new(&snapshot->arena, Wire__TaskCounts));
+    *sweep->counts = counts_to_wire(view->instances);
+    mem_check(vec_push(&taking->sweeps, sweep));
+    taking->timed = taking->unstarted = 0;
+}
+
+/* False if the instance gets no row. */
+static bool count_instance(struct taking *taking, const Wire__TaskReport *task)
+{
+    Wire__SweepReport *sweep = vec_last(&taking->sweeps);
+    sweep->counts->cached += task->cached != 0;
+    if (task->has_seconds_case && task->state != WIRE__TASK_STATE__TASK_RUNNING) {
+        taking->timed++;
+        sweep->min_seconds =
+            taking->timed == 1 ? task->seconds : MIN(sweep->min_seconds, task->seconds);
+        sweep->max_seconds = MAX(sweep->max_seconds, task->seconds);
+        sweep->mean_seconds += (task->seconds - sweep->mean_seconds) / (double)taking->timed;
+        sweep->max_rss = MAX(sweep->max_rss, task->max_rss);
+    }
+    return task->attempts || task->cached || task->state == WIRE__TASK_STATE__TASK_FAILED ||
+           taking->unstarted++ < UNSTARTED_ROW_LIMIT;
+}
+
+/* Whether the task's name and state say all that there is to say. */
+static bool is_plain(const struct task_view *view)
+{
+    const enum task_kind kind = graph_task_kind(view->graph, view->task);
+    return kind == TASK_KERNEL && !view->sweep && !view->message && !view->duration &&
+           view->state != TASK_FAILED && !strpbrk(view->path, "/[");
+}
+
+static bool visit(void *data, const struct task_view *view)
+{
+    struct taking *taking = data;
+    if (is_plain(view))
+        return true;
+    if (view->sweep) {
+        begin_sweep(taking, view);
+        if (vec_last(&taking->sweeps)->counts->total > 0 && !view->message)
+            return true;
+    }
+    arena_reset(&taking->scratch);
+    const Wire__TaskReport task =
+        describe(taking, view, results_find(&taking->job->results, view->path));
+    const bool is_instance = view->variable_count > 0 && taking->sweeps.count > 0;
+    if (!is_instance || count_instance(taking, &task))
+        snapshot_add_row(taking->snapshot, view->top, &task);
+    return true;
+}
+
+static bool has_sweep(const struct parts *parts)
+{
+    vec_each (&parts->list, part)
+        vec_each (&part_graph(part)->attributes, row)
+            if (attribute_is_each(row))
+                return true;
+    return false;
+}
+
+/* Visiting a million kernels that succeeded would take longer than running them. */
+static bool has_only_plain_tasks(const struct job *job, const Wire__TaskCounts *counts)
+{
+    return (job->parts.kinds & ~(KIND_BIT(TASK_KERNEL) | KIND_BIT(TASK_EARLIER))) == 0 &&
+           counts->failed == 0 && !job->controls.trace && !has_sweep(&job->parts);
+}
+
+static void take_rows(struct snapshot *snapshot, const struct job *job)
+{
+    struct taking taking = {.snapshot = snapshot, .job = job};
+    list_each (&job->effects, task, struct task, link)
+        if (task->command)
+            mem_check(map_put(&taking.commands, MAP_TEXT(task->effect->path), task->command));
+    run_visit(job->run, UINT64_MAX, visit, &taking);
+    snapshot->report.n_sweeps = taking.sweeps.count;
+    snapshot->report.sweeps = mem_must(
+        arena_copy(&snapshot->arena, taking.sweeps.items, taking.sweeps.count * sizeof(void *)));
+    vec_fini(&taking.sweeps);
+    arena_fini(&taking.scratch);
+    map_fini(&taking.commands);
+}
+
+static void take_tasks(struct snapshot *snapshot, const struct job *job)
+{
+    Wire__TaskCounts *counts = mem_must(arena_new(&snapshot->arena, Wire__TaskCounts));
+    *counts = job_count(job);
+    snapshot->report.counts = counts;
+    const bool plain = has_only_plain_tasks(job, counts);
+    if (!plain || counts->succeeded < counts->total) {
+        const uint32_t count = run_task_count(job->run);
+        run_states(job->run, 0, count, mem_must(buffer_reserve(&snapshot->states, count)));
+        buffer_commit(&snapshot->states, count);
+    }
+    if (!plain)
+        take_rows(snapshot, job);
+}
+
+static void take_outputs(struct snapshot *snapshot, const struct job *job)
+{
+    const struct graph *graph = part_graph(job->parts.list.items);
+    if (graph->outputs.count == 0)
+        return;
+    struct value *values = mem_array(struct value, graph->outputs.count);
+    const char **names =
+        mem_must(arena_array(&snapshot->arena, const char *, graph->outputs.count));
+    size_t count = 0;
+    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+        values[count] = value_retain(run_output(job->run, i));
+        if (values[count].type != VALUE_NONE)
+            names[count++] = graph_text(graph, graph->outputs.items[i].name);
+    }
+    snapshot_set_outputs(snapshot, values, names, count);
+}
+
+static void set_error(struct snapshot *snapshot, ProtobufCBinaryData task,
+                      ProtobufCBinaryData message)
+{
+    Wire__JobError *error = mem_must(arena_new(&snapshot->arena, Wire__JobError));
+    wire__job_error__init(error);
+    error->task = keep_text(snapshot, task);
+    error->message = keep_text(snapshot, message);
+    snapshot->report.error = error;
+}
+
+void snapshot_overrule(struct snapshot *snapshot, Wire__JobState state, const char *reason)
+{
+    snapshot->report.state = state;
+    if (reason && !snapshot->report.error)
+        set_error(snapshot, wire_text(""), wire_text(reason));
+}
+
+static void take_outcome(struct snapshot *snapshot, const struct job *job,
+                         enum snapshot_moment moment)
+{
+    Wire__JobReport *report = &snapshot->report;
+    run_report_outcome(job->run, report, &snapshot->arena);
+    if (report->error)
+        set_error(snapshot, report->error->task, report->error->message);
+    if (moment == SNAPSHOT_NOW) {
+        report->state = job->state;
+        return;
+    }
+    take_outputs(snapshot, job);
+    if (job->controls.cancels)
+        snapshot_overrule(snapshot,
+                          job->controls.fails ? WIRE__JOB_STATE__JOB_FAILED
+                                              : WIRE__JOB_STATE__JOB_CANCELLED,
+                          job->controls.reason);
+}
+
+void snapshot_take(struct snapshot *snapshot, struct job *job, enum snapshot_moment moment)
+{
+    Wire__JobReport *report = &snapshot->report;
+    job_report(job, report);
+    report->name = keep_text(snapshot, report->name);
+    report->n_notices = job->notices.count;
+    report->notices =
+        mem_must(arena_array(&snapshot->arena, ProtobufCBinaryData, report->n_notices + 1));
+    for (size_t i = 0; i < report->n_notices; i++)
+        report->notices[i] = keep_text(snapshot, wire_text(job->notices.items[i]));
+    if (!job->run)
+        return;
+    vec_each (&job->parts.list, part)
+        parts_add_plan(&snapshot->parts, part->plan);
+    take_outcome(snapshot, job, moment);
+    take_tasks(snapshot, job);
+}
