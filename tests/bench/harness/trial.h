@@ -1,0 +1,35 @@
+/* One measurement of one runtime on one shape, made inside that runtime's own process. */
+#ifndef BENCH_TRIAL_H
+#define BENCH_TRIAL_H
+
+#include "harness/runtime.h"
+
+enum trial_mode {
+    TRIAL_CHECK,  /* proves that each task runs once, after its parents, and finds peak memory */
+    TRIAL_FIRST,  /* build and run */
+    TRIAL_RERUN,  /* run a graph that has run before */
+    TRIAL_LAUNCH, /* a parallel loop; only those that reach every thread count */
+};
+
+struct trial {
+    enum trial_mode mode;
+    double task_ns; /* the mean length of a task, spread as the shape's durations; 0 is empty */
+    bool jitter;    /* in each run, a random half of the tasks take ten times the others' time */
+    uint64_t measure_ns; /* repeats for at least this long; a new graph first settles */
+    uint32_t check_runs;
+};
+
+struct outcome {
+    double run_ns;      /* the mean of the repeats; NAN if the runtime gave up */
+    double serial_ns;   /* the same tasks, called in a plain loop */
+    double least_share; /* of the tasks, on the thread that ran fewest */
+    double peak_bytes;  /* TRIAL_CHECK: what building and one run added to resident memory */
+};
+
+struct track;
+
+struct track *track_create(const struct runtime *runtime, const struct runtime_options *options,
+                           const struct shape *shape);
+struct outcome track_measure(struct track *track, const struct trial *trial);
+
+#endif
