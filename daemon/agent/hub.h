@@ -69,23 +69,23 @@ void hub_destroy(struct hub *hub);
 void hub_recover(struct hub *hub);
 
 /* Admits agents that hold the credential of this allocation and user. Never reuse a number. */
-bool hub_open_allocation(struct hub *hub, uint64_t allocation, uid_t uid, struct error *error);
+bool hub_open_allocation(struct hub *hub, uint64_t id, uid_t uid, struct error *error);
 
 /*
  * Appends a /bin/sh script that starts an agent on each node, through srun, and ends when they do
  * or one fails. Give it to `sbatch` on standard input, or inside an allocation to `/bin/sh -s`. It
  * holds the credential, so it belongs in no argument, variable or log.
  */
-void hub_script(const struct hub *hub, uint64_t allocation, struct buffer *script);
+void hub_script(const struct hub *hub, uint64_t id, struct buffer *script);
 
 /* Asks its agents to leave, which ends the batch job. Follow it up with hub_end_allocation(). */
-void hub_dismiss_allocation(struct hub *hub, uint64_t allocation);
+void hub_dismiss_allocation(struct hub *hub, uint64_t id);
 
 /*
  * Once Slurm says that it is gone: voids its credential and ends its attempts as RUNNER_EVICTED.
  * Its agents' handles die, with no `reachable`.
  */
-void hub_end_allocation(struct hub *hub, uint64_t allocation);
+void hub_end_allocation(struct hub *hub, uint64_t id);
 
 /*
  * As runners_start(), but `input` is copied too, and the bits of `cpus` count the agent's cores
