@@ -8,6 +8,7 @@
 #include "graph/json.h"
 #include "proto/address.h"
 
+#include <errno.h>
 #include <math.h>
 #include <unistd.h>
 
@@ -25,7 +26,7 @@ static const struct {
     enum config_action action;
 } actions[] = {
     {"detach", CONFIG_DETACH}, {"check-config", CONFIG_CHECK}, {"config-schema", CONFIG_SCHEMA},
-    {"help", CONFIG_HELP},     {"version", CONFIG_VERSION},
+    {"help", CONFIG_HELP},     {"version", CONFIG_VERSION},    {"manual", CONFIG_MANUAL},
 };
 
 /* An underscore does for a hyphen. */
@@ -73,14 +74,17 @@ static bool read_flag(struct loader *loader, char *const **next, bool apply, str
     char name[64];
     const char *equals = strchr(word, '=');
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    const bool optional = strcmp(name, "optional-config") == 0;
     const struct config_key *key =
-        strcmp(name, file.name) == 0 ? &file : find_key(name, "flag", error);
+        optional || strcmp(name, file.name) == 0 ? &file : find_key(name, "flag", error);
     if (!key)
         return error_prefix(error, "--%s", name);
     const char *value = equals ? equals + 1 : key->kind == CONFIG_SWITCH ? "true" : *(*next)++;
     if (!value)
         return error_set(error, ERROR_INVALID, "--%s needs a value", name);
-    if (key != &file && !apply)
+    if (key == &file ? apply : !apply)
+        return true;
+    if (optional && access(value, F_OK) != 0 && errno == ENOENT)
         return true;
     if (key != &file)
         loader->given[key - config_keys] = true;

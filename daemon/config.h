@@ -30,12 +30,16 @@ struct config_resources {
     } items[CONFIG_MAX_RESOURCES];
 };
 
+/* The default for admin_group, which need not exist. */
+#define CONFIG_ADMIN_GROUP "taskloom-admins"
+
 enum config_action {
     CONFIG_SERVE,
     CONFIG_DETACH, /* serve in the background */
     CONFIG_CHECK,
     CONFIG_SCHEMA,
     CONFIG_HELP,
+    CONFIG_MANUAL,
     CONFIG_VERSION,
 };
 
@@ -65,7 +69,7 @@ struct config {
     bool multi_user;
     char *account;           /* what the daemon runs as with multi_user */
     char *group;             /* who may connect and run commands */
-    char *admin_group;       /* live; NULL leaves only root */
+    char *admin_group;       /* live; root administers too */
     bool allow_root;         /* root may run work */
     bool allow_system_users; /* accounts below min_uid may */
     uint64_t min_uid;
@@ -126,6 +130,7 @@ void config_adopt(struct config *config, struct config *fresh,
                   void (*differs)(void *data, const char *key, bool adopted), void *data);
 
 void config_print_help(FILE *out);
+void config_print_manual(FILE *out); /* taskloomd(8), in roff */
 /* The JSON Schema of the file. */
 void config_print_schema(FILE *out);
 

@@ -23,7 +23,7 @@ const struct config_key config_keys[] = {
     {KEY("socket", socket, PATH, "PATH"),
      .help = "The Unix socket; otherwise taskloom.sock in the state directory"},
     {KEY("plugins", plugins, PATH, "DIR"),
-     .help = "Plugins to load into the daemon; otherwise the installed ones"},
+     .help = "Plugins to load into the daemon, besides the installed ones"},
 
     {KEY("listen", listen, ADDRESS, "HOST:PORT"), .section = "The network",
      .help = "Serve remote clients, always with TLS and a token"},
@@ -47,7 +47,7 @@ const struct config_key config_keys[] = {
      .help = "The account that the daemon itself runs as"},
     {KEY("group", group, TEXT, "GROUP"), .shared = "taskloom-users",
      .help = "Who may connect and run work"},
-    {KEY("admin-group", admin_group, TEXT, "GROUP"), .live = true,
+    {KEY("admin-group", admin_group, TEXT, "GROUP"), .shared = CONFIG_ADMIN_GROUP, .live = true,
      .help = "Who administers, besides root"},
     {KEY("allow-root", allow_root, SWITCH, NULL), .help = "Let root run work"},
     {KEY("allow-system-users", allow_system_users, SWITCH, NULL),

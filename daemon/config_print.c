@@ -1,10 +1,13 @@
-/* Describes the settings: as help, and as a JSON Schema. */
+/* Describes the settings: as help, as a manual page, and as a JSON Schema. */
 #include "config_keys.h"
 
 #include "base/buffer.h"
+#include "base/macros.h"
 #include "base/mem.h"
 
 #include <jansson.h>
+
+#define SUMMARY "Runs task graphs as a service. It stays in the foreground and needs no flags."
 
 static void describe(const struct config_key *key, struct buffer *text)
 {
@@ -36,26 +39,75 @@ static void print_flag(FILE *out, const char *name, const char *placeholder, con
     (void)fputc('\n', out);
 }
 
-void config_print_help(FILE *out)
+static void print_heading(FILE *out, const char *heading)
 {
-    (void)fputs("Usage: taskloomd [FLAG...]\n\n"
-                "Runs task graphs as a service. It stays in the foreground and needs no flags.\n\n",
-                out);
-    print_flag(out, "config", "FILE", "A JSON file whose keys are the flags of the sections below");
-    print_flag(out, "check-config", NULL, "Check the settings, and exit");
-    print_flag(out, "config-schema", NULL, "Print that file's JSON Schema");
-    print_flag(out, "detach", NULL,
-               "Return once it listens, and log to daemon.log in the state directory");
-    print_flag(out, "version", NULL, "Print the version");
-    print_flag(out, "help", NULL, "Print this");
+    (void)fprintf(out, "\n%s:\n", heading);
+}
+
+static void print_flags(FILE *out, void (*heading)(FILE *, const char *),
+                        void (*flag)(FILE *, const char *, const char *, const char *))
+{
+    static const char *const own[][3] = {
+        {"config", "FILE", "A JSON file whose keys are the flags of the sections below"},
+        {"optional-config", "FILE", "The same, but it need not exist"},
+        {"check-config", NULL, "Check the settings, and exit"},
+        {"config-schema", NULL, "Print that file's JSON Schema"},
+        {"detach", NULL, "Return once it listens, and log to daemon.log in the state directory"},
+        {"version", NULL, "Print the version"},
+        {"help", NULL, "Print the flags"},
+        {"manual", NULL, "Print the manual page"},
+    };
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        flag(out, own[i][0], own[i][1], own[i][2]);
     for (const struct config_key *key = config_keys; key->name; key++) {
         struct buffer help = {0};
         if (key->section)
-            (void)fprintf(out, "\n%s:\n", key->section);
+            heading(out, key->section);
         describe(key, &help);
-        print_flag(out, key->name, key->placeholder, buffer_text(&help));
+        flag(out, key->name, key->placeholder, buffer_text(&help));
         buffer_fini(&help);
     }
+}
+
+void config_print_help(FILE *out)
+{
+    (void)fputs("Usage: taskloomd [FLAG...]\n\n" SUMMARY "\n\n", out);
+    print_flags(out, print_heading, print_flag);
+}
+
+static void roff_heading(FILE *out, const char *heading)
+{
+    (void)fprintf(out, ".SS %s\n", heading);
+}
+
+static void roff_flag(FILE *out, const char *name, const char *placeholder, const char *help)
+{
+    (void)fputs(".TP\n\\fB\\-\\-", out);
+    for (; *name; name++)
+        (void)fprintf(out, *name == '-' ? "\\%c" : "%c", *name);
+    (void)fprintf(out, "\\fR \\fI%s\\fR\n%s.\n", placeholder ? placeholder : "\\&", help);
+}
+
+void config_print_manual(FILE *out)
+{
+    (void)fputs(".TH TASKLOOMD 8 \"\" \"Taskloom " TASKLOOM_VERSION "\" \"Taskloom Manual\"\n"
+                ".SH NAME\ntaskloomd \\- the Taskloom daemon\n"
+                ".SH SYNOPSIS\n\\fBtaskloomd\\fR [\\fIFLAG\\fR...]\n"
+                ".SH DESCRIPTION\n" SUMMARY
+                "\nA flag overrides the file. Defaults are in brackets.\n"
+                ".SH OPTIONS\n",
+                out);
+    print_flags(out, roff_heading, roff_flag);
+    (void)fputs(
+        ".SH SIGNALS\n"
+        ".TP\n.B SIGTERM, SIGINT\nStop, and leave running commands for the next daemon.\n"
+        ".TP\n.B SIGHUP\nRead the file again. A bad one changes nothing.\n"
+        ".SH EXIT STATUS\n0 after a stop, 2 for wrong settings, and 1 for another failure.\n"
+        ".SH FILES\n"
+        ".TP\n.I /etc/taskloom/taskloomd.json\nThe system service's settings.\n"
+        ".TP\n.I $XDG_CONFIG_HOME/taskloom/taskloomd.json\nThose of a user's own daemon.\n"
+        ".SH SEE ALSO\n.BR taskloom (1)\n",
+        out);
 }
 
 static json_t *schema_of_kind(enum config_kind kind)

@@ -279,8 +279,10 @@ void daemon_fini(struct daemon *daemon)
     status_load_fini(&daemon->load);
     if (daemon->compiler.plans)
         plan_cache_destroy(daemon->compiler.plans);
-    if (daemon->pool)
+    if (daemon->pool) {
         pool_destroy(daemon->pool);
+        support_fini(&daemon->support);
+    }
     if (daemon->compiler.registry)
         registry_destroy(daemon->compiler.registry);
     topology_destroy(daemon->topology);

@@ -8,6 +8,7 @@
 #include "api/status.h"
 #include "api/tokens.h"
 #include "config.h"
+#include "host/support.h"
 #include "net/certificate.h"
 #include "net/listen.h"
 #include "runner/launcher.h"
@@ -45,6 +46,7 @@ struct daemon {
 
     struct topology *topology;
     struct pool *pool;
+    struct support support;
     struct engine *engine;
     struct compiler compiler;
     struct store *store;

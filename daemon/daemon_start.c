@@ -141,21 +141,22 @@ static bool start_engine(struct daemon *daemon, struct error *error)
         .bind = config->bind,
         .spin_ns = config->spin,
     };
-    daemon->compiler = (struct compiler){.loop = &daemon->loop,
-                                         .config = config,
-                                         .registry = registry_create(error),
-                                         .plans = mem_must(plan_cache_create(config->plan_cache))};
-    if (!daemon->compiler.registry ||
-        (config->plugins &&
-         !registry_set_folder(daemon->compiler.registry, config->plugins, error)))
+    daemon->compiler =
+        (struct compiler){.loop = &daemon->loop,
+                          .config = config,
+                          .registry = support_create_registry(config->plugins, error),
+                          .plans = mem_must(plan_cache_create(config->plan_cache))};
+    daemon->pool = daemon->compiler.registry ? pool_create(&pool, error) : NULL;
+    if (!daemon->pool || !support_init(&daemon->support, config, daemon->pool, error))
         return false;
-    daemon->pool = pool_create(&pool, error);
     const struct engine_options engine = {.pool = daemon->pool,
                                           .wake = daemon_wake,
                                           .data = daemon,
                                           .max_depth = (uint32_t)config->max_depth,
-                                          .max_tasks = config->max_tasks};
-    daemon->engine = daemon->pool ? engine_create(&engine, error) : NULL;
+                                          .max_tasks = config->max_tasks,
+                                          .memory = daemon->support.memory,
+                                          .variants = daemon->support.variants};
+    daemon->engine = engine_create(&engine, error);
     return daemon->engine != NULL;
 }
 

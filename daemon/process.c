@@ -15,7 +15,7 @@
 
 static bool check_group(const char *key, const char *group, struct error *error)
 {
-    return !group || account_group_exists(group) ||
+    return account_group_exists(group) ||
            error_set(error, ERROR_INVALID, "%s: there is no group \"%s\"", key, group);
 }
 
@@ -36,7 +36,8 @@ bool process_find_account(const struct config *config, struct process_account *a
     if (account->uid == 0)
         return error_set(error, ERROR_INVALID, "account: must not be root");
     return check_group("group", config->group, error) &&
-           check_group("admin-group", config->admin_group, error);
+           (strcmp(config->admin_group, CONFIG_ADMIN_GROUP) == 0 ||
+            check_group("admin-group", config->admin_group, error));
 }
 
 static bool is_empty(const char *path)

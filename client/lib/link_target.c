@@ -169,12 +169,11 @@ bool link_start_daemon(const char *state_dir, struct error *error)
 {
     char path[PATH_MAX];
     char *config = address_user_config(NULL);
-    const bool configured = config && access(config, F_OK) == 0;
     const char *const argv[] = {find_daemon(path),
                                 "--detach",
                                 "--state-dir",
                                 state_dir,
-                                configured ? "--config" : NULL,
+                                config ? "--optional-config" : NULL,
                                 config,
                                 NULL};
     const bool ok = run_detached(unconst((const void *)argv), error);

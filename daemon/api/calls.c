@@ -1,5 +1,6 @@
 #include "api/calls.h"
 
+#include "api/outputs.h"
 #include "api/programs.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -41,7 +42,7 @@ static void answer(const struct call *call)
     struct arena *arena = request_arena(call->request);
     Wire__JobReport report = WIRE__JOB_REPORT__INIT;
     run_report_outcome(run, &report, arena);
-    run_report_outputs(run, call->graph, &report, arena);
+    request_report_outputs(call->request, run, call->graph, &report);
     report.stats = NULL;
     request_reply(call->request, &report);
     run_destroy(run);
@@ -90,8 +91,8 @@ static struct run *create_run(struct call *call, struct plan *plan, struct error
         .params = params, .data = &call->handler, .owner = request_peer(call->request)->uid};
     struct run *run = NULL;
     if (within_limits(call, error) &&
-        (!message->n_params ||
-         run_params_bind(call->graph, message->params, message->n_params, params, error)) &&
+        (!message->n_params || run_params_take(call->request, call->graph, message->params,
+                                               message->n_params, params, error)) &&
         run_options_from_wire(&options, message->options, arena, error))
         run = run_create(call->calls->engine, plan, &options, error);
     if (count)

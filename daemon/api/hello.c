@@ -191,7 +191,9 @@ static bool identify(struct session *session, const Wire__Hello *hello, struct e
                          PROTOCOL_VERSION, hello->version);
     const struct ucred *credentials = connection_credentials(session->connection);
     if (credentials) {
-        session->peer = (struct peer){.uid = credentials->uid, .pid = credentials->pid};
+        session->peer = (struct peer){.uid = credentials->uid,
+                                      .pid = credentials->pid,
+                                      .takes_descriptors = hello->takes_descriptors};
         return true;
     }
     const struct span text = {(const char *)hello->token.data, hello->token.len};

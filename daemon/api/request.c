@@ -184,7 +184,7 @@ bool request_stream(struct request *request, const void *reply)
 
 bool request_attach_descriptor(struct request *request, int fd, struct error *error)
 {
-    if (request->peer.remote || request->attached.count == FRAME_MAX_DESCRIPTORS)
+    if (!request->peer.takes_descriptors || request->attached.count == FRAME_MAX_DESCRIPTORS)
         return error_set(error, ERROR_LIMIT,
                          "a reply passes at most %d descriptors, and only to a "
                          "local client",

@@ -28,6 +28,7 @@ struct peer {
     bool remote;
     bool admin;
     bool read_only;
+    bool takes_descriptors; /* in replies */
 };
 
 /* The one check for every kind of object. Report a stranger's object as one that does not exist. */
@@ -78,7 +79,7 @@ void request_refuse(struct request *request, enum error_code code, const char *f
  * so send no more until the `drained` hook. */
 bool request_stream(struct request *request, const void *reply);
 
-/* Attaches a duplicate of `fd` to the next reply. Local clients only. */
+/* Attaches a duplicate of `fd` to the next reply. Only for a peer that takes them. */
 bool request_attach_descriptor(struct request *request, int fd, struct error *error);
 
 /* For a request that outlives its handler's call. Either hook may be NULL, and may end it. */

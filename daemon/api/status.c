@@ -7,6 +7,7 @@
 #include "jobs/commands.h"
 #include "jobs/jobs.h"
 #include "jobs/runs.h"
+#include "kernels/variants.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "process.h"
@@ -103,20 +104,32 @@ static void add_commands(const struct daemon *daemon, Wire__Status *status, stru
     }
 }
 
+static void add_cache(const char *name, struct plan_cache_stats stats, Wire__Status *status,
+                      struct arena *arena)
+{
+    Wire__StatusCache *cache = new_message(arena, &wire__status_cache__descriptor);
+    cache->name = unconst(name);
+    cache->entries = stats.plans;
+    cache->bytes = stats.bytes;
+    cache->hits = stats.hits;
+    cache->misses = stats.misses;
+    status->caches[status->n_caches++] = cache;
+}
+
 static void add_memory(const struct daemon *daemon, Wire__Status *status, struct arena *arena)
 {
+    const struct memory_usage values = memory_usage(daemon->support.memory);
     status->memory = new_message(arena, &wire__status_memory__descriptor);
     status->memory->resident = process_resident_bytes();
+    status->memory->values = values.used;
+    status->memory->budget = values.budget;
+    status->memory->spilled = values.spilled;
 
-    const struct plan_cache_stats plans = plan_cache_stats(daemon->compiler.plans);
-    Wire__StatusCache *cache = new_message(arena, &wire__status_cache__descriptor);
-    cache->name = unconst("plans");
-    cache->entries = plans.plans;
-    cache->bytes = plans.bytes;
-    cache->hits = plans.hits;
-    cache->misses = plans.misses;
-    status->caches = new_list(arena, 1);
-    status->caches[status->n_caches++] = cache;
+    const struct variant_usage builds = variant_cache_usage(daemon->support.variants);
+    status->caches = new_list(arena, 2);
+    add_cache("plans", plan_cache_stats(daemon->compiler.plans), status, arena);
+    add_cache("builds", (struct plan_cache_stats){builds.builds, 0, builds.hits, builds.misses},
+              status, arena);
 }
 
 static Wire__StatusUser *add_user(const struct daemon *daemon, uid_t uid, Wire__Status *status,
