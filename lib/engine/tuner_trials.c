@@ -1,0 +1,121 @@
+#include "engine/tuner_trials.h"
+
+#include "base/macros.h"
+
+enum {
+    /* Preparing edges or lanes costs about this much for each task, in nanoseconds. */
+    SET_UP_NS = 20,
+    /* A run shorter than this can't repay handing work to another core. */
+    SHORTEST_SHARED_NS = 2000,
+    /* The first run of a challenge finds cold caches and parked workers, and lanes spend it on
+     * measuring costs. */
+    CHALLENGE_RUNS = 3,
+    /* A loser waits until this many times its loss has been spent: first the least, then more. */
+    LEAST_PATIENCE = 8,
+    MOST_DOUBLINGS = 4,
+    /* One disturbed challenge must not shut a dispatcher out for good. */
+    LONGEST_WAIT_RUNS = 4000,
+};
+
+#define NEVER UINT64_MAX
+
+void trials_init(struct trials *trials, uint32_t task_count, unsigned allowed)
+{
+    *trials =
+        (struct trials){.champion = DISPATCH_SERIAL, .set_up = (uint64_t)task_count * SET_UP_NS};
+    for (unsigned dispatch = DISPATCH_AUTO; dispatch <= DISPATCH_LANES; dispatch++)
+        trials->due[dispatch] = allowed >> dispatch & 1 ? trials->set_up : NEVER;
+}
+
+/* The median of the last three, so that one disturbed run changes nothing. */
+uint64_t trials_estimate(const struct trials *trials)
+{
+    const uint64_t *recent = trials->recent;
+    return MAX(MIN(recent[0], recent[1]), MIN(MAX(recent[0], recent[1]), recent[2]));
+}
+
+enum graph_dispatch trials_choose(struct trials *trials)
+{
+    if (trials->challenger != DISPATCH_AUTO)
+        return trials->challenger;
+    if (trials->runs == 0 ||
+        (trials->champion == DISPATCH_SERIAL && trials_estimate(trials) < SHORTEST_SHARED_NS))
+        return trials->champion;
+    enum graph_dispatch next = trials->champion;
+    uint64_t earliest = trials->spent + 1;
+    for (enum graph_dispatch other = DISPATCH_SERIAL; other <= DISPATCH_LANES; other++)
+        if (other != trials->champion && trials->due[other] < earliest) {
+            earliest = trials->due[other];
+            next = other;
+        }
+    if (next != trials->champion) {
+        trials->challenger = next;
+        trials->challenge_runs = 0;
+        trials->challenge_best = NEVER;
+    }
+    return next;
+}
+
+static void crown(struct trials *trials, enum graph_dispatch dispatch, uint64_t time)
+{
+    trials->champion = dispatch;
+    trials->settled = time;
+    for (size_t i = 0; i < TRIALS_WINDOW; i++)
+        trials->recent[i] = time;
+}
+
+static void put_off(struct trials *trials, enum graph_dispatch loser, uint64_t time, uint64_t best)
+{
+    uint64_t loss = CHALLENGE_RUNS * MAX(time - MIN(time, best), best / 4);
+    uint64_t patience = (uint64_t)LEAST_PATIENCE
+                        << MIN(trials->losses[loser], (uint32_t)MOST_DOUBLINGS);
+    trials->losses[loser]++;
+    trials->due[loser] = trials->spent + MIN(loss * patience, best * LONGEST_WAIT_RUNS);
+}
+
+static void record_challenge(struct trials *trials, uint64_t time)
+{
+    enum graph_dispatch challenger = trials->challenger;
+    uint64_t standard = trials_estimate(trials);
+    uint64_t best = trials->challenge_best = MIN(trials->challenge_best, time);
+    if (++trials->challenge_runs < CHALLENGE_RUNS)
+        return;
+    trials->challenger = DISPATCH_AUTO;
+    /* The best of three against a median flatters the challenger, hence the margin. */
+    if (best + best / 32 >= standard) {
+        put_off(trials, challenger, best, standard);
+        return;
+    }
+    trials->losses[challenger] = 0;
+    put_off(trials, trials->champion, standard, best);
+    crown(trials, challenger, best);
+}
+
+/* When the champion's time has moved by half, what was learnt of the others is void. */
+static void notice_change(struct trials *trials)
+{
+    uint64_t estimate = trials_estimate(trials);
+    if (2 * estimate <= 3 * trials->settled && 2 * trials->settled <= 3 * estimate)
+        return;
+    trials->settled = estimate;
+    trials->era++;
+    for (size_t dispatch = DISPATCH_SERIAL; dispatch <= DISPATCH_LANES; dispatch++) {
+        if (trials->due[dispatch] == NEVER)
+            continue;
+        uint64_t soon = trials->spent + MAX(trials->set_up, estimate * CHALLENGE_RUNS);
+        trials->due[dispatch] = MIN(trials->due[dispatch], soon);
+    }
+}
+
+void trials_record(struct trials *trials, enum graph_dispatch dispatch, uint64_t nanoseconds)
+{
+    trials->spent += nanoseconds;
+    if (dispatch == trials->challenger) {
+        record_challenge(trials, nanoseconds);
+    } else if (dispatch == trials->champion) {
+        if (trials->runs == 0)
+            crown(trials, dispatch, nanoseconds);
+        trials->recent[trials->runs++ % TRIALS_WINDOW] = nanoseconds;
+        notice_change(trials);
+    }
+}
