@@ -2,6 +2,7 @@
 #ifndef CLI_ACTIONS_H
 #define CLI_ACTIONS_H
 
+#include "base/text.h"
 #include "cli/cli.h"
 
 /* run.c */
@@ -41,6 +42,14 @@ void verb_call(struct cli *cli);
 /* plan.c */
 void verb_check(struct cli *cli);
 void verb_plan(struct cli *cli);
+
+/* queue.c */
+void verb_queue_add(struct cli *cli);
+void verb_queue_list(struct cli *cli);
+void verb_queue_remove(struct cli *cli);
+/* For --allocation: makes a queue of it, which becomes the default of --where; and removes it. */
+bool queue_hold_allocation(struct cli *cli, struct short_text *name);
+void queue_release_allocation(struct cli *cli, const struct short_text *name);
 
 /* status.c */
 void verb_status(struct cli *cli);

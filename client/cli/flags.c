@@ -88,6 +88,13 @@ static const struct flag_spec flags[FLAG_COUNT] = {
     [FLAG_LABEL] = {"label", "TEXT", "a note of what it is for"},
     [FLAG_READ_ONLY] = {"read-only", NULL, "let it look but change nothing"},
     [FLAG_EXPIRES] = {"expires", "DURATION", "let it expire after this long"},
+    [FLAG_MAX_NODES] = {"max-nodes", "N",
+                        "hold at most N nodes at once; one allocation by default"},
+    [FLAG_TIME] = {"time", "DURATION", "how long each allocation lasts"},
+    [FLAG_IDLE] = {"idle", "DURATION",
+                   "give back one that is unused for this long; a minute by default"},
+    [FLAG_ALLOCATION] = {"allocation", NULL,
+                         "use the nodes of the Slurm allocation that you are in"},
 };
 
 const struct flag_spec *flag_spec(enum flag flag)

@@ -72,6 +72,10 @@ enum flag {
     FLAG_LABEL,
     FLAG_READ_ONLY,
     FLAG_EXPIRES,
+    FLAG_MAX_NODES,
+    FLAG_TIME,
+    FLAG_IDLE,
+    FLAG_ALLOCATION,
     FLAG_COUNT
 };
 

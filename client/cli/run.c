@@ -37,7 +37,9 @@ void verb_run(struct cli *cli)
 {
     struct source source = {0};
     struct loop loop;
-    if (read_job(&source, cli) && loop_open(&loop, cli)) {
+    struct short_text queue = {""};
+    if ((!cli_has(cli, FLAG_ALLOCATION) || queue_hold_allocation(cli, &queue)) &&
+        read_job(&source, cli) && loop_open(&loop, cli)) {
         tl_reply *reply = tl_submit(cli->client, source.graph, &source.options);
         tl_graph_destroy(source.graph);
         source.graph = NULL;
@@ -49,6 +51,7 @@ void verb_run(struct cli *cli)
         }
         loop_close(&loop);
     }
+    queue_release_allocation(cli, &queue);
     source_fini(&source);
 }
 

@@ -25,7 +25,7 @@
 
 static const struct verb verbs[] = {
     {"run", "FILE\n-- ARGV...\n-c TEXT", "run a graph or a command, and show its output", 0, 1,
-     verb_run, FLAGS(NEW_JOB, FLAG_OUTPUT, FLAG_QUIET, FLAG_TAG),
+     verb_run, FLAGS(NEW_JOB, FLAG_ALLOCATION, FLAG_OUTPUT, FLAG_QUIET, FLAG_TAG),
      "Submits a job, shows its progress and output, and waits for it. Ctrl-C cancels it, a second "
      "one stops its \"always\" tasks too, and a third leaves. If the terminal goes away, the job "
      "goes on.\n" ABOUT_SOURCES,
@@ -102,6 +102,17 @@ static const struct verb verbs[] = {
      "taskloom register fib fib.json\ntaskloom call fib -p n=20"},
     {"graphs", "", "list the registered graphs", 0, 0, verb_graphs, FLAGS()},
     {"unregister", "NAME", "drop a registered graph", 1, 1, verb_unregister, FLAGS()},
+
+    {"queue add", "NAME -- SBATCH-ARGS...", "let commands run on a Slurm cluster", 1, 1,
+     verb_queue_add, FLAGS(FLAG_MAX_NODES, FLAG_TIME, FLAG_IDLE),
+     "Commands whose \"where\" is this queue or \"any\" make the daemon ask for allocations, with "
+     "sbatch and these arguments, as you.",
+     "taskloom queue add big --max-nodes 8 --time 2h -- --partition=cpu --exclusive\n"
+     "taskloom run --where big sweep.json",
+     .heading = "Slurm", .takes_argv = true},
+    {"queue list", "", "list your queues and their allocations", 0, 0, verb_queue_list, FLAGS()},
+    {"queue remove", "NAME", "remove a queue, and give its allocations back", 1, 1,
+     verb_queue_remove, FLAGS()},
 
     {"status", "", "show the daemon's state", 0, 0, verb_status, FLAGS(), .heading = "The daemon"},
     {"top", "", "show the daemon and its unfinished jobs, live", 0, 0, verb_top,

@@ -366,6 +366,31 @@ tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph);
 tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options);
 tl_reply *tl_call_graph(tl_client *client, tl_graph *graph, const tl_options *options);
 
+/* ---- Lazy calls ---- */
+
+/* A value that is, or will be, in the daemon. It stays there until it is released or the
+ * connection ends. One whose operation failed, or had such an input, gives that error when read. */
+typedef uint64_t tl_future;
+
+/* These queue one operation and return at once. The queue leaves as a batch when it is full, or
+ * for a read or a sync. */
+tl_future tl_lazy(tl_client *client, const char *kernel, const tl_future *inputs, size_t count);
+tl_future tl_lazy_value(tl_client *client, tl_value value);
+/* For a kernel with several outputs: their futures are the one returned, that plus 1, and so on. */
+tl_future tl_lazy_many(tl_client *client, const char *kernel, const tl_future *inputs, size_t count,
+                       uint32_t outputs);
+
+/* The value is tl_output(reply, NULL). */
+tl_reply *tl_lazy_read(tl_client *client, tl_future future);
+/* Complete once every operation so far has ended, with the first error since the last sync. */
+tl_reply *tl_lazy_sync(tl_client *client);
+/* Operations that were queued before still get the value. */
+void tl_lazy_release(tl_client *client, tl_future future);
+/* Drops the queue. Its futures fail with TL_CANCELLED. */
+void tl_lazy_reset(tl_client *client);
+/* How many operations fill the queue: 100 at first, and 8,192 at most. */
+void tl_lazy_batch(tl_client *client, size_t operations);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

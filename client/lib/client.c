@@ -82,6 +82,7 @@ void tl_disconnect(tl_client *client)
     link_close(client->link);
     reply_destroy_all(client);
     shared_destroy_buffers(client);
+    client_destroy_lazy_queue(client);
     arena_fini(&client->scratch);
     free(client->caller.task.data);
     free(client);

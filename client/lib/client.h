@@ -15,13 +15,16 @@ struct request_key {
     uint64_t count;
 };
 
+struct lazy_queue;
+
 struct tl_client {
     struct link *link;
     struct list replies; /* held by the caller, or still in flight */
     struct list spares;
     size_t spare_count;
-    struct map buffers;   /* of struct shared_buffer, by address */
-    struct arena scratch; /* for one request while it is being made */
+    struct map buffers;      /* of struct shared_buffer, by address */
+    struct lazy_queue *lazy; /* NULL until it is used */
+    struct arena scratch;    /* for one request while it is being made */
     struct request_key key;
     uint64_t keys_made;
     Wire__Caller caller; /* the command that this process is part of, if its job isn't 0 */
@@ -41,6 +44,8 @@ bool client_context(tl_client *client, const tl_options *options, Wire__Context 
 
 /* A negative number, which stands for no end, stays negative. */
 int64_t client_nanoseconds(double seconds);
+
+void client_destroy_lazy_queue(tl_client *client);
 
 /* Copies an error for the caller, who may not want it. */
 void client_export_error(tl_error *to, const struct error *from);

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "client/lib/client.h"
 #include "graph/json.h"
+#include "graph/plugins.h"
 
 #include <unistd.h>
 
@@ -37,6 +38,7 @@ static void destroy_draft(struct draft *draft)
     drop_handles(draft, 0);
     vec_fini(&draft->handles);
     program_fini(&draft->program);
+    program_fini(&draft->with_plugins);
     free(draft);
 }
 
@@ -109,7 +111,16 @@ static bool seal(tl_graph *graph, struct error *error)
 
 const struct program *draft_seal(tl_graph *graph, struct error *error)
 {
-    return seal(graph, error) ? &graph->draft->program : NULL;
+    if (!seal(graph, error))
+        return NULL;
+    struct draft *draft = graph->draft;
+    if (!program_has_plugins(&draft->program))
+        return &draft->program;
+    program_fini(&draft->with_plugins);
+    return program_copy(&draft->with_plugins, &draft->program, error) &&
+                   program_embed_plugins(&draft->with_plugins, error)
+               ? &draft->with_plugins
+               : NULL;
 }
 
 bool draft_needs_context(const struct program *program)
@@ -120,7 +131,7 @@ bool draft_needs_context(const struct program *program)
                 return true;
         }
     }
-    return attributes_find(graph_attributes(program_graph(program, 0), GRAPH_WHOLE), KEY_PLUGIN);
+    return program_has_plugins(program);
 }
 
 bool tl_graph_check(tl_graph *graph, tl_error *error)

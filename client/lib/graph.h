@@ -8,8 +8,9 @@
 /* What a graph and its subgraphs share. */
 struct draft {
     struct program program;
-    VEC(tl_graph *) handles; /* the top graph's comes first */
-    struct error error;      /* the first mistake that the columns can't hold */
+    struct program with_plugins; /* a copy to send, with the plugins' files as they were then */
+    VEC(tl_graph *) handles;     /* the top graph's comes first */
+    struct error error;          /* the first mistake that the columns can't hold */
 };
 
 struct tl_graph {

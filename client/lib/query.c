@@ -4,6 +4,7 @@
 #include "client/lib/reply.h"
 #include "proto/admin.pb-c.h"
 #include "proto/calls.pb-c.h"
+#include "proto/queues.pb-c.h"
 
 struct query {
     const char *name;
@@ -37,7 +38,23 @@ static const struct query queries[] = {
     QUERY("token_create", ADMIN_VERB__VERB_TOKEN_CREATE, token_create, connection_file, ONLY_ONCE),
     QUERY("token_list", ADMIN_VERB__VERB_TOKEN_LIST, empty, token_list, SAFE_TWICE),
     QUERY("token_revoke", ADMIN_VERB__VERB_TOKEN_REVOKE, token_revoke, empty, ONLY_ONCE),
+    QUERY("queue_add", QUEUES_VERB__VERB_QUEUE_ADD, queue_add, empty, SAFE_TWICE),
+    QUERY("queue_list", QUEUES_VERB__VERB_QUEUE_LIST, empty, queue_list, SAFE_TWICE),
+    QUERY("queue_remove", QUEUES_VERB__VERB_QUEUE_REMOVE, queue_remove, empty, SAFE_TWICE,
+          .lasts = true),
 };
+
+/* A request that has a place for this process's directory and environment gets them. */
+static bool add_context(tl_client *client, ProtobufCMessage *request, struct error *error)
+{
+    const ProtobufCMessageDescriptor *type = request->descriptor;
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        void *place = (char *)request + type->fields[i].offset;
+        if (type->fields[i].descriptor == &wire__context__descriptor)
+            return client_context(client, &(const tl_options){0}, place, error);
+    }
+    return true;
+}
 
 static tl_reply *ask(tl_client *client, const struct query *query, const char *arguments)
 {
@@ -45,8 +62,11 @@ static tl_reply *ask(tl_client *client, const struct query *query, const char *a
     if (!reply)
         return NULL;
     struct error error;
-    const void *request = json_read_message(query->request, arguments, &client->scratch, &error);
-    return request && reply_send(reply, request, NULL, &error) ? reply : reply_fail(reply, &error);
+    void *request = json_read_message(query->request, arguments, &client->scratch, &error);
+    return request && add_context(client, request, &error) &&
+                   reply_send(reply, request, NULL, &error)
+               ? reply
+               : reply_fail(reply, &error);
 }
 
 tl_reply *tl_query(tl_client *client, const char *name, const char *arguments)

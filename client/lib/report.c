@@ -3,6 +3,7 @@
 #include "client/lib/reply.h"
 #include "client/lib/value.h"
 #include "proto/calls.pb-c.h"
+#include "proto/lazy.pb-c.h"
 
 #include <string.h>
 
@@ -135,6 +136,12 @@ static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct
         const ProtobufCBinaryData text = ((const Wire__PlanReply *)message)->description;
         if (!give_one_output(report, (tl_named){"plan", tl_bytes(text.data, text.len)}, arena,
                              error))
+            return false;
+    } else if (message->descriptor == &wire__lazy_reply__descriptor) {
+        tl_named output = {.name = "value"};
+        if (!public_value_from_wire(&output.value, ((const Wire__LazyReply *)message)->value,
+                                    error) ||
+            !give_one_output(report, output, arena, error))
             return false;
     }
     const Wire__JobReport *job = job_in(message);

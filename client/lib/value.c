@@ -79,14 +79,14 @@ bool public_value_from_wire(tl_value *value, const Wire__Value *message, struct 
     return true;
 }
 
-bool public_value_to_wire(Wire__Value *message, const tl_value *value, tl_reply *reply,
-                          struct error *error)
+bool public_value_to_wire(Wire__Value *message, const tl_value *value, struct shared_values *shared,
+                          tl_client *client, struct error *error)
 {
     struct value_view view;
     if (!public_value_view(&view, value, error))
         return false;
     *message = value_to_wire(&view);
-    return value->type == TL_UNTYPED || shared_send(&reply->shared, reply->client, message, error);
+    return value->type == TL_UNTYPED || shared_send(shared, client, message, error);
 }
 
 bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
@@ -106,7 +106,8 @@ bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_o
         const tl_named *param = &options->params[i];
         if (!param->name)
             return error_set(error, ERROR_INVALID, "parameter %zu has no name", i);
-        if (!public_value_to_wire(&messages[i].value, &param->value, reply, error))
+        if (!public_value_to_wire(&messages[i].value, &param->value, &reply->shared, reply->client,
+                                  error))
             return error_prefix(error, "parameter %s", param->name);
         wire__named_value__init(&messages[i].named);
         messages[i].named.name = unconst(param->name);

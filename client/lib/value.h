@@ -2,7 +2,7 @@
 #ifndef CLIENT_LIB_VALUE_H
 #define CLIENT_LIB_VALUE_H
 
-#include "proto/graph.pb-c.h"
+#include "client/lib/shared.h"
 #include "taskloom.h"
 #include "value/view.h"
 
@@ -12,9 +12,9 @@ tl_value public_value_of(const struct value_view *view);
 
 bool public_value_from_wire(tl_value *value, const Wire__Value *message, struct error *error);
 
-/* A value for the reply's request. A large one is left in shared memory if the daemon is local. */
-bool public_value_to_wire(Wire__Value *message, const tl_value *value, tl_reply *reply,
-                          struct error *error);
+/* A value for a request. A large one is left in shared memory if the daemon is local. */
+bool public_value_to_wire(Wire__Value *message, const tl_value *value, struct shared_values *shared,
+                          tl_client *client, struct error *error);
 /* The options' parameters as messages, in the client's scratch arena. */
 bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
                            tl_reply *reply, struct error *error);
