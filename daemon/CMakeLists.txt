@@ -9,7 +9,7 @@ target_compile_options(taskloom_daemon PRIVATE ${TASKLOOM_WARNINGS})
 target_include_directories(taskloom_daemon PUBLIC .)
 target_link_libraries(
   taskloom_daemon
-  PUBLIC taskloom_records taskloom_proto taskloom_engine taskloom_policy PkgConfig::uv
+  PUBLIC taskloom_records taskloom_proto taskloom_engine taskloom_policy taskloom_client PkgConfig::uv
          PkgConfig::sqlite PkgConfig::ssl PkgConfig::systemd PkgConfig::microhttpd)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)

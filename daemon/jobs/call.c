@@ -40,7 +40,8 @@ static void on_ended(struct job_waiter *waiter, const struct snapshot *end)
     }
     if (call->loan)
         commands_reclaim(call->job->jobs->commands, call->loan);
-    Wire__JobReport report = end->report;
+    borrower_settle(&call->job->borrower, !request_is_abandoned(call->request));
+    Wire__JobReport report = snapshot_report_for(end, call->request);
     struct error error;
     if (!call->details || add_tasks(&report, end, request_arena(call->request), &error))
         request_reply(call->request, &report);

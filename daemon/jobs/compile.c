@@ -8,7 +8,11 @@
 /* Compiling this much takes about as long as the trip to another thread and back. */
 #define INLINE_LIMIT (128 * KIB)
 
+/* libuv has four threads for all such work, and other users' logins need one too. */
+#define RUNNING_LIMIT 3
+
 struct compilation {
+    struct list link;
     uv_work_t work;
     struct compiler *compiler;
     struct compile_order order;
@@ -43,10 +47,8 @@ static void work(uv_work_t *request)
     compilation->succeeded = compile(compilation, &compilation->error);
 }
 
-static void finish(uv_work_t *request, int status)
+static void finish(struct compilation *compilation)
 {
-    (void)status;
-    struct compilation *compilation = request->data;
     if (compilation->compiler->stopped)
         compilation->succeeded =
             error_set(&compilation->error, ERROR_UNAVAILABLE, "the daemon is stopping");
@@ -58,6 +60,41 @@ static void finish(uv_work_t *request, int status)
     program_fini(&compilation->result.program);
     buffer_fini(&compilation->result.packed);
     free(compilation);
+}
+
+static bool may_start(const struct compiler *compiler, uid_t owner)
+{
+    size_t count = 0;
+    list_each (&compiler->running, other, struct compilation, link)
+        if (other->order.owner == owner || ++count == RUNNING_LIMIT)
+            return false;
+    return true;
+}
+
+static void after_work(uv_work_t *request, int status);
+
+/* Each user's are compiled one at a time, in order. */
+static void start_waiting(struct compiler *compiler)
+{
+    list_each (&compiler->waiting, compilation, struct compilation, link) {
+        if (!may_start(compiler, compilation->order.owner))
+            continue;
+        list_remove(&compilation->link);
+        list_push_back(&compiler->running, &compilation->link);
+        mem_check(uv_queue_work(compiler->loop, &compilation->work, work, after_work) == 0);
+    }
+}
+
+static void after_work(uv_work_t *request, int status)
+{
+    (void)status;
+    struct compilation *compilation = request->data;
+    struct compiler *compiler = compilation->compiler;
+    list_remove(&compilation->link);
+    finish(compilation);
+    while (compiler->stopped && !list_empty(&compiler->waiting))
+        finish(list_pop_front(&compiler->waiting, struct compilation, link));
+    start_waiting(compiler);
 }
 
 void compile_program(struct compiler *compiler, const struct compile_order *order,
@@ -78,8 +115,11 @@ void compile_program(struct compiler *compiler, const struct compile_order *orde
         compilation->result.program = *order->program;
         *order->program = (struct program){0};
     }
-    if (size > INLINE_LIMIT && uv_queue_work(compiler->loop, &compilation->work, work, finish) == 0)
-        return;
-    work(&compilation->work);
-    finish(&compilation->work, 0);
+    if (size > INLINE_LIMIT) {
+        list_push_back(&compiler->waiting, &compilation->link);
+        start_waiting(compiler);
+    } else {
+        work(&compilation->work);
+        finish(compilation);
+    }
 }

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 #include <uv.h>
 
+#include "base/list.h"
 #include "plan/plan.h"
 
 struct config;
@@ -17,7 +18,9 @@ struct compiler {
     const struct config *config;
     struct registry *registry;
     struct plan_cache *plans;
-    bool stopped; /* set at shutdown: whatever finishes from then on fails */
+    bool stopped;        /* set at shutdown: whatever finishes from then on fails */
+    struct list running; /* off the loop; this and the next start zeroed */
+    struct list waiting;
 };
 
 struct compile_order {

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "jobs/checkpoint.h"
 #include "jobs/control.h"
 #include "jobs/events.h"
+#include "jobs/exchange.h"
 #include "jobs/lifecycle.h"
-#include "jobs/lookup.h"
-#include "jobs/snapshot.h"
 #include "jobs/sync.h"
 #include "jobs/usage.h"
 
@@ -16,9 +16,9 @@ static Record__Result begin_record(const struct task *task, Wire__TaskState stat
     const struct effect *effect = task->effect;
     Record__Result record = RECORD__RESULT__INIT;
     record.path = unconst(effect->path);
-    record.source = effect->kind == EFFECT_COMMAND      ? RECORD__SOURCE__COMMAND
-                    : effect->kind == EFFECT_CHECKPOINT ? RECORD__SOURCE__CHECKPOINT
-                                                        : RECORD__SOURCE__EFFECT;
+    record.source = effect->kind == EFFECT_COMMAND   ? RECORD__SOURCE__COMMAND
+                    : effect->kind == EFFECT_RESTORE ? RECORD__SOURCE__CHECKPOINT
+                                                     : RECORD__SOURCE__EFFECT;
     record.top = effect->top;
     record.state = state;
     record.digest_low = effect->digest.low;
@@ -26,14 +26,16 @@ static Record__Result begin_record(const struct task *task, Wire__TaskState stat
     return record;
 }
 
-static void write_record(struct job *job, Record__Result *record, const struct value *values,
-                         enum store_mode mode, store_done_fn *done, void *data)
+void job_write_result(struct job *job, Record__Result *record, const struct value *values,
+                      enum store_mode mode, store_done_fn *done, void *data)
 {
     struct draft draft = {0};
     record->serial = job->results.serial + 1;
     record->values = draft_add_values(&draft, values, record->n_values);
-    results_apply(&job->results, record, NULL);
+    struct result *result = results_apply(&job->results, record, NULL);
+    const uint64_t before = job->bytes;
     job_append(job, mode, &draft, RECORD_RESULT, record->path, record, done, data);
+    result->bytes += job->bytes - before;
 }
 
 void task_record(struct task *task, const struct effect_result *result, enum store_mode mode,
@@ -44,7 +46,7 @@ void task_record(struct task *task, const struct effect_result *result, enum sto
     record.number = result->number;
     record.closed = result->closed;
     record.message = wire_text(result->message);
-    write_record(task->job, &record, result->values, mode, done, data);
+    job_write_result(task->job, &record, result->values, mode, done, data);
 }
 
 void task_complete(struct task *task, const struct effect_result *result)
@@ -63,11 +65,62 @@ static struct effect_result result_of(const struct value *value, const struct er
         .state = TASK_SUCCEEDED, .values = value, .value_count = value ? 1 : 0};
 }
 
+/* A command or another daemon may act on a result, and that can't be taken back. So in a job that
+ * has either, no task sees a result which a crash could still replace with another. */
+static bool results_must_be_stored_first(const struct job *job)
+{
+    return !job_is_call(job) && (job_needs_context(job) || job->parts.sends_to_peers);
+}
+
+struct conclusion {
+    struct task *task;
+    const struct effect_result *result; /* the engine's, or the copy */
+    struct effect_result copy;
+    struct value value;
+};
+
+static void on_conclusion_stored(void *data, const struct error *error)
+{
+    struct conclusion *conclusion = data;
+    if (!error && !conclusion->task->job->jobs->stopping)
+        task_complete(conclusion->task, conclusion->result);
+    value_release(&conclusion->value);
+    free(unconst(conclusion->copy.message));
+    free(conclusion);
+}
+
+static void conclude(struct task *task, const struct effect_result *result, bool lasts)
+{
+    if (!results_must_be_stored_first(task->job)) {
+        if (!job_is_call(task->job))
+            task_record(task, result, STORE_LAZY, NULL, NULL);
+        task_complete(task, result);
+        return;
+    }
+    struct conclusion *conclusion = mem_new(struct conclusion);
+    conclusion->task = task;
+    conclusion->result = lasts ? result : &conclusion->copy;
+    if (!lasts) {
+        conclusion->copy = *result;
+        conclusion->copy.message = result->message ? mem_text(result->message) : NULL;
+        conclusion->copy.values = &conclusion->value;
+        if (result->value_count)
+            conclusion->value = value_retain(result->values[0]);
+    }
+    task->stop = NULL;
+    task->held = false;
+    task_record(task, result, STORE_INSISTENT, on_conclusion_stored, conclusion);
+}
+
+void task_conclude(struct task *task, const struct effect_result *result)
+{
+    conclude(task, result, false);
+}
+
 void task_settle(struct task *task, const struct value *value, const struct error *error)
 {
     const struct effect_result result = result_of(value, error);
-    task_record(task, &result, STORE_LAZY, NULL, NULL);
-    task_complete(task, &result);
+    task_conclude(task, &result);
 }
 
 /* ---- Commands ---- */
@@ -85,7 +138,7 @@ static void on_command_started(void *data, void *handle, uint32_t attempt)
     struct task *task = handle;
     Record__Result record = begin_record(task, WIRE__TASK_STATE__TASK_RUNNING);
     record.attempt = attempt;
-    write_record(job, &record, NULL, STORE_LAZY, NULL, NULL);
+    job_write_result(job, &record, NULL, STORE_LAZY, NULL, NULL);
     job->has_started = true;
     job_update_state(job);
     events_task_changed(job, record.path, record.state, attempt);
@@ -126,7 +179,7 @@ static void record_outcome(struct task *task, const struct command_outcome *outc
     record.node = wire_text(outcome->node);
     struct receipt *receipt = mem_new(struct receipt);
     *receipt = (struct receipt){job->jobs, outcome->ticket};
-    write_record(job, &record, &outcome->value, STORE_LAZY, on_outcome_stored, receipt);
+    job_write_result(job, &record, &outcome->value, STORE_LAZY, on_outcome_stored, receipt);
     if (!job_is_call(job))
         usage_add_bytes(job, outcome->log_bytes);
 }
@@ -194,42 +247,28 @@ static void execute(struct task *task)
 
 static void on_executed(struct task *task, const struct effect_result *result)
 {
-    bool storable = true;
-    for (uint32_t i = 0; i < result->value_count; i++)
-        storable = storable && result->values[i].type != VALUE_OPAQUE;
-    if (storable)
-        task_record(task, result, STORE_LAZY, NULL, NULL);
-    task_complete(task, result);
+    if (values_are_storable(result->values, result->value_count))
+        conclude(task, result, true);
+    else
+        task_complete(task, result);
 }
 
-static void on_failure(struct job *job, const struct message *message)
+void job_write_failure(struct job *job, const struct run_failure *failure, uint32_t top)
 {
-    const struct result *known = results_find(&job->results, message->failure.path);
+    const struct result *known = results_find(&job->results, failure->path);
     if (known && known->state == WIRE__TASK_STATE__TASK_FAILED)
         return;
     Record__Result record = RECORD__RESULT__INIT;
-    record.path = unconst(message->failure.path);
+    record.path = unconst(failure->path);
     record.source = RECORD__SOURCE__FAILURE;
-    record.top = message->top;
+    record.top = top;
     record.state = WIRE__TASK_STATE__TASK_FAILED;
-    record.message = wire_text(message->failure.message);
-    write_record(job, &record, NULL, STORE_INSISTENT, NULL, NULL);
+    record.message = wire_text(failure->message);
+    job_write_result(job, &record, NULL, STORE_INSISTENT, NULL, NULL);
     events_task_changed(job, record.path, record.state, 0);
 }
 
 /* ---- Dispatch ---- */
-
-static void unsupported(struct task *task)
-{
-    struct error error;
-    error_format(&error, ERROR_INVALID, "this daemon has no variables, channels or look-ups");
-    task_settle(task, NULL, &error);
-}
-
-static void succeed(struct task *task)
-{
-    task_complete(task, &(struct effect_result){.state = TASK_SUCCEEDED});
-}
 
 static const struct {
     void (*start)(struct task *task);
@@ -237,14 +276,14 @@ static const struct {
     bool held; /* while the job is paused; commands wait in their own queue */
 } kinds[] = {
     [EFFECT_COMMAND] = {start_command, .replayed = true},
-    [EFFECT_SET] = {unsupported, .replayed = true, .held = true},
-    [EFFECT_SEND] = {unsupported, .replayed = true, .held = true},
-    [EFFECT_RECV] = {unsupported, .replayed = true, .held = true},
-    [EFFECT_LOOKUP] = {unsupported, .replayed = true, .held = true},
+    [EFFECT_SET] = {exchange_set, .replayed = true, .held = true},
+    [EFFECT_SEND] = {exchange_send, .replayed = true, .held = true},
+    [EFFECT_RECV] = {exchange_receive, .replayed = true, .held = true},
+    [EFFECT_LOOKUP] = {exchange_look_up, .replayed = true, .held = true},
     [EFFECT_OUTPUT] = {.start = read_output},
     [EFFECT_KERNEL] = {execute, .replayed = true, .held = true},
-    [EFFECT_RESTORE] = {.start = succeed},
-    [EFFECT_CHECKPOINT] = {.start = succeed},
+    [EFFECT_RESTORE] = {.start = checkpoint_restore},
+    [EFFECT_CHECKPOINT] = {.start = checkpoint_take},
 };
 
 static void answer_from(struct task *task, struct result *result)
@@ -315,8 +354,9 @@ static void cancel(struct task *task, bool timed_out)
     const struct effect_result result = {.state = timed_out ? TASK_FAILED : TASK_CANCELLED,
                                          .message = timed_out ? "timed out" : NULL};
     if (timed_out)
-        task_record(task, &result, STORE_LAZY, NULL, NULL);
-    task_complete(task, &result);
+        task_conclude(task, &result);
+    else
+        task_complete(task, &result);
 }
 
 void effects_handle(struct run_handler *handler, const struct message *message)
@@ -335,7 +375,7 @@ void effects_handle(struct run_handler *handler, const struct message *message)
         on_executed(message->effect->data, message->result);
         break;
     case MESSAGE_FAILURE:
-        on_failure(job, message);
+        job_write_failure(job, &message->failure, message->top);
         break;
     case MESSAGE_ENDED:
         job_finish(job);

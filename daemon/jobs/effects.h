@@ -31,12 +31,21 @@ void effects_cancel_held(struct job *job);
 /* Frees the tasks of a job that will hear no more of its run. */
 void effects_abandon(struct job *job);
 
+/* Records that a kernel failed, so that it fails again without running. */
+void job_write_failure(struct job *job, const struct run_failure *failure, uint32_t top);
+
+/* Applies a result with `record->n_values` values, and writes it. */
+void job_write_result(struct job *job, Record__Result *record, const struct value *values,
+                      enum store_mode mode, store_done_fn *done, void *data);
+
 /* Applies and writes what came of a task's effect, to be replayed from then on. */
 void task_record(struct task *task, const struct effect_result *result, enum store_mode mode,
                  store_done_fn *done, void *data);
 /* Answers the engine, and frees the task. */
 void task_complete(struct task *task, const struct effect_result *result);
-/* Both, lazily: with one value or none, or with a failure if `error` is set. */
+/* Both, for a result with at most one value. */
+void task_conclude(struct task *task, const struct effect_result *result);
+/* The same, with a value, NULL for none, or a failure if `error` is set. */
 void task_settle(struct task *task, const struct value *value, const struct error *error);
 
 #endif

@@ -40,6 +40,14 @@ void handler_give_up(struct request *request)
         request_fail(request, &jobs_stopping);
 }
 
+void handler_acknowledge(void *request, const struct error *error)
+{
+    if (error)
+        request_fail(request, error);
+    else
+        request_reply(request, NULL);
+}
+
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes)
 {
     return mem_must(arena_copy(request_arena(request), bytes.data, bytes.len));
@@ -72,4 +80,6 @@ void jobs_register(struct jobs *jobs, struct api *api)
 {
     api_register(api, handlers, COUNT_OF(handlers), jobs);
     commands_register(jobs->commands, api, jobs);
+    state_register_variables(&jobs->state, api);
+    state_register_channels(&jobs->state, api);
 }

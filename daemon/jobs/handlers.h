@@ -22,6 +22,9 @@ bool handler_check_all_users(struct request *request, bool all_users);
 /* Ends a request whose client has gone, or that the daemon's stop has cut short. */
 void handler_give_up(struct request *request);
 
+/* A store_done_fn that answers a request with an empty reply. */
+void handler_acknowledge(void *request, const struct error *error);
+
 /* A copy with a NUL after it, which lasts as long as the request. */
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes);
 

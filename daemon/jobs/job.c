@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "jobs/checkpoint.h"
 #include "jobs/commands.h"
 #include "jobs/effects.h"
 #include "jobs/events.h"
@@ -30,7 +31,7 @@ struct job *job_create(struct jobs *jobs, uint64_t id, uid_t owner, enum job_pha
     job->handler.handle = effects_handle;
     job->jobs = jobs;
     job->usage = usage_of(jobs, owner);
-    job->id = id;
+    job->id = job->borrower.origin = id;
     job->owner = owner;
     job->phase = phase;
     job->began = clock_now();
@@ -83,6 +84,8 @@ void job_destroy(struct job *job)
 {
     job_drop_prerequisites(job);
     effects_abandon(job);
+    checkpoints_drop(job);
+    borrower_settle(&job->borrower, false);
     list_each (&job->children, child, struct job, sibling)
         list_remove(&child->sibling);
     list_remove(&job->sibling);

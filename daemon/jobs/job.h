@@ -15,6 +15,7 @@
 #include "jobs/part.h"
 #include "jobs/results.h"
 #include "jobs/runs.h"
+#include "state/state.h"
 
 struct snapshot;
 
@@ -84,6 +85,8 @@ struct job {
     bool replaying;              /* paused, but its run is not, so that it reaches the records */
     uint64_t cached;             /* top-level tasks and instances that were up to date */
     VEC(char *) notices;
+    struct list checkpoints;  /* that wait for a sync */
+    struct borrower borrower; /* what a call has received is taken only when it is answered */
 
     /* A recovered job's cancel is repeated once this many results have been replayed. */
     uint64_t due;
@@ -118,8 +121,10 @@ struct jobs {
     struct engine *engine;
     struct compiler *compiler;
     struct runners *runners;
+    struct support *support;
     struct commands *commands;
     struct contexts contexts;
+    struct state state;
     uv_timer_t timers[TIMER_COUNT]; /* their `data` is this */
 
     uint64_t boot;
@@ -136,6 +141,7 @@ struct jobs {
 
     struct list unloaded; /* load.c */
     size_t loading;
+    size_t crashes_unrecorded;
     struct list deferred_cancels; /* control.c */
     struct list progress;         /* wait.c */
     struct list listeners;        /* events.c */

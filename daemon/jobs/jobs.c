@@ -34,10 +34,19 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
                           .engine = options->engine,
                           .compiler = options->compiler,
                           .runners = options->runners,
+                          .support = options->support,
                           .contexts.store = options->store,
                           .last_call = clock_wall()};
+    jobs->state =
+        (struct state){.store = options->store,
+                       .variables = {.store = options->store, .charge = usage_charge, .data = jobs},
+                       .peers = {.loop = options->loop, .config = options->config},
+                       .has_room = usage_has_room,
+                       .data = jobs};
     if (identify_boot(&jobs->boot, error) &&
         history_survey(jobs->store, add_total, jobs, &jobs->last_id, error) &&
+        variables_load(&jobs->state.variables, error) &&
+        channels_load(&jobs->state.channels, jobs->store, error) &&
         load_find_unfinished(jobs, error))
         jobs->commands = commands_create(options->loop, options->config, options->store,
                                          options->runners, options->topology, error);
@@ -49,6 +58,7 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
         uv_timer_init(options->loop, &jobs->timers[i]);
         jobs->timers[i].data = jobs;
     }
+    channels_start(&jobs->state.channels, options->loop);
     load_resume_all(jobs);
     expiry_restart(jobs);
     return jobs;
@@ -58,6 +68,8 @@ void jobs_stop(struct jobs *jobs)
 {
     jobs->stopping = true;
     sync_stop(jobs);
+    channels_stop(&jobs->state.channels);
+    peers_stop(&jobs->state.peers);
     for (size_t i = 0; i < TIMER_COUNT; i++)
         uv_close((uv_handle_t *)&jobs->timers[i], NULL);
     commands_stop(jobs->commands);
@@ -74,6 +86,9 @@ void jobs_destroy(struct jobs *jobs)
     map_fini(&jobs->live);
     map_fini(&jobs->forgetting);
     contexts_fini(&jobs->contexts);
+    variables_fini(&jobs->state.variables);
+    channels_fini(&jobs->state.channels);
+    peers_fini(&jobs->state.peers);
     vec_each (&jobs->usages, usage)
         free(*usage);
     vec_fini(&jobs->usages);

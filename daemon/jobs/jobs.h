@@ -26,6 +26,7 @@ struct plan;
 struct request;
 struct runners;
 struct store;
+struct support;
 struct topology;
 
 /* All of these outlive the jobs. */
@@ -37,12 +38,13 @@ struct jobs_options {
     struct compiler *compiler;
     struct runners *runners;
     const struct topology *topology;
+    struct support *support; /* for its notes of plugins' crashes; may be NULL */
 };
 
 /* Finds the unfinished jobs, which blocks. They are then resumed while the loop serves requests. */
 struct jobs *jobs_create(const struct jobs_options *options, struct error *error);
 
-/* Registers the requests of jobs.proto and logs.proto. */
+/* Registers the requests of jobs.proto, logs.proto and state.proto. */
 void jobs_register(struct jobs *jobs, struct api *api);
 
 /* Records nothing more, ends the requests that wait, and abandons every run. Running commands are

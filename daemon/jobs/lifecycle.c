@@ -170,7 +170,11 @@ static void record_end(struct job *job, const char *failure)
     if (failure)
         snapshot_overrule(&ending->snapshot, WIRE__JOB_STATE__JOB_FAILED, failure);
     if (job_is_call(job)) {
-        on_end_stored(ending, NULL);
+        /* What it has set or sent is on disk before it is answered. */
+        if (job->parts.kinds & (KIND_BIT(TASK_SET) | KIND_BIT(TASK_SEND)))
+            store_barrier(job->jobs->store, on_end_stored, ending);
+        else
+            on_end_stored(ending, NULL);
         return;
     }
     context_release(&job->jobs->contexts, job->context);

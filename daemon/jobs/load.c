@@ -3,9 +3,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "host/support.h"
 #include "jobs/add.h"
 #include "jobs/commands.h"
 #include "jobs/control.h"
+#include "jobs/effects.h"
 #include "jobs/lifecycle.h"
 #include "jobs/packed.h"
 #include "jobs/sync.h"
@@ -187,6 +189,28 @@ static void note_reboot(struct job *job)
     control_record(job, &control, NULL, NULL);
 }
 
+static void on_crash_recorded(void *data, const struct error *error)
+{
+    struct jobs *jobs = data;
+    if (!error && --jobs->crashes_unrecorded == 0)
+        support_forget_crashes(jobs->support);
+}
+
+static void note_crashes(struct job *job)
+{
+    struct jobs *jobs = job->jobs;
+    if (jobs->crashes_unrecorded == 0)
+        return;
+    vec_each (&jobs->support->crashes, note) {
+        uint32_t top = 0;
+        if (note->tag != job->id)
+            continue;
+        if (parts_find(&job->parts, note->task, &top, NULL))
+            job_write_failure(job, &(struct run_failure){note->task, note->message}, top);
+        store_barrier(jobs->store, on_crash_recorded, jobs);
+    }
+}
+
 static void on_resumed(void *data, const struct job_loaded *loaded, const struct error *error)
 {
     struct job *job = data;
@@ -199,6 +223,7 @@ static void on_resumed(void *data, const struct job_loaded *loaded, const struct
         usage_add_bytes(job, loaded->bytes);
         note_reboot(job);
     }
+    note_crashes(job);
     if (!loaded || !job_prepare(job, loaded->options, loaded->params, &cause)) {
         job_fail(job, error ? error : &cause);
     } else {
@@ -285,5 +310,11 @@ void load_resume_all(struct jobs *jobs)
         log_info("resuming %zu unfinished job%s", count, count == 1 ? "" : "s");
     commands_recover(jobs->commands, ids, count);
     free(ids);
+    if (jobs->support) {
+        vec_each (&jobs->support->crashes, note)
+            jobs->crashes_unrecorded += job_find(jobs, note->tag) != NULL;
+        if (jobs->crashes_unrecorded == 0)
+            support_forget_crashes(jobs->support);
+    }
     jobs_schedule(jobs, TIMER_RESUME, on_resume_timer, 0);
 }

@@ -24,7 +24,7 @@ struct job *job_from_row(struct jobs *jobs, const struct history_job *row,
 
 /* Puts the store's unfinished jobs in JOB_STORED. Blocks. */
 bool load_find_unfinished(struct jobs *jobs, struct error *error);
-/* Starts to resume them, the oldest first. */
+/* Starts to resume them, the oldest first. A kernel that has crashed a daemon will fail. */
 void load_resume_all(struct jobs *jobs);
 
 /* Resumes a job in JOB_STORED without waiting for its turn. */

@@ -3,12 +3,13 @@
 #include "base/macros.h"
 #include "base/mem.h"
 
-uint32_t program_kinds(const struct program *program)
+static bool sends_to_a_peer(const struct graph *graph)
 {
-    uint32_t kinds = 0;
-    vec_each (&program->graphs, graph)
-        kinds |= (*graph)->kinds;
-    return kinds;
+    if (graph->kinds & KIND_BIT(TASK_SEND))
+        vec_each (&graph->attributes, row)
+            if (row->key == KEY_TO)
+                return true;
+    return false;
 }
 
 void parts_fini(struct parts *parts)
@@ -28,7 +29,10 @@ static void append(struct parts *parts, struct plan *plan, const struct program 
     const struct part part = {plan, *program, parts->task_count};
     mem_check(vec_push(&parts->list, part));
     parts->task_count += graph_task_count(part_graph(&part));
-    parts->kinds |= program_kinds(program);
+    vec_each (&program->graphs, graph) {
+        parts->kinds |= (*graph)->kinds;
+        parts->sends_to_peers |= sends_to_a_peer(*graph);
+    }
 }
 
 void parts_add_plan(struct parts *parts, struct plan *plan)

@@ -16,6 +16,7 @@ struct parts {
     VEC(struct part) list;
     uint32_t task_count;
     uint32_t kinds; /* KIND_BITs of all their graphs */
+    bool sends_to_peers;
 };
 
 void parts_fini(struct parts *parts);
@@ -41,8 +42,5 @@ bool parts_find(const struct parts *parts, const char *path, uint32_t *task, str
 
 /* The task that a stand-in stands for; any other task stands for itself. */
 uint32_t parts_resolve(const struct parts *parts, uint32_t task);
-
-/* KIND_BITs of all of a program's graphs. */
-uint32_t program_kinds(const struct program *program);
 
 #endif

@@ -43,6 +43,14 @@ Record__Shape **draft_add_values(struct draft *draft, const struct value *values
     return shapes;
 }
 
+bool values_are_storable(const struct value *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (values[i].type == VALUE_OPAQUE)
+            return false;
+    return true;
+}
+
 void draft_add_buffer(struct draft *draft, struct buffer *buffer)
 {
     add_piece(draft, (struct store_bytes){buffer->data, buffer->size, free, buffer->data});

@@ -19,6 +19,9 @@ struct draft {
  * until the draft is written. An opaque object is stored as its type alone. */
 Record__Shape **draft_add_values(struct draft *draft, const struct value *values, size_t count);
 
+/* False if one is a plugin's object. */
+bool values_are_storable(const struct value *values, size_t count);
+
 /* Adds a buffer's content to the payload, and leaves the buffer empty. */
 void draft_add_buffer(struct draft *draft, struct buffer *buffer);
 

@@ -61,7 +61,8 @@ static void note_attempt(struct result *result, const Record__Result *record)
     replace_text(&result->node, record->node);
 }
 
-void results_apply(struct results *results, const Record__Result *record, struct value *values)
+struct result *results_apply(struct results *results, const Record__Result *record,
+                             struct value *values)
 {
     struct result *result = find_or_add(results, record->path);
     list_remove(&result->link);
@@ -74,7 +75,7 @@ void results_apply(struct results *results, const Record__Result *record, struct
     result->begun = MAX(result->begun, record->attempt);
     result_drop_values(result);
     if (record->state == WIRE__TASK_STATE__TASK_RUNNING)
-        return;
+        return result;
     result->attempts = MAX(result->attempts, record->attempt);
     result->digest = (struct digest){record->digest_low, record->digest_high};
     result->values = values;
@@ -85,6 +86,7 @@ void results_apply(struct results *results, const Record__Result *record, struct
     replace_text(&result->message, record->message);
     if (record->ran)
         note_attempt(result, record);
+    return result;
 }
 
 void result_reset(struct result *result)
@@ -94,6 +96,27 @@ void result_reset(struct result *result)
     result->ran = result->cached = result->background = result->due = false;
     replace_text(&result->message, (ProtobufCBinaryData){0});
     result_drop_values(result);
+}
+
+uint64_t results_prune(struct results *results, const struct history_passes *passes)
+{
+    uint64_t bytes = 0;
+    for (struct list *link = results->all.previous; link && link != &results->all;) {
+        struct result *result = container_of(link, struct result, link);
+        const struct span path = span_of(result->path);
+        link = link->previous;
+        if (history_passes_hold(passes, path)) {
+            bytes += result->bytes;
+            map_remove(&results->by_path, path.data, path.size);
+            result_destroy(result);
+        } else if (span_equal(path, passes->loop)) {
+            bytes += result->bytes;
+            result->bytes = 0;
+            if (!passes->search_all)
+                break;
+        }
+    }
+    return bytes;
 }
 
 void results_retry(struct results *results, struct span stale)

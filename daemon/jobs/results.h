@@ -20,6 +20,7 @@ struct result {
     double started;
     double seconds;
     uint64_t max_rss;
+    uint64_t bytes; /* that this daemon has stored about it */
     uint32_t value_count;
     uint32_t top;
     uint32_t epoch;
@@ -56,11 +57,16 @@ static inline bool result_is_final(const struct result *result)
 }
 
 /* Takes over `values`, which may be NULL. */
-void results_apply(struct results *results, const Record__Result *record, struct value *values);
+struct result *results_apply(struct results *results, const Record__Result *record,
+                             struct value *values);
 
 /* The task will run again. Its attempts number on. */
 void result_reset(struct result *result);
 void result_drop_values(struct result *result);
+
+/* Drops the results of a loop's earlier passes, and gives the bytes that they and the loop's own
+ * took. */
+uint64_t results_prune(struct results *results, const struct history_passes *passes);
 
 /* Resets all that did not succeed, and the paths in `stale`, each ended by a NUL. */
 void results_retry(struct results *results, struct span stale);

@@ -4,19 +4,15 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "proto/graph_codec.h"
+#include "values.h"
 
-bool run_params_bind(const struct graph *graph, Wire__NamedValue *const *params, size_t count,
-                     struct value *values, struct error *error)
+static bool take_enclosed(struct request *request, const Wire__Value *wire, struct value *value,
+                          struct error *error)
 {
-    return run_params_take(NULL, graph, params, count, values, error);
-}
-
-static bool map_param(struct request *request, uint32_t number, const struct value_view *shape,
-                      struct value *value, struct error *error)
-{
-    int fd = request ? request_take_descriptor(request, number - 1) : -1;
-    const bool mapped = fd >= 0 ? value_map_memfd(value, fd, shape, error)
-                                : error_set(error, ERROR_INVALID, "its descriptor was not sent");
+    Wire__Value first = *wire;
+    first.memfd = 1;
+    int fd = request_take_descriptor(request, wire->memfd - 1);
+    const bool mapped = value_from_message(value, &first, &fd, fd >= 0, error);
     io_close(&fd);
     return mapped;
 }
@@ -31,13 +27,44 @@ bool run_params_take(struct request *request, const struct graph *graph,
         const uint32_t index = param_from_wire(graph, params[i], &view, &scalar, error);
         if (index == GRAPH_NONE)
             return false;
-        const uint32_t memfd = params[i]->value ? params[i]->value->memfd : 0;
+        const Wire__Value *wire = params[i]->value;
         value_release(&values[index]);
-        if (!(memfd ? map_param(request, memfd, &view, &values[index], error)
-                    : value_from_view(&values[index], &view, error)))
+        if (!(wire && wire->memfd ? take_enclosed(request, wire, &values[index], error)
+                                  : value_from_view(&values[index], &view, error)))
             return error_prefix(error, "parameter \"%s\"", params[i]->name);
     }
     return true;
+}
+
+bool named_value_take(struct request *request, const Wire__NamedValue *named, struct value *value,
+                      struct error *error)
+{
+    const Wire__Value *wire = named->value;
+    struct value_view view;
+    union view_scalar scalar;
+    if (wire && wire->memfd)
+        return take_enclosed(request, wire, value, error);
+    return value_from_wire(&view, wire, error) &&
+           (!named->untyped || view_from_text(&view, &scalar, (struct span){view.data, view.size},
+                                              VALUE_NONE, error)) &&
+           value_from_view(value, &view, error);
+}
+
+Wire__NamedValue *named_value_enclose(struct request *request, const char *name, struct value value,
+                                      uint32_t *enclosed)
+{
+    Wire__NamedValue *named = named_value_to_wire(name, value, request_arena(request));
+    if (!value.boxed || !request_peer(request)->takes_descriptors ||
+        *enclosed == FRAME_MAX_DESCRIPTORS)
+        return named;
+    struct enclosures one = {0};
+    const Wire__Value message = value_to_message(&value, &one);
+    if (one.count && request_attach_descriptor(request, one.fds[0], NULL)) {
+        *named->value = message;
+        named->value->memfd = ++*enclosed;
+    }
+    enclosures_fini(&one);
+    return named;
 }
 
 static bool parse_dispatch(const char *name, enum graph_dispatch *dispatch, struct error *error)

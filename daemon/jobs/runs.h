@@ -20,8 +20,10 @@ struct run_handler {
 bool run_params_take(struct request *request, const struct graph *graph,
                      Wire__NamedValue *const *params, size_t count, struct value *values,
                      struct error *error);
-bool run_params_bind(const struct graph *graph, Wire__NamedValue *const *params, size_t count,
-                     struct value *values, struct error *error);
+
+/* Checks and copies a value that is no parameter, or maps its descriptor. */
+bool named_value_take(struct request *request, const Wire__NamedValue *named, struct value *value,
+                      struct error *error);
 
 /* Sets the options that `wire` has, which may be NULL. They may point into the arena. */
 bool run_options_from_wire(struct run_options *options, const Wire__RunOptions *wire,
@@ -39,6 +41,11 @@ Wire__TaskCounts counts_to_wire(const uint64_t states[TASK_STATE_COUNT]);
 
 /* Borrows the name, and the value's box if it has one. */
 Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena);
+
+/* The same for the request's next reply, where a large value goes as a sealed memfd if the client
+ * takes those. `enclosed` counts them, from 0. */
+Wire__NamedValue *named_value_enclose(struct request *request, const char *name, struct value value,
+                                      uint32_t *enclosed);
 
 /* Borrow. */
 static inline ProtobufCBinaryData wire_text(const char *text)

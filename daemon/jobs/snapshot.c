@@ -28,6 +28,20 @@ void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const
         report->outputs[i] = named_value_to_wire(names[i], values[i], &snapshot->arena);
 }
 
+Wire__JobReport snapshot_report_for(const struct snapshot *snapshot, struct request *request)
+{
+    Wire__JobReport report = snapshot->report;
+    if (report.n_outputs == 0)
+        return report;
+    uint32_t enclosed = 0;
+    report.outputs =
+        mem_must(arena_array(request_arena(request), Wire__NamedValue *, report.n_outputs));
+    for (size_t i = 0; i < report.n_outputs; i++)
+        report.outputs[i] = named_value_enclose(request, snapshot->report.outputs[i]->name,
+                                                snapshot->outputs[i], &enclosed);
+    return report;
+}
+
 void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task)
 {
     const struct row_header header = {top, (uint32_t)wire__task_report__get_packed_size(task)};

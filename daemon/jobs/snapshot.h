@@ -50,6 +50,9 @@ void snapshot_load(struct jobs *jobs, const struct history_job *row, unsigned co
 void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const char **names,
                           size_t count);
 
+/* The report as this request's next reply is to have it, with large outputs as memfds. */
+Wire__JobReport snapshot_report_for(const struct snapshot *snapshot, struct request *request);
+
 void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task);
 
 Wire__TaskState snapshot_state(const struct snapshot *snapshot, uint32_t top);

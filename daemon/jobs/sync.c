@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "config.h"
+#include "jobs/checkpoint.h"
 #include "jobs/control.h"
 #include "runner/errand.h"
 
@@ -87,6 +88,7 @@ static void on_synced(void *data, const struct error *error)
             sync_note_success(job);
         else
             control_record(job, &control, NULL, NULL);
+        checkpoints_flush(job);
     }
     sync_destroy(sync);
 }

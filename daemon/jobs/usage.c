@@ -34,6 +34,17 @@ void usage_add_bytes(struct job *job, uint64_t bytes)
     job->bytes += bytes;
 }
 
+void usage_free_bytes(struct job *job, uint64_t bytes)
+{
+    job->usage->stored_bytes -= bytes;
+    job->bytes -= bytes;
+}
+
+void usage_charge(void *jobs, uid_t owner, int64_t bytes)
+{
+    usage_of(jobs, owner)->stored_bytes += (uint64_t)bytes;
+}
+
 bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *error)
 {
     const struct config *config = job->jobs->config;
@@ -49,11 +60,16 @@ bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *erro
 
 bool usage_check_bytes(const struct job *job, uint64_t bytes, struct error *error)
 {
-    const struct config *config = job->jobs->config;
-    const struct jobs_usage *usage = job->usage;
+    return usage_has_room(job->jobs, job->owner, bytes, error);
+}
+
+bool usage_has_room(void *jobs, uid_t owner, uint64_t bytes, struct error *error)
+{
+    const struct config *config = ((const struct jobs *)jobs)->config;
+    const struct jobs_usage *usage = usage_of(jobs, owner);
     if (config->user_storage && usage->stored_bytes + bytes > config->user_storage)
         return error_set(error, ERROR_LIMIT,
-                         "%s of graphs, results and logs is past your quota of %s (user-storage). "
+                         "%s of graphs, logs and values is past your quota of %s (user-storage). "
                          "Free some with `taskloom forget`",
                          units_size(usage->stored_bytes + bytes).text,
                          units_size(config->user_storage).text);

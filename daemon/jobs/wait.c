@@ -28,7 +28,8 @@ struct wait {
 static void reply_with_end(struct wait *wait, const struct snapshot *end)
 {
     Wire__WaitReply reply = WIRE__WAIT_REPLY__INIT;
-    reply.job = unconst(&end->report);
+    Wire__JobReport report = snapshot_report_for(end, wait->request);
+    reply.job = &report;
     if (wait->notices_sent < end->report.n_notices) {
         reply.notices = end->report.notices + wait->notices_sent;
         reply.n_notices = end->report.n_notices - wait->notices_sent;

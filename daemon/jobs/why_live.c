@@ -1,7 +1,7 @@
 /* What holds back the tasks of an unfinished job, from the engine and the commands. */
 #include <inttypes.h>
 
-#include "jobs/effects.h"
+#include "jobs/exchange.h"
 #include "jobs/why.h"
 
 static bool visit_dependency(void *why, const struct task_view *task)
@@ -39,6 +39,8 @@ static ProtobufCBinaryData explain_effect(struct why *why, const struct task *ta
     }
     if (task->held)
         return explain_pause(why, task->job);
+    if (exchange_obstacle(task))
+        return why_text(why, "waits for its peer: %s", exchange_obstacle(task));
     if (effect->kind == EFFECT_SEND)
         return why_text(why, "waits for its value to be taken from channel \"%s\"", effect->name);
     if (effect->kind == EFFECT_RECV)

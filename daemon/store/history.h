@@ -59,6 +59,19 @@ void history_update(struct store *store, enum store_mode mode, const struct hist
 void history_append(struct store *store, enum store_mode mode, uint64_t job,
                     const struct history_entry *entry, store_done_fn *done, void *data);
 
+/* The passes of a loop that a checkpoint replaces: loop[0] up to loop[before - 1]. */
+struct history_passes {
+    struct span loop;
+    uint64_t before;
+    bool search_all; /* otherwise none of their records is older than the loop's own last one */
+};
+
+bool history_passes_hold(const struct history_passes *passes, struct span path);
+
+/* Lazily deletes the RECORD_RESULTs of those passes and of the loop itself. Append the checkpoint
+ * straight after. */
+void history_prune(struct store *store, uint64_t job, const struct history_passes *passes);
+
 /* Deletes finished jobs and gives their space back, even on a full disk. */
 void history_forget(struct store *store, const uint64_t *jobs, size_t count, store_done_fn *done,
                     void *data);

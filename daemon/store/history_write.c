@@ -69,14 +69,20 @@ static void submit(struct store *store, struct history_write *write,
     store_submit(store, &write->operation);
 }
 
+bool history_find_last_record(struct disk *disk, uint64_t job, struct error *error)
+{
+    if (disk->last_job == job)
+        return true;
+    disk->last_job = job;
+    return database_number(&disk->database, SQL_RECORD_LAST, SQL_WITH(SQL_NUMBER(job)),
+                           &disk->last_sequence, error);
+}
+
 static bool apply_append(struct operation *operation, struct disk *disk, struct error *error)
 {
     const struct history_write *write = container_of(operation, struct history_write, operation);
-    if (disk->last_job != write->job.id &&
-        !database_number(&disk->database, SQL_RECORD_LAST, SQL_WITH(SQL_NUMBER(write->job.id)),
-                         &disk->last_sequence, error))
+    if (!history_find_last_record(disk, write->job.id, error))
         return false;
-    disk->last_job = write->job.id;
     disk->last_sequence++;
     struct parameter row[9] = {
         SQL_NUMBER(write->job.id), SQL_NUMBER(disk->last_sequence),

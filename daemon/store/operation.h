@@ -34,6 +34,9 @@ typedef bool store_errand_fn(void *data, struct disk *disk, struct error *error)
 /* Runs a read on the store's thread, and blocks until the store has settled. */
 bool store_read_now(struct store *store, store_errand_fn *run, void *data, struct error *error);
 
+/* Sets the disk's `last_job` and `last_sequence`. */
+bool history_find_last_record(struct disk *disk, uint64_t job, struct error *error);
+
 /* Deletes the records that an earlier daemon's history_forget() had not come to. */
 void history_resume_forgetting(struct store *store);
 

@@ -73,4 +73,7 @@ const char *const schema_statements[SQL_COUNT] = {
     [SQL_RECORDS_SIZES] = "SELECT sequence, file, length(body) + coalesce(length(payload), 0) "
                           "FROM records WHERE job = ? ORDER BY sequence",
     [SQL_RECORDS_DELETE] = "DELETE FROM records WHERE job = ? AND sequence <= ?",
+    [SQL_RECORD_DELETE] = "DELETE FROM records WHERE job = ? AND sequence = ?",
+    [SQL_RESULT_PATHS] = "SELECT sequence, path, file FROM records WHERE job = ? AND kind = ? "
+                         "ORDER BY sequence DESC",
 };

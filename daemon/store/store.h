@@ -66,9 +66,10 @@ enum store_space {
     STORE_DURATIONS = 3,
     STORE_UP_TO_DATE = 4,
     STORE_VARIABLES = 5,
-    STORE_CHANNELS = 6,
+    STORE_CHANNELS = 6, /* those that are closed */
     STORE_QUEUES = 7,
     STORE_ALLOCATIONS = 8,
+    STORE_SENDERS = 9,
 };
 
 struct store_key {

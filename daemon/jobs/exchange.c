@@ -1,0 +1,235 @@
+#include "jobs/exchange.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/lookup.h"
+#include "jobs/snapshot.h"
+#include "jobs/usage.h"
+#include "state/names.h"
+
+void exchange_set(struct task *task)
+{
+    struct job *job = task->job;
+    const struct effect *effect = task->effect;
+    struct error error;
+    const bool set = usage_check_bytes(job, 0, &error) &&
+                     variables_set(&job->jobs->state.variables, job->owner, effect->name,
+                                   effect->inputs[0], STORE_LAZY, NULL, NULL, &error);
+    task_settle(task, NULL, set ? NULL : &error);
+}
+
+/* ---- Look-ups ---- */
+
+static bool stop_awaiting(struct task *task)
+{
+    job_await_destroy(task->waiting);
+    return true;
+}
+
+static const struct value *find_output(const struct snapshot *end, const char *name,
+                                       struct error *error)
+{
+    const Wire__JobReport *report = &end->report;
+    struct nearest nearest = {.wrong = name};
+    for (size_t i = 0; i < report->n_outputs; i++) {
+        if (strcmp(report->outputs[i]->name, name) == 0 && end->outputs[i].type != VALUE_NONE)
+            return &end->outputs[i];
+        nearest_offer(&nearest, report->outputs[i]->name);
+    }
+    if (report->state == WIRE__JOB_STATE__JOB_SUCCEEDED)
+        error_format(error, ERROR_NOT_FOUND, "job %" PRIu64 " has no output \"%s\"%s", report->id,
+                     name, nearest_hint(&nearest));
+    else
+        error_format(
+            error, ERROR_FAILED, "job %" PRIu64 " %s, and made no output \"%s\"", report->id,
+            report->state == WIRE__JOB_STATE__JOB_FAILED ? "failed" : "was cancelled", name);
+    return NULL;
+}
+
+static void on_job_ended(void *data, const struct snapshot *end, const struct error *error)
+{
+    struct task *task = data;
+    const struct effect *effect = task->effect;
+    const char *name = graph_text(effect->graph, graph_link(effect->graph, effect->ref)->name);
+    struct error cause;
+    const struct value *value = end ? find_output(end, name, &cause) : NULL;
+    job_await_destroy(task->waiting);
+    task_settle(task, value, value || error ? error : &cause);
+}
+
+void exchange_look_up(struct task *task)
+{
+    struct job *job = task->job;
+    const struct effect *effect = task->effect;
+    const struct graph_link *link = graph_link(effect->graph, effect->ref);
+    struct error error;
+    if (ref_tag(effect->ref) == REF_VARIABLE) {
+        struct value value;
+        const bool found = variables_get(&job->jobs->state.variables, job->owner,
+                                         graph_text(effect->graph, link->name), &value, &error);
+        task_settle(task, &value, found ? NULL : &error);
+    } else if (graph_link_job(link) == job->id) {
+        error_format(&error, ERROR_INVALID, "job %" PRIu64 " can't wait for its own output",
+                     job->id);
+        task_settle(task, NULL, &error);
+    } else {
+        task->stop = stop_awaiting;
+        task->waiting = job_await(job->jobs, graph_link_job(link), job->owner, on_job_ended, task);
+    }
+}
+
+/* ---- Sending ---- */
+
+/* The same under any daemon that runs this job, and for no other job anywhere. */
+static struct parcel_id identify(const struct task *task, uint32_t retries)
+{
+    const struct job *job = task->job;
+    struct parcel_id id = {.owner = job->owner, .sender = {job->id, retries}, .sequence = 1};
+    digest_add(&id.sender, &job->submitted, sizeof job->submitted);
+    digest_add(&id.sender, task->effect->path, strlen(task->effect->path));
+    return id;
+}
+
+static bool stop_offering(struct task *task)
+{
+    offer_withdraw(task->waiting);
+    return true;
+}
+
+static void on_offer_settled(void *task, const struct error *error)
+{
+    task_settle(task, NULL, error);
+}
+
+static void offer_here(struct task *task)
+{
+    struct job *job = task->job;
+    const struct offer_options options = {.id = identify(task, job->controls.retries),
+                                          .origin = job->id,
+                                          .recorded = true,
+                                          .value = task->effect->inputs[0],
+                                          .settled = on_offer_settled,
+                                          .data = task};
+    task->stop = stop_offering;
+    channel_offer(&job->jobs->state.channels, task->effect->name, &options,
+                  (struct offer **)&task->waiting);
+}
+
+static const char *peer_of(const struct effect *effect)
+{
+    return attributes_text(effect->graph, graph_attributes(effect->graph, effect->task), KEY_TO);
+}
+
+static bool stop_shipping(struct task *task)
+{
+    shipment_end(task->waiting, false);
+    return true;
+}
+
+static void on_delivery_stored(void *shipment, const struct error *error)
+{
+    shipment_end(shipment, !error);
+}
+
+static void on_shipment_settled(void *data, const struct error *error)
+{
+    struct task *task = data;
+    if (error) {
+        shipment_end(task->waiting, false);
+        task_settle(task, NULL, error);
+        return;
+    }
+    const struct effect_result result = {.state = TASK_SUCCEEDED};
+    task_record(task, &result, STORE_LAZY, on_delivery_stored, task->waiting);
+    task_complete(task, &result);
+}
+
+/* A send that was cancelled may have been taken all the same, so `retry` keeps its identity. */
+static void ship(struct task *task)
+{
+    const struct shipment_options options = {.peer = peer_of(task->effect),
+                                             .channel = task->effect->name,
+                                             .id = identify(task, 0),
+                                             .value = task->effect->inputs[0],
+                                             .settled = on_shipment_settled,
+                                             .data = task};
+    struct error error;
+    task->waiting = peers_send(&task->job->jobs->state.peers, &options, &error);
+    if (task->waiting)
+        task->stop = stop_shipping;
+    else
+        task_settle(task, NULL, &error);
+}
+
+void exchange_send(struct task *task)
+{
+    const struct effect *effect = task->effect;
+    const uint32_t type = effect->inputs[0].type;
+    struct error error;
+    if (type == VALUE_NONE || type == VALUE_OPAQUE) {
+        error_format(&error, ERROR_INVALID, "a channel carries only bytes and tensors");
+        task_settle(task, NULL, &error);
+    } else if (!name_check(effect->name, "channel", &error)) {
+        task_settle(task, NULL, &error);
+    } else if (peer_of(effect)) {
+        ship(task);
+    } else {
+        offer_here(task);
+    }
+}
+
+const char *exchange_obstacle(const struct task *task)
+{
+    return task->stop == stop_shipping ? shipment_obstacle(task->waiting) : NULL;
+}
+
+/* ---- Receiving ---- */
+
+struct receiving {
+    struct receiver receiver;
+    struct task *task;
+};
+
+static bool stop_receiving(struct task *task)
+{
+    struct receiving *receiving = task->waiting;
+    receiver_withdraw(&receiving->receiver);
+    free(receiving);
+    return true;
+}
+
+static void on_received(struct receiver *receiver, const struct value *value,
+                        const struct parcel_id *id)
+{
+    (void)id;
+    struct receiving *receiving = container_of(receiver, struct receiving, receiver);
+    struct task *task = receiving->task;
+    free(receiving);
+    if (value) {
+        task_settle(task, value, NULL);
+        return;
+    }
+    char *message = mem_printf("the channel \"%s\" is closed", task->effect->name);
+    task_conclude(
+        task, &(struct effect_result){.state = TASK_FAILED, .closed = true, .message = message});
+    free(message);
+}
+
+void exchange_receive(struct task *task)
+{
+    struct job *job = task->job;
+    struct error error;
+    if (!name_check(task->effect->name, "channel", &error)) {
+        task_settle(task, NULL, &error);
+        return;
+    }
+    struct receiving *receiving = mem_new(struct receiving);
+    receiving->receiver.borrower = job_is_call(job) ? &job->borrower : NULL;
+    receiving->receiver.receive = on_received;
+    receiving->task = task;
+    task->stop = stop_receiving;
+    task->waiting = receiving;
+    channel_receive(&job->jobs->state.channels, job->owner, task->effect->name,
+                    &receiving->receiver);
+}

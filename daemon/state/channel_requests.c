@@ -1,0 +1,252 @@
+#include "base/mem.h"
+#include "jobs/handlers.h"
+#include "jobs/runs.h"
+#include "state.pb-c.h"
+#include "state/names.h"
+#include "state/state.h"
+
+static bool read_id(const struct request *request, ProtobufCBinaryData sender, uint64_t sequence,
+                    struct parcel_id *id, struct error *error)
+{
+    *id = (struct parcel_id){.owner = request_peer(request)->uid, .sequence = sequence};
+    if (sender.len != sizeof id->sender)
+        return error_set(error, ERROR_INVALID, "a sender is named by %zu bytes", sizeof id->sender);
+    memcpy(&id->sender, sender.data, sender.len);
+    return true;
+}
+
+/* ---- Sending ---- */
+
+/* In the request's arena. */
+struct push {
+    struct state *state;
+    struct request *request;
+    struct offer *offer; /* NULL once it has settled */
+};
+
+static void on_settled(void *data, const struct error *error)
+{
+    struct push *push = data;
+    push->offer = NULL;
+    if (error)
+        request_fail(push->request, error);
+    else
+        store_barrier(push->state->store, handler_acknowledge, push->request);
+}
+
+static void on_push_abandoned(void *data, struct request *request)
+{
+    const struct push *push = data;
+    if (push->offer) {
+        offer_withdraw(push->offer);
+        handler_give_up(request);
+    }
+}
+
+static void offer(struct state *state, struct request *request, const char *channel,
+                  struct parcel_id id, struct value value)
+{
+    static const struct request_hooks hooks = {.abandoned = on_push_abandoned};
+    struct push *push = mem_must(arena_new(request_arena(request), struct push));
+    *push = (struct push){.state = state, .request = request};
+    request_watch(request, &hooks, push);
+    const struct offer_options options = {.id = id,
+                                          .origin = id.sender.low ^ id.sender.high,
+                                          .value = value,
+                                          .settled = on_settled,
+                                          .data = push};
+    channel_offer(&state->channels, channel, &options, &push->offer);
+}
+
+static bool check_push(const Wire__PushRequest *push, struct error *error)
+{
+    if (!push->value || !push->value->value ||
+        push->value->value->type == WIRE__VALUE_TYPE__VALUE_NONE)
+        return error_set(error, ERROR_INVALID, "a push needs a value");
+    if (push->sequence == 0)
+        return error_set(error, ERROR_INVALID, "a sender's values are numbered from 1");
+    return name_check(push->value->name, "channel", error);
+}
+
+static void handle_push(void *state, struct request *request, const void *message)
+{
+    const Wire__PushRequest *push = message;
+    struct parcel_id id;
+    struct value value = {0};
+    struct error error;
+    if (check_push(push, &error) && read_id(request, push->sender, push->sequence, &id, &error) &&
+        named_value_take(request, push->value, &value, &error))
+        offer(state, request, push->value->name, id, value);
+    else
+        request_fail(request, &error);
+    value_release(&value);
+}
+
+static void handle_push_done(void *context, struct request *request, const void *message)
+{
+    struct state *state = context;
+    struct parcel_id id;
+    struct error error;
+    if (!read_id(request, ((const Wire__Receipt *)message)->sender, 0, &id, &error)) {
+        request_fail(request, &error);
+        return;
+    }
+    senders_forget(&state->channels.senders, &id);
+    request_reply(request, NULL);
+}
+
+/* NULL once the request has been refused. */
+static const char *channel_named(struct request *request, const void *message)
+{
+    const char *name = ((const Wire__StateName *)message)->name;
+    struct error error;
+    if (name_check(name, "channel", &error))
+        return name;
+    request_fail(request, &error);
+    return NULL;
+}
+
+static void handle_close_channel(void *state, struct request *request, const void *message)
+{
+    const char *name = channel_named(request, message);
+    if (name)
+        offer(state, request, name,
+              (struct parcel_id){.owner = request_peer(request)->uid, .sequence = UINT64_MAX},
+              (struct value){0});
+}
+
+static void handle_reopen(void *context, struct request *request, const void *message)
+{
+    struct state *state = context;
+    const char *name = channel_named(request, message);
+    if (name) {
+        channel_reopen(&state->channels, request_peer(request)->uid, name);
+        store_barrier(state->store, handler_acknowledge, request);
+    }
+}
+
+/* ---- Receiving ---- */
+
+/* In the request's arena. */
+struct pop {
+    struct receiver receiver;
+    struct borrower borrower;
+    struct state *state;
+    struct request *request;
+    const char *channel;
+    struct parcel_id id;
+    struct value value; /* from when it is lent until it is sent */
+};
+
+static void give_up_pop(struct pop *pop)
+{
+    receiver_withdraw(&pop->receiver);
+    borrower_settle(&pop->borrower, false);
+    handler_give_up(pop->request);
+}
+
+static void send_value(void *data, const struct error *error)
+{
+    struct pop *pop = data;
+    struct value value = pop->value;
+    pop->value = (struct value){0};
+    if (error || request_is_abandoned(pop->request)) {
+        give_up_pop(pop);
+    } else if (list_empty(&pop->borrower.loans)) {
+        /* A client of an earlier daemon has said meanwhile that it has this one. */
+        channel_receive(&pop->state->channels, (uid_t)pop->id.owner, pop->channel, &pop->receiver);
+    } else {
+        Wire__Receipt receipt = WIRE__RECEIPT__INIT;
+        receipt.channel = unconst(pop->channel);
+        receipt.sender = (ProtobufCBinaryData){sizeof pop->id.sender, (uint8_t *)&pop->id.sender};
+        receipt.sequence = pop->id.sequence;
+        Wire__PopReply reply = WIRE__POP_REPLY__INIT;
+        reply.receipt = &receipt;
+        reply.value = named_value_to_wire("", value, request_arena(pop->request))->value;
+        (void)request_stream(pop->request, &reply);
+    }
+    value_release(&value);
+}
+
+/* What led to the value must be on disk before it leaves, or a restart might send another. */
+static void on_lent(struct receiver *receiver, const struct value *value,
+                    const struct parcel_id *id)
+{
+    struct pop *pop = container_of(receiver, struct pop, receiver);
+    if (!value) {
+        Wire__PopReply reply = WIRE__POP_REPLY__INIT;
+        reply.closed = true;
+        request_reply(pop->request, &reply);
+        return;
+    }
+    pop->id = *id;
+    pop->value = value_retain(*value);
+    store_barrier(pop->state->store, send_value, pop);
+}
+
+static void on_pop_abandoned(void *data, struct request *request)
+{
+    (void)request;
+    struct pop *pop = data;
+    if (pop->value.type == VALUE_NONE)
+        give_up_pop(pop);
+}
+
+static void end_pop(struct borrower *borrower)
+{
+    struct pop *pop = container_of(borrower, struct pop, borrower);
+    if (pop->value.type == VALUE_NONE)
+        request_reply(pop->request, NULL);
+}
+
+static void handle_pop(void *context, struct request *request, const void *message)
+{
+    static const struct request_hooks hooks = {.abandoned = on_pop_abandoned};
+    struct state *state = context;
+    const char *name = channel_named(request, message);
+    if (!name)
+        return;
+    struct pop *pop = mem_must(arena_new(request_arena(request), struct pop));
+    *pop = (struct pop){.receiver = {.borrower = &pop->borrower, .receive = on_lent},
+                        .borrower.confirmed = end_pop,
+                        .state = state,
+                        .request = request,
+                        .channel = name};
+    request_watch(request, &hooks, pop);
+    channel_receive(&state->channels, request_peer(request)->uid, name, &pop->receiver);
+}
+
+static void handle_taken(void *context, struct request *request, const void *message)
+{
+    struct state *state = context;
+    const Wire__Receipt *receipt = message;
+    struct parcel_id id;
+    struct error error;
+    if (!name_check(receipt->channel, "channel", &error) ||
+        !read_id(request, receipt->sender, receipt->sequence, &id, &error)) {
+        request_fail(request, &error);
+        return;
+    }
+    channel_confirm(&state->channels, receipt->channel, &id);
+    store_barrier(state->store, handler_acknowledge, request);
+}
+
+#define HANDLER(VERB, name, type, handle) \
+    { \
+        WIRE__STATE_VERB__VERB_##VERB, name, &wire__##type##__descriptor, ACCESS_WRITE, handle, \
+            false \
+    }
+
+static const struct handler handlers[] = {
+    HANDLER(PUSH, "push", push_request, handle_push),
+    HANDLER(PUSH_DONE, "push_done", receipt, handle_push_done),
+    HANDLER(POP, "pop", state_name, handle_pop),
+    HANDLER(TAKEN, "taken", receipt, handle_taken),
+    HANDLER(CHANNEL_CLOSE, "channel_close", state_name, handle_close_channel),
+    HANDLER(CHANNEL_REOPEN, "channel_reopen", state_name, handle_reopen),
+};
+
+void state_register_channels(struct state *state, struct api *api)
+{
+    api_register(api, handlers, COUNT_OF(handlers), state);
+}

@@ -1,0 +1,25 @@
+/* Variables and channels have names that are private to each user. */
+#ifndef TASKLOOM_STATE_NAMES_H
+#define TASKLOOM_STATE_NAMES_H
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "graph/program.h"
+
+/* An owner and a name, as one key for a map. */
+struct owned_name {
+    size_t size;
+    char bytes[sizeof(uid_t) + GRAPH_MAX_NAME];
+};
+
+/* Spells a map's two key arguments. */
+#define MAP_OWNED(key) (key).bytes, (key).size
+
+/* The name must have passed name_check(). */
+void owned_name_init(struct owned_name *key, uid_t owner, struct span name);
+
+/* `what` is "variable" or "channel". */
+bool name_check(const char *name, const char *what, struct error *error);
+
+#endif

@@ -1,0 +1,34 @@
+/* How far each sender's values have been taken, so that one which is offered again after a crash
+ * or a lost connection is not delivered twice. Changes are written lazily, with this turn's other
+ * writes. Loop thread only. */
+#ifndef TASKLOOM_STATE_SENDERS_H
+#define TASKLOOM_STATE_SENDERS_H
+
+#include "base/hash.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "store/store.h"
+
+/* Names one value. It has no padding, and its first two fields are a sender's key. */
+struct parcel_id {
+    uint64_t owner;
+    struct digest sender;
+    uint64_t sequence;
+};
+
+struct senders {
+    struct store *store;
+    struct map by_key;
+    struct list by_age; /* the least recently used first */
+};
+
+/* Reads them from the store, once that is set. Blocks. */
+bool senders_load(struct senders *senders, struct error *error);
+void senders_fini(struct senders *senders);
+
+bool senders_was_taken(const struct senders *senders, const struct parcel_id *id);
+void senders_note_taken(struct senders *senders, const struct parcel_id *id);
+/* The sender will offer nothing again. */
+void senders_forget(struct senders *senders, const struct parcel_id *id);
+
+#endif

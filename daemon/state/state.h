@@ -1,0 +1,24 @@
+/* What outlives any one job and is shared between a user's jobs: variables and channels, and the
+ * requests of state.proto. Loop thread only. */
+#ifndef TASKLOOM_STATE_STATE_H
+#define TASKLOOM_STATE_STATE_H
+
+#include "api/request.h"
+#include "state/channels.h"
+#include "state/peers.h"
+#include "state/variables.h"
+
+struct state {
+    struct store *store;
+    struct variables variables;
+    struct channels channels;
+    struct peers peers;
+    /* Refuses this many more stored bytes if they would pass the user's quota. */
+    bool (*has_room)(void *data, uid_t owner, uint64_t bytes, struct error *error);
+    void *data;
+};
+
+void state_register_variables(struct state *state, struct api *api);
+void state_register_channels(struct state *state, struct api *api);
+
+#endif
