@@ -43,6 +43,14 @@ void verb_call(struct cli *cli);
 void verb_check(struct cli *cli);
 void verb_plan(struct cli *cli);
 
+/* state.c */
+void verb_var_set(struct cli *cli);
+void verb_var_get(struct cli *cli);
+void verb_var_list(struct cli *cli);
+void verb_var_remove(struct cli *cli);
+void verb_push(struct cli *cli);
+void verb_pop(struct cli *cli);
+
 /* queue.c */
 void verb_queue_add(struct cli *cli);
 void verb_queue_list(struct cli *cli);

@@ -22,23 +22,28 @@ static void print_safely(struct console *console, struct span text)
     console_end_line(console, &console->results);
 }
 
+void outputs_print_json(struct cli *cli, tl_value value)
+{
+    char *json = tl_value_json(value);
+    if (json)
+        console_print(&cli->console, "%s\n", json);
+    else
+        (void)cli_no_memory(cli);
+    free(json);
+    console_flush(&cli->console);
+}
+
 void outputs_print_value(struct cli *cli, tl_value value)
 {
     struct console *console = &cli->console;
     if (value.type != TL_BYTES) {
-        char *json = tl_value_json(value);
-        if (json)
-            console_print(console, "%s\n", json);
-        else
-            (void)cli_no_memory(cli);
-        free(json);
+        outputs_print_json(cli, value);
     } else if (console->results.terminal) {
         print_safely(console, (struct span){value.data, value.size});
     } else {
         console_flush(console);
         console_write(console, &console->results, value.data, value.size);
     }
-    console_flush(console);
 }
 
 static bool is_saved(const struct cli *cli, const char *name)

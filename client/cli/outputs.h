@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 
+void outputs_print_json(struct cli *cli, tl_value value);
 /* Bytes as they are, and anything else as JSON. */
 void outputs_print_value(struct cli *cli, tl_value value);
 /* Bytes as they are, unless the name ends in .npy; a tensor in NumPy's format. */

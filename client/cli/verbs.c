@@ -18,6 +18,8 @@
 #define NEW_JOB \
     FLAG_COMMAND, FLAG_PARAM, FLAG_EACH, FLAG_AFTER, FLAG_OPEN, HOW_TO_RUN, GRAPH_KEYS, TASK_KEYS
 
+#define ABOUT_VALUES \
+    "A VALUE is a number if it is in canonical form, the tensor of @FILE.npy, or else text."
 #define ABOUT_SOURCES \
     "FILE is a graph file, or - for standard input. Parameters and --each variables reach a " \
     "command as environment variables, and replace {NAME} in an ARGV. With a FILE, the options " \
@@ -102,6 +104,23 @@ static const struct verb verbs[] = {
      "taskloom register fib fib.json\ntaskloom call fib -p n=20"},
     {"graphs", "", "list the registered graphs", 0, 0, verb_graphs, FLAGS()},
     {"unregister", "NAME", "drop a registered graph", 1, 1, verb_unregister, FLAGS()},
+
+    {"var set", "NAME VALUE", "store a durable variable", 2, 2, verb_var_set, FLAGS(), ABOUT_VALUES,
+     "taskloom var set rate 0.01\ntaskloom var set weights @start.npy",
+     .heading = "Variables and channels"},
+    {"var get", "NAME", "print a variable", 1, 1, verb_var_get, FLAGS(FLAG_SAVE)},
+    {"var list", "", "list your variables", 0, 0, verb_var_list, FLAGS()},
+    {"var rm", "NAME", "delete a variable", 1, 1, verb_var_remove, FLAGS()},
+    {"push", "CHANNEL VALUE...\nCHANNEL --close",
+     "offer values on a channel, and wait until they are taken", 1, OPERANDS_ANY, verb_push,
+     FLAGS(FLAG_CLOSE, FLAG_REOPEN, FLAG_PATIENCE),
+     ABOUT_VALUES " Ctrl-C withdraws what has not been taken.",
+     "taskloom push batches @1.npy @2.npy --close"},
+    {"pop", "CHANNEL", "take the next value from a channel", 1, 1, verb_pop,
+     FLAGS(FLAG_SAVE, FLAG_PATIENCE),
+     "The value is consumed only once it has been written. The exit code is 1 if the channel is "
+     "closed and empty.",
+     "while item=$(taskloom pop work); do echo \"$item\"; done"},
 
     {"queue add", "NAME -- SBATCH-ARGS...", "let commands run on a Slurm cluster", 1, 1,
      verb_queue_add, FLAGS(FLAG_MAX_NODES, FLAG_TIME, FLAG_IDLE),

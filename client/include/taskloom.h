@@ -366,6 +366,21 @@ tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph);
 tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options);
 tl_reply *tl_call_graph(tl_client *client, tl_graph *graph, const tl_options *options);
 
+/* ---- Variables and channels, which are private to each user ---- */
+
+tl_reply *tl_var_set(tl_client *client, const char *name, tl_value value);
+tl_reply *tl_var_get(tl_client *client, const char *name); /* gives tl_output(reply, NULL) */
+
+/* Complete when the value has been taken, so the replies that a producer has not yet read are its
+ * window. A client's values keep their order and arrive once. Abandoning or releasing an incomplete
+ * reply withdraws its value. */
+tl_reply *tl_push(tl_client *client, const char *channel, tl_value value);
+/* Gives the next value as tl_output(reply, NULL), or TL_STATE once the channel is closed and empty.
+ * A value is consumed only after it has arrived, and after `keep`, if there is one, has returned
+ * true; the rules of tl_callback hold for that. */
+tl_reply *tl_pop(tl_client *client, const char *channel,
+                 bool (*keep)(tl_value value, void *context), void *context);
+
 /* ---- Lazy calls ---- */
 
 /* A value that is, or will be, in the daemon. It stays there until it is released or the

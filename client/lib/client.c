@@ -77,6 +77,7 @@ void tl_disconnect(tl_client *client)
     if (!client)
         return;
     client->closing = true;
+    client_end_senders(client);
     if (client->link)
         link_flush(client->link);
     link_close(client->link);

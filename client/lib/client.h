@@ -23,6 +23,7 @@ struct tl_client {
     struct list spares;
     size_t spare_count;
     struct map buffers;      /* of struct shared_buffer, by address */
+    struct map senders;      /* of struct sender, by channel */
     struct lazy_queue *lazy; /* NULL until it is used */
     struct arena scratch;    /* for one request while it is being made */
     struct request_key key;
@@ -45,6 +46,8 @@ bool client_context(tl_client *client, const tl_options *options, Wire__Context 
 /* A negative number, which stands for no end, stays negative. */
 int64_t client_nanoseconds(double seconds);
 
+/* Lets the daemon forget how far this client's pushes have come. */
+void client_end_senders(tl_client *client);
 void client_destroy_lazy_queue(tl_client *client);
 
 /* Copies an error for the caller, who may not want it. */

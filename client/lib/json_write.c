@@ -195,8 +195,8 @@ static bool write_item(struct buffer *out, const ProtobufCFieldDescriptor *field
         return true;
     }
     const void *message = *(void *const *)item;
-    if (!message || field->descriptor == &wire__value__descriptor)
-        return write_value(out, message, error);
+    if (!message)
+        return write_value(out, NULL, error);
     if (field->descriptor != &wire__named_value__descriptor)
         return json_write_message(out, message, error);
     const Wire__NamedValue *named = message;
@@ -236,6 +236,9 @@ static bool is_null(const ProtobufCMessage *message, const ProtobufCFieldDescrip
 bool json_write_message(struct buffer *out, const ProtobufCMessage *message, struct error *error)
 {
     const ProtobufCMessageDescriptor *type = message->descriptor;
+    if (type == &wire__value__descriptor)
+        return write_value(out, (const Wire__Value *)message, error) &&
+               (!out->failed || error_no_memory(error));
     buffer_append(out, "{", 1);
     for (unsigned i = 0; i < type->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &type->fields[i];

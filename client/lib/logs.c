@@ -71,6 +71,7 @@ static bool receive(tl_reply *reply, struct error *error)
     }
     if (part->cursor)
         follower->cursor = part->cursor;
+    buffer_clear(&reply->body);
     return true;
 }
 

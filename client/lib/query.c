@@ -5,6 +5,7 @@
 #include "proto/admin.pb-c.h"
 #include "proto/calls.pb-c.h"
 #include "proto/queues.pb-c.h"
+#include "proto/state.pb-c.h"
 
 struct query {
     const char *name;
@@ -31,6 +32,11 @@ static const struct query queries[] = {
           .updates = true),
     QUERY("registered", CALL_VERB__VERB_REGISTERED, empty, registered_list, SAFE_TWICE),
     QUERY("unregister", CALL_VERB__VERB_UNREGISTER, graph_name, empty, ONLY_ONCE),
+    QUERY("var_list", STATE_VERB__VERB_VARIABLE_LIST, empty, variable_list, SAFE_TWICE),
+    QUERY("var_remove", STATE_VERB__VERB_VARIABLE_REMOVE, state_name, empty, ONLY_ONCE),
+    QUERY("channel_close", STATE_VERB__VERB_CHANNEL_CLOSE, state_name, empty, SAFE_TWICE,
+          .lasts = true),
+    QUERY("channel_reopen", STATE_VERB__VERB_CHANNEL_REOPEN, state_name, empty, SAFE_TWICE),
     QUERY("status", ADMIN_VERB__VERB_STATUS, empty, status, SAFE_TWICE),
     QUERY("stop", ADMIN_VERB__VERB_STOP, stop, stopping, ONLY_ONCE),
     QUERY("drain", ADMIN_VERB__VERB_DRAIN, drain, draining, SAFE_TWICE, .lasts = true),

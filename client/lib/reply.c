@@ -147,7 +147,8 @@ static void on_link_reply(void *data, const struct link_reply *part);
 static bool transmit(tl_reply *reply, const void *request, const struct program *program,
                      struct error *error)
 {
-    forget_body(reply);
+    if (!reply->keeps_body)
+        forget_body(reply);
     const struct link_request outgoing = {.verb = reply->kind->verb,
                                           .message = request,
                                           .program = program,
@@ -159,9 +160,9 @@ static bool transmit(tl_reply *reply, const void *request, const struct program 
     return reply->in_flight != 0;
 }
 
-static bool save(tl_reply *reply, const ProtobufCMessage *request, const struct program *program,
-                 struct error *error)
+bool reply_save(tl_reply *reply, const void *message, struct error *error)
 {
+    const ProtobufCMessage *request = message;
     buffer_clear(&reply->request);
     reply->request_type = request ? request->descriptor : &wire__empty__descriptor;
     if (request) {
@@ -170,15 +171,17 @@ static bool save(tl_reply *reply, const ProtobufCMessage *request, const struct 
             return error_no_memory(error);
         buffer_commit(&reply->request, protobuf_c_message_pack(request, (uint8_t *)room));
     }
-    return !program || program_copy(&reply->program, program, error);
+    return true;
 }
 
 bool reply_send(tl_reply *reply, const void *request, const struct program *program,
                 struct error *error)
 {
     const bool is_needed_again = reply->kind->resends || reply->kind->proceed;
-    return (!is_needed_again || save(reply, request, program, error)) &&
-           transmit(reply, request, program, error);
+    if (is_needed_again && (!reply_save(reply, request, error) ||
+                            (program && !program_copy(&reply->program, program, error))))
+        return false;
+    return transmit(reply, request, program, error);
 }
 
 tl_reply *reply_request(tl_client *client, const struct request_kind *kind, const void *request)
@@ -206,7 +209,7 @@ static bool take_part(tl_reply *reply, const struct link_reply *part, struct err
 {
     const struct request_kind *kind = reply->kind;
     /* Protobuf reads messages that stand end to end as one, with their lists joined. */
-    if (kind->updates || kind->receive)
+    if (kind->updates)
         forget_body(reply);
     else
         forget_decoding(reply);

@@ -17,9 +17,9 @@ struct request_kind {
     const ProtobufCMessageDescriptor *reply;
     bool resends; /* sending it twice does no harm */
     bool lasts;   /* it waits or streams, and ends early when nobody wants it */
-    bool updates; /* each part of the reply replaces the one before, instead of adding to it */
+    bool updates; /* each part replaces the one before instead of adding to it, and is announced */
     bool judges;  /* its result is how the job or the call ended */
-    /* Takes each part, which is then not kept. */
+    /* Sees the body after each part. */
     bool (*receive)(tl_reply *reply, struct error *error);
     /* Brings the request up to date before it is sent again. */
     bool (*resume)(tl_reply *reply, void *request, struct error *error);
@@ -38,7 +38,8 @@ struct tl_reply {
     unsigned losses;
     bool abandoned;
     bool released;
-    bool busy; /* its callback is running, so it can't be recycled yet */
+    bool keeps_body; /* even when it is sent again */
+    bool busy;       /* its callback is running, so it can't be recycled yet */
     tl_callback *callback;
     void *context;
 
@@ -64,6 +65,9 @@ tl_reply *reply_create(tl_client *client, const struct request_kind *kind);
 /* Sends `request` (a message, or NULL) after `program` (or NULL). Both stay the caller's. */
 bool reply_send(tl_reply *reply, const void *request, const struct program *program,
                 struct error *error);
+
+/* Replaces what would be sent again. */
+bool reply_save(tl_reply *reply, const void *request, struct error *error);
 
 /* The whole of a request that needs no preparation. */
 tl_reply *reply_request(tl_client *client, const struct request_kind *kind, const void *request);

@@ -4,6 +4,7 @@
 #include "client/lib/value.h"
 #include "proto/calls.pb-c.h"
 #include "proto/lazy.pb-c.h"
+#include "proto/state.pb-c.h"
 
 #include <string.h>
 
@@ -104,16 +105,32 @@ static bool read_job(tl_report *report, const Wire__JobReport *job, struct arena
     return read_outputs(report, job, arena, error);
 }
 
-static bool give_one_output(tl_report *report, tl_named output, struct arena *arena,
+/* The answers that are one value. */
+static bool read_lone_value(tl_report *report, const ProtobufCMessage *message, struct arena *arena,
                             struct error *error)
 {
-    tl_named *copy = arena_new(arena, tl_named);
-    if (!copy)
+    Wire__Value description = WIRE__VALUE__INIT;
+    const Wire__Value *value = NULL;
+    if (message->descriptor == &wire__value__descriptor) {
+        value = (const Wire__Value *)message;
+    } else if (message->descriptor == &wire__lazy_reply__descriptor) {
+        value = ((const Wire__LazyReply *)message)->value;
+    } else if (message->descriptor == &wire__pop_reply__descriptor) {
+        value = ((const Wire__PopReply *)message)->value;
+    } else if (message->descriptor == &wire__plan_reply__descriptor) {
+        description.type = WIRE__VALUE_TYPE__VALUE_BYTES;
+        description.data = ((const Wire__PlanReply *)message)->description;
+        value = &description;
+    }
+    if (!value)
+        return true;
+    tl_named *output = arena_new(arena, tl_named);
+    if (!output)
         return error_no_memory(error);
-    *copy = output;
-    report->outputs = copy;
+    output->name = "value";
+    report->outputs = output;
     report->output_count = 1;
-    return true;
+    return public_value_from_wire(&output->value, value, error);
 }
 
 static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct error *error)
@@ -132,20 +149,10 @@ static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct
         if (!extend_list(arena, &report->running, update->running, update->n_running) ||
             !extend_list(arena, &report->notices, update->notices, update->n_notices))
             return error_no_memory(error);
-    } else if (message->descriptor == &wire__plan_reply__descriptor) {
-        const ProtobufCBinaryData text = ((const Wire__PlanReply *)message)->description;
-        if (!give_one_output(report, (tl_named){"plan", tl_bytes(text.data, text.len)}, arena,
-                             error))
-            return false;
-    } else if (message->descriptor == &wire__lazy_reply__descriptor) {
-        tl_named output = {.name = "value"};
-        if (!public_value_from_wire(&output.value, ((const Wire__LazyReply *)message)->value,
-                                    error) ||
-            !give_one_output(report, output, arena, error))
-            return false;
     }
     const Wire__JobReport *job = job_in(message);
-    if (job && !read_job(report, job, arena, error))
+    if (!(job ? read_job(report, job, arena, error)
+              : read_lone_value(report, message, arena, error)))
         return false;
     reply->report = report;
     return true;

@@ -89,6 +89,20 @@ bool public_value_to_wire(Wire__Value *message, const tl_value *value, struct sh
     return value->type == TL_UNTYPED || shared_send(shared, client, message, error);
 }
 
+bool public_named_to_wire(Wire__NamedValue *message, Wire__Value *room, const tl_named *named,
+                          tl_reply *reply, struct error *error)
+{
+    if (!named->name)
+        return error_set(error, ERROR_INVALID, "a value's name can't be NULL");
+    if (!public_value_to_wire(room, &named->value, &reply->shared, reply->client, error))
+        return error_prefix(error, "%s", named->name);
+    wire__named_value__init(message);
+    message->name = unconst(named->name);
+    message->value = room;
+    message->untyped = named->value.type == TL_UNTYPED;
+    return true;
+}
+
 bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
                            tl_reply *reply, struct error *error)
 {
@@ -103,16 +117,9 @@ bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_o
     if (!messages || !*params)
         return error_no_memory(error);
     for (size_t i = 0; i < options->param_count; i++) {
-        const tl_named *param = &options->params[i];
-        if (!param->name)
-            return error_set(error, ERROR_INVALID, "parameter %zu has no name", i);
-        if (!public_value_to_wire(&messages[i].value, &param->value, &reply->shared, reply->client,
-                                  error))
-            return error_prefix(error, "parameter %s", param->name);
-        wire__named_value__init(&messages[i].named);
-        messages[i].named.name = unconst(param->name);
-        messages[i].named.value = &messages[i].value;
-        messages[i].named.untyped = param->value.type == TL_UNTYPED;
+        if (!public_named_to_wire(&messages[i].named, &messages[i].value, &options->params[i],
+                                  reply, error))
+            return false;
         (*params)[i] = &messages[i].named;
     }
     *count = options->param_count;

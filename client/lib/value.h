@@ -15,6 +15,9 @@ bool public_value_from_wire(tl_value *value, const Wire__Value *message, struct 
 /* A value for a request. A large one is left in shared memory if the daemon is local. */
 bool public_value_to_wire(Wire__Value *message, const tl_value *value, struct shared_values *shared,
                           tl_client *client, struct error *error);
+/* The same with a name. `room` holds what the message points to. */
+bool public_named_to_wire(Wire__NamedValue *message, Wire__Value *room, const tl_named *named,
+                          tl_reply *reply, struct error *error);
 /* The options' parameters as messages, in the client's scratch arena. */
 bool public_params_to_wire(Wire__NamedValue ***params, size_t *count, const tl_options *options,
                            tl_reply *reply, struct error *error);

@@ -1,0 +1,171 @@
+/* Variables and channels. */
+#include "client/lib/reply.h"
+#include "client/lib/value.h"
+#include "proto/state.pb-c.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#define VERB(name) WIRE__STATE_VERB__VERB_##name
+
+tl_reply *tl_var_set(tl_client *client, const char *name, tl_value value)
+{
+    static const struct request_kind kind = {
+        .verb = VERB(VARIABLE_SET), .reply = &wire__empty__descriptor, .resends = true};
+    struct error error;
+    Wire__NamedValue request;
+    Wire__Value room;
+    tl_reply *reply = reply_create(client, &kind);
+    return !reply || (public_named_to_wire(&request, &room, &(tl_named){name, value}, reply,
+                                           &error) &&
+                      reply_send(reply, &request, NULL, &error))
+               ? reply
+               : reply_fail(reply, &error);
+}
+
+static tl_reply *ask_by_name(tl_client *client, const struct request_kind *kind, const char *name)
+{
+    Wire__StateName request = WIRE__STATE_NAME__INIT;
+    request.name = unconst(name ? name : "");
+    return reply_request(client, kind, &request);
+}
+
+tl_reply *tl_var_get(tl_client *client, const char *name)
+{
+    static const struct request_kind kind = {
+        .verb = VERB(VARIABLE_GET), .reply = &wire__value__descriptor, .resends = true};
+    return ask_by_name(client, &kind, name);
+}
+
+/* How the daemon knows a value that is pushed again. */
+struct sender {
+    uint8_t id[16];
+    uint64_t sequence;
+    char channel[];
+};
+
+static struct sender *sender_for(tl_client *client, const char *channel, struct error *error)
+{
+    struct sender *sender = map_get(&client->senders, MAP_TEXT(channel));
+    if (sender)
+        return sender;
+    sender = calloc(1, sizeof *sender + strlen(channel) + 1);
+    if (sender && getentropy(sender->id, sizeof sender->id) == 0 &&
+        map_put(&client->senders, MAP_TEXT(channel), sender)) {
+        memcpy(sender->channel, channel, strlen(channel));
+        return sender;
+    }
+    error_format_system(error, errno, "can't push on %s", channel);
+    free(sender);
+    return NULL;
+}
+
+void client_end_senders(tl_client *client)
+{
+    static const struct request_kind kind = {.verb = VERB(PUSH_DONE),
+                                             .reply = &wire__empty__descriptor};
+    map_each (&client->senders, entry) {
+        struct sender *sender = entry->value;
+        Wire__Receipt request = WIRE__RECEIPT__INIT;
+        request.channel = sender->channel;
+        request.sender = (ProtobufCBinaryData){sizeof sender->id, sender->id};
+        reply_request(client, &kind, &request);
+        free(sender);
+    }
+    map_fini(&client->senders);
+}
+
+static bool push(tl_reply *reply, const tl_named *named, struct error *error)
+{
+    Wire__NamedValue value;
+    Wire__Value room;
+    struct sender *sender = public_named_to_wire(&value, &room, named, reply, error)
+                                ? sender_for(reply->client, named->name, error)
+                                : NULL;
+    if (!sender)
+        return false;
+    Wire__PushRequest request = WIRE__PUSH_REQUEST__INIT;
+    request.value = &value;
+    request.sender = (ProtobufCBinaryData){sizeof sender->id, sender->id};
+    request.sequence = ++sender->sequence;
+    return reply_send(reply, &request, NULL, error);
+}
+
+tl_reply *tl_push(tl_client *client, const char *channel, tl_value value)
+{
+    static const struct request_kind kind = {
+        .verb = VERB(PUSH), .reply = &wire__empty__descriptor, .resends = true, .lasts = true};
+    struct error error;
+    tl_reply *reply = reply_create(client, &kind);
+    return !reply || push(reply, &(tl_named){channel, value}, &error) ? reply
+                                                                      : reply_fail(reply, &error);
+}
+
+struct keeper {
+    bool (*keep)(tl_value value, void *context);
+    void *context;
+};
+
+/* From here on the value is this client's. Should the connection break, it is the receipt that must
+ * be sent again, and not the pop. */
+static bool acknowledge(tl_reply *reply, const Wire__Receipt *receipt, struct error *error)
+{
+    static const struct request_kind once = {.verb = VERB(TAKEN),
+                                             .reply = &wire__empty__descriptor};
+    static const struct request_kind again = {.verb = VERB(TAKEN),
+                                              .reply = &wire__pop_reply__descriptor,
+                                              .resends = true,
+                                              .destroy_state = free};
+    if (!reply_save(reply, receipt, error))
+        return false;
+    tl_reply *sent = reply_request(reply->client, &once, receipt);
+    const bool was_sent = !tl_done(sent);
+    tl_release(sent);
+    if (!was_sent)
+        return error_no_memory(error);
+    reply->kind = &again;
+    reply->keeps_body = true;
+    return true;
+}
+
+static bool receive_value(tl_reply *reply, struct error *error)
+{
+    const struct keeper *keeper = reply->state;
+    const Wire__PopReply *lent = reply_decode(reply, error);
+    tl_value value;
+    if (!lent)
+        return false;
+    if (lent->closed)
+        return error_set(error, ERROR_STATE, "the channel is closed");
+    if (reply->abandoned || !lent->receipt)
+        return error_set(error, ERROR_CANCELLED, "the pop was abandoned");
+    if (!public_value_from_wire(&value, lent->value, error))
+        return false;
+    if (keeper && !keeper->keep(value, keeper->context))
+        return error_set(error, ERROR_CANCELLED,
+                         "the value was not kept, and stays in its channel");
+    return acknowledge(reply, lent->receipt, error);
+}
+
+tl_reply *tl_pop(tl_client *client, const char *channel,
+                 bool (*keep)(tl_value value, void *context), void *context)
+{
+    static const struct request_kind kind = {.verb = VERB(POP),
+                                             .reply = &wire__pop_reply__descriptor,
+                                             .resends = true,
+                                             .lasts = true,
+                                             .receive = receive_value,
+                                             .destroy_state = free};
+    struct keeper *keeper = keep ? malloc(sizeof *keeper) : NULL;
+    if (keep && !keeper)
+        return NULL;
+    if (keeper)
+        *keeper = (struct keeper){keep, context};
+    tl_reply *reply = ask_by_name(client, &kind, channel);
+    if (reply)
+        reply->state = keeper;
+    else
+        free(keeper);
+    return reply;
+}
