@@ -31,7 +31,7 @@ enum graph_key {
     KEY_PRIORITY = 1,    /* number, an int64_t within 32 bits */
     /* Graphs. */
     KEY_NAME = 2,      /* text */
-    KEY_PLUGIN = 3,    /* many; text: a path */
+    KEY_PLUGIN = 3,    /* many; text: a path; ref: once it is embedded, the file's bytes */
     KEY_FAIL_FAST = 4, /* number: 0 or 1 */
     KEY_MAX_FAILS = 5, /* number: cancel the rest at this many failures */
     KEY_STRATEGY = 6,  /* number: enum graph_strategy */

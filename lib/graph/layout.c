@@ -172,7 +172,9 @@ static bool check_attributes(const struct layout *layout)
         previous = row->task;
         if (row->key >= KEY_COUNT || !is_text(graph, row->text))
             return malformed(layout, "an attribute has an unknown key or text");
-        if (key_rule(row->key)->has_ref ? !is_ref(layout, row->ref) : row->ref != GRAPH_NONE)
+        const bool embedded = row->key == KEY_PLUGIN && is_constant(layout, row->ref);
+        if (key_rule(row->key)->has_ref ? !is_ref(layout, row->ref)
+                                        : row->ref != GRAPH_NONE && !embedded)
             return malformed(layout, "an attribute's reference is missing, wrong or unwanted");
         if ((row->key == KEY_EACH_LIST || row->key == KEY_EACH_RANGE) &&
             !is_sweep(layout, row, &budget))
