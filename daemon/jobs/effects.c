@@ -346,7 +346,10 @@ static void on_effect(struct job *job, struct effect *effect)
 static void cancel(struct task *task, bool timed_out)
 {
     if (task->command) {
-        command_cancel(task->command);
+        /* Telling it twice would cut its grace period short. */
+        if (!task->forestalled)
+            command_cancel(task->command);
+        task->forestalled = false;
         return;
     }
     if (!task->held && (!task->stop || !task->stop(task)))
@@ -411,9 +414,15 @@ void effects_cancel_held(struct job *job)
     list_each (&job->effects, task, struct task, link) {
         const struct effect *effect = task->effect;
         const struct part *part = parts_locate(&job->parts, effect->top);
-        if ((task->held || task->command) && !runs_always(effect->graph, effect->task) &&
-            !runs_always(part_graph(part), effect->top - part->first))
+        if (runs_always(effect->graph, effect->task) ||
+            runs_always(part_graph(part), effect->top - part->first))
+            continue;
+        if (task->command) {
+            command_cancel(task->command);
+            task->forestalled = true;
+        } else if (task->held) {
             cancel(task, false);
+        }
     }
 }
 

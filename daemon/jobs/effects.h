@@ -11,7 +11,8 @@ struct task {
     struct list link; /* in the job's `effects` */
     struct job *job;
     struct effect *effect;
-    bool held; /* by a pause: it has not been started */
+    bool held;        /* by a pause: it has not been started */
+    bool forestalled; /* cancelled ahead of the engine's word */
     struct command *command;
     /* Other effects that wait set these. `stop` gives up waiting and frees `waiting`; it returns
      * false if it is too late for that, and the task is then completed as usual. */

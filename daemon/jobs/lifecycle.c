@@ -94,7 +94,7 @@ static void open_group(struct job *job, bool recovered)
     const struct command_group_options options = {
         .job = job->id,
         .uid = job->owner,
-        .program = &job->parts.list.items[0].plan->program,
+        .program = &job->parts.list.items[0].program,
         .context = job_context(job),
         .retries = job->controls.retries,
         .force = job->controls.force,
@@ -160,15 +160,14 @@ static void on_end_stored(void *data, const struct error *error)
     free(ending);
 }
 
-/* `failure` is NULL if the job had a run. */
-static void record_end(struct job *job, const char *failure)
+static void record_end(struct job *job)
 {
     struct ending *ending = mem_new(struct ending);
     ending->job = job;
     job->controls.open = false;
+    if (!job->run)
+        parts_fini(&job->parts);
     snapshot_take(&ending->snapshot, job, SNAPSHOT_FINAL);
-    if (failure)
-        snapshot_overrule(&ending->snapshot, WIRE__JOB_STATE__JOB_FAILED, failure);
     if (job_is_call(job)) {
         /* What it has set or sent is on disk before it is answered. */
         if (job->parts.kinds & (KIND_BIT(TASK_SET) | KIND_BIT(TASK_SEND)))
@@ -190,7 +189,7 @@ void job_on_commands_closed(void *data)
 {
     struct job *job = data;
     job->group = NULL;
-    record_end(job, NULL);
+    record_end(job);
 }
 
 void job_finish(struct job *job)
@@ -202,15 +201,21 @@ void job_finish(struct job *job)
     if (job->group)
         commands_close(job->group);
     else
-        record_end(job, NULL);
+        record_end(job);
 }
 
 void job_fail(struct job *job, const struct error *error)
 {
     log_error("job %" PRIu64 " cannot be resumed: %s", job->id, error->message);
-    job->phase = JOB_ENDING;
+    free(job->controls.reason);
+    job->controls.reason = mem_printf("cannot resume the job: %s", error->message);
+    job->controls.fails = true;
+    job->controls.cancels++;
+    /* Closing a group stops the commands that still run, and an empty graph will do to open one. */
+    struct compiled blank = {0};
+    mem_must(program_add_graph(&blank.program));
     parts_fini(&job->parts);
-    char *failure = mem_printf("cannot resume the job: %s", error->message);
-    record_end(job, failure);
-    free(failure);
+    parts_add(&job->parts, &blank);
+    open_group(job, true);
+    job_finish(job);
 }

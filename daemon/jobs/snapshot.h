@@ -32,8 +32,6 @@ enum snapshot_moment {
 };
 
 void snapshot_take(struct snapshot *snapshot, struct job *job, enum snapshot_moment moment);
-/* Sets the job's state, and the reason unless a task has failed. */
-void snapshot_overrule(struct snapshot *snapshot, Wire__JobState state, const char *reason);
 
 /* Appends the records that the job's row can't hold, and fills in the summary. The snapshot keeps
  * only its outcome. */

@@ -229,11 +229,13 @@ static void set_error(struct snapshot *snapshot, ProtobufCBinaryData task,
     snapshot->report.error = error;
 }
 
-void snapshot_overrule(struct snapshot *snapshot, Wire__JobState state, const char *reason)
+/* A task's failure stays the job's error. */
+static void note_cancel(struct snapshot *snapshot, const struct job_controls *controls)
 {
-    snapshot->report.state = state;
-    if (reason && !snapshot->report.error)
-        set_error(snapshot, wire_text(""), wire_text(reason));
+    snapshot->report.state =
+        controls->fails ? WIRE__JOB_STATE__JOB_FAILED : WIRE__JOB_STATE__JOB_CANCELLED;
+    if (controls->reason && !snapshot->report.error)
+        set_error(snapshot, wire_text(""), wire_text(controls->reason));
 }
 
 static void take_outcome(struct snapshot *snapshot, const struct job *job,
@@ -243,16 +245,10 @@ static void take_outcome(struct snapshot *snapshot, const struct job *job,
     run_report_outcome(job->run, report, &snapshot->arena);
     if (report->error)
         set_error(snapshot, report->error->task, report->error->message);
-    if (moment == SNAPSHOT_NOW) {
+    if (moment == SNAPSHOT_NOW)
         report->state = job->state;
-        return;
-    }
-    take_outputs(snapshot, job);
-    if (job->controls.cancels)
-        snapshot_overrule(snapshot,
-                          job->controls.fails ? WIRE__JOB_STATE__JOB_FAILED
-                                              : WIRE__JOB_STATE__JOB_CANCELLED,
-                          job->controls.reason);
+    else
+        take_outputs(snapshot, job);
 }
 
 void snapshot_take(struct snapshot *snapshot, struct job *job, enum snapshot_moment moment)
@@ -265,10 +261,12 @@ void snapshot_take(struct snapshot *snapshot, struct job *job, enum snapshot_mom
         mem_must(arena_array(&snapshot->arena, ProtobufCBinaryData, report->n_notices + 1));
     for (size_t i = 0; i < report->n_notices; i++)
         report->notices[i] = keep_text(snapshot, wire_text(job->notices.items[i]));
-    if (!job->run)
-        return;
-    vec_each (&job->parts.list, part)
-        parts_add_plan(&snapshot->parts, part->plan);
-    take_outcome(snapshot, job, moment);
-    take_tasks(snapshot, job);
+    if (job->run) {
+        vec_each (&job->parts.list, part)
+            parts_add_plan(&snapshot->parts, part->plan);
+        take_outcome(snapshot, job, moment);
+        take_tasks(snapshot, job);
+    }
+    if (moment == SNAPSHOT_FINAL && job->controls.cancels)
+        note_cancel(snapshot, &job->controls);
 }
