@@ -54,6 +54,7 @@ struct config {
     char *state_dir; /* never NULL; exists and is locked before any module starts */
     char *socket;    /* never NULL; what commands get as TASKLOOM_SERVER */
     char *plugins;
+    char *peers; /* live */
 
     /* The network. */
     char *listen;

@@ -274,6 +274,7 @@ void daemon_fini(struct daemon *daemon)
     if (daemon->jobs)
         jobs_destroy(daemon->jobs);
     registered_destroy(daemon->registered);
+    lazy_fini(&daemon->lazy);
     api_destroy(daemon->api);
     tokens_fini(&daemon->tokens);
     status_load_fini(&daemon->load);

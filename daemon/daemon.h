@@ -5,10 +5,12 @@
 #define TASKLOOM_DAEMON_DAEMON_H
 
 #include "api/calls.h"
+#include "api/programs.h"
 #include "api/status.h"
 #include "api/tokens.h"
 #include "config.h"
 #include "host/support.h"
+#include "lazy/lazy.h"
 #include "net/certificate.h"
 #include "net/listen.h"
 #include "runner/launcher.h"
@@ -56,6 +58,8 @@ struct daemon {
     struct api *api;
     struct registered *registered;
     struct calls calls;
+    struct planner planner;
+    struct lazy lazy;
     struct metrics *metrics;
     struct status_load load;
     struct list drain_waiters; /* of struct drain_waiter */

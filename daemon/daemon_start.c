@@ -176,7 +176,8 @@ static bool start_jobs(struct daemon *daemon, struct error *error)
                                       .engine = daemon->engine,
                                       .compiler = &daemon->compiler,
                                       .runners = daemon->runners,
-                                      .topology = daemon->topology};
+                                      .topology = daemon->topology,
+                                      .support = &daemon->support};
     daemon->jobs = daemon->runners ? jobs_create(&jobs, error) : NULL;
     if (daemon->jobs)
         jobs_on_idle(daemon->jobs, daemon_note_idle, daemon);
@@ -199,6 +200,10 @@ static bool start_api(struct daemon *daemon, struct error *error)
                                    .jobs = daemon->jobs,
                                    .registered = daemon->registered};
     calls_register(&daemon->calls, daemon->api);
+    daemon->planner = (struct planner){.compiler = &daemon->compiler, .pool = daemon->pool};
+    planner_register(&daemon->planner, daemon->api);
+    daemon->lazy = (struct lazy){.compiler = &daemon->compiler, .engine = daemon->engine};
+    lazy_register(&daemon->lazy, daemon->api);
     jobs_register(daemon->jobs, daemon->api);
     admin_register(daemon);
     return true;

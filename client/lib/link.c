@@ -1,4 +1,5 @@
 #include "link_dial.h"
+#include "link_pending.h"
 
 #include "base/io.h"
 #include "proto/graph_codec.h"
@@ -15,17 +16,8 @@ enum {
     BATCH = 16 << 10,         /* gathered requests leave once they come to this */
     BACKLOG = 256 << 10,      /* link_send() waits while more is unwritten */
     PROGRAM_CHUNK = 96 << 10, /* stays in cache from encoding to decoding */
-    SLOT_BITS = 24,           /* of an id; the rest count that slot's uses */
     FIRST_RETRY = 5 * MILLISECOND,
     LONGEST_RETRY = 500 * MILLISECOND,
-};
-
-struct slot {
-    link_callback *callback; /* NULL when it is free */
-    void *data;
-    uint32_t id;
-    uint32_t next_free; /* from 1 */
-    bool doomed;
 };
 
 struct link {
@@ -35,9 +27,7 @@ struct link {
     Wire__Welcome *welcome;
     struct polling polling;
 
-    VEC(struct slot) slots;
-    uint32_t first_free; /* from 1 */
-    size_t pending;
+    struct link_pending pending;
     uint64_t deliveries;
     bool delivering;
     bool closing;
@@ -48,48 +38,11 @@ struct link {
     uint32_t watched; /* the socket's events in `epoll` */
 };
 
-static uint32_t slot_index(uint32_t id)
+static void deliver(struct link *link, struct link_slot *slot, const struct link_reply *reply)
 {
-    return id & ((1U << SLOT_BITS) - 1);
-}
-
-static struct slot *find_slot(const struct link *link, uint32_t id)
-{
-    struct slot *slot =
-        slot_index(id) < link->slots.count ? &link->slots.items[slot_index(id)] : NULL;
-    return slot && slot->callback && slot->id == id ? slot : NULL;
-}
-
-static uint32_t take_slot(struct link *link, const struct link_request *request)
-{
-    if (!link->first_free) {
-        const uint32_t index = (uint32_t)link->slots.count;
-        if (index != slot_index(index) || !vec_push(&link->slots, (struct slot){.id = index}))
-            return 0;
-        link->first_free = index + 1;
-    }
-    struct slot *slot = &link->slots.items[link->first_free - 1];
-    const uint32_t uses = (slot->id >> SLOT_BITS) % UINT8_MAX + 1;
-    link->first_free = slot->next_free;
-    *slot = (struct slot){.callback = request->callback,
-                          .data = request->data,
-                          .id = uses << SLOT_BITS | slot_index(slot->id)};
-    link->pending++;
-    return slot->id;
-}
-
-static void free_slot(struct link *link, struct slot *slot)
-{
-    *slot = (struct slot){.id = slot->id, .next_free = link->first_free};
-    link->first_free = slot_index(slot->id) + 1;
-    link->pending--;
-}
-
-static void deliver(struct link *link, struct slot *slot, const struct link_reply *reply)
-{
-    const struct slot copy = *slot;
+    const struct link_slot copy = *slot;
     if (!reply->more)
-        free_slot(link, slot);
+        link_pending_remove(&link->pending, slot);
     link->deliveries++;
     link->delivering = true;
     copy.callback(copy.data, reply);
@@ -106,12 +59,11 @@ static void fail_all(struct link *link, const struct error *error, bool lost)
     link->give_up_at = 0;
     link->retry_delay = FIRST_RETRY;
     link->retry_at = clock_now() + FIRST_RETRY;
-    vec_each (&link->slots, slot)
-        slot->doomed = slot->callback != NULL;
+    vec_each (&link->pending.slots, slot)
+        slot->doomed = true;
     const struct link_reply reply = {.error = error, .lost = lost};
-    for (size_t i = 0; i < link->slots.count; i++)
-        if (link->slots.items[i].doomed)
-            deliver(link, &link->slots.items[i], &reply);
+    for (struct link_slot *slot; (slot = link_pending_oldest(&link->pending)) && slot->doomed;)
+        deliver(link, slot, &reply);
 }
 
 static void set_timer(const struct link *link, uint64_t at)
@@ -125,7 +77,7 @@ static void update_descriptor(struct link *link)
     if (link->epoll < 0)
         return;
     if (link->stream.fd < 0) {
-        set_timer(link, link->pending ? link->retry_at : 0);
+        set_timer(link, link->pending.count ? link->retry_at : 0);
         return;
     }
     struct epoll_event event = {.events =
@@ -201,7 +153,7 @@ uint32_t link_send(struct link *link, const struct link_request *request, struct
                      FRAME_MAX_DESCRIPTORS);
         return 0;
     }
-    const uint32_t id = take_slot(link, request);
+    const uint32_t id = link_pending_add(&link->pending, request->callback, request->data);
     if (!id) {
         (void)error_no_memory(error);
         return 0;
@@ -211,7 +163,7 @@ uint32_t link_send(struct link *link, const struct link_request *request, struct
     const bool ok = (!request->program || queue_program(link, id, request->program, error)) &&
                     queue_frame(link, frame, request->message, request->descriptors, error);
     if (!ok)
-        free_slot(link, &link->slots.items[slot_index(id)]);
+        link_pending_remove(&link->pending, link_pending_find(&link->pending, id));
     update_descriptor(link);
     return ok ? id : 0;
 }
@@ -219,7 +171,7 @@ uint32_t link_send(struct link *link, const struct link_request *request, struct
 void link_abandon(struct link *link, uint32_t id)
 {
     const struct frame frame = {.id = id, .verb = WIRE__VERB__VERB_ABANDON};
-    const struct slot *slot = find_slot(link, id);
+    const struct link_slot *slot = link_pending_find(&link->pending, id);
     if (slot && !slot->doomed && queue_frame(link, frame, NULL, NULL, NULL))
         link_flush(link);
 }
@@ -240,7 +192,7 @@ static bool deliver_frame(struct link *link, struct frame frame, const uint8_t *
         reply.body = body;
         reply.length = frame.length;
     }
-    struct slot *slot = find_slot(link, frame.id);
+    struct link_slot *slot = link_pending_find(&link->pending, frame.id);
     if (!slot || !stream_take_descriptors(&link->stream, fds, frame.descriptors))
         return error_set(error, ERROR_PROTOCOL, "the daemon sent a reply that fits no request");
     deliver(link, slot, &reply);
@@ -295,7 +247,7 @@ static void reconnect(struct link *link)
 /* One round of work that doesn't wait. True if bytes arrived. */
 static bool step(struct link *link)
 {
-    if (link->stream.fd < 0 && link->pending && clock_now() >= link->retry_at)
+    if (link->stream.fd < 0 && link->pending.count && clock_now() >= link->retry_at)
         reconnect(link);
     if (stream_unwritten(&link->stream))
         write_some(link);
@@ -351,7 +303,7 @@ enum link_pumped link_pump(struct link *link, int64_t timeout)
     step(link);
     uint64_t now = link->deliveries == before && timeout ? clock_now() : 0;
     const uint64_t deadline = timeout < 0 ? UINT64_MAX : now + (uint64_t)timeout;
-    while (link->deliveries == before && link->pending && now < deadline && !interrupted) {
+    while (link->deliveries == before && link->pending.count && now < deadline && !interrupted) {
         if (!poll_briefly(link, now, deadline)) {
             interrupted = !sleep_until(link, MIN(clock_now(), deadline), deadline);
             step(link);
@@ -426,7 +378,7 @@ void link_close(struct link *link)
     fail_all(link, &error, false);
     io_close(&link->epoll);
     io_close(&link->timer);
-    vec_fini(&link->slots);
+    vec_fini(&link->pending.slots);
     arena_fini(&link->arena);
     link_target_fini(&link->target);
     free(link);

@@ -62,7 +62,8 @@ struct link_request {
  * Small requests gather until link_flush() or link_pump(), to leave in one write. A large backlog
  * is written before this returns, unless link_descriptor() has been asked for.
  *
- * When a connection breaks, every pending request gets a `lost` reply. A request sent after that
+ * When a connection breaks, every pending request gets a `lost` reply, in the order of sending.
+ * A request sent after that
  * is held while link_pump() connects again, backing off. If that fails for LINK_PATIENCE_SECONDS,
  * the held requests fail with `lost` false. */
 enum {

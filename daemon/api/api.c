@@ -318,7 +318,7 @@ const struct api_user *api_user_at(const struct api *api, size_t index)
     return index < api->user_list.count ? api->user_list.items[index] : NULL;
 }
 
-const struct latency *api_latency(const struct api *api, uint16_t verb, const char **name)
+const struct latency *api_latency(const struct api *api, size_t verb, const char **name)
 {
     const struct route *route = &api->routes[verb];
     *name = route->handler ? route->handler->name : NULL;

@@ -1,26 +1,20 @@
 #include "api/outputs.h"
 
-#include "values.h"
+#include "base/mem.h"
 
 void request_report_outputs(struct request *request, struct run *run, const struct graph *graph,
                             Wire__JobReport *report)
 {
-    run_report_outputs(run, graph, report, request_arena(request));
-    if (!report->n_outputs || !request_peer(request)->takes_descriptors)
+    if (graph->outputs.count == 0)
         return;
-    Wire__NamedValue **output = report->outputs;
-    uint32_t attached = 0;
+    uint32_t enclosed = 0;
+    report->outputs =
+        mem_must(arena_array(request_arena(request), Wire__NamedValue *, graph->outputs.count));
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
         const struct value value = run_output(run, i);
-        if (value.boxed && attached < FRAME_MAX_DESCRIPTORS) {
-            struct enclosures one = {0};
-            const Wire__Value enclosed = value_to_message(&value, &one);
-            if (one.count && request_attach_descriptor(request, one.fds[0], NULL)) {
-                *(*output)->value = enclosed;
-                (*output)->value->memfd = ++attached;
-            }
-            enclosures_fini(&one);
-        }
-        output += value.type != VALUE_NONE;
+        const char *name = graph_text(graph, graph->outputs.items[i].name);
+        if (value.type != VALUE_NONE)
+            report->outputs[report->n_outputs++] =
+                named_value_enclose(request, name, value, &enclosed);
     }
 }

@@ -9,4 +9,12 @@
 void compile_request(struct compiler *compiler, struct request *request, bool pack,
                      compiled_fn *done, void *data);
 
+/* Answers `check` and `plan`. */
+struct planner {
+    struct compiler *compiler;
+    const struct pool *pool;
+};
+
+void planner_register(struct planner *planner, struct api *api);
+
 #endif

@@ -182,7 +182,7 @@ static void add_traffic(const struct daemon *daemon, Wire__Status *status, struc
     status->connections->refused = counts.refused;
 
     status->latency = new_list(arena, API_VERBS);
-    for (uint16_t verb = 0; verb < API_VERBS; verb++) {
+    for (size_t verb = 0; verb < API_VERBS; verb++) {
         const char *name = NULL;
         const struct latency *latency = api_latency(daemon->api, verb, &name);
         if (!latency || !latency->count)
