@@ -96,7 +96,7 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
     if (problem)
         return error_set(error, ERROR_IO, "%s", problem);
     return commands_check(job->jobs->commands, program, error) &&
-           usage_check_tasks(job, graph_task_count(program_graph(program, 0)), error) &&
+           usage_check_tasks(job, graph_instance_count(program_graph(program, 0)), error) &&
            usage_check_bytes(job, compiled->packed.size, error) &&
            run_add(job->run, compiled->plan, error);
 }
@@ -123,7 +123,7 @@ static bool add(struct addition *addition, struct job *job, struct compiled *com
     if (!add_to_run(job, compiled, error))
         return false;
     parts_add_plan(&job->parts, compiled->plan);
-    usage_set_tasks(job, job_count(job).total);
+    usage_set_tasks(job, job->parts.instance_count);
     add_apply(job, &added);
     struct draft draft = {0};
     draft_add_buffer(&draft, &compiled->packed);

@@ -65,7 +65,7 @@ static bool admit(struct job *job, struct request *request, const Wire__CallRequ
                           run_params_take(request, part_graph(part), message->params,
                                           message->n_params, params, error) &&
                           job_prepare(job, message->options, params, error) &&
-                          usage_check_tasks(job, job_count(job).total, error);
+                          usage_check_tasks(job, job->parts.instance_count, error);
     record_free_values(params, count);
     return admitted;
 }

@@ -58,9 +58,9 @@ void jobs_destroy(struct jobs *jobs);
 void jobs_reconfigure(struct jobs *jobs);
 
 /* Runs a call that may have effects, as a job of which nothing is kept, and answers the request.
- * Takes a reference to the plan. `call` must last until the request ends. */
+ * Takes a reference to the plan. `message` must last until the request ends. */
 void jobs_call(struct jobs *jobs, struct request *request, struct plan *plan,
-               const Wire__CallRequest *call);
+               const Wire__CallRequest *message);
 
 /* While it drains, the daemon refuses new jobs, nested ones aside. */
 void jobs_set_draining(struct jobs *jobs, bool draining);
@@ -112,6 +112,6 @@ void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
                       ProtobufCBinaryData path, jobs_found_fn *found, void *data);
 
 /* Whether this task of an unfinished job has ended. False if that is not known. */
-bool jobs_task_ended(struct jobs *jobs, uint64_t job, const char *path);
+bool jobs_task_ended(struct jobs *jobs, uint64_t id, const char *path);
 
 #endif

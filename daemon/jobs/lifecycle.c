@@ -132,7 +132,7 @@ void job_start(struct job *job, bool recovered)
         return;
     }
     add_later_parts(job);
-    usage_set_tasks(job, job_count(job).total);
+    usage_set_tasks(job, job->parts.instance_count);
     if (!job->controls.released && !job->controls.cancels)
         await_prerequisites(job);
     control_restore(job);

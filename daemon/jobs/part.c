@@ -21,7 +21,36 @@ void parts_fini(struct parts *parts)
             program_fini(&part->program);
     }
     vec_fini(&parts->list);
+    map_fini(&parts->added);
     *parts = (struct parts){0};
+}
+
+uint64_t graph_instance_count(const struct graph *graph)
+{
+    uint64_t count = graph_task_count(graph);
+    uint64_t instances = 1;
+    uint32_t task = GRAPH_NONE;
+    vec_each (&graph->attributes, row) {
+        if (row->key != KEY_EACH_LIST && row->key != KEY_EACH_RANGE)
+            continue;
+        instances = row->task == task ? instances : 1;
+        task = row->task;
+        count += instances * row->number - instances;
+        instances *= row->number;
+    }
+    return count;
+}
+
+static void index_names(struct parts *parts, const struct part *part)
+{
+    const struct graph *graph = part_graph(part);
+    for (uint32_t task = 0; task < graph->names.count; task++) {
+        const char *name = graph_text(graph, graph->names.items[task]);
+        if (*name && graph_task_kind(graph, task) != TASK_EARLIER) {
+            struct map_entry *entry = mem_must(map_insert(&parts->added, MAP_TEXT(name)));
+            entry->number = part->first + task;
+        }
+    }
 }
 
 static void append(struct parts *parts, struct plan *plan, const struct program *program)
@@ -29,6 +58,11 @@ static void append(struct parts *parts, struct plan *plan, const struct program 
     const struct part part = {plan, *program, parts->task_count};
     mem_check(vec_push(&parts->list, part));
     parts->task_count += graph_task_count(part_graph(&part));
+    parts->instance_count += graph_instance_count(part_graph(&part));
+    if (parts->list.count > 1)
+        index_names(parts, &part);
+    vec_each (&part_graph(&part)->attributes, row)
+        parts->has_sweeps |= attribute_is_each(row);
     vec_each (&program->graphs, graph) {
         parts->kinds |= (*graph)->kinds;
         parts->sends_to_peers |= sends_to_a_peer(*graph);
@@ -78,12 +112,12 @@ static uint32_t find_name(const struct parts *parts, const char *name)
     if (name[0] == '#' && text_to_integer(span_of(name + 1), &number) && number >= 0 &&
         number < parts->task_count)
         return (uint32_t)number;
-    vec_each (&parts->list, part) {
-        const uint32_t ref = graph_find(part_graph(part), name);
-        if (ref_tag(ref) == REF_TASK && graph_task_kind(part_graph(part), ref) != TASK_EARLIER)
-            return part->first + ref;
-    }
-    return GRAPH_NONE;
+    const uint32_t ref =
+        parts->list.count ? graph_find(part_graph(parts->list.items), name) : GRAPH_NONE;
+    if (ref_tag(ref) == REF_TASK)
+        return ref;
+    const struct map_entry *entry = map_find(&parts->added, MAP_TEXT(name));
+    return entry ? (uint32_t)entry->number : GRAPH_NONE;
 }
 
 bool parts_find(const struct parts *parts, const char *path, uint32_t *task, struct error *error)

@@ -15,11 +15,17 @@ struct part {
 struct parts {
     VEC(struct part) list;
     uint32_t task_count;
-    uint32_t kinds; /* KIND_BITs of all their graphs */
+    uint64_t instance_count; /* the same, with each sweep of known size as its instances */
+    struct map added;        /* the numbers of later parts' tasks, by name */
+    uint32_t kinds;          /* KIND_BITs of all their graphs */
+    bool has_sweeps;         /* at the top level */
     bool sends_to_peers;
 };
 
 void parts_fini(struct parts *parts);
+
+/* What a graph would add to `instance_count`. */
+uint64_t graph_instance_count(const struct graph *graph);
 
 /* Takes over the plan, or else the program. */
 void parts_add(struct parts *parts, struct compiled *compiled);

@@ -35,7 +35,8 @@ struct result {
     bool cached : 1;
     bool background : 1;
     bool closed : 1;
-    bool due : 1; /* the replay has to come this far before the job's cancel is repeated */
+    bool listed : 1; /* while a snapshot is being taken: it has a row */
+    bool due : 1;    /* the replay has to come this far before the job's cancel is repeated */
     char path[];
 };
 

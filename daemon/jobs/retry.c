@@ -74,7 +74,8 @@ static bool admit(struct job *job, const struct job_loaded *loaded, struct error
         if (!commands_check(job->jobs->commands, &part->program, error))
             return false;
     return job_prepare(job, loaded->options, loaded->params, error) &&
-           usage_check_tasks(job, job_count(job).total, error) && usage_check_bytes(job, 0, error);
+           usage_check_tasks(job, job->parts.instance_count, error) &&
+           usage_check_bytes(job, 0, error);
 }
 
 static void on_loaded(void *data, const struct job_loaded *loaded, const struct error *error)

@@ -147,29 +147,38 @@ static bool visit(void *data, const struct task_view *view)
         if (vec_last(&taking->sweeps)->counts->total > 0 && !view->message)
             return true;
     }
+    struct result *result = results_find(&taking->job->results, view->path);
+    if (result)
+        result->listed = true;
     arena_reset(&taking->scratch);
-    const Wire__TaskReport task =
-        describe(taking, view, results_find(&taking->job->results, view->path));
+    const Wire__TaskReport task = describe(taking, view, result);
     const bool is_instance = view->variable_count > 0 && taking->sweeps.count > 0;
     if (!is_instance || count_instance(taking, &task))
         snapshot_add_row(taking->snapshot, view->top, &task);
     return true;
 }
 
-static bool has_sweep(const struct parts *parts)
+/* The run remembers only so many of the calls that have ended. */
+static void add_unlisted_commands(struct taking *taking)
 {
-    vec_each (&parts->list, part)
-        vec_each (&part_graph(part)->attributes, row)
-            if (attribute_is_each(row))
-                return true;
-    return false;
+    list_each (&taking->job->results.all, result, struct result, link) {
+        if (!result->listed && result->source == RECORD__SOURCE__COMMAND &&
+            result_is_final(result)) {
+            arena_reset(&taking->scratch);
+            const struct task_view view = {.path = result->path,
+                                           .state = (enum task_state)result->state};
+            const Wire__TaskReport task = describe(taking, &view, result);
+            snapshot_add_row(taking->snapshot, result->top, &task);
+        }
+        result->listed = false;
+    }
 }
 
 /* Visiting a million kernels that succeeded would take longer than running them. */
 static bool has_only_plain_tasks(const struct job *job, const Wire__TaskCounts *counts)
 {
     return (job->parts.kinds & ~(KIND_BIT(TASK_KERNEL) | KIND_BIT(TASK_EARLIER))) == 0 &&
-           counts->failed == 0 && !job->controls.trace && !has_sweep(&job->parts);
+           counts->failed == 0 && !job->controls.trace && !job->parts.has_sweeps;
 }
 
 static void take_rows(struct snapshot *snapshot, const struct job *job)
@@ -179,6 +188,7 @@ static void take_rows(struct snapshot *snapshot, const struct job *job)
         if (task->command)
             mem_check(map_put(&taking.commands, MAP_TEXT(task->effect->path), task->command));
     run_visit(job->run, UINT64_MAX, visit, &taking);
+    add_unlisted_commands(&taking);
     snapshot->report.n_sweeps = taking.sweeps.count;
     snapshot->report.sweeps = mem_must(
         arena_copy(&snapshot->arena, taking.sweeps.items, taking.sweeps.count * sizeof(void *)));

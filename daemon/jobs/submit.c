@@ -125,7 +125,7 @@ static bool admit(struct submission *submission, const Record__Submitted *record
         return false;
     for (size_t i = 0; i < part_graph(part)->params.count; i++)
         bytes += value_view_of(&params[i]).size;
-    const uint64_t tasks = job_count(job).total;
+    const uint64_t tasks = job->parts.instance_count;
     if (!usage_check_tasks(job, tasks, error) || !usage_check_bytes(job, bytes, error))
         return false;
     usage_set_tasks(job, tasks);
