@@ -192,7 +192,8 @@ static void on_timer(uv_timer_t *timer)
 /* Users must not share a peer's token: it would let them into each other's channels there. */
 static char *path_of(const struct config *config, uid_t owner, const char *name)
 {
-    char *folder = mem_printf("%s/peers", config->state_dir);
+    char *folder =
+        config->peers ? mem_text(config->peers) : mem_printf("%s/peers", config->state_dir);
     char *path = config->multi_user ? mem_printf("%s/%u/%s", folder, owner, name)
                                     : mem_printf("%s/%s", folder, name);
     free(folder);
