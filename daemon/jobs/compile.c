@@ -3,6 +3,8 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "config.h"
+#include "graph/plugins.h"
+#include "host/hosts.h"
 #include "plan/cache.h"
 
 /* Compiling this much takes about as long as the trip to another thread and back. */
@@ -18,7 +20,9 @@ struct compilation {
     struct compile_order order;
     struct program_limits limits;
     struct compiled result;
+    size_t size;
     bool succeeded;
+    bool validated; /* ahead of compiling, as its plugins must be loaded in between */
     compiled_fn *done;
     void *data;
     struct error error;
@@ -28,12 +32,21 @@ static bool compile(struct compilation *compilation, struct error *error)
 {
     const struct compile_order *order = &compilation->order;
     struct compiled *result = &compilation->result;
-    if (!order->program && !program_unpack(&result->program, order->packed, error))
+    if (!order->program && !compilation->validated &&
+        !program_unpack(&result->program, order->packed, error))
         return false;
-    if (order->validate_only)
+    const bool has_plugins = program_has_plugins(&result->program);
+    if (order->validate_only || (has_plugins && !order->registry)) {
+        compilation->validated = true;
         return program_validate(&result->program, &compilation->limits, error);
-    const struct plan_options options = {.registry = compilation->compiler->registry,
-                                         .limits = &compilation->limits,
+    }
+    struct registry *registry = order->registry ? order->registry : compilation->compiler->registry;
+    if (has_plugins && !registry_remote(registry))
+        return error_set(error, ERROR_INVALID,
+                         "plugins: added tasks can use only those that the job was submitted with");
+    const struct plan_options options = {.registry = registry,
+                                         .limits =
+                                             compilation->validated ? NULL : &compilation->limits,
                                          .owner = order->owner};
     result->plan =
         plan_cache_compile(compilation->compiler->plans, &result->program, &options, error);
@@ -47,11 +60,32 @@ static void work(uv_work_t *request)
     compilation->succeeded = compile(compilation, &compilation->error);
 }
 
+static void start(struct compilation *compilation);
+static void finish(struct compilation *compilation);
+
+static void on_plugins_loaded(void *data, struct registry *registry, const struct error *error)
+{
+    struct compilation *compilation = data;
+    compilation->succeeded = registry != NULL;
+    if (registry) {
+        compilation->order.registry = registry_retain(registry);
+        start(compilation);
+    } else {
+        compilation->error = *error;
+        finish(compilation);
+    }
+}
+
 static void finish(struct compilation *compilation)
 {
     if (compilation->compiler->stopped)
         compilation->succeeded =
             error_set(&compilation->error, ERROR_UNAVAILABLE, "the daemon is stopping");
+    if (compilation->succeeded && !compilation->result.plan && !compilation->order.validate_only) {
+        hosts_load(compilation->compiler->hosts, compilation->order.owner,
+                   &compilation->result.program, on_plugins_loaded, compilation);
+        return;
+    }
     if (compilation->succeeded)
         compilation->done(compilation->data, &compilation->result, NULL);
     else
@@ -59,6 +93,7 @@ static void finish(struct compilation *compilation)
     plan_release(compilation->result.plan);
     program_fini(&compilation->result.program);
     buffer_fini(&compilation->result.packed);
+    registry_destroy(compilation->order.registry);
     free(compilation);
 }
 
@@ -97,6 +132,17 @@ static void after_work(uv_work_t *request, int status)
     start_waiting(compiler);
 }
 
+static void start(struct compilation *compilation)
+{
+    if (compilation->size > INLINE_LIMIT) {
+        list_push_back(&compilation->compiler->waiting, &compilation->link);
+        start_waiting(compilation->compiler);
+    } else {
+        work(&compilation->work);
+        finish(compilation);
+    }
+}
+
 void compile_program(struct compiler *compiler, const struct compile_order *order,
                      compiled_fn *done, void *data)
 {
@@ -109,17 +155,13 @@ void compile_program(struct compiler *compiler, const struct compile_order *orde
         (struct program_limits){config->max_tasks, config->max_edges, config->max_value};
     compilation->done = done;
     compilation->data = data;
-    size_t size = order->packed.size;
+    compilation->size = order->packed.size;
+    if (order->registry)
+        registry_retain(order->registry);
     if (order->program) {
-        size = program_size(order->program);
+        compilation->size = program_size(order->program);
         compilation->result.program = *order->program;
         *order->program = (struct program){0};
     }
-    if (size > INLINE_LIMIT) {
-        list_push_back(&compiler->waiting, &compilation->link);
-        start_waiting(compiler);
-    } else {
-        work(&compilation->work);
-        finish(compilation);
-    }
+    start(compilation);
 }

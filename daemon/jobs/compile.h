@@ -10,6 +10,7 @@
 #include "plan/plan.h"
 
 struct config;
+struct hosts;
 struct plan_cache;
 
 /* The daemon has one, which lasts until its loop has run dry. */
@@ -18,6 +19,7 @@ struct compiler {
     const struct config *config;
     struct registry *registry;
     struct plan_cache *plans;
+    struct hosts *hosts;
     bool stopped;        /* set at shutdown: whatever finishes from then on fails */
     struct list running; /* off the loop; this and the next start zeroed */
     struct list waiting;
@@ -25,10 +27,11 @@ struct compiler {
 
 struct compile_order {
     uid_t owner;
-    struct program *program; /* is emptied; or NULL to unpack `packed` */
-    struct span packed;      /* must last until the callback */
-    bool pack;               /* give the stored form too */
-    bool validate_only;      /* give the program, and no plan */
+    struct program *program;   /* is emptied; or NULL to unpack `packed` */
+    struct span packed;        /* must last until the callback */
+    struct registry *registry; /* for an addition: that of the job; else NULL */
+    bool pack;                 /* give the stored form too */
+    bool validate_only;        /* give the program, and no plan */
 };
 
 /* The callback may move any of these out, leaving zeros. What it leaves is released. */

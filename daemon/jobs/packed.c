@@ -59,6 +59,8 @@ static void step(struct packed_parts *packed)
     while (!packed->waiting && !packed->failure && packed->parts->list.count < packed->list.count) {
         const struct buffer *blob = &packed->list.items[packed->parts->list.count];
         packed->order.packed = (struct span){blob->data, blob->size};
+        if (packed->parts->list.count && packed->parts->list.items[0].plan)
+            packed->order.registry = packed->parts->list.items[0].plan->registry;
         packed->waiting = true;
         compile_program(packed->compiler, &packed->order, on_compiled, packed);
     }

@@ -47,7 +47,7 @@ void shapes_measure(const struct shapes *shapes, size_t *sizes, bool *same_shape
  * tasks that follow it, so that they find their variants in the cache. It stops when
  * call->cancelled is set. Failures are left for those tasks to find.
  */
-void shapes_look_ahead(const struct shapes *shapes, uint32_t task, const struct shape *outputs,
+void shapes_look_ahead(const struct shapes *known, uint32_t from, const struct shape *outputs,
                        struct kernel_call *call);
 
 #endif

@@ -85,6 +85,6 @@ void ledger_unlock_changed(struct memory *memory);
 
 /* Tries to raise `granted` until `more` bytes fit. Drops the lock meanwhile. */
 void keeper_borrow(struct memory *memory, uint64_t more);
-void *keeper_main(void *memory);
+void *keeper_main(void *argument);
 
 #endif

@@ -53,7 +53,8 @@ static bool take_type(struct npy *npy, struct span *rest, struct error *error)
     if (!take_string(rest, &code))
         return error_set(error, ERROR_INVALID, "it holds records; only plain numbers can be read");
     for (size_t i = 0; code.size == 3 && i < COUNT_OF(elements); i++) {
-        if (memchr("<>|=", code.data[0], 4) && memcmp(code.data + 1, elements[i].code, 2) == 0) {
+        if (code.data[0] && strchr("<>|=", code.data[0]) &&
+            memcmp(code.data + 1, elements[i].code, 2) == 0) {
             npy->view.type = elements[i].type;
             npy->kind = code.data[1];
             npy->width = (size_t)(code.data[2] - '0');

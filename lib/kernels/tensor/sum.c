@@ -101,7 +101,7 @@ TLK_VECTORISED static double add_row(const struct tlk_value *in, uint64_t first,
     const void *from = tensor_at(in, first);
     double lanes[LANES] = {0}, total = 0;
     uint64_t done = 0;
-    if (in->type == TLK_F32) {
+    if (in->type == TLK_F32) { /* NOLINT(bugprone-branch-clone): it can't see into omp loops */
         ADD_LANES(float)
     } else {
         ADD_LANES(double)

@@ -96,7 +96,7 @@ TLK_VECTORISED static int relu_range(void *argument, uint64_t first, uint64_t en
     const void *from = call->in[0].data;
     void *to = call->out[0].data;
     const enum tlk_type type = call->in[0].type;
-    if (type == TLK_F32) {
+    if (type == TLK_F32) { /* NOLINT(bugprone-branch-clone): it can't see into omp loops */
         RELU(float)
     } else if (type == TLK_F64) {
         RELU(double)
