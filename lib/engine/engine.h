@@ -25,6 +25,7 @@ struct engine;
 struct memory;
 struct pool;
 struct run;
+struct watch;
 
 struct engine_options {
     struct pool *pool; /* borrowed */
@@ -36,6 +37,7 @@ struct engine_options {
     uint64_t max_tasks; /* of one run, counting live frames and sweeps' instances; 0: 20 million */
     struct memory *memory;          /* borrowed, or NULL */
     struct variant_cache *variants; /* borrowed, or NULL */
+    struct watch *watch;            /* borrowed, or NULL */
 };
 
 struct engine *engine_create(const struct engine_options *options, struct error *error);
@@ -109,7 +111,8 @@ void run_pause(struct run *run, bool paused);
 /* Lets one more task start. False unless the run's strategy is `step`. */
 bool run_step(struct run *run);
 
-/* Adds a plan's tasks to an open run that has started, taking a reference. Its stand-ins name tasks
+/* Adds a plan's tasks, taking a reference, to a run that has started and is open or has a command
+ * outstanding; only an open one keeps its kernels' values for them. Its stand-ins name tasks
  * that the run has, in any state; its other names must be new; its parameters without a default
  * take the run's. Top-level tasks number on, stand-ins included. A refusal changes nothing. */
 bool run_add(struct run *run, struct plan *plan, struct error *error);

@@ -13,7 +13,7 @@
 struct plan;
 
 struct plan_options {
-    struct registry *registry;           /* must outlive the plan */
+    struct registry *registry;           /* the plan takes a reference */
     const struct program_limits *limits; /* validates the program first; NULL if that was done */
     uint32_t owner;                      /* the user */
 };
@@ -132,7 +132,6 @@ struct plan_unit {
     bool walkable; /* no activity, so one thread can go through it in order */
     bool forks;    /* has several calls, which may be long however tiny their tasks */
     bool tiny;     /* all of its kernels are built-ins that take nanoseconds on scalars */
-    bool staged;   /* some kernel has infer, build or resize */
 
     _Atomic(struct plan_links *) links;
     _Atomic(void *) spare_frame; /* the engine's, to be freed with free() */
@@ -164,7 +163,8 @@ struct plan {
     int32_t priority;
     uint64_t max_fails; /* 1 for fail_fast, and 0 for no limit */
 
-    bool tiny;    /* small, and all its units are tiny and have only scalar constants */
+    bool tiny;    /* all its units are tiny and walkable, and have only scalar constants */
+    bool shaped;  /* some kernel has shapes to infer or to trace */
     bool effects; /* some task is, or in a recorded run may be, an effect */
 
     pthread_mutex_t lock; /* for whatever is made on first use */

@@ -1,0 +1,123 @@
+/* An activity is a task, or one instance of it, that may have to wait: for an effect, a timer, a
+ * blocking kernel, its instances or an earlier task. It lives on the heap and holds no thread.
+ *
+ * It goes in steps. Each step either takes the next, or names it in `then` and hands the activity
+ * to whoever will end the wait; after that the step must not touch it. */
+#pragma once
+
+#include "engine/executor.h"
+
+struct handout;
+struct sweep;
+
+typedef void activity_step(struct executor *executor, struct activity *activity);
+
+/* What a stop has to do about an activity in the run's `waiting` list. */
+enum activity_wait {
+    WAIT_EFFECT, /* ask the owner to cancel it */
+    WAIT_TIMER,  /* stop the timer */
+    WAIT_OUT,    /* nothing more */
+};
+
+struct activity {
+    struct site site;
+    activity_step *then, *after_kernel;
+    struct value *operands, *outputs;
+    struct value *variables; /* an instance's */
+    uint32_t output_count;
+    uint32_t resolved; /* operands that have been looked up, or need no look-up */
+    uint32_t attempt;  /* from 0 */
+
+    /* How the attempt ended. */
+    uint8_t state;
+    bool closed;
+    bool noted;     /* a task inside it failed, and that is the cause */
+    bool on_record; /* the owner has the outcome */
+    char *message;
+    uint64_t number; /* the pass that a loop goes on from */
+
+    struct sweep *instances; /* its own, if it has `each` */
+    struct sweep *sweep;     /* the one that it is an instance of, or NULL */
+    uint64_t instance;
+    atomic_bool started;      /* an instance no longer takes up its sweep's window */
+    _Atomic uint32_t effects; /* handed out inside a loop since its last checkpoint */
+
+    /* While it waits; under the run's lock. */
+    struct list link;
+    enum activity_wait wait;
+    bool kept_turn, timed_out;
+    struct timer timer;
+    struct activity *next_follower;
+
+    struct pool_call blocking;
+    struct handout *handout; /* its effect, from the first on */
+};
+
+/* Takes over a task that is to run. Gives TASK_RUNNING, or TASK_FAILED with executor->error. */
+uint8_t activity_start(struct executor *executor, const struct site *site);
+/* Does an ITEM_ACTIVITY. */
+void activity_continue(struct executor *executor, struct activity *activity);
+/* The frame that an activity made has ended. */
+void activity_return(struct executor *executor, struct frame *frame);
+
+static inline bool activity_needs_checkpoint(const struct activity *activity)
+{
+    return atomic_load_explicit(&activity->effects, memory_order_relaxed) >= CHECKPOINT_EFFECTS;
+}
+
+/* ---- For the files that give activities their steps ---- */
+
+static inline struct run *activity_run(const struct activity *activity)
+{
+    return activity->site.frame->run;
+}
+
+static inline struct pool_item activity_item(struct activity *activity, activity_step *then)
+{
+    activity->then = then;
+    return item_make(ITEM_ACTIVITY, activity, 0, 0);
+}
+
+/* With no operands yet. NULL without memory. */
+struct activity *activity_create(const struct site *site);
+void activity_destroy(struct activity *activity);
+
+/* The step that follows once its operands are there. */
+void activity_decide(struct executor *executor, struct activity *activity);
+/* The step that ends an attempt, by activity->state. It may try again. */
+void activity_settle(struct executor *executor, struct activity *activity);
+/* Sets the state, and for a failure the message from executor->error, and settles. */
+void activity_end(struct executor *executor, struct activity *activity, uint8_t state);
+void activity_set_failure(struct activity *activity, const char *message);
+/* Shows its task, or its instance, as ready or running. */
+void activity_show(struct activity *activity, enum task_state state);
+/* Whether anything will read its outputs. */
+bool activity_is_read(const struct activity *activity);
+
+/* Under the run's lock: enters the waiting list, or gives false if the run's stop forbids it. */
+bool activity_begin_wait(struct activity *activity, enum activity_wait wait, bool keep_turn);
+/* From any thread, when the wait is over and it is in no list: queues activity->then. */
+void activity_resume(struct activity *activity);
+/* Under the run's lock, for an activity in the waiting list that a stop has reached. */
+void activity_interrupt(struct activity *activity);
+
+/* ---- activity_kernel.c ---- */
+
+/* Runs its kernel, on whichever thread suits, and then takes the step `after`. */
+void activity_run_kernel(struct executor *executor, struct activity *activity,
+                         activity_step *after);
+/* Takes the step `then` after so many nanoseconds, or at once with its state set to cancelled. */
+void activity_sleep(struct executor *executor, struct activity *activity, uint64_t duration,
+                    activity_step *then);
+void activity_set_timed_out(struct activity *activity);
+
+/* ---- effect.c ---- */
+
+/* Hands an effect to the owner, and takes the step `then` with its result. */
+void effect_hand_out(struct executor *executor, struct activity *activity, enum effect_kind kind,
+                     activity_step *then);
+/* Under the run's lock. */
+void effect_ask_to_cancel(struct activity *activity);
+/* Under the run's lock: the effect that the owner has yet to complete, or NULL. */
+struct effect *effect_outstanding(struct activity *activity);
+void handout_destroy(struct handout *handout);

@@ -1,0 +1,189 @@
+/* The engine and its runs, as the engine's own files see them.
+ *
+ * A run ends when its last hold is dropped, and its owner may destroy it at once. So a thread may
+ * touch a run only while something that it has yet to finish keeps one of the run's frames alive.
+ *
+ * Locks nest in this order: a run's, a sweep's, a gate's, then the timers', the mail's or the
+ * pool's. */
+#pragma once
+
+#include <stdalign.h>
+
+#include "base/list.h"
+#include "engine/engine.h"
+#include "engine/gate.h"
+#include "engine/proxy.h"
+#include "engine/timers.h"
+#include "kernels/call.h"
+#include "pool/pool.h"
+
+struct executor;
+struct frame;
+struct site;
+
+/* A message in the owner's mail. */
+struct letter {
+    struct list link;
+    struct message message;
+};
+
+struct engine {
+    struct engine_options options;
+    uint32_t worker_count;
+    struct executor *executors; /* one for each worker, then the owner's */
+    struct executor *owner;
+    struct timers timers;
+
+    /* The owner's. */
+    struct list runs, spare_runs;
+    uint32_t spare_run_count;
+    uint64_t serial;
+
+    pthread_mutex_t mail_lock;
+    struct list mail;
+    bool awake; /* `wake` has been called, and engine_next() has yet to give false */
+};
+
+void engine_post(struct engine *engine, struct letter *letter);
+/* Takes a letter back unless it has been delivered. */
+void engine_recall(struct engine *engine, struct letter *letter);
+
+/* How far a run has been stopped. A task goes on while this is at most its tolerance. */
+enum stop {
+    STOP_NONE,
+    STOP_FAILED,    /* by fail_fast or max_fails: `failure` and `always` tasks still run */
+    STOP_CANCELLED, /* `always` tasks still run */
+    STOP_ABORTED,
+};
+
+/* Why a run's tasks can't take the fast path. */
+enum attention {
+    ATTEND_STOP = 1 << 0,
+    ATTEND_GATE = 1 << 1,
+    ATTEND_DRY = 1 << 2,
+    ATTEND_REPLAY = 1 << 3, /* some paths are to fail again */
+    ATTEND_ADDING = 1 << 4, /* tasks may be added that wait for those of today */
+    ATTEND_TRACE = 1 << 5,
+};
+
+/* The top graph, or tasks that were added. */
+struct part {
+    struct plan *plan;
+    struct frame *frame;
+};
+
+struct failure {
+    struct letter letter;
+    struct failure *next;
+};
+
+/* A task inside a call that has ended. */
+struct memory_of_task {
+    char *path;
+    const struct graph *graph;
+    uint32_t task, top;
+    uint8_t state;
+};
+
+struct run {
+    const struct run_proxy *proxy; /* NULL here, and first: see engine/proxy.h */
+    struct pool_job job;
+
+    /* Read by every task, and seldom written. */
+    alignas(CACHE_LINE) _Atomic uint32_t attention;
+    _Atomic uint8_t stop;
+    atomic_bool stopping[STOP_ABORTED]; /* for each tolerance: its kernels are to give up */
+    atomic_bool remembers;              /* the history has room */
+    bool ordered, recorded, keeps_values;
+    bool dry_run; /* of everything, not only of `dry_kernels` */
+    bool tiny;    /* nothing in it takes more than nanoseconds */
+    enum graph_dispatch dispatch;
+    uint64_t max_fails, serial;
+    struct engine *engine;
+    void *data;
+    VEC(const struct kernel *) dry_kernels;
+    struct map replayed; /* paths to messages */
+    struct kernel_env env;
+
+    alignas(CACHE_LINE) _Atomic uint32_t holds;
+    _Atomic uint64_t dispatches;
+    _Atomic uint64_t live_tasks;
+    _Atomic uint32_t stand_ins; /* how many wait */
+    _Atomic uint8_t dispatched; /* enum graph_dispatch */
+    _Atomic uint8_t state;      /* enum task_state */
+    atomic_bool lost_tasks;     /* a top-level task was cancelled */
+
+    /* The owner's. */
+    struct list link;
+    uint32_t task_count;
+    bool started, open;
+    bool over;        /* the owner has been told of its end */
+    struct map added; /* the names of added tasks to their top-level numbers */
+    struct letter ended;
+
+    /* Under the lock. */
+    struct list waiting;  /* activities that a stop has to interrupt */
+    struct list frames;   /* the counted ones inside calls, if recorded */
+    struct map sweeps;    /* top-level numbers to sweeps, which stay to the end */
+    struct map followers; /* top-level numbers to the first stand-in that waits */
+    struct failure *failures, *last_failure;
+    struct map failed; /* paths to failures */
+    uint64_t failure_count;
+    VEC(struct memory_of_task) history;
+    size_t history_bytes;
+
+    /* These outlive a run that is kept for reuse. */
+    VEC(struct part) parts; /* the owner changes it, `added` and `task_count` under the lock */
+    pthread_mutex_t lock;
+    struct gate gate;
+};
+
+static inline uint32_t run_attention(const struct run *run)
+{
+    return atomic_load_explicit(&run->attention, memory_order_relaxed);
+}
+
+static inline bool run_stops(const struct run *run, enum stop tolerance)
+{
+    return atomic_load(&run->stop) > tolerance;
+}
+
+static inline void run_inject(struct run *run, struct pool_item item)
+{
+    pool_inject(run->engine->options.pool, &run->job, item);
+}
+
+static inline void run_count_dispatches(struct run *run, uint64_t count)
+{
+    atomic_fetch_add_explicit(&run->dispatches, count, memory_order_relaxed);
+}
+
+/* The caller must already be keeping the run from ending. */
+static inline void run_hold(struct run *run)
+{
+    atomic_fetch_add_explicit(&run->holds, 1, memory_order_relaxed);
+}
+
+/* For the owner: false if the run has not started or has ended. */
+bool run_try_hold(struct run *run);
+void run_drop(struct run *run);
+/* Frees a run that was kept for reuse. */
+void run_free(struct run *run);
+
+/* The part that has this top-level task. For the owner, or under the lock. */
+struct frame *run_frame_of(const struct run *run, uint32_t top);
+/* A top-level task's number by its name, or GRAPH_NONE. Likewise. */
+uint32_t run_find(const struct run *run, const char *name);
+/* Says that there is no such task, and names the nearest. Gives false. */
+bool run_refuse_unknown(const struct run *run, const char *name, enum error_code code,
+                        struct error *error);
+
+/* ---- stop.c ---- */
+
+/* Raises the level, and interrupts whatever waits and doesn't tolerate it. */
+void run_stop(struct run *run, enum stop level);
+/* Notes why a task failed. `repeatable` says that the owner has the failure on record already. */
+void run_fail(const struct site *site, const char *message, bool repeatable);
+/* The message with which an earlier run's task at this site failed, or NULL. */
+const char *run_failed_before(const struct site *site);
+void run_forget_failures(struct run *run);

@@ -1,0 +1,347 @@
+#include "engine/sweep.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "engine/task.h"
+
+/* Instances from `first` up to `end`, counted as live but yet to be made. */
+struct batch {
+    uint64_t first, end;
+};
+
+/* ---- Axes ---- */
+
+static bool index_list(struct sweep_axis *axis, uint64_t most, struct error *error)
+{
+    if (!value_items_count(&axis->list, &axis->count, error))
+        return false;
+    if (axis->count > most)
+        return true; /* and is refused for its size */
+    axis->cursors = malloc((axis->count + 1) * sizeof *axis->cursors);
+    if (!axis->cursors)
+        return error_no_memory(error);
+    size_t cursor = 0;
+    for (uint64_t i = 0; i < axis->count; i++) {
+        struct value item;
+        axis->cursors[i] = cursor;
+        if (!value_items_next(&axis->list, &cursor, &item, error))
+            return false;
+        value_release(&item);
+    }
+    return true;
+}
+
+static bool read_axes(struct sweep *sweep, struct error *error)
+{
+    const struct activity *task = sweep->task;
+    const struct run *run = activity_run(task);
+    const struct attributes rows = graph_attributes(sweep->graph, task->site.task);
+    uint32_t position = site_task(&task->site)->input_count;
+    sweep->total = 1;
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        const struct value *operand = plan_row_is_operand(row) ? &task->operands[position++] : NULL;
+        if (!attribute_is_each(row))
+            continue;
+        struct sweep_axis *axis = &sweep->axes[sweep->axis_count++];
+        *axis = (struct sweep_axis){.row = row, .count = operand ? 0 : row->number};
+        if (operand && (operand->type != VALUE_NONE || !(run_attention(run) & ATTEND_DRY))) {
+            axis->list = value_retain(*operand);
+            if (!index_list(axis, run->engine->options.max_tasks, error))
+                return error_prefix(error, "each.%s", graph_text(sweep->graph, row->text));
+        }
+        if (__builtin_mul_overflow(sweep->total, axis->count, &sweep->total))
+            sweep->total = UINT64_MAX;
+    }
+    return true;
+}
+
+bool sweep_variables(const struct sweep *sweep, uint64_t instance, struct value *variables,
+                     struct error *error)
+{
+    memset(variables, 0, sweep->axis_count * sizeof *variables);
+    for (uint32_t i = sweep->axis_count; i-- > 0;) {
+        const struct sweep_axis *axis = &sweep->axes[i];
+        const uint64_t index = instance % axis->count;
+        instance /= axis->count;
+        if (axis->cursors) {
+            size_t cursor = axis->cursors[index];
+            if (!value_items_next(&axis->list, &cursor, &variables[i], error))
+                return false;
+            continue;
+        }
+        int64_t spare = 0;
+        const struct value_view item = graph_each_item(sweep->graph, axis->row, index, &spare);
+        if (!value_from_view(&variables[i], &item, error))
+            return false;
+    }
+    return true;
+}
+
+void sweep_name_variables(const struct sweep *sweep, const struct value *variables,
+                          struct binding *bindings)
+{
+    for (uint32_t i = 0; i < sweep->axis_count; i++)
+        bindings[i] =
+            (struct binding){graph_text(sweep->graph, sweep->axes[i].row->text), variables[i]};
+}
+
+/* ---- Making instances ---- */
+
+static void begin_instance(struct executor *executor, struct activity *instance)
+{
+    const struct sweep *sweep = instance->sweep;
+    const struct site *site = &instance->site;
+    const struct plan_task *planned = site_task(site);
+    if (!sweep_variables(sweep, instance->instance, instance->variables, &executor->error)) {
+        activity_end(executor, instance, TASK_FAILED);
+        return;
+    }
+    for (uint32_t i = 0; i < planned->operand_count; i++) {
+        const uint32_t operand = plan_operand(site->frame->unit, planned, i);
+        instance->operands[i] = value_retain(operand_kind(operand) == OPERAND_EACH
+                                                 ? instance->variables[operand_index(operand)]
+                                                 : sweep->task->operands[i]);
+    }
+    activity_decide(executor, instance);
+}
+
+/* Under the lock. After a stop, all that are left are cancelled instead. */
+static struct batch reserve(struct sweep *sweep)
+{
+    const uint64_t first = sweep->made, left = sweep->total - first;
+    if (left && run_stops(activity_run(sweep->task), site_tolerance(&sweep->task->site))) {
+        for (uint64_t i = first; i < sweep->total; i++)
+            atomic_store_explicit(&sweep->states[i], TASK_CANCELLED, memory_order_relaxed);
+        sweep->ended[TASK_CANCELLED] += left;
+        sweep->made = sweep->total;
+        return (struct batch){0};
+    }
+    const uint64_t count =
+        MIN(left, MIN(sweep->window - sweep->unstarted, sweep->limit - sweep->live));
+    sweep->made += count;
+    sweep->live += count;
+    sweep->unstarted += count;
+    return (struct batch){first, first + count};
+}
+
+/* Backwards, as an executor takes the newest item first. */
+static void make(struct executor *executor, struct sweep *sweep, struct batch batch)
+{
+    for (uint64_t index = batch.end; index > batch.first; index--) {
+        struct activity *instance = mem_must(activity_create(&sweep->task->site));
+        instance->sweep = sweep;
+        instance->instance = index - 1;
+        sweep_show(instance, TASK_READY);
+        executor_defer(executor, activity_item(instance, begin_instance));
+    }
+}
+
+void sweep_show(struct activity *instance, enum task_state state)
+{
+    struct sweep *sweep = instance->sweep;
+    const uint8_t before =
+        atomic_load_explicit(&sweep->states[instance->instance], memory_order_relaxed);
+    atomic_store_explicit(&sweep->states[instance->instance], (uint8_t)state, memory_order_relaxed);
+    if ((before == TASK_RUNNING) != (state == TASK_RUNNING))
+        atomic_fetch_add_explicit(&sweep->running, state == TASK_RUNNING ? 1 : -1,
+                                  memory_order_relaxed);
+}
+
+void sweep_widen(struct executor *executor, struct activity *activity)
+{
+    for (; activity; activity = activity->site.frame->within) {
+        struct sweep *sweep = activity->sweep;
+        if (!sweep || executor->ordered)
+            continue;
+        if (atomic_exchange(&activity->started, true))
+            return;
+        pthread_mutex_lock(&sweep->lock);
+        sweep->unstarted--;
+        const struct batch batch = reserve(sweep);
+        pthread_mutex_unlock(&sweep->lock);
+        make(executor, sweep, batch);
+    }
+}
+
+/* ---- Ending ---- */
+
+static void drop_results(struct sweep *sweep, uint32_t output_count)
+{
+    if (sweep->results)
+        value_release_all(sweep->results, sweep->total * output_count);
+    free(sweep->results);
+    sweep->results = NULL;
+}
+
+void sweep_destroy(struct sweep *sweep)
+{
+    for (uint32_t i = 0; i < sweep->axis_count; i++) {
+        value_release(&sweep->axes[i].list);
+        free(sweep->axes[i].cursors);
+    }
+    pthread_mutex_destroy(&sweep->lock);
+    free((void *)sweep->states);
+    free(sweep);
+}
+
+static uint8_t join(struct sweep *sweep, struct error *error)
+{
+    struct activity *task = sweep->task;
+    if (sweep->ended[TASK_FAILED] || sweep->ended[TASK_CANCELLED]) {
+        task->noted = true;
+        return sweep->ended[TASK_FAILED] ? TASK_FAILED : TASK_CANCELLED;
+    }
+    if (sweep->total && sweep->ended[TASK_SKIPPED] == sweep->total)
+        return TASK_LEFT_OUT;
+    if (!sweep->results || activity_run(task)->dry_run)
+        return TASK_SUCCEEDED;
+    const struct plan_task *planned = site_task(&task->site);
+    for (uint32_t i = 0; i < planned->slot_count; i++) {
+        /* Outputs that only an added task might read need not fit together. */
+        if (!value_join(&task->outputs[i], sweep->results + i * sweep->total, sweep->total,
+                        error) &&
+            task->site.frame->unit->readers[planned->slot + i])
+            return TASK_FAILED;
+    }
+    return TASK_SUCCEEDED;
+}
+
+static void conclude(struct executor *executor, struct activity *task)
+{
+    struct sweep *sweep = task->instances;
+    if (!executor->worker && sweep->results) {
+        executor_yield(executor, activity_item(task, conclude));
+        return;
+    }
+    const uint8_t state = join(sweep, &executor->error);
+    drop_results(sweep, task->output_count);
+    if (task->site.frame->parent) {
+        atomic_fetch_sub(&activity_run(task)->live_tasks, sweep->total);
+        sweep_destroy(sweep);
+    }
+    activity_end(executor, task, state);
+}
+
+void sweep_instance_ended(struct executor *executor, struct activity *instance)
+{
+    struct sweep *sweep = instance->sweep;
+    const enum task_state state = state_in_public(instance->state);
+    const bool started = atomic_load(&instance->started);
+    for (uint32_t i = 0; sweep->results && i < instance->output_count; i++) {
+        sweep->results[i * sweep->total + instance->instance] = instance->outputs[i];
+        instance->outputs[i] = (struct value){0};
+    }
+    sweep_show(instance, state);
+    activity_destroy(instance);
+
+    pthread_mutex_lock(&sweep->lock);
+    sweep->ended[state]++;
+    sweep->live--;
+    sweep->unstarted -= !started;
+    const struct batch batch = reserve(sweep);
+    const bool last = sweep->live == 0;
+    pthread_mutex_unlock(&sweep->lock);
+    if (last)
+        executor_defer(executor, activity_item(sweep->task, conclude));
+    else
+        make(executor, sweep, batch);
+}
+
+/* ---- Starting ---- */
+
+static bool make_room(struct sweep *sweep, struct error *error)
+{
+    struct run *run = activity_run(sweep->task);
+    const uint64_t most = run->engine->options.max_tasks;
+    if (sweep->total > most || atomic_load(&run->live_tasks) + sweep->total > most + 1)
+        return error_set(error, ERROR_LIMIT,
+                         "its instances take the job past the limit of %" PRIu64 " tasks", most);
+    sweep->states = calloc(sweep->total + 1, 1);
+    if (!sweep->states)
+        return error_no_memory(error);
+    if (activity_is_read(sweep->task)) {
+        sweep->results = calloc(sweep->total * sweep->task->output_count + 1, sizeof(struct value));
+        if (!sweep->results)
+            return error_no_memory(error);
+    }
+    atomic_fetch_add(&run->live_tasks, sweep->total);
+    return true;
+}
+
+static struct sweep *sweep_create(struct activity *task, struct error *error)
+{
+    const struct run *run = activity_run(task);
+    const struct plan_detail *detail = site_detail(&task->site);
+    struct sweep *sweep =
+        mem_must(calloc(1, sizeof *sweep + detail->variable_count * sizeof(struct sweep_axis)));
+    pthread_mutex_init(&sweep->lock, NULL);
+    sweep->task = task;
+    sweep->graph = task->site.frame->unit->graph;
+    sweep->window = run->engine->options.window;
+    sweep->limit = detail->limit ? detail->limit : UINT64_MAX;
+    if (run->ordered || site_task(&task->site)->kind == TASK_SEND)
+        sweep->limit = 1;
+    if (read_axes(sweep, error) && make_room(sweep, error))
+        return sweep;
+    sweep_destroy(sweep);
+    return NULL;
+}
+
+static bool has_long_list(const struct activity *task)
+{
+    for (uint32_t i = 0; i < site_task(&task->site)->operand_count; i++)
+        if (task->operands[i].boxed && task->operands[i].as.box->size > OWNER_BYTES)
+            return true;
+    return false;
+}
+
+void sweep_start(struct executor *executor, struct activity *task)
+{
+    if (!executor->worker && has_long_list(task)) {
+        executor_yield(executor, activity_item(task, sweep_start));
+        return;
+    }
+    /* Retries are its instances'. */
+    task->attempt = site_detail(&task->site)->retries;
+    struct sweep *sweep = task->instances = sweep_create(task, &executor->error);
+    if (!sweep) {
+        activity_end(executor, task, TASK_FAILED);
+        return;
+    }
+    const struct batch batch = reserve(sweep);
+    struct run *run = activity_run(task);
+    if (!task->site.frame->parent) {
+        pthread_mutex_lock(&run->lock);
+        mem_check(
+            map_put(&run->sweeps, MAP_ID(frame_top(task->site.frame, task->site.task)), sweep));
+        pthread_mutex_unlock(&run->lock);
+    }
+    activity_show(task, TASK_RUNNING);
+    if (batch.first == batch.end)
+        conclude(executor, task);
+    else
+        make(executor, sweep, batch);
+}
+
+/* ---- Looking ---- */
+
+void sweep_count(struct sweep *sweep, uint64_t counts[TASK_STATE_COUNT])
+{
+    pthread_mutex_lock(&sweep->lock);
+    const uint64_t running = MIN((uint64_t)atomic_load(&sweep->running), sweep->live);
+    counts[TASK_WAITING] += sweep->total - sweep->made;
+    counts[TASK_READY] += sweep->live - running;
+    counts[TASK_RUNNING] += running;
+    for (int state = TASK_SUCCEEDED; state < TASK_STATE_COUNT; state++)
+        counts[state] += sweep->ended[state];
+    pthread_mutex_unlock(&sweep->lock);
+}
+
+enum task_hold sweep_explain(struct sweep *sweep)
+{
+    pthread_mutex_lock(&sweep->lock);
+    const bool limited = sweep->live >= sweep->limit;
+    pthread_mutex_unlock(&sweep->lock);
+    return limited ? HOLD_LIMIT : HOLD_WINDOW;
+}

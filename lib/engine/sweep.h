@@ -1,0 +1,52 @@
+/* A sweep is a task with `each`. Its instances are activities, made only when there is room: fewer
+ * than the engine's window may wait to start, and fewer than `limit` may be under way. */
+#pragma once
+
+#include "engine/activity.h"
+
+struct sweep_axis {
+    const struct graph_attribute *row;
+    uint64_t count;
+    struct value list; /* for KEY_EACH_FROM, with where each item begins */
+    size_t *cursors;
+};
+
+struct sweep {
+    struct activity *task; /* until it ends */
+    const struct graph *graph;
+    uint64_t total, limit, window;
+    struct value *results; /* for each output, every instance's; NULL if nothing reads them */
+    _Atomic uint8_t *states;
+    _Atomic int64_t running;
+
+    pthread_mutex_t lock;
+    uint64_t made, live, unstarted;
+    uint64_t ended[TASK_STATE_COUNT];
+
+    uint32_t axis_count;
+    struct sweep_axis axes[];
+};
+
+/* The step that a task with `each` takes once its operands are there. */
+void sweep_start(struct executor *executor, struct activity *task);
+void sweep_destroy(struct sweep *sweep);
+
+/* Takes the instance, whose state and outputs are set. */
+void sweep_instance_ended(struct executor *executor, struct activity *instance);
+void sweep_show(struct activity *instance, enum task_state state);
+
+/* The activity has started something that takes no worker, so neither it nor any instance that it
+ * is inside counts against a window any more. */
+void sweep_widen(struct executor *executor, struct activity *activity);
+
+/* One value for each axis, which the caller releases even on failure. */
+bool sweep_variables(const struct sweep *sweep, uint64_t instance, struct value *variables,
+                     struct error *error);
+/* The bindings borrow the values. */
+void sweep_name_variables(const struct sweep *sweep, const struct value *variables,
+                          struct binding *bindings);
+
+/* Adds its instances to `counts`, by state. */
+void sweep_count(struct sweep *sweep, uint64_t counts[TASK_STATE_COUNT]);
+/* What an instance that has not been made waits for. */
+enum task_hold sweep_explain(struct sweep *sweep);

@@ -1,0 +1,77 @@
+/* What a task means, whichever dispatcher reaches it: whether it runs, running it, and what its end
+ * does to values and states. The dispatchers only decide when. */
+#pragma once
+
+#include "engine/executor.h"
+
+enum task_step {
+    STEP_ENDED,
+    STEP_CHILD, /* it has a frame, yet to begin, whose end will be its own */
+    STEP_LATER, /* an activity has it, and will release it */
+    STEP_SHORT, /* of memory: open its frame, then call task_await_memory() */
+    STEP_HELD,  /* the gate is shut, and nothing has happened */
+};
+
+/* The general form of task_start(). */
+enum task_step task_start_carefully(struct executor *executor, struct frame *frame, uint32_t task,
+                                    struct frame **child);
+
+/* Ends a task whose outputs, if it succeeded, are in its slots. */
+void task_conclude(struct frame *frame, uint32_t task, uint8_t state);
+
+/* Ends a task whose kernel, or whatever else it did, failed with executor->error. */
+void task_fail(struct executor *executor, struct frame *frame, uint32_t task);
+
+/* Readies the executor to run kernels of this frame. */
+static inline void task_prepare(struct executor *executor, struct frame *frame)
+{
+    executor->call.frame = frame;
+    executor->call.cancelled = &frame->run->stopping[frame->tolerance];
+}
+
+/* Runs an ACTION_KERNEL task that nothing stands in the way of, and ends it unless memory is short.
+ */
+enum task_step task_run_kernel(struct executor *executor, struct frame *frame, uint32_t task,
+                               const struct plan_task *planned);
+
+/* Has the task started again once there is memory for it. */
+void task_await_memory(struct frame *frame, uint32_t task);
+
+/* Starts a task whose parents have all ended, after task_prepare(). */
+static inline enum task_step task_start(struct executor *executor, struct frame *frame,
+                                        uint32_t task, struct frame **child)
+{
+    const struct plan_task *planned = plan_task(frame->unit, task);
+    if (unlikely(!frame_is_calm(frame) || planned->conditional || planned->action > ACTION_KERNEL))
+        return task_start_carefully(executor, frame, task, child);
+    frame_set_state(frame, task, TASK_RUNNING);
+    if (planned->action == ACTION_KERNEL)
+        return task_run_kernel(executor, frame, task, planned);
+    if (kernel_call_bare(&executor->call, planned->kernel, task))
+        frame_set_state(frame, task, TASK_SUCCEEDED);
+    else
+        task_fail(executor, frame, task);
+    return STEP_ENDED;
+}
+
+/* ---- For activities and calls. Each state that these give is TASK_RUNNING if the task is to go
+ * on, TASK_FAILED with executor->error set, or the one in which it ends. ---- */
+
+const struct value *site_operand(const struct site *site, uint32_t position);
+/* Where its outputs go. */
+struct value *site_outputs(const struct site *site);
+/* How far the run may be stopped with the task going on. */
+enum stop site_tolerance(const struct site *site);
+
+/* Tests `if` and `unless`; without an activity, only those that need no look-up or variable. */
+uint8_t site_test_conditions(struct executor *executor, const struct site *site);
+
+/* What takes the place of a kernel or an effect: a dry run, or a failure on record. */
+uint8_t site_stand_in(struct executor *executor, const struct site *site);
+
+/* The one place where kernels with inputs or outputs are called. Without `wait.wake`, it blocks
+ * while memory is short. */
+enum memory_answer site_call_kernel(struct kernel_call *call, const struct site *site,
+                                    const struct value *inputs, struct memory_wait wait);
+
+void site_pick_first(const struct site *site);

@@ -1,0 +1,48 @@
+/* The engine's constants, each with what too low and too high would cost. Times are nanoseconds. */
+#pragma once
+
+enum {
+    /* Tasks that the owner's thread runs before it leaves the rest to the pool. Lower: small calls
+     * pay for a wake. Higher: other clients wait. */
+    OWNER_BUDGET = 2048,
+    /* A walk looks up from its tasks at least this often. Lower: tiny tasks slow down. Higher:
+     * other runs wait longer for the worker when tasks suddenly grow long. */
+    WALK_STRIDE = 64,
+    /* And it reads the clock at least this often. The same costs. */
+    WALK_CLOCK_STRIDE = 2048,
+    /* Tasks longer than this repay stealing. Lower: tiny tasks get counters and share cache lines.
+     * Higher: cores idle beside a slow walk. */
+    WALK_SLOW_TASK = 120,
+    /* A walk is handed over once it has lost this much, plus so much for each task that is left,
+     * which is about what handing over costs. Lower: an interrupt spoils a fast walk. Higher: slow
+     * ones start sharing late. */
+    WALK_PATIENCE = 3000,
+    WALK_PATIENCE_PER_TASK = 3,
+    /* The same for a walk that is stuck in one task, which costs a fence on every core to take. */
+    STALL_PATIENCE = 20000,
+    STALL_PATIENCE_PER_TASK = 10,
+    /* How long a walk through calls lasts before it shares them with idle workers. Lower: short
+     * recursions pay for counters. Higher: workers idle. */
+    WALK_SHARE_CALLS = 30000,
+    /* A task with more children than this releases them in ranges that can be stolen. Lower: more
+     * items. Higher: one worker releases a wide fan-out alone. */
+    RELEASE_RANGE = 32,
+    /* Frames up to this many bytes are reused by size, this many of each size by each thread. */
+    FRAME_SIZE_STEP = 128,
+    FRAME_SIZES = 64,
+    FRAMES_KEPT = 32,
+    RUNS_KEPT = 1024,
+    /* Instances of a sweep that may wait to start, at least and for each worker. Lower: slots idle
+     * between refills. Higher: memory, and a later start. */
+    SWEEP_WINDOW = 64,
+    SWEEP_WINDOW_PER_WORKER = 4,
+    /* A loop takes a checkpoint after the pass that brings its effects to this many. Lower: its
+     * values are stored more often. Higher: recovery replays more. */
+    CHECKPOINT_EFFECTS = 256,
+    /* Bytes of a job's memory of tasks inside calls that have ended. */
+    HISTORY_BYTES = 1 << 20,
+    /* Values above this many bytes are digested, or split into items, on the pool. */
+    OWNER_BYTES = 64 << 10,
+    /* A path longer than this loses its beginning where it only has to be read. */
+    SHORT_PATH = 512,
+};

@@ -1,0 +1,115 @@
+#include "plan/cache.h"
+
+#include "base/list.h"
+#include "base/mem.h"
+
+struct entry {
+    struct list link; /* least recently used first */
+    struct digest key;
+    struct plan *plan;
+};
+
+struct plan_cache {
+    pthread_mutex_t lock;
+    struct map entries;
+    struct list by_use;
+    size_t max_bytes;
+    struct plan_cache_stats stats;
+};
+
+struct plan_cache *plan_cache_create(size_t max_bytes)
+{
+    struct plan_cache *cache = mem_new(struct plan_cache);
+    pthread_mutex_init(&cache->lock, NULL);
+    cache->max_bytes = max_bytes;
+    return cache;
+}
+
+static void release_entries(struct list *entries, struct program *spare)
+{
+    list_each (entries, entry, struct entry, link) {
+        plan_recycle(entry->plan, spare);
+        free(entry);
+    }
+}
+
+void plan_cache_destroy(struct plan_cache *cache)
+{
+    if (!cache)
+        return;
+    release_entries(&cache->by_use, NULL);
+    map_fini(&cache->entries);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+static struct plan *find(struct plan_cache *cache, struct digest key)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct entry *entry = map_get(&cache->entries, &key, sizeof key);
+    struct plan *plan = entry ? plan_retain(entry->plan) : NULL;
+    if (entry) {
+        list_remove(&entry->link);
+        list_push_back(&cache->by_use, &entry->link);
+    }
+    ++*(entry ? &cache->stats.hits : &cache->stats.misses);
+    pthread_mutex_unlock(&cache->lock);
+    return plan;
+}
+
+static void evict(struct plan_cache *cache, struct list *evicted)
+{
+    struct entry *oldest = list_pop_front(&cache->by_use, struct entry, link);
+    map_remove(&cache->entries, &oldest->key, sizeof oldest->key);
+    cache->stats.plans--;
+    cache->stats.bytes -= oldest->plan->bytes;
+    list_push_back(evicted, &oldest->link);
+}
+
+static void keep(struct plan_cache *cache, struct digest key, struct plan *plan,
+                 struct program *spare)
+{
+    struct list evicted = {0};
+    pthread_mutex_lock(&cache->lock);
+    if (!map_get(&cache->entries, &key, sizeof key)) {
+        while (cache->stats.bytes + plan->bytes > cache->max_bytes)
+            evict(cache, &evicted);
+        struct entry *entry = mem_new(struct entry);
+        *entry = (struct entry){.key = key, .plan = plan_retain(plan)};
+        mem_check(map_put(&cache->entries, &key, sizeof key, entry));
+        list_push_back(&cache->by_use, &entry->link);
+        cache->stats.plans++;
+        cache->stats.bytes += plan->bytes;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    release_entries(&evicted, spare);
+}
+
+struct plan *plan_cache_compile(struct plan_cache *cache, struct program *program,
+                                const struct plan_options *options, struct error *error)
+{
+    struct digest key = program_digest(program);
+    const uint64_t scope[] = {(uintptr_t)options->registry, options->owner};
+    digest_add(&key, scope, sizeof scope);
+
+    /* The digest is not proof against forgery, so it only finds the candidate. */
+    struct plan *plan = find(cache, key);
+    if (plan && plan->registry == options->registry && plan->owner == options->owner &&
+        program_equal(&plan->program, program)) {
+        program_clear(program);
+        return plan;
+    }
+    plan_release(plan);
+    plan = plan_compile(program, options, error);
+    if (plan && plan->bytes <= cache->max_bytes)
+        keep(cache, key, plan, program);
+    return plan;
+}
+
+struct plan_cache_stats plan_cache_stats(struct plan_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    const struct plan_cache_stats stats = cache->stats;
+    pthread_mutex_unlock(&cache->lock);
+    return stats;
+}
