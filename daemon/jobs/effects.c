@@ -112,7 +112,7 @@ static void conclude(struct task *task, const struct effect_result *result, bool
     task_record(task, result, STORE_INSISTENT, on_conclusion_stored, conclusion);
 }
 
-void task_conclude(struct task *task, const struct effect_result *result)
+void task_answer(struct task *task, const struct effect_result *result)
 {
     conclude(task, result, false);
 }
@@ -120,7 +120,7 @@ void task_conclude(struct task *task, const struct effect_result *result)
 void task_settle(struct task *task, const struct value *value, const struct error *error)
 {
     const struct effect_result result = result_of(value, error);
-    task_conclude(task, &result);
+    task_answer(task, &result);
 }
 
 /* ---- Commands ---- */
@@ -357,7 +357,7 @@ static void cancel(struct task *task, bool timed_out)
     const struct effect_result result = {.state = timed_out ? TASK_FAILED : TASK_CANCELLED,
                                          .message = timed_out ? "timed out" : NULL};
     if (timed_out)
-        task_conclude(task, &result);
+        task_answer(task, &result);
     else
         task_complete(task, &result);
 }

@@ -45,7 +45,7 @@ void task_record(struct task *task, const struct effect_result *result, enum sto
 /* Answers the engine, and frees the task. */
 void task_complete(struct task *task, const struct effect_result *result);
 /* Both, for a result with at most one value. */
-void task_conclude(struct task *task, const struct effect_result *result);
+void task_answer(struct task *task, const struct effect_result *result);
 /* The same, with a value, NULL for none, or a failure if `error` is set. */
 void task_settle(struct task *task, const struct value *value, const struct error *error);
 

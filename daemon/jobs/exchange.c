@@ -211,8 +211,8 @@ static void on_received(struct receiver *receiver, const struct value *value,
         return;
     }
     char *message = mem_printf("the channel \"%s\" is closed", task->effect->name);
-    task_conclude(
-        task, &(struct effect_result){.state = TASK_FAILED, .closed = true, .message = message});
+    task_answer(task,
+                &(struct effect_result){.state = TASK_FAILED, .closed = true, .message = message});
     free(message);
 }
 
@@ -230,6 +230,5 @@ void exchange_receive(struct task *task)
     receiving->task = task;
     task->stop = stop_receiving;
     task->waiting = receiving;
-    channel_receive(&job->jobs->state.channels, job->owner, task->effect->name,
-                    &receiving->receiver);
+    channel_await(&job->jobs->state.channels, job->owner, task->effect->name, &receiving->receiver);
 }

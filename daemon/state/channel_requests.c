@@ -154,7 +154,7 @@ static void send_value(void *data, const struct error *error)
         give_up_pop(pop);
     } else if (list_empty(&pop->borrower.loans)) {
         /* A client of an earlier daemon has said meanwhile that it has this one. */
-        channel_receive(&pop->state->channels, (uid_t)pop->id.owner, pop->channel, &pop->receiver);
+        channel_await(&pop->state->channels, (uid_t)pop->id.owner, pop->channel, &pop->receiver);
     } else {
         Wire__Receipt receipt = WIRE__RECEIPT__INIT;
         receipt.channel = unconst(pop->channel);
@@ -213,7 +213,7 @@ static void handle_pop(void *context, struct request *request, const void *messa
                         .request = request,
                         .channel = name};
     request_watch(request, &hooks, pop);
-    channel_receive(&state->channels, request_peer(request)->uid, name, &pop->receiver);
+    channel_await(&state->channels, request_peer(request)->uid, name, &pop->receiver);
 }
 
 static void handle_taken(void *context, struct request *request, const void *message)

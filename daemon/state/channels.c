@@ -200,8 +200,8 @@ void offer_withdraw(struct offer *offer)
         settle(offer, NULL);
 }
 
-void channel_receive(struct channels *channels, uid_t owner, const char *name,
-                     struct receiver *receiver)
+void channel_await(struct channels *channels, uid_t owner, const char *name,
+                   struct receiver *receiver)
 {
     receiver->channel = channel_of(channels, owner, span_of(name));
     list_push_back(&receiver->channel->receivers, &receiver->link);

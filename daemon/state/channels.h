@@ -61,8 +61,8 @@ struct receiver {
                     const struct parcel_id *id);
 };
 
-void channel_receive(struct channels *channels, uid_t owner, const char *name,
-                     struct receiver *receiver);
+void channel_await(struct channels *channels, uid_t owner, const char *name,
+                   struct receiver *receiver);
 /* Does nothing to one that has been served. */
 void receiver_withdraw(struct receiver *receiver);
 
