@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "host/hosts.h"
 #include "jobs/jobs.h"
 #include "jobs/runs.h"
 #include "plan/cache.h"
@@ -30,14 +31,19 @@ void daemon_wake(void *data)
     (void)uv_async_send(&((struct daemon *)data)->engine_wake);
 }
 
+void daemon_deliver(const struct message *message)
+{
+    struct run_handler *handler = message->data;
+    handler->handle(handler, message);
+}
+
 static void pump_engine(struct daemon *daemon)
 {
     struct message message;
     for (int i = 0; i < MESSAGES_IN_A_TURN; i++) {
         if (!daemon->engine || !engine_next(daemon->engine, &message))
             return;
-        struct run_handler *handler = message.data;
-        handler->handle(handler, &message);
+        daemon_deliver(&message);
     }
     daemon_wake(daemon);
 }
@@ -239,11 +245,13 @@ static void stop_modules(struct daemon *daemon)
     daemon->compiler.stopped = true;
     if (daemon->jobs)
         jobs_stop(daemon->jobs);
+    hosts_stop(daemon->compiler.hosts);
     if (daemon->runners)
         runners_destroy(daemon->runners);
     if (daemon->store)
         store_close(daemon->store);
     calls_fini(&daemon->calls);
+    hosts_close(daemon->compiler.hosts);
     if (daemon->engine)
         engine_destroy(daemon->engine);
     daemon->engine = NULL;

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "engine/engine.h"
+#include "host/hosts.h"
 #include "jobs/jobs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
@@ -97,6 +98,7 @@ static void raise_descriptor_limit(void)
 static bool start_launcher(struct daemon *daemon, struct error *error)
 {
     const struct launcher_options options = {.rules = account_rules(&daemon->config),
+                                             .host_main = host_main,
                                              .argv = unconst((const void *)daemon->config.argv)};
     return launcher_start(&daemon->launcher, &options, error);
 }
@@ -170,6 +172,14 @@ static bool start_jobs(struct daemon *daemon, struct error *error)
         .loop = &daemon->loop, .launcher = daemon->launcher, .state_dir = config->state_dir};
     daemon->launcher.socket = -1;
     daemon->runners = runners_create(&runners, error);
+    daemon->compiler.hosts =
+        hosts_create(&(struct hosts_options){.loop = &daemon->loop,
+                                             .config = config,
+                                             .runners = daemon->runners,
+                                             .registry = daemon->compiler.registry,
+                                             .memory = daemon->support.memory,
+                                             .workers = pool_size(daemon->pool),
+                                             .deliver = daemon_deliver});
     const struct jobs_options jobs = {.loop = &daemon->loop,
                                       .config = config,
                                       .store = daemon->store,

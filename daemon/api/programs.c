@@ -6,8 +6,8 @@
 #include "pool/pool.h"
 #include "proto/calls.pb-c.h"
 
-void compile_request(struct compiler *compiler, struct request *request, bool pack,
-                     compiled_fn *done, void *data)
+static void compile(struct compiler *compiler, struct request *request, struct compile_order order,
+                    compiled_fn *done, void *data)
 {
     struct program *program = request_take_program(request);
     if (!program) {
@@ -16,11 +16,24 @@ void compile_request(struct compiler *compiler, struct request *request, bool pa
         done(data, NULL, &error);
         return;
     }
-    const struct compile_order order = {
-        .owner = request_peer(request)->uid, .program = program, .pack = pack};
+    order.owner = request_peer(request)->uid;
+    order.program = program;
     compile_program(compiler, &order, done, data);
     program_fini(program);
     free(program);
+}
+
+void compile_request(struct compiler *compiler, struct request *request, bool pack,
+                     compiled_fn *done, void *data)
+{
+    compile(compiler, request, (struct compile_order){.pack = pack}, done, data);
+}
+
+void compile_addition(struct compiler *compiler, struct request *request, struct registry *registry,
+                      compiled_fn *done, void *data)
+{
+    compile(compiler, request, (struct compile_order){.registry = registry, .pack = true}, done,
+            data);
 }
 
 /* In its request's arena. */

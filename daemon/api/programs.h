@@ -9,6 +9,10 @@
 void compile_request(struct compiler *compiler, struct request *request, bool pack,
                      compiled_fn *done, void *data);
 
+/* The same for tasks that are added to a job whose kernels come from `registry`. */
+void compile_addition(struct compiler *compiler, struct request *request, struct registry *registry,
+                      compiled_fn *done, void *data);
+
 /* Answers `check` and `plan`. */
 struct planner {
     struct compiler *compiler;
