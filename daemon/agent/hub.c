@@ -49,7 +49,7 @@ void hub_destroy(struct hub *hub)
     list_each (&hub->attempts, attempt, struct hub_attempt, base.all)
         hub_attempt_destroy(attempt);
     hub_finishes_destroy(hub);
-    gate_fini(&hub->gate);
+    entrance_fini(&hub->entrance);
     ledger_fini(&hub->ledger);
     arena_fini(&hub->scratch);
     free(hub->folder);
@@ -62,7 +62,7 @@ static void on_tidy_timer(uv_timer_t *timer)
     struct hub *hub = timer->data;
     if (hub->allocations.count)
         return;
-    gate_close(&hub->gate);
+    entrance_close(&hub->entrance);
     ledger_tidy(&hub->ledger);
 }
 
@@ -77,8 +77,8 @@ bool hub_open_allocation(struct hub *hub, uint64_t id, uid_t uid, struct error *
     if (map_get(&hub->allocations, MAP_ID(id)))
         return true;
     struct error ignored;
-    if (!gate_open(&hub->gate, hub->options.loop, hub->options.config, hub->folder,
-                   &hub_server_events, hub, error ? error : &ignored))
+    if (!entrance_open(&hub->entrance, hub->options.loop, hub->options.config, hub->folder,
+                       &hub_server_events, hub, error ? error : &ignored))
         return false;
     struct hub_allocation *allocation = mem_new(struct hub_allocation);
     *allocation = (struct hub_allocation){.id = id, .uid = uid};
@@ -110,7 +110,8 @@ void hub_script(const struct hub *hub, uint64_t id, struct buffer *script)
                        "--input=all --chdir=/ ");
     append_quoted(script, hub->program);
     buffer_append_text(script, " --agent - <<'END OF CREDENTIAL'\n");
-    const struct agent_credential credential = gate_credential(&hub->gate, id, allocation->uid);
+    const struct agent_credential credential =
+        entrance_credential(&hub->entrance, id, allocation->uid);
     agent_credential_write(&credential, script);
     buffer_append_text(script, "\nEND OF CREDENTIAL\n");
 }

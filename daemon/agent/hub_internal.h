@@ -2,7 +2,7 @@
 #ifndef TASKLOOM_AGENT_HUB_INTERNAL_H
 #define TASKLOOM_AGENT_HUB_INTERNAL_H
 
-#include "agent/gate.h"
+#include "agent/entrance.h"
 #include "agent/ledger.h"
 #include "base/map.h"
 #include "runner/remote.h"
@@ -49,7 +49,7 @@ struct hub {
     struct hub_options options;
     char *folder;
     char *program; /* this executable */
-    struct gate gate;
+    struct entrance entrance;
     struct ledger ledger;
     struct arena scratch;
     struct map allocations;
@@ -63,7 +63,7 @@ struct hub {
 
 /* Finds the agent, or announces it. NULL if it isn't wanted. */
 struct hub_agent *hub_agent_join(struct hub *hub, const struct hub_offer *offer, uint64_t instance);
-/* Closes the gate and deletes the ledger, soon, if nothing needs them. */
+/* Closes the entrance and deletes the ledger, soon, if nothing needs them. */
 void hub_tidy_soon(struct hub *hub);
 
 /* hub_talk.c */

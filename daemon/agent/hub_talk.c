@@ -60,7 +60,8 @@ static bool hear_hello(struct hub_caller *caller, const void *message, struct er
     if (!hub->recovered)
         return error_set(error, ERROR_UNAVAILABLE, "the daemon is starting");
     const struct hub_allocation *allocation = map_get(&hub->allocations, MAP_ID(hello->allocation));
-    if (!allocation || !gate_admits(&hub->gate, allocation->id, allocation->uid, hello->token))
+    if (!allocation ||
+        !entrance_admits(&hub->entrance, allocation->id, allocation->uid, hello->token))
         return error_set(error, ERROR_DENIED,
                          "the credential is wrong, or its allocation has ended");
     struct hub_offer offer = {hello->allocation, hello->memory,   hello->cpus,

@@ -77,7 +77,7 @@ void rig_revive(struct rig *rig, const char *boot_id)
     rig_until(rig, rig->recovered);
 }
 
-struct rig *rig_create(const struct launcher_options *options)
+struct rig *runner_rig_create(const struct launcher_options *options)
 {
     struct rig *rig = mem_new(struct rig);
     struct error error;
@@ -99,7 +99,7 @@ void rig_die(struct rig *rig)
     rig->runners = NULL;
 }
 
-void rig_destroy(struct rig *rig)
+void runner_rig_destroy(struct rig *rig)
 {
     rig_die(rig);
     uv_close((uv_handle_t *)&rig->tick, NULL);
@@ -111,7 +111,7 @@ void rig_destroy(struct rig *rig)
     free(rig);
 }
 
-struct trial *rig_start(struct rig *rig, const char *script, struct runner_command command)
+struct trial *runner_rig_start(struct rig *rig, const char *script, struct runner_command command)
 {
     struct buffer argv = {0};
     if (script) {

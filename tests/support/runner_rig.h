@@ -44,8 +44,8 @@ struct rig {
 };
 
 /* `options` may be NULL. */
-struct rig *rig_create(const struct launcher_options *options);
-void rig_destroy(struct rig *rig);
+struct rig *runner_rig_create(const struct launcher_options *options);
+void runner_rig_destroy(struct rig *rig);
 
 /* Ends this daemon's life, and begins the next. `boot_id` may be NULL. */
 void rig_die(struct rig *rig);
@@ -58,10 +58,11 @@ void rig_revive(struct rig *rig, const char *boot_id);
 #define STRINGS(literal) ((struct runner_strings){literal, sizeof(literal)})
 
 /* Fills in what the command leaves out. `script`, unless NULL, is given to the shell. */
-struct trial *rig_start(struct rig *rig, const char *script, struct runner_command command);
+struct trial *runner_rig_start(struct rig *rig, const char *script, struct runner_command command);
 const struct runner_outcome *rig_await(struct rig *rig, struct trial *trial);
 /* Both of those: rig_run(rig, "exit 3", .timeout_ns = 5). */
-#define rig_begin(rig, script, ...) rig_start(rig, script, (struct runner_command){__VA_ARGS__})
+#define rig_begin(rig, script, ...) \
+    runner_rig_start(rig, script, (struct runner_command){__VA_ARGS__})
 #define rig_run(rig, script, ...) rig_await(rig, rig_begin(rig, script, __VA_ARGS__))
 
 /* Returns what was stopped, or "". */

@@ -17,7 +17,7 @@
 
 START_TEST(tells_how_a_command_ended)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     const struct runner_outcome *outcome = rig_run(rig, "echo out; echo err >/dev/stderr");
     ck_assert(runner_succeeded(outcome));
     ck_assert_str_eq(outcome->message, "");
@@ -33,14 +33,14 @@ START_TEST(tells_how_a_command_ended)
     outcome = rig_run(rig, "kill -USR1 0"); /* its group is its own */
     ck_assert(outcome->end == RUNNER_SIGNALLED && outcome->exit_code == -1);
     ck_assert_str_eq(outcome->message, "killed by SIGUSR1");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(passes_arguments_and_variables_exactly)
 {
     setenv("ONLY_IN_THE_DAEMON", "1", 1);
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     ck_assert_str_eq(OUT(rig_run(rig, NULL, .argv = STRINGS("printf\0[%s]\0a b\0\0$HOME"))),
                      "[a b][][$HOME]");
     ck_assert_str_eq(OUT(rig_run(rig, NULL, .argv = STRINGS("env"),
@@ -59,7 +59,7 @@ START_TEST(passes_arguments_and_variables_exactly)
     assert_contains(rig_run(rig, "true", .variables = {variable, 40 * LONG + 6})->message,
                     "too long");
     free(variable);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -68,19 +68,19 @@ START_TEST(starts_with_nothing_of_the_daemons)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGINT, SIG_IGN);
     ck_assert_int_eq(dup2(STDERR_FILENO, 77), 77);
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     ck_assert_str_eq(OUT(rig_run(rig, "ls /proc/$$/fd; readlink /proc/$$/fd/0")),
                      "0\n1\n2\n/dev/null\n");
     const struct runner_outcome *outcome =
         rig_run(rig, NULL, .argv = STRINGS("grep\0-E\0Sig(Blk|Ign)\0/proc/self/status"));
     ck_assert_str_eq(OUT(outcome), "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(takes_its_submitters_traits_and_leaves_them_to_no_other)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     const char *script = "umask; ulimit -Sn; ulimit -Hn; nice; nproc; pwd";
     char *usual = mem_text(OUT(rig_run(rig, script)));
     struct runner_traits traits = {.umask = 0057,
@@ -92,17 +92,17 @@ START_TEST(takes_its_submitters_traits_and_leaves_them_to_no_other)
     struct runner_command command = {.traits = &traits, .directory = "/usr"};
     const int cpu = sched_getcpu();
     command.cpus[cpu / 64] = UINT64_C(1) << cpu % 64;
-    ck_assert_str_eq(OUT(rig_await(rig, rig_start(rig, script, command))),
+    ck_assert_str_eq(OUT(rig_await(rig, runner_rig_start(rig, script, command))),
                      "0057\n40\n50\n19\n1\n/usr\n");
     ck_assert_str_eq(OUT(rig_run(rig, script)), usual);
     free(usual);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(names_what_keeps_a_command_from_starting)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_shell(rig, "printf '#!/no/python -u\\n' >a; printf '#!/bin/sh\\r\\n' >b; "
                    "echo 'echo plain $1' >c; chmod +x a b c; touch d");
     static const char *const cases[][2] = {
@@ -122,13 +122,13 @@ START_TEST(names_what_keeps_a_command_from_starting)
                      "cannot enter the directory '/no/where': No such file or directory");
     ck_assert_str_eq(OUT(rig_run(rig, NULL, .argv = STRINGS("./c\0script"))), "plain script\n");
     assert_contains(rig_run(rig, "true", .identity.uid = geteuid() + 1)->message, "--multi-user");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(keeps_every_byte_of_both_streams)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     enum {
         SIZE = 3000001
     };
@@ -145,31 +145,31 @@ START_TEST(keeps_every_byte_of_both_streams)
     }
     ck_assert(runner_succeeded(rig_run(rig, "true", .input = bytes, .input_size = SIZE)));
     free(bytes);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(shows_output_while_the_command_runs)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct trial *trial = rig_begin(rig, "mkfifo go; printf early; cat go");
     rig_until(rig, trial->logs[RUNNER_STDOUT].size == 5);
     ck_assert_str_eq(rig_log(rig, &trial->logs[RUNNER_STDOUT]), "early");
     rig_shell(rig, "printf ' late' >go");
     ck_assert_str_eq(OUT(rig_await(rig, trial)), "early late");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(fails_a_command_at_the_first_byte_past_its_output_limit)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     ck_assert(runner_succeeded(rig_run(rig, "printf ab; printf c >&2", .output_limit = 3)));
     ck_assert_int_eq(rig_run(rig, "printf abcd", .output_limit = 3)->end, RUNNER_OUTPUT_FAILED);
     const struct runner_outcome *outcome = rig_run(rig, "yes", .output_limit = 1 << 20);
     assert_contains(outcome->message, "its output passed the limit of 1");
     ck_assert_uint_eq(strlen(OUT(outcome)), 1 << 20);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -178,18 +178,18 @@ START_TEST(fails_a_command_whose_log_cannot_be_written)
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, limit.rlim_max});
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     setrlimit(RLIMIT_FSIZE, &limit);
     const struct runner_outcome *outcome = rig_run(rig, "yes");
     ck_assert_str_eq(outcome->message, "cannot write its output to the log: File too large");
     ck_assert_uint_eq(strlen(OUT(outcome)), 1 << 20);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(cancel_stops_the_whole_tree)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct trial *trial = rig_begin(rig,
                                     "sleep 300 & echo $! >a; (setsid sh -c 'echo $$ >b; exec sleep "
                                     "301' >&- 2>&- &); trap '' TERM; sleep 302 & echo $! >c; wait",
@@ -199,13 +199,13 @@ START_TEST(cancel_stops_the_whole_tree)
     ck_assert_int_eq(rig_await(rig, trial)->end, RUNNER_CANCELLED);
     for (size_t i = 0; i < 3; i++)
         ck_assert(!process_exists(pids[i]));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(cancel_gives_a_grace_period_and_a_second_ends_it)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct trial *trial = rig_begin(
         rig, "trap 'echo tidying; echo 1 >b' TERM; echo 1 >a; while :; do sleep 0.01; done",
         .grace_ns = HOUR);
@@ -215,13 +215,13 @@ START_TEST(cancel_gives_a_grace_period_and_a_second_ends_it)
     runner_attempt_cancel(trial->attempt);
     ck_assert_int_eq(rig_await(rig, trial)->signal, SIGKILL);
     ck_assert_str_eq(OUT(&trial->outcome), "tidying\n");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(cancel_works_at_any_moment)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     for (int i = 0; i < 30; i++) {
         struct trial *trial = rig_begin(rig, "exec sleep 300", .grace_ns = HOUR);
         for (int turn = 0; turn < i % 3; turn++)
@@ -231,13 +231,13 @@ START_TEST(cancel_works_at_any_moment)
         runner_attempt_cancel(trial->attempt);
         ck_assert_str_eq(OUT(rig_run(rig, "echo next")), "next\n");
     }
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(a_timeout_stops_even_a_stopped_command_or_one_that_has_exited)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     const char *scripts[] = {"kill -STOP $$", "sleep 300 &"};
     for (size_t i = 0; i < 2; i++) {
         const struct runner_outcome *outcome =
@@ -245,13 +245,13 @@ START_TEST(a_timeout_stops_even_a_stopped_command_or_one_that_has_exited)
         ck_assert(outcome->end == RUNNER_TIMED_OUT && !outcome->background);
         ck_assert_str_eq(outcome->message, "timed out after 30ms");
     }
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(waits_for_and_names_whoever_holds_the_output)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct trial *trial =
         rig_begin(rig, "mkfifo go; sleep 300 >/dev/null 2>&1 & cat go & echo $! >a");
     char *holder = mem_printf("cat (pid %d)", rig_number(rig, "a"));
@@ -262,13 +262,13 @@ START_TEST(waits_for_and_names_whoever_holds_the_output)
     ck_assert_uint_eq(trial->outcome.background, 1);
     rig_finish_job(rig, 1);
     free(holder);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(background_processes_live_until_their_own_job_ends)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     const struct runner_outcome *outcome = rig_run(
         rig, "trap '' TERM; setsid sh -c 'echo $$ >a; sleep 300' >/dev/null 2>&1 & echo hi");
     ck_assert(runner_succeeded(outcome) && outcome->background);
@@ -282,13 +282,13 @@ START_TEST(background_processes_live_until_their_own_job_ends)
     assert_contains(rig_finish_job(rig, 1), name);
     ck_assert(!process_exists(pid));
     free(name);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(reuses_a_runner_and_leaves_no_files_for_silent_tasks)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     for (int i = 0; i < SPOOL_SLOTS + 10; i++) {
         struct trial *trial = rig_begin(rig, "echo $PPID >>runners", .identity.job = 1 + i % 2);
         assert_quietly(runner_succeeded(rig_await(rig, trial)));
@@ -303,20 +303,20 @@ START_TEST(reuses_a_runner_and_leaves_no_files_for_silent_tasks)
     rig_finish_job(rig, 2);
     runners_forget_job(rig->runners, 2);
     rig_until(rig, !*rig_shell(rig, "ls logs"));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(writes_no_byte_of_the_environment_to_a_file)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct trial *trial = rig_begin(rig, "echo 1 >a; exec sleep 300",
                                     .environment = STRINGS("PATH=/bin\0KEY=hunter2"));
     rig_number(rig, "a");
     runner_attempt_cancel(trial->attempt);
     rig_await(rig, trial);
     rig_shell(rig, "grep -rq cancelled spool && ! grep -rq hunter2 .");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -336,7 +336,7 @@ static void assert_damaged(struct rig *rig, const struct runner_log *log, const 
 
 START_TEST(reports_a_damaged_log_and_gives_what_is_left)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     const struct runner_log *first = rig_run(rig, "printf first")->logs;
     const struct runner_log *second = rig_run(rig, "printf second")->logs;
     struct error error;
@@ -353,7 +353,7 @@ START_TEST(reports_a_damaged_log_and_gives_what_is_left)
     ck_assert_str_eq(rig_log(rig, &copy), "second");
     runner_log_remove(runners_log_dir(rig->runners), &copy);
     ck_assert_str_eq(rig_shell(rig, "find logs -type f"), "");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 

@@ -63,7 +63,7 @@ static bool same(struct runner_fingerprint a, struct runner_fingerprint b)
 
 START_TEST(fingerprints_follow_content_alone)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_shell(rig, "echo a >a; echo a >twin; echo b >b; mkfifo pipe; mkdir bin; cp b bin/a; "
                    "chmod +x bin/a");
     ck_assert(same(hash(rig, "a"), hash(rig, "twin")));
@@ -71,13 +71,13 @@ START_TEST(fingerprints_follow_content_alone)
     ck_assert_int_eq(hash(rig, "none").error, ENOENT);
     ck_assert_int_eq(hash(rig, "pipe").error, EINVAL);
     ck_assert(same(hash_as(rig, geteuid(), "a", "/none::bin").print, hash(rig, "b")));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(a_folders_fingerprint_covers_all_below_it)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_shell(rig, "mkdir -p d/e; echo 1 >d/e/f; ln -s .. d/e/up; echo 1 >out; ln -s ../out d/l");
     const char *changes[] = {"echo 2 >d/e/f", "mv d/e/f d/e/g", "mv d/e/g d", "touch d/new",
                              "echo 2 >out"};
@@ -88,13 +88,13 @@ START_TEST(a_folders_fingerprint_covers_all_below_it)
         rig_shell(rig, changes[i]);
         ck_assert_msg(!same(before, hash(rig, "d")), "%s went unseen", changes[i]);
     }
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(size_and_time_are_a_shortcut_only_for_a_file_that_has_settled)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_shell(rig, "seq 9999 >a");
     const int directory = open(rig->dir, O_PATH);
     const uint64_t now = clock_wall();
@@ -110,13 +110,13 @@ START_TEST(size_and_time_are_a_shortcut_only_for_a_file_that_has_settled)
 
     rig_shell(rig, "tr 1 2 <a >b; touch -r a b; mv b a");
     ck_assert(!same(fingerprint_take(directory, &file, later), file.known));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(answers_every_errand_but_the_abandoned)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     enum {
         COUNT = 40
     };
@@ -133,13 +133,13 @@ START_TEST(answers_every_errand_but_the_abandoned)
         ck_assert_int_eq(answers[i - 1].calls, 0);
     }
     free(answers);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(syncs_the_file_system_of_a_directory_that_is_gone)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct answer answer = {0};
     const char *paths[] = {"/proc/no/where", "/proc"};
     runners_sync(rig->runners, geteuid(), paths, 2, on_synced, &answer);
@@ -148,7 +148,7 @@ START_TEST(syncs_the_file_system_of_a_directory_that_is_gone)
     runners_sync(rig->runners, geteuid() + 1, paths, 2, on_synced, &answer);
     rig_until(rig, answer.calls == 2);
     assert_contains(answer.failure, "--multi-user");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -172,7 +172,7 @@ static void on_host_ended(void *data, int status, const char *refusal)
 
 START_TEST(a_host_ends_with_all_that_it_started)
 {
-    struct rig *rig = rig_create(&(struct launcher_options){.host_main = host_main});
+    struct rig *rig = runner_rig_create(&(struct launcher_options){.host_main = host_main});
     enum {
         EXITS,
         IS_KILLED,
@@ -199,7 +199,7 @@ START_TEST(a_host_ends_with_all_that_it_started)
         ck_assert(!process_exists(child));
         close(socket);
     }
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -224,7 +224,7 @@ START_TEST(work_has_its_users_rights_and_no_more)
         puts("skipped: acting for another user needs root");
         return;
     }
-    struct rig *rig = rig_create(&(struct launcher_options){
+    struct rig *rig = runner_rig_create(&(struct launcher_options){
         .rules = {.multi_user = true, .allow_system = true}, .host_main = host_main});
     const struct runner_outcome *outcome =
         rig_run(rig,
@@ -246,7 +246,7 @@ START_TEST(work_has_its_users_rights_and_no_more)
     runners_start_host(rig->runners, 0, &socket, on_host_ended, &answer, NULL);
     rig_until(rig, answer.calls);
     assert_contains(answer.failure, "root may not run work here");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 

@@ -18,7 +18,7 @@ static const char waiting[] = "mkfifo go; echo before; echo $PPID >runner; cat g
 
 START_TEST(adopts_a_running_command_through_two_restarts)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_begin(rig, waiting, .note = "two cpus", .note_size = 8, .identity.job = 7);
     rig_number(rig, "runner");
     for (int i = 0; i < 2; i++) {
@@ -34,13 +34,13 @@ START_TEST(adopts_a_running_command_through_two_restarts)
     ck_assert_str_eq(OUT(rig_await(rig, trial)), "before\nafter\n");
     runner_attempt_release(trial->attempt);
     rig_until(rig, !*rig_shell(rig, "ls spool"));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(collects_what_ended_or_timed_out_with_no_daemon)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_run(rig, "echo done");
     /* On a warm runner the start is sent at once; it may still be unread when the daemon dies. */
     rig_begin(rig, "exec sleep 300", .timeout_ns = 50 * MILLISECOND);
@@ -51,7 +51,7 @@ START_TEST(collects_what_ended_or_timed_out_with_no_daemon)
     ck_assert_str_eq(OUT(&rig->trials[0].outcome), "done\n");
     ck_assert_int_eq(rig->trials[1].outcome.end, RUNNER_TIMED_OUT);
     ck_assert_str_eq(rig->damage, "");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -59,7 +59,7 @@ START_TEST(finds_every_attempt_that_ran_whenever_the_daemon_dies)
 {
     uint64_t seed = suite_seed();
     for (int round = 0; round < 12; round++) {
-        struct rig *rig = rig_create(NULL);
+        struct rig *rig = runner_rig_create(NULL);
         for (int i = 0; i < 6; i++) {
             rig_begin(rig, "printf x >>ran");
             for (uint32_t turns = random_below(&seed, 4); turns--;)
@@ -72,14 +72,14 @@ START_TEST(finds_every_attempt_that_ran_whenever_the_daemon_dies)
             ck_assert(runner_succeeded(rig_await(rig, &rig->trials[i])));
         waitpid(rig->launchers[0].pid, NULL, 0);
         ck_assert_uint_eq(strlen(rig_shell(rig, "touch ran; cat ran")), rig->count);
-        rig_destroy(rig);
+        runner_rig_destroy(rig);
     }
 }
 END_TEST
 
 START_TEST(keeps_every_unreleased_outcome_however_many)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     enum {
         COUNT = SPOOL_SLOTS + 5
     };
@@ -90,26 +90,26 @@ START_TEST(keeps_every_unreleased_outcome_however_many)
     ck_assert_uint_eq(rig->count, COUNT);
     for (size_t i = 0; i < COUNT; i++)
         assert_quietly(rig->trials[i].identity.attempt == i + 1 && rig->trials[i].ended);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(stops_an_adopted_command_that_nobody_wants)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_begin(rig, "echo $$ >a; exec sleep 300");
     const pid_t pid = rig_number(rig, "a");
     rig_die(rig);
     rig->disown = true;
     rig_revive(rig, NULL);
     rig_until(rig, !process_exists(pid) && !*rig_shell(rig, "ls spool"));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(background_processes_outlive_the_daemon_but_not_their_job)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_run(rig, "sleep 300 >/dev/null 2>&1 & echo $! >a");
     const pid_t pid = rig_number(rig, "a");
     rig_die(rig);
@@ -118,7 +118,7 @@ START_TEST(background_processes_outlive_the_daemon_but_not_their_job)
     ck_assert(process_exists(pid));
     assert_contains(rig_finish_job(rig, 1), "(pid ");
     ck_assert(!process_exists(pid));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -130,7 +130,7 @@ enum moment {
 
 static void kill_a_runner(enum moment moment)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_run(rig, "echo earlier");
     struct trial *trial =
         rig_begin(rig, "echo so far; setsid sleep 300 & echo $! >a; echo $PPID >runner; wait");
@@ -150,7 +150,7 @@ static void kill_a_runner(enum moment moment)
     ck_assert_str_eq(outcome->message, "lost: its runner was killed");
     ck_assert_str_eq(OUT(outcome), "so far\n");
     ck_assert_str_eq(OUT(rig_run(rig, "echo later")), "later\n");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 
 START_TEST(a_killed_runners_attempt_is_lost_once_its_processes_are_gone)
@@ -162,31 +162,31 @@ END_TEST
 
 START_TEST(a_killed_runner_harms_no_other)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     struct trial *other = rig_begin(rig, waiting);
     rig_number(rig, "runner");
     ck_assert_int_eq(rig_run(rig, "kill -KILL $PPID; sleep 300")->end, RUNNER_LOST);
     ck_assert(runner_succeeded(rig_run(rig, "kill -STOP $PPID")));
     rig_shell(rig, "echo >go");
     ck_assert(runner_succeeded(rig_await(rig, other)));
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(trusts_no_outcome_from_an_earlier_boot)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_run(rig, "true");
     rig_die(rig);
     rig_revive(rig, "another boot");
     ck_assert(rig->count == 1 && rig->trials[0].outcome.end == RUNNER_REBOOTED);
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(recovers_the_rest_of_a_cut_spool_and_keeps_it)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_run(rig, "echo one");
     rig_run(rig, "echo two");
     rig_run(rig, "echo three");
@@ -200,13 +200,13 @@ START_TEST(recovers_the_rest_of_a_cut_spool_and_keeps_it)
     ck_assert_str_eq(OUT(&rig->trials[1].outcome), "two\n");
     ck_assert_str_eq(OUT(&rig->trials[2].outcome), "three\n");
     rig_shell(rig, "cmp original spool/*.damaged");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
 START_TEST(a_live_runner_makes_up_for_its_zeroed_spool)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_begin(rig, waiting);
     rig_number(rig, "runner");
     rig_die(rig);
@@ -215,7 +215,7 @@ START_TEST(a_live_runner_makes_up_for_its_zeroed_spool)
     ck_assert(*rig->damage && rig->count == 1 && rig->trials[0].found_running);
     rig_shell(rig, "echo after >go");
     ck_assert_str_eq(OUT(rig_await(rig, &rig->trials[0])), "before\nafter\n");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
@@ -257,14 +257,14 @@ END_TEST
 
 START_TEST(a_command_does_not_start_unless_it_can_be_recorded)
 {
-    struct rig *rig = rig_create(NULL);
+    struct rig *rig = runner_rig_create(NULL);
     rig_shell(rig, "mv spool away");
     assert_contains(rig_run(rig, "touch ran")->message, "cannot make the spool file");
     rig_shell(rig, "mv away spool; touch logs/1");
     assert_contains(rig_run(rig, "touch ran")->message, "cannot make the log file");
     rig_shell(rig, "rm logs/1; test ! -e ran");
     ck_assert_str_eq(OUT(rig_run(rig, "echo well")), "well\n");
-    rig_destroy(rig);
+    runner_rig_destroy(rig);
 }
 END_TEST
 
