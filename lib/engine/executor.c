@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "engine/activity.h"
+#include "engine/lanes.h"
 
 void executor_init(struct executor *executor, struct engine *engine)
 {
@@ -45,6 +46,9 @@ static void perform(struct executor *executor, struct pool_item item)
         break;
     case ITEM_ACTIVITY:
         activity_continue(executor, item.subject);
+        break;
+    case ITEM_LANE:
+        lanes_continue(executor, item);
         break;
     default:
         steal_run(executor, item);

@@ -9,7 +9,7 @@
 #include "engine/tuning.h"
 #include "pool/worker.h"
 
-/* An item's subject is a frame, but for the last. Its word holds the kind and two numbers. */
+/* An item's subject is a frame, but for the last two. Its word holds the kind and two numbers. */
 enum item_kind {
     ITEM_TASK,    /* start the task `first` */
     ITEM_READY,   /* start the frame's `ready` tasks from `first` up to `end` */
@@ -19,6 +19,7 @@ enum item_kind {
     ITEM_WALK, /* go on with a walk */
     ITEM_END,
     ITEM_ACTIVITY, /* take an activity's next step */
+    ITEM_LANE,     /* go on with a lane */
 };
 
 enum {
@@ -68,6 +69,7 @@ struct executor {
     struct run *run;
     bool ordered;          /* the run's, kept here as the run may end while this goes on */
     atomic_bool serving;   /* so that the engine is not destroyed under it */
+    bool may_block;        /* it is a communication lane's, on a thread of its own */
     bool pushed;           /* since parked workers were last told */
     struct pool_item next; /* to do before anything else, unless its subject is NULL */
 

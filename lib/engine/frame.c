@@ -2,7 +2,9 @@
 
 #include "engine/activity.h"
 #include "engine/call.h"
+#include "engine/lanes.h"
 #include "engine/task.h"
+#include "engine/tuner.h"
 
 /* A frame's arrays follow it in one block. Values and states are adjacent, to be cleared at once;
  * the pages of the rest are never touched by a walk. */
@@ -204,20 +206,35 @@ static bool is_walked(const struct frame *frame)
     const struct run *run = frame->run;
     if (run->ordered || !frame->unit->walkable)
         return false;
-    return run->dispatch != DISPATCH_STEALING;
+    return run->dispatch == DISPATCH_AUTO || run->dispatch == DISPATCH_SERIAL ||
+           (run->dispatch == DISPATCH_LANES && frame->unit->flat);
+}
+
+/* On a worker. Lanes that can't take a frame leave it to the others. */
+static enum graph_dispatch choose_dispatch(const struct frame *frame, bool walked)
+{
+    const struct run *run = frame->run;
+    if (run->dispatch == DISPATCH_AUTO && walked && !frame->parent && frame->top == 0)
+        return tuner_choose(frame);
+    return run->ordered ? DISPATCH_STEALING : run->dispatch;
 }
 
 void frame_begin(struct executor *executor, struct frame *frame)
 {
     const bool walked = is_walked(frame), staged = frame_wants_stage(frame);
     if (!executor->worker &&
-        (staged || frame->unit->task_count > OWNER_BUDGET || (walked && !frame->run->tiny))) {
+        (staged || frame->unit->task_count > OWNER_BUDGET ||
+         frame->run->dispatch == DISPATCH_LANES || (walked && !frame->run->tiny))) {
         executor_yield(executor, item_make(ITEM_BEGIN, frame, 0, 0));
         return;
     }
     if (staged)
         frame_set_stage(executor, frame);
-    if (!walked && plan_links(frame->unit)) {
+    const enum graph_dispatch dispatch =
+        executor->worker ? choose_dispatch(frame, walked) : DISPATCH_AUTO;
+    if (dispatch == DISPATCH_LANES && lanes_begin(executor, frame))
+        return;
+    if ((!walked || dispatch == DISPATCH_STEALING) && plan_links(frame->unit)) {
         open_whole(executor, frame);
     } else {
         run_count_dispatches(frame->run, 1);
@@ -229,6 +246,7 @@ void frame_end(struct executor *executor, struct frame *frame)
 {
     if (!frame->parent) {
         end_stage(frame);
+        tuner_record(frame);
         if (frame_marks(frame) & MARK_CANCELLED)
             atomic_store(&frame->run->lost_tasks, true);
         run_drop(frame->run);

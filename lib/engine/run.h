@@ -106,6 +106,8 @@ struct run {
     struct kernel_env env;
 
     alignas(CACHE_LINE) _Atomic uint32_t holds;
+    enum graph_dispatch tuned; /* the tuner's choice, or auto if it made none */
+    uint64_t tuned_at;
     _Atomic uint64_t dispatches;
     _Atomic uint64_t live_tasks;
     _Atomic uint32_t stand_ins; /* how many wait */

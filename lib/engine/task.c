@@ -285,7 +285,7 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
                    struct frame **child)
 {
     const struct plan_task *planned = site_task(site);
-    if (planned->action == ACTION_ACTIVITY) {
+    if (planned->action == ACTION_ACTIVITY && !executor->may_block) {
         *step = STEP_LATER;
         return activity_start(executor, site);
     }

@@ -34,6 +34,11 @@ uint64_t trials_estimate(const struct trials *trials)
     return MAX(MIN(recent[0], recent[1]), MIN(MAX(recent[0], recent[1]), recent[2]));
 }
 
+uint64_t trials_work(const struct trials *trials, uint32_t workers)
+{
+    return trials_estimate(trials) * (trials->champion == DISPATCH_SERIAL ? 1 : workers);
+}
+
 enum graph_dispatch trials_choose(struct trials *trials)
 {
     if (trials->challenger != DISPATCH_AUTO)

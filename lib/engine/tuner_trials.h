@@ -38,5 +38,7 @@ void trials_record(struct trials *trials, enum graph_dispatch dispatch, uint64_t
 
 /* How long a run by the champion takes; 0 before the first. */
 uint64_t trials_estimate(const struct trials *trials);
+/* Roughly how long the tasks of one run take together. */
+uint64_t trials_work(const struct trials *trials, uint32_t workers);
 
 #endif

@@ -29,6 +29,12 @@ struct lane {
     VEC(struct lane_wait) waits; /* in the order of their steps */
 };
 
+/* Whether its first task has to wait for another lane. */
+static inline bool lane_starts_late(const struct lane *lane)
+{
+    return lane->waits.count != 0 && lane->waits.items[0].step == 0;
+}
+
 struct lanes {
     uint64_t makespan; /* as the costs predict, in nanoseconds */
     uint32_t count;    /* none is empty */

@@ -202,34 +202,34 @@ static void sleep_on_row(struct share *row, uint32_t size)
         }
 }
 
-int pool_parallel_for(struct pool_worker *view, uint64_t count, uint64_t grain,
+int pool_parallel_for(struct pool_worker *worker, uint64_t count, uint64_t grain,
                       pool_loop_body *body, void *context)
 {
     uint64_t unit = grain ? grain : 1;
     if (count == 0)
         return 0;
-    if (!view || count <= unit || view->pool->size == 1 ||
-        worker_of(view)->loop_depth == POOL_LOOP_DEPTH)
-        return body(context, view, 0, count);
+    if (!worker || count <= unit || worker->pool->size == 1 ||
+        worker_of(worker)->loop_depth == POOL_LOOP_DEPTH)
+        return body(context, worker, 0, count);
     if (count / unit >= MAX_UNITS)
         unit *= count / unit / MAX_UNITS + 1;
 
-    struct worker *worker = worker_of(view);
-    uint32_t size = view->pool->size;
+    struct worker *self = worker_of(worker);
+    uint32_t size = worker->pool->size;
     _Atomic int status = 0;
     struct share loop = {
         .body = body, .context = context, .unit = unit, .count = count, .status = &status};
-    struct share *row = open_row(worker);
-    deal(worker, row, &loop, (uint32_t)((count - 1) / unit + 1));
+    struct share *row = open_row(self);
+    deal(self, row, &loop, (uint32_t)((count - 1) / unit + 1));
     uint64_t start = clock_now();
     if (atomic_load(&status) != 0)
         abandon(row, size); /* the failure may have come before the last shares were dealt */
-    run_share(worker, &row[view->index], FRONT);
+    run_share(self, &row[worker->index], FRONT);
     if (!await_row(row, size, start + POOL_LOOP_PATIENCE_NS)) {
-        steal_shares(worker, row);
-        if (!await_row(row, size, clock_now() + pool_spin(view->pool)))
+        steal_shares(self, row);
+        if (!await_row(row, size, clock_now() + pool_spin(worker->pool)))
             sleep_on_row(row, size);
     }
-    atomic_store_explicit(&worker->open_loops, --worker->loop_depth, memory_order_relaxed);
+    atomic_store_explicit(&self->open_loops, --self->loop_depth, memory_order_relaxed);
     return atomic_load_explicit(&status, memory_order_relaxed);
 }

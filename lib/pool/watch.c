@@ -17,27 +17,27 @@ enum {
     POLLS_PER_YIELD = 64
 };
 
-void pool_watch_begin(struct pool_worker *view, struct pool_watch *watch)
+void pool_watch_begin(struct pool_worker *worker, struct pool_watch *watch)
 {
-    struct worker *worker = worker_of(view);
-    uint32_t begun = atomic_load_explicit(&worker->watches_begun, memory_order_relaxed);
-    atomic_store_explicit(&worker->watches_begun, begun + 1, memory_order_relaxed);
-    worker->watch = watch;
-    worker->watched_job = worker_job(worker);
-    atomic_store(&worker->watch_state, WATCH_SET);
-    if (atomic_load(&view->counts->parked) != 0 && !atomic_load(&view->pool->parking.lookout))
-        park_notify(view->pool);
+    struct worker *self = worker_of(worker);
+    uint32_t begun = atomic_load_explicit(&self->watches_begun, memory_order_relaxed);
+    atomic_store_explicit(&self->watches_begun, begun + 1, memory_order_relaxed);
+    self->watch = watch;
+    self->watched_job = worker_job(self);
+    atomic_store(&self->watch_state, WATCH_SET);
+    if (atomic_load(&worker->counts->parked) != 0 && !atomic_load(&worker->pool->parking.lookout))
+        park_notify(worker->pool);
 }
 
-bool pool_watch_end(struct pool_worker *view)
+bool pool_watch_end(struct pool_worker *worker)
 {
-    struct worker *worker = worker_of(view);
+    struct worker *self = worker_of(worker);
     for (unsigned polls = 1;; polls++) {
         uint32_t state = WATCH_SET;
-        if (atomic_compare_exchange_strong(&worker->watch_state, &state, WATCH_NONE))
+        if (atomic_compare_exchange_strong(&self->watch_state, &state, WATCH_NONE))
             return false;
         if (state != WATCH_LOOKING) {
-            atomic_store_explicit(&worker->watch_state, WATCH_NONE, memory_order_relaxed);
+            atomic_store_explicit(&self->watch_state, WATCH_NONE, memory_order_relaxed);
             return state == WATCH_TAKEN;
         }
         if (polls % POLLS_PER_YIELD == 0)

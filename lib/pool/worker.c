@@ -33,7 +33,7 @@ void worker_refresh(struct worker *worker)
             worker->weight_below[i] + (cpu ? cpu->capacity : TOPOLOGY_FULL_CAPACITY);
     }
     uint32_t count = 0;
-    for (uint8_t distance = 0; distance <= FARTHEST; distance++)
+    for (uint32_t distance = 0; distance <= FARTHEST; distance++)
         for (uint32_t step = 1; step < pool->size; step++) {
             uint32_t victim = (worker->view.index + step) % pool->size;
             if (distances[victim] == distance)
@@ -188,14 +188,14 @@ static void serve(struct worker *worker, const _Atomic bool *done)
     }
 }
 
-void pool_help_until(struct pool_worker *view, const _Atomic bool *done)
+void pool_help_until(struct pool_worker *worker, const _Atomic bool *done)
 {
-    struct worker *worker = worker_of(view);
-    struct pool_job *job = worker_job(worker);
-    serve(worker, done);
-    if (worker_job(worker) != job)
-        turns_shelve(worker);
-    adopt_job(worker, job);
+    struct worker *self = worker_of(worker);
+    struct pool_job *job = worker_job(self);
+    serve(self, done);
+    if (worker_job(self) != job)
+        turns_shelve(self);
+    adopt_job(self, job);
 }
 
 void *worker_main(void *argument)

@@ -10,10 +10,7 @@ target_compile_definitions(taskloom-bench PRIVATE TASKLOOM_BUILD_DIR="${PROJECT_
 target_link_libraries(taskloom-bench PRIVATE taskloom_daemon taskloom_client ${CMAKE_DL_LIBS})
 
 add_custom_target(bench)
-add_dependencies(bench taskloom-bench taskloom)
-if(TARGET taskloomd)
-  add_dependencies(bench taskloomd)
-endif()
+add_dependencies(bench taskloom-bench taskloom taskloomd)
 
 # bench_peer(NAME SOURCE [LIBRARY...]) makes the module lib/bench-NAME.so.
 function(bench_peer name source)

@@ -21,6 +21,10 @@ enum {
     CALIBRATION_STEPS = 200000
 };
 
+enum {
+    WARM_BLOCK = 1 << 20
+};
+
 struct tally {
     alignas(POOL_LINE) uint64_t tasks;
     uint64_t state; /* of spin() */
@@ -165,6 +169,25 @@ static void reset_peak_memory(void)
         bench_fail("can't reset the peak of resident memory");
 }
 
+/* From here on every runtime builds on pages that are already mapped, and free() merges blocks at
+ * once instead of leaving that to the next, timed, build. */
+static void warm_heap(size_t size)
+{
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_MXFAST, 0);
+    mallopt(M_TRIM_THRESHOLD, INT_MAX);
+    mallopt(M_TOP_PAD, 64 << 20);
+    size_t count = size / WARM_BLOCK + 1;
+    char **blocks = mem_array(char *, count);
+    for (size_t i = 0; i < count; i++) {
+        blocks[i] = mem_must(malloc(WARM_BLOCK));
+        explicit_bzero(blocks[i], WARM_BLOCK);
+    }
+    for (size_t i = 0; i < count; i++)
+        free(blocks[i]);
+    free(blocks);
+}
+
 static void check(struct track *track)
 {
     track->workload = (struct workload){.body = checking_body};
@@ -179,11 +202,8 @@ static void check(struct track *track)
     track->outcome.peak_bytes = (double)bench_memory(getpid(), "VmHWM") - (double)before;
     for (uint32_t run = 1; run < track->trial.check_runs; run++)
         run_checked(track);
-    /* From here on freed memory stays mapped, so that every runtime builds on warm pages. */
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, INT_MAX);
-    mallopt(M_TOP_PAD, 64 << 20);
     drop_graph(track);
+    warm_heap((size_t)fmax(track->outcome.peak_bytes, 0));
 }
 
 static void set_work(struct track *track)
