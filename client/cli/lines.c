@@ -89,7 +89,7 @@ void lines_take(const tl_chunk *chunk, void *context)
 {
     struct lines *lines = context;
     buffer_clear(&lines->key);
-    buffer_append(&lines->key, &(char){chunk->is_stderr}, 1);
+    buffer_append(&lines->key, &(uint8_t){chunk->is_stderr}, 1);
     buffer_append(&lines->key, &chunk->attempt, sizeof chunk->attempt);
     if (!buffer_append_text(&lines->key, chunk->task)) {
         lines->console->results.failure = ENOMEM;

@@ -46,7 +46,7 @@ tl_task tl_shell(tl_graph *graph, const char *name, const char *script)
 
 tl_task tl_command(tl_graph *graph, const char *name, const char *const *argv)
 {
-    if (!draft_has(graph, argv ? *argv : NULL, "a command's program"))
+    if (!draft_has(graph, argv ? *argv : NULL, "a command's program") || !argv)
         return GRAPH_NONE;
     const tl_task task = draft_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
     for (; *argv; argv++)

@@ -44,7 +44,7 @@ static bool find_caller(tl_client *client, const char *server, struct error *err
     char *copy = strdup(task);
     if (!copy)
         return error_no_memory(error);
-    client->caller.task = wire_text(copy);
+    client->caller.task = (ProtobufCBinaryData){strlen(task), (uint8_t *)copy};
     client->caller.job = number_in_variable("TASKLOOM_JOB");
     client->caller.attempt = (uint32_t)number_in_variable("TASKLOOM_ATTEMPT");
     return true;
