@@ -164,7 +164,8 @@ static void on_found(void *data, struct request *request, const struct found_job
     } else if (job && check_open(addition, job, &error)) {
         addition->state = job->state;
         job->busy = true;
-        compile_request(addition->jobs->compiler, request, true, on_compiled, addition);
+        compile_addition(addition->jobs->compiler, request, job->parts.list.items[0].plan->registry,
+                         on_compiled, addition);
     } else {
         (void)refuse_closed(found->id, job, &error);
         request_fail(request, &error);
