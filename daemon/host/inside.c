@@ -119,7 +119,8 @@ static bool start_engine(struct inside *inside, const Host__Load *load, struct e
                                            .max_tasks = load->max_tasks,
                                            .memory =
                                                pool ? memory_create(&memory_options, error) : NULL,
-                                           .variants = variant_cache_create(load->build_cache)};
+                                           .variants = variant_cache_create(load->build_cache),
+                                           .watch = inside->watch};
     inside->spin = load->spin;
     inside->engine = options.memory ? engine_create(&options, error) : NULL;
     return inside->engine != NULL;

@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "base/units.h"
+#include "config.h"
 
 /* A run whose results come to more than this gives them up, and with them its restarts. */
 #define MAX_RESULTS_SIZE (64 * MIB)
@@ -85,14 +86,14 @@ static bool is_possible(const struct remote_run *run, const Host__Effect *messag
         [EFFECT_CHECKPOINT] = TASK_LOOP};
     if (!graph || !message->id || message->kind >= COUNT_OF(kinds) ||
         message->n_refs != message->n_ref_values || message->variable_count > message->n_bindings ||
-        !(run->parts.items[message->place->part]->effects || run->options.open) ||
         map_get(&run->effects_by_id, MAP_ID(message->id)))
         return false;
     if (message->kind == EFFECT_LOOKUP)
         return is_lookup_of(&run->parts.items[message->place->part]->units[message->place->graph],
                             message->place->task, message->ref);
     return message->kind == EFFECT_OUTPUT
-               ? run->options.open
+               ? run->parts.count > 1 &&
+                     message->number <= run->set.hosts->options.config->max_tasks
                : graph_task_kind(graph, message->place->task) == kinds[message->kind];
 }
 

@@ -36,6 +36,8 @@ bool program_embed_plugins(struct program *program, struct error *error)
             row->ref = graph_add_constant(top, &view);
     }
     buffer_fini(&content);
+    if (!read && error && error->code == ERROR_DENIED)
+        error->code = ERROR_INVALID; /* it is the graph that is refused, not access to the daemon */
     return read && program_seal(program, error);
 }
 
