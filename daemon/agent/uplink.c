@@ -72,7 +72,7 @@ static void end(struct uplink *uplink, const struct error *error)
 static void fail(struct uplink *uplink, struct error *error)
 {
     const uint64_t now = clock_now();
-    if (uplink->state == CONNECTED) {
+    if (uplink->state == CONNECTED && error->code != ERROR_DENIED) {
         log_warning("lost the daemon: %s", error->message);
         uplink->give_up_at = now + PATIENCE;
     }

@@ -1,0 +1,132 @@
+/* Many short commands through `taskloom run`, recorded and logged, beside make, ninja and parallel.
+ * Each side reads its own description of the work from a file, and gets a slot for every core. */
+#include "harness/bench.h"
+
+#include <jansson.h>
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "base/mem.h"
+
+#define PROGRAM "/bin/true"
+
+struct side {
+    const char *argv[12];
+    const char *directory;
+    unsigned count;
+};
+
+/* A file is its head, then one item for each task, in which %u is the task's number. */
+static const struct {
+    const char *name, *head, *item, *separator, *tail;
+} files[] = {
+    {"argv.json", "{\"tasks\": {\n", "\"t%u\": {\"run\": [\"" PROGRAM "\"]}", ",\n", "}}\n"},
+    {"shell.json", "{\"tasks\": {\n", "\"t%u\": {\"run\": \"" PROGRAM "\"}", ",\n", "}}\n"},
+    {"Makefile", "tasks := ", "t%u", " ",
+     "\n.PHONY: all $(tasks)\nall: $(tasks)\n$(tasks):\n\t" PROGRAM "\n"},
+    {"build.ninja", "rule run\n  command = " PROGRAM "\n", "build t%u: run", "\n", "\n"},
+    {"items", "", "%u", "\n", "\n"},
+};
+
+static void write_files(const char *directory, unsigned count)
+{
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        struct buffer text = {0};
+        buffer_append_text(&text, files[i].head);
+        for (unsigned task = 0; task < count; task++) {
+            buffer_printf(&text, files[i].item, task);
+            buffer_append_text(&text, task + 1 < count ? files[i].separator : files[i].tail);
+        }
+        char *path = mem_printf("%s/%s", directory, files[i].name);
+        struct error error;
+        if (!io_replace_file(path, text.data, text.size, 0600, &error))
+            bench_fail("%s", error.message);
+        free(path);
+        buffer_fini(&text);
+    }
+}
+
+static double sample(void *context)
+{
+    const struct side *side = context;
+    /* ninja would otherwise read, and now and then rewrite, the log of the rounds before. */
+    char *log = mem_printf("%s/.ninja_log", side->directory);
+    (void)unlink(log);
+    free(log);
+    return side->count / bench_execute(side->argv, side->directory, NULL);
+}
+
+/* Checks that the last job has a recorded success, at the first attempt, for every command. */
+static void check_record(const char *taskloom, const char *socket, const struct side *ours)
+{
+    char *path = mem_printf("%s/shown.json", ours->directory);
+    const char *argv[] = {taskloom, "show", "--server", socket, "--json", "last", NULL};
+    bench_execute(argv, NULL, path);
+    json_t *job = json_load_file(path, 0, NULL);
+    size_t index;
+    json_t *task;
+    unsigned good = 0;
+    json_array_foreach (json_object_get(job, "tasks"), index, task)
+        good += json_integer_value(json_object_get(task, "attempts")) == 1 &&
+                json_is_integer(json_object_get(task, "exit_code")) &&
+                json_integer_value(json_object_get(task, "exit_code")) == 0;
+    if (good != ours->count)
+        bench_fail("%u of %u commands are recorded as run", good, ours->count);
+    json_decref(job);
+    free(path);
+}
+
+static void run_commands(struct bench *bench)
+{
+    const unsigned count = (unsigned)bench_size(bench, 2000, 2000, 10);
+    const char *directory = bench_directory();
+    write_files(directory, count);
+    cpu_set_t cores;
+    (void)sched_getaffinity(0, sizeof cores, &cores);
+    char *slots = mem_printf("-j%d", CPU_COUNT(&cores));
+    char *taskloom = bench_built("taskloom");
+    struct bench_daemon daemon = {0};
+    bench_daemon_start(&daemon, NULL);
+
+#define OURS(...) \
+    { \
+        {taskloom, "run", "--server", daemon.socket, __VA_ARGS__}, directory, count \
+    }
+#define PEER(...) \
+    { \
+        {__VA_ARGS__}, directory, count \
+    }
+    const unsigned rounds = (unsigned)bench_size(bench, 11, 5, 1);
+    struct {
+        struct bench_case spec;
+        struct side ours, peer;
+    } cases[] = {
+        {{"argv", "commands/s", true, 1.05, 0, rounds},
+         OURS("argv.json"),
+         PEER("make", "-rRs", slots)},
+        {{"shell", "commands/s", true, 1.05, 0, rounds},
+         OURS("shell.json"),
+         PEER("ninja", "--quiet", slots)},
+        {{"sweep", "commands/s", true, 5, 0, 0},
+         OURS("--each", "i=@items", "--", PROGRAM, "{i}"),
+         PEER("parallel", "--will-cite", "--plain", "--ungroup", slots, "-a", "items", PROGRAM)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        if (!bench_wants(bench, cases[i].spec.name))
+            continue;
+        const char *peer = cases[i].peer.argv[0];
+        const struct bench_contender contenders[] = {
+            {"taskloom", sample, &cases[i].ours},
+            {peer, bench_installed(peer) ? sample : NULL, &cases[i].peer}};
+        bench_compare(bench, &cases[i].spec, contenders, COUNT_OF(contenders));
+        check_record(taskloom, daemon.socket, &cases[i].ours);
+    }
+    bench_stop(daemon.pid);
+    free(taskloom);
+    free(slots);
+}
+
+BENCH_SUITE("commands", run_commands)

@@ -1,0 +1,117 @@
+"""Commands through the death of the daemon, a runner or the launcher, and through damaged files."""
+
+import os
+import pathlib
+import signal
+
+import pytest
+
+from support.harness import alive, until
+
+CHAIN = {"tasks": {
+    "a": {"run": "printf a >>ran; echo first"},
+    "b": {"run": "printf b >>ran; rm -f go; mkfifo go; echo before; echo $PPID >runner; cat go",
+          "after": ["a"]},
+    "c": {"run": "printf c >>ran", "after": ["b"]}}}
+
+
+def number_in(path):
+    until(lambda: path.exists() and path.read_text().endswith("\n"), path.name)
+    return int(path.read_text())
+
+
+def parent_of(pid):
+    return int(pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("ends_meanwhile", [False, True])
+def test_each_task_of_a_chain_runs_once_through_a_restart(daemon, how, ends_meanwhile):
+    job = daemon.submit(CHAIN)
+    runner = number_in(daemon.work / "runner")
+    daemon.stop(how)
+    if not ends_meanwhile:
+        daemon.start()
+        until(lambda: daemon.tasks(job).get("b", {}).get("state") == "running", "b to be adopted")
+    (daemon.work / "go").write_text("after\n")
+    if ends_meanwhile:
+        until(lambda: not alive(runner), "the runner to leave")
+        daemon.start()
+    daemon.cli("wait", job)
+    assert (daemon.work / "ran").read_text() == "abc"
+    assert {(t["state"], t["attempts"]) for t in daemon.tasks(job).values()} == {("succeeded", 1)}
+    assert daemon.cli("logs", job, "b").stdout == "before\nafter\n"
+
+
+def test_a_timeout_strikes_with_no_daemon(daemon):
+    job = daemon.submit({"tasks": {"t": {
+        "run": f"echo $$ >pid; kill -KILL {daemon.pid}; sleep 300", "timeout": "500ms"}}})
+    pid = number_in(daemon.work / "pid")
+    until(lambda: not alive(pid), "the timeout")
+    daemon.restart()
+    daemon.cli("wait", job, code=1)
+    assert "timed out" in daemon.json("show", job, code=None)["error"]["message"]
+
+
+def test_a_killed_runners_processes_are_gone_before_the_retry(daemon):
+    script = """if [ $TASKLOOM_ATTEMPT = 1 ]; then
+                    echo lost; setsid sleep 300 & echo $! >stray; kill -KILL $PPID; wait
+                fi
+                if kill -0 $(cat stray); then exit 9; fi"""
+    assert daemon.run({"tasks": {"t": {"run": script, "retries": 1, "retry_delay": 0}}})[
+        "tasks"][0]["attempts"] == 2
+    failed = daemon.run({"tasks": {"t": {"run": script}}}, code=1)
+    assert "lost: its runner was killed" in failed["error"]["message"]
+
+
+def test_the_daemon_stops_when_its_launcher_dies_and_the_next_carries_on(daemon):
+    job = daemon.submit(CHAIN)
+    os.kill(parent_of(number_in(daemon.work / "runner")), signal.SIGKILL)
+    daemon.process.wait(60)
+    assert "the launcher has died" in daemon.log.read_text()
+    daemon.start()
+    (daemon.work / "go").write_text("")
+    daemon.cli("wait", job)
+    assert (daemon.work / "ran").read_text() == "abc"
+
+
+def cut(path, keep):
+    os.truncate(path, keep)
+
+
+def zero(path, keep):
+    size = path.stat().st_size
+    os.truncate(path, keep)
+    os.truncate(path, size)
+
+
+@pytest.mark.parametrize("damage", [cut, zero])
+def test_a_damaged_spool_is_reported_and_kept_and_nothing_runs_twice(daemon, damage):
+    job = daemon.submit(CHAIN)
+    runner = number_in(daemon.work / "runner")
+    daemon.stop()
+    (daemon.work / "go").write_text("after\n")
+    until(lambda: not alive(runner), "the runner to leave")
+    [spool] = (daemon.state / "spool").glob("*.spool")
+    damage(spool, 5000)
+    original = spool.read_bytes()
+    daemon.start()
+    daemon.cli("wait", job, code=1)
+    error = daemon.json("show", job, code=None)["error"]
+    assert error["task"] == "b" and "damaged" in error["message"]
+    assert (daemon.work / "ran").read_text() == "ab"
+    assert daemon.cli("logs", job, "b").stdout == "before\nafter\n"
+    assert spool.with_suffix(".damaged").read_bytes() == original
+    assert str(spool.with_suffix(".damaged")) in daemon.log.read_text()
+
+
+@pytest.mark.parametrize("damage", [cut, zero])
+def test_a_damaged_log_gives_what_is_left_and_says_so(daemon, damage):
+    job = daemon.run({"tasks": {"t": {"run": "seq 1000"}}})["id"]
+    [log] = (daemon.state / "logs").rglob("*.log")
+    damage(log, 6)
+    original = log.read_bytes()
+    done = daemon.cli("logs", job, "t", code=None)
+    assert done.stdout.rstrip("\0") == "1\n2\n3\n"
+    assert "damaged" in done.stderr and done.returncode != 0
+    assert log.read_bytes() == original
