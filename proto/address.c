@@ -113,8 +113,8 @@ struct address_text address_format(const struct address *address)
 {
     struct address_text result;
     const bool brackets = strchr(address->host, ':') != NULL;
-    (void)snprintf(result.text, sizeof result.text, "%s%s%s:%u", brackets ? "[" : "", address->host,
-                   brackets ? "]" : "", address->port);
+    (void)snprintf(result.text, sizeof result.text, "%s%s%s:%u", brackets ? "[" : "",
+                   address->host[0] ? address->host : "*", brackets ? "]" : "", address->port);
     return result;
 }
 
@@ -153,5 +153,5 @@ void address_tune_tcp(int fd, uint64_t silence)
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, step);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
     /* Probes are sent only while nothing is unacknowledged; this covers the rest of the time. */
-    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, step * (PROBES + 1) * 1000);
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)MIN(clock_milliseconds(silence), INT_MAX));
 }

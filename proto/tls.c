@@ -23,7 +23,7 @@
     X(SSL_CTX_set_ciphersuites) X(SSL_CTX_set_num_tickets) X(SSL_CTX_set_options) \
     X(SSL_CTX_set_verify) X(SSL_CTX_use_PrivateKey_file) X(SSL_CTX_use_certificate_chain_file) \
     X(SSL_do_handshake) X(SSL_free) X(SSL_get_error) X(SSL_has_pending) X(SSL_new) X(SSL_read) \
-    X(SSL_set_accept_state) X(SSL_set_bio) X(SSL_set_connect_state) X(SSL_want) X(SSL_write) X(TLS_method) \
+    X(SSL_set_accept_state) X(SSL_set_bio) X(SSL_set_connect_state) X(SSL_write) X(TLS_method) \
     X(X509_STORE_CTX_get0_cert) X(X509_cmp) X(X509_free)
 /* clang-format on */
 
@@ -47,6 +47,7 @@ struct tls {
     SSL *ssl;
     int fd;
     int socket_error;
+    int blocked; /* in the present call: BIO_FLAGS_READ or BIO_FLAGS_WRITE, or 0 */
     bool read_needs_write;
 };
 
@@ -88,7 +89,8 @@ static _Thread_local struct tls *active;
 static int socket_result(BIO *bio, ssize_t count, int direction)
 {
     active->openssl->BIO_clear_flags(bio, BIO_FLAGS_RWS | BIO_FLAGS_SHOULD_RETRY);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR))
+    active->blocked = count < 0 && (errno == EAGAIN || errno == EINTR) ? direction : 0;
+    if (active->blocked)
         active->openssl->BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
     else if (count <= 0)
         active->socket_error = count ? errno : ECONNRESET;
@@ -260,8 +262,7 @@ static ssize_t finish(struct tls *tls, int result)
 {
     if (result > 0)
         return result;
-    const int state = tls->openssl->SSL_want(tls->ssl);
-    if (!tls->socket_error && (state == SSL_READING || state == SSL_WRITING)) {
+    if (tls->blocked) {
         errno = EAGAIN;
         return -1;
     }
@@ -273,14 +274,16 @@ static ssize_t finish(struct tls *tls, int result)
 ssize_t tls_read(struct tls *tls, void *data, size_t size)
 {
     active = tls;
+    tls->blocked = 0;
     const int result = tls->openssl->SSL_read(tls->ssl, data, (int)MIN(size, INT_MAX));
-    tls->read_needs_write = result <= 0 && tls->openssl->SSL_want(tls->ssl) == SSL_WRITING;
+    tls->read_needs_write = result <= 0 && tls->blocked == BIO_FLAGS_WRITE;
     return finish(tls, result);
 }
 
 ssize_t tls_write(struct tls *tls, const void *data, size_t size)
 {
     active = tls;
+    tls->blocked = 0;
     return finish(tls, tls->openssl->SSL_write(tls->ssl, data, (int)MIN(size, INT_MAX)));
 }
 

@@ -132,7 +132,7 @@ START_TEST(addresses_read_back_as_they_are_written)
 {
     struct error error;
     struct address address;
-    static const char *const good[] = {"127.0.0.1:7420", "[::1]:1", "box.example:65535", ":0"};
+    static const char *const good[] = {"127.0.0.1:7420", "[::1]:1", "box.example:65535", "*:0"};
     static const char *const bad[] = {"", "7420", "::1:80", "a:65536", "a:-1", "a:http", "a\n:1"};
     for (size_t i = 0; i < COUNT_OF(good); i++) {
         assert_succeeds(address_parse(good[i], &address, &error));
