@@ -16,11 +16,11 @@ enum {
     POOL_YIELD_NS = 4000,
     /* The gap between a thief's sweeps grows to this. Lower: it keeps taking the cache lines that
      * busy workers write. Higher: ready work waits. */
-    POOL_SWEEP_NS = 1000,
+    POOL_SWEEP_NS = 500,
     /* A steal that yields less work than this was not worth its cache misses, and the thief then
      * waits, up to the longest pause. Lower: tiny tasks bounce between cores. Higher: work waits.
      */
-    POOL_GOOD_STEAL_NS = 1000,
+    POOL_GOOD_STEAL_NS = 300,
     POOL_LONGEST_PAUSE_NS = 32000,
     /* A job's turn on a worker while others wait. Lower: switching costs. Higher: latency. */
     POOL_TURN_NS = 100000,
