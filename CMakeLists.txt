@@ -7,7 +7,7 @@ project(
 
 option(TASKLOOM_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TASKLOOM_WERROR "Treat warnings as errors" OFF)
-set(TASKLOOM_SANITIZE "" CACHE STRING "asan (with UBSan), tsan, or nothing")
+set(TASKLOOM_SANITIZE "" CACHE STRING "asan (with UBSan), tsan, fuzz (with Clang), or nothing")
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
@@ -18,6 +18,13 @@ add_subdirectory(lib)
 add_subdirectory(proto)
 add_subdirectory(daemon)
 add_subdirectory(client)
+
+# All that is installed, and all that is generated before anything compiles.
+add_custom_target(programs DEPENDS taskloom taskloomd taskloom_shared taskloom_static taskloom_manual
+                                   taskloomd_manual)
+add_custom_target(messages DEPENDS taskloom_messages taskloom_records taskloom_hosting)
+
+include(cmake/install.cmake)
 
 if(TASKLOOM_TESTS)
   enable_testing()

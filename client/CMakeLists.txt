@@ -32,6 +32,10 @@ set_target_properties(
   taskloom_static PROPERTIES OUTPUT_NAME taskloom LINKER_LANGUAGE C
                              ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
+set_target_properties(taskloom_shared PROPERTIES EXPORT_NAME taskloom)
+add_library(Taskloom::taskloom ALIAS taskloom_shared)
+add_library(Taskloom::taskloom_static ALIAS taskloom_static)
+
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(taskloom ${sources})
 target_compile_options(taskloom PRIVATE ${TASKLOOM_WARNINGS})

@@ -12,6 +12,4 @@ taskloom_library(kernels FOLDERS kernels LINK taskloom_value taskloom_pool PkgCo
 taskloom_library(plan FOLDERS plan LINK taskloom_graph taskloom_kernels)
 taskloom_library(engine FOLDERS engine LINK taskloom_plan)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt)
-  add_subdirectory(kernels)
-endif()
+add_subdirectory(kernels)

@@ -13,6 +13,14 @@ target_compile_definitions(
                                TASKLOOM_BUILD_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(taskloom_test_support PUBLIC taskloom_daemon taskloom_client PkgConfig::check)
 
+# These tests run under TSan too: suites that use threaded code, and scripts that ask for it.
+function(label_if_threaded test source sign)
+  file(STRINGS ${source} found REGEX "${sign}")
+  if(found)
+    set_property(TEST ${test} APPEND PROPERTY LABELS threaded)
+  endif()
+endfunction()
+
 foreach(kind unit e2e)
   file(GLOB suites CONFIGURE_DEPENDS ${kind}/*.c)
   foreach(suite IN LISTS suites)
@@ -22,6 +30,7 @@ foreach(kind unit e2e)
     target_link_libraries(test_${name} PRIVATE taskloom_test_support)
     add_test(NAME ${kind}/${name} COMMAND test_${name})
     set_tests_properties(${kind}/${name} PROPERTIES TIMEOUT 300 LABELS ${kind})
+    label_if_threaded(${kind}/${name} ${suite} "pthread_create|#include \"(pool|engine|store)/|support/(pools|engine|daemon)")
   endforeach()
 endforeach()
 
@@ -34,6 +43,7 @@ foreach(script IN LISTS scripts)
   set_tests_properties(
     ${name} PROPERTIES TIMEOUT 400 LABELS ${kind} ENVIRONMENT
                        "TASKLOOM_BUILD_DIR=${PROJECT_BINARY_DIR};TASKLOOM_SANITIZE=${TASKLOOM_SANITIZE}")
+  label_if_threaded(${name} ${script} "^THREADED = True")
 endforeach()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -231,6 +231,9 @@ static bool read_graph_keys(struct reader *reader, const json_t *content, const 
     const json_t *value = NULL;
     reader->task = GRAPH_WHOLE;
     json_object_foreach (unconst(content), key, value) {
+        const char *schema = NULL;
+        if (strcmp(key, "$schema") == 0 && !read_text(reader, value, AT_KEY(NULL, key), &schema))
+            return false;
         if (is_among(top_structure, key) || json_object_get(nearer, key) ||
             (reader->from_flags && strcmp(key, "each") == 0))
             continue;

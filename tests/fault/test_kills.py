@@ -7,6 +7,7 @@ import time
 
 from support.harness import SANITIZER, until
 
+THREADED = True
 KILLS = 25 if SANITIZER else 200
 LINES = 2000
 COMMAND = 'echo >> "ran/$tag-$TASKLOOM_TASK"; seq %d; sleep "$nap"; echo "end $tag" >&2' % LINES

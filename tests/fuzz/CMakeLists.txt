@@ -1,0 +1,16 @@
+# Each C file is a libFuzzer target. Other builds only compile them, so that they can't go stale.
+
+file(GLOB targets CONFIGURE_DEPENDS *.c)
+add_custom_target(fuzzers)
+foreach(source IN LISTS targets)
+  cmake_path(GET source STEM name)
+  if(TASKLOOM_SANITIZE STREQUAL "fuzz")
+    add_executable(fuzz_${name} ${source})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name} taskloom_tensor)
+  else()
+    add_library(fuzz_${name} OBJECT ${source})
+  endif()
+  target_compile_options(fuzz_${name} PRIVATE ${TASKLOOM_TEST_WARNINGS})
+  target_link_libraries(fuzz_${name} PRIVATE taskloom_daemon)
+endforeach()
