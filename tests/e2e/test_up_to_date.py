@@ -1,0 +1,133 @@
+"""Skipping commands whose last success still stands."""
+
+import os
+
+import pytest
+
+from support.gates import began, held, release
+from support.harness import tasks_of
+
+COPY = {"run": "cat in > out", "reads": ["in"], "writes": ["out"]}
+
+
+@pytest.fixture(autouse=True)
+def source(site):
+    (site.work / "in").write_text("one")
+    return site.work / "in"
+
+
+def ran(daemon, task, *arguments, **options):
+    """Runs one task as a job, and says whether its command had to run."""
+    return not daemon.run({"tasks": {"t": task}}, *arguments, **options)["tasks"][0]["cached"]
+
+
+def test_a_second_run_is_cached_with_its_output_even_after_forget_and_a_restart(daemon):
+    graph = {"tasks": {"t": {**COPY, "run": "cat in > out; echo said $$; echo warned >&2"}},
+             "outputs": ["t"]}
+    first = daemon.run(graph)
+    daemon.cli("forget", first["id"])
+    daemon.restart()
+    second = daemon.run(graph)
+    assert second["tasks"][0]["cached"] and second["tasks"][0]["state"] == "succeeded"
+    assert second["outputs"] == first["outputs"]
+    assert daemon.cli("logs", second["id"], "t", "--stderr").stdout == "warned\n"
+    assert not daemon.run(graph, "--force")["tasks"][0]["cached"]
+
+
+def test_content_counts_and_times_do_not(daemon, source):
+    assert ran(daemon, COPY)
+    source.write_text("one")
+    assert not ran(daemon, COPY)
+    times = source.stat()
+    source.write_text("two")
+    os.utime(source, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert ran(daemon, COPY)
+    (daemon.work / "out").write_text("own")
+    assert ran(daemon, COPY)
+    (daemon.work / "out").unlink()
+    assert ran(daemon, COPY)
+    assert not ran(daemon, COPY, env={"UNRELATED": "1"})
+
+
+def test_any_change_to_the_command_or_its_values_runs_it(daemon):
+    def graph(script="cat in > out", p="1", env="1", stdin="1"):
+        return {"params": {"p": p}, "tasks": {
+            "feed": {"kernel": "identity", "in": [{"text": stdin}]},
+            "t": {**COPY, "run": script, "env": {"E": env}, "stdin": "feed"}}}
+    changes = {}
+    for change in [{}, {"script": "cat in >out"}, {"p": "2"}, {"env": "2"}, {"stdin": "2"}]:
+        changes.update(change)
+        assert [tasks_of(daemon.run(graph(**changes)))["t"]["cached"] for _ in "12"] == [False, True]
+
+
+def test_another_directory_has_a_record_of_its_own(daemon):
+    (daemon.work / "sub").mkdir()
+    (daemon.work / "sub/in").write_text("one")
+    (daemon.work / "sub/out").write_text("one")
+    there = {**COPY, "cwd": "sub"}
+    assert [ran(daemon, task) for task in (COPY, there, COPY, there)] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("run", [["./tool"], "./tool --flag"])
+def test_a_changed_program_file_runs_it(daemon, run):
+    tool = daemon.work / "tool"
+    for version in "12":
+        tool.write_text(f"#!/bin/sh\n: {version}\ntouch out\n")
+        tool.chmod(0o755)
+        assert [ran(daemon, {"run": run, "writes": ["out"]}) for _ in "12"] == [True, False]
+
+
+def test_an_edit_made_while_it_runs_is_seen_next_time(daemon, source):
+    task = {**COPY, "run": "cat in > out; " + held("g")}
+    job = daemon.submit({"tasks": {"t": task}})
+    began(daemon, "g")
+    source.write_text("two")
+    release(daemon, "g")
+    daemon.cli("wait", job)
+    assert ran(daemon, task) and (daemon.work / "out").read_text() == "two"
+
+
+def test_starting_an_attempt_drops_the_record(daemon):
+    task = {**COPY, "run": '[ -z "$BREAK" ]; cat in > out'}
+    assert ran(daemon, task)
+    assert ran(daemon, task, "--force", env={"BREAK": "1"}, code=1)
+    assert ran(daemon, task)
+
+
+def test_a_declared_file_that_was_not_written_is_a_failure(daemon):
+    job = daemon.run({"tasks": {"t": {"run": "touch a", "writes": ["a", "b.txt"]}}}, code=1)
+    assert "b.txt" in job["error"]["message"]
+
+
+def test_a_reader_waits_for_its_writer_and_a_sweep_reruns_only_what_changed(daemon):
+    graph = {"tasks": {
+        "join": {"run": "cat a.up b.up > all", "reads": ["./a.up", "b.up"], "writes": ["all"]},
+        "up": {"run": 'tr a-z A-Z < "$f" > "$f.up"', "each": {"f": ["a", "b"]},
+               "reads": ["{f}"], "writes": ["{f}.up"]}}}
+
+    def rerun(**files):
+        for name, text in files.items():
+            (daemon.work / name).write_text(text)
+        return {name for name, task in tasks_of(daemon.run(graph)).items() if not task["cached"]}
+    assert rerun(a="x", b="y") == {"up[0]", "up[1]", "join"}
+    assert rerun(b="z") == {"up[1]", "join"}
+    assert rerun(b="Z") == {"up[1]"}
+    assert (daemon.work / "all").read_text() == "XZ"
+
+
+def test_an_up_to_date_task_needs_no_slot(daemon):
+    assert ran(daemon, COPY)
+    daemon.submit({"tasks": {"t": {"run": held("g"), "cpus": 2}}})
+    began(daemon, "g")
+    assert not ran(daemon, COPY)
+    release(daemon, "g")
+
+
+def test_an_adopted_success_is_recorded(daemon):
+    task = {**COPY, "run": "cat in > out; " + held("g")}
+    job = daemon.submit({"tasks": {"t": task}})
+    began(daemon, "g")
+    daemon.restart()
+    release(daemon, "g")
+    daemon.cli("wait", job)
+    assert not ran(daemon, task)
