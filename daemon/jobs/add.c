@@ -95,7 +95,7 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
     const char *problem = store_problem(job->jobs->store);
     if (problem)
         return error_set(error, ERROR_IO, "%s", problem);
-    return commands_check(job->jobs->commands, program, error) &&
+    return commands_check(job->jobs->commands, job->owner, program, error) &&
            usage_check_tasks(job, graph_instance_count(program_graph(program, 0)), error) &&
            usage_check_bytes(job, compiled->packed.size, error) &&
            run_add(job->run, compiled->plan, error);

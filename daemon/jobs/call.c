@@ -61,7 +61,7 @@ static bool admit(struct job *job, struct request *request, const Wire__CallRequ
     const struct part *part = job->parts.list.items;
     const size_t count = part_graph(part)->params.count;
     struct value *params = mem_array(struct value, count);
-    const bool admitted = commands_check(job->jobs->commands, &part->program, error) &&
+    const bool admitted = commands_check(job->jobs->commands, job->owner, &part->program, error) &&
                           run_params_take(request, part_graph(part), message->params,
                                           message->n_params, params, error) &&
                           job_prepare(job, message->options, params, error) &&

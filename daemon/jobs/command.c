@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "jobs/command_internal.h"
+#include "slurm/slurm.h"
 
 struct runner_identity command_identity(uint64_t job, uid_t uid, struct span path, uint32_t attempt)
 {
@@ -13,12 +14,21 @@ struct runner_identity command_identity(uint64_t job, uid_t uid, struct span pat
     return identity;
 }
 
+void attempt_unreserve(struct attempt *attempt)
+{
+    lend_leave(attempt);
+    if (attempt->place && attempt->request.node)
+        place_leave(attempt);
+    policy_remove(&attempt->request);
+}
+
 void attempt_free(struct attempt *attempt)
 {
     if (!attempt)
         return;
-    lend_leave(attempt);
-    policy_remove(&attempt->request);
+    attempt_unreserve(attempt);
+    list_remove(&attempt->doubt);
+    place_forget(attempt);
     policy_job_destroy(attempt->own_share);
     free(attempt->own_demand);
     free(attempt->outcome);
@@ -34,6 +44,7 @@ void command_free(struct command *command)
     list_remove(&command->link);
     list_remove(&command->member);
     free(command->input);
+    free(command->refusal);
     free(command);
 }
 
@@ -44,6 +55,13 @@ void command_defer(struct command *command)
     list_remove(&command->link);
     list_push_back(group->loading ? &group->held : &group->commands->due, &command->link);
     commands_wake(group->commands);
+}
+
+void command_try_again(struct command *command)
+{
+    attempt_free(command->attempt);
+    command->attempt = NULL;
+    command_defer(command);
 }
 
 struct command *command_start(struct command_group *group, const struct effect *effect,
@@ -97,8 +115,8 @@ void command_advance(struct command *command)
         return;
     if (command->cancelled)
         command_report_cancelled(command);
-    else if (!possible)
-        command_fail(command, error.message);
+    else if (!possible || command->refusal)
+        command_fail(command, possible ? command->refusal : error.message);
     else if (command->settings.writes && !command->freshness)
         fresh_check(command);
     else
@@ -114,15 +132,22 @@ void command_enqueue(struct command *command)
     attempt->request.demand = command->demand;
     attempt->request.priority = command->settings.priority;
     attempt->request.path = durations_remaining_path(command);
+    attempt->request.site = command->settings.site;
+    attempt->request.length = command->settings.length;
     command->phase = PHASE_QUEUED;
     policy_enqueue(command->group->share, &attempt->request);
     commands->queued++;
+    if (command->settings.site != POLICY_LOCAL) {
+        list_push_back(&commands->away, &command->link);
+        slurm_wake(commands->slurm);
+    }
 }
 
 void command_admit(struct attempt *attempt)
 {
     struct command *command = attempt->command;
     attempt->commands->queued--;
+    list_remove(&command->link);
     command->phase = PHASE_PREPARING;
     if (command->settings.writes)
         fresh_prepare(command);
@@ -135,6 +160,11 @@ void command_launch(struct command *command)
     const struct command_group *group = command->group;
     const struct config *config = group->commands->config;
     struct attempt *attempt = command->attempt;
+    struct hub_agent *agent = attempt->place ? place_agent(attempt->place) : NULL;
+    if (attempt->place && !agent) {
+        command_try_again(command);
+        return;
+    }
     attempt->identity = command_identity(group->options.job, group->options.uid,
                                          span_of(command->effect->path), command->attempts + 1);
     char note[RUNNER_NOTE_SIZE];
@@ -161,7 +191,8 @@ void command_launch(struct command *command)
     order.directory = line.directory.data;
     order.input = line.input.data;
     order.input_size = line.input.size;
-    attempt->handle = runners_start(group->commands->runners, &order, attempt);
+    attempt->handle = agent ? hub_start(agent, &order, attempt)
+                            : runners_start(group->commands->runners, &order, attempt);
     command_line_fini(&line);
     attempt->started = clock_now();
     attempt->started_wall = clock_wall();
@@ -193,7 +224,5 @@ void command_cancel(struct command *command)
         heap_remove(&commands->backoffs, &command->backoff);
         break;
     }
-    attempt_free(command->attempt);
-    command->attempt = NULL;
-    command_defer(command);
+    command_try_again(command);
 }

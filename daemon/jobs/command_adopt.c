@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "jobs/command_internal.h"
+#include "slurm/slurm.h"
 
 /* Consecutive indices of one dimension. That is named by a hash, since the next daemon's resources
  * may be listed in another order. */
@@ -22,25 +23,20 @@ struct note {
     struct note_range ranges[(RUNNER_NOTE_SIZE - 32) / sizeof(struct note_range)];
 };
 
-static uint32_t dimension_hash(const struct config *config, unsigned dimension)
+static uint32_t dimension_hash(const struct commands *commands, unsigned dimension)
 {
-    const char *name = command_dimension_name(config, dimension);
+    const char *name = command_dimension_name(commands, dimension);
     return (uint32_t)hash_bytes(name, strlen(name), dimension == POLICY_CORES);
-}
-
-static unsigned dimension_count(const struct config *config)
-{
-    return POLICY_FIRST_RESOURCE + (unsigned)config->resources.count;
 }
 
 /* Named resources come first: were the ranges too many, only pinned cores would be left out. */
 size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SIZE])
 {
-    const struct config *config = attempt->commands->config;
+    const struct commands *commands = attempt->commands;
     const struct policy_amounts *demand = attempt->request.demand;
     struct note note = {attempt->inputs, demand->of[POLICY_CPUS], demand->of[POLICY_MEMORY], {{0}}};
     size_t count = 0;
-    for (unsigned dimension = dimension_count(config); dimension-- > POLICY_CORES;) {
+    for (unsigned dimension = commands->dimensions; dimension-- > POLICY_CORES;) {
         for (uint64_t i = 0; i < demand->of[dimension]; i++) {
             const uint16_t index =
                 (uint16_t)attempt->request.indices[policy_indices_before(demand, dimension) + i];
@@ -48,7 +44,7 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
                 note.ranges[count - 1].last = index;
             else if (count < COUNT_OF(note.ranges))
                 note.ranges[count++] =
-                    (struct note_range){dimension_hash(config, dimension), index, index};
+                    (struct note_range){dimension_hash(commands, dimension), index, index};
             else
                 break;
         }
@@ -62,14 +58,14 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
 static void reserve_again(struct attempt *attempt, const struct note *note, size_t range_count)
 {
     struct commands *commands = attempt->commands;
-    const struct policy_amounts *capacity = policy_node_capacity(commands->local);
+    struct policy_node *node = attempt->place ? attempt->place->node : commands->local;
+    const struct policy_amounts *capacity = policy_node_capacity(node);
     struct policy_amounts *demand = attempt->own_demand = mem_new(struct policy_amounts);
     demand->of[POLICY_CPUS] = MIN(note->cpus, capacity->of[POLICY_CPUS]);
     demand->of[POLICY_MEMORY] = MIN(note->memory, capacity->of[POLICY_MEMORY]);
     VEC(uint32_t) indices = {0};
-    for (unsigned dimension = POLICY_CORES; dimension < dimension_count(commands->config);
-         dimension++) {
-        const uint32_t name = dimension_hash(commands->config, dimension);
+    for (unsigned dimension = POLICY_CORES; dimension < commands->dimensions; dimension++) {
+        const uint32_t name = dimension_hash(commands, dimension);
         const uint64_t most = capacity->of[dimension];
         for (const struct note_range *range = note->ranges; range < note->ranges + range_count;
              range++) {
@@ -81,7 +77,7 @@ static void reserve_again(struct attempt *attempt, const struct note *note, size
     }
     attempt->own_share = policy_job_create(commands->policy, attempt->identity.uid);
     attempt->request.demand = demand;
-    policy_adopt(attempt->own_share, &attempt->request, commands->local, indices.items);
+    policy_adopt(attempt->own_share, &attempt->request, node, indices.items);
     vec_fini(&indices);
     lend_enter(attempt);
 }
@@ -92,7 +88,7 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     struct commands *commands = context;
     struct map_entry *job = map_find(&commands->orphans, MAP_ID(found->identity.job));
     if (!job)
-        return NULL;
+        return slurm_found(commands->slurm, handle, found);
     struct attempt *attempt = mem_new(struct attempt);
     attempt->commands = commands;
     attempt->handle = handle;
@@ -106,7 +102,10 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     if (size)
         memcpy(&note, found->note, size);
     attempt->inputs = note.inputs;
-    if (found->running)
+    struct place *place = place_of(handle);
+    if (place)
+        place_enter(attempt, place);
+    if (found->running || place)
         reserve_again(attempt, &note, size > head ? (size - head) / sizeof *note.ranges : 0);
 
     if (!job->value)
@@ -126,9 +125,10 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
 static void adopt_recovered(void *context, const char *damage)
 {
     struct commands *commands = context;
-    commands->recovered = true;
     if (commands->stopped)
         return;
+    slurm_recover(commands->slurm);
+    commands->recovered = true;
     map_each (&commands->groups, entry) {
         struct command_group *group = entry->value;
         if (damage && group->options.recovered)

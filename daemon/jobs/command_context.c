@@ -1,7 +1,9 @@
-/* Turns what a submitter sent into the directory, environment and limits of a job's commands. */
+#include "jobs/command_context.h"
+
+#include "base/macros.h"
+#include "base/map.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "jobs/command_internal.h"
 
 #include <pwd.h>
 
@@ -83,9 +85,8 @@ void command_context_init(struct command_context *context, uid_t uid, const Wire
     char storage[4096];
     struct passwd user;
     struct passwd *known = NULL;
-    if (login || !given->directory.len)
-        (void)getpwuid_r(uid, &user, storage, sizeof storage, &known);
-    if (!known)
+    if ((!login && given->directory.len) ||
+        getpwuid_r(uid, &user, storage, sizeof storage, &known) != 0 || !known)
         user = (struct passwd){
             .pw_name = unconst(""), .pw_dir = unconst("/"), .pw_shell = unconst("")};
     context->directory = given->directory.len

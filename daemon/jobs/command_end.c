@@ -6,6 +6,8 @@
 
 /* Doubling stops here, unless `retry_delay` is longer to begin with. */
 #define LONGEST_BACKOFF (300 * SECOND)
+/* How often a command is run again, at no cost to its `retries`, because its allocation ended. */
+#define MOST_EVICTIONS 5
 
 static uint64_t backoff_delay(const struct command *command)
 {
@@ -20,6 +22,7 @@ static void describe_attempt(const struct attempt *attempt, struct command_outco
 {
     const struct runner_outcome *end = attempt->outcome;
     outcome->ran = true;
+    outcome->node = attempt->place ? attempt->place->name : "";
     outcome->timed_out = end->end == RUNNER_TIMED_OUT;
     outcome->left_background = end->background > 0;
     outcome->exit_code = end->exit_code;
@@ -48,7 +51,7 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     outcome.cached = !outcome.ran && state == WIRE__TASK_STATE__TASK_SUCCEEDED;
     outcome.final = state != WIRE__TASK_STATE__TASK_FAILED || !outcome.ran || command->cancelled ||
                     ++command->failures > command->settings.retries;
-    if (outcome.ran || outcome.cached) {
+    if (attempt && (outcome.ran || outcome.cached)) {
         outcome.log_bytes = attempt->logs[RUNNER_STDOUT].size + attempt->logs[RUNNER_STDERR].size;
         logs_index_append(command);
     }
@@ -57,8 +60,10 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     command->phase = PHASE_FINISHING;
     command->attempt = NULL;
     /* Its slot is free, whatever the hook does; its message must outlast the hook. */
-    if (attempt)
-        policy_remove(&attempt->request);
+    if (attempt) {
+        attempt_unreserve(attempt);
+        list_remove(&attempt->doubt);
+    }
     group->options.hooks->ended(group->options.data, command->task, &outcome);
     attempt_free(attempt);
     commands_wake(group->commands);
@@ -99,16 +104,28 @@ void command_succeed(struct command *command)
 /* An attempt that the machine's end cut short is no failure of the command's. */
 static void run_again(struct command *command)
 {
+    logs_index_append(command);
     runner_attempt_release(command->attempt->handle);
-    attempt_free(command->attempt);
-    command->attempt = NULL;
-    command_defer(command);
+    command_try_again(command);
+}
+
+void command_evict(struct command *command)
+{
+    if (command->cancelled)
+        command_report_cancelled(command);
+    else if (++command->evictions <= MOST_EVICTIONS)
+        run_again(command);
+    else
+        command_fail(command, "its allocations keep ending under it; give it a \"cost\", or its "
+                              "queue a longer --time");
 }
 
 void command_conclude(struct command *command)
 {
     const struct runner_outcome *outcome = command->attempt->outcome;
     command->phase = PHASE_FINISHING;
+    if (outcome->background)
+        place_hold_for_job(command);
     if (runner_succeeded(outcome)) {
         durations_learn(command, outcome->duration_ns);
         if (command->settings.writes)
@@ -117,9 +134,11 @@ void command_conclude(struct command *command)
             command_succeed(command);
     } else if (outcome->end == RUNNER_REBOOTED) {
         run_again(command);
+    } else if (outcome->end == RUNNER_EVICTED) {
+        command_evict(command);
     } else if (outcome->end == RUNNER_CANCELLED) {
         command_report_cancelled(command);
-    } else {
+    } else if (!place_doubts(command)) {
         command_fail(command, outcome->message);
     }
 }
@@ -132,8 +151,7 @@ void attempt_ended(void *data, const struct runner_outcome *outcome)
         return;
     attempt->outcome = mem_copy(outcome, sizeof *outcome);
     memcpy(attempt->logs, outcome->logs, sizeof attempt->logs);
-    lend_leave(attempt);
-    policy_remove(&attempt->request);
+    attempt_unreserve(attempt);
     commands_wake(commands);
     if (attempt->command)
         command_conclude(attempt->command);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "jobs/command_internal.h"
+#include "slurm/slurm.h"
 
 #include <inttypes.h>
 
@@ -11,6 +12,7 @@ struct command_status command_status(const struct command *command)
     const struct attempt *attempt = command->attempt;
     if (attempt && attempt->handle) {
         status.running = true;
+        status.node = attempt->place ? attempt->place->name : "";
         status.started = (double)attempt->started_wall / 1e9;
         status.seconds = (double)(clock_now() - attempt->started) / 1e9;
     }
@@ -20,6 +22,8 @@ struct command_status command_status(const struct command *command)
 static void explain_queued(const struct command *command, struct buffer *out)
 {
     const struct commands *commands = command->group->commands;
+    if (demand_explain(command, out))
+        return;
     const struct policy_wait wait = policy_explain(&command->attempt->request, commands->local);
     if (wait.reason == POLICY_WAITS_FOR_RESUME) {
         buffer_append_text(out, "waits for the job to be resumed");
@@ -32,7 +36,7 @@ static void explain_queued(const struct command *command, struct buffer *out)
     const unsigned dimension = wait.dimension;
     buffer_printf(
         out, "waits for %s: it needs %s, and %s of %s are free",
-        command_dimension_name(commands->config, dimension),
+        command_dimension_name(commands, dimension),
         command_amount_text(dimension, command->demand->of[dimension]).text,
         command_amount_text(dimension, wait.available).text,
         command_amount_text(dimension, policy_node_capacity(commands->local)->of[dimension]).text);
@@ -53,6 +57,11 @@ static void explain_running(const struct command *command, struct buffer *out)
     const struct attempt *attempt = command->attempt;
     if (command->cancelled)
         buffer_append_text(out, "is being stopped");
+    else if (attempt->place && attempt->place->host && !attempt->place->host->reachable)
+        buffer_printf(out,
+                      "was running on %s, which is out of reach: it is not run again until Slurm "
+                      "says that its allocation is gone",
+                      attempt->place->name);
     else if (attempt->holders)
         buffer_printf(out, "has exited, but its output is kept open by %s", attempt->holders);
     else
@@ -85,7 +94,10 @@ static void explain(const struct command *command, struct buffer *out)
         explain_running(command, out);
         break;
     case PHASE_FINISHING:
-        buffer_append_text(out, "has ended, and its results are being read");
+        buffer_append_text(
+            out, command->attempt && list_linked(&command->attempt->doubt)
+                     ? "has failed, and Slurm is being asked whether its allocation was the cause"
+                     : "has ended, and its results are being read");
         break;
     case PHASE_BACKOFF:
         buffer_printf(out, "waits %s to retry: attempt %" PRIu32 " failed",

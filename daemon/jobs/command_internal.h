@@ -10,9 +10,12 @@
 #include "base/map.h"
 #include "config.h"
 #include "engine/engine.h"
+#include "jobs/command_context.h"
 #include "jobs/commands.h"
 #include "policy/policy.h"
 #include "runner/runners.h"
+
+struct hub_agent;
 
 struct commands {
     uv_loop_t *loop;
@@ -26,6 +29,13 @@ struct commands {
     int *cores;                          /* the kernel's number for each POLICY_CORES index */
     uint64_t unpinned[RUNNER_CPU_WORDS]; /* all of those cores */
     uint64_t queued;
+    unsigned gpu;        /* its dimension, which nodes have even if this machine doesn't */
+    unsigned dimensions; /* how many are in use */
+
+    struct slurm *slurm;
+    struct list away;        /* queued commands that may run on a Slurm node */
+    struct list open_places; /* those that may have room */
+    struct list doubted;     /* attempts that failed on a node that may be going */
 
     uv_idle_t turn;  /* runs while there may be something to do */
     struct list due; /* commands to advance in the next turn */
@@ -47,27 +57,32 @@ struct commands {
     bool stopped;
 };
 
-/* What every command of a job starts with. */
-struct command_context {
-    struct runner_strings environment;
-    char *own_environment; /* when it is not the submitter's as it came */
-    char *directory;
-    struct runner_traits traits;
-};
-
 struct command_group {
     struct commands *commands;
     struct command_group_options options;
     struct command_context context;
     struct policy_job *share;
     struct durations *durations;
-    struct map demands; /* each different struct policy_amounts, by itself */
+    struct map demands;     /* each different struct policy_amounts, by itself */
+    struct map told;        /* the news of queues that it has had */
+    struct map kept_places; /* where its background processes are */
     struct list members;
     struct list launched; /* those with an attempt whose logs are not yet in the index */
     struct list held;     /* those that wait for the learned durations */
     unsigned closing;     /* once it closes: how many things that still waits for */
     bool loading;
+    bool paused;
     bool indexed; /* the job's index of logs may have entries */
+};
+
+/* A Slurm node, for as long as anything refers to it. */
+struct place {
+    struct commands *commands;
+    struct slurm_node *host; /* NULL once it is gone */
+    struct policy_node *node;
+    struct list open;
+    size_t references;
+    char name[68];
 };
 
 /* A reservation, and then the process that uses it. */
@@ -82,6 +97,11 @@ struct attempt {
     struct digest inputs;           /* of a command with `writes`; zero if they can't be known */
     uint64_t started_wall, started;
     char *holders; /* who keeps its output open */
+
+    /* Only on a Slurm node. */
+    struct place *place;
+    struct list doubt;
+    uint64_t deciding_poll;
 
     /* Only if it was adopted. */
     struct policy_job *own_share;
@@ -105,6 +125,8 @@ enum command_phase {
 struct command_settings {
     uint64_t retry_delay;
     uint64_t timeout;
+    uint64_t site;   /* for the policy: local, anywhere, or a queue's id */
+    uint64_t length; /* the time that it needs of an allocation */
     int64_t priority;
     uint32_t retries;
     bool writes;
@@ -122,9 +144,11 @@ struct command {
 
     uint32_t attempts; /* the highest number used */
     uint32_t failures;
+    uint32_t evictions;
     struct attempt *attempt;
     struct freshness *freshness;
-    char *input; /* standard input, when it had to be made text */
+    char *input;   /* standard input, when it had to be made text */
+    char *refusal; /* why it can never start, once that has been found out */
     struct heap_node backoff;
     uint64_t retry_at;
     bool cancelled;
@@ -154,6 +178,8 @@ void command_group_step_close(struct command_group *group);
 
 /* command.c: from command_start() to a launch. */
 void command_defer(struct command *command);
+/* Drops its attempt, and defers it. */
+void command_try_again(struct command *command);
 void command_advance(struct command *command);
 void command_enqueue(struct command *command);
 void command_admit(struct attempt *attempt);
@@ -163,6 +189,8 @@ void command_begin(struct command *command);
 void command_free(struct command *command);
 struct runner_identity command_identity(uint64_t job, uid_t uid, struct span path,
                                         uint32_t attempt);
+/* Gives back its reservation, or withdraws it from the queue. */
+void attempt_unreserve(struct attempt *attempt);
 void attempt_free(struct attempt *attempt);
 
 /* command_end.c: from the end of an attempt to its outcome. */
@@ -176,6 +204,8 @@ void command_succeed(struct command *command);
 /* Reports a failure, after which the command is tried again if it ran and has retries left. */
 void command_fail(struct command *command, const char *message);
 void command_report_cancelled(struct command *command);
+/* The attempt's allocation ended under it. */
+void command_evict(struct command *command);
 
 /* command_adopt.c */
 /* The next attempt that an earlier daemon made at this command, or NULL. */
@@ -185,22 +215,16 @@ void adopt_discard(struct commands *commands, uint64_t job, struct command_group
 void adopt_orphan_ended(struct attempt *attempt);
 void adopt_fini(struct commands *commands);
 /* What adoption needs of a granted attempt. Returns its size. */
-size_t adopt_write_note(const struct attempt *attempt, char note[RUNNER_NOTE_SIZE]);
+size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SIZE]);
 
 /* command_lend.c: knows the running attempts by their identities. */
 void lend_enter(struct attempt *attempt);
 void lend_leave(struct attempt *attempt);
 void lend_fini(struct commands *commands);
 
-/* command_context.c */
-void command_context_init(struct command_context *context, uid_t uid, const Wire__Context *given);
-void command_context_fini(struct command_context *context);
-/* The value of the last NAME=VALUE with this name, or NULL. */
-const char *command_variable(struct runner_strings strings, const char *name);
-
 /* command_keys.c: reads the task's keys into `settings` and `demand`. */
 bool command_read_keys(struct command *command, struct error *error);
-const char *command_dimension_name(const struct config *config, unsigned dimension);
+const char *command_dimension_name(const struct commands *commands, unsigned dimension);
 struct short_text command_amount_text(unsigned dimension, uint64_t amount);
 
 /* command_line.c: a command with its values filled in. The buffers hold strings ended by NULs. */
@@ -219,6 +243,29 @@ const char *command_line_variable(const struct command_line *line, const struct 
 /* Adds the variables that tell an attempt who it is and what it holds, and picks its cores. */
 bool command_line_add_grant(struct command_line *line, const struct attempt *attempt,
                             uint64_t cpus[RUNNER_CPU_WORDS], struct error *error);
+
+/* command_nodes.c */
+const struct slurm_hooks *places_hooks(void);
+void places_dispatch(struct commands *commands);
+/* An attempt enters a place when it is granted there, leaves when that ends, and forgets it last.
+ */
+void place_enter(struct attempt *attempt, struct place *place);
+void place_leave(struct attempt *attempt);
+void place_forget(struct attempt *attempt);
+/* NULL if nothing may start there now. */
+struct hub_agent *place_agent(const struct place *place);
+/* Of an attempt that was found; NULL for this machine. */
+struct place *place_of(const struct runner_attempt *handle);
+/* True if the attempt's failure will be reported, or found to be an eviction, later. */
+bool place_doubts(struct command *command);
+/* Keeps the attempt's allocation in use until places_let_go(). */
+void place_hold_for_job(const struct command *command);
+void places_let_go(struct command_group *group);
+
+/* command_demand.c */
+bool demand_measure(void *context);
+/* Says what a queued command waits for elsewhere. False if this machine is still to be told of. */
+bool demand_explain(const struct command *command, struct buffer *out);
 
 /* command_durations.c */
 void durations_open(struct command_group *group);

@@ -194,7 +194,8 @@ static void pin(struct command_line *line, const struct attempt *attempt,
 {
     const uint64_t count = attempt->request.demand->of[POLICY_CORES];
     for (uint64_t i = 0; i < count; i++) {
-        const int core = attempt->commands->cores[attempt->request.indices[i]];
+        const uint32_t index = attempt->request.indices[i];
+        const int core = attempt->place ? (int)index : attempt->commands->cores[index];
         cpus[core / 64] |= UINT64_C(1) << (core % 64);
     }
     if (command_line_variable(line, attempt->command, "OMP_NUM_THREADS"))
@@ -210,7 +211,7 @@ bool command_line_add_grant(struct command_line *line, const struct attempt *att
     const struct policy_amounts *demand = attempt->request.demand;
     if (demand->of[POLICY_CORES])
         pin(line, attempt, cpus);
-    else
+    else if (!attempt->place)
         memcpy(cpus, commands->unpinned, sizeof commands->unpinned);
 
     struct buffer *out = &line->variables;
@@ -222,7 +223,7 @@ bool command_line_add_grant(struct command_line *line, const struct attempt *att
                   commands->config->socket, 0);
     for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < POLICY_DIMENSIONS; dimension++) {
         if (demand->of[dimension])
-            add_resource(out, command_dimension_name(commands->config, dimension),
+            add_resource(out, command_dimension_name(commands, dimension),
                          attempt->request.indices + policy_indices_before(demand, dimension),
                          demand->of[dimension]);
     }

@@ -4,10 +4,11 @@
 #include "jobs/command_internal.h"
 #include "jobs/logs.h"
 #include "pool/topology.h"
+#include "slurm/slurm.h"
 
 #include <inttypes.h>
 
-_Static_assert(POLICY_FIRST_RESOURCE + CONFIG_MAX_RESOURCES <= POLICY_DIMENSIONS,
+_Static_assert(POLICY_FIRST_RESOURCE + CONFIG_MAX_RESOURCES + 1 <= POLICY_DIMENSIONS,
                "every resource needs a dimension");
 
 void commands_dispatch(struct commands *commands)
@@ -16,6 +17,7 @@ void commands_dispatch(struct commands *commands)
         return;
     for (struct policy_request *next; (next = policy_next(commands->policy, commands->local));)
         command_admit(container_of(next, struct attempt, request));
+    places_dispatch(commands);
 }
 
 /* Everything that became ready in one turn of the loop competes for the free slots together. */
@@ -92,6 +94,8 @@ static bool open_local_node(struct commands *commands, const struct topology *to
     capacity.of[POLICY_MEMORY] =
         config->command_memory == CONFIG_AUTO ? machine_memory() : config->command_memory;
     capacity.of[POLICY_CORES] = count;
+    commands->gpu = POLICY_FIRST_RESOURCE + (unsigned)config->resources.count;
+    commands->dimensions = commands->gpu + 1;
     for (size_t i = 0; i < config->resources.count; i++) {
         const struct config_resource *resource = &config->resources.items[i];
         if (resource->count > POLICY_MAX_INDICES)
@@ -99,6 +103,10 @@ static bool open_local_node(struct commands *commands, const struct topology *to
                              "resource \"%s\": %" PRIu64 " is past the limit of %d", resource->name,
                              resource->count, POLICY_MAX_INDICES);
         capacity.of[POLICY_FIRST_RESOURCE + i] = resource->count;
+        if (strcmp(resource->name, "gpu") == 0) {
+            commands->gpu = POLICY_FIRST_RESOURCE + (unsigned)i;
+            commands->dimensions--;
+        }
     }
     commands->local = policy_node_create(&capacity);
     commands->cores = mem_array(int, count);
@@ -118,7 +126,11 @@ struct commands *commands_create(uv_loop_t *loop, const struct config *config, s
     commands->config = config;
     commands->store = store;
     commands->runners = runners;
-    if (!open_local_node(commands, topology, error)) {
+    const struct slurm_options cluster = {loop, config, store, runners, places_hooks(), commands};
+    if (!open_local_node(commands, topology, error) ||
+        !(commands->slurm = slurm_create(&cluster, error))) {
+        policy_node_destroy(commands->local);
+        free(commands->cores);
         free(commands);
         return NULL;
     }
@@ -136,6 +148,7 @@ void commands_stop(struct commands *commands)
         return;
     commands->stopped = true;
     logs_stop(commands);
+    slurm_stop(commands->slurm);
     uv_close((uv_handle_t *)&commands->turn, NULL);
     uv_close((uv_handle_t *)&commands->timer, NULL);
 }
@@ -145,6 +158,8 @@ static void group_free(struct command_group *group)
     list_each (&group->members, command, struct command, member)
         command_free(command);
     durations_close(group);
+    places_let_go(group);
+    map_fini(&group->told);
     map_each (&group->demands, demand)
         free(demand->value);
     map_fini(&group->demands);
@@ -161,6 +176,7 @@ void commands_destroy(struct commands *commands)
     map_each (&commands->groups, group)
         group_free(group->value);
     map_fini(&commands->groups);
+    slurm_destroy(commands->slurm);
     map_fini(&commands->followers);
     lend_fini(commands);
     heap_fini(&commands->backoffs);
@@ -195,9 +211,17 @@ void command_group_loaded(struct command_group *group)
         command_group_step_close(group);
 }
 
+const char *commands_directory(const struct command_group *group)
+{
+    return group->context.directory;
+}
+
 void commands_pause(struct command_group *group, bool paused)
 {
+    group->paused = paused;
     policy_job_pause(group->share, paused);
+    if (!list_empty(&group->commands->away))
+        slurm_wake(group->commands->slurm);
     commands_wake(group->commands);
 }
 
@@ -229,7 +253,8 @@ static void group_finished(void *data, const char *stopped)
 void command_group_step_close(struct command_group *group)
 {
     if (--group->closing == 0)
-        runners_finish_job(group->commands->runners, group->options.job, group_finished, group);
+        hub_finish_job(slurm_hub(group->commands->slurm), group->options.job, group_finished,
+                       group);
 }
 
 void commands_close(struct command_group *group)
@@ -262,6 +287,18 @@ void commands_forget(struct commands *commands, uint64_t job)
         runners_forget_job(commands->runners, job);
 }
 
+void commands_register(struct commands *commands, struct api *api, struct jobs *jobs)
+{
+    commands->jobs = jobs;
+    logs_register(commands, api);
+    slurm_register(commands->slurm, api);
+}
+
+struct slurm *commands_slurm(const struct commands *commands)
+{
+    return commands->slurm;
+}
+
 struct command_totals commands_totals(const struct commands *commands)
 {
     return (struct command_totals){commands->queued, commands->running.count};
@@ -274,7 +311,7 @@ bool commands_reservation(const struct commands *commands, size_t index,
         return false;
     const unsigned dimension = (unsigned)(index < POLICY_CORES ? index : index + 1);
     *reservation = (struct command_reservation){
-        .name = command_dimension_name(commands->config, dimension),
+        .name = command_dimension_name(commands, dimension),
         .used = policy_node_used(commands->local)->of[dimension],
         .capacity = policy_node_capacity(commands->local)->of[dimension],
     };

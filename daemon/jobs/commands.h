@@ -26,6 +26,7 @@ struct effect;
 struct jobs;
 struct program;
 struct runners;
+struct slurm;
 struct store;
 struct topology;
 
@@ -84,7 +85,7 @@ void commands_stop(struct commands *commands);
 /* After commands_stop(), once the loop has run dry. Frees the groups that are still open. */
 void commands_destroy(struct commands *commands);
 
-/* Registers the `logs` request, which finds jobs through `jobs`. */
+/* Registers the requests for queues, and `logs`, which finds jobs through `jobs`. */
 void commands_register(struct commands *commands, struct api *api, struct jobs *jobs);
 
 /* Call once at start, with every unfinished job. What earlier daemons left running for other jobs
@@ -94,12 +95,14 @@ void commands_register(struct commands *commands, struct api *api, struct jobs *
 void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count);
 
 /* Refuses a validated program with a command that could never be admitted. */
-bool commands_check(const struct commands *commands, const struct program *program,
+bool commands_check(const struct commands *commands, uid_t uid, const struct program *program,
                     struct error *error);
 
 /* Open one for every job that has a command, before its run starts. */
 struct command_group *commands_open(struct commands *commands,
                                     const struct command_group_options *options);
+/* Where its commands start. */
+const char *commands_directory(const struct command_group *group);
 void commands_pause(struct command_group *group, bool paused);
 /* A command waits for this job, which may therefore use lent reservations. */
 void commands_borrow(struct command_group *group);
@@ -147,6 +150,9 @@ void commands_forget(struct commands *commands, uint64_t job);
 typedef void command_output_fn(void *data, struct value value, const struct error *error);
 void commands_read_output(struct commands *commands, uint64_t job, const char *path,
                           command_output_fn *done, void *data);
+
+/* The Slurm queues, for slurm_has_allocations() and slurm_release_all(). */
+struct slurm *commands_slurm(const struct commands *commands);
 
 /* For `status`. */
 struct command_totals {

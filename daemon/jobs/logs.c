@@ -274,13 +274,12 @@ static void handle_logs(void *context, struct request *request, const void *mess
         jobs_lookup(stream->commands->jobs, request, stream->asked->job, job_found, stream);
 }
 
-void commands_register(struct commands *commands, struct api *api, struct jobs *jobs)
+void logs_register(struct commands *commands, struct api *api)
 {
     static const struct handler handlers[] = {
         {WIRE__LOGS_VERB__VERB_LOGS, "logs", &wire__logs_request__descriptor, ACCESS_READ,
          handle_logs, false},
     };
-    commands->jobs = jobs;
     api_register(api, handlers, COUNT_OF(handlers), commands);
 }
 

@@ -36,6 +36,7 @@ enum log_news {
 };
 /* Tells the job's streams, which act on it later. */
 void logs_changed(struct commands *commands, uint64_t job, enum log_news news);
+void logs_register(struct commands *commands, struct api *api);
 void logs_stop(struct commands *commands);
 
 #endif

@@ -71,7 +71,7 @@ static void store(struct retry *retry, const Record__Control *control, struct bu
 static bool admit(struct job *job, const struct job_loaded *loaded, struct error *error)
 {
     vec_each (&job->parts.list, part)
-        if (!commands_check(job->jobs->commands, &part->program, error))
+        if (!commands_check(job->jobs->commands, job->owner, &part->program, error))
             return false;
     return job_prepare(job, loaded->options, loaded->params, error) &&
            usage_check_tasks(job, job->parts.instance_count, error) &&

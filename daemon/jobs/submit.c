@@ -118,7 +118,7 @@ static bool admit(struct submission *submission, const Record__Submitted *record
         job_set_caller(job, message->caller);
     job_set_submission(job, record);
     if (!jobs_check_accepting(job->jobs, job->caller.job != 0, error) ||
-        !commands_check(job->jobs->commands, &part->program, error) ||
+        !commands_check(job->jobs->commands, job->owner, &part->program, error) ||
         !run_params_take(submission->request, part_graph(part), message->params, message->n_params,
                          params, error) ||
         !job_prepare(job, record->options, params, error))

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "config.h"
 #include "jobs/checkpoint.h"
+#include "jobs/commands.h"
 #include "jobs/control.h"
 #include "runner/errand.h"
 
@@ -62,14 +63,12 @@ static void add_graph(struct sync *sync, const char *base, const struct graph *g
 
 static void add_job(struct sync *sync, const struct job *job)
 {
-    const Wire__Context *context = job_context(job);
-    char *base = context ? mem_copy(context->directory.data, context->directory.len) : mem_text("");
+    const char *base = job->group ? commands_directory(job->group) : "";
     add_directory(sync, base, "", false);
     vec_each (&job->parts.list, part)
         vec_each (&part->program.graphs, graph)
             add_graph(sync, base, *graph);
     mem_check(vec_push(&sync->marks, (struct sync_mark){job->id, job->results.serial}));
-    free(base);
 }
 
 static void on_synced(void *data, const struct error *error)

@@ -35,7 +35,9 @@ struct policy_job {
 };
 
 struct policy_class_key {
+    uint64_t site;
     uint8_t magnitude[POLICY_DIMENSIONS];
+    uint8_t length;
     bool borrower;
 };
 
@@ -78,6 +80,9 @@ struct policy_index {
 };
 
 struct policy_node {
+    uint64_t site;
+    uint32_t user;
+    uint64_t time_left;
     struct policy_amounts capacity;
     struct policy_amounts used;
     struct policy_amounts lent;
@@ -87,7 +92,9 @@ struct policy_node {
 };
 
 bool order_before(const struct policy_request *a, const struct policy_request *b);
-struct policy_request *order_head(const struct policy_class *class);
+// The first request of each class that may run at the node's site, in turn. NULL starts and ends.
+struct policy_request *order_next_head(const struct policy *policy, const struct policy_node *node,
+                                       const struct policy_request *previous);
 void order_remove(struct policy_request *request);
 // Counts a grant, or its end, towards the shares of the request's job and user.
 void order_charge(const struct policy_request *request, bool granted);

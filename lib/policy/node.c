@@ -14,6 +14,7 @@ struct policy_node *policy_node_create(const struct policy_amounts *capacity)
 {
     struct policy_node *node = mem_new(struct policy_node);
     node->capacity = *capacity;
+    node->time_left = UINT64_MAX;
     for (unsigned dimension = POLICY_CORES; dimension < POLICY_DIMENSIONS; dimension++) {
         if (capacity->of[dimension])
             node->indices[dimension] = mem_array(struct policy_index, capacity->of[dimension]);
@@ -30,6 +31,21 @@ void policy_node_destroy(struct policy_node *node)
     for (unsigned dimension = 0; dimension < POLICY_DIMENSIONS; dimension++)
         free(node->indices[dimension]);
     free(node);
+}
+
+void policy_node_assign(struct policy_node *node, uint32_t user, uint64_t site)
+{
+    node->user = user;
+    node->site = site;
+}
+
+void policy_node_set_time_left(struct policy_node *node, uint64_t time_left)
+{
+    node->time_left = time_left;
+    list_each (&node->claims, claim, struct policy_claim, link) {
+        if (claim->request->length > time_left)
+            claim_destroy(claim);
+    }
 }
 
 const struct policy_amounts *policy_node_capacity(const struct policy_node *node)
@@ -136,7 +152,7 @@ bool node_admits(const struct policy_node *node, const struct policy_request *re
         wait = &ignored;
     struct policy_amounts kept = {0};
     wait->reason = POLICY_WAITS_FOR_ROOM;
-    if (!fits(node, request, &kept, wait))
+    if (!fits(node, request, &kept, wait) || request->length > node->time_left)
         return false;
     wait->reason = POLICY_WAITS_FOR_CLAIM;
     list_each (&node->claims, claim, struct policy_claim, link) {

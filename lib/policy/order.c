@@ -34,9 +34,32 @@ static struct policy_request *lane_head(const struct heap_node *node)
     return queue_head(heap_top(&container_of(unconst(node), struct policy_lane, position)->queues));
 }
 
-struct policy_request *order_head(const struct policy_class *class)
+static bool serves(const struct policy_node *node, const struct policy_class *class)
 {
-    return lane_head(heap_top(&class->lanes));
+    return class->key.site == node->site || class->key.site == POLICY_ANYWHERE;
+}
+
+struct policy_request *order_next_head(const struct policy *policy, const struct policy_node *node,
+                                       const struct policy_request *previous)
+{
+    const struct policy_lane *lane = previous ? previous->queue->lane : NULL;
+    if (node->site == POLICY_LOCAL) {
+        const struct list *classes = &policy->classes;
+        const struct policy_class *class =
+            lane ? list_next(classes, lane->class, struct policy_class, link)
+                 : list_first(classes, struct policy_class, link);
+        while (class && !serves(node, class))
+            class = list_next(classes, class, struct policy_class, link);
+        return class ? lane_head(heap_top(&class->lanes)) : NULL;
+    }
+    const struct policy_user *user = map_get(&policy->users, MAP_ID(node->user));
+    if (!user)
+        return NULL;
+    lane = lane ? list_next(&user->lanes, lane, struct policy_lane, link)
+                : list_first(&user->lanes, struct policy_lane, link);
+    while (lane && !serves(node, lane->class))
+        lane = list_next(&user->lanes, lane, struct policy_lane, link);
+    return lane ? lane_head(&lane->position) : NULL;
 }
 
 static bool request_before(const struct heap_node *a, const struct heap_node *b)
@@ -56,7 +79,8 @@ static bool lane_before(const struct heap_node *a, const struct heap_node *b)
 
 static bool same_class(const struct policy_class_key *a, const struct policy_class_key *b)
 {
-    return memcmp(a, b, sizeof *a) == 0;
+    return a->site == b->site && a->length == b->length && a->borrower == b->borrower &&
+           memcmp(a->magnitude, b->magnitude, sizeof a->magnitude) == 0;
 }
 
 static struct policy_class *find_class(struct policy *policy, const struct policy_class_key *key)
@@ -149,7 +173,11 @@ static uint8_t magnitude_of(uint64_t amount)
 
 void policy_enqueue(struct policy_job *job, struct policy_request *request)
 {
-    struct policy_class_key key = {.borrower = job->borrower};
+    struct policy_class_key key = {
+        .site = request->site,
+        .length = magnitude_of(request->length),
+        .borrower = job->borrower,
+    };
     for (unsigned dimension = 0; dimension < POLICY_DIMENSIONS; dimension++)
         key.magnitude[dimension] = magnitude_of(request->demand->of[dimension]);
     request->job = job;

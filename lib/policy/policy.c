@@ -57,8 +57,7 @@ static struct policy_request *choose(const struct policy *policy, const struct p
         if (goes_first(claim->request, best) && node_admits(node, claim->request, NULL))
             best = claim->request;
     }
-    list_each (&policy->classes, class, struct policy_class, link) {
-        struct policy_request *head = order_head(class);
+    for (struct policy_request *head = NULL; (head = order_next_head(policy, node, head));) {
         if (goes_first(head, best) && node_admits(node, head, NULL))
             best = head;
     }
@@ -70,9 +69,9 @@ struct policy_request *policy_next(struct policy *policy, struct policy_node *no
     struct policy_request *best = choose(policy, node);
     if (!best)
         return NULL;
-    list_each (&policy->classes, class, struct policy_class, link) {
-        struct policy_request *head = order_head(class);
-        if (!class->claim && order_before(head, best) && !node_admits(node, head, NULL) &&
+    for (struct policy_request *head = NULL; (head = order_next_head(policy, node, head));) {
+        if (!head->queue->lane->class->claim && head->length <= node->time_left &&
+            order_before(head, best) && !node_admits(node, head, NULL) &&
             policy_excess(head->demand, &node->capacity) == POLICY_DIMENSIONS)
             claim_create(node, head);
     }
@@ -80,6 +79,11 @@ struct policy_request *policy_next(struct policy *policy, struct policy_node *no
     node_grant(node, best, NULL);
     order_charge(best, true);
     return best;
+}
+
+bool policy_has_work(const struct policy *policy, const struct policy_node *node)
+{
+    return order_next_head(policy, node, NULL) != NULL;
 }
 
 void policy_adopt(struct policy_job *job, struct policy_request *request, struct policy_node *node,

@@ -22,8 +22,14 @@ enum {
     POLICY_MEMORY,
     POLICY_CORES, // for pinning; this and the named resources are handed out by index
     POLICY_FIRST_RESOURCE,
-    POLICY_DIMENSIONS = POLICY_FIRST_RESOURCE + 32,
+    POLICY_DIMENSIONS = POLICY_FIRST_RESOURCE + 33,
     POLICY_MAX_INDICES = 1 << 16, // the most that a node may have of something indexed
+};
+
+// Where a request may run. Any other number names a site of its user's: see policy_node_assign().
+enum {
+    POLICY_LOCAL,
+    POLICY_ANYWHERE,
 };
 
 // A demand or a capacity.
@@ -40,6 +46,8 @@ struct policy_request {
     const struct policy_amounts *demand; // must outlive the request
     int64_t priority;                    // higher starts first
     uint64_t path;                       // the longest remaining path, in any one unit
+    uint64_t site;
+    uint64_t length; // it starts on no node with less time left than this
 
     // While it is granted: where, and the indices that it holds, dimension after dimension.
     struct policy_node *node;
@@ -83,12 +91,17 @@ void policy_job_borrow(struct policy_job *job);
 struct policy_node *policy_node_create(const struct policy_amounts *capacity);
 // Nothing may be granted on it.
 void policy_node_destroy(struct policy_node *node);
+// A node is local and serves every user, until it is made one user's and part of a site.
+void policy_node_assign(struct policy_node *node, uint32_t user, uint64_t site);
+void policy_node_set_time_left(struct policy_node *node, uint64_t time_left);
 const struct policy_amounts *policy_node_capacity(const struct policy_node *node);
 const struct policy_amounts *policy_node_used(const struct policy_node *node);
 
 void policy_enqueue(struct policy_job *job, struct policy_request *request);
 // Grants the next request that may start on `node` now, or returns NULL. Call it until it does.
 struct policy_request *policy_next(struct policy *policy, struct policy_node *node);
+// Whether any request waits that may run at the node's site.
+bool policy_has_work(const struct policy *policy, const struct policy_node *node);
 // Grants a request that is already running, whether or not it fits. `indices` are those it had.
 void policy_adopt(struct policy_job *job, struct policy_request *request, struct policy_node *node,
                   const uint32_t *indices);

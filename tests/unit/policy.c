@@ -275,6 +275,37 @@ START_TEST(an_adopted_request_keeps_its_indices_even_past_the_capacity)
 }
 END_TEST
 
+START_TEST(a_node_of_a_site_runs_only_its_users_work_that_fits_its_time)
+{
+    enum {
+        SITE = 77
+    };
+    struct world *world = world_create(AMOUNTS(8));
+    policy_node_assign(world->node, 1, SITE);
+    policy_node_set_time_left(world->node, 50);
+    struct policy_job *jobs[] = {job_of(world, 1), job_of(world, 2)};
+    const struct {
+        size_t job;
+        uint64_t site, length;
+        unsigned starts;
+    } cases[] = {
+        {0, SITE, 500, 0},       {0, SITE, 50, 1},    {0, POLICY_ANYWHERE, 0, 1},
+        {0, POLICY_LOCAL, 0, 0}, {0, SITE + 1, 0, 0}, {1, POLICY_ANYWHERE, 0, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct task *task = &world->tasks[world->count++];
+        task->demand = AMOUNTS(1);
+        task->request = (struct policy_request){
+            .demand = &task->demand, .site = cases[i].site, .length = cases[i].length};
+        policy_enqueue(jobs[cases[i].job], &task->request);
+    }
+    run(world);
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ck_assert_uint_eq(world->tasks[i].starts, cases[i].starts);
+    world_destroy(world);
+}
+END_TEST
+
 static void check_grants(const struct world *world, const struct policy_amounts *capacity)
 {
     struct policy_amounts used = {0};
@@ -337,4 +368,5 @@ SUITE(orders_by_priority_then_path_then_arrival, shares_between_users_and_then_b
       cpu_work_passes_tasks_that_wait_for_a_gpu, a_long_wait_for_a_gpu_does_not_starve_a_wide_task,
       a_paused_job_starts_nothing_and_keeps_nothing_idle, only_borrowers_use_what_is_lent,
       an_adopted_request_keeps_its_indices_even_past_the_capacity,
+      a_node_of_a_site_runs_only_its_users_work_that_fits_its_time,
       random_loads_never_overcommit_and_run_everything_once)

@@ -1,0 +1,132 @@
+"""Queues on a real Slurm cluster."""
+
+import json
+import os
+import pathlib
+import random
+
+from cluster import NODES
+from support.gates import began, explains, held, lines, reach, release
+from support.harness import alive, tasks_of, until
+
+
+def add_queue(daemon, *options, sbatch=(), name="q"):
+    daemon.cli("queue", "add", name, *options, "--", *sbatch)
+
+
+def queues(daemon):
+    return json.loads(daemon.cli("queue", "list", "--json").stdout)["queues"]
+
+
+def allocations(daemon):
+    return [allocation for queue in queues(daemon)
+            for allocation in queue["allocations"]]
+
+
+def workflow():
+    """The first WfFormat file of $TASKLOOM_TRACES, or else a seeded graph: each task's parents."""
+    if folder := os.environ.get("TASKLOOM_TRACES"):
+        document = json.loads(min(pathlib.Path(folder).glob("*.json")).read_text())
+        return {task["id"]: task["parents"] for task in document["workflow"]["specification"]["tasks"]}
+    chance = random.Random(1)
+    return {f"t{i}": [f"t{j}" for j in chance.sample(range(i), min(i // 8, 3))] for i in range(200)}
+
+
+def test_work_spreads_over_both_nodes_and_removing_the_queue_leaves_nothing(daemon, cluster):
+    add_queue(daemon, "--max-nodes", 2)
+    job = daemon.submit({"tasks": {"s": {"run": held("g$i") + "; echo $SLURMD_NODENAME",
+                                         "each": {"i": [0, 1, 2, 3]}, "where": "q"}}})
+    for i in range(4):
+        began(daemon, f"g{i}")
+    assert daemon.json("status")["queues"]["commands_running"] == 4
+    release(daemon, "g0", "g1", "g2", "g3")
+    daemon.cli("wait", job)
+    nodes = {name: task["node"] for name, task in daemon.tasks(job).items()}
+    assert set(nodes.values()) == set(NODES) and "n2" in daemon.cli("show", job).stdout
+    assert daemon.cli("logs", job, "s[3]").stdout == nodes["s[3]"] + "\n"
+
+    parents = workflow()
+    done = daemon.run({"tasks": {name: {"run": 'echo "$TASKLOOM_TASK" >> order', "after": after}
+                                 for name, after in parents.items()}}, "--where", "q")
+    order = {name: position for position, name in enumerate(lines(daemon, "order"))}
+    assert len(lines(daemon, "order")) == len(order) == len(parents)
+    assert all(order[parent] < order[name] for name in parents for parent in parents[name])
+    assert {task["node"] for task in done["tasks"]} == set(NODES)
+
+    daemon.cli("queue", "remove", "q")
+    assert not cluster.jobs() and not list(daemon.work.glob(".taskloom-*"))
+
+
+def test_commands_behave_on_a_node_as_they_do_here(daemon, cluster):
+    add_queue(daemon, "--time", "10m")
+    job = daemon.run({"defaults": {"where": "q", "retry_delay": 0}, "tasks": {
+        "here": {"run": "echo 20", "where": "local"},
+        "value": {"run": "echo $(($(cat) + TASKLOOM_ATTEMPT)); [ $TASKLOOM_ATTEMPT = 2 ]",
+                  "stdin": "here", "retries": 1},
+        "slow": {"run": "sleep 300", "timeout": "50ms"},
+        "too_wide_for_here": {"run": "true", "cpus": 2, "where": "any"},
+        "too_wide": {"run": "true", "cpus": 3},
+        "gpu": {"run": "true", "resources": {"gpu": 1}}}, "outputs": ["value"]}, code=1)
+    tasks = tasks_of(job)
+    assert job["outputs"]["value"] == "22\n" and "timed out" in tasks["slow"]["message"]
+    assert tasks["too_wide_for_here"]["node"] in NODES
+    assert "offer only 2" in tasks["too_wide"]["message"] and "gpu" in tasks["gpu"]["message"]
+    assert "10m" in daemon.cli("run", "--where", "q", "--cost", "1h", "--", "true", code=2).stderr
+
+    running = daemon.submit({"tasks": {"t": {"run": held("g"), "where": "q"}}})
+    pid = began(daemon, "g")
+    daemon.cli("stop", "--cancel")
+    assert not cluster.jobs() and not alive(pid)
+    assert daemon.process.wait() == 0
+    daemon.start().cli("wait", running, code=3)
+
+
+def test_after_scancel_a_task_runs_again_without_using_its_retries(daemon, cluster):
+    add_queue(daemon)
+    script = "if [ -e pid ]; then if kill -0 $(cat pid); then exit 1; fi; exit 0; fi; echo $$ > pid; "
+    job = daemon.submit({"tasks": {"t": {"run": script + held("g"), "where": "q"}}})
+    began(daemon, "g")
+    cluster.run("scancel", *cluster.jobs())
+    daemon.cli("wait", job)
+    assert daemon.tasks(job)["t"]["attempts"] == 2
+
+
+def test_a_killed_daemon_loses_and_repeats_nothing(daemon, cluster):
+    add_queue(daemon)
+    job = daemon.submit({"tasks": {"s": {"run": f"echo $i | tee -a ran; {held('g$i')}; echo end",
+                                         "each": {"i": [0, 1, 2]}, "where": "q"}}})
+    pid = began(daemon, "g0")
+    began(daemon, "g1")
+    before = cluster.jobs()
+    daemon.kill()
+    release(daemon, "g0")
+    until(lambda: not alive(pid), "the first to end")
+    daemon.start()
+    began(daemon, "g2")
+    release(daemon, "g1", "g2")
+    daemon.cli("wait", job)
+    assert sorted(lines(daemon, "ran")) == ["0", "1", "2"] and cluster.jobs() == before
+    assert [daemon.cli("logs", job, f"s[{i}]").stdout for i in range(2)] == ["0\nend\n", "1\nend\n"]
+
+
+def test_refusals_and_pending_reasons_reach_the_user(daemon, cluster):
+    add_queue(daemon, sbatch=["--partition=nope"], name="refused")
+    add_queue(daemon, "--time", "2h", name="stuck")
+    run = daemon.spawn("run", daemon.file({"tasks": {"a": {"run": "true", "where": "refused"},
+                                                     "b": {"run": "true", "where": "stuck"}}}))
+    assert b"nvalid partition" in next(line for line in run.stderr if b"queue refused" in line)
+    explains(daemon, "last", "b", "more time than its partition allows")
+    assert "nope" in daemon.cli("queue", "list").stdout
+    daemon.cli("queue", "remove", "stuck")
+    reach(daemon, "last", "b", "failed")
+    assert not cluster.jobs()
+    assert "refused" in daemon.cli("run", "--where", "refusd", "--", "true", code=2).stderr
+
+
+def test_an_idle_allocation_is_given_back_and_the_queue_stays(daemon, cluster):
+    add_queue(daemon, "--idle", "200ms", "--max-nodes", 2)
+    daemon.restart()
+    daemon.cli("run", "--where", "q", "--", "true")
+    until(lambda: not allocations(daemon), "the allocation to go")
+    assert not cluster.jobs()
+    assert [queue["name"] for queue in queues(daemon)] == ["q"]
