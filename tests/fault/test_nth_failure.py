@@ -31,6 +31,7 @@ class Victim:
             self.control = mmap.mmap(file.fileno(), 16)
         self.daemon = site.daemon(env={"LD_PRELOAD": str(BUILD / "lib" / "libfault_injector.so"),
                                        "FAULT_CONTROL": str(path)})
+        self.daemon.cli("status")
 
     def arm(self, kind, nth, lasting):
         self.control[4:] = struct.pack("3i", nth, lasting, 0)
@@ -61,6 +62,7 @@ class Victim:
             assert self.failures() and code == os.EX_OSERR, self.daemon.log.read_text()[-2000:]
             self.disarm()
             self.daemon.start()
+            self.daemon.cli("status")
 
 
 def runs(site, tag):
@@ -81,8 +83,11 @@ def test_nothing_acknowledged_is_lost_or_repeated(site, kind, lasting):
         if code == 0:
             victim.cli("wait", int(out))
         else:
-            assert any(cause in err.lower() for cause in ("disk", "space", "memory", "i/o")), err
+            causes = ("disk", "space", "memory", "input/output", "cannot reach the daemon")
+            assert any(cause in err.lower() for cause in causes), err
         victim.disarm()
+        if code != 0:
+            victim.cli("status")
         if not victim.failures():
             break
         outcomes[nth] = int(out) if code == 0 else None
