@@ -43,7 +43,7 @@ void command_free(struct command *command)
     heap_remove(&command->group->commands->backoffs, &command->backoff);
     list_remove(&command->link);
     list_remove(&command->member);
-    free(command->input);
+    value_release(&command->input);
     free(command->refusal);
     free(command);
 }

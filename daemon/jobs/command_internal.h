@@ -147,8 +147,8 @@ struct command {
     uint32_t evictions;
     struct attempt *attempt;
     struct freshness *freshness;
-    char *input;   /* standard input, when it had to be made text */
-    char *refusal; /* why it can never start, once that has been found out */
+    struct value input; /* as bytes; a runner may read it even after the engine has stopped */
+    char *refusal;      /* why it can never start, once that has been found out */
     struct heap_node backoff;
     uint64_t retry_at;
     bool cancelled;

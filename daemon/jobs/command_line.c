@@ -122,27 +122,34 @@ static void set_directory(struct buffer *out, const struct command *command, con
         buffer_consume(out, start);
 }
 
-static bool set_input(struct command_line *line, struct command *command, uint32_t ref,
-                      struct error *error)
+static bool bytes_of(const struct value *value, struct value *bytes, struct error *error)
 {
-    if (ref == GRAPH_NONE)
-        return true;
-    const struct value_view view = value_view_of(effect_value(command->effect, ref));
+    const struct value_view view = value_view_of(value);
     if (view.type == VALUE_BYTES) {
-        line->input = (struct span){view.size ? view.data : "", view.size};
+        *bytes = value_retain(*value);
         return true;
     }
     if (!value_type_is_tensor(view.type))
         return error_set(error, ERROR_INVALID, "cannot pass stdin to the command: it %s",
                          view.type == VALUE_NONE ? "has no value" : "is a plugin's object");
-    if (!command->input) {
-        struct buffer text = {0};
-        view_append_text(&text, &view);
-        command->input = buffer_take(&text);
-    }
-    if (!command->input)
-        return error_no_memory(error);
-    line->input = span_of(command->input);
+    struct buffer text = {0};
+    const bool made = view_append_text(&text, &view)
+                          ? value_from_bytes(bytes, text.data, text.size, error)
+                          : error_no_memory(error);
+    buffer_fini(&text);
+    return made;
+}
+
+static bool set_input(struct command_line *line, struct command *command, uint32_t ref,
+                      struct error *error)
+{
+    if (ref == GRAPH_NONE)
+        return true;
+    if (command->input.type == VALUE_NONE &&
+        !bytes_of(effect_value(command->effect, ref), &command->input, error))
+        return false;
+    const struct value_view view = value_view_of(&command->input);
+    line->input = (struct span){view.size ? view.data : "", view.size};
     return true;
 }
 
