@@ -24,8 +24,10 @@ void verb_unregister(struct cli *cli)
 
 static void print_graphs(struct cli *cli, json_t *list)
 {
-    static const struct field fields[] = {
-        {"NAME", "name", field_text}, {">CALLS", "calls", field_text}, {0}};
+    static const struct field fields[] = {{"NAME", "name", field_text},
+                                          {">SIZE", "bytes", field_size},
+                                          {">CALLS", "calls", field_text},
+                                          {0}};
     document_print_table(cli, json_object_get(list, "graphs"), fields, false);
 }
 

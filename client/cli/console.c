@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define ERASE_LINE "\r\033[J"
+#define ERASE_LINE "\r\033[K"
+#define ERASE_BELOW "\r\033[J"
 /* With wrapping off, a line stays one row even if the terminal measures it differently. */
 #define WRAP_OFF "\033[?7l"
 #define WRAP_ON "\033[?7h"
@@ -132,14 +133,16 @@ bool console_can_show_status(const struct console *console)
 
 void console_status(struct console *console, const char *line)
 {
-    if (line) {
-        /* The cursor rests at the start, from where erasing also works after a resize. */
-        const char *text = console_format(console, ERASE_LINE WRAP_OFF "%s" WRAP_ON "\r", line);
-        stream_write(&console->messages, text, strlen(text));
-    } else if (console->status_shown) {
-        stream_write(&console->messages, ERASE_LINE, strlen(ERASE_LINE));
-    }
-    console->status_shown = line != NULL;
+    if (!line && !console->status_columns)
+        return;
+    /* The cursor rests at the line's start. A terminal that has shrunk may have folded the line, so
+     * then the rows below go too; but tmux would keep each such erasure in its history. */
+    const size_t columns = stream_size(&console->messages).columns;
+    const char *text = columns < console->status_columns ? ERASE_BELOW : ERASE_LINE;
+    if (line)
+        text = console_format(console, "%s" WRAP_OFF "%s" WRAP_ON "\r", text, line);
+    stream_write(&console->messages, text, strlen(text));
+    console->status_columns = line ? columns : 0;
 }
 
 /* Moves the text to the scratch arena. */

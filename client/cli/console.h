@@ -36,7 +36,7 @@ struct console {
     bool merged; /* both streams go to the same place */
     bool results_are_piped;
     bool terminal_is_shared; /* another program may be writing to it */
-    bool status_shown;       /* the cursor's line holds the status */
+    size_t status_columns;   /* the width for which the status was drawn; 0 if none is shown */
     bool holds_results;      /* `out` is never flushed just for its size */
     struct buffer out;
     struct arena scratch; /* for text that lasts until console_forget() */

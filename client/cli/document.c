@@ -45,9 +45,12 @@ json_t *document_read(struct cli *cli, tl_reply *reply)
 bool document_print_json(struct cli *cli, tl_reply *reply)
 {
     const char *json = json_of(cli, reply);
-    if (json)
-        console_print(&cli->console, "%s\n", json);
-    return json != NULL;
+    if (!json)
+        return false;
+    console_flush(&cli->console);
+    console_write(&cli->console, &cli->console.results, json, strlen(json));
+    console_write(&cli->console, &cli->console.results, "\n", 1);
+    return true;
 }
 
 bool document_print(struct cli *cli, tl_reply *reply, document_printer *printer)
@@ -108,6 +111,15 @@ uint64_t field_count(const json_t *object, const char *key)
 const char *field_text(struct cli *cli, const json_t *object, const char *key)
 {
     return document_show(cli, json_object_get(object, key));
+}
+
+const char *format_json(struct cli *cli, const char *text)
+{
+    char *json = tl_value_json(tl_text(console_safe(&cli->console, text)));
+    cli->console.out.failed |= !json;
+    const char *kept = console_format(&cli->console, "%s", json ? json : "");
+    free(json);
+    return kept;
 }
 
 const char *format_duration(struct cli *cli, double seconds)

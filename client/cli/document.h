@@ -48,6 +48,8 @@ struct field {
 /* `fields` ends with a zeroed one. With `apart`, a blank line comes first. */
 void document_print_table(struct cli *cli, json_t *rows, const struct field *fields, bool apart);
 
+/* As a JSON string, in quotes. */
+const char *format_json(struct cli *cli, const char *text);
 const char *format_duration(struct cli *cli, double seconds);
 /* "7 succeeded (2 up to date), 1 failed" */
 const char *format_counts(struct cli *cli, const tl_counts *counts);

@@ -1,70 +1,25 @@
 #include "cli/outcome.h"
 
-#include "base/text.h"
 #include "cli/document.h"
+#include "cli/tail.h"
 
 #include <inttypes.h>
 
 enum {
-    LAST_LINES = 10,
-    LAST_BYTES = 4096,
-    OTHER_FAILURES = 5
+    FAILURES_NAMED = 5,
+    FAILURES_SEARCHED = 100
 };
 
 /* A daemon that is away must not keep the verdict from the user. */
 #define DETAIL_SECONDS 10.0
 
-static void keep_chunk(const tl_chunk *chunk, void *context)
-{
-    struct buffer *tails = context;
-    buffer_append(&tails[chunk->is_stderr], chunk->data, chunk->size);
-}
-
-/* A line as it would have stayed on a terminal: without colours, and from its last return on. */
-static const char *settled_line(struct console *console, struct span line)
-{
-    struct buffer plain = {0};
-    for (size_t at = 0; at < line.size; at++) {
-        if (line.data[at] == '\033' && at + 1 < line.size && line.data[at + 1] == '[') {
-            for (at += 2; at < line.size && line.data[at] < '@';)
-                at++;
-        } else if (line.data[at] == '\r') {
-            buffer_clear(&plain);
-        } else {
-            buffer_append(&plain, line.data[at] == '\t' ? " " : line.data + at, 1);
-        }
-    }
-    const char *safe = console_safe_span(console, (struct span){buffer_text(&plain), plain.size});
-    buffer_fini(&plain);
-    return safe;
-}
-
-static void say_last_lines_of(struct console *console, const struct buffer *tail)
-{
-    struct span lines[LAST_LINES];
-    size_t count = 0;
-    struct span rest = {buffer_text(tail), tail->size};
-    for (struct span line; text_next_item(&rest, &line);)
-        lines[count++ % LAST_LINES] = line;
-    for (size_t i = count > LAST_LINES ? count - LAST_LINES : 0; i < count; i++)
-        console_say(console, "  %s %s", console_paint(console, &console->messages, COLOUR_DIM, "|"),
-                    settled_line(console, lines[i % LAST_LINES]));
-}
-
 static void say_last_lines(struct cli *cli, const tl_report *report)
 {
-    struct buffer tails[2] = {{0}, {0}};
-    tl_reply *reply = tl_logs(cli->client, report->id,
-                              &(tl_log_options){.callback = keep_chunk,
-                                                .context = tails,
-                                                .task = report->failed_task,
-                                                .tail = LAST_BYTES});
-    tl_ready(reply, DETAIL_SECONDS);
-    tl_release(reply);
-    for (size_t i = 0; i < 2; i++) {
-        say_last_lines_of(&cli->console, &tails[i]);
-        buffer_fini(&tails[i]);
-    }
+    struct console *console = &cli->console;
+    const struct tail tail = tail_fetch(cli, report->id, report->failed_task, DETAIL_SECONDS);
+    for (size_t i = 0; i < tail.count; i++)
+        console_say(console, "  %s %s", console_paint(console, &console->messages, COLOUR_DIM, "|"),
+                    tail.lines[i]);
 }
 
 /* Takes `arguments`. NULL if the daemon doesn't tell. */
@@ -94,15 +49,17 @@ static void say_failure(struct cli *cli, const char *name, const json_t *task, c
 static void say_other_failures(struct cli *cli, const tl_report *report, const char *first)
 {
     json_t *tasks = ask_for_tasks(cli, json_pack("{sI s[s] si}", "job", (json_int_t)report->id,
-                                                 "states", "failed", "limit", OTHER_FAILURES));
+                                                 "states", "failed", "limit", FAILURES_SEARCHED));
     uint64_t named = 1;
     size_t i = 0;
     json_t *task = NULL;
     json_array_foreach (tasks, i, task) {
         const char *name = field_text(cli, task, "name");
-        if (strcmp(name, first) == 0)
+        /* A call or a sweep has no message of its own: something inside it failed. */
+        const char *message = field_text(cli, task, "message");
+        if (strcmp(name, first) == 0 || !*message || named == FAILURES_NAMED)
             continue;
-        say_failure(cli, name, task, field_text(cli, task, "message"));
+        say_failure(cli, name, task, message);
         named++;
     }
     json_decref(tasks);

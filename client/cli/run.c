@@ -46,8 +46,10 @@ void verb_run(struct cli *cli)
         loop_await(&loop, reply);
         if (source_await(&source, cli, reply)) {
             follow_job(&loop, tl_id(reply), source.only_task);
-            if (source.options.dry_run && !cli_has(cli, FLAG_JSON) && !cli_has(cli, FLAG_QUIET))
+            if (source.options.dry_run && !cli_has(cli, FLAG_JSON) && !cli_has(cli, FLAG_QUIET)) {
                 show_job(cli, tl_id(reply));
+                console_warn(&cli->console, "this was a dry run: nothing was launched");
+            }
         }
         loop_close(&loop);
     }

@@ -1,4 +1,5 @@
 /* One job: its tasks, with large sweeps summed up. */
+#include "base/map.h"
 #include "cli/actions.h"
 #include "cli/document.h"
 #include "cli/table.h"
@@ -60,6 +61,38 @@ static void add_task(struct cli *cli, struct table *table, const json_t *task, j
     table_cell(table, field_text(cli, task, "message"));
 }
 
+struct row {
+    const json_t *task;
+    const char *path;
+    size_t rank; /* where its top-level task first came */
+};
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+    return a->rank == b->rank ? strverscmp(a->path, b->path) : a->rank < b->rank ? -1 : 1;
+}
+
+/* In the graph's order, with what is inside a task right after it. NULL without memory. */
+static struct row *order_tasks(struct cli *cli, json_t *tasks)
+{
+    struct row *rows = calloc(json_array_size(tasks) + 1, sizeof *rows);
+    struct map ranks = {0};
+    for (size_t i = 0; rows && i < json_array_size(tasks); i++) {
+        const json_t *task = json_array_get(tasks, i);
+        const char *path = field_text(cli, task, "name");
+        struct map_entry *rank = map_insert(&ranks, path, strcspn(path, "[/"));
+        if (rank && !rank->number)
+            rank->number = i + 1;
+        rows[i] = (struct row){task, path, rank ? (size_t)rank->number : i + 1};
+    }
+    map_fini(&ranks);
+    if (rows)
+        qsort(rows, json_array_size(tasks), sizeof *rows, compare_rows);
+    return rows;
+}
+
 static void print_tasks(struct cli *cli, json_t *tasks)
 {
     struct table table = {.console = &cli->console};
@@ -70,9 +103,11 @@ static void print_tasks(struct cli *cli, json_t *tasks)
     json_object_foreach (variables, name, item)
         table_column(&table, console_safe(&cli->console, name), ALIGN_LEFT);
     table_columns(&table, "STATE >ATTEMPTS >TIME >MEMORY NODE CAUSE");
-    size_t i = 0;
-    json_array_foreach (tasks, i, item)
-        add_task(cli, &table, item, variables);
+    struct row *rows = order_tasks(cli, tasks);
+    cli->console.out.failed |= !rows;
+    for (size_t i = 0; rows && i < json_array_size(tasks); i++)
+        add_task(cli, &table, rows[i].task, variables);
+    free(rows);
     table_print_apart(&table);
     json_decref(variables);
 }
@@ -116,17 +151,23 @@ static bool is_filtered(const struct cli *cli)
            (cli->arguments.verb->run == verb_show && cli_operand(cli, 1));
 }
 
-static void print_job(struct cli *cli, json_t *job)
+/* The counts leave out what is inside calls, so for those it can't be known. */
+static bool may_be_cut(const struct cli *cli, json_t *job)
 {
     json_t *tasks = json_object_get(job, "tasks");
     const size_t shown = json_array_size(tasks);
+    return shown == USUAL_TASKS ||
+           (!is_filtered(cli) && shown >= USUAL_INSTANCES && shown != field_counts(job).total);
+}
+
+static void print_job(struct cli *cli, json_t *job)
+{
+    json_t *tasks = json_object_get(job, "tasks");
     print_heading(cli, job);
     print_tasks(cli, tasks);
-    const bool was_cut = !cli_has(cli, FLAG_ALL) &&
-                         (shown == USUAL_TASKS || (!is_filtered(cli) && shown >= USUAL_INSTANCES &&
-                                                   shown < field_counts(job).total));
-    if (was_cut)
-        console_print(&cli->console, "(%zu of the tasks; show --all has the rest)\n", shown);
+    if (!cli_has(cli, FLAG_ALL) && may_be_cut(cli, job))
+        console_print(&cli->console, "(%zu shown; show --all lists every task)\n",
+                      json_array_size(tasks));
     print_sweeps(cli, json_object_get(job, "sweeps"));
     print_outputs(cli, json_object_get(job, "outputs"));
 }

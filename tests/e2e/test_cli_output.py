@@ -80,7 +80,7 @@ def test_a_call_types_its_parameters_and_has_no_id(daemon):
     call = daemon.json("call", "sum")
     assert (call["id"], call["state"], call["outputs"]) == (None, "succeeded", {"sum": 1.5})
     assert "x" in daemon.cli("call", "sum", "-p", "x=many", code=2).stderr
-    assert daemon.cli("graphs").stdout.split()[:3] == ["NAME", "CALLS", "sum"]
+    assert daemon.cli("graphs").stdout.split()[:4] == ["NAME", "SIZE", "CALLS", "sum"]
     daemon.cli("unregister", "sum")
     daemon.cli("call", "sum", code=2)
 
@@ -133,6 +133,15 @@ def test_show_has_a_column_for_each_variable_and_sums_up_a_large_sweep(daemon):
     assert rows["sh"][:6] == ["sh", "50", "49", "succeeded,", "1", "failed"]
     assert "sh[30]" in daemon.cli("show", "last", "--all").stdout
     assert list(tasks_of(daemon.json("show", "last", "--state", "failed"))) == ["sh[39]"]
+
+
+def test_tasks_inside_a_call_are_listed_under_it_and_blamed_instead_of_it(daemon):
+    graph = {"tasks": {"z": {"run": "true"}, "a": {"run": "false", "after": ["z"]}}}
+    failure = daemon.cli("run", daemon.file(graph), "--each", "x=0..10", code=1).stderr
+    assert [line.partition(":")[0][-2:] for line in failure.splitlines()[1:6]] == ["/a"] * 5
+    lines = daemon.cli("show", "last", "--all").stdout.splitlines()
+    assert [line.split()[0] for line in lines if line.startswith("each[")] \
+        == [f"each[{i}]{inner}" for i in range(11) for inner in ("", "/a", "/z")]
 
 
 def test_wait_gives_the_highest_code_and_a_job_that_has_ended_is_never_late(daemon):
