@@ -9,12 +9,14 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "host/hosts.h"
+#include "jobs/commands.h"
 #include "jobs/jobs.h"
 #include "jobs/runs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "process.h"
 #include "runner/runners.h"
+#include "slurm/slurm.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -28,7 +30,7 @@ static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 void daemon_wake(void *data)
 {
-    (void)uv_async_send(&((struct daemon *)data)->engine_wake);
+    doorbell_ring(&((struct daemon *)data)->engine_bell);
 }
 
 void daemon_deliver(const struct message *message)
@@ -37,8 +39,9 @@ void daemon_deliver(const struct message *message)
     handler->handle(handler, message);
 }
 
-static void pump_engine(struct daemon *daemon)
+static void pump_engine(void *data)
 {
+    struct daemon *daemon = data;
     struct message message;
     for (int i = 0; i < MESSAGES_IN_A_TURN; i++) {
         if (!daemon->engine || !engine_next(daemon->engine, &message))
@@ -48,14 +51,9 @@ static void pump_engine(struct daemon *daemon)
     daemon_wake(daemon);
 }
 
-static void on_engine_wake(uv_async_t *wake)
-{
-    pump_engine(wake->data);
-}
-
 static void on_engine_check(uv_check_t *check)
 {
-    pump_engine(check->data);
+    doorbell_check(check->data);
 }
 
 static bool is_idle(const struct daemon *daemon)
@@ -65,10 +63,22 @@ static bool is_idle(const struct daemon *daemon)
            jobs_unfinished(daemon->jobs) == 0;
 }
 
+static struct slurm *slurm_of(const struct daemon *daemon)
+{
+    return commands_slurm(jobs_commands(daemon->jobs));
+}
+
+static void on_allocations_released(void *data)
+{
+    daemon_stop(data);
+}
+
 static void on_idle_timer(uv_timer_t *timer)
 {
     struct daemon *daemon = timer->data;
-    if (daemon->config.idle_exit && is_idle(daemon)) {
+    if (slurm_has_allocations(slurm_of(daemon))) {
+        daemon_note_idle(daemon);
+    } else if (daemon->config.idle_exit && is_idle(daemon)) {
         log_info("leaving, as there is no client or unfinished job");
         daemon_stop(daemon);
     }
@@ -81,7 +91,7 @@ void daemon_note_idle(void *data)
         return;
     admin_end_drains(daemon, NULL);
     if (daemon->state == DAEMON_CANCELLING)
-        daemon_stop(daemon);
+        slurm_release_all(slurm_of(daemon), on_allocations_released, daemon);
     else if (daemon->config.idle_exit)
         (void)uv_timer_start(&daemon->idle_timer, on_idle_timer,
                              clock_milliseconds(daemon->config.idle_exit), 0);
@@ -101,6 +111,13 @@ void daemon_set_state(struct daemon *daemon, enum daemon_state state)
     log_info("now %s", daemon_state_name(daemon));
     jobs_set_draining(daemon->jobs, state != DAEMON_SERVING);
     supervisor_refresh(&daemon->supervisor);
+}
+
+void daemon_cancel_and_stop(struct daemon *daemon)
+{
+    daemon_set_state(daemon, DAEMON_CANCELLING);
+    jobs_cancel_all(daemon->jobs);
+    daemon_note_idle(daemon);
 }
 
 static void on_stop_timer(uv_timer_t *timer)
@@ -199,7 +216,7 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error)
     uv_loop_t *loop = &daemon->loop;
     int result = uv_loop_init(loop);
     if (result == 0)
-        result = uv_async_init(loop, &daemon->engine_wake, on_engine_wake);
+        result = uv_async_init(loop, &daemon->engine_bell.async, doorbell_on_async);
     if (result != 0)
         return error_system(error, -result, "cannot make the event loop");
     loop->data = daemon;
@@ -207,7 +224,9 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error)
     (void)uv_check_start(&daemon->engine_check, on_engine_check);
     (void)uv_timer_init(loop, &daemon->idle_timer);
     (void)uv_timer_init(loop, &daemon->stop_timer);
-    daemon->engine_wake.data = daemon->engine_check.data = daemon;
+    daemon->engine_bell.answer = pump_engine;
+    daemon->engine_bell.data = daemon;
+    daemon->engine_bell.async.data = daemon->engine_check.data = &daemon->engine_bell;
     daemon->idle_timer.data = daemon;
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
@@ -228,6 +247,7 @@ void daemon_run(struct daemon *daemon)
 {
     if (strcmp(daemon->config.bind_loop, "none") != 0)
         bind_loop(daemon);
+    process_ask_for_short_turns();
     supervisor_start(&daemon->supervisor, &daemon->loop, describe, daemon);
     daemon_note_idle(daemon);
     (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
@@ -260,7 +280,7 @@ static void stop_modules(struct daemon *daemon)
 static void close_loop(struct daemon *daemon)
 {
     uv_handle_t *const handles[] = {
-        (uv_handle_t *)&daemon->engine_wake, (uv_handle_t *)&daemon->engine_check,
+        (uv_handle_t *)&daemon->engine_bell.async, (uv_handle_t *)&daemon->engine_check,
         (uv_handle_t *)&daemon->idle_timer, (uv_handle_t *)&daemon->stop_timer};
     for (size_t i = 0; i < COUNT_OF(handles); i++)
         uv_close(handles[i], NULL);

@@ -12,6 +12,7 @@
 #include "host/support.h"
 #include "lazy/lazy.h"
 #include "net/certificate.h"
+#include "net/doorbell.h"
 #include "net/listen.h"
 #include "runner/launcher.h"
 #include "supervisor.h"
@@ -30,7 +31,7 @@ struct daemon {
 
     uv_loop_t loop;
     uv_signal_t signals[3];
-    uv_async_t engine_wake;
+    struct doorbell engine_bell;
     uv_check_t engine_check;
     uv_timer_t idle_timer;
     uv_timer_t stop_timer;
@@ -83,6 +84,9 @@ void daemon_fini(struct daemon *daemon);
 
 /* Stops on the loop's next turn, after the replies that are queued. */
 void daemon_stop(struct daemon *daemon);
+
+/* Cancels every job, and stops once they have ended. */
+void daemon_cancel_and_stop(struct daemon *daemon);
 
 /* Enters one of the states before DAEMON_STOPPED. */
 void daemon_set_state(struct daemon *daemon, enum daemon_state state);

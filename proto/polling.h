@@ -14,17 +14,24 @@
 #include <stdbool.h>
 
 enum {
-    POLLING_SELFISH = 2 * MICROSECOND,     /* past this, whoever else wants the core gets it */
-    POLLING_DISPLACED = 500 * MICROSECOND, /* a yield this long went to a thread that keeps cores */
+    /* A poller that has had its core to itself offers it to others only after this long. */
+    POLLING_SELFISH = 8 * MICROSECOND,
+    /* A yield that takes longer than the first went to another thread, which may be the one that is
+     * awaited. Longer than the second, it went to one that keeps cores. */
+    POLLING_SHARED = 1200,
+    POLLING_DISPLACED = 500 * MICROSECOND,
     POLLING_MAX_REST = 64,
-    POLLING_DISPLACED_REST = 1024,
+    POLLING_DISPLACED_REST = 256,
+    POLLING_SHARED_YIELDS = 16,
 };
 
 struct polling {
     uint64_t started;
     uint64_t deadline;
+    uint64_t now;     /* the last reading of the clock */
     uint32_t rest;    /* waits to come that get no poll */
     uint32_t penalty; /* the length of the last rest */
+    uint32_t shared;  /* yields to come that aren't put off */
 };
 
 /* Whether to poll now, for up to `budget` nanoseconds. */
@@ -34,7 +41,7 @@ static inline bool polling_begin(struct polling *polling, uint64_t now, uint64_t
         polling->rest--;
         return false;
     }
-    polling->started = now;
+    polling->started = polling->now = now;
     polling->deadline = now + budget;
     return budget != 0;
 }
@@ -42,16 +49,20 @@ static inline bool polling_begin(struct polling *polling, uint64_t now, uint64_t
 /* After a try that found nothing: whether to try again. */
 static inline bool polling_continue(struct polling *polling)
 {
-    const uint64_t now = clock_now();
-    if (now >= polling->deadline) {
+    const uint64_t before = polling->now = clock_now();
+    if (before >= polling->deadline) {
         polling->rest = polling->penalty;
         polling->penalty = MIN(2 * polling->penalty + 1, POLLING_MAX_REST);
         return false;
     }
-    if (now - polling->started < POLLING_SELFISH)
+    if (!polling->shared && before - polling->started < POLLING_SELFISH)
         return true;
     (void)sched_yield();
-    if (clock_now() - now < POLLING_DISPLACED)
+    polling->now = clock_now();
+    const uint64_t away = polling->now - before;
+    polling->shared =
+        away > POLLING_SHARED ? POLLING_SHARED_YIELDS : polling->shared - !!polling->shared;
+    if (away < POLLING_DISPLACED)
         return true;
     polling->rest = POLLING_DISPLACED_REST;
     return false;

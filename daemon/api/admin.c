@@ -35,12 +35,10 @@ static void handle_stop(void *context, struct request *request, const void *mess
     reply.commands = commands_totals(jobs_commands(daemon->jobs)).running;
     request_outlive_daemon(request);
     request_reply(request, &reply);
-    if (mode == WIRE__STOP_MODE__STOP_MODE_CANCEL && reply.jobs) {
-        daemon_set_state(daemon, DAEMON_CANCELLING);
-        jobs_cancel_all(daemon->jobs);
-    } else {
+    if (mode == WIRE__STOP_MODE__STOP_MODE_CANCEL)
+        daemon_cancel_and_stop(daemon);
+    else
         daemon_stop(daemon);
-    }
 }
 
 void admin_end_drains(struct daemon *daemon, const struct error *error)

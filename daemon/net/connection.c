@@ -139,6 +139,10 @@ static void destroy(struct connection *connection)
 {
     struct server *server = connection->server;
     connection->closing = true;
+    if (server->latest == connection) {
+        poller_drop_favourite(server);
+        server->latest = NULL;
+    }
     if (connection->authenticated) {
         list_remove(&connection->link);
         --*(connection->stream.tls ? &server->counts.remote : &server->counts.local);
@@ -151,24 +155,40 @@ static void destroy(struct connection *connection)
     stream_fini(&connection->stream);
 }
 
+static enum stream_result read_some(struct connection *connection)
+{
+    const enum stream_result result = stream_read(&connection->stream);
+    connection->closing = result == STREAM_CLOSED;
+    if (result == STREAM_PROGRESS && connection->authenticated)
+        poller_note_arrival(connection->server, connection);
+    return result;
+}
+
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
     struct connection *connection = poll->data;
-    struct stream *stream = &connection->stream;
-    if (status < 0) {
+    const struct tls *tls = connection->stream.tls;
+    if (status < 0)
         connection->closing = true;
-    } else if (!is_listening(connection)) {
+    else if (!is_listening(connection))
         connection->closing |= (events & UV_DISCONNECT) != 0;
-    } else if (events != UV_WRITABLE || (stream->tls && tls_read_needs_write(stream->tls))) {
-        const enum stream_result result = stream_read(stream);
-        connection->closing = result == STREAM_CLOSED;
-        if (result == STREAM_PROGRESS && connection->authenticated)
-            server_note_traffic(connection->server, true);
-    }
+    else if (events != UV_WRITABLE || (tls && tls_read_needs_write(tls)))
+        read_some(connection);
     connection_settle(connection);
 }
 
-static void watch(struct connection *connection)
+enum favour connection_poll(struct connection *connection)
+{
+    const struct server *server = connection->server;
+    const uint64_t written = connection->stream.written;
+    if (read_some(connection) == STREAM_BLOCKED)
+        return FAVOUR_QUIET;
+    connection_settle(connection);
+    return server->favourite && connection->stream.written != written ? FAVOUR_ANSWERED
+                                                                      : FAVOUR_DEFERRED;
+}
+
+void connection_watch(struct connection *connection)
 {
     const struct stream *stream = &connection->stream;
     int events = UV_DISCONNECT;
@@ -177,8 +197,15 @@ static void watch(struct connection *connection)
     if (stream_unwritten(stream) ||
         (is_listening(connection) && stream->tls && tls_read_needs_write(stream->tls)))
         events |= UV_WRITABLE;
+    if (connection->server->favourite == connection) {
+        if (events != (UV_READABLE | UV_DISCONNECT))
+            connection->server->favourite = NULL;
+        else
+            events = 0;
+    }
     if (events != connection->watched)
-        (void)uv_poll_start(&connection->poll, events, on_ready);
+        (void)(events ? uv_poll_start(&connection->poll, events, on_ready)
+                      : uv_poll_stop(&connection->poll));
     connection->watched = events;
 }
 
@@ -202,7 +229,7 @@ void connection_settle(struct connection *connection)
             connection_refuse(connection, &error);
         connection->server->events->drained(connection->data);
     }
-    watch(connection);
+    connection_watch(connection);
 }
 
 /* An IPv6 host commonly has a whole /64 to itself, so that counts as one origin. */
@@ -252,7 +279,7 @@ struct connection *connection_create(struct server *server, int fd, struct tls_c
     struct map_entry *origin = mem_must(map_insert(&server->origins, MAP_TEXT(connection->origin)));
     origin->number++;
     connection->data = server->events->opened(server->context, connection);
-    watch(connection);
+    connection_watch(connection);
     return connection;
 }
 

@@ -1,9 +1,10 @@
-/* What server.c and connection.c share. */
+/* What server.c, connection.c and poller.c share. */
 #ifndef TASKLOOM_NET_INTERNAL_H
 #define TASKLOOM_NET_INTERNAL_H
 
 #include "base/list.h"
 #include "base/map.h"
+#include "net/doorbell.h"
 #include "net/server.h"
 #include "proto/polling.h"
 #include "proto/stream.h"
@@ -32,6 +33,11 @@ struct server {
     struct polling polling;
     bool is_polling;
     uint64_t arrival;
+    struct doorbell *bell;
+    struct doorbell silent_bell; /* for a server that was given none */
+    struct connection *latest;   /* from which bytes last came, `streak` times running */
+    uint32_t streak;
+    struct connection *favourite; /* read directly, and not through epoll */
 };
 
 struct connection {
@@ -61,7 +67,24 @@ struct connection *connection_create(struct server *server, int fd, struct tls_c
 /* Writes, resumes or closes, as the connection's state asks. */
 void connection_settle(struct connection *connection);
 
+/* Asks epoll for the events that the connection's state calls for. */
+void connection_watch(struct connection *connection);
+
+enum favour {
+    FAVOUR_QUIET,
+    FAVOUR_ANSWERED,
+    FAVOUR_DEFERRED
+};
+
+/* Reads the favourite once, and serves what came. It may be gone afterwards. */
+enum favour connection_poll(struct connection *connection);
+
 /* Bytes have come or gone, so more are likely soon. */
-void server_note_traffic(struct server *server, bool arrived);
+void poller_note_arrival(struct server *server, struct connection *connection);
+void poller_extend(struct server *server, uint64_t now);
+
+/* Makes the loop go round once more without sleeping. */
+void poller_take_turn(struct server *server);
+void poller_drop_favourite(struct server *server);
 
 #endif

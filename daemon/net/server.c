@@ -20,26 +20,6 @@ struct listener {
     struct tls_context *tls;
 };
 
-static void on_poll(uv_idle_t *poller)
-{
-    struct server *server = poller->data;
-    server->is_polling = server->is_polling && polling_continue(&server->polling);
-    if (!server->is_polling)
-        (void)uv_idle_stop(poller);
-}
-
-void server_note_traffic(struct server *server, bool arrived)
-{
-    const uint64_t now = clock_now();
-    if (arrived)
-        server->arrival = now;
-    if (arrived && server->is_polling)
-        polling_paid(&server->polling);
-    server->is_polling = polling_begin(&server->polling, now, server->config->spin);
-    if (server->is_polling)
-        (void)uv_idle_start(&server->poller, on_poll);
-}
-
 /* Runs before the loop waits. Whatever becomes unsettled meanwhile has the next turn, so that one
  * fast stream can't keep the loop to itself. */
 static void on_settle(uv_prepare_t *settler)
@@ -54,9 +34,9 @@ static void on_settle(uv_prepare_t *settler)
     server->arrival = clock_now();
     while (!list_empty(&turn))
         connection_settle(list_first(&turn, struct connection, unsettled));
-    server_note_traffic(server, false);
+    poller_extend(server, clock_now());
     if (!list_empty(&server->unsettled))
-        (void)uv_idle_start(&server->poller, on_poll);
+        poller_take_turn(server);
 }
 
 static void on_hello_timer(uv_timer_t *timer)
@@ -138,6 +118,7 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
 {
     struct server *server = mem_new(struct server);
     *server = (struct server){.loop = loop, .config = config, .events = events, .context = context};
+    server->bell = &server->silent_bell;
     (void)uv_prepare_init(loop, &server->settler);
     (void)uv_idle_init(loop, &server->poller);
     (void)uv_timer_init(loop, &server->hello_timer);
@@ -146,6 +127,11 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     server->hello_timer.data = server->accept_timer.data = server;
     (void)uv_prepare_start(&server->settler, on_settle);
     return server;
+}
+
+void server_watch_doorbell(struct server *server, struct doorbell *bell)
+{
+    server->bell = bell;
 }
 
 void server_listen(struct server *server, int fd, struct tls_context *tls)
@@ -190,6 +176,7 @@ void server_destroy(struct server *server)
     while (!list_empty(&server->unsettled))
         connection_settle(list_first(&server->unsettled, struct connection, unsettled));
     map_fini(&server->origins);
+    doorbell_watch(server->bell, false);
 
     uv_handle_t *const handles[] = {(uv_handle_t *)&server->settler, (uv_handle_t *)&server->poller,
                                     (uv_handle_t *)&server->hello_timer,

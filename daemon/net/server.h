@@ -15,6 +15,7 @@
 #include <uv.h>
 
 struct connection;
+struct doorbell;
 struct server;
 struct tls_context;
 
@@ -38,6 +39,9 @@ struct server_counts {
 
 struct server *server_create(uv_loop_t *loop, const struct config *config,
                              const struct server_events *events, void *context);
+
+/* Watches `bell` whenever it polls. Call it before there is any traffic. */
+void server_watch_doorbell(struct server *server, struct doorbell *bell);
 
 /* Takes over a listening socket. A TCP one needs `tls`, which must outlast the server. */
 void server_listen(struct server *server, int fd, struct tls_context *tls);

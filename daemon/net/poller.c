@@ -1,0 +1,74 @@
+/* Keeps the loop awake for a moment after traffic.
+ *
+ * A client that sends request after request becomes the favourite: its socket leaves the epoll set
+ * and is read directly, which spares both ends a third of a round trip. Anyone else's traffic ends
+ * that, and the loop still takes a whole turn every few requests. */
+#include "net/internal.h"
+
+enum {
+    STREAK_FOR_FAVOUR = 4,
+    DIRECT_TURN = 30 * MICROSECOND, /* the most that timers and other sockets are kept waiting */
+};
+
+void poller_drop_favourite(struct server *server)
+{
+    struct connection *favourite = server->favourite;
+    server->favourite = NULL;
+    server->streak = 0;
+    if (favourite && !favourite->closing)
+        connection_watch(favourite);
+}
+
+static void stop_polling(struct server *server)
+{
+    server->is_polling = false;
+    poller_drop_favourite(server);
+    doorbell_watch(server->bell, false);
+    (void)uv_idle_stop(&server->poller);
+}
+
+/* Returning gives the loop a turn, which also sends what has been queued. */
+static void on_poll(uv_idle_t *poller)
+{
+    struct server *server = poller->data;
+    const uint64_t turn_ends = clock_now() + DIRECT_TURN;
+    while (!doorbell_check(server->bell) && list_empty(&server->unsettled)) {
+        const enum favour result =
+            server->favourite ? connection_poll(server->favourite) : FAVOUR_QUIET;
+        if (!server->is_polling ||
+            (result == FAVOUR_QUIET && !polling_continue(&server->polling))) {
+            stop_polling(server);
+            return;
+        }
+        if (!server->favourite || result == FAVOUR_DEFERRED || server->polling.now >= turn_ends)
+            return;
+    }
+}
+
+void poller_take_turn(struct server *server)
+{
+    if (!uv_is_active((uv_handle_t *)&server->poller)) {
+        (void)uv_idle_start(&server->poller, on_poll);
+        doorbell_watch(server->bell, true);
+    }
+}
+
+void poller_extend(struct server *server, uint64_t now)
+{
+    server->is_polling = polling_begin(&server->polling, now, server->config->spin);
+    if (server->is_polling)
+        poller_take_turn(server);
+}
+
+void poller_note_arrival(struct server *server, struct connection *connection)
+{
+    server->arrival = clock_now();
+    if (server->is_polling)
+        polling_paid(&server->polling);
+    if (server->latest != connection)
+        poller_drop_favourite(server);
+    server->latest = connection;
+    if (server->is_polling && !server->favourite && ++server->streak >= STREAK_FOR_FAVOUR)
+        server->favourite = connection;
+    poller_extend(server, server->arrival);
+}
