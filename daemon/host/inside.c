@@ -150,7 +150,7 @@ static void take_load(struct inside *inside, const Host__Load *load)
     struct catalogue catalogue = {.parcel = &inside->out};
     Host__Loaded loaded = HOST__LOADED__INIT;
     struct error error;
-    crash_notes_start(dup(fds[1]));
+    crash_notes_start(dup(fds[1]), inside->watch);
     if (dup2(fds[0], STDOUT_FILENO) < 0 || dup2(fds[0], STDERR_FILENO) < 0)
         inside_leave("can't take the log");
     setlinebuf(stdout);

@@ -52,7 +52,8 @@ static bool read_crashes(struct support *support, const char *state_dir, struct 
     if (ftruncate(fd, (off_t)(support->crashes.count * sizeof(struct crash_note))) != 0)
         log_warning("can't trim the file of crashes");
     support->crash_file = fd; /* it stays open to the end, for the signal handlers */
-    crash_notes_start(fd);
+    support->watch = watch_create();
+    crash_notes_start(fd, support->watch);
     return true;
 }
 

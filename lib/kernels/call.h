@@ -25,7 +25,7 @@ struct kernel_env {
 
     struct memory *memory;          /* without it, outputs come from the heap */
     struct variant_cache *variants; /* without it, every call infers and builds */
-    struct watch *watch;            /* in a host: see kernels/crash.h */
+    struct watch *watch;            /* see kernels/crash.h */
     uint32_t owner;                 /* the user: builds and memory are not shared between users */
     uint64_t tag; /* names the run in the log and in a crash note: a job's id, 0 for a call */
 

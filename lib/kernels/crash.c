@@ -7,11 +7,21 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "kernels/invoke.h"
 
 enum {
     HANDLER_STACK_SIZE = 64 * 1024,
     WATCH_SHARDS = 64
+};
+
+struct watch_shard {
+    alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct list entries;
+};
+
+struct watch {
+    struct watch_shard shards[WATCH_SHARDS];
 };
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
@@ -20,24 +30,69 @@ static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SI
 static struct {
     bool started;
     int fd;
+    struct watch *watch;
     pthread_key_t stack;
     struct sigaction before[NSIG];
 } notes;
 
+/* The destructor that this thread is in. */
+static _Thread_local struct {
+    uint64_t tag;
+    const char *task;
+} destroying;
+
+static void append(struct crash_note *note, const char *culprit, const char *what,
+                   const char *detail)
+{
+    (void)snprintf(note->message, sizeof note->message, "%.100s: %s%s", culprit, what, detail);
+    if (notes.started)
+        (void)io_write_all(notes.fd, note, sizeof *note);
+}
+
 static void write_note(const struct kernel_call *call, const char *what, const char *detail)
 {
-    if (!call || !notes.started)
-        return;
     struct crash_note note = {.tag = call->env->tag};
     kernel_name_task(call, note.task, sizeof note.task);
-    (void)snprintf(note.message, sizeof note.message, "%.100s: %s%s", call->base.kernel->name, what,
-                   detail);
-    (void)io_write_all(notes.fd, &note, sizeof note);
+    append(&note, call->base.kernel->name, what, detail);
+}
+
+/* False if this thread is in no plugin's code that is known of. */
+static bool blame_this_thread(const char *what, const char *detail)
+{
+    if (destroying.task) {
+        struct crash_note note = {.tag = destroying.tag};
+        text_copy(note.task, sizeof note.task, destroying.task);
+        append(&note, "the destructor of its object", what, detail);
+    } else if (kernel_running()) {
+        write_note(kernel_running(), what, detail);
+    }
+    return destroying.task || kernel_running();
+}
+
+void crash_guard_destructor(uint64_t tag, const char *task, void (*destroy)(void *), void *object)
+{
+    destroying.tag = tag;
+    destroying.task = task;
+    destroy(object);
+    destroying.task = NULL;
+}
+
+static void blame_all(const char *signal)
+{
+    for (size_t i = 0; i < WATCH_SHARDS; i++) {
+        struct watch_shard *shard = &notes.watch->shards[i];
+        /* It stays locked, so that no call can return and be taken for a success. */
+        if (pthread_mutex_trylock(&shard->lock) != 0)
+            continue;
+        list_each (&shard->entries, entry, struct watch_entry, link)
+            write_note(entry->call, "was running when another thread was killed by SIG", signal);
+    }
 }
 
 static void on_fatal_signal(int number)
 {
-    write_note(kernel_running(), "killed by SIG", sigabbrev_np(number));
+    if (!blame_this_thread("killed by SIG", sigabbrev_np(number)))
+        blame_all(sigabbrev_np(number));
     sigaction(number, &notes.before[number], NULL);
     (void)raise(number);
 }
@@ -47,7 +102,7 @@ static void on_process_exit(int status, void *unused)
     (void)unused;
     char detail[16];
     (void)snprintf(detail, sizeof detail, "(%d)", status);
-    write_note(kernel_running(), "called exit", detail);
+    (void)blame_this_thread("called exit", detail);
 }
 
 static void free_stack(void *stack)
@@ -56,8 +111,9 @@ static void free_stack(void *stack)
     free(stack);
 }
 
-void crash_notes_start(int fd)
+void crash_notes_start(int fd, struct watch *watch)
 {
+    notes.watch = watch;
     notes.fd = fd;
     mem_check(pthread_key_create(&notes.stack, free_stack) == 0);
     mem_check(on_exit(on_process_exit, NULL) == 0);
@@ -89,26 +145,12 @@ bool crash_note_read(int fd, uint64_t index, struct crash_note *note)
     return true;
 }
 
-struct watch_shard {
-    alignas(CACHE_LINE) pthread_mutex_t lock;
-    struct list entries;
-};
-
-struct watch {
-    struct watch_shard shards[WATCH_SHARDS];
-};
-
 struct watch *watch_create(void)
 {
     struct watch *watch = mem_must(aligned_alloc(CACHE_LINE, sizeof *watch));
     for (size_t i = 0; i < WATCH_SHARDS; i++)
         watch->shards[i] = (struct watch_shard){.lock = PTHREAD_MUTEX_INITIALIZER};
     return watch;
-}
-
-void watch_destroy(struct watch *watch)
-{
-    free(watch);
 }
 
 void watch_enter(struct watch *watch, struct watch_entry *entry, const struct kernel_call *call)

@@ -17,11 +17,18 @@ struct crash_note {
     char message[248]; /* such as "blur: killed by SIGSEGV" */
 };
 
+struct watch;
+
 /*
  * From now on, a fatal signal or an exit() inside a plugin's kernel appends a note to `fd` before
- * it takes its course. Call it once, before there are other threads that run kernels.
+ * it takes its course. A signal on another thread, which may be a plugin's own, is put down to
+ * every call in `watch`. Call it once, before any kernel runs; `watch` must last to the end.
  */
-void crash_notes_start(int fd);
+void crash_notes_start(int fd, struct watch *watch);
+
+/* Runs a plugin's destructor, so that a crash in it is put down to the task that made its object.
+ */
+void crash_guard_destructor(uint64_t tag, const char *task, void (*destroy)(void *), void *object);
 
 /* The notes in a file, one after another. False at the end; a torn note counts as the end. */
 bool crash_note_read(int fd, uint64_t index, struct crash_note *note);
@@ -29,11 +36,8 @@ bool crash_note_read(int fd, uint64_t index, struct crash_note *note);
 /* Gives this thread a stack for the handler, as its own may be the one that overflowed. */
 void crash_prepare_thread(void);
 
-/* The plugin calls that are under way, in a process that may be ended to stop one. */
-struct watch;
-
+/* The plugin calls that are under way. */
 struct watch *watch_create(void);
-void watch_destroy(struct watch *watch);
 
 /*
  * Call it now and then. If a kernel has been told to stop for `grace` nanoseconds and still runs,

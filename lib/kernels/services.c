@@ -177,6 +177,33 @@ static int service_view(struct tlk_call *base, uint32_t index, uint32_t input, s
     return deliver(base, index, value);
 }
 
+struct object {
+    void *data;
+    void (*destroy)(void *);
+    uint64_t tag;
+    char task[];
+};
+
+static void release_object(void *owner)
+{
+    struct object *object = owner;
+    if (object->destroy)
+        crash_guard_destructor(object->tag, object->task, object->destroy, object->data);
+    free(object);
+}
+
+static struct object *make_object(const struct kernel_call *call, void *data,
+                                  void (*destroy)(void *))
+{
+    char task[sizeof((struct crash_note){0}).task];
+    kernel_name_task(call, task, sizeof task);
+    const size_t size = strlen(task) + 1;
+    struct object *object = mem_must(malloc(sizeof *object + size));
+    *object = (struct object){data, destroy, call->env->tag};
+    memcpy(object->task, task, size);
+    return object;
+}
+
 static int service_opaque(struct tlk_call *base, uint32_t index, void *object,
                           void (*destroy)(void *))
 {
@@ -184,7 +211,8 @@ static int service_opaque(struct tlk_call *base, uint32_t index, void *object,
     struct value_view shape = {.type = VALUE_OPAQUE, .data = object};
     struct value value;
     struct error error;
-    if (value_wrap(&value, &shape, destroy, object, &error) &&
+    if (value_wrap(&value, &shape, release_object, make_object(whole(base), object, destroy),
+                   &error) &&
         check_output(outputs, index, &shape, &error) && check_unmade(outputs, index, &error))
         return deliver(base, index, value);
     value_release(&value);

@@ -114,10 +114,23 @@ static struct waiter *enqueue(const struct memory_claim *claim, uint64_t bytes,
     return waiter;
 }
 
-static struct waiter *take_answered(struct memory_account *account, const struct memory_wait *wait)
+/* A cancelled task never comes back for its answer, and a later one may get its name. */
+static bool is_same(const struct waiter *waiter, const struct memory_claim *claim, uint64_t bytes,
+                    const struct memory_wait *wait)
 {
-    list_each (&account->answered, waiter, struct waiter, link) {
-        if (waiter->wait.context == wait->context && waiter->wait.item == wait->item) {
+    bool same = waiter->wait.context == wait->context && waiter->wait.item == wait->item &&
+                waiter->wait.cancelled == wait->cancelled && waiter->bytes == bytes &&
+                waiter->claim.input_count == claim->input_count;
+    for (uint32_t i = 0; same && i < claim->input_count; i++)
+        same = ledger_box(&waiter->inputs[i]) == ledger_box(&claim->inputs[i]);
+    return same;
+}
+
+static struct waiter *take_answered(const struct memory_claim *claim, uint64_t bytes,
+                                    const struct memory_wait *wait)
+{
+    list_each (&claim->account->answered, waiter, struct waiter, link) {
+        if (is_same(waiter, claim, bytes, wait)) {
             list_remove(&waiter->link);
             return waiter;
         }
@@ -154,7 +167,7 @@ enum memory_answer memory_claim(struct memory_claim *claim, uint64_t bytes,
     struct memory *memory = account->memory;
     enum memory_answer answer = MEMORY_GRANTED;
     pthread_mutex_lock(&memory->lock);
-    struct waiter *waiter = wait->wake ? take_answered(account, wait) : NULL;
+    struct waiter *waiter = wait->wake ? take_answered(claim, bytes, wait) : NULL;
     if (!waiter) {
         /* A task that reads values goes ahead of the queue: when it ends, they may be freed. */
         const bool first =

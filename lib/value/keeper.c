@@ -133,9 +133,12 @@ static void answer(struct keeper *keeper, struct waiter *waiter)
         return;
     }
     list_push_back(&waiter->claim.account->answered, &waiter->link);
+    memory->waking = waiter->claim.account;
     pthread_mutex_unlock(&memory->lock);
     wait.wake(wait.context, wait.item);
     pthread_mutex_lock(&memory->lock);
+    memory->waking = NULL;
+    pthread_cond_broadcast(&memory->answer);
 }
 
 static bool dismiss_cancelled(struct keeper *keeper)
@@ -214,6 +217,8 @@ static bool break_standstill(struct keeper *keeper)
 {
     struct memory *memory = keeper->memory;
     struct waiter *youngest = list_last(&memory->waiters, struct waiter, link);
+    if (!youngest)
+        return false;
     bool blocked = false;
     list_each (&memory->waiters, waiter, struct waiter, link)
         blocked |= !waiter->wait.wake;
@@ -221,7 +226,7 @@ static bool break_standstill(struct keeper *keeper)
     if (memory->running || memory->hopeful ||
         (!blocked && memory->options.busy && memory->options.busy(memory->options.workers)))
         keeper->active_at = keeper->now;
-    if (!youngest || keeper->now - MAX(keeper->active_at, keeper->changed_at) < STANDSTILL_TIME)
+    if (keeper->now - MAX(keeper->active_at, keeper->changed_at) < STANDSTILL_TIME)
         return false;
 
     error_format(&youngest->error, ERROR_LIMIT,

@@ -61,6 +61,8 @@ struct memory {
     size_t waiting;
     bool contended; /* the first waiter is short of the budget itself, so newcomers queue */
 
+    const struct memory_account *waking; /* the keeper is in a callback for it */
+
     struct list owners;
     struct list waiters;
     struct list cold; /* values that may be spilled, the longest unused first */

@@ -123,6 +123,9 @@ void memory_account_close(struct memory_account *account)
         return;
     struct memory *memory = account->memory;
     lock(memory);
+    /* What the callback uses may go as soon as the run has. */
+    while (memory->waking == account)
+        pthread_cond_wait(&memory->answer, &memory->lock);
     /* A run that was cancelled may not have come back for what it was granted. */
     for (struct waiter *waiter;
          (waiter = list_pop_front(&account->answered, struct waiter, link));) {

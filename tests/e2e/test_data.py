@@ -8,6 +8,7 @@ import pytest
 from support.harness import BUILD, tasks_of
 
 PROBE = BUILD / "tests/plugins/probe/probe.so"
+THREADED = True
 MIB = 1 << 20
 WORDS = MIB // 8
 

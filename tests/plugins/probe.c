@@ -1,6 +1,7 @@
 /* Kernels that use each part of the plugin interface, and some that misbehave. */
 #include <taskloom_kernel.h>
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -57,6 +58,21 @@ static int crash_range(void *call, uint64_t first, uint64_t end)
     return end == 64 ? raise(SIGSEGV) : TLK_OK;
 }
 
+static void *crash_thread(void *unused)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    raise(SIGSEGV);
+    return unused;
+}
+
+static void crash_destructor(void *object)
+{
+    (void)object;
+    raise(SIGSEGV);
+}
+
 static int crash(struct tlk_call *call)
 {
     if (says(&call->in[0], "exit"))
@@ -65,6 +81,11 @@ static int crash(struct tlk_call *call)
         abort();
     if (says(&call->in[0], "stack"))
         return descend(&(char){0}, &(bool){true});
+    pthread_t thread;
+    if (says(&call->in[0], "thread"))
+        return pthread_create(&thread, NULL, crash_thread, NULL) || pthread_join(thread, NULL);
+    if (says(&call->in[0], "destructor"))
+        return tlk_return_opaque(call, 0, NULL, crash_destructor);
     if (says(&call->in[0], "loop"))
         return tlk_parallel_for(call, 64, 1, crash_range, call);
     return raise(SIGSEGV);
