@@ -7,6 +7,11 @@ enum {
     SET_UP_NS = 20,
     /* A run shorter than this can't repay handing work to another core. */
     SHORTEST_SHARED_NS = 2000,
+    /* Nor can tasks that are shorter than the other dispatchers' own work on each. */
+    SHORTEST_TASK_NS = 8,
+    /* A challenger that is this many times slower than the champion gets no further runs. */
+    HOPELESS_FACTOR = 3,
+    WAKING_NS = 100000,
     /* The first run of a challenge finds cold caches and parked workers, and lanes spend it on
      * measuring costs. */
     CHALLENGE_RUNS = 3,
@@ -21,8 +26,9 @@ enum {
 
 void trials_init(struct trials *trials, uint32_t task_count, unsigned allowed)
 {
-    *trials =
-        (struct trials){.champion = DISPATCH_SERIAL, .set_up = (uint64_t)task_count * SET_UP_NS};
+    *trials = (struct trials){.champion = DISPATCH_SERIAL,
+                              .floor = SHORTEST_SHARED_NS + (uint64_t)task_count * SHORTEST_TASK_NS,
+                              .set_up = (uint64_t)task_count * SET_UP_NS};
     for (unsigned dispatch = DISPATCH_AUTO; dispatch <= DISPATCH_LANES; dispatch++)
         trials->due[dispatch] = allowed >> dispatch & 1 ? trials->set_up : NEVER;
 }
@@ -44,7 +50,7 @@ enum graph_dispatch trials_choose(struct trials *trials)
     if (trials->challenger != DISPATCH_AUTO)
         return trials->challenger;
     if (trials->runs == 0 ||
-        (trials->champion == DISPATCH_SERIAL && trials_estimate(trials) < SHORTEST_SHARED_NS))
+        (trials->champion == DISPATCH_SERIAL && trials_estimate(trials) < trials->floor))
         return trials->champion;
     enum graph_dispatch next = trials->champion;
     uint64_t earliest = trials->spent + 1;
@@ -83,7 +89,8 @@ static void record_challenge(struct trials *trials, uint64_t time)
     enum graph_dispatch challenger = trials->challenger;
     uint64_t standard = trials_estimate(trials);
     uint64_t best = trials->challenge_best = MIN(trials->challenge_best, time);
-    if (++trials->challenge_runs < CHALLENGE_RUNS)
+    uint64_t allowance = trials->challenge_runs == 0 ? 2 * trials->set_up + WAKING_NS : 0;
+    if (++trials->challenge_runs < CHALLENGE_RUNS && best <= HOPELESS_FACTOR * standard + allowance)
         return;
     trials->challenger = DISPATCH_AUTO;
     /* The best of three against a median flatters the challenger, hence the margin. */

@@ -4,6 +4,7 @@
 #define POOL_INTERNAL_H
 
 #include "base/list.h"
+#include "pool/restraint.h"
 #include "pool/worker.h"
 
 struct share;
@@ -21,8 +22,7 @@ struct worker { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     _Atomic enum pool_state state;
     _Atomic uint64_t steals, parks;
     uint64_t turn_start;
-    uint64_t stolen_at;     /* when the present work was stolen, or 0 */
-    uint64_t pause;         /* how long to wait before stealing again */
+    struct restraint restraint;
     uint32_t placement;     /* the pool's, when the next two were worked out */
     uint32_t *victims;      /* the other workers, nearest first */
     uint32_t *weight_below; /* for each index up to the pool's size, the capacity of those before */

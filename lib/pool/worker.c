@@ -41,39 +41,42 @@ void worker_refresh(struct worker *worker)
         }
 }
 
-static bool sweep(struct worker *worker, uint64_t now, bool may_steal, struct find *find)
+/* How freely a sweep steals. The last before parking holds nothing back. */
+enum licence {
+    STEAL_NOTHING,
+    STEAL_WITH_RESTRAINT,
+    STEAL_ANYTHING
+};
+
+static bool steal(struct worker *worker, struct deque *deque, uint64_t now, enum licence licence,
+                  struct work *work)
+{
+    const struct deque *own = worker->view.deque;
+    void *job;
+    if (licence == STEAL_NOTHING ||
+        (licence == STEAL_WITH_RESTRAINT &&
+         !restraint_allows(&worker->restraint, own, deque, now)) ||
+        !deque_steal(deque, &work->item, &job))
+        return false;
+    work->job = job;
+    restraint_note_steal(&worker->restraint, own, deque, now);
+    counter_bump(&worker->steals);
+    return true;
+}
+
+static bool sweep(struct worker *worker, uint64_t now, enum licence licence, struct find *find)
 {
     struct pool *pool = worker->view.pool;
     worker_refresh(worker);
     for (uint32_t i = 0; i + 1 < pool->size; i++) {
         struct worker *victim = &pool->workers[worker->victims[i]];
-        void *job;
-        if (may_steal && deque_steal(atomic_load(&victim->deque), &find->work.item, &job)) {
-            find->work.job = job;
-            worker->stolen_at = now;
-            counter_bump(&worker->steals);
+        if (steal(worker, atomic_load(&victim->deque), now, licence, &find->work))
             return true;
-        }
         find->share = parallel_find(victim, worker);
         if (find->share)
             return true;
     }
     return false;
-}
-
-/* Steals that yield little make the thief wait longer and longer, and good ones undo that. */
-static uint64_t pause_after_steal(struct worker *worker, uint64_t now)
-{
-    if (!worker->stolen_at)
-        return 0;
-    bool good = now - worker->stolen_at >= POOL_GOOD_STEAL_NS;
-    worker->stolen_at = 0;
-    if (good) {
-        worker->pause /= 2;
-        return 0;
-    }
-    worker->pause = MIN(2 * worker->pause + FIRST_SWEEP_GAP_NS, (uint64_t)POOL_LONGEST_PAUSE_NS);
-    return worker->pause;
 }
 
 static bool spun_enough(const struct pool *pool, uint64_t spun)
@@ -100,7 +103,8 @@ static bool poll(struct worker *worker, struct find *find)
 static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay, struct find *find)
 {
     const uint64_t start = clock_now();
-    const uint64_t steal_from = start + pause_after_steal(worker, start);
+    const uint64_t steal_from =
+        start + restraint_on_idle(&worker->restraint, worker->view.deque, start);
     uint64_t next_sweep = start + delay;
     uint64_t next_look = start + POOL_LOOK_NS;
     uint64_t next_yield = start + POOL_YIELD_NS;
@@ -111,7 +115,8 @@ static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay
         if (poll(worker, find))
             return true;
         if (now >= next_sweep || last) {
-            if (sweep(worker, now, now >= steal_from || last, find))
+            enum licence licence = now >= steal_from ? STEAL_WITH_RESTRAINT : STEAL_NOTHING;
+            if (sweep(worker, now, last ? STEAL_ANYTHING : licence, find))
                 return true;
             next_sweep = now + gap;
             gap = MIN(2 * gap, (uint64_t)POOL_SWEEP_NS);

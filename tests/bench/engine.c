@@ -49,12 +49,14 @@ static void measure_shape(struct bench *bench, const struct shape *shape, bool s
 static void engine_suite(struct bench *bench)
 {
     lineup_note_missing();
+    if (bench_options(bench)->effort == BENCH_QUICK)
+        bench_note("a quick run has a quarter of the million tasks, and a twentieth when shuffled");
     for (size_t kind = 0; kind < SHAPE_KIND_COUNT; kind++) {
         struct shape *shape =
-            shape_create(shape_kind(kind), (uint32_t)bench_size(bench, 1000000, 1000000, 1000));
+            shape_create(shape_kind(kind), (uint32_t)bench_size(bench, 1000000, 250000, 1000));
         measure_shape(bench, shape, false);
         shape_destroy(shape);
-        shape = shape_create(shape_kind(kind), (uint32_t)bench_size(bench, 1000000, 100000, 1000));
+        shape = shape_create(shape_kind(kind), (uint32_t)bench_size(bench, 1000000, 50000, 1000));
         struct shape *shuffled = shape_shuffle(shape);
         measure_shape(bench, shuffled, true);
         shape_destroy(shuffled);

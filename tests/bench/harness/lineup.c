@@ -57,7 +57,7 @@ struct lineup *lineup_create(const struct bench *bench, const struct shape *shap
     struct topology *topology = read_topology();
     struct lineup *lineup = mem_new(struct lineup);
     lineup->shape = shape;
-    lineup->patience_ns = bench_size(bench, 10, 2, 60) * SECOND;
+    lineup->patience_ns = bench_size(bench, 20, 2, 60) * SECOND;
     for (size_t id = 0; id < ENTRANT_COUNT; id++) {
         struct entrant *entrant = &lineup->entrants[id];
         *entrant = (struct entrant){.lineup = lineup,
