@@ -24,7 +24,9 @@ struct runner_fingerprint {
      * file changed so recently that another edit could leave the same times.
      */
     uint8_t stamp[RUNNER_STAMP_SIZE];
-    int32_t error; /* an errno, such as ENOENT; if not 0, the rest is zeros */
+    /* A plain file's ctime, if any write from now on is sure to change that; else 0. */
+    uint64_t changed_ns;
+    int64_t error; /* an errno, such as ENOENT; if not 0, the rest is zeros */
 };
 
 struct runner_file {

@@ -53,6 +53,8 @@ static bool open_pipes(struct execution *execution)
 {
     for (size_t i = 0; i < RUNNER_STREAMS; i++) {
         int ends[2];
+        if (execution->streams[i].reading >= 0)
+            continue;
         if (pipe2(ends, O_CLOEXEC) < 0)
             return false;
         execution->streams[i].reading = ends[0];
@@ -247,8 +249,13 @@ static void finish(struct execution *execution)
         record->outcome.logs[i].checked = 1;
     }
     record->kind = SPOOL_ENDED;
+}
+
+void execution_conclude(struct execution *execution)
+{
     /* If this fails, only a crash before the store has the outcome loses it, and that is seen. */
-    (void)spool_write(execution->spool, record);
+    (void)spool_write(execution->spool, &execution->record);
+    (void)open_pipes(execution);
 }
 
 bool execution_advance(struct execution *execution)

@@ -50,8 +50,11 @@ bool execution_drain(struct execution *execution, enum runner_stream stream, sho
 
 void execution_cancel(struct execution *execution);
 
-/* Acts on the time. True once the attempt is over and its end is noted. */
+/* Acts on the time. True once the attempt is over, and `record` has its outcome. */
 bool execution_advance(struct execution *execution);
+
+/* Then notes the end and gets ready for the next, which can be done while the daemon thinks. */
+void execution_conclude(struct execution *execution);
 
 /* When execution_advance() is next due, or UINT64_MAX. */
 uint64_t execution_deadline(const struct execution *execution);

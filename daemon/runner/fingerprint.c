@@ -29,6 +29,7 @@ struct walk {
     uint64_t now_ns;
     struct digest stamp;
     bool fresh;
+    uint64_t changed_ns;
     EVP_MD_CTX *content; /* NULL on the first walk */
     char chunk[READ_CHUNK];
 };
@@ -38,6 +39,13 @@ static int visit(struct walk *walk, int directory, const char *name, unsigned de
 static uint64_t nanoseconds(struct timespec time)
 {
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* Files get their times from the coarse clock, or in whole seconds. */
+static uint64_t settled_time(struct timespec time)
+{
+    const uint64_t margin = time.tv_nsec ? 0 : SETTLING_TIME;
+    return nanoseconds(time) + margin < clock_read(CLOCK_REALTIME_COARSE) ? nanoseconds(time) : 0;
 }
 
 static void add_stamp(struct walk *walk, const struct stat *status)
@@ -118,6 +126,8 @@ static int visit(struct walk *walk, int directory, const char *name, unsigned de
         fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno;
     add_stamp(walk, &status);
+    if (depth == 0 && S_ISREG(status.st_mode) && !walk->content)
+        walk->changed_ns = settled_time(status.st_ctim);
     const uint32_t kind = status.st_mode & S_IFMT;
     add_content(walk, &kind, sizeof kind);
     if (kind == S_IFREG)
@@ -141,6 +151,7 @@ static struct runner_fingerprint take(int directory, const char *path,
     struct walk *walk = mem_new(struct walk);
     walk->now_ns = now_ns;
     int failure = visit(walk, directory, path, 0);
+    print.changed_ns = walk->changed_ns;
     /* The stamp is from before the reading, so an edit made meanwhile won't match it later. */
     if (!walk->fresh)
         memcpy(print.stamp, &walk->stamp, sizeof print.stamp);

@@ -100,7 +100,11 @@ static int child_main(const struct launcher_state *state, const struct launch *l
     set_title(state, roles[launch->role].title);
     /* Accounts are looked up here, so that a slow directory service holds up no other user. */
     struct error error;
-    (void)setsid();
+    /*
+     * A session keeps users' process groups apart. With one user they share the launcher's, as the
+     * kernel schedules each session as a group, and balances many small groups badly.
+     */
+    (void)(state->options.rules.multi_user ? setsid() : setpgid(0, 0));
     if (!account_become(&state->options.rules, launch->uid, &error)) {
         refuse(state, launch, fds[FD_SOCKET], &error);
         return 1;

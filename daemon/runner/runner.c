@@ -2,6 +2,7 @@
 #include "runner/roles.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +21,12 @@
 #define HOLDERS_LONGEST_PAUSE (10 * SECOND)
 /* With no daemon, how often to check that there is still a state directory to start one on. */
 #define ORPHAN_CHECK_INTERVAL (5 * SECOND)
+/*
+ * After a command this short, the next start is polled for, for this long: letting the core go idle
+ * and waking it again would cost a tenth of such a command's time.
+ */
+#define SHORT_COMMAND (10 * MILLISECOND)
+#define POLLING_TIME (200 * MICROSECOND)
 #define NEVER UINT64_MAX
 
 struct runner {
@@ -34,6 +41,7 @@ struct runner {
     uint64_t holders_look_at, holders_pause;
     char holders[RUNNER_MESSAGE_SIZE]; /* as the daemon last heard */
     uint64_t orphan_check_at;
+    uint64_t expects_start_until; /* 0 when it doesn't */
 
     bool holds_background;
     struct tree_stop background_stop;
@@ -184,6 +192,9 @@ static uint64_t tend_attempt(struct runner *runner)
         const struct runner_outcome *outcome = &execution->record.outcome;
         runner->holds_background = outcome->background > 0;
         tell(runner, MESSAGE_ENDED, outcome, sizeof *outcome);
+        execution_conclude(execution);
+        if (outcome->duration_ns < SHORT_COMMAND)
+            runner->expects_start_until = clock_now() + POLLING_TIME;
         return NEVER;
     }
     const uint64_t now = clock_now();
@@ -225,6 +236,18 @@ static void check_orphaned(struct runner *runner)
         stop_background(runner);
 }
 
+/* Yielding gives the core to the daemon, and keeps it from going idle while the daemon answers. */
+static bool poll_briefly(struct runner *runner, struct pollfd *watched, nfds_t count)
+{
+    bool ready = false;
+    while (!ready && runner->expects_start_until && clock_now() < runner->expects_start_until) {
+        (void)sched_yield();
+        ready = poll(watched, count, 0) > 0;
+    }
+    runner->expects_start_until = 0;
+    return ready;
+}
+
 static void await_events(struct runner *runner, uint64_t deadline)
 {
     enum {
@@ -238,7 +261,8 @@ static void await_events(struct runner *runner, uint64_t deadline)
         [RUNNER_STDERR] = {execution->streams[RUNNER_STDERR].reading, POLLIN, 0},
         [SIGNALS] = {runner->signals, POLLIN, 0},
         [DAEMON] = {runner->socket >= 0 ? runner->socket : runner->listener, POLLIN, 0}};
-    if (poll(watched, WATCHED, wait_milliseconds(deadline)) <= 0)
+    if (!poll_briefly(runner, watched, WATCHED) &&
+        poll(watched, WATCHED, wait_milliseconds(deadline)) <= 0)
         return;
     for (enum runner_stream i = 0; i < RUNNER_STREAMS; i++)
         if (execution_drain(execution, i, watched[i].revents) && runner->output_notice_at == NEVER)

@@ -69,7 +69,7 @@ IN_CHILD static int exec_program(struct spawn *spawn)
         while (*(const volatile char *)next++) {
         }
         /* Looking costs far less than a failed exec. */
-        if (call(SYS_faccessat, AT_FDCWD, (long)path, F_OK, 0) == 0) {
+        if (spawn->only_candidate || call(SYS_faccessat, AT_FDCWD, (long)path, F_OK, 0) == 0) {
             spawn->program = path;
             result = call(SYS_execve, (long)path, (long)argv, environment, 0);
             if (result == -ENOEXEC) {
@@ -79,8 +79,6 @@ IN_CHILD static int exec_program(struct spawn *spawn)
             }
             if (result != -EACCES)
                 break;
-        } else if (path == spawn->candidates.data && !*next) {
-            return give_up(spawn, SPAWN_FIND, call(SYS_faccessat, AT_FDCWD, (long)path, F_OK, 0));
         }
         path = next;
     }
@@ -206,6 +204,7 @@ static void prepare(struct spawn *spawn, const struct start *start)
     buffer_clear(&spawn->candidates);
     program_candidates(&spawn->candidates, spawn->argv.items[1], search);
     mem_check(!spawn->candidates.failed);
+    spawn->only_candidate = strchr(spawn->argv.items[1], '/');
 
     choose_limits(spawn, &start->traits);
     spawn->pinned = false;
@@ -226,18 +225,20 @@ pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[
     return child;
 }
 
-/* The kernel says "no such file" of a program that is there when its interpreter isn't. */
+/* The kernel says "no such file" also of a program that is there when its interpreter isn't. */
 static void explain_interpreter(const struct spawn *spawn, char *cause, size_t size)
 {
     char line[128] = {0};
     int directory = open(spawn->directory, O_PATH | O_CLOEXEC);
     int fd = openat(directory, spawn->program, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const bool exists = fd >= 0 || errno != ENOENT;
     const bool script =
         fd >= 0 && read(fd, line, sizeof line - 1) > 2 && text_starts_with(line, "#!");
     io_close(&fd);
     io_close(&directory);
     if (!script) {
-        text_copy(cause, size, "the loader that it needs doesn't exist");
+        if (exists)
+            text_copy(cause, size, "the loader that it needs doesn't exist");
         return;
     }
     const char *name = line + 2 + strspn(line + 2, " \t");
@@ -256,7 +257,7 @@ bool spawn_failure(const struct spawn *spawn, char *message, size_t size)
     const int number = spawn->failed_errno;
     char cause[RUNNER_MESSAGE_SIZE / 2];
     text_copy(cause, sizeof cause, strerror(number));
-    if (spawn->failed_step == SPAWN_FIND && !strchr(name, '/'))
+    if (spawn->failed_step == SPAWN_FIND)
         text_copy(cause, sizeof cause, "not found in PATH");
     else if (spawn->failed_step == SPAWN_EXEC && number == ENOENT)
         explain_interpreter(spawn, cause, sizeof cause);

@@ -33,6 +33,7 @@ struct spawn {
     VEC(const char *) argv; /* after one spare place, for running a script through the shell */
     VEC(const char *) environment;
     struct buffer candidates;
+    bool only_candidate; /* the program was given by its path */
     struct runner_limit limits[RUNNER_LIMIT_COUNT];
     uint32_t limits_to_set;
     bool pinned;

@@ -163,8 +163,8 @@ void tree_keep_holders(struct tree *tree, int pipe, int other_pipe)
 void tree_signal(const struct tree *tree, int signal)
 {
     /*
-     * A group is signalled as one, which also reaches members forked since the listing. The caller
-     * is in a session of its own, so a group other than its own has only its descendants in it.
+     * A group is signalled as one, which also reaches members forked since the listing. Only
+     * commands of the same user share the session, so only they could have joined one.
      */
     const pid_t own_group = getpgrp();
     VEC(pid_t) groups = {0};

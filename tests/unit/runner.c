@@ -315,7 +315,8 @@ START_TEST(writes_no_byte_of_the_environment_to_a_file)
     rig_number(rig, "a");
     runner_attempt_cancel(trial->attempt);
     rig_await(rig, trial);
-    rig_shell(rig, "grep -rq cancelled spool && ! grep -rq hunter2 .");
+    rig_until(rig, *rig_shell(rig, "grep -rl cancelled spool || true"));
+    rig_shell(rig, "! grep -rq hunter2 .");
     runner_rig_destroy(rig);
 }
 END_TEST
