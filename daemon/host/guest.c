@@ -75,7 +75,7 @@ void guest_start(struct inside *inside, uint32_t id, const Host__Start *start)
     struct guest *guest = mem_new(struct guest);
     struct plan *plan = inside->plans[start->plan];
     struct error *error = &inside->plan_error;
-    *guest = (struct guest){.inside = inside, .id = id};
+    *guest = (struct guest){.inside = inside, .id = id, .traced = start->trace};
     guest->run = plan ? create_run(guest, plan, start, error) : NULL;
     if (!guest->run) {
         Host__Answer refusal = HOST__ANSWER__INIT;

@@ -36,6 +36,7 @@ struct inside {
 struct guest {
     struct inside *inside;
     uint32_t id;
+    bool traced;
     struct run *run;
     VEC(struct plan *) parts;
     struct map graphs;  /* by address: the part in the high word, and the index in the low */

@@ -149,6 +149,9 @@ struct remote_run {
     uint64_t counts[TASK_STATE_COUNT];
     struct value_list outputs;
     struct run_failure *output_causes;
+    struct trace_span *spans;
+    uint64_t dropped_spans;
+    atomic_size_t span_count; /* set last, as any thread may read the spans */
 };
 
 extern const struct run_proxy remote_proxy;
@@ -193,6 +196,7 @@ __typeof__(effect_execute) remote_effect_execute;
 __typeof__(effect_complete) remote_effect_complete;
 
 bool remote_take_summary(struct remote_run *run, const Host__Answer *answer);
+void remote_take_spans(struct remote_run *run, const Host__Answer *answer);
 /* NULL if no host can say. */
 const Host__Answer *remote_ask(struct remote_run *run, const Host__Query *query);
 bool remote_is_refusal(const Host__Answer *answer, struct error *error);
@@ -205,5 +209,6 @@ __typeof__(run_task_count) remote_task_count;
 __typeof__(run_states) remote_states;
 __typeof__(run_visit) remote_visit;
 __typeof__(run_explain) remote_explain;
+__typeof__(run_trace) remote_trace;
 
 #endif

@@ -303,6 +303,7 @@ static bool take_end(struct remote_run *run, const Host__Answer *answer, struct 
             run->output_causes[i] =
                 (struct run_failure){keep_text(run, cause->path), keep_text(run, cause->message)};
     }
+    remote_take_spans(run, answer);
     run->summary.state = (enum task_state)answer->state;
     finish(run);
     return true;
@@ -392,4 +393,5 @@ const struct run_proxy remote_proxy = {
     .states = remote_states,
     .visit = remote_visit,
     .explain = remote_explain,
+    .trace = remote_trace,
 };

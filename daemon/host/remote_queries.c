@@ -200,3 +200,37 @@ bool remote_explain(struct run *handle, const char *path, struct task_explanatio
     }
     return true;
 }
+
+void remote_take_spans(struct remote_run *run, const Host__Answer *answer)
+{
+    size_t count = 0;
+    run->spans =
+        answer->n_spans ? arena_array(&run->texts, struct trace_span, answer->n_spans) : NULL;
+    for (size_t i = 0; run->spans && i < answer->n_spans; i++) {
+        const Host__Span *span = answer->spans[i];
+        const char *path = arena_text(&run->texts, span->path);
+        if (path && span->top < run->task_count && span->kind >= SPAN_RUN &&
+            span->kind <= SPAN_SPILL && span->place >= PLACE_WORKER && span->place <= PLACE_OTHER &&
+            span->state < TASK_STATE_COUNT)
+            run->spans[count++] = (struct trace_span){.path = path,
+                                                      .top = span->top,
+                                                      .kind = (enum span_kind)span->kind,
+                                                      .place = (enum span_place)span->place,
+                                                      .track = span->track,
+                                                      .state = (enum task_state)span->state,
+                                                      .start = span->start,
+                                                      .duration = span->duration};
+    }
+    run->dropped_spans = answer->dropped_spans + answer->n_spans - count;
+    run->span_count = count;
+}
+
+/* A host sends its spans when the run ends. */
+uint64_t remote_trace(struct run *handle, span_visitor *visit, void *data)
+{
+    const struct remote_run *run = remote_of(handle);
+    const size_t count = run->span_count;
+    for (size_t i = 0; i < count && visit(data, &run->spans[i]); i++)
+        continue;
+    return count ? run->dropped_spans : 0;
+}

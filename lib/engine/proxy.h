@@ -7,6 +7,7 @@
 #define TASKLOOM_ENGINE_PROXY_H
 
 #include "engine/engine.h"
+#include "engine/trace.h"
 
 /* The start of a registry's remote. `create` is given parameters that have been checked. */
 struct remote {
@@ -37,6 +38,7 @@ struct run_proxy {
     __typeof__(run_states) *states;
     __typeof__(run_visit) *visit;
     __typeof__(run_explain) *explain;
+    __typeof__(run_trace) *trace;
 };
 
 static inline const struct run_proxy *run_proxy(const struct run *run)

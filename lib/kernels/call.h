@@ -7,6 +7,7 @@
 
 #include "kernels/registry.h"
 
+struct kernel_call;
 struct memory;
 struct memory_account;
 struct pool_worker;
@@ -18,10 +19,20 @@ struct kernel_stats {
     uint64_t builds, infers, allocations, peak_bytes, copied_bytes, spilled_bytes;
 };
 
+enum kernel_work {
+    KERNEL_WORK_INFER,
+    KERNEL_WORK_BUILD, /* and resize */
+    KERNEL_WORK_SPILL
+};
+
 /* What a run offers its kernels. Zero it, then set what there is: every member may be absent. */
 struct kernel_env {
     /* Writes a task's path. Also called from a crash handler: it takes no lock and no memory. */
     void (*name_task)(const void *frame, uint32_t task, char *name, size_t size);
+
+    /* Told when such work ends, on any thread, until kernel_env_fini(). A spill has no call. */
+    void (*report_work)(struct kernel_env *env, const struct kernel_call *call,
+                        enum kernel_work work, uint64_t began);
 
     struct memory *memory;          /* without it, outputs come from the heap */
     struct variant_cache *variants; /* without it, every call infers and builds */
@@ -36,6 +47,11 @@ struct kernel_env {
 /* Once no task of the run is running or waiting for memory. Its values may live on. */
 void kernel_env_fini(struct kernel_env *env);
 struct kernel_stats kernel_env_stats(const struct kernel_env *env);
+
+/* value_join() within the run's budget and its limit on a value. It may wait for values to spill.
+ */
+bool kernel_env_join(struct kernel_env *env, struct value *value, const struct value *parts,
+                     size_t count, const atomic_bool *cancelled, struct error *error);
 
 /* The run's share of env->memory, opened on first use; NULL without one. */
 struct memory_account *kernel_env_account(struct kernel_env *env);

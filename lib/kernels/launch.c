@@ -4,12 +4,20 @@
 #include "kernels/invoke.h"
 #include "kernels/variants.h"
 
+static void report_spill(void *context, uint64_t began)
+{
+    struct kernel_env *env = context;
+    env->report_work(env, NULL, KERNEL_WORK_SPILL, began);
+}
+
 struct memory_account *kernel_env_account(struct kernel_env *env)
 {
     struct memory_account *account = env->account;
     if (account || !env->memory)
         return account;
     struct memory_account *opened = memory_account_open(env->memory, env->owner);
+    if (env->report_work)
+        memory_account_report_spills(opened, report_spill, env);
     if (atomic_compare_exchange_strong(&env->account, &account, opened))
         return opened;
     memory_account_close(opened);
@@ -38,8 +46,34 @@ static bool within_limit(const struct kernel_env *env, size_t size, struct error
 {
     const uint64_t limit = env->memory ? memory_limits(env->memory).value_size : 0;
     return !limit || size <= limit ||
-           error_set(error, ERROR_LIMIT, "a value of %s is past the limit of %s for one value",
+           error_set(error, ERROR_LIMIT,
+                     "a value of %s is past the limit of %s for one value (max-value)",
                      units_size(size).text, units_size(limit).text);
+}
+
+struct joining {
+    struct kernel_env *env;
+    const atomic_bool *cancelled;
+    struct memory_claim claim;
+};
+
+static bool create_joined(void *context, struct value *value, const struct value_view *shape,
+                          struct error *error)
+{
+    struct joining *joining = context;
+    if (shape->size > MEMORY_PETTY_SIZE)
+        joining->claim.account = kernel_env_account(joining->env);
+    return within_limit(joining->env, shape->size, error) &&
+           memory_allocate(&joining->claim, value, shape, joining->cancelled, error);
+}
+
+bool kernel_env_join(struct kernel_env *env, struct value *value, const struct value *parts,
+                     size_t count, const atomic_bool *cancelled, struct error *error)
+{
+    struct joining joining = {.env = env, .cancelled = cancelled};
+    const bool joined = value_join_in(value, parts, count, create_joined, &joining, error);
+    memory_unclaim(&joining.claim, value, 1);
+    return joined;
 }
 
 static bool overwrites(const struct kernel_launch *launch, uint32_t index,

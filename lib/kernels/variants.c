@@ -1,5 +1,6 @@
 #include "kernels/variants.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/mem.h"
 #include "kernels/crash.h"
@@ -140,7 +141,11 @@ static bool call_stage(struct kernel_call *call, int (*stage)(struct tlk_call *)
     call->base.in = in.values;
     call->base.in_count = signature->count;
     call->base.out = out;
+    struct kernel_env *env = call->env;
+    const uint64_t began = env->report_work ? clock_now() : 0;
     const bool done = kernel_invoke(call, kernel, stage, &outputs);
+    if (env->report_work)
+        env->report_work(env, call, building ? KERNEL_WORK_BUILD : KERNEL_WORK_INFER, began);
     kernel_arguments_fini(&in);
     return done;
 }

@@ -61,6 +61,13 @@ static bool reads(const struct waiter *waiter, const struct pool_box *box)
     return false;
 }
 
+static void relock_after_callback(struct memory *memory)
+{
+    pthread_mutex_lock(&memory->lock);
+    memory->waking = NULL;
+    pthread_cond_broadcast(&memory->answer);
+}
+
 static void evict(struct keeper *keeper, struct pool_box *box)
 {
     struct memory *memory = keeper->memory;
@@ -81,9 +88,13 @@ static void evict(struct keeper *keeper, struct pool_box *box)
         box->evicted = true;
         ledger_refund(box->account, block.size);
     }
+    void (*spilled)(void *, uint64_t) = box->account->spilled;
+    memory->waking = spilled ? box->account : NULL;
     pthread_mutex_unlock(&memory->lock);
+    if (spilled)
+        spilled(box->account->context, keeper->now);
     value_release(&(struct value){.as.box = &box->box, .boxed = true});
-    pthread_mutex_lock(&memory->lock);
+    relock_after_callback(memory);
 }
 
 /* Spills the coldest value that the waiter does not read, of one owner or (with NULL) of any. */
@@ -136,9 +147,7 @@ static void answer(struct keeper *keeper, struct waiter *waiter)
     memory->waking = waiter->claim.account;
     pthread_mutex_unlock(&memory->lock);
     wait.wake(wait.context, wait.item);
-    pthread_mutex_lock(&memory->lock);
-    memory->waking = NULL;
-    pthread_cond_broadcast(&memory->answer);
+    relock_after_callback(memory);
 }
 
 static bool dismiss_cancelled(struct keeper *keeper)

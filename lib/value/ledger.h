@@ -21,6 +21,8 @@ struct memory_account {
     size_t references; /* the run's, and one for each value */
     uint64_t used, lent;
     struct memory_totals totals;
+    void (*spilled)(void *context, uint64_t began);
+    void *context;
     struct list answered; /* waiters whose tasks have not come back yet */
 };
 

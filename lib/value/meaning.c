@@ -91,7 +91,22 @@ static bool join_shape(struct shape *joined, const struct value_view *first,
     return true;
 }
 
+static bool create_on_heap(void *context, struct value *value, const struct value_view *shape,
+                           struct error *error)
+{
+    (void)context;
+    return value_create(value, shape, error);
+}
+
 bool value_join(struct value *value, const struct value *parts, size_t count, struct error *error)
+{
+    return value_join_in(value, parts, count, create_on_heap, NULL, error);
+}
+
+bool value_join_in(struct value *value, const struct value *parts, size_t count,
+                   bool (*create)(void *context, struct value *value,
+                                  const struct value_view *shape, struct error *error),
+                   void *context, struct error *error)
 {
     struct shape joined = {.type = VALUE_BYTES};
     struct value_view first = {0};
@@ -103,8 +118,8 @@ bool value_join(struct value *value, const struct value *parts, size_t count, st
         if (part.type != VALUE_NONE && !join_shape(&joined, &first, &part, error))
             return false;
     }
-    const struct value_view shape = shape_view(&joined);
-    if (!value_create(value, &shape, error))
+    struct value_view shape = shape_view(&joined);
+    if (!shape_complete(&shape, error) || !create(context, value, &shape, error))
         return false;
 
     char *to = value_data(value);

@@ -111,6 +111,13 @@ struct memory_account *memory_account_open(struct memory *memory, uint32_t owner
     return account;
 }
 
+void memory_account_report_spills(struct memory_account *account,
+                                  void (*spilled)(void *context, uint64_t began), void *context)
+{
+    account->spilled = spilled;
+    account->context = context;
+}
+
 void ledger_drop_account(struct memory_account *account)
 {
     if (--account->references == 0)
@@ -123,6 +130,7 @@ void memory_account_close(struct memory_account *account)
         return;
     struct memory *memory = account->memory;
     lock(memory);
+    account->spilled = NULL;
     /* What the callback uses may go as soon as the run has. */
     while (memory->waking == account)
         pthread_cond_wait(&memory->answer, &memory->lock);

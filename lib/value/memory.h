@@ -63,6 +63,11 @@ struct memory_limits memory_limits(const struct memory *memory);
 struct memory_account *memory_account_open(struct memory *memory, uint32_t owner);
 void memory_account_close(struct memory_account *account);
 
+/* Before its first use: `spilled` is called on the keeper thread after each spill, until it closes.
+ */
+void memory_account_report_spills(struct memory_account *account,
+                                  void (*spilled)(void *context, uint64_t began), void *context);
+
 struct memory_totals {
     uint64_t peak, spilled;
 };

@@ -157,6 +157,12 @@ void value_digest(struct digest *digest, const struct value *value);
  */
 bool value_join(struct value *value, const struct value *parts, size_t count, struct error *error);
 
+/* The same in storage that `create` makes, as value_create() would. */
+bool value_join_in(struct value *value, const struct value *parts, size_t count,
+                   bool (*create)(void *context, struct value *value,
+                                  const struct value_view *shape, struct error *error),
+                   void *context, struct error *error);
+
 /*
  * What `each ... from` walks: the lines of bytes (less CR, a byte-order mark and blank lines), or a
  * tensor's elements along its first dimension (a scalar has one). value_items_next() needs
