@@ -1,6 +1,7 @@
 """A real Slurm cluster of two nodes on this machine, in a network namespace of its own.
 
 As a program, it runs a command beside such a cluster: cluster.py COMMAND...
+The command sees TASKLOOM_TEST_CLUSTER=1, and Slurm's default scheduling.
 """
 
 import contextlib
@@ -158,7 +159,8 @@ class Cluster:
 if __name__ == "__main__":
     try:
         with Cluster(eager=False) as cluster:
-            status = subprocess.run(sys.argv[1:], env={**os.environ, **cluster.env}).returncode
+            env = {**os.environ, **cluster.env, "TASKLOOM_TEST_CLUSTER": "1"}
+            status = subprocess.run(sys.argv[1:], env=env).returncode
     except Unavailable as reason:
         sys.exit(f"cluster.py: {reason}")
     sys.exit(status)
