@@ -38,7 +38,8 @@ endif()
 # Every snprintf here is given its buffer's size and means to cut what doesn't fit.
 set(TASKLOOM_TEST_WARNINGS -Wall -Wextra -Wno-format-truncation)
 if(CMAKE_C_COMPILER_ID MATCHES "Clang")
-  set(TASKLOOM_TEST_WARNINGS -Wall -Wextra)
+  # Tables leave their last fields zero, and a sanitizer keeps some loops from being vectorised.
+  set(TASKLOOM_TEST_WARNINGS -Wall -Wextra -Wno-missing-field-initializers -Wno-pass-failed)
 endif()
 if(TASKLOOM_WERROR)
   list(APPEND TASKLOOM_TEST_WARNINGS -Werror)
