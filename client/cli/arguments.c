@@ -46,9 +46,10 @@ static enum flag find_flag(const enum flag *allowed, struct span word)
 {
     for (const enum flag *flag = allowed; *flag; flag++) {
         const struct flag_spec *spec = flag_spec(*flag);
-        if (word.data[1] == '-'
-                ? span_equal((struct span){word.data + 2, word.size - 2}, span_of(spec->name))
-                : word.data[1] == spec->letter)
+        const struct span name = {word.data + 2, word.size - 2};
+        const bool is_named = span_equal(name, span_of(spec->name)) ||
+                              (spec->key && span_equal(name, span_of(spec->key)));
+        if (word.data[1] == '-' ? is_named : word.data[1] == spec->letter)
             return *flag;
     }
     return FLAG_NONE;

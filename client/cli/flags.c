@@ -55,6 +55,13 @@ static const struct flag_spec flags[FLAG_COUNT] = {
     [FLAG_WRITES] = {"writes", "FILE", "a file that it writes; it is skipped while up to date",
                      TASK_KEY("writes"), .repeats = true},
     [FLAG_WHERE] = {"where", "PLACE", "local, any, or the name of a queue", TASK_KEY("where")},
+    [FLAG_SHELL] = {"shell", "WORDS", "what runs a shell command, such as 'bash -ec'",
+                    TASK_KEY("shell")},
+    [FLAG_STDIN] = {"stdin", "NAME", "feed commands this parameter or variable", TASK_KEY("stdin")},
+    [FLAG_ON] = {"on", "OUTCOME", "run on this outcome of what comes before",
+                 "success failure always", TASK_KEY("on")},
+    [FLAG_IF] = {"if", "NAME", "run only if this parameter or variable is true", TASK_KEY("if")},
+    [FLAG_UNLESS] = {"unless", "NAME", "run only if it is false", TASK_KEY("unless")},
 
     [FLAG_QUIET] = {"quiet", NULL, "show neither progress nor the commands' output", .letter = 'q'},
     [FLAG_TAG] = {"tag", NULL, "put its task's name before each line"},

@@ -44,6 +44,11 @@ enum flag {
     FLAG_READS,
     FLAG_WRITES,
     FLAG_WHERE,
+    FLAG_SHELL,
+    FLAG_STDIN,
+    FLAG_ON,
+    FLAG_IF,
+    FLAG_UNLESS,
     /* Showing a job as it runs. */
     FLAG_QUIET,
     FLAG_TAG,
@@ -94,7 +99,8 @@ struct flag_spec {
     const char *value; /* what help calls its value; NULL for a switch */
     const char *help;
     const char *choices; /* the values that it may have, with spaces between; NULL for any */
-    const char *key;     /* the graph file's key, unless the scope is FLAG_PLAIN */
+    const char
+        *key; /* the graph file's key, unless the scope is FLAG_PLAIN; it names the flag too */
     enum flag_scope scope;
     char letter;
     bool value_is_optional; /* it then counts only after "=" */

@@ -36,11 +36,11 @@ static json_t *padded_range(struct cli *cli, int64_t first, int64_t last, size_t
     return items;
 }
 
-static json_t *split_at_commas(const char *text)
+static json_t *split(const char *text, const char *separator)
 {
     json_t *items = json_array();
     for (const char *at = text; *text; at++) {
-        const size_t length = strcspn(at, ",");
+        const size_t length = strcspn(at, separator);
         if (json_array_append_new(items, json_stringn(at, length)) != 0) {
             json_decref(items);
             return NULL;
@@ -65,7 +65,7 @@ static bool read_items(struct cli *cli, const char *text, json_t **items)
     int64_t first = 0;
     int64_t last = 0;
     if (!text_to_integer(from, &first) || !text_to_integer(to, &last)) {
-        *items = split_at_commas(text);
+        *items = split(text, ",");
     } else if (!has_leading_zero(from) && !has_leading_zero(to)) {
         *items = json_pack("{s[II]}", "range", (json_int_t)first, (json_int_t)last);
     } else if (first >= 0 && (last < first || last - first < MOST_PADDED_ITEMS)) {
@@ -103,6 +103,8 @@ static bool add_key(struct cli *cli, json_t *keys, const struct given_flag *give
     const struct flag_spec *spec = flag_spec(given->flag);
     const char *name = spec->key;
     const char *text = given->value;
+    if (given->flag == FLAG_SHELL)
+        return check_stored(cli, given, json_object_set_new(keys, name, split(text, " ")));
     if (spec->repeats && !strchr(spec->value, '='))
         return check_stored(
             cli, given, json_array_append_new(member(keys, name, json_array), json_string(text)));

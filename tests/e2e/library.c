@@ -178,14 +178,14 @@ START_TEST(callbacks_run_in_the_callers_own_loop)
 END_TEST
 
 static size_t allocations;
+static size_t doomed_allocation; /* the one that fails; none can under a sanitizer */
 
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define COUNTED(name, parameters, arguments) \
     void *__libc_##name parameters; \
     __attribute__((visibility("default"))) void *name parameters \
     { \
-        allocations++; \
-        return __libc_##name arguments; \
+        return ++allocations == doomed_allocation ? NULL : __libc_##name arguments; \
     }
 COUNTED(malloc, (size_t size), (size))
 COUNTED(calloc, (size_t count, size_t size), (count, size))
@@ -226,6 +226,42 @@ START_TEST(a_steady_call_allocates_nothing)
     ck_assert_uint_gt(before, 0);
     ck_assert_uint_eq(after, before);
     library_stop(&server, client);
+}
+END_TEST
+
+/* Says whether it all worked. */
+static bool use_the_library(void)
+{
+    tl_client *client = tl_connect(server.socket, 0, NULL);
+    tl_graph *graph = tl_graph_create();
+    const tl_task say = tl_shell(graph, "script", "printf $x");
+    tl_each_range(graph, say, "x", 1, 2);
+    tl_set(graph, say, "timeout", "1h");
+    tl_export(graph, "said", say);
+    tl_reply *end = tl_run(client, graph, NULL);
+    const char *json = tl_json(end);
+    assert_quietly(json ? strstr(json, "\"said\": \"12\"") != NULL : *tl_message(end));
+    tl_reply *read = tl_lazy_read(client, tl_lazy_value(client, tl_int(7)));
+    const bool was_read = tl_output(read, NULL).as.i64 == 7;
+    assert_quietly(was_read || *tl_message(read));
+    tl_graph_destroy(graph);
+    tl_disconnect(client);
+    return json && was_read;
+}
+
+START_TEST(any_allocation_may_fail)
+{
+    test_daemon_start(&server, NULL);
+    for (size_t nth = 1;; nth++) {
+        doomed_allocation = allocations + nth;
+        const bool worked = use_the_library();
+        if (allocations < doomed_allocation) {
+            doomed_allocation = 0;
+            ck_assert(worked);
+            break;
+        }
+    }
+    test_daemon_stop(&server, SIGTERM);
 }
 END_TEST
 
@@ -339,7 +375,7 @@ END_TEST
 SUITE(a_job_mixes_commands_and_kernels, a_failure_is_named_and_can_be_retried,
       a_refused_submission_never_turns_into_another_job, tasks_are_added_to_an_open_job,
       pipelined_replies_are_read_in_any_order, callbacks_run_in_the_callers_own_loop,
-      a_steady_call_allocates_nothing, an_abandoned_call_is_cancelled,
+      a_steady_call_allocates_nothing, any_allocation_may_fail, an_abandoned_call_is_cancelled,
       a_submission_whose_reply_is_lost_makes_one_job,
       waits_and_logs_carry_on_after_a_crash_but_calls_fail,
       writing_to_a_dead_daemon_raises_no_signal, queries_take_and_give_json)

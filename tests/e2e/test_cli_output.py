@@ -123,6 +123,13 @@ def test_flags_become_a_files_defaults(daemon):
         == "a=b 2\na=b 1\n"
 
 
+def test_task_keys_are_flags_under_their_own_names_too(site):
+    daemon = site.daemon("--resource", "gpu=1")
+    assert daemon.cli("run", "--resources", "gpu=1", "--retry_delay=1s", "--shell", "bash -ec",
+                      "-p", "text=hi", "--stdin", "text", "--each", "on=0,1", "--if", "on",
+                      "-c", 'echo "$(<&0 cat) ${on@Q} $TASKLOOM_RESOURCE_GPU"').stdout == "hi '1' 0\n"
+
+
 def test_show_has_a_column_for_each_variable_and_sums_up_a_large_sweep(daemon):
     daemon.cli("run", "--each", "n=1..50", "--each", "tag=\033x", "-c", '[ "$n" != 40 ]', code=1)
     text = daemon.cli("show", "last").stdout
