@@ -116,7 +116,7 @@ void timetable_learn(struct timetable *table, const struct frame *frame)
         uint64_t total = 0;
         for (uint32_t task = 0; task < count; task++)
             total += table->times[task];
-        uint64_t mean = MAX(total / count, UINT64_C(1));
+        uint64_t mean = MAX(total / MAX(count, 1U), UINT64_C(1));
         struct timetable *better =
             timetable_create(frame, mean < SHORTEST_TIMED_NS / 2 ? NULL : table->times, mean);
         if (better) {

@@ -17,6 +17,7 @@ enum {
 
 #define SHORTEST_NS 4.0
 #define LONGEST_NS 64000.0
+#define TRACE_TASK_NS 1000.0
 #define FIRST_GUESS_NS 500.0
 
 struct point {
@@ -125,14 +126,48 @@ static double run_microseconds(void *context)
     return run_nanoseconds(context) / 1000;
 }
 
+/* The share of a workflow's work that no schedule can avoid waiting for. */
+static double least_share_of_work(const struct shape *shape, uint32_t workers)
+{
+    uint32_t *order = shape_order(shape);
+    double *ends = mem_array(double, shape->count);
+    double work = 0;
+    double span = 0;
+    for (uint32_t i = 0; i < shape->count; i++) {
+        uint32_t task = order[i];
+        for (uint32_t edge = shape->starts[task]; edge < shape->starts[task + 1]; edge++)
+            ends[task] = fmax(ends[task], ends[shape->parents[edge]]);
+        ends[task] += shape->seconds[task];
+        work += shape->seconds[task];
+        span = fmax(span, ends[task]);
+    }
+    free(ends);
+    free(order);
+    return fmax(1.0 / workers, span / work);
+}
+
+static void note_floor(struct bench *bench, const char *name, const struct shape *shape)
+{
+    struct lineup *lineup = lineup_create(bench, shape);
+    struct entrant *ours = &lineup->entrants[ENTRANT_TASKLOOM];
+    struct trial trial = {.mode = TRIAL_RERUN, .task_ns = TRACE_TASK_NS};
+    double work_us = entrant_measure(ours, &trial).serial_ns / 1000;
+    bench_note("%s: no schedule can take under %.1f us", name,
+               work_us * least_share_of_work(shape, ours->threads));
+    lineup_destroy(lineup);
+}
+
 static void trace_case(const struct shape *shape, void *context)
 {
     struct bench *bench = context;
     char name[200];
     (void)snprintf(name, sizeof(name), "trace/%s", shape->name);
     compare(bench,
-            &(struct bench_case){.name = name, .unit = "us", .target = 1, .mean_target = 1.2},
-            shape, timed(bench, TRIAL_RERUN, 1000, 20), LINEUP_ALL, run_microseconds);
+            &(struct bench_case){
+                .name = name, .unit = "us", .target = 1, .mean_target = 1.2, .rounds = 11},
+            shape, timed(bench, TRIAL_RERUN, TRACE_TASK_NS, 8), LINEUP_ALL, run_microseconds);
+    if (bench_options(bench)->verbose && bench_wants(bench, name))
+        note_floor(bench, name, shape);
 }
 
 static void chart_panel(struct bench *bench, const struct shape *shape, struct chart_panel *panel)

@@ -51,8 +51,8 @@ void lineup_destroy(struct lineup *lineup);
 struct outcome entrant_measure(struct entrant *entrant, const struct trial *trial);
 
 /* Samplers, whose context is an entrant: nanoseconds and peak bytes, for each task. */
-double entrant_time(void *entrant);
-double entrant_memory(void *entrant);
+double entrant_time(void *context);
+double entrant_memory(void *context);
 
 /* Compares `ours` with the best of a set of libraries, each measured by `sample`. */
 void lineup_compare(struct bench *bench, const struct bench_case *spec, struct lineup *lineup,

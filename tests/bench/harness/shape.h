@@ -23,7 +23,7 @@ enum {
 const char *shape_kind(size_t index);
 
 /* Has `count` tasks, or for a wavefront the largest square within that. */
-struct shape *shape_create(const char *kind, uint32_t count);
+struct shape *shape_create(const char *name, uint32_t count);
 /* The same graph with its tasks numbered in a random, but fixed, order. */
 struct shape *shape_shuffle(const struct shape *shape);
 void shape_destroy(struct shape *shape);

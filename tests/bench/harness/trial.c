@@ -219,7 +219,8 @@ static void set_work(struct track *track)
     for (uint32_t task = 0; shape->seconds && task < shape->count; task++)
         total += shape->seconds[task];
     for (uint32_t task = 0; task < shape->count; task++) {
-        double weight = total > 0 ? shape->seconds[task] * shape->count / total : 1;
+        double weight =
+            shape->seconds && total > 0 ? shape->seconds[task] * shape->count / total : 1;
         track->steps[task] = (uint32_t)lround(weight * trial->task_ns / track->step_ns);
     }
 }
