@@ -8,10 +8,10 @@
 #include "base/mem.h"
 #include "store/committer.h"
 
-/* Lazy writes wait for this long, or until there are this many. Runners keep only so many outcomes
- * that are not yet on disk, and stall when they have no room for another. */
-#define LAZY_MILLISECONDS 20
-#define LAZY_LIMIT 128
+/* Lazy writes wait for this long, or until there are this many. Lower, and commands start more
+ * slowly; higher, and a power cut may lose the numbers of more attempts. */
+#define LAZY_MILLISECONDS 100
+#define LAZY_LIMIT 512
 
 /* How often a troubled store looks whether the disk is well again. */
 #define RECOVERY_INTERVAL (250 * MILLISECOND)

@@ -288,6 +288,26 @@ def test_a_damaged_value_fails_its_job_by_name_and_nothing_else(daemon):
     daemon.cli("run", "--", "true")
 
 
+def test_a_result_whose_inputs_have_changed_fails_by_name_until_it_is_retried(daemon):
+    daemon.cli("var", "set", "x", "old")
+    job = daemon.submit({"tasks": {"x": {"kernel": "identity", "in": [{"var": "x"}]},
+                                   "a": {"run": note("a") + "; cat", "stdin": "x"},
+                                   "hold": {"run": gated("hold")}}})
+    until(lambda: states(daemon, job)["a"] == "succeeded")
+    daemon.cli("var", "set", "x", "new")
+    daemon.stop()
+    # Without its record, the look-up is like a kernel that only claims to be pure.
+    with contextlib.closing(sqlite3.connect(daemon.state / "store" / "store.db")) as store:
+        store.executescript("DELETE FROM records WHERE CAST(path AS TEXT) = 'x:0'")
+    daemon.start()
+    release(daemon)
+    daemon.cli("wait", job, code=1)
+    error = daemon.json("show", job, code=None)["error"]
+    assert error["task"] == "a" and "inputs" in error["message"]
+    assert daemon.cli("retry", job).stdout == "new"
+    assert sorted(ran(daemon)) == ["a1", "a2", "hold1"]
+
+
 def refusal(daemon, wrapper=()):
     daemon.launch(wrapper)
     assert daemon.process.wait(PATIENCE) != 0

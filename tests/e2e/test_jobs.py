@@ -1,0 +1,200 @@
+"""Jobs at their edges: repeated requests, what a retry runs, long lists, quotas. See docs/jobs.md."""
+
+import json
+import random
+
+import pytest
+
+from support.harness import tasks_of, until
+from support.wire import chain_of, connect, noops, pb, refused
+
+NOTE = 'echo "$TASKLOOM_TASK" >> ran'
+GATE = "touch waiting; until [ -e go ]; do sleep 0.01; done"
+
+
+def take_ran(daemon):
+    path = daemon.work / "ran"
+    names = path.read_text().split() if path.exists() else []
+    path.unlink(missing_ok=True)
+    return sorted(names)
+
+
+def submit(connection, program, **fields):
+    return connection.ask(pb.VERB_SUBMIT, pb.SubmitRequest(**fields), pb.JobReply, program).id
+
+
+def test_a_submission_that_is_sent_again_makes_one_job_whatever_has_happened_since(daemon):
+    job = submit(connect(daemon), noops(1), key=b"once")
+    assert submit(connect(daemon), noops(1), key=b"once") == job
+    daemon.restart()
+    connection = connect(daemon)
+    connection.ask(pb.VERB_DRAIN, pb.Drain(), pb.Draining)
+    assert submit(connection, noops(1), key=b"once") == job
+    with refused(pb.ERROR_STATE, "draining"):
+        submit(connection, noops(1), key=b"another")
+    with refused(pb.ERROR_INVALID, "64 bytes"):
+        submit(connection, noops(1), key=bytes(65))
+    assert len(daemon.json("list")["jobs"]) == 1
+
+
+def test_other_requests_that_are_sent_again_count_once(daemon):
+    def twice(verb, message, program=None):
+        for _ in range(2):
+            connect(daemon).ask(verb, message, pb.JobReply, program)
+            daemon.restart()
+
+    job = daemon.submit({"tasks": {"tidy": {"run": f"{NOTE}; {GATE}", "on": "always"}}}, "--open")
+    until((daemon.work / "waiting").exists)
+    twice(pb.VERB_ADD, pb.AddRequest(job=job, key=b"add"), noops(2))
+    twice(pb.VERB_CANCEL, pb.JobRequest(job=job, key=b"cancel"))
+    (daemon.work / "go").touch()
+    daemon.cli("wait", job, code=3)
+    tasks = daemon.tasks(job)
+    assert len(tasks) == 3 and tasks["tidy"]["state"] == "succeeded"
+
+    failing = submit(connect(daemon), chain_of(["false"]))
+    daemon.cli("wait", failing, code=1)
+    for _ in range(2):
+        connect(daemon).ask(pb.VERB_RETRY, pb.RetryRequest(job=failing, key=b"retry"), pb.JobReply)
+        daemon.cli("wait", failing, code=1)
+    assert daemon.json("show", failing, code=None)["retries"] == 1
+
+
+def test_steps_that_were_taken_outlive_a_restart(daemon):
+    job = daemon.submit({"strategy": "step", "tasks": {name: {"run": NOTE} for name in "abc"}})
+
+    def done():
+        return sum(task["state"] == "succeeded" for task in daemon.tasks(job).values())
+
+    daemon.cli("step", job)
+    until(lambda: done() == 1)
+    daemon.restart()
+    until(lambda: "taskloom step" in daemon.cli("why", job).stdout and done() == 1)
+    daemon.cli("step", job)
+    daemon.cli("step", job)
+    daemon.cli("wait", job)
+    assert take_ran(daemon) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_retry_runs_what_did_not_succeed_or_is_named_and_all_after_it(daemon, seed):
+    pick = random.Random(seed)
+    names = [f"t{i}" for i in range(14)]
+    after = {name: pick.sample(names[:i], min(i, pick.randint(0, 2))) for i, name in enumerate(names)}
+    is_kernel = {name: pick.random() < 0.3 for name in names}
+    always = {name for name in names if pick.random() < 0.2}
+    commands = [name for name in names if not is_kernel[name]]
+    broken = set(pick.sample(commands, 2))
+    tasks = {name: {"after": after[name], "on": "always" if name in always else "success",
+                    **({"kernel": "noop"} if is_kernel[name] else
+                       {"run": NOTE + ("; test -e mended" if name in broken else "")})}
+             for name in pick.sample(names, len(names))}
+
+    def onwards(first):
+        reached = set(first)
+        for name in names:
+            if reached & set(after[name]):
+                reached.add(name)
+        return sorted(reached & set(commands))
+
+    job = daemon.run({"tasks": tasks}, code=1)["id"]
+    take_ran(daemon)
+    (daemon.work / "mended").touch()
+    daemon.cli("retry", job)
+    assert take_ran(daemon) == onwards(broken)
+    daemon.restart()
+    named = pick.choice(names)
+    daemon.cli("retry", job, "--from", named)
+    assert take_ran(daemon) == onwards([named])
+
+
+def test_a_retry_reaches_inside_calls_and_sweeps(daemon):
+    inner = {"params": {"i": None},
+             "tasks": {"first": {"run": NOTE},
+                       "work": {"run": f'{NOTE}; [ $i = 0 ] || test -e mended', "after": ["first"]},
+                       "tidy": {"run": NOTE, "after": ["work"], "on": "always"}}}
+    job = daemon.run({"graphs": {"inner": inner},
+                      "tasks": {"s": {"call": "inner", "in": ["i"], "each": {"i": [0, 1]}}}}, code=1)["id"]
+    assert len(take_ran(daemon)) == 6
+    assert "s[1]/work" in daemon.cli("why", job).stdout
+    (daemon.work / "mended").touch()
+    daemon.cli("retry", job)
+    assert take_ran(daemon) == ["s[1]/tidy", "s[1]/work"]
+    daemon.cli("retry", job, "--from", "s[0]/work")
+    assert take_ran(daemon) == ["s[0]/tidy", "s[0]/work"]
+    assert "s[7]" in daemon.cli("retry", job, "--from", "s[7]", code=2).stderr
+    assert daemon.tasks(job)["s[1]/work"]["attempts"] == 2
+
+
+def test_a_retry_follows_dependencies_through_additions(daemon):
+    job = daemon.submit({"tasks": {"a": {"run": NOTE}, "other": {"run": NOTE}}}, "--open")
+    for name, earlier in (("b", "a"), ("c", "b")):
+        daemon.cli("add", job, daemon.file({"tasks": {name: {"run": NOTE, "after": [earlier]}}}))
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    take_ran(daemon)
+    daemon.cli("retry", job, "--from", "a")
+    assert take_ran(daemon) == ["a", "b", "c"]
+    assert "c" in daemon.cli("why", job, "b").stdout.split()
+
+
+def test_long_lists_come_whole_and_in_order(daemon):
+    connection = connect(daemon)
+    wide = submit(connection, noops(5000))
+    jobs = [wide] + [submit(connection, noops(1)) for _ in range(300)]
+    daemon.cli("wait", wide)
+    assert list(daemon.tasks(wide)) == [f"#{i}" for i in range(5000)]
+    assert sorted(job["id"] for job in daemon.json("list", "--all")["jobs"]) == jobs
+
+
+def test_a_sweep_that_never_started_is_counted_whole_and_listed_in_part(daemon):
+    job = daemon.submit({"tasks": {"s": {"run": GATE, "each": {"i": {"range": [1, 50_000]}}}}})
+    until((daemon.work / "waiting").exists)
+    daemon.cli("cancel", job)
+    daemon.cli("wait", job, code=3)
+    report = daemon.json("show", job, code=None)
+    assert report["sweeps"][0]["counts"]["cancelled"] == 50_000
+    assert 10_000 < len(report["tasks"]) <= 10_002
+    assert tasks_of(report)["s[9]"]["each"] == {"i": 10}
+
+
+def test_events_tell_of_each_attempt_between_the_jobs_own_changes(daemon):
+    replies = connect(daemon).replies(pb.VERB_EVENTS, pb.EventsRequest(), pb.EventsReply)
+    next(replies)
+    daemon.run({"tasks": {"t": {"run": "[ $TASKLOOM_ATTEMPT = 2 ]", "retries": 1, "retry_delay": 0}}})
+    seen = []
+    while (b"", "succeeded", 0) not in seen:
+        seen += [(event.task, event.state, event.attempt) for event in next(replies).events]
+    assert seen == [(b"", "queued", 0), (b"", "running", 0), (b"t", "running", 1), (b"t", "failed", 1),
+                    (b"t", "running", 2), (b"t", "succeeded", 2), (b"", "succeeded", 0)]
+
+
+def test_output_past_the_storage_quota_stops_its_job_until_something_is_forgotten(site):
+    daemon = site.daemon("--user-storage", "100K", "--user-tasks", "1000")
+    sweep = {"tasks": {"s": {"run": "head -c 60000 /dev/zero", "limit": 1, "each": {"i": {"range": [1, 900]}}}}}
+    report = daemon.run(sweep, code=1)
+    assert "user-storage" in report["error"]["message"] and report["counts"]["succeeded"] < 5
+    daemon.restart()
+    assert "user-storage" in daemon.cli("run", "--", "true", code=2).stderr
+    assert "user-storage" in daemon.cli("var", "set", "x", "1", code=2).stderr
+    daemon.cli("forget", report["id"])
+    assert daemon.json("status")["users"][0]["stored_bytes"] == 0
+    assert "user-tasks" in daemon.cli("run", "--each", "i=0..1000", "--", "true", code=2).stderr
+    daemon.cli("run", "--", "true")
+
+
+def test_a_loop_of_commands_goes_on_from_a_checkpoint(site):
+    daemon = site.daemon("--sync-interval", "10ms")
+    body = {"params": {"i": None},
+            "tasks": {"step": {"run": f'echo $i >> ran; [ $i != 299 ] || {{ {GATE}; }}'},
+                      "next": {"kernel": "add", "in": ["i", 1], "after": ["step"]}},
+            "outputs": ["next"]}
+    job = daemon.submit({"graphs": {"body": body}, "outputs": ["all"],
+                         "tasks": {"all": {"loop": "body", "times": 310, "in": [0]}}})
+    until((daemon.work / "waiting").exists)
+    until(lambda: daemon.tasks(job)["all[0]/step"]["exit_code"] is None, "the first passes to be pruned")
+    daemon.restart()
+    (daemon.work / "go").touch()
+    daemon.cli("wait", job)
+    assert json.loads(daemon.cli("show", "--json", job).stdout)["outputs"] == {"all": 310}
+    assert take_ran(daemon) == sorted(map(str, range(310)))
