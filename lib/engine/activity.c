@@ -5,6 +5,7 @@
 #include "engine/call.h"
 #include "engine/parts.h"
 #include "engine/sweep.h"
+#include "engine/tape.h"
 #include "engine/task.h"
 
 /* Each retry waits twice as long as the last, up to this many doublings. */
@@ -127,6 +128,8 @@ static void finish(struct executor *executor, struct activity *activity)
         run_fail(&activity->site, activity->message, activity->on_record);
     if (activity->state != TASK_SUCCEEDED)
         value_release_all(activity->outputs, activity->output_count);
+    else if (activity->site.frame->tape)
+        site_record_kernel(&activity->site, activity->operands);
     if (activity->sweep) {
         sweep_instance_ended(executor, activity);
         return;
@@ -191,11 +194,16 @@ void activity_settle(struct executor *executor, struct activity *activity)
 static void enter(struct executor *executor, struct activity *activity)
 {
     struct frame *child = NULL;
-    const uint8_t state = call_enter(executor, &activity->site, &child);
+    const bool grad = site_task(&activity->site)->kind == TASK_GRAD;
+    uint8_t state = grad ? gradient_check(executor, &activity->site) : TASK_RUNNING;
+    if (state == TASK_RUNNING)
+        state = call_enter(executor, &activity->site, &child);
     if (state != TASK_RUNNING) {
         activity_end(executor, activity, state);
         return;
     }
+    if (grad)
+        activity->tape = tape_create(child);
     activity_show(activity, TASK_RUNNING);
     executor_defer(executor, item_make(ITEM_BEGIN, child, 0, 0));
 }
@@ -211,12 +219,18 @@ static void enter_from_checkpoint(struct executor *executor, struct activity *ac
 
 void activity_return(struct executor *executor, struct frame *frame)
 {
+    if (frame->reverses) {
+        gradient_return(executor, frame);
+        return;
+    }
     struct activity *activity = frame->activity;
     const bool resting = frame->resting;
     activity->number = frame->pass + 1;
     activity->state = call_leave(executor, frame);
     activity->noted = activity->state == TASK_FAILED;
-    if (resting)
+    if (activity->tape)
+        gradient_reverse(executor, activity);
+    else if (resting)
         effect_hand_out(executor, activity, EFFECT_CHECKPOINT, enter_from_checkpoint);
     else
         activity_settle(executor, activity);
@@ -285,7 +299,7 @@ void activity_decide(struct executor *executor, struct activity *activity)
     } else if (planned->kernel && planned->kernel->role == KERNEL_FIRST) {
         site_pick_first(site);
         activity_end(executor, activity, TASK_SUCCEEDED);
-    } else if (planned->kind == TASK_LOOP && run->recorded && !run->dry_run &&
+    } else if (planned->kind == TASK_LOOP && run->recorded && !run->dry_run && !site->frame->tape &&
                site->frame->unit->plan->effects) {
         effect_hand_out(executor, activity, EFFECT_RESTORE, enter_from_checkpoint);
     } else if (planned->kind >= TASK_CALL && planned->kind <= TASK_GRAD) {

@@ -36,6 +36,8 @@ struct activity {
     char *message;
     uint64_t number; /* the pass that a loop goes on from */
 
+    struct tape *tape;       /* a `grad`'s */
+    uint64_t began;          /* in ticks, when it is traced */
     struct sweep *instances; /* its own, if it has `each` */
     struct sweep *sweep;     /* the one that it is an instance of, or NULL */
     uint64_t instance;

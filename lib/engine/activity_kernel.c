@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "engine/sweep.h"
 #include "engine/task.h"
+#include "engine/tracer.h"
 
 static uint64_t time_after(uint64_t duration)
 {
@@ -55,6 +56,18 @@ void activity_sleep(struct executor *executor, struct activity *activity, uint64
     }
 }
 
+static void trace(struct pool_worker *worker, const struct activity *activity)
+{
+    if (activity_run(activity)->tracer)
+        tracer_add(worker, 0, &activity->site, activity->began, activity->state == TASK_SUCCEEDED);
+}
+
+static void after_sleep(struct executor *executor, struct activity *activity)
+{
+    trace(NULL, activity);
+    activity->after_kernel(executor, activity);
+}
+
 static void run_sleep(struct executor *executor, struct activity *activity)
 {
     double seconds = 0;
@@ -73,7 +86,8 @@ static void run_sleep(struct executor *executor, struct activity *activity)
         activity_set_timed_out(activity);
     }
     sweep_widen(executor, activity);
-    activity_sleep(executor, activity, duration, activity->after_kernel);
+    activity->began = tracer_ticks();
+    activity_sleep(executor, activity, duration, after_sleep);
 }
 
 /* ---- Running ---- */
@@ -88,6 +102,7 @@ static bool call_kernel(struct kernel_call *call, struct activity *activity,
     call->frame = site->frame;
     call->cancelled = &activity_run(activity)->stopping[site_tolerance(site)];
     call->deadline = deadline;
+    activity->began = activity_run(activity)->tracer ? tracer_ticks() : 0;
     const enum memory_answer answer = site_call_kernel(call, site, activity->operands, wait);
     call->deadline = 0;
     if (answer == MEMORY_LATER)
@@ -99,6 +114,7 @@ static bool call_kernel(struct kernel_call *call, struct activity *activity,
         activity->state = succeeded ? TASK_SUCCEEDED : TASK_CANCELLED;
     else
         activity_set_failure(activity, call->error->message);
+    trace(call->worker, activity);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "engine/activity.h"
 #include "engine/task.h"
+#include "engine/tracer.h"
 
 /* A subgraph with its first arguments. It can be called only in the run that made it, which keeps
  * its plan alive. */
@@ -132,24 +133,48 @@ uint8_t call_bind(struct executor *executor, const struct site *site)
 
 /* ---- Entering ---- */
 
-static uint8_t check_room(struct executor *executor, const struct site *site,
-                          const struct plan_unit *unit)
+/* Without the values that would end a recursion, a dry run enters each subgraph once on a path. */
+static bool recurs_blindly(const struct frame *caller, const struct plan_unit *unit)
+{
+    if (!caller->run->dry_run && !(frame_marks(caller) & MARK_HOLLOW))
+        return false;
+    while (caller && caller->unit != unit)
+        caller = caller->parent;
+    return caller != NULL;
+}
+
+/* A recursion that forks would meet a limit again in each of its countless branches, so the first
+ * time stops the run. */
+static uint8_t check_limits(struct executor *executor, const struct site *site,
+                            const struct plan_unit *unit)
 {
     const struct engine_options *limits = &executor->engine->options;
     const struct frame *parent = site->frame;
-    if (unlikely(parent->depth >= limits->max_depth))
-        return fail_with(executor, "calls are nested deeper than the limit of %u",
-                         limits->max_depth);
     const uint64_t live =
         parent->counted ? atomic_load_explicit(&parent->run->live_tasks, memory_order_relaxed) : 0;
-    if (unlikely(MAX(parent->weight, live) + unit->task_count > limits->max_tasks))
-        return fail_with(executor, "the job has more than the limit of %" PRIu64 " tasks at once",
-                         limits->max_tasks);
+    if (unlikely(parent->depth >= limits->max_depth))
+        error_format(&executor->error, ERROR_LIMIT, "calls are nested deeper than the limit of %u",
+                     limits->max_depth);
+    else if (unlikely(MAX(parent->weight, live) + unit->task_count > limits->max_tasks))
+        error_format(&executor->error, ERROR_LIMIT,
+                     "the job has more than the limit of %" PRIu64 " tasks at once",
+                     limits->max_tasks);
+    else
+        return TASK_RUNNING;
+    run_stop(parent->run, parent->tolerance ? STOP_ABORTED : STOP_FAILED);
+    return TASK_FAILED;
+}
+
+static uint8_t check_callee(struct executor *executor, const struct site *site,
+                            const struct plan_unit *unit)
+{
+    if (unlikely(recurs_blindly(site->frame, unit)))
+        return TASK_SUCCEEDED;
     const struct plan_task *planned = site_task(site);
     if (unlikely(planned->slot_count > MAX(unit->output_count, 1)) && planned->kind != TASK_GRAD)
         return fail_with(executor, "something reads its output %u, but the subgraph has only %u",
                          planned->slot_count - 1, unit->output_count);
-    return TASK_RUNNING;
+    return check_limits(executor, site, unit);
 }
 
 static uint8_t pass_arguments(struct executor *executor, const struct site *site,
@@ -202,26 +227,38 @@ static uint8_t begin_loop(struct executor *executor, const struct site *site, st
     return TASK_SUCCEEDED;
 }
 
+struct frame *call_create_frame(struct executor *executor, const struct site *site,
+                                const struct plan_unit *unit)
+{
+    struct frame *parent = site->frame, *frame = frame_create(executor, parent->run, unit);
+    if (unlikely(!frame)) {
+        (void)error_no_memory(&executor->error);
+        return NULL;
+    }
+    frame->parent = parent;
+    frame->task = site->task;
+    frame->activity = site->activity;
+    frame->within = site->activity ? site->activity : parent->within;
+    frame->tolerance = site->activity ? (uint8_t)site_tolerance(site) : parent->tolerance;
+    frame->tape = parent->tape;
+    frame->top = frame_top(parent, site->task);
+    frame->depth = parent->depth + 1;
+    frame->weight += parent->weight;
+    return frame;
+}
+
 uint8_t call_enter(struct executor *executor, const struct site *site, struct frame **child)
 {
     struct frame *parent = site->frame;
     struct callee callee;
     uint8_t state = find_callee(executor, site, &callee);
     if (state == TASK_RUNNING)
-        state = check_room(executor, site, callee.unit);
+        state = check_callee(executor, site, callee.unit);
     if (state != TASK_RUNNING)
         return state;
-    struct frame *frame = frame_create(executor, parent->run, callee.unit);
+    struct frame *frame = call_create_frame(executor, site, callee.unit);
     if (!frame)
-        return fail_with(executor, "out of memory");
-    frame->parent = parent;
-    frame->task = site->task;
-    frame->activity = site->activity;
-    frame->within = site->activity ? site->activity : parent->within;
-    frame->tolerance = site->activity ? (uint8_t)site_tolerance(site) : parent->tolerance;
-    frame->top = frame_top(parent, site->task);
-    frame->depth = parent->depth + 1;
-    frame->weight += parent->weight;
+        return TASK_FAILED;
     state = pass_arguments(executor, site, &callee, frame);
     if (state == TASK_RUNNING && site_task(site)->kind == TASK_LOOP)
         state = begin_loop(executor, site, frame);
@@ -229,7 +266,10 @@ uint8_t call_enter(struct executor *executor, const struct site *site, struct fr
         frame_destroy(executor, frame);
         return state;
     }
-    frame_set_state(parent, site->task, TASK_RUNNING);
+    if (unlikely(parent->run->tracer))
+        tracer_enter(executor->worker, frame);
+    if (!site->activity)
+        frame_set_state(parent, site->task, TASK_RUNNING);
     *child = frame;
     return TASK_RUNNING;
 }
@@ -293,7 +333,8 @@ static bool goes_on(struct executor *executor, struct frame *frame)
 
 bool call_next_pass(struct executor *executor, struct frame *frame)
 {
-    if (unlikely(atomic_load_explicit(&frame->run->remembers, memory_order_relaxed)))
+    if (unlikely(atomic_load_explicit(&frame->run->remembers, memory_order_relaxed)) &&
+        !frame->reverses)
         frame_remember(frame);
     if (!goes_on(executor, frame))
         return false;
@@ -311,6 +352,8 @@ bool call_next_pass(struct executor *executor, struct frame *frame)
     for (uint32_t i = 0; i < unit->output_count; i++)
         frame_set_param(frame, i, carried[i]);
     frame->pass++;
+    if (unlikely(frame->run->tracer))
+        tracer_enter(executor->worker, frame);
     return true;
 }
 

@@ -7,6 +7,10 @@
 /* Makes the callee's frame, unless the task ends without one. */
 uint8_t call_enter(struct executor *executor, const struct site *site, struct frame **child);
 
+/* An empty frame below the site, or NULL with executor->error. */
+struct frame *call_create_frame(struct executor *executor, const struct site *site,
+                                const struct plan_unit *unit);
+
 /* At the end of a frame that has a parent. If it is a loop that goes on, readies it for its next
  * pass and returns true. */
 bool call_next_pass(struct executor *executor, struct frame *frame);

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "engine/parts.h"
 #include "engine/sweep.h"
+#include "engine/tape.h"
 #include "engine/task.h"
 
 struct handout {
@@ -197,9 +197,11 @@ static void digest_and_post(struct executor *executor, struct activity *activity
         const struct value *value;
         for (uint32_t i = 0; (value = digested(handout, i)); i++)
             value_digest(&handout->effect.digest, value);
+        /* A checkpoint would lose a tape, so loops inside a `grad` take none. */
         for (struct activity *outer = activity->site.frame->within; outer;
              outer = outer->site.frame->within)
-            atomic_fetch_add_explicit(&outer->effects, 1, memory_order_relaxed);
+            atomic_fetch_add_explicit(&outer->effects, !outer->site.frame->tape,
+                                      memory_order_relaxed);
     }
     if (!post(handout, MESSAGE_EFFECT)) {
         activity->state = TASK_CANCELLED;
@@ -329,7 +331,7 @@ static void accept_values(struct activity *activity, const struct effect_result 
 {
     /* The values may be the activity's own, from effect_execute(). */
     for (uint32_t i = 0; i < MIN(result->value_count, activity->output_count); i++) {
-        struct value value = value_retain(result->values[i]);
+        struct value value = value_retain(value_off_tape(result->values[i]));
         value_release(&activity->outputs[i]);
         activity->outputs[i] = value;
     }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "engine/activity.h"
+#include "engine/tape.h"
 
 enum {
     DEFAULT_MAX_DEPTH = 100000,
@@ -28,7 +28,7 @@ struct engine *engine_create(const struct engine_options *options, struct error 
     for (uint32_t i = 0; i <= engine->worker_count; i++)
         executor_init(&engine->executors[i], engine);
     engine->owner = &engine->executors[engine->worker_count];
-    if (timers_init(&engine->timers, error))
+    if (timers_init(&engine->timers, error) && (engine->reverser = reverser_create(error)))
         return engine;
     engine_destroy(engine);
     return NULL;
@@ -81,6 +81,7 @@ void engine_destroy(struct engine *engine)
     pthread_mutex_unlock(&engine->mail_lock);
     wind_down(engine);
     timers_fini(&engine->timers);
+    reverser_destroy(engine->reverser);
     list_each (&engine->spare_runs, run, struct run, link)
         run_free(run);
     for (uint32_t i = 0; i <= engine->worker_count; i++)

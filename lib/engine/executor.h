@@ -70,6 +70,7 @@ struct executor {
     bool ordered;          /* the run's, kept here as the run may end while this goes on */
     atomic_bool serving;   /* so that the engine is not destroyed under it */
     bool may_block;        /* it is a communication lane's, on a thread of its own */
+    uint32_t lane;         /* the one that it is running, from 1, for traces; else 0 */
     bool pushed;           /* since parked workers were last told */
     struct pool_item next; /* to do before anything else, unless its subject is NULL */
 

@@ -4,6 +4,7 @@
 #include "engine/call.h"
 #include "engine/lanes.h"
 #include "engine/task.h"
+#include "engine/tracer.h"
 #include "engine/tuner.h"
 
 /* A frame's arrays follow it in one block. Values and states are adjacent, to be cleared at once;
@@ -56,7 +57,8 @@ void frame_set_stage(struct executor *executor, struct frame *frame)
     const struct stage_options options = {.unit = frame->unit,
                                           .params = frame->values,
                                           .pool = run->engine->options.pool,
-                                          .keeps_values = run->keeps_values && !frame->parent};
+                                          .keeps_values =
+                                              frame->tape || (run->keeps_values && !frame->parent)};
     uint32_t task = 0;
     task_prepare(executor, frame);
     if (stage_begin(&frame->stage, &options, &executor->call, &task))
@@ -128,7 +130,7 @@ static void become_counted(struct frame *frame, uint64_t dispatches)
         return;
     }
     atomic_fetch_add_explicit(&run->live_tasks, frame->unit->task_count, memory_order_relaxed);
-    if (run->recorded) {
+    if (run->recorded && !frame->reverses) {
         pthread_mutex_lock(&run->lock);
         list_push_back(&run->frames, &frame->link);
         pthread_mutex_unlock(&run->lock);
@@ -228,6 +230,8 @@ void frame_begin(struct executor *executor, struct frame *frame)
         executor_yield(executor, item_make(ITEM_BEGIN, frame, 0, 0));
         return;
     }
+    if (frame->run->tracer && !frame->parent)
+        tracer_enter(executor->worker, frame);
     if (staged)
         frame_set_stage(executor, frame);
     const enum graph_dispatch dispatch =

@@ -12,6 +12,8 @@
 
 struct activity;
 struct stage;
+struct tape;
+struct trace_scope;
 
 /* A state that only the engine tells apart: skipped by a condition, and not through a failure. */
 enum {
@@ -25,7 +27,8 @@ enum frame_mark {
     MARK_SKIPPED = 1 << 2,
     MARK_CLOSED = 1 << 3, /* a loop's pass found its channel closed */
     MARK_DOOMED = 1 << 4, /* its shapes don't fit, so nothing in it is to run */
-    MARK_BOXES = 1 << 5,  /* some slot may hold a reference */
+    MARK_HOLLOW = 1 << 5, /* a dry run has left some task without its value */
+    MARK_BOXES = 1 << 6,  /* some slot may hold a reference */
 };
 
 struct frame {
@@ -45,9 +48,14 @@ struct frame {
     _Atomic uint8_t marks;
     uint8_t tolerance; /* enum stop */
     bool counted;
-    bool resting; /* a loop that has paused for a checkpoint */
+    bool reverses; /* it is the reverse pass of a `grad` */
+    bool resting;  /* a loop that has paused for a checkpoint */
 
-    struct stage *stage; /* or NULL */
+    /* Each may be NULL. */
+    struct stage *stage;
+    struct tape *tape; /* of the `grad` that it is inside */
+    const struct trace_scope *scope;
+
     struct value *values;
     _Atomic uint8_t *states;
     _Atomic uint32_t *readers; /* of each boxed value: those yet to finish */

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "engine/tracer.h"
 
 /* A visit of tasks. Whoever uses one holds the run's lock. */
 struct visit {
@@ -12,6 +13,7 @@ struct visit {
     task_visitor *visitor;
     void *data;
     struct buffer path;
+    struct durations durations;
     bool stopped;
 };
 
@@ -101,6 +103,7 @@ static void show(struct visit *visit, struct task_view *view)
     const struct failure *failure =
         view->state == TASK_FAILED ? map_get(&visit->run->failed, MAP_TEXT(view->path)) : NULL;
     view->message = failure ? failure->letter.message.failure.message : NULL;
+    view->duration = durations_find(&visit->durations, view);
     visit->stopped = visit->stopped || !visit->visitor(visit->data, view);
 }
 
@@ -161,6 +164,7 @@ void run_visit(struct run *run, uint64_t max_instances, task_visitor *visitor, v
         return;
     }
     struct visit visit = {.run = run, .visitor = visitor, .data = data};
+    durations_init(&visit.durations, run);
     pthread_mutex_lock(&run->lock);
     vec_each (&run->parts, part)
         visit_frame(&visit, part->frame, max_instances);
@@ -174,6 +178,7 @@ void run_visit(struct run *run, uint64_t max_instances, task_visitor *visitor, v
         visit_frame(&visit, frame, 0);
     pthread_mutex_unlock(&run->lock);
     buffer_fini(&visit.path);
+    durations_fini(&visit.durations);
 }
 
 void frame_remember(const struct frame *frame)

@@ -5,6 +5,8 @@
 
 #include "base/mem.h"
 #include "engine/sweep.h"
+#include "engine/tape.h"
+#include "engine/tracer.h"
 
 static struct run *allocate(struct engine *engine)
 {
@@ -54,7 +56,7 @@ static void apply_options(struct run *run, const struct plan *plan,
     run->recorded = options->recorded;
     run->open = run->keeps_values = options->open;
     run->dry_run = options->dry_run && !(options->dry_kernels && options->dry_kernels[0]);
-    run->tiny = plan->tiny && !options->open;
+    run->tiny = plan->tiny && !options->open && !options->trace;
     run->env.name_task = frame_name_task;
     run->env.memory = shared->memory;
     run->env.variants = shared->variants;
@@ -66,8 +68,10 @@ static void apply_options(struct run *run, const struct plan *plan,
     atomic_init(&run->dispatched, DISPATCH_SERIAL);
     atomic_init(&run->live_tasks, plan->units[0].task_count);
     atomic_init(&run->attention, (options->dry_run ? ATTEND_DRY : 0) |
+                                     (options->trace ? ATTEND_TRACE : 0) |
                                      (options->failure_count ? ATTEND_REPLAY : 0) |
                                      (options->open || has_commands(plan) ? ATTEND_ADDING : 0));
+    run->tracer = options->trace ? tracer_create(run) : NULL;
     gate_reset(run, options->paused, strategy == STRATEGY_STEP);
     for (size_t i = 0; i < options->failure_count; i++) {
         struct map_entry *entry =
@@ -118,7 +122,8 @@ static bool create_top(struct run *run, struct plan *plan, const struct value *p
     for (uint32_t i = 0; i < unit->param_count; i++) {
         const bool given = params && params[i].type != VALUE_NONE;
         frame_set_param(frame, i,
-                        value_retain(given ? params[i] : *frame_operand(frame, unit->defaults[i])));
+                        value_retain(given ? value_off_tape(params[i])
+                                           : *frame_operand(frame, unit->defaults[i])));
         run->tiny &= !frame->values[i].boxed;
         if (given && params[i].boxed && params[i].as.box->storage == VALUE_IN_HEAP)
             run->env.copied_bytes += params[i].as.box->size;
@@ -166,6 +171,7 @@ void run_destroy(struct run *run)
     }
     run->parts.count = 0;
     kernel_env_fini(&run->env);
+    tracer_destroy(run->tracer);
     map_fini(&run->sweeps);
     map_fini(&run->followers);
     map_fini(&run->added);
@@ -188,7 +194,7 @@ static bool drop_last(struct run *run)
     enum task_state state = atomic_load(&run->lost_tasks) ? TASK_CANCELLED : TASK_SUCCEEDED;
     if (run->failures)
         state = TASK_FAILED;
-    if (run_stops(run, STOP_FAILED))
+    if (atomic_load(&run->cancelled))
         state = TASK_CANCELLED;
     atomic_store_explicit(&run->state, (uint8_t)state, memory_order_release);
     return true;

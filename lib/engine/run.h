@@ -19,7 +19,9 @@
 
 struct executor;
 struct frame;
+struct reverser;
 struct site;
+struct tracer;
 
 /* A message in the owner's mail. */
 struct letter {
@@ -33,6 +35,7 @@ struct engine {
     struct executor *executors; /* one for each worker, then the owner's */
     struct executor *owner;
     struct timers timers;
+    struct reverser *reverser;
 
     /* The owner's. */
     struct list runs, spare_runs;
@@ -102,17 +105,19 @@ struct run {
     struct engine *engine;
     void *data;
     VEC(const struct kernel *) dry_kernels;
-    struct map replayed; /* paths to messages */
+    struct map replayed;   /* paths to messages */
+    struct tracer *tracer; /* or NULL */
     struct kernel_env env;
 
     alignas(CACHE_LINE) _Atomic uint32_t holds;
     enum graph_dispatch tuned; /* the tuner's choice, or auto if it made none */
     uint64_t tuned_at;
     _Atomic uint64_t dispatches;
-    _Atomic uint64_t live_tasks;
+    _Atomic uint64_t live_tasks, failure_count;
     _Atomic uint32_t stand_ins; /* how many wait */
     _Atomic uint8_t dispatched; /* enum graph_dispatch */
     _Atomic uint8_t state;      /* enum task_state */
+    atomic_bool cancelled;      /* by its owner */
     atomic_bool lost_tasks;     /* a top-level task was cancelled */
 
     /* The owner's. */
@@ -130,7 +135,6 @@ struct run {
     struct map followers; /* top-level numbers to the first stand-in that waits */
     struct failure *failures, *last_failure;
     struct map failed; /* paths to failures */
-    uint64_t failure_count;
     VEC(struct memory_of_task) history;
     size_t history_bytes;
 

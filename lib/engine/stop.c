@@ -33,7 +33,7 @@ void run_cancel(struct run *run)
     const bool held = run_try_hold(run);
     if (!held && run->started)
         return;
-    run_stop(run, run_stops(run, STOP_FAILED) ? STOP_ABORTED : STOP_CANCELLED);
+    run_stop(run, atomic_exchange(&run->cancelled, true) ? STOP_ABORTED : STOP_CANCELLED);
     gate_open(run);
     run_close(run);
     if (held)
@@ -58,19 +58,24 @@ static struct failure *failure_create(const struct site *site, const char *messa
     return failure;
 }
 
-void run_fail(const struct site *site, const char *message, bool repeatable)
+static void keep_failure(struct run *run, struct failure *failure, bool repeatable)
 {
-    struct run *run = site->frame->run;
-    struct failure *failure = failure_create(site, message);
     pthread_mutex_lock(&run->lock);
     *(run->failures ? &run->last_failure->next : &run->failures) = failure;
     run->last_failure = failure;
     mem_check(map_put(&run->failed, MAP_TEXT(failure->letter.message.failure.path), failure));
-    const bool too_many = ++run->failure_count == run->max_fails;
     if (run->recorded && !repeatable)
         engine_post(run->engine, &failure->letter);
     pthread_mutex_unlock(&run->lock);
-    if (too_many)
+}
+
+void run_fail(const struct site *site, const char *message, bool repeatable)
+{
+    struct run *run = site->frame->run;
+    const uint64_t count = atomic_fetch_add(&run->failure_count, 1) + 1;
+    if (count <= FAILURES_KEPT || !site->frame->parent)
+        keep_failure(run, failure_create(site, message), repeatable);
+    if (count == run->max_fails)
         run_stop(run, STOP_FAILED);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "engine/tape.h"
 #include "engine/task.h"
 
 /* Instances from `first` up to `end`, counted as live but yet to be made. */
@@ -88,6 +89,14 @@ void sweep_name_variables(const struct sweep *sweep, const struct value *variabl
 
 /* ---- Making instances ---- */
 
+static void record_variables(const struct sweep *sweep, struct activity *instance)
+{
+    uint64_t rest = instance->instance;
+    for (uint32_t i = sweep->axis_count; i-- > 0; rest /= sweep->axes[i].count)
+        tape_record(&instance->site, NODE_ITEM, rest % sweep->axes[i].count, &sweep->axes[i].list,
+                    1, &instance->variables[i], 1);
+}
+
 static void begin_instance(struct executor *executor, struct activity *instance)
 {
     const struct sweep *sweep = instance->sweep;
@@ -97,6 +106,8 @@ static void begin_instance(struct executor *executor, struct activity *instance)
         activity_end(executor, instance, TASK_FAILED);
         return;
     }
+    if (site->frame->tape)
+        record_variables(sweep, instance);
     for (uint32_t i = 0; i < planned->operand_count; i++) {
         const uint32_t operand = plan_operand(site->frame->unit, planned, i);
         instance->operands[i] = value_retain(operand_kind(operand) == OPERAND_EACH
@@ -194,15 +205,20 @@ static uint8_t join(struct sweep *sweep, struct error *error)
     }
     if (sweep->total && sweep->ended[TASK_SKIPPED] == sweep->total)
         return TASK_LEFT_OUT;
-    if (!sweep->results || activity_run(task)->dry_run)
+    struct run *run = activity_run(task);
+    if (!sweep->results || run->dry_run)
         return TASK_SUCCEEDED;
     const struct plan_task *planned = site_task(&task->site);
     for (uint32_t i = 0; i < planned->slot_count; i++) {
+        const struct value *parts = sweep->results + i * sweep->total;
         /* Outputs that only an added task might read need not fit together. */
-        if (!value_join(&task->outputs[i], sweep->results + i * sweep->total, sweep->total,
-                        error) &&
+        if (!kernel_env_join(&run->env, &task->outputs[i], parts, sweep->total,
+                             &run->stopping[site_tolerance(&task->site)], error) &&
             task->site.frame->unit->readers[planned->slot + i])
             return TASK_FAILED;
+        if (task->site.frame->tape)
+            tape_record(&task->site, NODE_STACK, 0, parts, (uint32_t)sweep->total,
+                        &task->outputs[i], 1);
     }
     return TASK_SUCCEEDED;
 }

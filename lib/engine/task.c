@@ -3,6 +3,8 @@
 #include "engine/activity.h"
 #include "engine/call.h"
 #include "engine/parts.h"
+#include "engine/tape.h"
+#include "engine/tracer.h"
 
 #define STATE_BIT(state) (1U << (state))
 
@@ -94,6 +96,12 @@ static uint8_t judge(const struct site *site, const struct plan_task *planned)
     return TASK_RUNNING;
 }
 
+static uint8_t leave_hollow(const struct site *site)
+{
+    frame_mark(site->frame, MARK_HOLLOW);
+    return TASK_SUCCEEDED;
+}
+
 static uint8_t test_condition(struct executor *executor, const struct site *site, uint32_t position,
                               bool wanted)
 {
@@ -107,9 +115,9 @@ static uint8_t test_condition(struct executor *executor, const struct site *site
         late ? site_operand(site, position) : frame_operand(site->frame, operand);
     bool truth = value->as.u8;
     if (value->type == VALUE_NONE) {
-        /* A dry run can't tell, and must not follow both branches of a recursion. */
+        /* A dry run can't tell. */
         if (run_attention(site->frame->run) & ATTEND_DRY)
-            return TASK_SUCCEEDED;
+            return leave_hollow(site);
         if (site_detail(site)->on != ON_SUCCESS)
             return TASK_LEFT_OUT;
     }
@@ -146,7 +154,7 @@ uint8_t site_stand_in(struct executor *executor, const struct site *site)
 {
     const uint32_t attention = run_attention(site->frame->run);
     if (attention & ATTEND_DRY && dry_run_leaves_out(site))
-        return TASK_SUCCEEDED;
+        return leave_hollow(site);
     const char *message = attention & ATTEND_REPLAY ? run_failed_before(site) : NULL;
     if (!message)
         return TASK_RUNNING;
@@ -227,6 +235,15 @@ enum memory_answer site_call_kernel(struct kernel_call *call, const struct site 
     return stage_launch(instance ? NULL : site->frame->stage, site->frame->unit, call, &launch);
 }
 
+void site_record_kernel(const struct site *site, const struct value *inputs)
+{
+    const struct plan_task *planned = site_task(site);
+    if (planned->kernel && planned->kernel->role == KERNEL_PLAIN &&
+        !(site->activity && site->activity->instances))
+        tape_record(site, NODE_KERNEL, 0, inputs, planned->input_count, site_outputs(site),
+                    planned->kernel->definition.outputs);
+}
+
 /* Memory may come before the dispatcher is ready to have the task back. Each side leaves its own
  * state, and the one that finds the other's there starts the task. */
 static void meet(struct frame *frame, uint32_t task, uint8_t own, uint8_t other)
@@ -266,6 +283,8 @@ enum task_step task_run_kernel(struct executor *executor, struct frame *frame, u
     } else {
         (void)error_no_memory(&executor->error);
     }
+    if (unlikely(frame->tape) && answer == MEMORY_GRANTED)
+        site_record_kernel(&(struct site){frame, task, NULL}, inputs);
     if (answer == MEMORY_GRANTED)
         task_conclude(frame, task, TASK_SUCCEEDED);
     else if (answer == MEMORY_REFUSED)
@@ -278,6 +297,17 @@ void site_pick_first(const struct site *site)
     const uint32_t position = first_input(site->frame, site->task);
     if (position < site_task(site)->input_count)
         *site_outputs(site) = value_retain(*site_operand(site, position));
+}
+
+static enum task_step task_run_traced(struct executor *executor, struct frame *frame, uint32_t task,
+                                      const struct plan_task *planned)
+{
+    const uint64_t began = tracer_ticks();
+    const enum task_step step = task_run(executor, frame, task, planned);
+    if (step == STEP_ENDED)
+        tracer_add(executor->worker, executor->lane, &(struct site){frame, task, NULL}, began,
+                   frame_state(frame, task) == TASK_SUCCEEDED);
+    return step;
 }
 
 /* Gives TASK_RUNNING if the task has been taken care of, with *step saying how. */
@@ -299,7 +329,7 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         site_pick_first(site);
         return TASK_SUCCEEDED;
     }
-    if (run_attention(site->frame->run)) {
+    if (run_attention(site->frame->run) & (ATTEND_GATE | ATTEND_DRY | ATTEND_REPLAY)) {
         *step = STEP_HELD;
         if (!gate_admits(site->frame->run))
             return TASK_RUNNING;
@@ -307,8 +337,8 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         if (state != TASK_RUNNING)
             return state;
     }
-    frame_set_state(site->frame, site->task, TASK_RUNNING);
-    *step = task_run_kernel(executor, site->frame, site->task, planned);
+    *step = site->frame->run->tracer ? task_run_traced(executor, site->frame, site->task, planned)
+                                     : task_run(executor, site->frame, site->task, planned);
     return TASK_RUNNING;
 }
 

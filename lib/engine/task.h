@@ -29,13 +29,28 @@ static inline void task_prepare(struct executor *executor, struct frame *frame)
     executor->call.cancelled = &frame->run->stopping[frame->tolerance];
 }
 
-/* Runs an ACTION_KERNEL task that nothing stands in the way of, and ends it unless memory is short.
- */
+/* Part of task_run(). */
 enum task_step task_run_kernel(struct executor *executor, struct frame *frame, uint32_t task,
                                const struct plan_task *planned);
 
 /* Has the task started again once there is memory for it. */
 void task_await_memory(struct frame *frame, uint32_t task);
+
+/* Runs an ACTION_BARE or ACTION_KERNEL task that nothing stands in the way of. */
+static inline enum task_step task_run(struct executor *executor, struct frame *frame, uint32_t task,
+                                      const struct plan_task *planned)
+{
+    frame_set_state(frame, task, TASK_RUNNING);
+    if (planned->action != ACTION_BARE)
+        return task_run_kernel(executor, frame, task, planned);
+    if (unlikely(!kernel_call_bare(&executor->call, planned->kernel, task)))
+        task_fail(executor, frame, task);
+    else if (unlikely(run_attention(frame->run) & ATTEND_ADDING))
+        task_conclude(frame, task, TASK_SUCCEEDED);
+    else
+        frame_set_state(frame, task, TASK_SUCCEEDED);
+    return STEP_ENDED;
+}
 
 /* Starts a task whose parents have all ended, after task_prepare(). */
 static inline enum task_step task_start(struct executor *executor, struct frame *frame,
@@ -44,14 +59,7 @@ static inline enum task_step task_start(struct executor *executor, struct frame 
     const struct plan_task *planned = plan_task(frame->unit, task);
     if (unlikely(!frame_is_calm(frame) || planned->conditional || planned->action > ACTION_KERNEL))
         return task_start_carefully(executor, frame, task, child);
-    frame_set_state(frame, task, TASK_RUNNING);
-    if (planned->action == ACTION_KERNEL)
-        return task_run_kernel(executor, frame, task, planned);
-    if (kernel_call_bare(&executor->call, planned->kernel, task))
-        frame_set_state(frame, task, TASK_SUCCEEDED);
-    else
-        task_fail(executor, frame, task);
-    return STEP_ENDED;
+    return task_run(executor, frame, task, planned);
 }
 
 /* ---- For activities and calls. Each state that these give is TASK_RUNNING if the task is to go
@@ -73,5 +81,8 @@ uint8_t site_stand_in(struct executor *executor, const struct site *site);
  * while memory is short. */
 enum memory_answer site_call_kernel(struct kernel_call *call, const struct site *site,
                                     const struct value *inputs, struct memory_wait wait);
+
+/* Under a `grad`: puts the task on the tape if it is a kernel that has succeeded. */
+void site_record_kernel(const struct site *site, const struct value *inputs);
 
 void site_pick_first(const struct site *site);

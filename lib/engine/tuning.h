@@ -12,7 +12,7 @@ enum {
     WALK_CLOCK_STRIDE = 2048,
     /* Tasks longer than this repay stealing. Lower: tiny tasks get counters and share cache lines.
      * Higher: cores idle beside a slow walk. */
-    WALK_SLOW_TASK = 120,
+    WALK_SLOW_TASK = 40,
     /* A walk is handed over once it has lost this much, plus so much for each task that is left,
      * which is about what handing over costs. Lower: an interrupt spoils a fast walk. Higher: slow
      * ones start sharing late. */
@@ -39,6 +39,9 @@ enum {
     /* A loop takes a checkpoint after the pass that brings its effects to this many. Lower: its
      * values are stored more often. Higher: recovery replays more. */
     CHECKPOINT_EFFECTS = 256,
+    /* Past this many failures, those inside calls are only counted: a recursion may have any
+     * number. */
+    FAILURES_KEPT = 10000,
     /* Bytes of a job's memory of tasks inside calls that have ended. */
     HISTORY_BYTES = 1 << 20,
     /* Values above this many bytes are digested, or split into items, on the pool. */

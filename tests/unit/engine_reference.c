@@ -1,0 +1,449 @@
+/* Random programs of every kind of task give the same results as a small interpreter, under each
+ * dispatcher and strategy. Both sides answer effects with a function of their path and inputs. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "support/engine_rig.h"
+#include "support/suite.h"
+
+#undef fail /* Check's, which hides the one that kernels call */
+
+enum {
+    GRAPHS = 4,
+    PARAMS = 2,
+    MOST_TASKS = 12,
+    LEFT_OUT = TASK_STATE_COUNT
+};
+
+/* ---- What both sides share: one kernel, and the outside ---- */
+
+static uint64_t fold(uint64_t hash, const void *data, size_t size)
+{
+    return size ? hash_bytes(data, size, hash) : hash;
+}
+
+/* A number from 0 to 2, or -1 for a failure. */
+static int64_t digit_of(uint64_t hash)
+{
+    return hash % 61 == 0 ? -1 : (int64_t)((hash >> 8) % 3);
+}
+
+static int mix(struct tlk_call *call)
+{
+    uint64_t hash = call->task;
+    for (uint32_t i = 0; i < call->in_count; i++)
+        hash = fold(hash, call->in[i].data, call->in[i].size);
+    return digit_of(hash) < 0 ? tlk_fail(call, "unlucky") : tlk_return_i64(call, 0, digit_of(hash));
+}
+
+static uint64_t fold_values(uint64_t hash, const struct value *values, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        const struct value_view view = value_view_of(&values[i]);
+        hash = fold(hash, view.data, view.size);
+    }
+    return hash;
+}
+
+/* Adds the effect to a sum that doesn't depend on the order. */
+static int64_t touch_outside(uint64_t *sum, const char *path, const struct value *inputs,
+                             uint32_t count)
+{
+    const uint64_t hash = fold_values(hash_bytes(path, strlen(path), 0), inputs, count);
+    *sum += hash;
+    return digit_of(hash);
+}
+
+static void answer(struct rig *rig, struct effect *effect)
+{
+    struct effect_result result = {.state = TASK_SUCCEEDED};
+    struct value value;
+    if (effect->kind != EFFECT_RESTORE && effect->kind != EFFECT_CHECKPOINT) {
+        value =
+            value_i64(touch_outside(rig->data, effect->path, effect->inputs, effect->input_count));
+        result = (struct effect_result){value.as.i64 < 0 ? TASK_FAILED : TASK_SUCCEEDED,
+                                        effect->kind == EFFECT_RECV,
+                                        "unlucky",
+                                        &value,
+                                        effect->kind != EFFECT_SEND,
+                                        0};
+    }
+    effect_complete(effect, &result);
+}
+
+/* ---- Random programs. Graph N calls only later ones; each has two parameters and two outputs. */
+
+struct maker {
+    struct graph *graph;
+    uint64_t *state;
+    uint32_t index;
+    uint32_t refs[PARAMS + 2 * MOST_TASKS], ref_count; /* of digits */
+    bool effects;
+};
+
+static uint32_t pick(const struct maker *maker, uint32_t bound)
+{
+    return random_below(maker->state, bound);
+}
+
+static uint32_t any_ref(struct maker *maker)
+{
+    const int64_t digit = pick(maker, 3);
+    const struct value_view view = view_of_scalar(VALUE_I64, &digit);
+    return pick(maker, 6) ? maker->refs[pick(maker, maker->ref_count)]
+                          : graph_add_constant(maker->graph, &view);
+}
+
+static uint32_t add_task(struct maker *maker, uint32_t op, uint32_t inputs)
+{
+    const uint32_t task = graph_add_task(maker->graph, op);
+    for (uint32_t i = 0; i < inputs; i++)
+        graph_add_inputs(maker->graph, task, (uint32_t[]){any_ref(maker)}, 1);
+    return task;
+}
+
+static uint32_t any_callee(struct maker *maker)
+{
+    return maker->index + 1 + pick(maker, GRAPHS - maker->index - 1);
+}
+
+static uint32_t add_caller(struct maker *maker)
+{
+    struct graph *graph = maker->graph;
+    const uint32_t form = pick(maker, 5);
+    if (form == 0) {
+        const uint32_t bound = add_task(maker, graph_op(graph, TASK_BIND, any_callee(maker)), 1);
+        graph_set_ref(graph, add_task(maker, graph_op(graph, TASK_CALL, 0), 1), KEY_CALLEE, bound);
+        return bound + 1;
+    }
+    const enum task_kind kind = form == 1 ? TASK_SWITCH : form == 2 ? TASK_CALL : TASK_LOOP;
+    const uint32_t task =
+        add_task(maker, graph_op(graph, kind, form == 1 ? 0 : any_callee(maker)), PARAMS);
+    if (kind != TASK_CALL)
+        graph_set_ref(graph, task, form == 1 ? KEY_SELECTOR : KEY_TIMES, any_ref(maker));
+    for (int i = 0; form == 1 && i < 3; i++)
+        graph_set_number(graph, task, KEY_CASE, any_callee(maker));
+    return task;
+}
+
+static uint32_t add_effect(struct maker *maker)
+{
+    struct graph *graph = maker->graph;
+    const uint32_t form = pick(maker, 4);
+    if (form == 0) {
+        const uint32_t task = add_task(maker, graph_op(graph, TASK_RUN, 0), 0);
+        graph_set_text(graph, task, KEY_SCRIPT, "x");
+        return task;
+    }
+    const enum task_kind kind = form == 1 ? TASK_SET : form == 2 ? TASK_SEND : TASK_RECV;
+    return add_task(maker, graph_named_op(graph, kind, "name"), kind != TASK_RECV);
+}
+
+static void add_any_task(struct maker *maker)
+{
+    struct graph *graph = maker->graph;
+    const uint32_t form = pick(maker, 10), mixer = graph_named_op(graph, TASK_KERNEL, "mix");
+    const bool calls = form < 3 && maker->index + 1 < GRAPHS, first = form == 4 || form == 5;
+    uint32_t task = calls                         ? add_caller(maker)
+                    : form == 3 && maker->effects ? add_effect(maker)
+                    : first ? add_task(maker, graph_named_op(graph, TASK_KERNEL, "first"), 3)
+                            : add_task(maker, mixer, pick(maker, 4));
+    if (form == 6 && maker->effects)
+        graph_add_inputs(graph, task, (uint32_t[]){graph_variable_ref(graph, "name")}, 1);
+    if (pick(maker, 6) == 0)
+        graph_set_ref(graph, task, pick(maker, 3) ? KEY_IF : KEY_UNLESS, any_ref(maker));
+    if (task > 0 && pick(maker, 6) == 0)
+        graph_add_after(graph, task, (uint32_t[]){pick(maker, task)}, 1);
+    if (maker->effects && form == 7 && pick(maker, 2))
+        graph_set_number(graph, task, KEY_ON, ON_FAILURE + pick(maker, 2));
+    if (maker->effects && form != 6 && form != 7 && pick(maker, 8) == 0) {
+        graph_each_range(graph, task, "i", 1, pick(maker, 4));
+        graph_add_inputs(graph, add_task(maker, mixer, 0), &task, 1);
+        maker->refs[maker->ref_count++] = task + 1;
+    } else if (graph_task_kind(graph, task) != TASK_SEND) {
+        maker->refs[maker->ref_count++] = task;
+        if (calls)
+            maker->refs[maker->ref_count++] = graph_output_ref(graph, task, 1);
+    }
+}
+
+static struct plan *random_plan(struct rig *rig, uint64_t *state)
+{
+    struct program program = {0};
+    for (uint32_t index = 0; index < GRAPHS; index++) {
+        struct maker maker = {program_add_graph(&program), state, index, .ref_count = PARAMS};
+        maker.effects = pick(&maker, 2);
+        maker.refs[0] = graph_add_param(maker.graph, "a", GRAPH_NONE);
+        maker.refs[1] = graph_add_param(maker.graph, "b", GRAPH_NONE);
+        for (const uint32_t count = pick(&maker, MOST_TASKS - 2);
+             graph_task_count(maker.graph) < count;)
+            add_any_task(&maker);
+        graph_add_output(maker.graph, "x", maker.refs[maker.ref_count - 1]);
+        graph_add_output(maker.graph, "y", any_ref(&maker));
+    }
+    return rig_compile_program(rig, &program);
+}
+
+/* ---- The interpreter ---- */
+
+/* A bound value is its subgraph and then its one argument. Nothing is freed before the end. */
+struct result {
+    int state;
+    struct value values[2];
+};
+
+struct interpreter {
+    const struct program *program;
+    uint64_t outside;
+    VEC(struct value) made;
+};
+
+struct scope {
+    struct interpreter *interpreter;
+    const struct graph *graph;
+    const char *prefix;
+    const struct value *params;
+    bool *closed; /* of the nearest loop's pass, or NULL */
+    struct result tasks[MOST_TASKS];
+};
+
+static struct value value_of(const struct scope *scope, uint32_t ref)
+{
+    if (ref_tag(ref) == REF_PARAM)
+        return scope->params[ref_index(ref)];
+    if (ref_tag(ref) == REF_CONSTANT)
+        return value_i64(*(const int64_t *)graph_constant(scope->graph, ref).data);
+    const uint32_t task = graph_ref_task(scope->graph, ref);
+    return scope->tasks[task].values[task == ref ? 0 : graph_link(scope->graph, ref)->output];
+}
+
+static bool is_left_out(const struct scope *scope, uint32_t ref)
+{
+    const uint32_t task = graph_ref_task(scope->graph, ref);
+    return task != GRAPH_NONE && scope->tasks[task].state == LEFT_OUT;
+}
+
+static struct result interpret(struct scope *scope);
+
+static struct result call(const struct scope *outer, uint32_t graph, const char *path,
+                          const struct value *params, bool *closed)
+{
+    char prefix[200];
+    snprintf(prefix, sizeof prefix, "%s/", path);
+    struct scope scope = {outer->interpreter, program_graph(outer->interpreter->program, graph),
+                          prefix, params, .closed = closed};
+    return interpret(&scope);
+}
+
+static struct result loop(const struct scope *scope, uint32_t graph, const char *path,
+                          const struct value *inputs, int64_t times)
+{
+    struct result carried = {TASK_SUCCEEDED, {inputs[0], inputs[1]}};
+    for (int64_t pass = 0; pass < times && carried.state == TASK_SUCCEEDED; pass++) {
+        char pass_path[200];
+        snprintf(pass_path, sizeof pass_path, "%s[%" PRId64 "]", path, pass);
+        bool closed = false;
+        const struct result next = call(scope, graph, pass_path, carried.values, &closed);
+        if (closed && next.state != TASK_FAILED)
+            break;
+        carried = next;
+    }
+    return carried;
+}
+
+static struct result from_digit(int64_t digit)
+{
+    return (struct result){digit < 0 ? TASK_FAILED : TASK_SUCCEEDED, {value_i64(digit)}};
+}
+
+static struct result run_effect(struct scope *scope, enum task_kind kind, const char *path,
+                                const struct value *inputs, uint32_t count)
+{
+    struct result result =
+        from_digit(touch_outside(&scope->interpreter->outside, path, inputs, count));
+    if (kind == TASK_SET || kind == TASK_SEND)
+        result.values[0] = kind == TASK_SET ? inputs[0] : (struct value){0};
+    if (kind == TASK_RECV && result.state == TASK_FAILED && scope->closed) {
+        *scope->closed = true;
+        result.state = LEFT_OUT;
+    }
+    return result;
+}
+
+static struct result run_once(struct scope *scope, uint32_t task, const char *path,
+                              const struct value *inputs)
+{
+    const struct graph_op op = graph_task_op(scope->graph, task);
+    const struct words refs = graph_inputs(scope->graph, task);
+    const struct attributes rows = graph_attributes(scope->graph, task);
+    if (op.kind == TASK_KERNEL && strcmp(graph_text(scope->graph, op.argument), "mix") == 0)
+        return from_digit(digit_of(fold_values(task, inputs, refs.count)));
+    for (uint32_t i = 0; op.kind == TASK_KERNEL; i++)
+        if (!is_left_out(scope, refs.items[i]))
+            return (struct result){TASK_SUCCEEDED, {inputs[i]}};
+    if (op.kind == TASK_BIND)
+        return (struct result){TASK_SUCCEEDED, {value_i64(op.argument), inputs[0]}};
+    if (op.kind == TASK_LOOP)
+        return loop(scope, op.argument, path, inputs,
+                    value_of(scope, attributes_ref(rows, KEY_TIMES)).as.i64);
+    if (op.kind == TASK_SWITCH) {
+        const struct graph_attribute *selector = attributes_find(rows, KEY_SELECTOR);
+        const uint64_t graph = selector[1 + value_of(scope, selector->ref).as.i64].number;
+        return call(scope, (uint32_t)graph, path, inputs, scope->closed);
+    }
+    if (op.kind != TASK_CALL)
+        return run_effect(scope, op.kind, path, inputs, refs.count);
+    if (op.argument)
+        return call(scope, op.argument, path, inputs, scope->closed);
+    const struct value *bound = scope->tasks[attributes_ref(rows, KEY_CALLEE)].values;
+    return call(scope, (uint32_t)bound[0].as.i64, path, (struct value[]){bound[1], inputs[0]},
+                scope->closed);
+}
+
+static struct result sweep(struct scope *scope, uint32_t task, const char *path,
+                           const struct value *inputs, uint64_t count)
+{
+    struct value parts[3] = {0};
+    uint64_t failed = 0, left_out = 0;
+    for (uint64_t i = 0; i < count; i++) {
+        char instance[200];
+        snprintf(instance, sizeof instance, "%s[%" PRIu64 "]", path, i);
+        const struct result result = run_once(scope, task, instance, inputs);
+        failed += result.state == TASK_FAILED;
+        left_out += result.state == LEFT_OUT;
+        if (result.state == TASK_SUCCEEDED)
+            parts[i] = result.values[0];
+    }
+    struct result result = {.state = failed                       ? TASK_FAILED
+                                     : count && left_out == count ? LEFT_OUT
+                                                                  : TASK_SUCCEEDED};
+    assert_quietly(value_join(result.values, parts, count, NULL));
+    mem_check(vec_push(&scope->interpreter->made, result.values[0]));
+    return result;
+}
+
+static int verdict(const struct scope *scope, uint32_t task, struct attributes rows)
+{
+    const struct graph *graph = scope->graph;
+    const struct words parents = graph_parents(graph, task), inputs = graph_inputs(graph, task);
+    const struct words after = graph_after(graph, task);
+    const uint32_t when = attributes_ref(rows, KEY_IF), unless = attributes_ref(rows, KEY_UNLESS);
+    bool failed = false, left_out = false;
+    for (uint32_t i = 0; i < parents.count; i++) {
+        const int state = scope->tasks[parents.items[i]].state;
+        failed |= state == TASK_FAILED || state == TASK_SKIPPED;
+        left_out |= state == LEFT_OUT;
+    }
+    const struct graph_op op = graph_task_op(graph, task);
+    if (op.kind == TASK_KERNEL && strcmp(graph_text(graph, op.argument), "first") == 0) {
+        left_out = true;
+        for (uint32_t i = 0; i < inputs.count; i++)
+            left_out &= is_left_out(scope, inputs.items[i]);
+        left_out |= after.count && is_left_out(scope, after.items[0]);
+    }
+    const uint64_t on = attributes_number(rows, KEY_ON, ON_SUCCESS);
+    if (on == ON_SUCCESS && (failed || left_out))
+        return failed ? TASK_SKIPPED : LEFT_OUT;
+    const uint32_t condition = MIN(when, unless);
+    const struct value truth = condition == GRAPH_NONE ? value_i64(1) : value_of(scope, condition);
+    const bool holds = truth.type != VALUE_NONE && (truth.as.i64 != 0) == (unless == GRAPH_NONE);
+    return holds && (on != ON_FAILURE || failed) ? TASK_RUNNING : LEFT_OUT;
+}
+
+static struct result run_task(struct scope *scope, uint32_t task)
+{
+    const struct attributes rows = graph_attributes(scope->graph, task);
+    const int state = verdict(scope, task, rows);
+    if (state != TASK_RUNNING)
+        return (struct result){.state = state};
+    char path[200], lookup[200];
+    snprintf(path, sizeof path, "%s#%u", scope->prefix, task);
+    struct value inputs[4];
+    const struct words refs = graph_inputs(scope->graph, task);
+    for (uint32_t i = 0; i < refs.count; i++) {
+        snprintf(lookup, sizeof lookup, "%s:%u", path, i);
+        const bool outside = ref_tag(refs.items[i]) == REF_VARIABLE;
+        inputs[i] = outside
+                        ? value_i64(touch_outside(&scope->interpreter->outside, lookup, NULL, 0))
+                        : value_of(scope, refs.items[i]);
+        if (outside && inputs[i].as.i64 < 0)
+            return (struct result){.state = TASK_FAILED};
+    }
+    const struct graph_attribute *each = attributes_find(rows, KEY_EACH_RANGE);
+    const struct result result =
+        each ? sweep(scope, task, path, inputs, each->number) : run_once(scope, task, path, inputs);
+    return result.state == TASK_SUCCEEDED ? result : (struct result){.state = result.state};
+}
+
+static struct result interpret(struct scope *scope)
+{
+    struct result result = {.state = TASK_SUCCEEDED};
+    bool failed = false;
+    for (uint32_t task = 0; task < graph_task_count(scope->graph); task++) {
+        scope->tasks[task] = run_task(scope, task);
+        failed |= scope->tasks[task].state == TASK_FAILED;
+    }
+    for (uint32_t i = 0; i < 2; i++) {
+        const uint32_t ref = scope->graph->outputs.items[i].ref;
+        result.values[i] = value_of(scope, ref);
+        result.state = failed ? TASK_FAILED : is_left_out(scope, ref) ? LEFT_OUT : result.state;
+    }
+    return result;
+}
+
+/* ---- Comparing ---- */
+
+static void compare(struct rig *rig, struct plan *plan, const struct scope *expected,
+                    const struct result *result, const struct run_options *options)
+{
+    uint64_t outside = 0;
+    rig->data = &outside;
+    buffer_clear(&rig->log);
+    struct run *run = rig_start_plan(rig, plan, options);
+    const bool failed = rig_finish(rig, run).state == TASK_FAILED;
+    uint8_t states[MOST_TASKS];
+    run_states(run, 0, run_task_count(run), states);
+    for (uint32_t task = 0; task < run_task_count(run); task++)
+        assert_quietly(states[task] == MIN(expected->tasks[task].state, TASK_SKIPPED));
+    for (uint32_t i = 0; i < 2; i++) {
+        const struct value output = run_output(run, i);
+        assert_quietly(output.type == result->values[i].type &&
+                       output.as.i64 == result->values[i].as.i64);
+    }
+    assert_quietly(failed == (result->state == TASK_FAILED));
+    assert_quietly(outside == expected->interpreter->outside);
+    run_destroy(run);
+}
+
+START_TEST(random_programs_give_what_the_interpreter_does)
+{
+    struct rig *rig = rig_create(3, NULL);
+    rig_add_kernel(rig, (struct tlk_kernel){"mix", mix, 0, TLK_ANY, .outputs = 1});
+    rig->answer = answer;
+    uint64_t state = suite_seed();
+    int outcomes[LEFT_OUT + 1] = {0};
+    for (int trial = 0; trial < 400; trial++) {
+        struct plan *plan = random_plan(rig, &state);
+        const struct value params[] = {value_i64(random_below(&state, 3)), value_i64(2)};
+        struct interpreter interpreter = {.program = &plan->program};
+        struct scope scope = {&interpreter, plan->units[0].graph, "", .params = params};
+        const struct result result = interpret(&scope);
+        outcomes[result.state]++;
+        for (int kind = 0; kind <= 4; kind++)
+            compare(rig, plan, &scope, &result,
+                    &(struct run_options){.params = params,
+                                          .dispatch = (enum graph_dispatch)(kind % 4),
+                                          .strategy = kind == 4,
+                                          .recorded = (trial + kind) % 3 == 0,
+                                          .trace = (trial + kind) % 7 == 0});
+        value_release_all(interpreter.made.items, interpreter.made.count);
+        vec_fini(&interpreter.made);
+        plan_release(plan);
+    }
+    ck_assert(outcomes[TASK_SUCCEEDED] > 100 && outcomes[TASK_FAILED] && outcomes[LEFT_OUT]);
+    rig_destroy(rig);
+}
+END_TEST
+
+SUITE(random_programs_give_what_the_interpreter_does)
