@@ -21,6 +21,7 @@ struct worker { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     alignas(POOL_LINE) struct pool_worker view;
     _Atomic enum pool_state state;
     _Atomic uint64_t steals, parks;
+    uint32_t eager_yields; /* those still to come with no gap between them */
     uint64_t turn_start;
     struct restraint restraint;
     uint32_t placement;     /* the pool's, when the next two were worked out */

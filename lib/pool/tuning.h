@@ -14,6 +14,10 @@ enum {
     /* A spinner offers its core to other threads this often. Lower: system calls delay it.
      * Higher: it holds up the thread that it waits for when cores are oversubscribed. */
     POOL_YIELD_NS = 4000,
+    /* A yield that took this long went to another thread, so the next few come with no gap. Lower:
+     * a worker alone on its core makes system calls. Higher: it never notices the sharing. */
+    POOL_SHARED_NS = 1200,
+    POOL_EAGER_YIELDS = 16,
     /* The gap between a thief's sweeps grows to this. Lower: it keeps taking the cache lines that
      * busy workers write. Higher: ready work waits. */
     POOL_SWEEP_NS = 500,

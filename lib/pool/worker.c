@@ -98,6 +98,19 @@ static bool poll(struct worker *worker, struct find *find)
     return turns_take(worker, &find->work);
 }
 
+/* Offers the core to any other thread that wants it, and says when to do so again. */
+static uint64_t yield_core(struct worker *worker)
+{
+    uint64_t before = clock_now();
+    sched_yield();
+    uint64_t after = clock_now();
+    if (after - before > POOL_SHARED_NS)
+        worker->eager_yields = POOL_EAGER_YIELDS;
+    else if (worker->eager_yields)
+        worker->eager_yields--;
+    return worker->eager_yields ? after : after + POOL_YIELD_NS;
+}
+
 /* Spins until it finds work. Gives up once `*done` is set or, without one, once it is time to park.
  * `delay` puts off the first sweep. */
 static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay, struct find *find)
@@ -107,7 +120,7 @@ static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay
         start + restraint_on_idle(&worker->restraint, worker->view.deque, start);
     uint64_t next_sweep = start + delay;
     uint64_t next_look = start + POOL_LOOK_NS;
-    uint64_t next_yield = start + POOL_YIELD_NS;
+    uint64_t next_yield = worker->eager_yields ? start : start + POOL_YIELD_NS;
     uint64_t gap = FIRST_SWEEP_GAP_NS;
     for (uint64_t now = start;; now = clock_now()) {
         worker->turn_start = now;
@@ -128,10 +141,8 @@ static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay
         }
         if (last)
             return false;
-        if (now >= next_yield) {
-            sched_yield();
-            next_yield = clock_now() + POOL_YIELD_NS;
-        }
+        if (now >= next_yield)
+            next_yield = yield_core(worker);
         for (int i = 0; i < POLLS_PER_CLOCK; i++) {
             if (done && atomic_load_explicit(done, memory_order_acquire))
                 return false;
