@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "runner/internal.h"
@@ -18,6 +19,12 @@ struct preparation {
     int runner_fds[2];
     struct channel_message message;
     struct error error;
+    bool disk_full;
+    struct list waiting; /* for room */
+};
+
+enum {
+    ROOM_RETRY_MILLISECONDS = 250
 };
 
 struct runner_attempt *attempt_create(struct link *link, uint32_t slot, uint64_t serial)
@@ -149,7 +156,7 @@ static bool prepare_fds(struct preparation *preparation, struct error *error)
     if (preparation->request.failed)
         return error_no_memory(error);
     const struct start *start = (const void *)preparation->request.data;
-    if (*preparation->new_runner &&
+    if (*preparation->new_runner && preparation->runner_fds[0] < 0 &&
         !link_files_create(runners, preparation->new_runner, preparation->runner_fds, error))
         return false;
     for (size_t i = 0; start->brings_logs && i < RUNNER_STREAMS; i++) {
@@ -166,7 +173,10 @@ static bool prepare_fds(struct preparation *preparation, struct error *error)
 static void prepare(void *data)
 {
     struct preparation *preparation = data;
-    (void)prepare_fds(preparation, &preparation->error);
+    preparation->error.code = ERROR_NONE;
+    errno = 0;
+    preparation->disk_full =
+        !prepare_fds(preparation, &preparation->error) && (errno == ENOSPC || errno == EDQUOT);
 }
 
 static void send_start(struct runner_attempt *attempt, struct channel_message *message,
@@ -209,16 +219,63 @@ static void proceed(struct preparation *preparation)
         send_start(attempt, &preparation->message, &preparation->request);
 }
 
-static void on_prepared(void *data)
+static void preparation_destroy(struct preparation *preparation)
 {
-    struct preparation *preparation = data;
-    if (!preparation->runners->closing)
-        proceed(preparation);
+    list_remove(&preparation->waiting);
     channel_close_fds(&preparation->message);
     io_close(&preparation->runner_fds[0]);
     io_close(&preparation->runner_fds[1]);
     buffer_fini(&preparation->request);
     free(preparation);
+}
+
+static void on_prepared(void *data);
+
+static void on_room_timer(uv_timer_t *timer)
+{
+    struct runners *runners = timer->data;
+    list_each (&runners->awaiting_room, preparation, struct preparation, waiting) {
+        list_remove(&preparation->waiting);
+        runners_offload(runners, prepare, on_prepared, preparation);
+    }
+}
+
+/* A full disk is no failure of the command's, and would otherwise fail all that are queued. */
+static void await_room(struct preparation *preparation)
+{
+    struct runners *runners = preparation->runners;
+    if (!runners->lacks_room)
+        log_warning("commands wait for room on the disk: %s", preparation->error.message);
+    channel_close_fds(&preparation->message);
+    list_push_back(&runners->awaiting_room, &preparation->waiting);
+    if (!uv_is_active((uv_handle_t *)&runners->room_timer))
+        (void)uv_timer_start(&runners->room_timer, on_room_timer, ROOM_RETRY_MILLISECONDS, 0);
+}
+
+static void on_prepared(void *data)
+{
+    struct preparation *preparation = data;
+    struct runners *runners = preparation->runners;
+    const bool disk_full = preparation->disk_full;
+    if (runners->closing) {
+        preparation_destroy(preparation);
+    } else if (disk_full && !preparation->attempt->cancels) {
+        await_room(preparation);
+    } else {
+        proceed(preparation);
+        preparation_destroy(preparation);
+    }
+    runners->lacks_room = disk_full;
+}
+
+void attempts_destroy(struct runners *runners)
+{
+    list_each (&runners->awaiting_room, preparation, struct preparation, waiting)
+        preparation_destroy(preparation);
+    list_each (&runners->attempts, attempt, struct runner_attempt, all) {
+        list_remove(&attempt->all);
+        free(attempt);
+    }
 }
 
 static void start_slowly(struct runners *runners, struct runner_attempt *attempt,

@@ -49,9 +49,13 @@ bool link_files_create(const struct runners *runners, const char *name, int fds[
     fds[1] = open_socket(runners, name, true);
     if (fds[1] >= 0 && rename(draft.text, link_path(runners, name, ".spool").text) == 0)
         return true;
-    error_format_system(error, errno, "cannot make a runner's files in %s", runners->spool_dir);
+    const int cause = errno;
     (void)unlink(draft.text);
-    return false;
+    link_files_remove(runners, name);
+    io_close(&fds[0]);
+    io_close(&fds[1]);
+    errno = cause;
+    return error_system(error, cause, "cannot make a runner's files in %s", runners->spool_dir);
 }
 
 void link_files_remove(const struct runners *runners, const char *name)

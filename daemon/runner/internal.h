@@ -75,6 +75,8 @@ struct runners {
     struct list links, attempts;
     struct list idle; /* the latest first */
     struct list dying;
+    struct list awaiting_room; /* starts that found the disk full */
+    bool lacks_room;
     VEC(struct log_pair) spare_logs;
     struct list finishes;
     struct list errand_queues;
@@ -83,7 +85,7 @@ struct runners {
     bool recovering;
     size_t unsettled; /* old runners that have neither answered nor let go of their lock */
 
-    uv_timer_t idle_timer, dying_timer, recovery_timer;
+    uv_timer_t idle_timer, dying_timer, recovery_timer, room_timer;
     size_t references; /* handles and chores that will still call back */
     bool closing;
 };
@@ -139,6 +141,7 @@ bool links_expire(struct runners *runners, uint64_t now);
 struct runner_attempt *attempt_create(struct link *link, uint32_t slot, uint64_t serial);
 /* Puts right the fields of the outcome's logs that a runner isn't trusted with. */
 void attempt_end(struct runner_attempt *attempt, struct runner_outcome *outcome);
+void attempts_destroy(struct runners *runners);
 
 /* job.c */
 

@@ -95,6 +95,14 @@ static void refuse(const struct launcher_state *state, const struct launch *laun
         (void)channel_send_text(socket, MESSAGE_REFUSED, end.refusal);
 }
 
+/* A host runs its user's code, which must not find root's variables in its memory. */
+static void erase_environment(void)
+{
+    for (char **variable = environ; variable && *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
+    (void)clearenv();
+}
+
 static int child_main(const struct launcher_state *state, const struct launch *launch, int *fds)
 {
     set_title(state, roles[launch->role].title);
@@ -119,6 +127,8 @@ static int child_main(const struct launcher_state *state, const struct launch *l
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (launch->role == LAUNCH_CLERK)
         return clerk_main(fds[FD_SOCKET]);
+    if (state->options.rules.multi_user)
+        erase_environment();
     return state->options.host_main ? state->options.host_main(fds[FD_SOCKET]) : 1;
 }
 

@@ -8,9 +8,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "runner/internal.h"
+
+enum {
+    OVERDUE_MILLISECONDS = 5000
+};
 
 struct finding {
     struct runner_attempt *attempt;
@@ -138,6 +143,7 @@ void recovery_settle(struct runners *runners)
         resume(link);
     }
     runners->recovering = false;
+    (void)uv_timer_stop(&runners->recovery_timer);
     if (recovery.findings.count)
         qsort(recovery.findings.items, recovery.findings.count, sizeof(struct finding),
               by_identity);
@@ -181,9 +187,20 @@ static void consider(struct runners *runners, const char *file)
         (void)unlink(link_path(runners, name, suffix).text);
 }
 
+static void on_overdue(uv_timer_t *timer)
+{
+    const struct runners *runners = timer->data;
+    list_each (&runners->links, link, struct link, all)
+        if (link->state != LINK_GONE && !link->hello)
+            log_warning("no command starts until the runner that holds %s answers or ends",
+                        link_path(runners, link->name, ".spool").text);
+}
+
 static void on_listed(uv_timer_t *timer)
 {
-    recovery_settle(timer->data);
+    struct runners *runners = timer->data;
+    (void)uv_timer_start(timer, on_overdue, OVERDUE_MILLISECONDS, 0);
+    recovery_settle(runners);
 }
 
 void runners_recover(struct runners *runners, const struct runner_events *events, void *context)

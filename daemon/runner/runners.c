@@ -141,7 +141,8 @@ struct runners *runners_create(const struct runners_options *options, struct err
     runners->loop = options->loop;
     runners->spool_dir = mem_printf("%s/spool", options->state_dir);
     runners->log_dir = mem_printf("%s/logs", options->state_dir);
-    uv_timer_t *timers[] = {&runners->idle_timer, &runners->dying_timer, &runners->recovery_timer};
+    uv_timer_t *timers[] = {&runners->idle_timer, &runners->dying_timer, &runners->recovery_timer,
+                            &runners->room_timer};
     for (size_t i = 0; i < COUNT_OF(timers); i++) {
         (void)uv_timer_init(options->loop, timers[i]);
         timers[i]->data = runners;
@@ -167,10 +168,7 @@ void runners_destroy(struct runners *runners)
     if (!runners)
         return;
     runners->closing = true;
-    list_each (&runners->attempts, attempt, struct runner_attempt, all) {
-        list_remove(&attempt->all);
-        free(attempt);
-    }
+    attempts_destroy(runners);
     list_each (&runners->links, link, struct link, all) {
         if (link->state == LINK_IDLE && !link->unreleased)
             link_files_remove(runners, link->name);
@@ -183,6 +181,7 @@ void runners_destroy(struct runners *runners)
     uv_close((uv_handle_t *)&runners->idle_timer, on_timer_closed);
     uv_close((uv_handle_t *)&runners->dying_timer, on_timer_closed);
     uv_close((uv_handle_t *)&runners->recovery_timer, on_timer_closed);
+    uv_close((uv_handle_t *)&runners->room_timer, on_timer_closed);
 }
 
 const char *runners_log_dir(const struct runners *runners)

@@ -3,6 +3,7 @@
 import os
 import pathlib
 import signal
+import subprocess
 
 import pytest
 
@@ -115,3 +116,26 @@ def test_a_damaged_log_gives_what_is_left_and_says_so(daemon, damage):
     assert done.stdout.rstrip("\0") == "1\n2\n3\n"
     assert "damaged" in done.stderr and done.returncode != 0
     assert log.read_bytes() == original
+
+
+def test_queued_commands_wait_out_a_full_disk(site):
+    disk = site.root / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]
+    if os.geteuid() != 0 or subprocess.run(mount, capture_output=True).returncode != 0:
+        pytest.skip("mounting a small file system needs root")
+    try:
+        daemon = site.daemon("--cpus", "3", name="disk/state")
+        # The store may give up its ballast meanwhile, so the first task keeps the disk full.
+        job = daemon.submit({"tasks": {
+            "fill": {"run": f"exec >/dev/null 2>&1; cat /dev/zero >{disk}/filler || true;"
+                            f"(until [ -e enough ]; do cat /dev/zero >>{disk}/filler || sleep 0.01; done) &"},
+            "t": {"run": "true", "each": {"i": [1, 2, 3]}, "after": ["fill"]}}})
+        until(lambda: "commands wait for room" in daemon.log.read_text(), "a start to find no room")
+        (site.work / "enough").touch()
+        until(lambda: os.truncate(disk / "filler", 0) or
+              daemon.cli("wait", job, "--timeout", "100ms", code=None).returncode != 4)
+        daemon.cli("wait", job)
+        daemon.stop()
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)

@@ -152,6 +152,12 @@ START_TEST(syncs_the_file_system_of_a_directory_that_is_gone)
 }
 END_TEST
 
+static int host_with_environment(int socket)
+{
+    (void)socket;
+    return environ && *environ;
+}
+
 /* Sends the id of a child that it leaves behind, then exits with the byte that it reads. */
 static int host_main(int socket)
 {
@@ -225,7 +231,7 @@ START_TEST(work_has_its_users_rights_and_no_more)
         return;
     }
     struct rig *rig = runner_rig_create(&(struct launcher_options){
-        .rules = {.multi_user = true, .allow_system = true}, .host_main = host_main});
+        .rules = {.multi_user = true, .allow_system = true}, .host_main = host_with_environment});
     const struct runner_outcome *outcome =
         rig_run(rig,
                 "id -ru; id -u; id -G >/dev/stdout; grep CapPrm /proc/$$/status; "
@@ -246,6 +252,9 @@ START_TEST(work_has_its_users_rights_and_no_more)
     runners_start_host(rig->runners, 0, &socket, on_host_ended, &answer, NULL);
     rig_until(rig, answer.calls);
     assert_contains(answer.failure, "root may not run work here");
+    runners_start_host(rig->runners, NOBODY, &socket, on_host_ended, &answer, NULL);
+    rig_until(rig, answer.calls == 2);
+    ck_assert_msg(answer.status == 0, "a host has the daemon's environment");
     runner_rig_destroy(rig);
 }
 END_TEST
