@@ -1,5 +1,6 @@
 /* What a host tells the daemon about a run when it is asked, and at the run's end. */
 #include "base/mem.h"
+#include "engine/trace.h"
 #include "host/inside.h"
 
 struct views {
@@ -57,6 +58,28 @@ static void put_summary(struct guest *guest, Host__Answer *answer)
     run_count(guest->run, answer->counts);
 }
 
+struct spans {
+    struct arena *arena;
+    VEC(Host__Span *) messages;
+};
+
+static bool add_span(void *data, const struct trace_span *span)
+{
+    struct spans *spans = data;
+    Host__Span *message = mem_must(arena_new(spans->arena, Host__Span));
+    host__span__init(message);
+    message->path = mem_must(arena_text(spans->arena, span->path));
+    message->top = span->top;
+    message->kind = span->kind;
+    message->place = span->place;
+    message->track = span->track;
+    message->state = span->state;
+    message->start = span->start;
+    message->duration = span->duration;
+    mem_check(vec_push(&spans->messages, message));
+    return true;
+}
+
 void guest_send_end(struct guest *guest)
 {
     struct parcel *parcel = &guest->inside->out;
@@ -72,8 +95,13 @@ void guest_send_end(struct guest *guest)
     }
     answer.outputs = parcel_put_values(parcel, outputs, count);
     put_summary(guest, &answer);
+    struct spans spans = {.arena = &parcel->arena};
+    answer.dropped_spans = guest->traced ? run_trace(guest->run, add_span, &spans) : 0;
+    answer.spans = spans.messages.items;
+    answer.n_spans = spans.messages.count;
     guest->inside->running--;
     inside_send(guest->inside, guest->id, HOST__EVENT__EVENT_ENDED, &answer);
+    vec_fini(&spans.messages);
 }
 
 static bool add(struct guest *guest, const Host__Query *query, struct error *error)

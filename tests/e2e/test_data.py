@@ -156,3 +156,43 @@ def test_kernels_agree_with_numpy_in_type_and_value(daemon):
         result = results[f"{name}_{left}_{right}"]
         assert result.dtype == expected.dtype, (name, left, right)
         numpy.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", "300K")], ids=["arena", "spilling"])
+def test_random_graphs_of_tensors_give_numpys_results(site, flags):
+    daemon = site.daemon("--workers", 3, *flags)
+    random = numpy.random.default_rng(11)
+    for dispatch in ("serial", "stealing", "lanes"):
+        tasks = {"t0": kernel("fill", 1.0, 4096)}
+        values = {"t0": 1.0}
+        for i in range(1, 120):
+            a, b = (f"t{max(0, i - random.geometric(0.15))}" for _ in range(2))
+            tasks[f"t{i}"], values[f"t{i}"] = [
+                (kernel("add", a, b), values[a] + values[b]), (kernel("sub", a, i), values[a] - i),
+                (kernel("mul", a, -0.5), values[a] * -0.5), (kernel("relu", a), max(values[a], 0)),
+                (kernel("reshape", a, -1), values[a]), (kernel("identity", a), values[a]),
+                (kernel("fill", i * 1.0, 4096), i)][random.integers(7)]
+        sums = {f"s{i}": kernel("sum", f"t{i}") for i in range(2, 120, 3)}
+        graph = {"tasks": {**tasks, **sums}, "outputs": list(sums), "dispatch": dispatch}
+        for _ in range(2):
+            assert daemon.run(graph)["outputs"] == pytest.approx(
+                {name: 4096 * values["t" + name[1:]] for name in sums})
+
+
+def test_jobs_that_wait_for_memory_can_be_cancelled_and_leave_none_behind(site):
+    daemon = site.daemon("--memory", "4M")
+    body = {"params": {"i": None}, "outputs": ["s"], "tasks": {
+        "a": kernel("fill", "i", WORDS), "b": kernel("fill", 2, WORDS), "c": kernel("mul", "a", "b"),
+        "s": kernel("sum", "c")}}
+
+    def sweep(last):
+        return {"graphs": {"body": body}, "outputs": ["all"], "tasks": {
+            "each": {"call": "body", "in": ["i"], "each": {"i": {"range": [1, last]}}},
+            "all": kernel("sum", "each")}}
+
+    endless = [daemon.submit(sweep(100000)) for _ in range(2)]
+    assert daemon.run(sweep(6))["outputs"] == {"all": 42 * WORDS}
+    for job in endless:
+        daemon.cli("cancel", job)
+        daemon.cli("wait", job, code=3)
+    daemon.run({"tasks": {"whole": kernel("fill", 1, 4 * WORDS)}})
