@@ -59,7 +59,8 @@ void graph_list_add_slowly(struct graph *graph, struct graph_lists *lists, uint3
         return;
     }
     graph_words *late = lists == &graph->after ? &graph->late_after : &graph->late_inputs;
-    if (late->capacity - late->count < 2 * count && !graph_reserve_words(graph, late, 2 * count))
+    const bool roomy = late->items && late->capacity - late->count >= 2 * count;
+    if (!roomy && !graph_reserve_words(graph, late, 2 * count))
         return;
     for (size_t i = 0; i < count; i++) {
         late->items[late->count++] = task;
@@ -221,8 +222,11 @@ static bool merge_late(struct graph_lists *lists, graph_words *late)
     const size_t tasks = lists->ends.count;
     graph_words merged = {0};
     uint32_t *cursors = calloc(tasks, sizeof *cursors);
-    if (!cursors || !vec_reserve(&merged, lists->words.count + late->count / 2)) {
+    merged.capacity = lists->words.count + late->count / 2;
+    merged.items = reallocarray(NULL, merged.capacity, sizeof *merged.items);
+    if (!cursors || !merged.items) {
         free(cursors);
+        free(merged.items);
         return false;
     }
     for (size_t i = 0; i < late->count; i += 2)

@@ -1,8 +1,8 @@
 /* From a file's bytes to JSON, with the causes that jansson's messages leave people to guess. */
 #include "graph/json.h"
 
-/* The byte offset at which the offending token starts, or near it. */
-static size_t token_start(struct span text, const json_error_t *fault)
+/* The last byte of the offending token, in a text that isn't empty. */
+static size_t token_end(struct span text, const json_error_t *fault)
 {
     const size_t end = MIN((size_t)MAX(fault->position, 0), text.size);
     return end ? end - 1 : 0;
@@ -10,8 +10,8 @@ static size_t token_start(struct span text, const json_error_t *fault)
 
 static const char *likely_cause(struct span text, const json_error_t *fault)
 {
-    const size_t at = token_start(text, fault);
-    const char found = at < text.size ? text.data[at] : '\0';
+    const size_t at = token_end(text, fault);
+    const char found = text.data[at];
     const struct span before = text_trim((struct span){text.data, at});
     switch (json_error_code(fault)) {
     case json_error_invalid_utf8:

@@ -187,8 +187,8 @@ START_TEST(damaged_columns_are_refused_or_still_safe_to_read)
         if (round % 8 == 0)
             graph->columns[column].count--;
         else
-            ((char *)unconst(bytes.data))[random_below(&random, (uint32_t)bytes.size)] ^=
-                (char)(1 << random_below(&random, 8));
+            ((uint8_t *)unconst(bytes.data))[random_below(&random, (uint32_t)bytes.size)] ^=
+                (uint8_t)(1 << random_below(&random, 8));
         if (program_validate(&program, &PROGRAM_DEFAULT_LIMITS, &error))
             assert_ordered(graph);
         else
