@@ -1,8 +1,10 @@
 /* Bounded polling, as both ends do it before they sleep on a socket.
  *
  * Waking a sleeper costs ten times a whole round trip between two pollers, so a short poll is worth
- * a try. It is wasted when the peer is slow, and harmful when the cores are oversubscribed, so each
- * poll that doesn't pay is followed by a growing number of waits with none. A zeroed one is ready.
+ * a try while waits follow each other briskly. It is wasted when the peer is slow, so each poll
+ * that doesn't pay is followed by a growing number of waits with none. It is harmful when the cores
+ * are oversubscribed, because Linux charges a yield as a whole time slice: so a lone request never
+ * polls, and a poller that loses its core takes a long rest. A zeroed one is ready.
  */
 #ifndef TASKLOOM_PROTO_POLLING_H
 #define TASKLOOM_PROTO_POLLING_H
@@ -14,6 +16,9 @@
 #include <stdbool.h>
 
 enum {
+    /* Polling starts after so many waits, each within this time of the last. */
+    POLLING_BRISK_WAITS = 6,
+    POLLING_BRISK = 400 * MICROSECOND,
     /* A poller that has had its core to itself offers it to others only after this long. */
     POLLING_SELFISH = 8 * MICROSECOND,
     /* A yield that takes longer than the first went to another thread, which may be the one that is
@@ -21,7 +26,7 @@ enum {
     POLLING_SHARED = 1200,
     POLLING_DISPLACED = 500 * MICROSECOND,
     POLLING_MAX_REST = 64,
-    POLLING_DISPLACED_REST = 256,
+    POLLING_DISPLACED_REST = 2048,
     POLLING_SHARED_YIELDS = 16,
 };
 
@@ -29,6 +34,7 @@ struct polling {
     uint64_t started;
     uint64_t deadline;
     uint64_t now;     /* the last reading of the clock */
+    uint32_t brisk;   /* waits so far that came soon after another */
     uint32_t rest;    /* waits to come that get no poll */
     uint32_t penalty; /* the length of the last rest */
     uint32_t shared;  /* yields to come that aren't put off */
@@ -37,29 +43,40 @@ struct polling {
 /* Whether to poll now, for up to `budget` nanoseconds. */
 static inline bool polling_begin(struct polling *polling, uint64_t now, uint64_t budget)
 {
+    const bool soon = now - polling->started < MAX(budget, POLLING_BRISK);
+    polling->brisk = soon ? MIN(polling->brisk + 1, POLLING_BRISK_WAITS) : 0;
+    polling->started = polling->now = now;
+    polling->deadline = now + budget;
+    if (polling->brisk < POLLING_BRISK_WAITS)
+        return false;
     if (polling->rest) {
         polling->rest--;
         return false;
     }
-    polling->started = polling->now = now;
-    polling->deadline = now + budget;
     return budget != 0;
+}
+
+/* Reads the clock, and gives the time since the last reading. */
+static inline uint64_t polling_lap(struct polling *polling)
+{
+    const uint64_t before = polling->now;
+    polling->now = clock_now();
+    return polling->now - before;
 }
 
 /* After a try that found nothing: whether to try again. */
 static inline bool polling_continue(struct polling *polling)
 {
-    const uint64_t before = polling->now = clock_now();
-    if (before >= polling->deadline) {
+    polling_lap(polling);
+    if (polling->now >= polling->deadline) {
         polling->rest = polling->penalty;
         polling->penalty = MIN(2 * polling->penalty + 1, POLLING_MAX_REST);
         return false;
     }
-    if (!polling->shared && before - polling->started < POLLING_SELFISH)
+    if (!polling->shared && polling->now - polling->started < POLLING_SELFISH)
         return true;
     (void)sched_yield();
-    polling->now = clock_now();
-    const uint64_t away = polling->now - before;
+    const uint64_t away = polling_lap(polling);
     polling->shared =
         away > POLLING_SHARED ? POLLING_SHARED_YIELDS : polling->shared - !!polling->shared;
     if (away < POLLING_DISPLACED)

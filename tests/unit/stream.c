@@ -148,15 +148,24 @@ START_TEST(polling_that_never_pays_becomes_rare_and_comes_back)
 {
     struct polling polling = {0};
     int polls = 0;
-    for (int wait = 0; wait < 100 * POLLING_MAX_REST; wait++)
-        if (polling_begin(&polling, clock_now() - 1, 1) && ++polls)
+    for (uint64_t now = 0; now < 100 * POLLING_MAX_REST; now++)
+        if (polling_begin(&polling, now, 1) && ++polls)
             assert_quietly(!polling_continue(&polling));
     ck_assert(polls > 90 && polls < 110);
-    while (!polling_begin(&polling, clock_now(), SECOND))
+    const uint64_t now = polling.started;
+    while (!polling_begin(&polling, now, 1))
         continue;
     polling_paid(&polling);
-    ck_assert(polling_begin(&polling, clock_now(), SECOND));
-    ck_assert(!polling_begin(&polling, clock_now(), 0));
+    ck_assert(polling_begin(&polling, now, 1));
+    ck_assert(!polling_begin(&polling, now, 0));
+}
+END_TEST
+
+START_TEST(lone_requests_never_poll)
+{
+    struct polling polling = {0};
+    for (uint64_t now = 0; now < SECOND; now += MILLISECOND)
+        assert_quietly(!polling_begin(&polling, now, 50 * MICROSECOND));
 }
 END_TEST
 
@@ -180,4 +189,4 @@ SUITE(frames_and_descriptors_arrive_together_under_any_interleaving,
       a_message_past_the_limit_queues_nothing,
       a_message_of_many_empty_parts_cannot_take_much_memory,
       addresses_read_back_as_they_are_written, polling_that_never_pays_becomes_rare_and_comes_back,
-      quantiles_are_right_to_an_eighth)
+      lone_requests_never_poll, quantiles_are_right_to_an_eighth)
