@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "jobs/commands.h"
 #include "jobs/job.h"
+#include "trace.pb-c.h"
 
 #define KEY_LIMIT_BYTES 64
 
@@ -74,6 +75,8 @@ static const struct handler handlers[] = {
     HANDLER(ADD, add, add, ACCESS_WRITE, true),
     HANDLER(CLOSE, close, job, ACCESS_WRITE, false),
     HANDLER(EVENTS, events, events, ACCESS_READ, false),
+    {WIRE__TRACE_VERB__VERB_TRACE, "trace", &wire__job_request__descriptor, ACCESS_READ,
+     handle_trace, false},
 };
 
 void jobs_register(struct jobs *jobs, struct api *api)

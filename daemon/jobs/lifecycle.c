@@ -179,6 +179,7 @@ static void record_end(struct job *job)
     context_release(&job->jobs->contexts, job->context);
     job->context = NULL;
     Record__Summary summary = RECORD__SUMMARY__INIT;
+    snapshot_take_spans(&ending->snapshot, job);
     snapshot_store(&ending->snapshot, job, &summary);
     struct history_job row = job_row(job, &summary, &ending->snapshot.arena);
     row.ended = clock_wall();

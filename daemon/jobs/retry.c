@@ -110,8 +110,7 @@ static void on_end_read(void *data, struct snapshot *end, const struct error *er
         give_up(retry, error);
         return;
     }
-    retry->end = *end;
-    *end = (struct snapshot){0};
+    retry->end = snapshot_move(end);
     job_load(retry->job, on_loaded, retry);
 }
 

@@ -112,8 +112,7 @@ static void on_read(void *data, struct snapshot *snapshot, const struct error *e
         request_fail(showing->request, error);
         return;
     }
-    showing->snapshot = *snapshot;
-    *snapshot = (struct snapshot){0};
+    showing->snapshot = snapshot_move(snapshot);
     start(showing);
 }
 
@@ -121,12 +120,9 @@ static void on_found(void *data, struct request *request, const struct found_job
 {
     (void)request;
     struct showing *showing = data;
-    if (found && found->live) {
-        snapshot_take(&showing->snapshot, found->live, SNAPSHOT_NOW);
-        start(showing);
-    } else if (found) {
-        snapshot_load(showing->jobs, found->row, SNAPSHOT_ALL, on_read, showing);
-    }
+    if (found)
+        snapshot_get(showing->jobs, found, SNAPSHOT_OUTCOME | SNAPSHOT_PARTS | SNAPSHOT_STATES,
+                     on_read, showing);
 }
 
 void handle_show(void *jobs, struct request *request, const void *message)

@@ -1,6 +1,7 @@
 #include "jobs/snapshot.h"
 
 #include "base/mem.h"
+#include "jobs/lookup.h"
 
 struct row_header {
     uint32_t top;
@@ -13,8 +14,31 @@ void snapshot_fini(struct snapshot *snapshot)
     parts_fini(&snapshot->parts);
     buffer_fini(&snapshot->states);
     buffer_fini(&snapshot->rows);
+    buffer_fini(&snapshot->spans);
     arena_fini(&snapshot->arena);
     *snapshot = (struct snapshot){0};
+}
+
+struct snapshot snapshot_move(struct snapshot *snapshot)
+{
+    const struct snapshot moved = *snapshot;
+    *snapshot = (struct snapshot){0};
+    return moved;
+}
+
+void snapshot_get(struct jobs *jobs, const struct found_job *found, unsigned content,
+                  snapshot_fn *loaded, void *data)
+{
+    if (!found->live) {
+        snapshot_load(jobs, found->row, content, loaded, data);
+        return;
+    }
+    struct snapshot snapshot = {0};
+    snapshot_take(&snapshot, found->live, SNAPSHOT_NOW);
+    if (content & SNAPSHOT_SPANS)
+        snapshot_take_spans(&snapshot, found->live);
+    loaded(data, &snapshot, NULL);
+    snapshot_fini(&snapshot);
 }
 
 void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const char **names,
@@ -116,13 +140,13 @@ Wire__TaskReport *task_cursor_next(struct task_cursor *cursor, struct arena *are
     while (!task) {
         const struct task_row *row =
             cursor->next_row < cursor->rows.count ? &cursor->rows.items[cursor->next_row] : NULL;
-        if (row && row->top <= cursor->next_top) {
+        if (row && (row->top <= cursor->next_top || cursor->only_rows)) {
             cursor->next_row++;
             cursor->top = row->top;
             cursor->next_top = row->top + 1;
             task = record_unpack(&wire__task_report__descriptor,
                                  (struct span){row->bytes, row->size}, arena, NULL);
-        } else if (cursor->next_top < cursor->snapshot->parts.task_count) {
+        } else if (!cursor->only_rows && cursor->next_top < cursor->snapshot->parts.task_count) {
             cursor->top = cursor->next_top++;
             task = plain_task(cursor->snapshot, cursor->top, arena);
         } else {

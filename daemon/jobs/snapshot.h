@@ -4,12 +4,15 @@
 #define TASKLOOM_JOBS_SNAPSHOT_H
 
 #include "jobs/job.h"
+#include "trace.pb-c.h"
+
+struct found_job;
 
 enum snapshot_content {
     SNAPSHOT_OUTCOME = 1, /* outputs, sweeps and notices */
     SNAPSHOT_PARTS = 2,
     SNAPSHOT_STATES = 4, /* and rows */
-    SNAPSHOT_ALL = 7,
+    SNAPSHOT_SPANS = 8,
 };
 
 /* A zeroed one is empty. */
@@ -22,9 +25,14 @@ struct snapshot {
     struct buffer states;
     /* The tasks of which more than a state is known, and all that are not top-level. */
     struct buffer rows;
+    struct buffer spans;
+    uint64_t dropped_spans;
 };
 
 void snapshot_fini(struct snapshot *snapshot);
+
+/* Leaves zeros behind. */
+struct snapshot snapshot_move(struct snapshot *snapshot);
 
 enum snapshot_moment {
     SNAPSHOT_NOW,
@@ -32,17 +40,23 @@ enum snapshot_moment {
 };
 
 void snapshot_take(struct snapshot *snapshot, struct job *job, enum snapshot_moment moment);
+/* Adds the spans of a traced job's kernels. */
+void snapshot_take_spans(struct snapshot *snapshot, const struct job *job);
 
 /* Appends the records that the job's row can't hold, and fills in the summary. The snapshot keeps
  * only its outcome. */
 void snapshot_store(struct snapshot *snapshot, struct job *job, Record__Summary *summary);
 
-/* `snapshot` is NULL on an error. The callback may move it away, leaving zeros. */
+/* `snapshot` is NULL on an error. The callback may snapshot_move() it away. */
 typedef void snapshot_fn(void *data, struct snapshot *snapshot, const struct error *error);
 
 /* Reads a finished job. `loaded` is called once, perhaps before this returns. */
 void snapshot_load(struct jobs *jobs, const struct history_job *row, unsigned content,
                    snapshot_fn *loaded, void *data);
+
+/* Takes or loads it, whichever the job needs. */
+void snapshot_get(struct jobs *jobs, const struct found_job *found, unsigned content,
+                  snapshot_fn *loaded, void *data);
 
 /* Makes these the report's outputs, taking over the values. The names must be in the arena. */
 void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const char **names,
@@ -54,6 +68,10 @@ Wire__JobReport snapshot_report_for(const struct snapshot *snapshot, struct requ
 void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task);
 
 Wire__TaskState snapshot_state(const struct snapshot *snapshot, uint32_t top);
+
+/* From the arena, or NULL at the end. `offset` starts at 0. */
+Wire__TraceSpan *snapshot_next_span(const struct snapshot *snapshot, size_t *offset,
+                                    struct arena *arena);
 
 struct task_row {
     uint32_t top;
@@ -67,7 +85,8 @@ struct task_cursor {
     VEC(struct task_row) rows;
     size_t next_row;
     uint32_t next_top;
-    uint32_t top; /* of the task that was given last */
+    uint32_t top;   /* of the task that was given last */
+    bool only_rows; /* pass over the tasks of which only a state is known */
 };
 
 /* Starts at this top-level task. */

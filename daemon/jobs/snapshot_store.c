@@ -1,4 +1,4 @@
-/* A finished job's snapshot in the store: its row's summary and up to two last records. */
+/* A finished job's snapshot in the store: its row's summary and up to three last records. */
 #include <inttypes.h>
 
 #include "base/mem.h"
@@ -31,12 +31,24 @@ static void store_tasks(struct snapshot *snapshot, struct job *job)
     job_append(job, STORE_INSISTENT, &draft, RECORD_TASKS, "", &tasks, NULL, NULL);
 }
 
+static void store_spans(struct snapshot *snapshot, struct job *job)
+{
+    struct draft draft = {0};
+    Record__Spans spans = RECORD__SPANS__INIT;
+    spans.dropped = snapshot->dropped_spans;
+    draft_add_buffer(&draft, &snapshot->spans);
+    job_append(job, STORE_INSISTENT, &draft, RECORD_SPANS, "", &spans, NULL, NULL);
+}
+
 void snapshot_store(struct snapshot *snapshot, struct job *job, Record__Summary *summary)
 {
     Wire__JobReport *report = &snapshot->report;
     summary->report = report;
     summary->has_outcome = report->n_outputs || report->n_sweeps || report->n_notices;
     summary->has_tasks = snapshot->states.size > 0;
+    summary->has_spans = snapshot->spans.size > 0;
+    if (summary->has_spans)
+        store_spans(snapshot, job);
     if (summary->has_outcome)
         store_outcome(snapshot, job);
     if (summary->has_tasks)
@@ -99,6 +111,18 @@ static bool read_tasks(struct snapshot *snapshot, const struct history_record *r
            error_no_memory(error);
 }
 
+static bool read_spans(struct snapshot *snapshot, const struct history_record *record,
+                       struct error *error)
+{
+    const Record__Spans *spans =
+        record_unpack(&record__spans__descriptor, record->body, &snapshot->arena, error);
+    if (!spans)
+        return false;
+    snapshot->dropped_spans = spans->dropped;
+    return buffer_append(&snapshot->spans, record->payload.data, record->payload.size) ||
+           error_no_memory(error);
+}
+
 static bool read_record(struct reading *reading, const struct history_record *record,
                         struct error *error)
 {
@@ -107,6 +131,8 @@ static bool read_record(struct reading *reading, const struct history_record *re
         return read_outcome(&reading->snapshot, record, error);
     if (record->kind == RECORD_TASKS)
         return read_tasks(&reading->snapshot, record, error);
+    if (record->kind == RECORD_SPANS)
+        return read_spans(&reading->snapshot, record, error);
     return packed_parts_add(&reading->packed, record, error);
 }
 
@@ -174,6 +200,8 @@ void snapshot_load(struct jobs *jobs, const struct history_job *row, unsigned co
         reading->last_kinds |= RECORD_BIT(RECORD_OUTCOME);
     if (content & SNAPSHOT_STATES && summary->has_tasks)
         reading->last_kinds |= RECORD_BIT(RECORD_TASKS);
+    if (content & SNAPSHOT_SPANS && summary->has_spans)
+        reading->last_kinds |= RECORD_BIT(RECORD_SPANS);
     if (content & SNAPSHOT_PARTS)
         reading->part_count = summary->parts;
     read_on(reading);

@@ -112,8 +112,7 @@ static void begin_sweep(struct taking *taking, const struct task_view *view)
     taking->timed = taking->unstarted = 0;
 }
 
-/* False if the instance gets no row. */
-static bool count_instance(struct taking *taking, const Wire__TaskReport *task)
+static void count_instance(struct taking *taking, const Wire__TaskReport *task)
 {
     Wire__SweepReport *sweep = vec_last(&taking->sweeps);
     sweep->counts->cached += task->cached != 0;
@@ -125,8 +124,11 @@ static bool count_instance(struct taking *taking, const Wire__TaskReport *task)
         sweep->mean_seconds += (task->seconds - sweep->mean_seconds) / (double)taking->timed;
         sweep->max_rss = MAX(sweep->max_rss, task->max_rss);
     }
-    return task->attempts || task->cached || task->state == WIRE__TASK_STATE__TASK_FAILED ||
-           taking->unstarted++ < UNSTARTED_ROW_LIMIT;
+}
+
+static bool is_unstarted(const struct task_view *view)
+{
+    return view->state < TASK_RUNNING || view->state > TASK_FAILED;
 }
 
 /* Whether the task's name and state say all that there is to say. */
@@ -147,14 +149,18 @@ static bool visit(void *data, const struct task_view *view)
         if (vec_last(&taking->sweeps)->counts->total > 0 && !view->message)
             return true;
     }
+    const bool is_instance = view->variable_count > 0 && taking->sweeps.count > 0;
     struct result *result = results_find(&taking->job->results, view->path);
     if (result)
         result->listed = true;
+    else if (is_instance && is_unstarted(view) && taking->unstarted++ >= UNSTARTED_ROW_LIMIT)
+        return true;
     arena_reset(&taking->scratch);
     const Wire__TaskReport task = describe(taking, view, result);
-    const bool is_instance = view->variable_count > 0 && taking->sweeps.count > 0;
-    if (!is_instance || count_instance(taking, &task))
-        snapshot_add_row(taking->snapshot, view->top, &task);
+    if (is_instance)
+        count_instance(taking, &task);
+
+    snapshot_add_row(taking->snapshot, view->top, &task);
     return true;
 }
 
@@ -248,12 +254,29 @@ static void note_cancel(struct snapshot *snapshot, const struct job_controls *co
         set_error(snapshot, wire_text(""), wire_text(controls->reason));
 }
 
+/* A replay meets failures in any order, but their records keep the order in which they happened. */
+static const struct result *earlier_failure(const struct job *job, const Wire__JobError *cause)
+{
+    const struct result *last = map_get(&job->results.by_path, cause->task.data, cause->task.len);
+    list_each (&job->results.all, result, struct result, link) {
+        if (!last || result == last)
+            break;
+        if (result->source == RECORD__SOURCE__COMMAND &&
+            result->state == WIRE__TASK_STATE__TASK_FAILED)
+            return result;
+    }
+    return NULL;
+}
+
 static void take_outcome(struct snapshot *snapshot, const struct job *job,
                          enum snapshot_moment moment)
 {
     Wire__JobReport *report = &snapshot->report;
     run_report_outcome(job->run, report, &snapshot->arena);
-    if (report->error)
+    const struct result *first = report->error ? earlier_failure(job, report->error) : NULL;
+    if (first)
+        set_error(snapshot, wire_text(first->path), wire_text(first->message));
+    else if (report->error)
         set_error(snapshot, report->error->task, report->error->message);
     if (moment == SNAPSHOT_NOW)
         report->state = job->state;

@@ -81,6 +81,7 @@ static bool add_failures(struct search *search, const struct snapshot *end, stru
         if (did_not_succeed(snapshot_state(end, top)))
             search->marks[top] |= RUNS;
     const bool started = task_cursor_init(&cursor, end, 0, error);
+    cursor.only_rows = true;
     for (const Wire__TaskReport *task; started && (task = task_cursor_next(&cursor, &arena));) {
         if (did_not_succeed(task->state) && cursor.top < count)
             add_seed(search, cursor.top,

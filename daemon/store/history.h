@@ -16,6 +16,7 @@ enum record_kind {
     RECORD_LOG = 4, /* where an attempt's output lies; its body is the command layer's */
     RECORD_OUTCOME = 5,
     RECORD_TASKS = 6,
+    RECORD_SPANS = 7,
 };
 
 #define RECORD_BIT(kind) (UINT32_C(1) << (kind))

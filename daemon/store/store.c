@@ -2,9 +2,12 @@
  * it was busy, so the harder it is pressed, the more each sync carries. */
 #include "store/store.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/mem.h"
 #include "store/committer.h"
 
@@ -22,10 +25,14 @@ struct store {
     size_t lazy_count;
     uv_idle_t turn_over;
     uv_timer_t lazy_timer;
-    uv_async_t news;
+    uv_poll_t news;
     int open_handles;
     char *problem;
     pthread_t thread;
+
+    /* An eventfd, for `news`. With a uv_async_t, the loop would spin whenever it had woken up on
+     * the core of the thread that woke it. */
+    int bell;
 
     /* Shared, under the lock. */
     pthread_mutex_t lock;
@@ -84,7 +91,7 @@ static void *serve(void *argument)
         store->busy = false;
         pthread_cond_broadcast(&store->changed);
         pthread_mutex_unlock(&store->lock);
-        uv_async_send(&store->news);
+        (void)eventfd_write(store->bell, 1);
     }
     return NULL;
 }
@@ -140,9 +147,13 @@ static void collect(struct store *store)
     finish_all(&finished, NULL);
 }
 
-static void on_news(uv_async_t *news)
+static void on_news(uv_poll_t *news, int status, int events)
 {
-    collect(news->data);
+    (void)status;
+    (void)events;
+    struct store *store = news->data;
+    (void)eventfd_read(store->bell, &(eventfd_t){0});
+    collect(store);
 }
 
 void store_settle(struct store *store)
@@ -195,6 +206,7 @@ const char *store_problem(const struct store *store)
 
 static void destroy(struct store *store)
 {
+    io_close(&store->bell);
     pthread_cond_destroy(&store->changed);
     pthread_mutex_destroy(&store->lock);
     free(store->problem);
@@ -221,12 +233,19 @@ struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *e
     struct store *store = mem_new(struct store);
     pthread_mutex_init(&store->lock, NULL);
     pthread_cond_init(&store->changed, NULL);
+    store->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (store->bell < 0) {
+        error_format_system(error, errno, "cannot open the store");
+        destroy(store);
+        return NULL;
+    }
     if (!committer_open(&store->committer, state_dir, error)) {
         committer_close(&store->committer);
         destroy(store);
         return NULL;
     }
-    mem_check(uv_async_init(loop, &store->news, on_news) == 0);
+    mem_check(uv_poll_init(loop, &store->news, store->bell) == 0);
+    uv_poll_start(&store->news, UV_READABLE, on_news);
     uv_idle_init(loop, &store->turn_over);
     uv_timer_init(loop, &store->lazy_timer);
     store->news.data = store->turn_over.data = store->lazy_timer.data = store;

@@ -207,6 +207,18 @@ def test_a_job_still_waits_for_another_and_a_failed_kernel_stays_failed(daemon):
     assert ran(daemon) == ["b1"]
 
 
+def test_the_first_failure_stays_the_cause(daemon):
+    job = daemon.submit({"tasks": {"late": {"run": gated("late", "fail") + "; false", "priority": 1},
+                                   "early": {"run": "false", "priority": 1}, "hold": {"run": gated("hold")}}})
+    until(lambda: states(daemon, job)["early"] == "failed")
+    release(daemon, "fail")
+    until(lambda: states(daemon, job)["late"] == "failed")
+    daemon.restart(signal.SIGTERM)
+    release(daemon)
+    daemon.cli("wait", job, code=1)
+    assert daemon.json("show", job, code=None)["error"]["task"] == "early"
+
+
 def test_history_is_the_same_after_a_restart_and_no_id_is_used_again(daemon):
     reports = [daemon.run(graph, code=None) for graph in (
         {"name": "sum", "tasks": {"x": {"kernel": "add", "in": [2, 3]}}, "outputs": ["x"]},

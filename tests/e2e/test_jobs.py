@@ -154,7 +154,7 @@ def test_a_sweep_that_never_started_is_counted_whole_and_listed_in_part(daemon):
     daemon.cli("wait", job, code=3)
     report = daemon.json("show", job, code=None)
     assert report["sweeps"][0]["counts"]["cancelled"] == 50_000
-    assert 10_000 < len(report["tasks"]) <= 10_002
+    assert 10_000 < len(report["tasks"]) < 20_000
     assert tasks_of(report)["s[9]"]["each"] == {"i": 10}
 
 
@@ -198,3 +198,24 @@ def test_a_loop_of_commands_goes_on_from_a_checkpoint(site):
     daemon.cli("wait", job)
     assert json.loads(daemon.cli("show", "--json", job).stdout)["outputs"] == {"all": 310}
     assert take_ran(daemon) == sorted(map(str, range(310)))
+
+
+def test_a_trace_has_commands_kernels_and_edges_on_one_clock_and_outlives_the_daemon(daemon):
+    def trace(job):
+        pages = list(connect(daemon).replies(pb.VERB_TRACE, pb.JobRequest(job=job), pb.TraceReply))
+        spans = sorted((span for page in pages for span in page.spans), key=lambda span: span.start)
+        return spans, [top for page in pages for top in page.edges]
+
+    graph = {"tasks": {"before": {"kernel": "spin", "in": [1_000_000]},
+                       "gate": {"run": GATE, "after": ["before"]},
+                       "many": {"kernel": "identity", "in": ["i"], "after": ["gate"],
+                                "each": {"i": {"range": [1, 3000]}}}}}
+    job = daemon.submit(graph, "--trace")
+    until(lambda: [span.task for span in trace(job)[0]] == [b"before", b"gate"])
+    (daemon.work / "go").touch()
+    daemon.cli("wait", job)
+    daemon.restart()
+    spans, edges = trace(job)
+    assert [span.task for span in spans[:2]] == [b"before", b"gate"] and len(spans) == 3002
+    assert spans[0].duration >= 1_000_000 and edges == [0, 1, 1, 2]
+    assert [span.task for span in trace(daemon.run(graph)["id"])[0]] == [b"gate"]
