@@ -162,7 +162,9 @@ static void run_stint(struct executor *executor, struct runner *runner)
     task_prepare(executor, relay->frame);
     if (relay->may_dissolve)
         pool_watch_begin(executor->worker, &runner->watch);
+    executor->lane = (uint32_t)(runner - relay->runners + 1);
     const enum stint_end why = run_steps(&stint);
+    executor->lane = 0;
     if (executor->worker)
         pool_count_tasks(executor->worker, stint.step - runner->step);
     runner->step = stint.step;

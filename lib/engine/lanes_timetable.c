@@ -1,5 +1,6 @@
 #include "engine/lanes_timetable.h"
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "engine/tuner.h"
 
@@ -8,8 +9,12 @@ enum {
     TIMED_RUNS = 2,
     /* Tasks shorter than this on average are taken to be equal: the clock would drown them. */
     SHORTEST_TIMED_NS = 200,
-    /* Costs within this fraction of the mean count as the mean, or noise would scatter lanes. */
+    /* When nearly all costs are within this fraction of the mean, those count as the mean, or
+     * noise would scatter a regular graph's lanes. */
     NOISE_DIVISOR = 6,
+    /* The least that a step of a lane costs, in nanoseconds. */
+    STEP_NS = 4,
+    CLOCK_TRIALS = 8,
 };
 
 void timetable_release(struct timetable *table)
@@ -22,12 +27,40 @@ void timetable_release(struct timetable *table)
     free(table);
 }
 
+static bool is_near(uint64_t time, uint64_t mean)
+{
+    return MAX(time, mean) - MIN(time, mean) <= mean / NOISE_DIVISOR;
+}
+
 static void use_times(struct lanes_input *input, const uint64_t *times, uint64_t mean)
 {
-    for (uint32_t task = 0; task < graph_task_count(input->graph); task++) {
-        uint64_t off = MAX(times[task], mean) - MIN(times[task], mean);
-        input->costs[task] = MAX(off <= mean / NOISE_DIVISOR ? mean : times[task], UINT64_C(1));
+    uint32_t count = graph_task_count(input->graph);
+    uint32_t odd = 0;
+    for (uint32_t task = 0; task < count; task++)
+        odd += !is_near(times[task], mean);
+    bool even = odd <= count / NOISE_DIVISOR;
+    for (uint32_t task = 0; task < count; task++)
+        input->costs[task] = even && is_near(times[task], mean) ? mean : times[task];
+}
+
+/* Takes the clock's own time out of each timing, which would otherwise make a lane of many short
+ * tasks look longer than it is. Gives the mean. */
+static uint64_t correct_times(uint64_t *times, uint32_t count)
+{
+    uint64_t reading = UINT64_MAX;
+    for (int trial = 0; trial < CLOCK_TRIALS; trial++) {
+        uint64_t began = clock_now();
+        uint64_t ended = began;
+        for (int read = 0; read < CLOCK_TRIALS; read++)
+            ended = clock_now();
+        reading = MIN(reading, (ended - began) / CLOCK_TRIALS);
     }
+    uint64_t total = 0;
+    for (uint32_t task = 0; task < count; task++) {
+        times[task] = MAX(times[task], reading + STEP_NS) - reading;
+        total += times[task];
+    }
+    return total / MAX(count, 1U);
 }
 
 /* Plans from `times` if they are given, else from hints and the mean. */
@@ -112,11 +145,7 @@ void timetable_learn(struct timetable *table, const struct frame *frame)
     pthread_mutex_lock(&tuner->planning);
     table->lent = false;
     if (frame && --table->timings_left == 0 && tuner->timetables[frame->unit->index] == table) {
-        uint32_t count = frame->unit->task_count;
-        uint64_t total = 0;
-        for (uint32_t task = 0; task < count; task++)
-            total += table->times[task];
-        uint64_t mean = MAX(total / MAX(count, 1U), UINT64_C(1));
+        uint64_t mean = correct_times(table->times, frame->unit->task_count);
         struct timetable *better =
             timetable_create(frame, mean < SHORTEST_TIMED_NS / 2 ? NULL : table->times, mean);
         if (better) {

@@ -16,8 +16,8 @@ enum {
      * measuring costs. */
     CHALLENGE_RUNS = 3,
     /* A loser waits until this many times its loss has been spent: first the least, then more. */
-    LEAST_PATIENCE = 8,
-    MOST_DOUBLINGS = 4,
+    LEAST_PATIENCE = 32,
+    MOST_DOUBLINGS = 3,
     /* One disturbed challenge must not shut a dispatcher out for good. */
     LONGEST_WAIT_RUNS = 4000,
 };

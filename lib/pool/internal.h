@@ -24,8 +24,9 @@ struct worker { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint32_t eager_yields; /* those still to come with no gap between them */
     uint64_t turn_start;
     struct restraint restraint;
-    uint32_t placement;     /* the pool's, when the next two were worked out */
-    uint32_t *victims;      /* the other workers, nearest first */
+    int64_t churn;      /* changes when a deque that the sweep tried has been used since the last */
+    uint32_t placement; /* the pool's, when the next two were worked out */
+    uint32_t *victims;  /* the other workers, nearest first */
     uint32_t *weight_below; /* for each index up to the pool's size, the capacity of those before */
     struct share *expected; /* where this worker last found a share of its own */
     uint32_t loop_depth;

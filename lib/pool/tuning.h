@@ -18,7 +18,7 @@ enum {
      * a worker alone on its core makes system calls. Higher: it never notices the sharing. */
     POOL_SHARED_NS = 1200,
     POOL_EAGER_YIELDS = 16,
-    /* The gap between a thief's sweeps grows to this. Lower: it keeps taking the cache lines that
+    /* The gap between a thief's sweeps of busy deques. Lower: it keeps taking the cache lines that
      * busy workers write. Higher: ready work waits. */
     POOL_SWEEP_NS = 500,
     /* A steal that yields less work than this was not worth its cache misses, and the thief then

@@ -52,12 +52,14 @@ static bool steal(struct worker *worker, struct deque *deque, uint64_t now, enum
                   struct work *work)
 {
     const struct deque *own = worker->view.deque;
-    void *job;
     if (licence == STEAL_NOTHING ||
-        (licence == STEAL_WITH_RESTRAINT &&
-         !restraint_allows(&worker->restraint, own, deque, now)) ||
-        !deque_steal(deque, &work->item, &job))
+        (licence == STEAL_WITH_RESTRAINT && !restraint_allows(&worker->restraint, own, deque, now)))
         return false;
+    void *job;
+    if (!deque_steal(deque, &work->item, &job)) {
+        worker->churn += atomic_load_explicit(&deque->top, memory_order_relaxed);
+        return false;
+    }
     work->job = job;
     restraint_note_steal(&worker->restraint, own, deque, now);
     counter_bump(&worker->steals);
@@ -68,6 +70,7 @@ static bool sweep(struct worker *worker, uint64_t now, enum licence licence, str
 {
     struct pool *pool = worker->view.pool;
     worker_refresh(worker);
+    worker->churn = 0;
     for (uint32_t i = 0; i + 1 < pool->size; i++) {
         struct worker *victim = &pool->workers[worker->victims[i]];
         if (steal(worker, atomic_load(&victim->deque), now, licence, &find->work))
@@ -128,11 +131,14 @@ static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay
         if (poll(worker, find))
             return true;
         if (now >= next_sweep || last) {
+            int64_t churn = worker->churn;
             enum licence licence = now >= steal_from ? STEAL_WITH_RESTRAINT : STEAL_NOTHING;
             if (sweep(worker, now, last ? STEAL_ANYTHING : licence, find))
                 return true;
+            /* Looking at deques that nobody is using costs their owners nothing. */
+            gap = churn == worker->churn ? gap / 2 : MIN(4 * gap, (uint64_t)POOL_SWEEP_NS);
+            gap = MAX(gap, (uint64_t)FIRST_SWEEP_GAP_NS);
             next_sweep = now + gap;
-            gap = MIN(2 * gap, (uint64_t)POOL_SWEEP_NS);
         }
         if (now >= next_look) {
             if (watch_look(worker, now, &find->work))

@@ -219,10 +219,11 @@ static void grain_suite(struct bench *bench)
     struct shape *shape = shape_create("stencil16", JITTER_TASKS);
     compare(bench, &(struct bench_case){.name = "parallel-for", .unit = "ns", .target = 2}, shape,
             timed(bench, TRIAL_LAUNCH, 0, 30), 1 << ENTRANT_OPENMP, run_nanoseconds);
-    struct trial jitter = timed(bench, TRIAL_RERUN, 20000, 150);
+    struct trial jitter = timed(bench, TRIAL_RERUN, 20000, 80);
     jitter.jitter = true;
-    compare(bench, &(struct bench_case){.name = "jitter", .unit = "us", .target = 0.95}, shape,
-            jitter, LINEUP_ALL, run_microseconds);
+    compare(bench,
+            &(struct bench_case){.name = "jitter", .unit = "us", .target = 0.95, .rounds = 7},
+            shape, jitter, LINEUP_ALL, run_microseconds);
     shape_destroy(shape);
 
     if (options->traces)
