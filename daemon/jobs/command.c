@@ -139,7 +139,8 @@ void command_enqueue(struct command *command)
     commands->queued++;
     if (command->settings.site != POLICY_LOCAL) {
         list_push_back(&commands->away, &command->link);
-        slurm_wake(commands->slurm);
+        if (slurm_next_queue(commands->slurm, command->group->options.uid, NULL))
+            slurm_wake(commands->slurm);
     }
 }
 

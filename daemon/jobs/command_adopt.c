@@ -79,6 +79,8 @@ static void reserve_again(struct attempt *attempt, const struct note *note, size
     attempt->request.demand = demand;
     policy_adopt(attempt->own_share, &attempt->request, node, indices.items);
     vec_fini(&indices);
+    if (attempt->place)
+        place_enter(attempt, attempt->place);
     lend_enter(attempt);
 }
 
@@ -102,10 +104,8 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     if (size)
         memcpy(&note, found->note, size);
     attempt->inputs = note.inputs;
-    struct place *place = place_of(handle);
-    if (place)
-        place_enter(attempt, place);
-    if (found->running || place)
+    attempt->place = place_of(handle);
+    if (found->running || attempt->place)
         reserve_again(attempt, &note, size > head ? (size - head) / sizeof *note.ranges : 0);
 
     if (!job->value)

@@ -83,12 +83,13 @@ void command_context_init(struct command_context *context, uid_t uid, const Wire
         given = &none;
 
     char storage[4096];
+    char nothing[] = "";
+    char root[] = "/";
     struct passwd user;
     struct passwd *known = NULL;
     if ((!login && given->directory.len) ||
         getpwuid_r(uid, &user, storage, sizeof storage, &known) != 0 || !known)
-        user = (struct passwd){
-            .pw_name = unconst(""), .pw_dir = unconst("/"), .pw_shell = unconst("")};
+        user = (struct passwd){.pw_name = nothing, .pw_dir = root, .pw_shell = nothing};
     context->directory = given->directory.len
                              ? mem_copy(given->directory.data, given->directory.len)
                              : mem_text(user.pw_dir);

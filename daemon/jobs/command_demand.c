@@ -120,6 +120,7 @@ bool demand_measure(void *context)
     list_each (&commands->away, command, struct command, link) {
         if (command->group->paused)
             continue;
+        waiting |= slurm_next_queue(commands->slurm, command->group->options.uid, NULL) != NULL;
         struct error error;
         struct slurm_queue *queue = queue_for(command, &error);
         if (!queue && !fits_here(command)) {
@@ -129,7 +130,6 @@ bool demand_measure(void *context)
         }
         if (!queue)
             continue;
-        waiting = true;
         double count = 1;
         if (!same_task(command, command_next)) {
             count += instances_behind(command->effect);

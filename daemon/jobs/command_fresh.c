@@ -32,6 +32,7 @@ struct freshness {
     size_t program_count;
     size_t input_count;   /* of programs and reads */
     struct success *last; /* until an attempt starts */
+    uint64_t *stale;      /* the `changed_ns` of each file, before the first attempt */
     struct runner_errand *errand;
     bool counted; /* in `commands->checking` */
 };
@@ -44,6 +45,7 @@ void fresh_free(struct freshness *freshness)
     free(freshness->script_program);
     vec_fini(&freshness->files);
     free(freshness->last);
+    free(freshness->stale);
     free(freshness);
 }
 
@@ -269,12 +271,18 @@ static void inputs_hashed(void *data, const struct runner_fingerprint *prints, s
                           const struct error *error)
 {
     struct command *command = data;
-    command->freshness->errand = NULL;
+    struct freshness *freshness = command->freshness;
+    freshness->errand = NULL;
     if (command->group->commands->stopped)
         return;
     if (!error) {
-        (void)learn(command->freshness, 0, prints, count);
-        command->attempt->inputs = inputs_digest(command->freshness);
+        (void)learn(freshness, 0, prints, count);
+        command->attempt->inputs = inputs_digest(freshness);
+    }
+    if (!freshness->stale) {
+        freshness->stale = mem_array(uint64_t, freshness->files.count);
+        for (size_t i = 0; !error && i < count; i++)
+            freshness->stale[i] = prints[i].changed_ns;
     }
     command_launch(command);
 }
@@ -289,7 +297,8 @@ void fresh_prepare(struct command *command)
         output_remove(commands, freshness->last->logs);
     free(freshness->last);
     freshness->last = NULL;
-    hash(command, 0, freshness->input_count, inputs_hashed);
+    hash(command, 0, freshness->stale ? freshness->input_count : freshness->files.count,
+         inputs_hashed);
 }
 
 /* ---- Once it has exited with 0 ---- */
@@ -300,6 +309,18 @@ static void output_kept(void *data, const struct runner_log *copies)
     if (copies)
         store_success(command, command->attempt->inputs, copies);
     command_succeed(command);
+}
+
+static bool was_written(const struct freshness *freshness, size_t index, struct error *error)
+{
+    const struct runner_file *file = &freshness->files.items[index];
+    const bool stale = freshness->stale && freshness->stale[index] &&
+                       freshness->stale[index] == file->known.changed_ns;
+    if (!stale && file->known.error != ENOENT && file->known.error != ENOTDIR)
+        return true;
+    return error_set(error, ERROR_FAILED, "did not write '%s', which it declares in \"writes\"%s",
+                     file->path,
+                     stale ? ": that file is from before (if it is meant to stay, touch it)" : "");
 }
 
 static void writes_hashed(void *data, const struct runner_fingerprint *prints, size_t count,
@@ -318,13 +339,11 @@ static void writes_hashed(void *data, const struct runner_fingerprint *prints, s
     bool comparable = !digest_equal(command->attempt->inputs, (struct digest){0});
     for (size_t i = 0; i < count; i++) {
         comparable &= !prints[i].error;
-        if (prints[i].error != ENOENT && prints[i].error != ENOTDIR)
-            continue;
         struct error missing;
-        error_format(&missing, ERROR_FAILED, "did not write '%s', which it declares in \"writes\"",
-                     freshness->files.items[freshness->input_count + i].path);
-        command_fail(command, missing.message);
-        return;
+        if (!was_written(freshness, freshness->input_count + i, &missing)) {
+            command_fail(command, missing.message);
+            return;
+        }
     }
     if (comparable)
         output_copy(command->group->commands, command->attempt->logs, KEEPER_JOB, output_kept,

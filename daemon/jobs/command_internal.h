@@ -33,9 +33,10 @@ struct commands {
     unsigned dimensions; /* how many are in use */
 
     struct slurm *slurm;
-    struct list away;        /* queued commands that may run on a Slurm node */
-    struct list open_places; /* those that may have room */
-    struct list doubted;     /* attempts that failed on a node that may be going */
+    struct list away;                     /* queued commands that may run on a Slurm node */
+    struct list open_places;              /* those that may have room */
+    struct command_reservation node_cpus; /* of all nodes together */
+    struct list doubted;                  /* attempts that failed on a node that may be going */
 
     uv_idle_t turn;  /* runs while there may be something to do */
     struct list due; /* commands to advance in the next turn */

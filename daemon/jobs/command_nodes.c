@@ -16,9 +16,8 @@ static void place_release(struct place *place)
 /* Only places with a free cpu are looked at when work arrives. */
 static void place_open(struct place *place)
 {
-    if (!place->host || list_linked(&place->open))
-        return;
-    list_push_front(&place->commands->open_places, &place->open);
+    if (!list_linked(&place->open))
+        list_push_front(&place->commands->open_places, &place->open);
     commands_wake(place->commands);
 }
 
@@ -27,11 +26,13 @@ void place_enter(struct attempt *attempt, struct place *place)
     attempt->place = place;
     place->references++;
     place->host->allocation->running++;
+    place->commands->node_cpus.used += attempt->request.demand->of[POLICY_CPUS];
 }
 
 void place_leave(struct attempt *attempt)
 {
     struct place *place = attempt->place;
+    place->commands->node_cpus.used -= attempt->request.demand->of[POLICY_CPUS];
     if (place->host) {
         place->host->allocation->running--;
         place->host->allocation->in_use = true;
@@ -95,6 +96,7 @@ static void node_joined(void *context, struct slurm_node *host)
     place->commands = commands;
     place->host = host;
     place->references = 1;
+    commands->node_cpus.capacity += host->offer.cpus;
     place->node = policy_node_create(&capacity);
     policy_node_assign(place->node, host->allocation->queue->uid, host->allocation->queue->id);
     text_copy(place->name, sizeof place->name, host->offer.node);
@@ -144,6 +146,7 @@ static void node_gone(void *context, struct slurm_node *host)
     struct commands *commands = context;
     struct place *place = host->data;
     place->host = NULL;
+    commands->node_cpus.capacity -= host->offer.cpus;
     list_remove(&place->open);
     list_each (&commands->doubted, attempt, struct attempt, doubt) {
         if (attempt->place == place && !commands->stopped)

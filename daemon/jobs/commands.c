@@ -307,8 +307,12 @@ struct command_totals commands_totals(const struct commands *commands)
 bool commands_reservation(const struct commands *commands, size_t index,
                           struct command_reservation *reservation)
 {
-    if (index >= POLICY_CORES + commands->config->resources.count)
-        return false;
+    const size_t local = POLICY_CORES + commands->config->resources.count;
+    if (index >= local) {
+        *reservation = commands->node_cpus;
+        reservation->name = "cpus on Slurm nodes";
+        return index == local && index < 2 + CONFIG_MAX_RESOURCES && reservation->capacity > 0;
+    }
     const unsigned dimension = (unsigned)(index < POLICY_CORES ? index : index + 1);
     *reservation = (struct command_reservation){
         .name = command_dimension_name(commands, dimension),

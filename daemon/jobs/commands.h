@@ -160,12 +160,12 @@ struct command_totals {
     uint64_t running;
 };
 struct command_reservation {
-    const char *name; /* "cpus" first, then "memory", then each resource */
+    const char *name; /* "cpus" first, then "memory", each resource, and any nodes' cpus */
     uint64_t used;
     uint64_t capacity;
 };
 struct command_totals commands_totals(const struct commands *commands);
-/* False once `index` is past the last. */
+/* False once `index` is past the last. There are at most 2 + CONFIG_MAX_RESOURCES. */
 bool commands_reservation(const struct commands *commands, size_t index,
                           struct command_reservation *reservation);
 

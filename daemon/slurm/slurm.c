@@ -36,13 +36,17 @@ static void review(struct slurm_allocation *allocation, uint64_t now)
     const bool waiting = list_empty(&allocation->nodes);
     if (allocation->in_use || allocation->running || (waiting && queue->wanted > 0))
         allocation->last_used = now;
+    allocation->ever_used |= allocation->in_use;
     allocation->in_use = false;
     if (allocation->state != SLURM_RUNNING || is_in_contact(allocation))
         allocation->last_contact = now;
 
     const uint64_t idle = queue_idle(queue);
-    /* Work waits that it can't take, as when too little time is left: a new one could. */
-    const bool in_the_way = allocation->deadline && queue->wanted > 0 && !slurm_queue_room(queue) &&
+    /* Work waits that it can't take, as when too little time is left: a new one could. One that
+     * has never run anything is no different from the next, so replacing it would go on for ever.
+     */
+    const bool in_the_way = (allocation->ever_used || allocation->restored) &&
+                            allocation->deadline && queue->wanted > 0 && !slurm_queue_room(queue) &&
                             is_in_contact(allocation) && now - allocation->last_used > SECOND;
     if (now - allocation->last_contact > CONTACT_PATIENCE && !allocation->given_back) {
         queue_back_off(queue, mem_printf("an agent of Slurm job %s did not reach this daemon; its "

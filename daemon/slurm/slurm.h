@@ -67,6 +67,7 @@ struct slurm_allocation {
     char reason[96]; /* Slurm's */
     bool given_back;
     bool restored;
+    bool ever_used;
     uint64_t poll; /* the latest that asked about it */
     unsigned misses;
     uint64_t last_used, last_contact;

@@ -1,11 +1,12 @@
 """Skipping commands whose last success still stands."""
 
 import os
+import time
 
 import pytest
 
 from support.gates import began, held, release
-from support.harness import tasks_of
+from support.harness import tasks_of, until
 
 COPY = {"run": "cat in > out", "reads": ["in"], "writes": ["out"]}
 
@@ -97,6 +98,14 @@ def test_starting_an_attempt_drops_the_record(daemon):
 def test_a_declared_file_that_was_not_written_is_a_failure(daemon):
     job = daemon.run({"tasks": {"t": {"run": "touch a", "writes": ["a", "b.txt"]}}}, code=1)
     assert "b.txt" in job["error"]["message"]
+
+
+def test_a_file_left_from_before_does_not_pass_for_written(daemon):
+    out = daemon.work / "out"
+    out.write_text("stale")
+    until(lambda: time.time() > out.stat().st_ctime + 0.02, "the file system's clock to tick")
+    job = daemon.run({"tasks": {"t": {"run": "cat in > otu", "writes": ["out"]}}}, code=1)
+    assert "'out'" in job["error"]["message"] and "from before" in job["error"]["message"]
 
 
 def test_a_reader_waits_for_its_writer_and_a_sweep_reruns_only_what_changed(daemon):

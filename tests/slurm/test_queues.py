@@ -38,7 +38,9 @@ def test_work_spreads_over_both_nodes_and_removing_the_queue_leaves_nothing(daem
                                          "each": {"i": [0, 1, 2, 3]}, "where": "q"}}})
     for i in range(4):
         began(daemon, f"g{i}")
-    assert daemon.json("status")["queues"]["commands_running"] == 4
+    status = daemon.json("status")
+    assert status["queues"]["commands_running"] == 4
+    assert status["reservations"][-1] == {"name": "cpus on Slurm nodes", "used": 4, "capacity": 4}
     release(daemon, "g0", "g1", "g2", "g3")
     daemon.cli("wait", job)
     nodes = {name: task["node"] for name, task in daemon.tasks(job).items()}
@@ -130,3 +132,28 @@ def test_an_idle_allocation_is_given_back_and_the_queue_stays(daemon, cluster):
     until(lambda: not allocations(daemon), "the allocation to go")
     assert not cluster.jobs()
     assert [queue["name"] for queue in queues(daemon)] == ["q"]
+
+
+def test_a_task_does_not_start_where_too_little_time_is_left(daemon, cluster):
+    add_queue(daemon, "--time", "30m")
+    which = ["run", "--where", "q", "-c", "echo $SLURM_JOB_ID"]
+    first = daemon.cli(*which).stdout.strip()
+    until(lambda: allocations(daemon)[0]["seconds_left"] > 300, "the allocation's end to be known")
+    cluster.run("scontrol", "update", f"JobId={first}", "TimeLimit=5")
+    until(lambda: allocations(daemon)[0]["seconds_left"] <= 300, "the new end to be known")
+    assert daemon.cli(*which, "--timeout", "1m").stdout.strip() == first
+    assert daemon.cli(*which, "--cost", "10m").stdout.strip() != first
+
+
+def test_an_allocation_of_two_nodes_that_loses_one_is_replaced(daemon, cluster):
+    add_queue(daemon, sbatch=["--nodes=2"])
+    script = f"[ $TASKLOOM_ATTEMPT != 1 ] || {{ {held('g$i')}; }}"
+    job = daemon.submit({"tasks": {"s": {"run": script, "each": {"i": [0, 1]}, "cpus": 2,
+                                         "where": "q"}}})
+    pids = [began(daemon, "g0"), began(daemon, "g1")]
+    assert [sorted(allocation["nodes"]) for allocation in allocations(daemon)] == [list(NODES)]
+    cluster.run("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")
+    cluster.run("scontrol", "update", "NodeName=n2", "State=RESUME")
+    daemon.cli("wait", job)
+    assert [task["attempts"] for task in daemon.tasks(job).values()] == [2, 2]
+    assert not any(map(alive, pids))
