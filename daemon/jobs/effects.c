@@ -8,10 +8,8 @@
 #include "jobs/events.h"
 #include "jobs/exchange.h"
 #include "jobs/lifecycle.h"
-#include "jobs/sync.h"
-#include "jobs/usage.h"
 
-static Record__Result begin_record(const struct task *task, Wire__TaskState state)
+Record__Result task_begin_record(const struct task *task, Wire__TaskState state)
 {
     const struct effect *effect = task->effect;
     Record__Result record = RECORD__RESULT__INIT;
@@ -41,12 +39,17 @@ void job_write_result(struct job *job, Record__Result *record, const struct valu
 void task_record(struct task *task, const struct effect_result *result, enum store_mode mode,
                  store_done_fn *done, void *data)
 {
-    Record__Result record = begin_record(task, (Wire__TaskState)result->state);
+    Record__Result record = task_begin_record(task, (Wire__TaskState)result->state);
     record.n_values = result->value_count;
     record.number = result->number;
     record.closed = result->closed;
     record.message = wire_text(result->message);
     job_write_result(task->job, &record, result->values, mode, done, data);
+}
+
+void task_count_cached(const struct task *task, bool cached)
+{
+    task->job->cached += cached && !strchr(task->effect->path, '/');
 }
 
 void task_complete(struct task *task, const struct effect_result *result)
@@ -123,108 +126,6 @@ void task_settle(struct task *task, const struct value *value, const struct erro
     task_answer(task, &result);
 }
 
-/* ---- Commands ---- */
-
-static void start_command(struct task *task)
-{
-    const struct result *result = results_find(&task->job->results, task->effect->path);
-    task->command = command_start(task->job->group, task->effect, result ? result->attempts : 0,
-                                  result ? result->failures : 0, task);
-}
-
-static void on_command_started(void *data, void *handle, uint32_t attempt)
-{
-    struct job *job = data;
-    struct task *task = handle;
-    Record__Result record = begin_record(task, WIRE__TASK_STATE__TASK_RUNNING);
-    record.attempt = attempt;
-    job_write_result(job, &record, NULL, STORE_LAZY, NULL, NULL);
-    job->has_started = true;
-    job_update_state(job);
-    events_task_changed(job, record.path, record.state, attempt);
-    effect_started(task->effect);
-}
-
-struct receipt {
-    struct jobs *jobs;
-    struct command_ticket *ticket;
-};
-
-static void on_outcome_stored(void *data, const struct error *error)
-{
-    struct receipt *receipt = data;
-    if (!error && !receipt->jobs->stopping)
-        commands_recorded(receipt->jobs->commands, receipt->ticket);
-    free(receipt);
-}
-
-/* The engine goes on before this is on disk: until then the runner's spool has the outcome. */
-static void record_outcome(struct task *task, const struct command_outcome *outcome)
-{
-    struct job *job = task->job;
-    Record__Result record =
-        begin_record(task, outcome->final ? outcome->state : WIRE__TASK_STATE__TASK_READY);
-    record.n_values = outcome->value.type != VALUE_NONE;
-    record.message = wire_text(outcome->message);
-    record.attempt = outcome->attempt;
-    record.ran = outcome->ran;
-    record.cached = outcome->cached;
-    record.background = outcome->left_background;
-    record.exit_code = outcome->exit_code;
-    record.signal = (uint32_t)outcome->signal;
-    record.started = outcome->started;
-    record.seconds = outcome->seconds;
-    record.max_rss = outcome->max_rss;
-    record.log_bytes = outcome->log_bytes;
-    record.node = wire_text(outcome->node);
-    struct receipt *receipt = mem_new(struct receipt);
-    *receipt = (struct receipt){job->jobs, outcome->ticket};
-    job_write_result(job, &record, &outcome->value, STORE_LAZY, on_outcome_stored, receipt);
-    if (!job_is_call(job))
-        usage_add_bytes(job, outcome->log_bytes);
-}
-
-static void count_cached(struct job *job, const struct effect *effect, bool cached)
-{
-    job->cached += cached && !strchr(effect->path, '/');
-}
-
-static void on_command_ended(void *data, void *handle, const struct command_outcome *outcome)
-{
-    struct job *job = data;
-    struct task *task = handle;
-    record_outcome(task, outcome);
-    events_task_changed(job, task->effect->path, outcome->state, outcome->attempt);
-    if (outcome->timed_out || outcome->state == WIRE__TASK_STATE__TASK_CANCELLED)
-        control_cancel_children(job, task->effect->path);
-    if (outcome->state == WIRE__TASK_STATE__TASK_SUCCEEDED)
-        sync_note_success(job);
-    if (outcome->final) {
-        count_cached(job, task->effect, outcome->cached);
-        task_complete(task, &(struct effect_result){
-                                .state = (enum task_state)outcome->state,
-                                .message = outcome->message,
-                                .values = &outcome->value,
-                                .value_count = outcome->value.type != VALUE_NONE,
-                            });
-    }
-    struct error error;
-    if (outcome->log_bytes && !job_is_call(job) && !usage_check_bytes(job, 0, &error))
-        control_abort(job, error.message, true);
-}
-
-static void on_notice(void *data, const char *text)
-{
-    job_notice(data, text);
-}
-
-const struct command_hooks effects_command_hooks = {
-    .started = on_command_started,
-    .ended = on_command_ended,
-    .notice = on_notice,
-    .closed = job_on_commands_closed,
-};
-
 /* A command's output is in its log, so reading it again needs no record. */
 static void on_output(void *data, struct value value, const struct error *error)
 {
@@ -275,7 +176,7 @@ static const struct {
     bool replayed;
     bool held; /* while the job is paused; commands wait in their own queue */
 } kinds[] = {
-    [EFFECT_COMMAND] = {start_command, .replayed = true},
+    [EFFECT_COMMAND] = {task_start_command, .replayed = true},
     [EFFECT_SET] = {exchange_set, .replayed = true, .held = true},
     [EFFECT_SEND] = {exchange_send, .replayed = true, .held = true},
     [EFFECT_RECV] = {exchange_receive, .replayed = true, .held = true},
@@ -289,7 +190,7 @@ static const struct {
 static void answer_from(struct task *task, struct result *result)
 {
     const struct effect *effect = task->effect;
-    count_cached(task->job, effect, result->cached);
+    task_count_cached(task, result->cached);
     if (effect->kind == EFFECT_COMMAND && effect->wants_value && result->value_count == 0 &&
         result->state == WIRE__TASK_STATE__TASK_SUCCEEDED) {
         read_output(task); /* for a task that was added after it had ended */

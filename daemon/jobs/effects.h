@@ -21,6 +21,7 @@ struct task {
 };
 
 extern const struct command_hooks effects_command_hooks;
+void task_start_command(struct task *task);
 
 /* A job's run_handler. */
 void effects_handle(struct run_handler *handler, const struct message *message);
@@ -42,6 +43,10 @@ void job_write_result(struct job *job, Record__Result *record, const struct valu
 /* Applies and writes what came of a task's effect, to be replayed from then on. */
 void task_record(struct task *task, const struct effect_result *result, enum store_mode mode,
                  store_done_fn *done, void *data);
+/* A record with all that the effect itself says. */
+Record__Result task_begin_record(const struct task *task, Wire__TaskState state);
+/* Notes whether a command that is about to be completed was up to date. */
+void task_count_cached(const struct task *task, bool cached);
 /* Answers the engine, and frees the task. */
 void task_complete(struct task *task, const struct effect_result *result);
 /* Both, for a result with at most one value. */
