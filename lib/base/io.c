@@ -12,16 +12,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* An offset that means the descriptor's own position. */
-#define CURRENT UINT64_MAX
-
-bool io_write_at(int fd, const void *data, size_t size, uint64_t offset)
+/* In these two, a NULL offset means the descriptor's own position. */
+static bool write_fully(int fd, const char *data, size_t size, const uint64_t *offset)
 {
     for (size_t done = 0; done < size;) {
-        const char *rest = (const char *)data + done;
-        const ssize_t count = offset == CURRENT
-                                  ? write(fd, rest, size - done)
-                                  : pwrite(fd, rest, size - done, (off_t)(offset + done));
+        const ssize_t count = offset ? pwrite(fd, data + done, size - done, (off_t)(*offset + done))
+                                     : write(fd, data + done, size - done);
         if (count < 0 && errno != EINTR)
             return false;
         done += (size_t)MAX(count, 0);
@@ -29,19 +25,12 @@ bool io_write_at(int fd, const void *data, size_t size, uint64_t offset)
     return true;
 }
 
-bool io_write_all(int fd, const void *data, size_t size)
-{
-    return io_write_at(fd, data, size, CURRENT);
-}
-
-ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset)
+static ssize_t read_fully(int fd, char *data, size_t size, const uint64_t *offset)
 {
     size_t done = 0;
     while (done < size) {
-        char *rest = (char *)data + done;
-        const ssize_t count = offset == CURRENT
-                                  ? read(fd, rest, size - done)
-                                  : pread(fd, rest, size - done, (off_t)(offset + done));
+        const ssize_t count = offset ? pread(fd, data + done, size - done, (off_t)(*offset + done))
+                                     : read(fd, data + done, size - done);
         if (count == 0)
             break;
         if (count < 0 && errno != EINTR)
@@ -51,9 +40,24 @@ ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset)
     return (ssize_t)done;
 }
 
+bool io_write_all(int fd, const void *data, size_t size)
+{
+    return write_fully(fd, data, size, NULL);
+}
+
+bool io_write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+    return write_fully(fd, data, size, &offset);
+}
+
 ssize_t io_read_all(int fd, void *data, size_t size)
 {
-    return io_read_at(fd, data, size, CURRENT);
+    return read_fully(fd, data, size, NULL);
+}
+
+ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+    return read_fully(fd, data, size, &offset);
 }
 
 bool io_read_rest(int fd, const char *name, size_t limit, struct buffer *out, struct error *error)

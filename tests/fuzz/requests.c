@@ -1,6 +1,7 @@
 /* Frames and requests: each input is what one client sends to a whole daemon, which runs on a
  * thread of this process with its state in the current directory. The kernel refuses every exec
- * here and in the processes that it forks, so no input can run a command. */
+ * here and in the processes that it forks, so no input can run a command. That includes the
+ * symboliser: pass a report's addresses to llvm-symbolizer. */
 #include "fuzz.h"
 
 #include "base/macros.h"
@@ -39,12 +40,14 @@ static void forbid_exec(void)
 
 static void *serve(void *ready)
 {
-    static char *const argv[] = {"taskloomd", "--state-dir", "state", "--workers",
-                                 "1",         "--spin",      "0",     "--keep",
-                                 "1s",        "--memory",    "64M",   "--max-tasks",
-                                 "2000",      "--log-level", "error", NULL};
+    /* The launcher writes its name over the arguments, so they lie as main() would get them. */
+    static char line[] = "taskloomd --state-dir state --workers 1 --spin 0 --keep 1s --memory 64M "
+                         "--max-tasks 2000 --log-level error";
+    static char *argv[20];
+    char *rest = line;
+    for (size_t i = 0; rest; i++)
+        argv[i] = strsep(&rest, " ");
     struct error error = {0};
-    /* The filter holds for this thread and what it starts, so a crash can still be symbolised. */
     forbid_exec();
     if (!config_load(&server.config, argv, &error) || !daemon_open(&server, &error) ||
         !daemon_start(&server, &error)) {

@@ -9,6 +9,7 @@
 #include "support/suite.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -214,6 +215,9 @@ START_TEST(a_file_is_read_whole_or_refused_by_its_size)
     assert_succeeds(io_read_file(path, 5, &content, &error));
     ck_assert_str_eq(content.data, "12345");
     assert_fails(io_read_file("/dev/zero", MIB, &content, &error), "limit of 1 MiB");
+    int fd = open(path, O_RDONLY);
+    ck_assert_int_eq(io_read_at(fd, content.data, 1, UINT64_MAX), -1);
+    io_close(&fd);
     buffer_fini(&content);
 }
 
