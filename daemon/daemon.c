@@ -51,11 +51,6 @@ static void pump_engine(void *data)
     daemon_wake(daemon);
 }
 
-static void on_engine_check(uv_check_t *check)
-{
-    doorbell_check(check->data);
-}
-
 static bool is_idle(const struct daemon *daemon)
 {
     const struct server_counts counts = server_counts(api_server(daemon->api));
@@ -214,19 +209,14 @@ static void on_signal(uv_signal_t *handle, int number)
 bool daemon_open_loop(struct daemon *daemon, struct error *error)
 {
     uv_loop_t *loop = &daemon->loop;
-    int result = uv_loop_init(loop);
-    if (result == 0)
-        result = uv_async_init(loop, &daemon->engine_bell.async, doorbell_on_async);
+    const int result = uv_loop_init(loop);
     if (result != 0)
         return error_system(error, -result, "cannot make the event loop");
+    if (!doorbell_init(&daemon->engine_bell, loop, pump_engine, daemon, error))
+        return false;
     loop->data = daemon;
-    (void)uv_check_init(loop, &daemon->engine_check);
-    (void)uv_check_start(&daemon->engine_check, on_engine_check);
     (void)uv_timer_init(loop, &daemon->idle_timer);
     (void)uv_timer_init(loop, &daemon->stop_timer);
-    daemon->engine_bell.answer = pump_engine;
-    daemon->engine_bell.data = daemon;
-    daemon->engine_bell.async.data = daemon->engine_check.data = &daemon->engine_bell;
     daemon->idle_timer.data = daemon;
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
@@ -279,11 +269,9 @@ static void stop_modules(struct daemon *daemon)
 
 static void close_loop(struct daemon *daemon)
 {
-    uv_handle_t *const handles[] = {
-        (uv_handle_t *)&daemon->engine_bell.async, (uv_handle_t *)&daemon->engine_check,
-        (uv_handle_t *)&daemon->idle_timer, (uv_handle_t *)&daemon->stop_timer};
-    for (size_t i = 0; i < COUNT_OF(handles); i++)
-        uv_close(handles[i], NULL);
+    doorbell_close(&daemon->engine_bell);
+    uv_close((uv_handle_t *)&daemon->idle_timer, NULL);
+    uv_close((uv_handle_t *)&daemon->stop_timer, NULL);
     for (size_t i = 0; i < COUNT_OF(caught_signals); i++) {
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
         (void)signal(caught_signals[i], SIG_IGN);
@@ -314,6 +302,7 @@ void daemon_fini(struct daemon *daemon)
     }
     if (daemon->compiler.registry)
         registry_destroy(daemon->compiler.registry);
+    doorbell_fini(&daemon->engine_bell);
     topology_destroy(daemon->topology);
     certificate_fini(&daemon->certificate);
     listen_sockets_fini(&daemon->sockets);

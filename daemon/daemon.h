@@ -32,7 +32,6 @@ struct daemon {
     uv_loop_t loop;
     uv_signal_t signals[3];
     struct doorbell engine_bell;
-    uv_check_t engine_check;
     uv_timer_t idle_timer;
     uv_timer_t stop_timer;
     struct supervisor supervisor;

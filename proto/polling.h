@@ -73,8 +73,10 @@ static inline bool polling_continue(struct polling *polling)
         polling->penalty = MIN(2 * polling->penalty + 1, POLLING_MAX_REST);
         return false;
     }
-    if (!polling->shared && polling->now - polling->started < POLLING_SELFISH)
+    if (!polling->shared && polling->now - polling->started < POLLING_SELFISH) {
+        cpu_relax();
         return true;
+    }
     (void)sched_yield();
     const uint64_t away = polling_lap(polling);
     polling->shared =

@@ -23,6 +23,7 @@ union control {
 void stream_fini(struct stream *stream)
 {
     stream_discard_output(stream);
+    mailbox_fini(&stream->mailbox);
     tls_destroy(stream->tls);
     io_close(&stream->fd);
     vec_each (&stream->received, fd)
@@ -32,6 +33,18 @@ void stream_fini(struct stream *stream)
     buffer_fini(&stream->in);
     buffer_fini(&stream->out);
     *stream = (struct stream){.fd = -1};
+}
+
+void stream_take_over(struct stream *stream, struct stream *connected)
+{
+    stream->fd = connected->fd;
+    stream->tls = connected->tls;
+    stream->read = connected->read;
+    stream->written = connected->written;
+    vec_each (&stream->attached, descriptor)
+        descriptor->position += connected->written;
+    connected->fd = -1;
+    connected->tls = NULL;
 }
 
 static void empty(struct buffer *buffer, size_t *start)
@@ -102,9 +115,30 @@ static enum stream_result failure(void)
     return errno == EAGAIN || errno == EINTR ? STREAM_BLOCKED : STREAM_CLOSED;
 }
 
+bool stream_stop_polling(struct stream *stream)
+{
+    const size_t size = mailbox_close(&stream->mailbox, &stream->in);
+    stream->read += size;
+    return size != 0;
+}
+
+enum stream_result stream_poll(struct stream *stream)
+{
+    if (!stream->mailbox.in)
+        return stream_read(stream);
+    if (!mailbox_look(&stream->mailbox, stream->read))
+        return STREAM_BLOCKED;
+    const enum stream_result result = stream_read(stream);
+    /* Open again before any answer leaves, to be in time for what follows that. */
+    (void)mailbox_look(&stream->mailbox, stream->read);
+    return result;
+}
+
 enum stream_result stream_read(struct stream *stream)
 {
     compact(&stream->in, &stream->in_start);
+    if (stream_stop_polling(stream) && !stream->in.failed)
+        return STREAM_PROGRESS;
     bool progress = false;
     /* Nothing may stay inside the TLS library, where polling the socket would not find it. */
     do {
@@ -122,6 +156,7 @@ enum stream_result stream_read(struct stream *stream)
         if (count <= 0)
             return failure();
         buffer_commit(&stream->in, (size_t)count);
+        stream->read += (size_t)count;
         progress = true;
     } while (stream->tls && tls_has_pending(stream->tls));
     return STREAM_PROGRESS;
@@ -201,9 +236,14 @@ static ssize_t transmit(struct stream *stream, char *data, size_t size)
 {
     if (stream->tls)
         return tls_write(stream->tls, data, size);
-    if (stream->attached.count)
-        return send_with_descriptors(stream, (struct iovec){data, size});
-    return send(stream->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (!stream->attached.count && mailbox_post(&stream->mailbox, stream->written, data, size))
+        return (ssize_t)size;
+    const ssize_t sent = stream->attached.count
+                             ? send_with_descriptors(stream, (struct iovec){data, size})
+                             : send(stream->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent > 0)
+        mailbox_note_written(&stream->mailbox, stream->written + (size_t)sent);
+    return sent;
 }
 
 enum stream_result stream_write(struct stream *stream)

@@ -5,6 +5,7 @@
 
 #include "base/vec.h"
 #include "proto/frame.h"
+#include "proto/mailbox.h"
 
 struct tls;
 
@@ -17,9 +18,11 @@ struct stream_descriptor {
 struct stream {
     int fd;
     struct tls *tls;
+    struct mailbox mailbox;
 
     struct buffer in;
     size_t in_start; /* what is before it has been consumed */
+    uint64_t read;
     VEC(int) received;
 
     struct buffer out;
@@ -37,8 +40,19 @@ enum stream_result {
 /* Leaves it zeroed, with an `fd` of -1. */
 void stream_fini(struct stream *stream);
 
+/* Gives a stream that has output but no socket the connection of one whose queues are empty. */
+void stream_take_over(struct stream *stream, struct stream *connected);
+
 /* Reads once. This may move the bytes that stream_body() returned. */
 enum stream_result stream_read(struct stream *stream);
+
+/* The same for a caller that is polling. With a mailbox it usually makes no system call, and may
+ * miss the connection's end. */
+enum stream_result stream_poll(struct stream *stream);
+
+/* After stream_poll(), this or stream_read() must come before any wait on the socket. True if more
+ * bytes have just arrived. */
+bool stream_stop_polling(struct stream *stream);
 
 /* Writes until nothing is left, which is STREAM_PROGRESS. */
 enum stream_result stream_write(struct stream *stream);

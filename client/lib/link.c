@@ -111,6 +111,7 @@ static void relieve_backlog(struct link *link)
         return;
     write_some(link);
     while (stream_unwritten(stream) > BACKLOG && link->epoll < 0 && !link->delivering) {
+        (void)stream_stop_polling(stream);
         struct pollfd watched = {.fd = stream->fd, .events = POLLIN | POLLOUT};
         if (poll(&watched, 1, -1) > 0 && (watched.revents & POLLIN) &&
             stream_read(stream) == STREAM_CLOSED)
@@ -182,6 +183,12 @@ static bool deliver_frame(struct link *link, struct frame frame, const uint8_t *
 {
     int fds[FRAME_MAX_DESCRIPTORS];
     struct link_reply reply = {.descriptors = fds, .descriptor_count = frame.descriptors};
+    if (frame.id == 0 && frame.verb == WIRE__VERB__VERB_MAILBOX &&
+        stream_take_descriptors(&link->stream, fds, 1)) {
+        (void)mailbox_join(&link->stream.mailbox, fds[0], link->stream.written);
+        io_close(&fds[0]);
+        return true;
+    }
     if (frame.flags & FRAME_ERROR) {
         link_read_error(body, frame.length, error);
         if (frame.id == 0)
@@ -225,10 +232,7 @@ static void reconnect(struct link *link)
     if (welcome) {
         *link->welcome->limits = *welcome->limits;
         link->welcome->limits->base.n_unknown_fields = 0;
-        link->stream.fd = fresh.fd;
-        link->stream.tls = fresh.tls;
-        fresh.fd = -1;
-        fresh.tls = NULL;
+        stream_take_over(&link->stream, &fresh);
         if (link->timer >= 0)
             set_timer(link, 0);
     } else if (error.code != ERROR_UNAVAILABLE || link->target.state_dir ||
@@ -245,7 +249,7 @@ static void reconnect(struct link *link)
 }
 
 /* One round of work that doesn't wait. True if bytes arrived. */
-static bool step(struct link *link)
+static bool step(struct link *link, enum stream_result (*receive)(struct stream *))
 {
     if (link->stream.fd < 0 && link->pending.count && clock_now() >= link->retry_at)
         reconnect(link);
@@ -254,7 +258,7 @@ static bool step(struct link *link)
     deliver_frames(link);
     if (link->stream.fd < 0)
         return false;
-    const enum stream_result result = stream_read(&link->stream);
+    const enum stream_result result = receive(&link->stream);
     if (result == STREAM_PROGRESS) {
         deliver_frames(link);
     } else if (result == STREAM_CLOSED) {
@@ -269,8 +273,10 @@ static bool step(struct link *link)
 }
 
 /* False if a signal's handler ran. */
-static bool sleep_until(const struct link *link, uint64_t now, uint64_t deadline)
+static bool sleep_until(struct link *link, uint64_t now, uint64_t deadline)
 {
+    if (stream_stop_polling(&link->stream))
+        return true;
     if (link->stream.fd < 0)
         deadline = MIN(deadline, MAX(link->retry_at, now));
     const uint64_t left = deadline - now;
@@ -288,7 +294,7 @@ static bool poll_briefly(struct link *link, uint64_t now, uint64_t deadline)
         !polling_begin(&link->polling, now, MIN(POLL_BUDGET, deadline - now)))
         return false;
     do {
-        if (step(link) || link->deliveries != before) {
+        if (step(link, stream_poll) || link->deliveries != before) {
             polling_paid(&link->polling);
             return true;
         }
@@ -300,17 +306,19 @@ enum link_pumped link_pump(struct link *link, int64_t timeout)
 {
     const uint64_t before = link->deliveries;
     bool interrupted = false;
-    step(link);
+    step(link, timeout ? stream_poll : stream_read);
     uint64_t now = link->deliveries == before && timeout ? clock_now() : 0;
     const uint64_t deadline = timeout < 0 ? UINT64_MAX : now + (uint64_t)timeout;
     while (link->deliveries == before && link->pending.count && now < deadline && !interrupted) {
         if (!poll_briefly(link, now, deadline)) {
             interrupted = !sleep_until(link, MIN(clock_now(), deadline), deadline);
-            step(link);
+            step(link, stream_read);
         }
         if (link->deliveries == before)
             now = clock_now();
     }
+    if (link->epoll >= 0 && stream_stop_polling(&link->stream))
+        deliver_frames(link);
     update_descriptor(link);
     if (link->deliveries != before)
         return LINK_DELIVERED;
@@ -320,7 +328,8 @@ enum link_pumped link_pump(struct link *link, int64_t timeout)
 bool link_await_close(struct link *link, int64_t timeout)
 {
     const uint64_t deadline = timeout < 0 ? UINT64_MAX : clock_now() + (uint64_t)timeout;
-    for (uint64_t now = 0; link->stream.fd >= 0 && (now = clock_now()) < deadline; step(link))
+    for (uint64_t now = 0; link->stream.fd >= 0 && (now = clock_now()) < deadline;
+         step(link, stream_read))
         sleep_until(link, now, deadline);
     update_descriptor(link);
     return link->stream.fd < 0;
@@ -342,6 +351,7 @@ int link_descriptor(struct link *link, struct error *error)
     }
     /* Replies that were taken in behind a backlog no longer show on the socket; asking for a write
      * event makes the descriptor ready until the next pump. */
+    (void)stream_stop_polling(&link->stream);
     event.events = EPOLLIN | EPOLLOUT;
     if (stream_unread(&link->stream) &&
         epoll_ctl(link->epoll, EPOLL_CTL_ADD, link->stream.fd, &event) == 0)

@@ -191,6 +191,8 @@ static bool identify(struct session *session, const Wire__Hello *hello, struct e
                          PROTOCOL_VERSION, hello->version);
     const struct ucred *credentials = connection_credentials(session->connection);
     if (credentials) {
+        if (hello->takes_mailbox)
+            connection_allow_mailbox(session->connection);
         session->peer = (struct peer){.uid = credentials->uid,
                                       .pid = credentials->pid,
                                       .takes_descriptors = hello->takes_descriptors};

@@ -155,9 +155,8 @@ static void destroy(struct connection *connection)
     stream_fini(&connection->stream);
 }
 
-static enum stream_result read_some(struct connection *connection)
+static enum stream_result note_read(struct connection *connection, enum stream_result result)
 {
-    const enum stream_result result = stream_read(&connection->stream);
     connection->closing = result == STREAM_CLOSED;
     if (result == STREAM_PROGRESS && connection->authenticated)
         poller_note_arrival(connection->server, connection);
@@ -173,7 +172,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     else if (!is_listening(connection))
         connection->closing |= (events & UV_DISCONNECT) != 0;
     else if (events != UV_WRITABLE || (tls && tls_read_needs_write(tls)))
-        read_some(connection);
+        note_read(connection, stream_read(&connection->stream));
     connection_settle(connection);
 }
 
@@ -181,7 +180,7 @@ enum favour connection_poll(struct connection *connection)
 {
     const struct server *server = connection->server;
     const uint64_t written = connection->stream.written;
-    if (read_some(connection) == STREAM_BLOCKED)
+    if (note_read(connection, stream_poll(&connection->stream)) == STREAM_BLOCKED)
         return FAVOUR_QUIET;
     connection_settle(connection);
     return server->favourite && connection->stream.written != written ? FAVOUR_ANSWERED
@@ -190,7 +189,7 @@ enum favour connection_poll(struct connection *connection)
 
 void connection_watch(struct connection *connection)
 {
-    const struct stream *stream = &connection->stream;
+    struct stream *stream = &connection->stream;
     int events = UV_DISCONNECT;
     if (is_listening(connection))
         events |= UV_READABLE;
@@ -203,6 +202,8 @@ void connection_watch(struct connection *connection)
         else
             events = 0;
     }
+    if (events && stream_stop_polling(stream))
+        unsettle(connection);
     if (events != connection->watched)
         (void)(events ? uv_poll_start(&connection->poll, events, on_ready)
                       : uv_poll_stop(&connection->poll));
@@ -281,6 +282,23 @@ struct connection *connection_create(struct server *server, int fd, struct tls_c
     connection->data = server->events->opened(server->context, connection);
     connection_watch(connection);
     return connection;
+}
+
+void connection_allow_mailbox(struct connection *connection)
+{
+    connection->wants_mailbox = true;
+}
+
+void connection_offer_mailbox(struct connection *connection)
+{
+    if (!connection->wants_mailbox)
+        return;
+    connection->wants_mailbox = false;
+    const struct frame frame = {.verb = WIRE__VERB__VERB_MAILBOX, .descriptors = 1};
+    int fd = mailbox_create(&connection->stream.mailbox, connection->stream.written);
+    if (fd >= 0)
+        (void)connection_send(connection, frame, NULL, &fd, NULL);
+    io_close(&fd);
 }
 
 void connection_hold(struct connection *connection, bool held)

@@ -54,6 +54,7 @@ struct connection {
     uint64_t opened; /* by the loop's clock */
 
     bool authenticated;
+    bool wants_mailbox;
     bool held;
     bool congested;
     bool expected; /* the frame that is arriving has been announced */
@@ -69,6 +70,8 @@ void connection_settle(struct connection *connection);
 
 /* Asks epoll for the events that the connection's state calls for. */
 void connection_watch(struct connection *connection);
+
+void connection_offer_mailbox(struct connection *connection);
 
 enum favour {
     FAVOUR_QUIET,

@@ -1,7 +1,7 @@
 /* Keeps the loop awake for a moment after traffic.
  *
  * A client that sends request after request becomes the favourite: its socket leaves the epoll set
- * and is read directly, which spares both ends a third of a round trip. Anyone else's traffic ends
+ * and is read directly, or through a mailbox with no system call at all. Anyone else's traffic ends
  * that, and the loop still takes a whole turn every few requests. */
 #include "net/internal.h"
 
@@ -68,7 +68,9 @@ void poller_note_arrival(struct server *server, struct connection *connection)
     if (server->latest != connection)
         poller_drop_favourite(server);
     server->latest = connection;
-    if (server->is_polling && !server->favourite && ++server->streak >= STREAK_FOR_FAVOUR)
+    if (server->is_polling && !server->favourite && ++server->streak >= STREAK_FOR_FAVOUR) {
         server->favourite = connection;
+        connection_offer_mailbox(connection);
+    }
     poller_extend(server, server->arrival);
 }

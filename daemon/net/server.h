@@ -63,6 +63,9 @@ const char *connection_origin(const struct connection *connection);
 /* Lifts the limits on strangers. */
 void connection_authenticate(struct connection *connection);
 
+/* The peer is local, and may be offered a mailbox if it turns out to be busy. */
+void connection_allow_mailbox(struct connection *connection);
+
 /* While held, no frames are delivered. A peer that leaves is still noticed. */
 void connection_hold(struct connection *connection, bool held);
 

@@ -1,6 +1,7 @@
 /* The client's transport against a real daemon. */
 #include "client/lib/link.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "graph/builder.h"
 #include "proto/calls.pb-c.h"
 #include "proto/frame.h"
@@ -109,6 +110,36 @@ START_TEST(more_requests_than_any_buffer_holds_are_all_answered)
 }
 END_TEST
 
+/* Brisk requests are polled for, with a mailbox on a quiet machine. Pauses of about the daemon's
+ * polling time, other clients and large requests each make the ends fall back to the socket. */
+START_TEST(no_request_is_lost_between_polling_and_sleeping)
+{
+    struct link *links[] = {start(),
+                            link_open(&(struct link_options){.server = server.socket}, NULL)};
+    struct tally tally = {0};
+    uint64_t state = suite_seed();
+    const uint64_t deadline = clock_now() + SECOND / 2;
+    for (size_t sent = 0; sent < 200 || clock_now() < deadline;) {
+        struct link *link = links[random_below(&state, 100) == 0];
+        const uint32_t choice = random_below(&state, 100);
+        for (const uint64_t until = clock_now() + 40 * MICROSECOND + random_below(&state, 20000);
+             choice < 3 && clock_now() < until;)
+            cpu_relax();
+        if (choice == 4)
+            call(link, 1000, 0, &tally);
+        for (uint32_t i = 0; choice != 4 && i <= choice % 2; i++, sent++) {
+            ping(link, &tally);
+            link_flush(link);
+        }
+        sent += choice == 4;
+        await_replies(link, &tally, sent);
+    }
+    ck_assert_uint_eq(tally.lost + tally.failed, 0);
+    link_close(links[1]);
+    finish(links[0]);
+}
+END_TEST
+
 START_TEST(a_callers_loop_drives_a_large_program_and_a_reconnection)
 {
     struct link *link = start();
@@ -187,7 +218,8 @@ START_TEST(the_daemon_stops_cleanly_under_calls)
 }
 END_TEST
 
-SUITE(more_requests_than_any_buffer_holds_are_all_answered,
+SUITE(no_request_is_lost_between_polling_and_sleeping,
+      more_requests_than_any_buffer_holds_are_all_answered,
       a_callers_loop_drives_a_large_program_and_a_reconnection,
       writing_to_a_dead_daemon_raises_no_signal, a_wait_ends_by_time_by_a_signal_or_by_abandoning,
       the_daemon_stops_cleanly_under_calls)

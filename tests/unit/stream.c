@@ -8,18 +8,19 @@
 #include "proto/taskloom.pb-c.h"
 #include "support/suite.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum {
-    FRAMES = 600,
+    FRAMES = 2000,
     LARGEST = 400000
 };
 
 static size_t size_of_frame(uint32_t id)
 {
     uint64_t state = suite_seed() + id;
-    return random_below(&state, id % 50 ? 300 : LARGEST);
+    return random_below(&state, id % 200 ? 300 : LARGEST);
 }
 
 /* Each descriptor is a file whose length says which frame and place it belongs to. */
@@ -62,7 +63,13 @@ static bool receive_numbered(struct stream *stream, uint32_t id)
     return true;
 }
 
-START_TEST(frames_and_descriptors_arrive_together_under_any_interleaving)
+static bool is_readable(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+}
+
+/* Returns how many writes went through the mailbox. */
+static size_t interleave(bool with_mailbox)
 {
     int ends[2];
     const int small = 4096;
@@ -70,15 +77,30 @@ START_TEST(frames_and_descriptors_arrive_together_under_any_interleaving)
     ck_assert_int_eq(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &small, sizeof small), 0);
     struct stream out = {.fd = ends[0]};
     struct stream in = {.fd = ends[1]};
+    if (with_mailbox) {
+        const int page = mailbox_create(&in.mailbox, 0);
+        ck_assert(mailbox_join(&out.mailbox, page, 0));
+        ck_assert_int_ne(ftruncate(page, 0), 0);
+        close(page);
+    }
+    size_t posted = 0;
     uint8_t *bytes = malloc(LARGEST);
     uint64_t state = suite_seed();
     for (uint32_t sent = 0, received = 0; received < FRAMES;) {
-        const uint32_t choice = random_below(&state, 4);
+        const uint32_t choice = random_below(&state, 8);
         if (choice == 0 && sent < FRAMES && sent < received + 40)
             send_numbered(&out, ++sent,
                           (uint8_t)(random_below(&state, 3) * random_below(&state, 3)), bytes);
-        if (choice == 1)
+        if (choice == 1) {
+            const uint64_t written = out.written;
             assert_quietly(stream_write(&out) != STREAM_CLOSED);
+            posted += out.written != written && !is_readable(in.fd);
+        }
+        if (choice == 4 || choice == 5)
+            assert_quietly(stream_poll(&in) != STREAM_CLOSED);
+        /* A reader that goes to sleep has everything, or will be woken. */
+        if (choice == 6 && !stream_stop_polling(&in))
+            assert_quietly(in.read == out.written || is_readable(in.fd));
         if (choice == 2)
             assert_quietly(stream_read(&in) != STREAM_CLOSED);
         if (choice == 3)
@@ -91,6 +113,34 @@ START_TEST(frames_and_descriptors_arrive_together_under_any_interleaving)
     ck_assert_int_eq(stream_write(&out), STREAM_CLOSED);
     stream_fini(&out);
     free(bytes);
+    return posted;
+}
+
+START_TEST(frames_and_descriptors_arrive_together_under_any_interleaving)
+{
+    ck_assert_uint_eq(interleave(false), 0);
+}
+END_TEST
+
+START_TEST(a_mailbox_shortcuts_the_socket_and_keeps_the_order)
+{
+    ck_assert_uint_gt(interleave(true), 10);
+}
+END_TEST
+
+START_TEST(a_scribbled_mailbox_gives_no_more_than_it_holds)
+{
+    struct mailbox mailbox = {0};
+    struct buffer in = {0};
+    const int page = mailbox_create(&mailbox, 0);
+    uint8_t junk[4096];
+    ck_assert(mailbox_look(&mailbox, 0));
+    ck_assert_int_eq(pwrite(page, memset(junk, 0xfe, sizeof junk), sizeof junk, 0), sizeof junk);
+    ck_assert_uint_lt(mailbox_close(&mailbox, &in), sizeof junk / 2);
+    ck_assert(!mailbox_post(&mailbox, 0, junk, 1));
+    buffer_fini(&in);
+    mailbox_fini(&mailbox);
+    close(page);
 }
 END_TEST
 
@@ -189,4 +239,6 @@ SUITE(frames_and_descriptors_arrive_together_under_any_interleaving,
       a_message_past_the_limit_queues_nothing,
       a_message_of_many_empty_parts_cannot_take_much_memory,
       addresses_read_back_as_they_are_written, polling_that_never_pays_becomes_rare_and_comes_back,
-      lone_requests_never_poll, quantiles_are_right_to_an_eighth)
+      a_mailbox_shortcuts_the_socket_and_keeps_the_order,
+      a_scribbled_mailbox_gives_no_more_than_it_holds, lone_requests_never_poll,
+      quantiles_are_right_to_an_eighth)
