@@ -40,6 +40,7 @@ file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(taskloom ${sources})
 target_compile_options(taskloom PRIVATE ${TASKLOOM_WARNINGS})
 target_link_libraries(taskloom PRIVATE taskloom_client)
+include(cli/assets.cmake)
 
 # The manual pages and the completions, from the program's own tables, laid out as they install.
 set(share ${PROJECT_BINARY_DIR}/share)

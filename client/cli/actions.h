@@ -25,6 +25,12 @@ void verb_list(struct cli *cli);
 void verb_why(struct cli *cli);
 void list_print_jobs(struct cli *cli, json_t *jobs);
 
+/* trace.c */
+void verb_trace(struct cli *cli);
+
+/* report.c */
+void verb_report(struct cli *cli);
+
 /* control.c */
 void verb_cancel(struct cli *cli);
 void verb_pause(struct cli *cli);

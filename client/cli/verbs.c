@@ -81,6 +81,15 @@ static const struct verb verbs[] = {
     {"events", "[JOB]", "stream changes of jobs and commands as JSON lines", 0, 1, verb_events,
      FLAGS(FLAG_ALL_USERS)},
 
+    {"trace", "JOB", "print a job's timeline as Chrome trace JSON, for Perfetto", 1, 1, verb_trace,
+     FLAGS(), "Commands are always in it. Kernels are if the job ran with --trace.",
+     "taskloom trace last > trace.json"},
+    {"report", "JOB", "print a job's report as one HTML page", 1, 1, verb_report, FLAGS(),
+     "The page has a timeline, the critical path, utilisation, the slowest tasks, and failures "
+     "with their last output. It needs no other file and no network. With --json it is only the "
+     "figures, the critical path and the slowest tasks.",
+     "taskloom report last > report.html"},
+
     {"cancel", "JOB...", "stop a job and all its processes", 1, OPERANDS_ANY, verb_cancel, FLAGS(),
      "Its \"always\" tasks still run. A second cancel stops them too.", .heading = "Steer it"},
     {"pause", "JOB...", "let a job start nothing new", 1, OPERANDS_ANY, verb_pause, FLAGS()},

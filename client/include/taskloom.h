@@ -346,6 +346,31 @@ typedef struct {
 /* Each stream's exact bytes reach the callback once and in order, across reconnections too. */
 tl_reply *tl_logs(tl_client *client, tl_job job, const tl_log_options *options);
 
+/* ---- When and where tasks ran ---- */
+
+typedef struct {
+    const char *task;
+    const char *kind;  /* "command"; in a traced job also "run", "build", "infer" and "spill" */
+    const char *state; /* as in JSON */
+    const char *place; /* "worker", "lane" or "other", with `track`; or "slot" for a command */
+    const char *node;  /* "" for the daemon's own */
+    uint32_t track;
+    uint32_t top;             /* the top-level task that it is, or is inside */
+    uint64_t start, duration; /* in nanoseconds */
+} tl_span;
+
+typedef struct {
+    const tl_span *spans;
+    size_t span_count;
+    const uint32_t *edges; /* pairs of top-level tasks: the second waits for the first */
+    size_t edge_count;
+    uint64_t dropped; /* spans that were not kept */
+} tl_timeline;
+
+tl_reply *tl_trace(tl_client *client, tl_job job);
+/* Waits, and lasts until the reply is released. It is empty on failure. */
+tl_timeline tl_timeline_of(tl_reply *reply);
+
 /* ---- Calls ---- */
 
 typedef enum {

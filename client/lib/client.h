@@ -55,7 +55,13 @@ void client_export_error(tl_error *to, const struct error *from);
 
 static inline ProtobufCBinaryData wire_text(const char *text)
 {
-    return (ProtobufCBinaryData){text ? __builtin_strlen(text) : 0, unconst(text)};
+    return (ProtobufCBinaryData){text ? strlen(text) : 0, unconst(text)};
+}
+
+/* NULL without memory. */
+static inline const char *wire_copy_text(struct arena *arena, ProtobufCBinaryData text)
+{
+    return text.len ? arena_copy(arena, text.data, text.len) : "";
 }
 
 #endif

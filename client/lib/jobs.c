@@ -50,8 +50,8 @@ tl_reply *tl_watch(tl_client *client, tl_job job)
     return wait_for(client, job, true);
 }
 
-static tl_reply *about_job(tl_client *client, const struct request_kind *kind, tl_job job,
-                           const void *request)
+tl_reply *job_request(tl_client *client, const struct request_kind *kind, tl_job job,
+                      const void *request)
 {
     struct error error;
     return job_is_named(job, &error) ? reply_request(client, kind, request)
@@ -65,7 +65,7 @@ static tl_reply *change(tl_client *client, const struct request_kind *kind, tl_j
     Wire__JobRequest request = WIRE__JOB_REQUEST__INIT;
     request.job = job;
     request.key = client_next_key(client);
-    return about_job(client, kind, job, &request);
+    return job_request(client, kind, job, &request);
 }
 
 tl_reply *tl_cancel(tl_client *client, tl_job job)
@@ -132,7 +132,7 @@ tl_reply *tl_show(tl_client *client, tl_job job)
 {
     Wire__ShowRequest request = WIRE__SHOW_REQUEST__INIT;
     request.job = job;
-    return about_job(client, &show_kind, job, &request);
+    return job_request(client, &show_kind, job, &request);
 }
 
 tl_reply *tl_last(tl_client *client)

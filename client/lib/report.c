@@ -38,11 +38,6 @@ static const Wire__JobReport *job_in(const ProtobufCMessage *message)
     return NULL;
 }
 
-static const char *copy_text(struct arena *arena, ProtobufCBinaryData text)
-{
-    return text.len ? arena_copy(arena, text.data, text.len) : "";
-}
-
 /* A list that is ended by NULL, as `*list` is, with more texts at its end. */
 static bool extend_list(struct arena *arena, const char *const **list,
                         const ProtobufCBinaryData *texts, size_t count)
@@ -57,7 +52,7 @@ static bool extend_list(struct arena *arena, const char *const **list,
         return false;
     memcpy((void *)longer, (const void *)*list, had * sizeof *longer);
     for (size_t i = 0; i < count; i++) {
-        longer[had + i] = copy_text(arena, texts[i]);
+        longer[had + i] = wire_copy_text(arena, texts[i]);
         if (!longer[had + i])
             return false;
     }
@@ -89,10 +84,10 @@ static bool read_job(tl_report *report, const Wire__JobReport *job, struct arena
     report->id = job->id;
     report->state = (tl_state)job->state;
     report->seconds = job->seconds;
-    report->name = copy_text(arena, job->name);
+    report->name = wire_copy_text(arena, job->name);
     if (job->error) {
-        report->failed_task = copy_text(arena, job->error->task);
-        report->cause = copy_text(arena, job->error->message);
+        report->failed_task = wire_copy_text(arena, job->error->task);
+        report->cause = wire_copy_text(arena, job->error->message);
     }
     const Wire__TaskCounts *counts = job->counts;
     if (counts)

@@ -75,6 +75,22 @@ START_TEST(calls_switches_and_loops_are_built_in_c)
 }
 END_TEST
 
+START_TEST(a_gradient_is_built_in_c)
+{
+    tl_client *client = library_start(&server, NULL);
+    tl_graph *graph = tl_graph_create();
+    tl_graph *square = tl_subgraph(graph, "square");
+    const tl_ref x = tl_param(square, "x", NULL);
+    tl_export(square, "y", binary(square, "mul", x, x));
+    const tl_task both = with(graph, tl_grad(graph, NULL, square), tl_constant(graph, tl_real(3)));
+    tl_export(graph, "value", both);
+    tl_export(graph, "slope", tl_nth(graph, both, 1));
+    assert_outputs(client, graph, "{\"value\": 9.0, \"slope\": 6.0}");
+    tl_graph_destroy(graph);
+    library_stop(&server, client);
+}
+END_TEST
+
 START_TEST(state_and_channels_are_built_in_c)
 {
     tl_client *client = library_start(&server, NULL);
@@ -187,6 +203,6 @@ START_TEST(tensors_go_to_files_and_back)
 }
 END_TEST
 
-SUITE(calls_switches_and_loops_are_built_in_c, state_and_channels_are_built_in_c,
-      a_window_of_pushes_arrives_in_order_across_a_crash,
+SUITE(calls_switches_and_loops_are_built_in_c, a_gradient_is_built_in_c,
+      state_and_channels_are_built_in_c, a_window_of_pushes_arrives_in_order_across_a_crash,
       large_values_arrive_whole_from_a_buffer_or_from_anywhere, tensors_go_to_files_and_back)
