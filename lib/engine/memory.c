@@ -1,6 +1,7 @@
 #include "engine/memory.h"
 
 #include "base/mem.h"
+#include "base/units.h"
 #include "engine/build.h"
 #include "pool/pool.h"
 
@@ -8,6 +9,8 @@ enum {
     LAYOUTS = 4, /* sets of parameter shapes that a graph remembers */
     LOOKS = 16,  /* ahead, in one frame: each goes over the whole graph */
 };
+
+#define SMALL_ARENA (128 * MIB)
 
 /* An arena plan that frames share. A trace replaces it. */
 struct blueprint {
@@ -189,6 +192,9 @@ static void take_arena(struct stage *stage, struct kernel_env *env)
 {
     const struct arena_plan *plan = stage->blueprint->plan;
     if (!plan->placed || stage->options.keeps_values || !env->memory)
+        return;
+    /* It has room for every branch at once, where the workers may only ever be in a few. */
+    if (plan->size > SMALL_ARENA && plan->size / 2 / pool_size(stage->options.pool) > plan->serial)
         return;
     /* An arena can't spill, so it leaves room for the frame's other values, and for other runs. */
     if (memory_try_allocate(kernel_env_account(env), &stage->arena, boxes_size(plan) + plan->size,

@@ -43,6 +43,7 @@ struct planner {
     uint64_t (*rows)[ROW_WORDS]; /* a ring; bit d: the task d + 1 places back is an ancestor */
     struct region *regions;
     size_t region_count;
+    size_t live;           /* bytes, at this position */
     struct list *expiring; /* by position: the regions whose tenant is last used there */
     struct list vacant;    /* those whose position has passed, the latest first */
 };
@@ -193,6 +194,9 @@ static void place_task(struct planner *planner, uint32_t position, uint32_t task
         if (!region)
             region = best_region(planner, position, align_up(size, BOX_ALIGNMENT));
         region->size = MAX(region->size, align_up(size, BOX_ALIGNMENT));
+        if (list_linked(&region->link) && planner->facts[region->tenant].last_use == position)
+            planner->live -= plan->rooms[region->tenant].size; /* overwritten in place */
+        planner->live += size;
         region->tenant = room;
         list_remove(&region->link);
         list_push_back(&planner->expiring[planner->facts[room].last_use], &region->link);
@@ -210,7 +214,9 @@ static void assign_offsets(struct planner *planner)
         const uint32_t task = graph_ordered(unit->graph, position);
         find_ancestors(planner, position, task);
         place_task(planner, position, task);
+        plan->serial = MAX(plan->serial, planner->live);
         list_each (&planner->expiring[position], region, struct region, link) {
+            planner->live -= plan->rooms[region->tenant].size;
             list_remove(&region->link);
             list_push_front(&planner->vacant, &region->link);
         }

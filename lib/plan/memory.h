@@ -35,6 +35,7 @@ struct arena_room {
 struct arena_plan {
     size_t size;
     size_t outside; /* the known sizes of what is not in the arena, in all */
+    size_t serial;  /* the most of it that is live at once when tasks run one by one, in order */
     uint32_t placed;
     struct arena_room rooms[];
 };

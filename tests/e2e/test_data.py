@@ -69,6 +69,13 @@ def test_sizes_that_only_a_run_reveals_are_traced_again_when_they_change(site):
     assert stats == [(True, True), (False, False), (True, True), (False, False)]
 
 
+def test_a_wide_graph_takes_only_the_memory_that_its_workers_use(site):
+    tasks = {}
+    for i in range(300):
+        tasks |= {f"fill{i}": kernel("fill", i, WORDS), f"sum{i}": kernel("sum", f"fill{i}")}
+    assert site.daemon("--workers", 2).run({"tasks": tasks})["stats"]["peak_bytes"] < 16 * MIB
+
+
 def test_without_room_for_an_arena_values_are_freed_after_their_last_reader(site):
     job = site.daemon("--memory", "2560K").run(chain(50, kernel("fill", 1, WORDS)))
     assert job["outputs"] == {"total": WORDS} and job["stats"]["allocations"] > 1

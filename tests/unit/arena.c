@@ -87,6 +87,7 @@ START_TEST(a_long_chain_takes_two_rooms_or_one_in_place)
         graph_add_output(fixture.graph, "last", last);
         plan(&fixture, NULL);
         ck_assert_uint_eq(fixture.arena->size, in_place ? 1024 : 2048);
+        ck_assert_uint_eq(fixture.arena->serial, fixture.arena->size);
         ck_assert_uint_eq(room_of(&fixture, last)->size, 0);
         end(&fixture);
     }
