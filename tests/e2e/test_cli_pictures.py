@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from support.harness import PATIENCE
+from support.harness import PATIENCE, SANITIZER
 
 NASTY = "<!--<script>alert(1)\"'&amp;"
 
@@ -105,6 +105,7 @@ document.title = JSON.stringify({painted, named, shown: view[1] / length,
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+@pytest.mark.skipif(bool(SANITIZER), reason="the page is the same in every build")
 def test_a_browser_draws_a_hundred_thousand_tasks(daemon):
     daemon.cli("run", "--trace", daemon.file(
         {"tasks": {NASTY: {"kernel": "identity", "in": ["i"], "each": {"i": {"range": [1, 100000]}}}}}))
