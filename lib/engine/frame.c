@@ -236,7 +236,7 @@ void frame_begin(struct executor *executor, struct frame *frame)
         frame_set_stage(executor, frame);
     const enum graph_dispatch dispatch =
         executor->worker ? choose_dispatch(frame, walked) : DISPATCH_AUTO;
-    if (dispatch == DISPATCH_LANES && lanes_begin(executor, frame))
+    if (dispatch == DISPATCH_LANES && lanes_begin(executor, frame, 0))
         return;
     if ((!walked || dispatch == DISPATCH_STEALING) && plan_links(frame->unit)) {
         open_whole(executor, frame);

@@ -13,6 +13,12 @@ enum {
     /* A waiting lane leaves this soon if its worker has other lanes queued, which nobody took. */
     CROWDED_PATIENCE_NS = 5000,
     POLLS_PER_CLOCK = 64,
+    /* A first run moves to lanes if its tasks take between these. Shorter ones don't repay the
+     * planning and the events, and longer ones hardly notice a steal. */
+    SHORTEST_REST_NS = 140,
+    LONGEST_REST_NS = 3000,
+    LOOK_AHEAD = 128,
+    WIDEST_NARROW = 16,
 };
 
 /* A lane's time on one thread. */
@@ -21,7 +27,8 @@ struct stint {
     struct runner *runner;
     struct relay *relay;
     uint32_t step, wait;
-    uint32_t *seen; /* for each lane, the last `reached` that was read */
+    uint32_t skipped; /* steps whose tasks a walk had run */
+    uint32_t *seen;   /* for each lane, the last `reached` that was read */
 };
 
 /* ---- Waiting and signalling ---- */
@@ -121,6 +128,7 @@ static enum stint_end run_steps(struct stint *stint)
     struct pool_worker *worker = stint->executor->worker;
     const struct lane *lane = runner->lane;
     const uint32_t count = (uint32_t)lane->steps.count;
+    const uint32_t walked = stint->relay->walked;
     const bool lazy_states = stint->relay->lazy_states;
     while (stint->step < count) {
         if (!pass_waits(stint, lane))
@@ -131,8 +139,11 @@ static enum stint_end run_steps(struct stint *stint)
             runner_show_states(runner, stint->step);
         set_mark(runner, stint->step + 1);
         const uint32_t task = step & STEP_TASK;
-        const enum task_step result =
-            lazy ? run_lazily(stint, frame, task) : run_plainly(stint, frame, task);
+        enum task_step result = STEP_ENDED;
+        if (unlikely(task < walked))
+            stint->skipped++;
+        else
+            result = lazy ? run_lazily(stint, frame, task) : run_plainly(stint, frame, task);
         if (unlikely(result != STEP_ENDED))
             return result == STEP_HELD ? STINT_HELD : STINT_SHORT;
         stint->step++;
@@ -158,7 +169,7 @@ static void run_stint(struct executor *executor, struct runner *runner)
     }
     uint32_t seen[POOL_MAX_WORKERS + 1];
     memset(seen, 0, relay->count * sizeof(*seen));
-    struct stint stint = {executor, runner, relay, runner->step, runner->wait, seen};
+    struct stint stint = {executor, runner, relay, runner->step, runner->wait, 0, seen};
     task_prepare(executor, relay->frame);
     if (relay->may_dissolve)
         pool_watch_begin(executor->worker, &runner->watch);
@@ -166,7 +177,7 @@ static void run_stint(struct executor *executor, struct runner *runner)
     const enum stint_end why = run_steps(&stint);
     executor->lane = 0;
     if (executor->worker)
-        pool_count_tasks(executor->worker, stint.step - runner->step);
+        pool_count_tasks(executor->worker, stint.step - runner->step - stint.skipped);
     runner->step = stint.step;
     runner->wait = stint.wait;
     set_mark(runner, MARK_AT_REST); /* first, as a look may be waiting for it */
@@ -221,9 +232,38 @@ static bool suits_lanes(const struct plan_unit *unit)
     return unit->task_count != 0;
 }
 
-bool lanes_begin(struct executor *executor, struct frame *frame)
+/* Whether the next tasks, in a graph declared in order, are at most two abreast for each worker. */
+static bool is_narrow_ahead(const struct frame *frame)
 {
-    struct relay *relay = suits_lanes(frame->unit) ? relay_create(frame) : NULL;
+    uint8_t depths[LOOK_AHEAD];
+    uint32_t deepest = 0;
+    for (uint32_t ahead = 0; ahead < LOOK_AHEAD; ahead++) {
+        const struct words parents = graph_parents(frame->unit->graph, frame->position + ahead);
+        uint8_t depth = 0;
+        for (uint32_t i = 0; i < parents.count; i++)
+            if (parents.items[i] >= frame->position)
+                depth = MAX(depth, depths[parents.items[i] - frame->position]);
+        depths[ahead] = (uint8_t)(depth + 1);
+        deepest = MAX(deepest, depths[ahead]);
+    }
+    return deepest * MIN(2 * frame->run->engine->worker_count, (uint32_t)WIDEST_NARROW) >=
+           LOOK_AHEAD;
+}
+
+/* In a narrow graph each step waits for a steal, which takes several times as long as an event. */
+bool lanes_suit_rest(const struct frame *frame, uint64_t task_ns)
+{
+    const struct plan_unit *unit = frame->unit;
+    return task_ns >= SHORTEST_REST_NS && task_ns <= LONGEST_REST_NS && !frame->parent &&
+           frame->run->tuned == DISPATCH_SERIAL && unit->flat && !unit->graph->order &&
+           unit->task_count - frame->position >= MAX(frame->position, (uint32_t)LOOK_AHEAD) &&
+           frame_is_calm(frame) && pool_spin(frame->run->engine->options.pool) != 0 &&
+           is_narrow_ahead(frame);
+}
+
+bool lanes_begin(struct executor *executor, struct frame *frame, uint64_t task_ns)
+{
+    struct relay *relay = suits_lanes(frame->unit) ? relay_create(frame, task_ns) : NULL;
     if (!relay)
         return false;
     run_count_dispatches(frame->run, relay->count);

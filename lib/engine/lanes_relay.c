@@ -45,10 +45,10 @@ static void seat_runners(struct relay *relay)
             want(relay, next_wait(&relay->runners[i]));
 }
 
-struct relay *relay_create(struct frame *frame)
+struct relay *relay_create(struct frame *frame, uint64_t task_ns)
 {
     uint64_t *times;
-    struct timetable *table = timetable_acquire(frame, &times);
+    struct timetable *table = timetable_acquire(frame, task_ns, &times);
     if (!table)
         return NULL;
     uint32_t count = table->lanes->count;
@@ -61,6 +61,8 @@ struct relay *relay_create(struct frame *frame)
         timetable_release(table);
         return NULL;
     }
+    /* Until tasks have been timed, any one of them may be most of the work. */
+    uint64_t longest = times ? table->mean_ns * frame->unit->task_count : table->longest_ns;
     *relay = (struct relay){
         .frame = frame,
         .run = frame->run,
@@ -69,8 +71,9 @@ struct relay *relay_create(struct frame *frame)
         .may_dissolve = frame->run->dispatch == DISPATCH_AUTO,
         .lazy_states =
             !times && !frame->unit->tasks && table->mean_ns && table->mean_ns < LAZY_STATES_NS,
-        .patience = STALL_PATIENCE + 2 * table->longest_ns +
+        .patience = STALL_PATIENCE + 2 * longest +
                     (uint64_t)frame->unit->task_count * STALL_PATIENCE_PER_TASK,
+        .walked = frame->position,
         .count = count,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .unfinished = count,

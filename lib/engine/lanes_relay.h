@@ -43,6 +43,7 @@ struct relay {
     bool may_dissolve; /* into stealing: the tuner chose lanes, not the user */
     bool lazy_states;  /* tasks are so short that neighbours' states would share a busy line */
     uint64_t patience; /* with a lane that is stuck in one task */
+    uint32_t walked;   /* the tasks before this one had ended before it began */
     uint32_t count;
 
     alignas(POOL_LINE) pthread_mutex_t lock;
@@ -64,7 +65,7 @@ enum stint_end {
 };
 
 /* With every lane whose first task has to wait suspended. NULL without memory. */
-struct relay *relay_create(struct frame *frame);
+struct relay *relay_create(struct frame *frame, uint64_t task_ns);
 
 /* Has a lane run. `executor` has no worker on the communication lane's thread. */
 void relay_queue(struct executor *executor, struct runner *runner);

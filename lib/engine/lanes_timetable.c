@@ -102,10 +102,9 @@ static void begin_timing(struct timetable *table, uint32_t task_count)
         return;
     memset(table->times, 0xff, task_count * sizeof(*table->times));
     table->timings_left = TIMED_RUNS;
-    table->longest_ns = MAX(table->longest_ns, table->mean_ns * task_count); /* for all we know */
 }
 
-struct timetable *timetable_acquire(const struct frame *frame, uint64_t **times)
+struct timetable *timetable_acquire(const struct frame *frame, uint64_t task_ns, uint64_t **times)
 {
     const struct plan_unit *unit = frame->unit;
     struct tuner *tuner = tuner_of(frame);
@@ -119,7 +118,7 @@ struct timetable *timetable_acquire(const struct frame *frame, uint64_t **times)
     pthread_mutex_lock(&tuner->planning);
     struct timetable *table = tuner->timetables[unit->index];
     if (!table || table->era != era) {
-        uint64_t mean = work ? MAX(work / unit->task_count, UINT64_C(1)) : 0;
+        uint64_t mean = work ? MAX(work / unit->task_count, UINT64_C(1)) : task_ns;
         table = timetable_create(frame, NULL, mean);
         install(tuner, frame, table);
         if (table)
@@ -130,7 +129,7 @@ struct timetable *timetable_acquire(const struct frame *frame, uint64_t **times)
     *times = NULL;
     if (table) {
         atomic_fetch_add(&table->references, 1);
-        if (table->timings_left && !table->lent) {
+        if (table->timings_left && !table->lent && frame->position == 0) {
             table->lent = true;
             *times = table->times;
         }

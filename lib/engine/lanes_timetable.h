@@ -24,9 +24,9 @@ struct timetable {
     uint64_t *times; /* the least that each task has taken */
 };
 
-/* NULL without memory. If `*times` is set, the caller lowers each entry to that task's time, and
- * then calls timetable_learn(). */
-struct timetable *timetable_acquire(const struct frame *frame, uint64_t **times);
+/* `task_ns` is what a walk has found tasks to take, or 0. NULL without memory. If `*times` is set,
+ * the caller lowers each entry to that task's time, and then calls timetable_learn(). */
+struct timetable *timetable_acquire(const struct frame *frame, uint64_t task_ns, uint64_t **times);
 /* `frame` is NULL unless every task ran and was timed. */
 void timetable_learn(struct timetable *table, const struct frame *frame);
 /* NULL is fine. */

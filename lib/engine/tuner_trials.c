@@ -93,8 +93,8 @@ static void record_challenge(struct trials *trials, uint64_t time)
     if (++trials->challenge_runs < CHALLENGE_RUNS && best <= HOPELESS_FACTOR * standard + allowance)
         return;
     trials->challenger = DISPATCH_AUTO;
-    /* The best of three against a median flatters the challenger, hence the margin. */
-    if (best + best / 32 >= standard) {
+    /* Best against best, with a margin so that noise doesn't swap equals. */
+    if (best + best / 64 >= MIN(MIN(trials->recent[0], trials->recent[1]), trials->recent[2])) {
         put_off(trials, challenger, best, standard);
         return;
     }

@@ -7,6 +7,7 @@
  * and then reads the mark. If the mark is still there, the walker will see `frozen` and wait before
  * it touches anything but that task, so the idle worker may open its frames. */
 #include "engine/call.h"
+#include "engine/lanes.h"
 #include "engine/task.h"
 
 #include "base/clock.h"
@@ -110,6 +111,15 @@ static enum walk_turn give_way(struct walk *walk)
     return WALK_OVER;
 }
 
+static bool give_way_to_lanes(struct walk *walk)
+{
+    const uint64_t task_ns = (walk->timed_at - walk->began) / walk->timed_steps;
+    if (!lanes_suit_rest(walk->frame, task_ns))
+        return false;
+    end_watch(walk);
+    return lanes_begin(walk->executor, walk->frame, task_ns);
+}
+
 static enum walk_turn await_memory(struct walk *walk, uint32_t task)
 {
     end_watch(walk);
@@ -153,6 +163,8 @@ static enum walk_turn poll_walk(struct walk *walk)
     walk->left = walk->stride;
     if (executor->worker)
         pool_count_tasks(executor->worker, steps);
+    if (share && give_way_to_lanes(walk))
+        return WALK_OVER;
     if (share && plan_links(walk->frame->unit))
         return give_way(walk);
     if (!executor_should_yield(executor, (int32_t)steps))

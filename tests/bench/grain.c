@@ -177,7 +177,7 @@ static void chart_panel(struct bench *bench, const struct shape *shape, struct c
     struct lineup *lineup = lineup_create(bench, shape);
     lineup->trial = timed(bench, TRIAL_RERUN, 0, 5);
     (void)snprintf(panel->title, sizeof(panel->title), "%s, run again", shape->name);
-    uint64_t rounds = bench_size(bench, CHART_ROUNDS, 1, 1);
+    uint64_t rounds = bench_size(bench, CHART_ROUNDS, 3, 1);
     for (size_t step = 0; step < CHART_POINTS; step++) {
         double lengths[CHART_SERIES][CHART_ROUNDS];
         double efficiencies[CHART_SERIES][CHART_ROUNDS];

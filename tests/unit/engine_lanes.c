@@ -218,6 +218,20 @@ START_TEST(auto_tries_every_dispatcher_and_always_gives_the_same_result)
 }
 END_TEST
 
+START_TEST(the_first_run_of_a_narrow_graph_keeps_order_wherever_it_is_handed_over)
+{
+    unsigned seed = (unsigned)suite_seed();
+    struct stage *stage = stage_create(2);
+    stage->spin_ns = 400;
+    for (int round = 0; round < 20; round++) {
+        stage_random(stage, &seed, MAX_TASKS, 20, 0);
+        stage->failing = round % 2 ? rand_r(&seed) % stage->count : GRAPH_NONE;
+        stage_run(stage, DISPATCH_AUTO);
+    }
+    stage_destroy(stage);
+}
+END_TEST
+
 START_TEST(many_runs_in_lanes_share_a_small_pool)
 {
     struct rig *rig = rig_create(2, NULL);
@@ -265,4 +279,5 @@ SUITE(lanes_keep_order_through_failures_and_replanning, lanes_pause_and_cancel,
       communication_overlaps_computation_on_a_thread_of_its_own,
       a_stuck_lane_dissolves_into_stealing,
       auto_tries_every_dispatcher_and_always_gives_the_same_result,
+      the_first_run_of_a_narrow_graph_keeps_order_wherever_it_is_handed_over,
       many_runs_in_lanes_share_a_small_pool, loops_and_calls_run_their_bodies_in_lanes)
