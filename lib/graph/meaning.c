@@ -212,8 +212,8 @@ static bool check_kind(const struct check *check, struct graph_op op)
         return check_input_count(check, 0) && check_command(check);
     case TASK_CALL:
     case TASK_BIND:
-        if (op.argument == 0 && attributes_find(check->rows, KEY_CALLEE))
-            return true;
+        if (attributes_find(check->rows, KEY_CALLEE))
+            return op.argument == 0 || refuse(check, NULL, "it has a subgraph and a bound value");
         return find_callee(check, op.argument, op.kind == TASK_BIND);
     case TASK_SWITCH:
         return check_switch(check);
@@ -281,6 +281,10 @@ static bool check_whole(struct check *check)
     graph->kinds = 0;
     vec_each (&graph->ops, op) {
         graph->kinds |= KIND_BIT(op->kind);
+        /* The planner reads every op, whether a task uses it or not. */
+        if (!task_kind_names_something(op->kind) && op->argument >= check->program->graphs.count)
+            return refuse(check, task_kind_name(op->kind), "subgraph %u doesn't exist",
+                          op->argument);
         if (task_kind_names_something(op->kind) &&
             !names_check(graph_text(graph, op->argument), check->error))
             return at_key(check, task_kind_name(op->kind));

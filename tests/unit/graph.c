@@ -212,6 +212,15 @@ START_TEST(limits_count_sweeps_and_name_themselves)
     program_fini(&program);
 }
 
+START_TEST(an_op_that_no_task_uses_is_checked_too)
+{
+    struct program program = {0};
+    struct error error;
+    graph_op(program_add_graph(&program), TASK_LOOP, 1);
+    assert_fails(finish(&program, &error), "subgraph 1 doesn't exist");
+    program_fini(&program);
+}
+
 START_TEST(a_builder_remembers_its_first_misuse)
 {
     struct program program = {0};
@@ -264,5 +273,5 @@ SUITE(edges_keep_their_order_however_they_are_declared,
       a_long_chain_declared_backwards_needs_no_stack,
       a_program_survives_chunks_and_storage_unchanged,
       damaged_columns_are_refused_or_still_safe_to_read, limits_count_sweeps_and_name_themselves,
-      a_builder_remembers_its_first_misuse, typed_parameters_take_the_type_of_their_default,
-      templates_replace_only_declared_names_once)
+      an_op_that_no_task_uses_is_checked_too, a_builder_remembers_its_first_misuse,
+      typed_parameters_take_the_type_of_their_default, templates_replace_only_declared_names_once)
