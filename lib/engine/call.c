@@ -215,6 +215,8 @@ static uint8_t begin_loop(struct executor *executor, const struct site *site, st
     if (passes < 0)
         return fail_with(executor, "times: a loop can't run %" PRId64 " times", passes);
     frame->passes = (uint64_t)passes;
+    if (site_detail(site)->again != GRAPH_NONE)
+        frame->condition = &frame->values[plan_task(frame->unit, site_detail(site)->again)->slot];
     frame->pass = site->activity ? site->activity->number : 0;
     struct value *outputs = site_outputs(site);
     for (uint32_t i = 0; frame->pass && i < frame->unit->output_count; i++) {
@@ -317,12 +319,10 @@ static bool goes_on(struct executor *executor, struct frame *frame)
             return false;
         }
     }
-    const struct site site = caller_of(frame);
-    const uint32_t condition = site_detail(&site)->again;
-    if (condition == GRAPH_NONE)
-        return true;
     /* A condition that was left out has no value, and is false. */
-    const struct value *value = &frame->values[plan_task(frame->unit, condition)->slot];
+    const struct value *value = frame->condition;
+    if (!value)
+        return true;
     bool again = value->as.u8;
     if (value->type == VALUE_NONE || (value->type == VALUE_BOOL && !value->boxed) ||
         value_truth(value, &again, &executor->error))
@@ -348,9 +348,9 @@ bool call_next_pass(struct executor *executor, struct frame *frame)
         return error_no_memory(&executor->error) || fail_loop(executor, frame);
     for (uint32_t i = 0; i < unit->output_count; i++)
         carried[i] = value_retain(*frame_operand(frame, unit->outputs[i]));
-    frame_reset(frame);
     for (uint32_t i = 0; i < unit->output_count; i++)
         frame_set_param(frame, i, carried[i]);
+    frame_reset(frame);
     frame->pass++;
     if (unlikely(frame->run->tracer))
         tracer_enter(executor->worker, frame);

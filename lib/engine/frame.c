@@ -109,14 +109,6 @@ void frame_reset(struct frame *frame)
     frame->counted = false;
 }
 
-void frame_set_param(struct frame *frame, uint32_t index, struct value value)
-{
-    value_release(&frame->values[index]);
-    frame->values[index] = value;
-    if (value.boxed)
-        frame_mark(frame, MARK_BOXES);
-}
-
 /* ---- Opening ---- */
 
 static void become_counted(struct frame *frame, uint64_t dispatches)

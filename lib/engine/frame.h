@@ -56,6 +56,7 @@ struct frame {
     struct tape *tape; /* of the `grad` that it is inside */
     const struct trace_scope *scope;
 
+    const struct value *condition; /* of a loop with `while` */
     struct value *values;
     _Atomic uint8_t *states;
     _Atomic uint32_t *readers; /* of each boxed value: those yet to finish */
@@ -79,9 +80,6 @@ struct frame *frame_create(struct executor *executor, struct run *run,
 void frame_destroy(struct executor *executor, struct frame *frame);
 /* Makes every task wait again and drops their values; the parameters stay. */
 void frame_reset(struct frame *frame);
-
-/* Takes the reference. */
-void frame_set_param(struct frame *frame, uint32_t index, struct value value);
 
 /* Infers, builds and takes an arena, as far as the parameters allow. For a worker. */
 void frame_set_stage(struct executor *executor, struct frame *frame);
@@ -116,6 +114,15 @@ static inline void frame_mark(struct frame *frame, enum frame_mark mark)
     if (frame_marks(frame) & mark)
         return;
     atomic_fetch_or_explicit(&frame->marks, (uint8_t)mark, memory_order_relaxed);
+}
+
+/* Takes the reference. */
+static inline void frame_set_param(struct frame *frame, uint32_t index, struct value value)
+{
+    value_release(&frame->values[index]);
+    frame->values[index] = value;
+    if (value.boxed)
+        frame_mark(frame, MARK_BOXES);
 }
 
 /* Whether its tasks may simply be run, with no look at their parents or at the run. */

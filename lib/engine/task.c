@@ -329,6 +329,9 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         site_pick_first(site);
         return TASK_SUCCEEDED;
     }
+    if (planned->quick && !run_attention(site->frame->run) &&
+        !(frame_marks(site->frame) & MARK_BOXES) && task_run_quickly(site->frame, site->task, planned))
+        return TASK_RUNNING;
     if (run_attention(site->frame->run) & (ATTEND_GATE | ATTEND_DRY | ATTEND_REPLAY)) {
         *step = STEP_HELD;
         if (!gate_admits(site->frame->run))

@@ -36,6 +36,21 @@ enum task_step task_run_kernel(struct executor *executor, struct frame *frame, u
 /* Has the task started again once there is memory for it. */
 void task_await_memory(struct frame *frame, uint32_t task);
 
+/* Runs a `quick` task if its inputs are scalars that are on no tape, which leaves nothing to do at
+ * its end. False if it has not run. */
+static inline bool task_run_quickly(struct frame *frame, uint32_t task,
+                                    const struct plan_task *planned)
+{
+    const uint32_t *operands = frame->unit->operands.items + planned->operands;
+    const struct value inputs[] = {*frame_operand(frame, operands[0]),
+                                   *frame_operand(frame, operands[planned->input_count - 1])};
+    if (inputs[0].boxed | inputs[1].boxed | inputs[0].origin | inputs[1].origin ||
+        !planned->kernel->shortcut(inputs, &frame->values[planned->slot]))
+        return false;
+    frame_set_state(frame, task, TASK_SUCCEEDED);
+    return true;
+}
+
 /* Runs an ACTION_BARE or ACTION_KERNEL task that nothing stands in the way of. */
 static inline enum task_step task_run(struct executor *executor, struct frame *frame, uint32_t task,
                                       const struct plan_task *planned)
@@ -59,6 +74,8 @@ static inline enum task_step task_start(struct executor *executor, struct frame 
     const struct plan_task *planned = plan_task(frame->unit, task);
     if (unlikely(!frame_is_calm(frame) || planned->conditional || planned->action > ACTION_KERNEL))
         return task_start_carefully(executor, frame, task, child);
+    if (planned->quick && task_run_quickly(frame, task, planned))
+        return STEP_ENDED;
     return task_run(executor, frame, task, planned);
 }
 

@@ -245,6 +245,24 @@ static void set_stage(struct walk *walk, struct frame *frame)
         frame_set_stage(walk->executor, frame);
 }
 
+/* Likewise for a loop of scalar arithmetic. These take nanoseconds, so they need no mark. */
+static inline void pass_quick_tasks(struct walk *walk, struct frame *frame)
+{
+    const struct plan_task *tasks = frame->unit->tasks;
+    const uint32_t *order = frame->unit->graph->order;
+    const uint32_t first = frame->position;
+    const uint32_t end = first + MIN(walk->left, frame->unit->task_count - first);
+    uint32_t position = first;
+    for (; position < end; position++) {
+        const uint32_t task = order ? order[position] : position;
+        if (!tasks[task].quick || tasks[task].conditional ||
+            !task_run_quickly(frame, task, &tasks[task]))
+            break;
+    }
+    frame->position = position;
+    walk->left -= position - first;
+}
+
 static enum walk_turn descend(struct walk *walk, struct frame *child)
 {
     if (child->unit->walkable) {
@@ -315,12 +333,15 @@ void walk_run(struct executor *executor, struct frame *frame)
     enum walk_turn turn = WALK_ON;
     while (turn == WALK_ON) {
         frame = walk.frame;
+        const bool calm = frame_is_calm(frame);
+        if (calm && frame->unit->tasks)
+            pass_quick_tasks(&walk, frame);
         const bool ended = frame->position == frame->unit->task_count;
         if (walk.left == 0 && (!ended || frame->parent))
             turn = poll_walk(&walk);
         else if (ended)
             turn = ascend(&walk);
-        else if (!frame->unit->tasks && frame_is_calm(frame))
+        else if (calm && !frame->unit->tasks)
             turn = stride_over_bare(&walk);
         else
             turn = step(&walk);

@@ -223,7 +223,8 @@ static bool lower_task(struct lowering *lowering, uint32_t index, struct attribu
     /* A loop that may have effects takes checkpoints, which are effects themselves. */
     if (task->kind == TASK_LOOP && unit->plan->effects)
         task->action = ACTION_ACTIVITY;
-    unit->max_inputs = MAX(unit->max_inputs, inputs.count);
+    task->quick = task->action == ACTION_KERNEL && task->kernel->shortcut && task->slot_count == 1 &&
+                  (inputs.count == 1 || inputs.count == 2);
     unit->flat &= task->action <= ACTION_KERNEL && !task->conditional;
     unit->walkable &= task->action != ACTION_ACTIVITY;
     lowering->calls += task->action == ACTION_CALL;

@@ -92,6 +92,7 @@ struct plan_task {
     uint32_t detail;           /* its index in `details`, where 0 has the defaults */
     uint8_t action;            /* enum plan_action */
     uint8_t kind;              /* enum task_kind */
+    bool quick; /* an ACTION_KERNEL of one or two inputs and one output that has a short cut */
     bool conditional;          /* it has `if` or `unless` */
 };
 
@@ -126,7 +127,6 @@ struct plan_unit {
     uint32_t *outputs;  /* operands */
     uint32_t *defaults; /* for each parameter: a constant operand, or GRAPH_NONE */
     uint32_t output_count;
-    uint32_t max_inputs;
 
     bool flat;     /* only ACTION_BARE and ACTION_KERNEL, with no conditions: a region */
     bool walkable; /* no activity, so one thread can go through it in order */
