@@ -100,10 +100,12 @@ static bool call_kernel(struct kernel_call *call, struct activity *activity,
     const uint64_t timeout = site_detail(site)->timeout;
     const uint64_t deadline = timeout ? time_after(timeout) : 0;
     call->frame = site->frame;
+    call->activity = site->activity;
     call->cancelled = &activity_run(activity)->stopping[site_tolerance(site)];
     call->deadline = deadline;
     activity->began = activity_run(activity)->tracer ? tracer_ticks() : 0;
     const enum memory_answer answer = site_call_kernel(call, site, activity->operands, wait);
+    call->activity = NULL;
     call->deadline = 0;
     if (answer == MEMORY_LATER)
         return false;

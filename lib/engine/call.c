@@ -243,6 +243,7 @@ struct frame *call_create_frame(struct executor *executor, const struct site *si
     frame->within = site->activity ? site->activity : parent->within;
     frame->tolerance = site->activity ? (uint8_t)site_tolerance(site) : parent->tolerance;
     frame->tape = parent->tape;
+    frame->holds_back = !parent->counted && (parent->holds_back || parent->unit->forks);
     frame->top = frame_top(parent, site->task);
     frame->depth = parent->depth + 1;
     frame->weight += parent->weight;

@@ -115,6 +115,7 @@ static void become_counted(struct frame *frame, uint64_t dispatches)
 {
     struct run *run = frame->run;
     frame->counted = true;
+    frame->holds_back = false;
     run_count_dispatches(run, dispatches);
     if (!frame->parent) {
         if (frame->top == 0)

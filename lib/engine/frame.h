@@ -48,8 +48,9 @@ struct frame {
     _Atomic uint8_t marks;
     uint8_t tolerance; /* enum stop */
     bool counted;
-    bool reverses; /* it is the reverse pass of a `grad` */
-    bool resting;  /* a loop that has paused for a checkpoint */
+    bool holds_back; /* it was called by a walk that may have other tasks ready */
+    bool reverses;   /* it is the reverse pass of a `grad` */
+    bool resting;    /* a loop that has paused for a checkpoint */
 
     /* Each may be NULL. */
     struct stage *stage;
@@ -181,7 +182,7 @@ void site_append_path(const struct site *site, struct buffer *out);
 /* Writes as much of the path's end as fits. Takes no lock and no memory. */
 void site_short_path(const struct site *site, char *path, size_t size);
 /* The same for a kernel_env. */
-void frame_name_task(const void *frame, uint32_t task, char *name, size_t size);
+void frame_name_task(const struct kernel_call *call, char *name, size_t size);
 
 /* ---- inspect.c ---- */
 

@@ -202,10 +202,10 @@ static void take_arena(struct stage *stage, struct kernel_env *env)
         atomic_fetch_add_explicit(&env->allocations, 1, memory_order_relaxed);
 }
 
-static void name_task_ahead(const void *graph, uint32_t task, char *name, size_t size)
+static void name_task_ahead(const struct kernel_call *call, char *name, size_t size)
 {
     struct short_text spare;
-    text_copy(name, size, graph_task_name(graph, task, &spare));
+    text_copy(name, size, graph_task_name(call->frame, call->base.task, &spare));
 }
 
 bool stage_begin(struct stage **result, const struct stage_options *options,

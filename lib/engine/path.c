@@ -84,7 +84,8 @@ void site_short_path(const struct site *site, char *path, size_t size)
     memmove(path, path + start, size - start);
 }
 
-void frame_name_task(const void *frame, uint32_t task, char *name, size_t size)
+void frame_name_task(const struct kernel_call *call, char *name, size_t size)
 {
-    site_short_path(&(struct site){unconst(frame), task, NULL}, name, size);
+    const struct site site = {unconst(call->frame), call->base.task, unconst(call->activity)};
+    site_short_path(&site, name, size);
 }

@@ -23,14 +23,19 @@ struct trace_scope {
     uint64_t index; /* an instance or a pass, or NO_INDEX */
 };
 
+/* Small, as fresh memory is half of what a span costs. */
 struct span_record {
     const struct trace_scope *scope;
     uint64_t start;
     float duration;
-    uint32_t task;
-    uint16_t lane;
-    uint8_t kind;
-    bool succeeded;
+    uint32_t task : REF_INDEX_BITS;
+    uint32_t kind : 2; /* enum span_kind, less SPAN_RUN */
+    uint32_t succeeded : 1;
+};
+
+/* Stands for a task in a record which says that those that follow are of the lane `start`. */
+enum {
+    LANE_CHANGE = REF_INDEX_MAX
 };
 
 struct chunk {
@@ -48,6 +53,7 @@ struct chunks {
 struct track {
     alignas(CACHE_LINE) struct chunks spans;
     struct chunks scopes;
+    uint32_t lane;
 };
 
 struct tracer {
@@ -135,9 +141,13 @@ void tracer_enter(struct pool_worker *worker, struct frame *frame)
     leave_track(tracer, worker);
 }
 
-static inline void add_span(struct tracer *tracer, struct track *track,
+static inline void add_span(struct tracer *tracer, struct track *track, uint32_t lane,
                             const struct span_record *span, bool named)
 {
+    if (unlikely(lane != track->lane)) {
+        const struct span_record change = {.start = track->lane = lane, .task = LANE_CHANGE};
+        append(tracer, &track->spans, &change, sizeof change);
+    }
     if ((named && !span->scope) || !append(tracer, &track->spans, span, sizeof *span))
         atomic_fetch_add_explicit(&tracer->dropped, 1, memory_order_relaxed);
 }
@@ -148,12 +158,14 @@ void tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *si
     const int64_t duration = (int64_t)(tracer_ticks() - began);
     struct tracer *tracer = site->frame->run->tracer;
     struct track *track = take_track(tracer, worker);
-    struct span_record span = {site->frame->scope, began,          (float)MAX(duration, 0),
-                               site->task,         (uint16_t)lane, SPAN_RUN,
-                               succeeded};
+    struct span_record span = {.scope = site->frame->scope,
+                               .start = began,
+                               .duration = (float)MAX(duration, 0),
+                               .task = site->task & REF_INDEX_MAX,
+                               .succeeded = succeeded};
     if (site->activity && site->activity->sweep)
         span.scope = add_scope(tracer, track, site, NULL);
-    add_span(tracer, track, &span, true);
+    add_span(tracer, track, lane, &span, true);
     leave_track(tracer, worker);
 }
 
@@ -161,20 +173,24 @@ void tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *si
 static void add_side_work(struct kernel_env *env, const struct kernel_call *call,
                           enum kernel_work work, uint64_t began)
 {
-    static const uint8_t kinds[] = {[KERNEL_WORK_INFER] = SPAN_INFER,
-                                    [KERNEL_WORK_BUILD] = SPAN_BUILD,
-                                    [KERNEL_WORK_SPILL] = SPAN_SPILL};
+    static const uint32_t kinds[] = {[KERNEL_WORK_INFER] = SPAN_INFER - SPAN_RUN,
+                                     [KERNEL_WORK_BUILD] = SPAN_BUILD - SPAN_RUN,
+                                     [KERNEL_WORK_SPILL] = SPAN_SPILL - SPAN_RUN};
     struct tracer *tracer = container_of(env, struct run, env)->tracer;
     const struct frame *frame = call ? call->frame : NULL;
     const bool named = frame && call->base.task < frame->unit->task_count;
     struct pool_worker *worker = call ? call->worker : NULL;
-    const struct span_record span = {.scope = named ? frame->scope : NULL,
-                                     .start = began,
-                                     .duration = (float)(clock_now() - began),
-                                     .task = named ? call->base.task : GRAPH_NONE,
-                                     .kind = kinds[work],
-                                     .succeeded = true};
-    add_span(tracer, take_track(tracer, worker), &span, named);
+    struct span_record span = {.scope = named ? frame->scope : NULL,
+                               .start = began,
+                               .duration = (float)(clock_now() - began),
+                               .task = (named ? call->base.task : 0) & REF_INDEX_MAX,
+                               .kind = kinds[work] & 3U,
+                               .succeeded = true};
+    struct track *track = take_track(tracer, worker);
+    if (named && call->activity)
+        span.scope =
+            add_scope(tracer, track, &((const struct activity *)call->activity)->site, NULL);
+    add_span(tracer, track, worker ? track->lane : 0, &span, named);
     leave_track(tracer, worker);
 }
 
@@ -220,6 +236,7 @@ struct reader {
     void *data;
     const struct trace_scope *scope; /* whose path is the first `prefix` bytes of `path` */
     size_t prefix;
+    uint32_t lane;
     struct buffer path;
     VEC(const struct trace_scope *) steps;
 };
@@ -255,6 +272,10 @@ static bool read_span(struct reader *reader, uint32_t track, const struct span_r
 {
     const struct tracer *tracer = reader->tracer;
     const struct trace_scope *scope = record->scope;
+    if (record->task == LANE_CHANGE) {
+        reader->lane = (uint32_t)record->start;
+        return true;
+    }
     if (scope != reader->scope)
         enter_scope(reader, scope);
     buffer_truncate(&reader->path, reader->prefix);
@@ -263,17 +284,17 @@ static bool read_span(struct reader *reader, uint32_t track, const struct span_r
     const bool pooled = track < tracer->worker_count;
     struct trace_span span = {.path = buffer_text(&reader->path),
                               .top = !scope ? 0 : scope->top + (scope->parent ? 0 : record->task),
-                              .kind = record->kind,
-                              .place = record->lane ? PLACE_LANE
+                              .kind = (enum span_kind)(SPAN_RUN + record->kind),
+                              .place = reader->lane ? PLACE_LANE
                                        : pooled     ? PLACE_WORKER
                                                     : PLACE_OTHER,
-                              .track = record->lane ? record->lane - 1U
+                              .track = reader->lane ? reader->lane - 1U
                                        : pooled     ? track
                                                     : 0,
                               .state = record->succeeded ? TASK_SUCCEEDED : TASK_FAILED,
                               .start = record->start,
                               .duration = (uint64_t)record->duration};
-    if (record->kind == SPAN_RUN) {
+    if (span.kind == SPAN_RUN) {
         const int64_t ticks = MAX((int64_t)(record->start - tracer->first_tick), 0);
         span.start = tracer->first_time + (uint64_t)((double)ticks * reader->tick);
         span.duration = (uint64_t)((double)record->duration * reader->tick);
@@ -283,6 +304,7 @@ static bool read_span(struct reader *reader, uint32_t track, const struct span_r
 
 static bool read_track(struct reader *reader, uint32_t track)
 {
+    reader->lane = 0;
     for (const struct chunk *chunk = reader->tracer->tracks[track].spans.first; chunk;
          chunk = chunk->next) {
         const uint32_t used = atomic_load_explicit(&chunk->used, memory_order_acquire);

@@ -19,7 +19,6 @@ struct walk {
     struct frame *frame;
     bool may_share; /* it may give way to stealing by choice */
     bool watched;
-    bool forks;      /* it has been in a frame with several calls */
     uint32_t stride; /* steps between one poll and the next */
     uint32_t left;   /* of those */
     uint64_t steps;  /* up to the last poll */
@@ -32,11 +31,16 @@ enum walk_turn {
     WALK_OVER, /* others will go on with its frames, which may be gone */
 };
 
+static bool is_inside_walk(const struct frame *frame)
+{
+    return frame->parent && !frame->parent->counted;
+}
+
 /* ---- Giving way ---- */
 
 static void open_parents(struct executor *executor, const struct frame *frame)
 {
-    for (; frame->parent && !frame->parent->counted; frame = frame->parent)
+    for (; is_inside_walk(frame); frame = frame->parent)
         frame_open(executor, frame->parent, &frame->task, 1);
 }
 
@@ -91,7 +95,6 @@ static void enter(struct walk *walk, struct frame *frame)
 {
     const struct plan_unit *unit = frame->unit;
     walk->frame = frame;
-    walk->forks |= unit->forks;
     task_prepare(walk->executor, frame);
     if (!walk->may_share || frame->run->tiny)
         return;
@@ -99,7 +102,7 @@ static void enter(struct walk *walk, struct frame *frame)
     atomic_store_explicit(&walk->watch->patience,
                           STALL_PATIENCE + (uint64_t)unit->task_count * STALL_PATIENCE_PER_TASK,
                           memory_order_relaxed);
-    if (!walk->watched && !plan_is_chain(unit))
+    if (!walk->watched && (!plan_is_chain(unit) || (frame->holds_back && is_inside_walk(frame))))
         begin_watch(walk);
 }
 
@@ -145,8 +148,8 @@ static bool take_time(struct walk *walk)
     walk->timed_at = now;
     if (!walk->may_share)
         return false;
-    if (walk->forks && now - walk->began > WALK_SHARE_CALLS &&
-        pool_has_idle(walk->executor->worker))
+    if (walk->frame->holds_back && now - walk->began > WALK_SHARE_CALLS &&
+        is_inside_walk(walk->frame) && pool_has_idle(walk->executor->worker))
         return true;
     walk->loss -= MIN(walk->loss + elapsed, steps * WALK_SLOW_TASK) - elapsed;
     const uint64_t tasks_left = walk->frame->unit->task_count - walk->frame->position;
@@ -250,17 +253,23 @@ static inline void pass_quick_tasks(struct walk *walk, struct frame *frame)
 {
     const struct plan_task *tasks = frame->unit->tasks;
     const uint32_t *order = frame->unit->graph->order;
-    const uint32_t first = frame->position;
-    const uint32_t end = first + MIN(walk->left, frame->unit->task_count - first);
-    uint32_t position = first;
-    for (; position < end; position++) {
+    const uint32_t count = frame->unit->task_count;
+    uint32_t position = frame->position, left = walk->left;
+    for (; left; left--) {
+        if (position == count) {
+            if (!call_next_pass_quickly(frame))
+                break;
+            position = 0;
+            continue;
+        }
         const uint32_t task = order ? order[position] : position;
         if (!tasks[task].quick || tasks[task].conditional ||
             !task_run_quickly(frame, task, &tasks[task]))
             break;
+        position++;
     }
     frame->position = position;
-    walk->left -= position - first;
+    walk->left = left;
 }
 
 static enum walk_turn descend(struct walk *walk, struct frame *child)
@@ -307,7 +316,7 @@ static enum walk_turn ascend(struct walk *walk)
         set_stage(walk, frame);
         return WALK_ON;
     }
-    if (!parent || parent->counted) {
+    if (!is_inside_walk(frame)) {
         end_watch(walk);
         frame_end(walk->executor, frame);
         return WALK_OVER;

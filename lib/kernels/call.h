@@ -28,7 +28,7 @@ enum kernel_work {
 /* What a run offers its kernels. Zero it, then set what there is: every member may be absent. */
 struct kernel_env {
     /* Writes a task's path. Also called from a crash handler: it takes no lock and no memory. */
-    void (*name_task)(const void *frame, uint32_t task, char *name, size_t size);
+    void (*name_task)(const struct kernel_call *call, char *name, size_t size);
 
     /* Told when such work ends, on any thread, until kernel_env_fini(). A spill has no call. */
     void (*report_work)(struct kernel_env *env, const struct kernel_call *call,
@@ -65,6 +65,7 @@ struct kernel_call {
     struct pool_worker *worker;   /* the calling thread's, for parallel loops; NULL off the pool */
     const atomic_bool *cancelled; /* or NULL; must outlive a wait for memory */
     const void *frame;            /* for env->name_task */
+    const void *activity;         /* likewise; NULL for a task that needs none */
     uint64_t deadline;            /* when the task's time is up, on the monotonic clock, or 0 */
 
     struct kernel_outputs *outputs; /* private, from here on */

@@ -55,7 +55,7 @@ PRINTF_LIKE(2, 3) static int service_fail(struct tlk_call *base, const char *for
 void kernel_name_task(const struct kernel_call *call, char *name, size_t size)
 {
     if (call->env->name_task)
-        call->env->name_task(call->frame, call->base.task, name, size);
+        call->env->name_task(call, name, size);
     else
         (void)snprintf(name, size, "%u", call->base.task);
 }

@@ -223,9 +223,10 @@ static bool lower_task(struct lowering *lowering, uint32_t index, struct attribu
     /* A loop that may have effects takes checkpoints, which are effects themselves. */
     if (task->kind == TASK_LOOP && unit->plan->effects)
         task->action = ACTION_ACTIVITY;
-    task->quick = task->action == ACTION_KERNEL && task->kernel->shortcut && task->slot_count == 1 &&
-                  (inputs.count == 1 || inputs.count == 2);
+    task->quick = task->action == ACTION_KERNEL && task->kernel->shortcut &&
+                  task->slot_count == 1 && (inputs.count == 1 || inputs.count == 2);
     unit->flat &= task->action <= ACTION_KERNEL && !task->conditional;
+    unit->quick &= task->quick && !task->conditional;
     unit->walkable &= task->action != ACTION_ACTIVITY;
     lowering->calls += task->action == ACTION_CALL;
     return true;
@@ -235,6 +236,7 @@ static bool lower_tasks(struct lowering *lowering)
 {
     const struct graph *graph = lowering->graph;
     size_t row = 0;
+    lowering->unit->quick = true;
     for (uint32_t task = 0; task < lowering->unit->task_count; task++) {
         struct attributes rows = {0};
         for (; row < graph->attributes.count && graph->attributes.items[row].task == task; row++)
@@ -243,7 +245,7 @@ static bool lower_tasks(struct lowering *lowering)
         if (!lower_task(lowering, task, rows))
             return false;
     }
-    lowering->unit->forks = lowering->calls > 1;
+    lowering->unit->forks = lowering->calls && !plan_is_chain(lowering->unit);
     return true;
 }
 

@@ -93,7 +93,7 @@ struct plan_task {
     uint8_t action;            /* enum plan_action */
     uint8_t kind;              /* enum task_kind */
     bool quick; /* an ACTION_KERNEL of one or two inputs and one output that has a short cut */
-    bool conditional;          /* it has `if` or `unless` */
+    bool conditional; /* it has `if` or `unless` */
 };
 
 /* An edge is the task that it leads to, with marks. */
@@ -129,9 +129,10 @@ struct plan_unit {
     uint32_t output_count;
 
     bool flat;     /* only ACTION_BARE and ACTION_KERNEL, with no conditions: a region */
+    bool quick;    /* flat, and all of its tasks are quick */
     bool walkable; /* no activity, so one thread can go through it in order */
-    bool forks;    /* has several calls, which may be long however tiny their tasks */
-    bool tiny;     /* all of its kernels are built-ins that take nanoseconds on scalars */
+    bool forks; /* other tasks may wait behind a call, which can be long however tiny its own are */
+    bool tiny;  /* all of its kernels are built-ins that take nanoseconds on scalars */
 
     _Atomic(struct plan_links *) links;
     _Atomic(void *) spare_frame; /* the engine's, to be freed with free() */

@@ -327,6 +327,20 @@ START_TEST(a_long_task_never_holds_back_ready_work)
 }
 END_TEST
 
+START_TEST(an_endless_loop_of_tiny_tasks_does_not_hold_back_its_siblings)
+{
+    struct rig *rig = rig_create(2, NULL);
+    rig_result(
+        rig,
+        "{'fail_fast': true, 'graphs': {'g': {'tasks': {'t': {'kernel': 'lt', 'in': [0, 1]}}}},"
+        "'tasks': {'l': {'loop': 'g', 'while': 't'},"
+        "'stop': {'kernel': 'add', 'in': [9223372036854775807, 1]}}}",
+        NULL);
+    ck_assert(text_starts_with(rig->text.data, "stop: "));
+    rig_destroy(rig);
+}
+END_TEST
+
 START_TEST(an_endless_run_does_not_starve_a_small_one)
 {
     struct rig *rig = rig_create(1, NULL);
@@ -482,7 +496,8 @@ START_TEST(digests_follow_the_inputs)
 }
 END_TEST
 
-SUITE(values_flow_along_edges, parameters_replace_defaults_and_required_ones_are_checked,
+SUITE(values_flow_along_edges, an_endless_loop_of_tiny_tasks_does_not_hold_back_its_siblings,
+      parameters_replace_defaults_and_required_ones_are_checked,
       a_tiny_plan_ends_on_the_calling_thread_and_others_do_not, an_empty_graph_succeeds,
       a_failure_skips_its_dependents_and_the_plan_runs_again,
       a_command_gets_its_bindings_and_gives_its_output,

@@ -1,0 +1,30 @@
+/* What the files that look into a run share. */
+#pragma once
+
+#include "engine/sweep.h"
+#include "engine/tracer.h"
+
+/* A visit of tasks. Whoever uses one holds the run's lock. */
+struct visit {
+    struct run *run;
+    task_visitor *visitor;
+    void *data;
+    struct buffer path;
+    struct durations durations;
+    bool stopped;
+};
+
+static inline bool is_stand_in(const struct frame *frame, uint32_t task)
+{
+    return plan_task(frame->unit, task)->kind == TASK_EARLIER;
+}
+
+static inline struct sweep *sweep_at(const struct frame *frame, uint32_t task)
+{
+    return frame->parent ? NULL : map_get(&frame->run->sweeps, MAP_ID(frame->top + task));
+}
+
+/* Its path lasts until the next. */
+struct task_view visit_view(struct visit *visit, struct frame *frame, uint32_t task);
+/* Adds its message and duration, and gives it to the visitor. */
+void visit_show(struct visit *visit, struct task_view *view);
