@@ -29,7 +29,7 @@ struct side {
 
 static uint64_t duration(const struct side *side)
 {
-    return bench_size(side->bench, 300, 100, 3) * MILLISECOND * (side->pause_ns ? 2 : 1);
+    return bench_size(side->bench, 300, 80, 3) * MILLISECOND * (side->pause_ns ? 2 : 1);
 }
 
 static tl_graph *one_kernel(const char *kernel)
@@ -68,7 +68,7 @@ static double their_round_trip(void *side)
 static double their_rate(void *context)
 {
     const struct side *side = context;
-    return gearman_rate(side->gearman, bench_size(side->bench, 20000, 8000, 50), side->background);
+    return gearman_rate(side->gearman, bench_size(side->bench, 20000, 4000, 50), side->background);
 }
 
 static uint64_t unfinished_jobs(tl_client *client)

@@ -64,12 +64,29 @@ static double time_calls(void *context)
     return (double)(clock_now() - start) / (double)(calls * sender->shape->count);
 }
 
+/* The libraries are timed on a heap that has held the graph before. The daemon's is like that once
+ * its plan cache is full, and each new plan takes the place of an old one. */
+static void warm_up(struct sender *sender)
+{
+    enum {
+        MOST_CALLS = 24
+    };
+    uint64_t peak = 0;
+    for (int i = 0; i < MOST_CALLS; i++) {
+        build_and_call(sender, "noop");
+        const uint64_t before = peak;
+        peak = bench_memory(sender->session.daemon.pid, "VmHWM");
+        if (peak - before < sender->shape->count)
+            return;
+    }
+}
+
 static void sender_start(struct sender *sender, const struct bench *bench,
                          const struct shape *shape)
 {
     *sender = (struct sender){.graph = tl_graph_create(),
                               .shape = shape,
-                              .measure_ns = bench_size(bench, 100, 40, 0) * MILLISECOND};
+                              .measure_ns = bench_size(bench, 100, 25, 0) * MILLISECOND};
     session_start(&sender->session, false);
 }
 
@@ -85,6 +102,7 @@ static void compare(struct bench *bench, const struct bench_case *spec, const st
     struct sender sender;
     sender_start(&sender, bench, shape);
     check(&sender);
+    warm_up(&sender);
     lineup->trial = (struct trial){.mode = TRIAL_FIRST, .measure_ns = sender.measure_ns};
     lineup_compare(bench, spec, lineup, (struct bench_contender){"taskloom", time_calls, &sender},
                    LINEUP_ALL, entrant_time);
@@ -101,6 +119,7 @@ static void measure_size(const struct bench *bench, uint32_t count, double costs
     const uint64_t before = bench_memory(sender.session.daemon.pid, "VmHWM");
     build_and_call(&sender, "noop");
     costs[1] = (double)(bench_memory(sender.session.daemon.pid, "VmHWM") - before) + 1;
+    warm_up(&sender);
     double times[3];
     for (size_t i = 0; i < COUNT_OF(times); i++)
         times[i] = time_calls(&sender) * count;
@@ -114,7 +133,7 @@ static void measure_growth(struct bench *bench)
     static const char *const names[] = {"tenfold/time", "tenfold/memory"};
     if (!bench_wants(bench, names[0]) && !bench_wants(bench, names[1]))
         return;
-    const uint32_t count = (uint32_t)bench_size(bench, 1000000, 500000, 1000);
+    const uint32_t count = (uint32_t)bench_size(bench, 1000000, 300000, 1000);
     double small[2];
     double large[2];
     measure_size(bench, count, small);
@@ -133,7 +152,7 @@ static void service_graphs(struct bench *bench)
                            shape_kind(kind));
             if (!bench_wants(bench, name))
                 continue;
-            const uint64_t count = bench_size(bench, 1000000, shuffled ? 100000 : 1000000, 1000);
+            const uint64_t count = bench_size(bench, 1000000, shuffled ? 50000 : 250000, 1000);
             struct shape *shape = shape_create(shape_kind(kind), (uint32_t)count);
             struct shape *other = shuffled ? shape_shuffle(shape) : NULL;
             const struct bench_case spec = {name, "ns/task", .target = shuffled ? 0 : 1,
