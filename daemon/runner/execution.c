@@ -76,6 +76,7 @@ void execution_begin(struct execution *execution, const struct start *start, int
     execution->failed = execution->discarding = false;
     execution->stop = (struct tree_stop){0};
     execution->status = -1;
+    execution->settled_at = 0;
     execution->spawn.failed_step = SPAWN_OK;
     struct execution_stream *streams = execution->streams;
     streams[RUNNER_STDOUT].sum.size = streams[RUNNER_STDERR].sum.size = 0;
@@ -215,26 +216,24 @@ static void describe_exit(struct execution *execution)
     }
 }
 
-/*
- * A process closes its output a moment before it can be reaped. If only such are left, their
- * SIGCHLD is on its way, and this returns false.
- */
+/* Many programs close their output just before they exit. False while it waits for those. */
 static bool count_background(struct execution *execution)
 {
     if (!execution->has_children)
         return true;
+    const uint64_t now = clock_now();
+    if (!execution->settled_at)
+        execution->settled_at = now + SETTLING_TIME;
+    if (now < execution->settled_at)
+        return false;
     struct tree tree;
     tree_list(&tree, NULL, NULL);
-    const size_t listed = tree.processes.count;
     tree_keep_living(&tree);
-    const size_t living = tree.processes.count;
+    execution_reap(execution);
+    if (execution->has_children)
+        execution->record.outcome.background = (uint32_t)MAX(tree.processes.count, 1);
     tree_fini(&tree);
-    execution->record.outcome.background = (uint32_t)MAX(living, 1);
-    if (living == 0)
-        execution_reap(execution);
-    if (!execution->has_children)
-        execution->record.outcome.background = 0;
-    return living > 0 || listed == 0 || !execution->has_children;
+    return true;
 }
 
 static void finish(struct execution *execution)
@@ -263,7 +262,7 @@ bool execution_advance(struct execution *execution)
     const bool closed = execution->streams[RUNNER_STDOUT].reading < 0 &&
                         execution->streams[RUNNER_STDERR].reading < 0;
     bool over = !execution->failed && !execution->child && closed && count_background(execution);
-    if (!over && execution->timeout_ns &&
+    if (!over && !execution->settled_at && execution->timeout_ns &&
         clock_now() - execution->record.started_ns >= execution->timeout_ns)
         fail(execution, RUNNER_TIMED_OUT, "timed out after %s",
              units_duration(execution->timeout_ns).text);
@@ -280,6 +279,8 @@ uint64_t execution_deadline(const struct execution *execution)
 {
     if (execution->failed)
         return execution->stop.kill_at;
+    if (execution->settled_at)
+        return execution->settled_at;
     return execution->timeout_ns ? execution->record.started_ns + execution->timeout_ns
                                  : UINT64_MAX;
 }

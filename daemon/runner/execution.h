@@ -28,6 +28,7 @@ struct execution {
     uint64_t timeout_ns, grace_ns, output_limit;
     bool failed; /* the outcome already has its `end` and message */
     bool discarding;
+    uint64_t settled_at; /* not 0 once it has ended, if it left processes */
     struct tree_stop stop;
     struct spawn spawn;
 };

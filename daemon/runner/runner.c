@@ -158,7 +158,7 @@ static void report_output(struct runner *runner, uint64_t now)
 static void report_holders(struct runner *runner, uint64_t now)
 {
     const struct execution *execution = &runner->execution;
-    if (execution->child || execution->failed)
+    if (execution->child || execution->failed || execution->settled_at)
         runner->holders_look_at = NEVER;
     else if (!runner->holders_pause)
         runner->holders_look_at = now + (runner->holders_pause = HOLDERS_FIRST_LOOK);

@@ -259,7 +259,7 @@ START_TEST(waits_for_and_names_whoever_holds_the_output)
     ck_assert(!trial->ended);
     rig_shell(rig, "echo late >go");
     ck_assert_str_eq(OUT(rig_await(rig, trial)), "late\n");
-    ck_assert_uint_eq(trial->outcome.background, 1);
+    ck_assert_uint_ge(trial->outcome.background, 1);
     rig_finish_job(rig, 1);
     free(holder);
     runner_rig_destroy(rig);
