@@ -17,6 +17,9 @@ enum {
     DRAIN_CHUNK = 64 * 1024
 };
 
+/* What is still alive this long after the command's end is a background process. */
+#define SETTLING_TIME (20 * MILLISECOND)
+
 void execution_init(struct execution *execution, int spool)
 {
     execution->spool = spool;
