@@ -119,8 +119,13 @@ static inline bool find_next(struct stint *stint)
 static bool suits_owner(const struct frame *frame, uint32_t task)
 {
     const struct plan_task *planned = plan_task(frame->unit, task);
-    return frame->run->tiny || planned->action > ACTION_KERNEL ||
-           planned->kernel->cost == KERNEL_COST_TINY;
+    if (frame->run->tiny || planned->action > ACTION_KERNEL ||
+        planned->kernel->cost == KERNEL_COST_TINY)
+        return true;
+    bool tiny = planned->kernel->cost == KERNEL_COST_BY_INPUT;
+    for (uint32_t i = 0; tiny && i < planned->input_count; i++)
+        tiny = !frame_operand(frame, plan_operand(frame->unit, planned, i))->boxed;
+    return tiny;
 }
 
 /* Puts the work down, leaving nothing owed. */

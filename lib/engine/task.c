@@ -299,14 +299,13 @@ void site_pick_first(const struct site *site)
         *site_outputs(site) = value_retain(*site_operand(site, position));
 }
 
-static enum task_step task_run_traced(struct executor *executor, struct frame *frame, uint32_t task,
-                                      const struct plan_task *planned)
+enum task_step task_run_traced(struct executor *executor, struct frame *frame, uint32_t task,
+                               uint64_t *ticks)
 {
-    const uint64_t began = tracer_ticks();
-    const enum task_step step = task_run(executor, frame, task, planned);
+    const enum task_step step = task_run(executor, frame, task, plan_task(frame->unit, task));
     if (step == STEP_ENDED)
-        tracer_add(executor->worker, executor->lane, &(struct site){frame, task, NULL}, began,
-                   frame_state(frame, task) == TASK_SUCCEEDED);
+        *ticks = tracer_add(executor->worker, executor->lane, &(struct site){frame, task, NULL},
+                            *ticks, frame_state(frame, task) == TASK_SUCCEEDED);
     return step;
 }
 
@@ -330,7 +329,8 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         return TASK_SUCCEEDED;
     }
     if (planned->quick && !run_attention(site->frame->run) &&
-        !(frame_marks(site->frame) & MARK_BOXES) && task_run_quickly(site->frame, site->task, planned))
+        !(frame_marks(site->frame) & MARK_BOXES) &&
+        task_run_quickly(site->frame, site->task, planned))
         return TASK_RUNNING;
     if (run_attention(site->frame->run) & (ATTEND_GATE | ATTEND_DRY | ATTEND_REPLAY)) {
         *step = STEP_HELD;
@@ -340,8 +340,9 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         if (state != TASK_RUNNING)
             return state;
     }
-    *step = site->frame->run->tracer ? task_run_traced(executor, site->frame, site->task, planned)
-                                     : task_run(executor, site->frame, site->task, planned);
+    *step = site->frame->run->tracer
+                ? task_run_traced(executor, site->frame, site->task, &(uint64_t){tracer_ticks()})
+                : task_run(executor, site->frame, site->task, planned);
     return TASK_RUNNING;
 }
 

@@ -67,6 +67,10 @@ static inline enum task_step task_run(struct executor *executor, struct frame *f
     return STEP_ENDED;
 }
 
+/* The same, with a span that begins at *ticks; they become its end. */
+enum task_step task_run_traced(struct executor *executor, struct frame *frame, uint32_t task,
+                               uint64_t *ticks);
+
 /* Starts a task whose parents have all ended, after task_prepare(). */
 static inline enum task_step task_start(struct executor *executor, struct frame *frame,
                                         uint32_t task, struct frame **child)

@@ -23,19 +23,24 @@ struct trace_scope {
     uint64_t index; /* an instance or a pass, or NO_INDEX */
 };
 
-/* Small, as fresh memory is half of what a span costs. */
+/* Small, as fresh memory is half of what a span costs. So its scope and lane are not in it, but in
+ * a record that comes before it whenever they change. */
 struct span_record {
-    const struct trace_scope *scope;
-    uint64_t start;
-    float duration;
-    uint32_t task : REF_INDEX_BITS;
-    uint32_t kind : 2; /* enum span_kind, less SPAN_RUN */
+    union {
+        uint64_t start;
+        const struct trace_scope *scope;
+    };
+    union {
+        float duration;
+        uint32_t lane;
+    };
+    uint32_t task : REF_INDEX_BITS; /* CHANGE in such a record */
+    uint32_t kind : 2;              /* enum span_kind, less SPAN_RUN */
     uint32_t succeeded : 1;
 };
 
-/* Stands for a task in a record which says that those that follow are of the lane `start`. */
 enum {
-    LANE_CHANGE = REF_INDEX_MAX
+    CHANGE = REF_INDEX_MAX
 };
 
 struct chunk {
@@ -53,7 +58,7 @@ struct chunks {
 struct track {
     alignas(CACHE_LINE) struct chunks spans;
     struct chunks scopes;
-    uint32_t lane;
+    struct span_record change; /* the latest */
 };
 
 struct tracer {
@@ -141,32 +146,41 @@ void tracer_enter(struct pool_worker *worker, struct frame *frame)
     leave_track(tracer, worker);
 }
 
-static inline void add_span(struct tracer *tracer, struct track *track, uint32_t lane,
-                            const struct span_record *span, bool named)
+static inline bool add_span(struct tracer *tracer, struct track *track,
+                            const struct trace_scope *scope, uint32_t lane,
+                            const struct span_record *span)
 {
-    if (unlikely(lane != track->lane)) {
-        const struct span_record change = {.start = track->lane = lane, .task = LANE_CHANGE};
-        append(tracer, &track->spans, &change, sizeof change);
+    if (scope != track->change.scope || lane != track->change.lane) {
+        const struct span_record change = {.scope = scope, .lane = lane, .task = CHANGE};
+        if (!append(tracer, &track->spans, &change, sizeof change))
+            return false;
+        track->change = change;
     }
-    if ((named && !span->scope) || !append(tracer, &track->spans, span, sizeof *span))
-        atomic_fetch_add_explicit(&tracer->dropped, 1, memory_order_relaxed);
+    return append(tracer, &track->spans, span, sizeof *span);
 }
 
-void tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *site, uint64_t began,
-                bool succeeded)
+static const struct trace_scope *scope_of(struct tracer *tracer, struct track *track,
+                                          const struct site *site)
 {
-    const int64_t duration = (int64_t)(tracer_ticks() - began);
+    return site->activity && site->activity->sweep ? add_scope(tracer, track, site, NULL)
+                                                   : site->frame->scope;
+}
+
+uint64_t tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *site,
+                    uint64_t began, bool succeeded)
+{
+    const uint64_t now = tracer_ticks();
     struct tracer *tracer = site->frame->run->tracer;
     struct track *track = take_track(tracer, worker);
-    struct span_record span = {.scope = site->frame->scope,
-                               .start = began,
-                               .duration = (float)MAX(duration, 0),
-                               .task = site->task & REF_INDEX_MAX,
-                               .succeeded = succeeded};
-    if (site->activity && site->activity->sweep)
-        span.scope = add_scope(tracer, track, site, NULL);
-    add_span(tracer, track, lane, &span, true);
+    const struct span_record span = {.start = began,
+                                     .duration = (float)MAX((int64_t)(now - began), 0),
+                                     .task = site->task & REF_INDEX_MAX,
+                                     .succeeded = succeeded};
+    const struct trace_scope *scope = scope_of(tracer, track, site);
+    if (unlikely(!scope || !add_span(tracer, track, scope, lane, &span)))
+        atomic_fetch_add_explicit(&tracer->dropped, 1, memory_order_relaxed);
     leave_track(tracer, worker);
+    return now;
 }
 
 /* These are rare, and their times are the clock's. */
@@ -177,20 +191,19 @@ static void add_side_work(struct kernel_env *env, const struct kernel_call *call
                                      [KERNEL_WORK_BUILD] = SPAN_BUILD - SPAN_RUN,
                                      [KERNEL_WORK_SPILL] = SPAN_SPILL - SPAN_RUN};
     struct tracer *tracer = container_of(env, struct run, env)->tracer;
-    const struct frame *frame = call ? call->frame : NULL;
-    const bool named = frame && call->base.task < frame->unit->task_count;
+    const struct site site =
+        call ? (struct site){unconst(call->frame), call->base.task, unconst(call->activity)}
+             : (struct site){0};
+    const bool named = site.frame && site.task < site.frame->unit->task_count;
     struct pool_worker *worker = call ? call->worker : NULL;
-    struct span_record span = {.scope = named ? frame->scope : NULL,
-                               .start = began,
-                               .duration = (float)(clock_now() - began),
-                               .task = (named ? call->base.task : 0) & REF_INDEX_MAX,
-                               .kind = kinds[work] & 3U,
-                               .succeeded = true};
+    const struct span_record span = {.start = began,
+                                     .duration = (float)(clock_now() - began),
+                                     .task = (named ? site.task : 0) & REF_INDEX_MAX,
+                                     .kind = kinds[work] & 3U,
+                                     .succeeded = true};
     struct track *track = take_track(tracer, worker);
-    if (named && call->activity)
-        span.scope =
-            add_scope(tracer, track, &((const struct activity *)call->activity)->site, NULL);
-    add_span(tracer, track, worker ? track->lane : 0, &span, named);
+    if (!add_span(tracer, track, named ? scope_of(tracer, track, &site) : NULL, 0, &span))
+        atomic_fetch_add_explicit(&tracer->dropped, 1, memory_order_relaxed);
     leave_track(tracer, worker);
 }
 
@@ -271,13 +284,12 @@ static void enter_scope(struct reader *reader, const struct trace_scope *scope)
 static bool read_span(struct reader *reader, uint32_t track, const struct span_record *record)
 {
     const struct tracer *tracer = reader->tracer;
-    const struct trace_scope *scope = record->scope;
-    if (record->task == LANE_CHANGE) {
-        reader->lane = (uint32_t)record->start;
+    if (record->task == CHANGE) {
+        reader->lane = record->lane;
+        enter_scope(reader, record->scope);
         return true;
     }
-    if (scope != reader->scope)
-        enter_scope(reader, scope);
+    const struct trace_scope *scope = reader->scope;
     buffer_truncate(&reader->path, reader->prefix);
     if (scope && scope->unit)
         append_name(&reader->path, scope, record->task);
@@ -305,6 +317,7 @@ static bool read_span(struct reader *reader, uint32_t track, const struct span_r
 static bool read_track(struct reader *reader, uint32_t track)
 {
     reader->lane = 0;
+    enter_scope(reader, NULL);
     for (const struct chunk *chunk = reader->tracer->tracks[track].spans.first; chunk;
          chunk = chunk->next) {
         const uint32_t used = atomic_load_explicit(&chunk->used, memory_order_acquire);

@@ -31,9 +31,10 @@ void tracer_destroy(struct tracer *tracer);
  * thread's, or NULL. */
 void tracer_enter(struct pool_worker *worker, struct frame *frame);
 
-/* Adds a task's span, from `began` ticks until now. `lane` counts from 1, and is 0 for none. */
-void tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *site, uint64_t began,
-                bool succeeded);
+/* Adds a task's span, from `began` ticks until now, which it gives. `lane` counts from 1, and is 0
+ * for none. */
+uint64_t tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *site,
+                    uint64_t began, bool succeeded);
 
 /* How long kernels took, for run_visit(). */
 struct durations {

@@ -9,6 +9,7 @@
 #include "engine/call.h"
 #include "engine/lanes.h"
 #include "engine/task.h"
+#include "engine/tracer.h"
 
 #include "base/clock.h"
 #include "base/mem.h"
@@ -23,7 +24,8 @@ struct walk {
     uint32_t left;   /* of those */
     uint64_t steps;  /* up to the last poll */
     uint64_t next_timing, timed_steps, timed_at, began;
-    uint64_t loss; /* what stealing would have saved lately */
+    uint64_t ticks; /* when the last span ended, or 0 */
+    uint64_t loss;  /* what stealing would have saved lately */
 };
 
 enum walk_turn {
@@ -285,6 +287,21 @@ static enum walk_turn descend(struct walk *walk, struct frame *child)
     return WALK_OVER;
 }
 
+/* Of kernels that run back to back, each span begins where the last ended, which halves the cost of
+ * reading the time. */
+static enum task_step start_traced(struct walk *walk, uint32_t task, struct frame **child)
+{
+    struct frame *frame = walk->frame;
+    if (!frame->unit->flat || run_attention(frame->run) != ATTEND_TRACE ||
+        frame_marks(frame) & ~MARK_BOXES) {
+        walk->ticks = 0;
+        return task_start(walk->executor, frame, task, child);
+    }
+    if (!walk->ticks || frame->position == 0)
+        walk->ticks = tracer_ticks();
+    return task_run_traced(walk->executor, frame, task, &walk->ticks);
+}
+
 static enum walk_turn step(struct walk *walk)
 {
     struct frame *frame = walk->frame, *child = NULL;
@@ -294,7 +311,9 @@ static enum walk_turn step(struct walk *walk)
     const bool marked = walk->watched && plan_task(frame->unit, task)->action != ACTION_CALL;
     if (marked)
         set_mark(walk->watch, ++walk->watch->count, task);
-    const enum task_step result = task_start(walk->executor, frame, task, &child);
+    const enum task_step result = unlikely(frame->run->tracer)
+                                      ? start_traced(walk, task, &child)
+                                      : task_start(walk->executor, frame, task, &child);
     if (marked && clear_mark_and_find_frozen(walk->watch) && thaw(walk, task, result) == WALK_OVER)
         return WALK_OVER;
     if (unlikely(result == STEP_HELD)) {
