@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -129,6 +130,7 @@ IN_CHILD static int child_main(void *argument)
 void spawn_init(struct spawn *spawn)
 {
     spawn->own_pid = getpid();
+    call(SYS_sched_getaffinity, 0, sizeof spawn->own_cpus, (long)spawn->own_cpus, 0);
     spawn->own_niceness = getpriority(PRIO_PROCESS, 0);
     for (unsigned i = 0; i < RUNNER_LIMIT_COUNT; i++) {
         struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
@@ -163,14 +165,18 @@ static void merge_environment(struct spawn *spawn, const char *base, const char 
                               const char *end)
 {
     struct map latest = {0};
+    bool initials[UCHAR_MAX + 1] = {0}; /* spares most of the submitter's a look-up */
     each_string(variable, own, end)
     {
+        initials[(unsigned char)*variable] = true;
         mem_check(map_put(&latest, variable, name_size(variable), unconst(variable)));
     }
     spawn->environment.count = 0;
     each_string(variable, base, end)
     {
-        const char *winner = map_get(&latest, variable, name_size(variable));
+        const char *winner = initials[(unsigned char)*variable]
+                                 ? map_get(&latest, variable, name_size(variable))
+                                 : NULL;
         if (!winner || winner == variable)
             mem_check(vec_push(&spawn->environment, variable));
     }
@@ -210,6 +216,7 @@ static void prepare(struct spawn *spawn, const struct start *start)
     spawn->pinned = false;
     for (size_t i = 0; i < RUNNER_CPU_WORDS; i++)
         spawn->pinned |= start->cpus[i] != 0;
+    spawn->pinned &= memcmp(start->cpus, spawn->own_cpus, sizeof start->cpus) != 0;
 }
 
 pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[3])

@@ -24,6 +24,7 @@ enum spawn_step {
 struct spawn {
     /* The runner's own, which a command has unless it brings others. */
     struct runner_limit own_limits[RUNNER_LIMIT_COUNT];
+    uint64_t own_cpus[RUNNER_CPU_WORDS];
     int own_niceness;
     pid_t own_pid;
 
