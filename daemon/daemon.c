@@ -237,7 +237,6 @@ void daemon_run(struct daemon *daemon)
 {
     if (strcmp(daemon->config.bind_loop, "none") != 0)
         bind_loop(daemon);
-    process_ask_for_short_turns();
     supervisor_start(&daemon->supervisor, &daemon->loop, describe, daemon);
     daemon_note_idle(daemon);
     (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);

@@ -1,7 +1,6 @@
 #include "process.h"
 
 #include "api/accounts.h"
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -10,10 +9,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static bool check_group(const char *key, const char *group, struct error *error)
@@ -167,27 +164,6 @@ void process_report(int *fd, const struct error *error)
     if (*fd >= 0)
         (void)io_write_all(*fd, error ? error : &success, sizeof success);
     io_close(fd);
-}
-
-void process_ask_for_short_turns(void)
-{
-    /* sched_setattr(2) has no wrapper, and its header clashes with the C library's. */
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attributes = {0};
-    enum {
-        RESET_ON_FORK = 1
-    };
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    attributes.flags = attributes.nice < 0 ? 0 : RESET_ON_FORK;
-    attributes.runtime = 100 * MICROSECOND;
-    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 uint64_t process_resident_bytes(void)

@@ -36,10 +36,6 @@ bool process_log_to_file(const struct config *config, struct error *error);
 /* Lets the parent go, which prints `error` unless that is NULL. Closes *fd. */
 void process_report(int *fd, const struct error *error);
 
-/* Asks Linux to run the calling thread sooner and for less long, with no greater share, so that
- * requests don't wait behind busy commands. Kernels before 6.12 ignore it. Any time. */
-void process_ask_for_short_turns(void);
-
 /* Memory in use, in bytes. Any thread, at any time. */
 uint64_t process_resident_bytes(void);
 

@@ -23,7 +23,7 @@ enum {
     POLLING_SELFISH = 8 * MICROSECOND,
     /* A yield that takes longer than the first went to another thread, which may be the one that is
      * awaited. Longer than the second, it went to one that keeps cores. */
-    POLLING_SHARED = 1200,
+    POLLING_SHARED = 1000,
     POLLING_DISPLACED = 500 * MICROSECOND,
     POLLING_MAX_REST = 64,
     POLLING_DISPLACED_REST = 2048,

@@ -88,6 +88,7 @@ void poller_extend(struct server *server, uint64_t now);
 
 /* Makes the loop go round once more without sleeping. */
 void poller_take_turn(struct server *server);
+void poller_use_short_slices(bool wanted);
 void poller_drop_favourite(struct server *server);
 
 #endif

@@ -5,10 +5,45 @@
  * that, and the loop still takes a whole turn every few requests. */
 #include "net/internal.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 enum {
     STREAK_FOR_FAVOUR = 4,
     DIRECT_TURN = 30 * MICROSECOND, /* the most that timers and other sockets are kept waiting */
 };
+
+/* With short time slices, and no greater share, a sleeping loop wakes ahead of busy commands. A
+ * polling one must have the usual ones, or its yields don't reach the thread that it waits for.
+ * Linux before 6.12 ignores this. */
+void poller_use_short_slices(bool wanted)
+{
+    /* sched_setattr(2) has no wrapper, and its header clashes with the C library's. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    enum {
+        RESET_ON_FORK = 1
+    };
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    /* Later threads shouldn't inherit the slice, but the flag would also undo a raised priority. */
+    attributes.flags |= attributes.nice < 0 ? 0 : RESET_ON_FORK;
+    attributes.runtime = wanted ? 100 * MICROSECOND : 0;
+    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void set_polling(struct server *server, bool polling)
+{
+    if (server->is_polling != polling)
+        poller_use_short_slices(!polling);
+    server->is_polling = polling;
+}
 
 void poller_drop_favourite(struct server *server)
 {
@@ -21,7 +56,7 @@ void poller_drop_favourite(struct server *server)
 
 static void stop_polling(struct server *server)
 {
-    server->is_polling = false;
+    set_polling(server, false);
     poller_drop_favourite(server);
     doorbell_watch(server->bell, false);
     (void)uv_idle_stop(&server->poller);
@@ -55,7 +90,7 @@ void poller_take_turn(struct server *server)
 
 void poller_extend(struct server *server, uint64_t now)
 {
-    server->is_polling = polling_begin(&server->polling, now, server->config->spin);
+    set_polling(server, polling_begin(&server->polling, now, server->config->spin));
     if (server->is_polling)
         poller_take_turn(server);
 }

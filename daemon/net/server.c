@@ -119,6 +119,7 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     struct server *server = mem_new(struct server);
     *server = (struct server){.loop = loop, .config = config, .events = events, .context = context};
     server->bell = &server->silent_bell;
+    poller_use_short_slices(true);
     (void)uv_prepare_init(loop, &server->settler);
     (void)uv_idle_init(loop, &server->poller);
     (void)uv_timer_init(loop, &server->hello_timer);
