@@ -103,15 +103,19 @@ struct span text_skip_byte_order_mark(struct span text)
     return text;
 }
 
+static bool ends_line(char character)
+{
+    return character == '\n' || character == '\r';
+}
+
 bool text_next_item(struct span *rest, struct span *item)
 {
     while (rest->size) {
-        const char *newline = memchr(rest->data, '\n', rest->size);
-        *item = (struct span){rest->data, newline ? (size_t)(newline - rest->data) : rest->size};
-        const size_t taken = item->size + (newline != NULL);
+        *item = (struct span){rest->data, 0};
+        while (item->size < rest->size && !ends_line(item->data[item->size]))
+            item->size++;
+        const size_t taken = MIN(item->size + 1, rest->size);
         *rest = (struct span){rest->data + taken, rest->size - taken};
-        if (item->size && item->data[item->size - 1] == '\r')
-            item->size--;
         if (text_trim(*item).size)
             return true;
     }

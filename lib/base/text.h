@@ -21,8 +21,8 @@ void text_copy(char *to, size_t size, const char *from);
 /* Without ASCII white space at either end. */
 struct span text_trim(struct span text);
 struct span text_skip_byte_order_mark(struct span text);
-/* Takes the next item of a list from `rest`: a line without its LF or CRLF. Blank lines are passed
- * over. False at the end. */
+/* Takes the next item of a list from `rest`: a line without its LF, CRLF or CR. Blank lines are
+ * passed over. False at the end. */
 bool text_next_item(struct span *rest, struct span *item);
 /* A letter or underscore, then letters, digits and underscores, as a shell wants of a variable. */
 bool text_is_identifier(const char *text);

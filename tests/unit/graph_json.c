@@ -164,7 +164,7 @@ START_TEST(defaults_apply_where_they_fit_and_flags_replace_them)
 START_TEST(lists_are_exact_text_however_they_were_saved)
 {
     static const char lines[] = "\xef\xbb\xbf"
-                                "007\r\n\r\n a b \r\nlast";
+                                "007\r\n\r\n a b \rlast";
     ck_assert_int_eq(chdir(suite_directory()), 0);
     assert_succeeds(io_replace_file("list", lines, sizeof lines - 1, 0600, &error));
     const struct graph *graph =
