@@ -109,28 +109,29 @@ static struct waiter *enqueue(const struct memory_claim *claim, uint64_t bytes,
     else
         list_push_back(&memory->waiters, &waiter->link);
     memory->waiting++;
+    claim->account->waiting++;
     claim->account->owner->waiting++;
     pthread_cond_signal(&memory->work);
     return waiter;
 }
 
 /* A cancelled task never comes back for its answer, and a later one may get its name. */
-static bool is_same(const struct waiter *waiter, const struct memory_claim *claim, uint64_t bytes,
+static bool is_same(const struct waiter *waiter, const struct memory_claim *claim,
                     const struct memory_wait *wait)
 {
     bool same = waiter->wait.context == wait->context && waiter->wait.item == wait->item &&
-                waiter->wait.cancelled == wait->cancelled && waiter->bytes == bytes &&
+                waiter->wait.cancelled == wait->cancelled &&
                 waiter->claim.input_count == claim->input_count;
     for (uint32_t i = 0; same && i < claim->input_count; i++)
         same = ledger_box(&waiter->inputs[i]) == ledger_box(&claim->inputs[i]);
     return same;
 }
 
-static struct waiter *take_answered(const struct memory_claim *claim, uint64_t bytes,
+static struct waiter *take_answered(const struct memory_claim *claim,
                                     const struct memory_wait *wait)
 {
     list_each (&claim->account->answered, waiter, struct waiter, link) {
-        if (is_same(waiter, claim, bytes, wait)) {
+        if (is_same(waiter, claim, wait)) {
             list_remove(&waiter->link);
             return waiter;
         }
@@ -167,7 +168,7 @@ enum memory_answer memory_claim(struct memory_claim *claim, uint64_t bytes,
     struct memory *memory = account->memory;
     enum memory_answer answer = MEMORY_GRANTED;
     pthread_mutex_lock(&memory->lock);
-    struct waiter *waiter = wait->wake ? take_answered(claim, bytes, wait) : NULL;
+    struct waiter *waiter = wait->wake ? take_answered(claim, wait) : NULL;
     if (!waiter) {
         /* A task that reads values goes ahead of the queue: when it ends, they may be freed. */
         const bool first =

@@ -128,6 +128,7 @@ static void answer(struct keeper *keeper, struct waiter *waiter)
     list_remove(&waiter->link);
     memory->waiting--;
     memory->running += waiter->claim.held;
+    waiter->claim.account->waiting--;
     waiter->claim.account->owner->waiting--;
     memory->contended = memory->contended && memory->waiting;
     keeper->served_at = keeper->now;

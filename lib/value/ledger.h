@@ -20,6 +20,7 @@ struct memory_account {
     struct memory_owner *owner;
     size_t references; /* the run's, and one for each value */
     uint64_t used, lent;
+    size_t waiting;
     struct memory_totals totals;
     void (*spilled)(void *context, uint64_t began);
     void *context;

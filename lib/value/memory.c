@@ -130,6 +130,7 @@ void memory_account_close(struct memory_account *account)
         return;
     struct memory *memory = account->memory;
     lock(memory);
+    assert(!account->waiting);
     account->spilled = NULL;
     /* What the callback uses may go as soon as the run has. */
     while (memory->waking == account)

@@ -194,13 +194,53 @@ def test_hosted_kernels_mix_with_commands_sweeps_and_added_tasks(daemon):
     assert tasks_of(shown)["each[2]"]["each"] == {"i": 2} and states(shown)["more"] == "succeeded"
 
 
-@pytest.mark.parametrize("how, message", [
-    ("segv", "killed by SIGSEGV"), ("loop", "killed by SIGSEGV"), ("stack", "killed by SIGSEGV"),
-    ("abort", "killed by SIGABRT"), ("exit", "called exit(3)")])
+def test_a_hosted_run_has_variables_channels_loops_and_steps(daemon):
+    daemon.cli("var", "set", "start", 5)
+    double = {"params": {"x": None}, "tasks": {"y": kernel("scale", "x", 2)}, "outputs": ["y"]}
+    job = daemon.submit(hosted({
+        "times": {"recv": "in"}, "first": kernel("identity", {"var": "start"}),
+        "loop": {"loop": "double", "times": "times", "in": ["first"]},
+        "keep": {"set": "end", "in": ["loop"]}, "tell": {"send": "out", "in": ["loop"]},
+    }, graphs={"double": double}))
+    daemon.cli("push", "in", 3)
+    assert daemon.cli("pop", "out").stdout.strip() == "40"
+    daemon.cli("wait", job)
+    assert daemon.cli("var", "get", "end").stdout.strip() == "40"
+
+    job = daemon.submit(hosted({"a": kernel("about"), "b": kernel("about", after=["a"])},
+                               strategy="step"))
+    daemon.cli("step", job)
+    until(lambda: daemon.tasks(job)["a"]["state"] == "succeeded")
+    assert daemon.tasks(job)["b"]["state"] != "succeeded"
+    daemon.cli("step", job)
+    daemon.cli("wait", job)
+
+
+def test_a_host_that_falls_silent_does_not_hold_the_daemon(daemon):
+    job = daemon.submit(hosted({
+        "about": kernel("about"),
+        "hold": {"run": "kill -STOP $HOST; touch stopped; exec sleep 300",
+                 "env": {"HOST": {"from": "about"}}}}))
+    until((daemon.work / "stopped").exists)
+    daemon.cli("show", job, code=None)
+    daemon.cli("wait", job, code=1)
+    assert "stopped answering" in daemon.json("show", job, code=None)["error"]["message"]
+    assert "half a minute" in daemon.cli("run", daemon.file(hosted({"a": kernel("about")})),
+                                         code=2).stderr
+
+
+CRASHES = {"segv": "crash: killed by SIGSEGV", "loop": "crash: killed by SIGSEGV",
+           "stack": "crash: killed by SIGSEGV", "abort": "crash: killed by SIGABRT",
+           "exit": "crash: called exit(3)",
+           "thread": "crash: was running when another thread was killed by SIGSEGV",
+           "destructor": "the destructor of its object: killed by SIGSEGV"}
+
+
+@pytest.mark.parametrize("how, message", CRASHES.items())
 def test_a_crash_in_a_host_fails_its_task_by_name(crashing, how, message):
     daemon = crashing.daemon()
-    graph = hosted({"fine": kernel("about"), "bad": kernel("crash", text(how))})
-    expected = {"task": "bad", "message": f"crash: {message}"}
+    graph = hosted({"fine": kernel("about"), "bad": kernel("crash", text(how), after=["fine"])})
+    expected = {"task": "bad", "message": message}
     assert daemon.run(graph, code=1)["error"] == expected
     daemon.cli("register", "bad", daemon.file(graph))
     assert daemon.json("call", "bad", code=1)["error"] == expected
@@ -223,6 +263,15 @@ def test_the_rest_of_a_job_and_other_jobs_go_on_after_a_crash(crashing):
     assert lines(daemon.work / "before") == lines(daemon.work / "beside") == ["once"]
     assert daemon.json("show", other)["state"] == "running" and lines(began) == ["mark"]
     daemon.cli("cancel", other)
+
+
+@pytest.mark.parametrize("count", [3, 20])
+def test_crashing_instances_fail_one_by_one_up_to_a_bound(crashing, count):
+    daemon = crashing.daemon()
+    job = daemon.run(hosted({"bad": kernel("crash", "i", each={"i": {"range": [1, count]}})}), code=1)
+    assert job["error"]["task"].startswith("bad[") and "SIGSEGV" in job["error"]["message"]
+    assert count > 8 or all(states(job)[f"bad[{i}]"] == "failed" for i in range(count))
+    assert "SIGSEGV" in daemon.cli("retry", job["id"], code=1).stderr
 
 
 def test_a_kernel_that_ignores_its_timeout_or_a_cancel_is_killed(daemon):
@@ -251,9 +300,12 @@ def test_a_host_that_is_killed_fails_its_job_and_stops_its_commands(daemon):
     assert not alive(command)
 
 
-@pytest.mark.parametrize("task", [kernel("crash", text("segv")), kernel("crash_in_infer", 1),
-                                  kernel("crash", text("segv"), timeout="1h")])
-def test_an_installed_plugin_crashes_the_daemon_only_once(crashing, task):
+@pytest.mark.parametrize("task, message", [
+    *((kernel("crash", text(how)), CRASHES[how]) for how in ("segv", "thread", "destructor")),
+    (kernel("crash_in_infer", 1), "crash_in_infer: killed by SIGSEGV"),
+    *((kernel("crash", text("segv"), **keys), CRASHES["segv"])
+      for keys in ({"timeout": "1h"}, {"retries": 2}, {"each": {"i": [1]}}))])
+def test_an_installed_plugin_crashes_the_daemon_only_once(crashing, task, message):
     daemon = crashing.daemon("--plugins", PROBE.parent)
     client = daemon.spawn("submit", daemon.file({"tasks": {"bad": task}}))
     assert daemon.process.wait(60) == -signal.SIGSEGV
@@ -261,7 +313,7 @@ def test_an_installed_plugin_crashes_the_daemon_only_once(crashing, task):
     job = int(client.communicate()[0])
     daemon.cli("wait", job, code=1)
     assert daemon.json("show", job, code=None)["error"] == {
-        "task": "bad", "message": f"{task['kernel']}: killed by SIGSEGV"}
+        "task": "bad[0]" if "each" in task else "bad", "message": message}
 
 
 def test_the_example_is_built_by_the_manuals_line_and_blurs(daemon):
