@@ -98,26 +98,28 @@ static inline void set_mark(struct runner *runner, uint32_t mark)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* A bare task of a calm frame, whose success is left for runner_show_states() to write. */
-static inline enum task_step run_lazily(struct stint *stint, struct frame *frame, uint32_t task)
+/* `lazy` is for a bare task of a calm frame, and leaves its success for runner_show_states(). */
+static inline enum task_step start_task(struct executor *executor, struct frame *frame,
+                                        uint32_t task, bool lazy)
 {
     const struct plan_unit *unit = frame->unit;
+    struct frame *no_child;
+    if (!lazy)
+        return task_start(executor, frame, task, &no_child);
     const struct kernel *kernel = unit->ops[unit->graph->task_ops.items[task]].kernel;
-    if (unlikely(!kernel_call_bare(&stint->executor->call, kernel, task)))
-        task_fail(stint->executor, frame, task);
+    if (unlikely(!kernel_call_bare(&executor->call, kernel, task)))
+        task_fail(executor, frame, task);
     return STEP_ENDED;
 }
 
-static enum task_step run_plainly(struct stint *stint, struct frame *frame, uint32_t task)
+static enum task_step time_task(const struct stint *stint, uint32_t task, bool lazy)
 {
     uint64_t *times = stint->relay->times;
-    const uint64_t began = times ? clock_now() : 0;
-    struct frame *no_child;
-    const enum task_step result = task_start(stint->executor, frame, task, &no_child);
-    if (times && result == STEP_ENDED) {
-        const uint64_t elapsed = clock_now() - began;
+    const uint64_t began = clock_now();
+    const enum task_step result = start_task(stint->executor, stint->relay->frame, task, lazy);
+    const uint64_t elapsed = clock_now() - began;
+    if (result == STEP_ENDED)
         times[task] = MIN(times[task], elapsed);
-    }
     return result;
 }
 
@@ -128,6 +130,7 @@ static enum stint_end run_steps(struct stint *stint)
     struct pool_worker *worker = stint->executor->worker;
     const struct lane *lane = runner->lane;
     const uint32_t count = (uint32_t)lane->steps.count;
+    const bool timed = stint->relay->times != NULL;
     const uint32_t walked = stint->relay->walked;
     const bool lazy_states = stint->relay->lazy_states;
     while (stint->step < count) {
@@ -143,7 +146,8 @@ static enum stint_end run_steps(struct stint *stint)
         if (unlikely(task < walked))
             stint->skipped++;
         else
-            result = lazy ? run_lazily(stint, frame, task) : run_plainly(stint, frame, task);
+            result = unlikely(timed) ? time_task(stint, task, lazy)
+                                     : start_task(stint->executor, frame, task, lazy);
         if (unlikely(result != STEP_ENDED))
             return result == STEP_HELD ? STINT_HELD : STINT_SHORT;
         stint->step++;
@@ -180,7 +184,9 @@ static void run_stint(struct executor *executor, struct runner *runner)
         pool_count_tasks(executor->worker, stint.step - runner->step - stint.skipped);
     runner->step = stint.step;
     runner->wait = stint.wait;
-    set_mark(runner, MARK_AT_REST); /* first, as a look may be waiting for it */
+    /* First, as a look may be waiting for it. A task that waits for memory has started, though. */
+    if (why != STINT_SHORT)
+        set_mark(runner, MARK_AT_REST);
     if (relay->may_dissolve)
         pool_watch_end(executor->worker);
     relay_rest(executor, runner, why);

@@ -1,6 +1,8 @@
 #include "engine/lanes_relay.h"
 
+#include "base/mem.h"
 #include "engine/call.h"
+#include "engine/task.h"
 
 enum {
     /* Lanes that give up their workers more often than this, each, are not getting them. */
@@ -69,8 +71,7 @@ struct relay *relay_create(struct frame *frame, uint64_t task_ns)
         .table = table,
         .times = times,
         .may_dissolve = frame->run->dispatch == DISPATCH_AUTO,
-        .lazy_states =
-            !times && !frame->unit->tasks && table->mean_ns && table->mean_ns < LAZY_STATES_NS,
+        .lazy_states = !frame->unit->tasks && table->mean_ns && table->mean_ns < LAZY_STATES_NS,
         .patience = STALL_PATIENCE + 2 * longest +
                     (uint64_t)frame->unit->task_count * STALL_PATIENCE_PER_TASK,
         .walked = frame->position,
@@ -234,7 +235,10 @@ static void leave_dissolved(struct executor *executor, struct runner *runner, en
         runner_show_states(runner, runner->step);
         bool held = why == STINT_HELD || why == STINT_SHORT;
         uint32_t task = runner->lane->steps.items[runner->step - !held] & STEP_TASK;
-        offer(executor, run, item_make(held ? ITEM_TASK : ITEM_RELEASE, relay->frame, task, 0));
+        if (why == STINT_SHORT)
+            task_await_memory(relay->frame, task);
+        else
+            offer(executor, run, item_make(held ? ITEM_TASK : ITEM_RELEASE, relay->frame, task, 0));
     }
     bool last = --relay->active == 0;
     pthread_mutex_unlock(&relay->lock);
@@ -249,6 +253,8 @@ static void leave_dissolved(struct executor *executor, struct runner *runner, en
 void relay_rest(struct executor *executor, struct runner *runner, enum stint_end why)
 {
     struct relay *relay = runner->relay;
+    if (why == STINT_SHORT)
+        mem_check(plan_links(relay->frame->unit));
     pthread_mutex_lock(&relay->lock);
     relay->suspensions += why == STINT_WAITS && relay->may_dissolve && !relay->times;
     if (why == STINT_SHORT || relay->suspensions > SUSPENSIONS_PER_LANE * relay->count)

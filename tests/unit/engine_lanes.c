@@ -249,9 +249,8 @@ START_TEST(many_runs_in_lanes_share_a_small_pool)
     for (int i = 0; i < RUNS; i++)
         runs[i] = rig_start_plan(rig, plan,
                                  &(struct run_options){.params = (struct value[]){value_i64(i)}});
-    for (int ended = 0; ended < RUNS;)
-        ended += rig_next(rig).kind == MESSAGE_ENDED;
     for (int i = 0; i < RUNS; i++) {
+        rig_finish(rig, runs[i]);
         ck_assert_int_eq(run_output(runs[i], 0).as.i64, 4 * i);
         run_destroy(runs[i]);
     }

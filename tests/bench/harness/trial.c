@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    SETTLING_RUNS = 24,
+    SETTLING_RUNS = 8,
     LAUNCH_BATCH = 1000,
     JITTER_FACTOR = 10,
     CALIBRATION_STEPS = 200000
@@ -282,7 +282,10 @@ static void time_repeats(struct track *track)
         set_work(track);
     if (trial->mode == TRIAL_RERUN && !track->graph) {
         uint64_t spent = 0;
-        for (int run = 0; run < SETTLING_RUNS && spent <= 4 * trial->measure_ns; run++)
+        /* Up to three times as many if they are short, and fewer only if they are very long. */
+        for (int run = 0;
+             run < 3 * SETTLING_RUNS && spent <= (run < SETTLING_RUNS ? 16 : 4) * trial->measure_ns;
+             run++)
             spent += repeat(track);
     }
     (void)least_tally(track);
