@@ -242,6 +242,9 @@ bool json_write_message(struct buffer *out, const ProtobufCMessage *message, str
     buffer_append(out, "{", 1);
     for (unsigned i = 0; i < type->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &type->fields[i];
+        if (type == &wire__job_report__descriptor &&
+            field->offset == offsetof(Wire__JobReport, receipt))
+            continue;
         buffer_append_text(out, i ? ", \"" : "\"");
         buffer_append_text(out, field->name);
         buffer_append(out, "\": ", 3);

@@ -171,6 +171,23 @@ static bool give_context_if_asked(tl_reply *reply, struct error *error)
            reply_send(reply, request, NULL, error);
 }
 
+/* A call that has received values from channels ends only when it is told that its report is here.
+ */
+static bool confirm_report(tl_reply *reply, struct error *error)
+{
+    static const struct request_kind kind = {.verb = WIRE__STATE_VERB__VERB_TAKEN,
+                                             .reply = &wire__empty__descriptor};
+    if (!reply->in_flight || reply->abandoned)
+        return true;
+    const Wire__JobReport *report = reply_decode(reply, error);
+    if (!report)
+        return false;
+    tl_reply *sent = reply_request(reply->client, &kind, report->receipt);
+    const bool was_sent = !tl_done(sent);
+    tl_release(sent);
+    return was_sent || error_no_memory(error);
+}
+
 static bool call_by_name(tl_reply *reply, const char *name, const tl_options *options,
                          struct error *error)
 {
@@ -191,6 +208,7 @@ tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options
                                              .reply = &wire__job_report__descriptor,
                                              .lasts = true,
                                              .judges = true,
+                                             .receive = confirm_report,
                                              .proceed = give_context_if_asked};
     struct error error;
     tl_reply *reply = reply_create(client, &kind);
@@ -215,7 +233,8 @@ tl_reply *tl_call_graph(tl_client *client, tl_graph *graph, const tl_options *op
     static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_CALL,
                                              .reply = &wire__job_report__descriptor,
                                              .lasts = true,
-                                             .judges = true};
+                                             .judges = true,
+                                             .receive = confirm_report};
     struct error error;
     tl_reply *reply = reply_create(client, &kind);
     return !reply || call_graph(reply, graph, options ? options : &default_options, &error)

@@ -11,7 +11,9 @@
 struct call {
     struct job_waiter waiter;
     struct request *request;
-    struct job *job;
+    struct job *job;          /* NULL once it has ended */
+    struct borrower received; /* from then until its client has the report */
+    struct store *store;
     uint64_t loan;
     bool details;
 };
@@ -31,28 +33,59 @@ static bool add_tasks(Wire__JobReport *report, const struct snapshot *end, struc
     return listed && (report->tasks || error_no_memory(error));
 }
 
+static void on_confirmed(struct borrower *received)
+{
+    struct call *call = container_of(received, struct call, received);
+    borrower_settle(received, true);
+    handler_acknowledge_stored(call->store, call->request);
+}
+
+/* What a call has received from channels goes back to them unless its client gets the report. */
+static void answer(struct call *call, struct job *job, Wire__JobReport *report)
+{
+    const char *channel = NULL;
+    const struct parcel_id *first = borrower_first(&job->borrower, &channel);
+    if (!first || request_is_abandoned(call->request)) {
+        request_reply(call->request, report);
+        return;
+    }
+    Wire__Receipt receipt = receipt_to_wire(channel, first);
+    report->receipt = &receipt;
+    borrower_move(&call->received, &job->borrower);
+    call->received.confirmed = on_confirmed;
+    (void)request_stream(call->request, report);
+    report->receipt = NULL;
+}
+
 static void on_ended(struct job_waiter *waiter, const struct snapshot *end)
 {
-    const struct call *call = container_of(waiter, struct call, waiter);
+    struct call *call = container_of(waiter, struct call, waiter);
+    struct job *job = call->job;
+    call->job = NULL;
     if (!end) {
         handler_give_up(call->request);
         return;
     }
     if (call->loan)
-        commands_reclaim(call->job->jobs->commands, call->loan);
-    borrower_settle(&call->job->borrower, !request_is_abandoned(call->request));
+        commands_reclaim(job->jobs->commands, call->loan);
+
     Wire__JobReport report = snapshot_report_for(end, call->request);
     struct error error;
     if (!call->details || add_tasks(&report, end, request_arena(call->request), &error))
-        request_reply(call->request, &report);
+        answer(call, job, &report);
     else
         request_fail(call->request, &error);
 }
 
 static void on_abandoned(void *data, struct request *request)
 {
-    (void)request;
-    control_abort(((struct call *)data)->job, NULL, false);
+    struct call *call = data;
+    if (call->job) {
+        control_abort(call->job, NULL, false);
+    } else {
+        borrower_settle(&call->received, false);
+        handler_give_up(request);
+    }
 }
 
 static bool admit(struct job *job, struct request *request, const Wire__CallRequest *message,
@@ -94,7 +127,8 @@ void jobs_call(struct jobs *jobs, struct request *request, struct plan *plan,
         return;
     }
     struct call *call = mem_must(arena_new(request_arena(request), struct call));
-    *call = (struct call){{.wake = on_ended}, request, job, .details = message->details};
+    *call = (struct call){
+        {.wake = on_ended}, request, job, .store = jobs->store, .details = message->details};
     if (job_of_caller(jobs, owner, message->caller)) {
         job_set_caller(job, message->caller);
         call->loan = commands_lend(jobs->commands, owner, message->caller);

@@ -49,6 +49,13 @@ void handler_acknowledge(void *request, const struct error *error)
         request_reply(request, NULL);
 }
 
+void handler_acknowledge_stored(struct store *store, struct request *request)
+{
+    static const struct request_hooks none = {0};
+    request_watch(request, &none, NULL);
+    store_barrier(store, handler_acknowledge, request);
+}
+
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes)
 {
     return mem_must(arena_copy(request_arena(request), bytes.data, bytes.len));

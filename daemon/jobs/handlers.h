@@ -4,6 +4,8 @@
 
 #include "api/request.h"
 
+struct store;
+
 typedef void jobs_handler(void *jobs, struct request *request, const void *message);
 
 jobs_handler handle_submit, handle_add, handle_retry, handle_forget;
@@ -24,6 +26,9 @@ void handler_give_up(struct request *request);
 
 /* A store_done_fn that answers a request with an empty reply. */
 void handler_acknowledge(void *request, const struct error *error);
+
+/* The same once all that has been written so far is on disk. The request's hooks are dropped. */
+void handler_acknowledge_stored(struct store *store, struct request *request);
 
 /* A copy with a NUL after it, which lasts as long as the request. */
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes);

@@ -86,7 +86,7 @@ struct job {
     uint64_t cached;             /* top-level tasks and instances that were up to date */
     VEC(char *) notices;
     struct list checkpoints;  /* that wait for a sync */
-    struct borrower borrower; /* what a call has received is taken only when it is answered */
+    struct borrower borrower; /* what a call has received: see call.c */
 
     /* A recovered job's cancel is repeated once this many results have been replayed. */
     uint64_t due;

@@ -21,26 +21,23 @@ static bool read_id(const struct request *request, ProtobufCBinaryData sender, u
 struct push {
     struct state *state;
     struct request *request;
-    struct offer *offer; /* NULL once it has settled */
+    struct offer *offer;
 };
 
 static void on_settled(void *data, const struct error *error)
 {
-    struct push *push = data;
-    push->offer = NULL;
+    const struct push *push = data;
     if (error)
         request_fail(push->request, error);
     else
-        store_barrier(push->state->store, handler_acknowledge, push->request);
+        handler_acknowledge_stored(push->state->store, push->request);
 }
 
 static void on_push_abandoned(void *data, struct request *request)
 {
     const struct push *push = data;
-    if (push->offer) {
-        offer_withdraw(push->offer);
-        handler_give_up(request);
-    }
+    offer_withdraw(push->offer);
+    handler_give_up(request);
 }
 
 static void offer(struct state *state, struct request *request, const char *channel,
@@ -121,7 +118,7 @@ static void handle_reopen(void *context, struct request *request, const void *me
     const char *name = channel_named(request, message);
     if (name) {
         channel_reopen(&state->channels, request_peer(request)->uid, name);
-        store_barrier(state->store, handler_acknowledge, request);
+        handler_acknowledge_stored(state->store, request);
     }
 }
 
@@ -156,10 +153,7 @@ static void send_value(void *data, const struct error *error)
         /* A client of an earlier daemon has said meanwhile that it has this one. */
         channel_await(&pop->state->channels, (uid_t)pop->id.owner, pop->channel, &pop->receiver);
     } else {
-        Wire__Receipt receipt = WIRE__RECEIPT__INIT;
-        receipt.channel = unconst(pop->channel);
-        receipt.sender = (ProtobufCBinaryData){sizeof pop->id.sender, (uint8_t *)&pop->id.sender};
-        receipt.sequence = pop->id.sequence;
+        Wire__Receipt receipt = receipt_to_wire(pop->channel, &pop->id);
         Wire__PopReply reply = WIRE__POP_REPLY__INIT;
         reply.receipt = &receipt;
         reply.value = named_value_to_wire("", value, request_arena(pop->request))->value;
@@ -196,7 +190,7 @@ static void end_pop(struct borrower *borrower)
 {
     struct pop *pop = container_of(borrower, struct pop, borrower);
     if (pop->value.type == VALUE_NONE)
-        request_reply(pop->request, NULL);
+        handler_acknowledge_stored(pop->state->store, pop->request);
 }
 
 static void handle_pop(void *context, struct request *request, const void *message)
@@ -228,7 +222,7 @@ static void handle_taken(void *context, struct request *request, const void *mes
         return;
     }
     channel_confirm(&state->channels, receipt->channel, &id);
-    store_barrier(state->store, handler_acknowledge, request);
+    handler_acknowledge_stored(state->store, request);
 }
 
 #define HANDLER(VERB, name, type, handle) \

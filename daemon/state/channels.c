@@ -226,6 +226,24 @@ static void give_back(struct offer *offer)
         settle(offer, NULL);
 }
 
+const struct parcel_id *borrower_first(const struct borrower *borrower, const char **channel)
+{
+    const struct offer *offer = list_first(&borrower->loans, struct offer, loan);
+    if (!offer)
+        return NULL;
+    *channel = offer->channel->name;
+    return &offer->options.id;
+}
+
+void borrower_move(struct borrower *to, struct borrower *from)
+{
+    while (!list_empty(&from->loans)) {
+        struct offer *offer = list_pop_front(&from->loans, struct offer, loan);
+        offer->borrower = to;
+        list_push_back(&to->loans, &offer->loan);
+    }
+}
+
 void borrower_settle(struct borrower *borrower, bool taken)
 {
     while (!list_empty(&borrower->loans)) {
@@ -237,6 +255,15 @@ void borrower_settle(struct borrower *borrower, bool taken)
         else
             give_back(offer);
     }
+}
+
+Wire__Receipt receipt_to_wire(const char *channel, const struct parcel_id *id)
+{
+    Wire__Receipt receipt = WIRE__RECEIPT__INIT;
+    receipt.channel = unconst(channel);
+    receipt.sender = (ProtobufCBinaryData){sizeof id->sender, unconst(&id->sender)};
+    receipt.sequence = id->sequence;
+    return receipt;
 }
 
 void channel_confirm(struct channels *channels, const char *name, const struct parcel_id *id)

@@ -3,10 +3,11 @@
  * one transaction.
  *
  * Loop thread only. A callback may run before the call that causes it has returned, and must not
- * call anything here. */
+ * call anything here, except that `confirmed` may settle its borrower. */
 #ifndef TASKLOOM_STATE_CHANNELS_H
 #define TASKLOOM_STATE_CHANNELS_H
 
+#include "state.pb-c.h"
 #include "state/senders.h"
 #include "value/value.h"
 
@@ -66,8 +67,16 @@ void channel_await(struct channels *channels, uid_t owner, const char *name,
 /* Does nothing to one that has been served. */
 void receiver_withdraw(struct receiver *receiver);
 
+/* The first value that it has borrowed, and its channel's name; or NULL. */
+const struct parcel_id *borrower_first(const struct borrower *borrower, const char **channel);
+/* Gives all its loans to one that has none. */
+void borrower_move(struct borrower *to, struct borrower *from);
+
 /* Takes all that it has borrowed for good, or gives it back. */
 void borrower_settle(struct borrower *borrower, bool taken);
+
+/* Borrows both. */
+Wire__Receipt receipt_to_wire(const char *channel, const struct parcel_id *id);
 
 /* A client says that it has this value, perhaps from an earlier daemon. */
 void channel_confirm(struct channels *channels, const char *name, const struct parcel_id *id);

@@ -8,7 +8,7 @@
 #include "config.h"
 #include "lib/link.h"
 #include "proto/graph_codec.h"
-#include "state.pb-c.h"
+#include "state/channels.h"
 
 #define FIRST_DELAY (20 * MILLISECOND)
 #define LONGEST_DELAY (5 * SECOND)
@@ -72,12 +72,6 @@ static void on_forgotten(void *data, const struct link_reply *reply)
     ((struct peer_link *)data)->broken |= reply->lost;
 }
 
-static ProtobufCBinaryData sender_of(const struct shipment *shipment)
-{
-    const struct digest *sender = &shipment->options.id.sender;
-    return (ProtobufCBinaryData){sizeof *sender, unconst(sender)};
-}
-
 static void send_shipment(struct shipment *shipment)
 {
     const struct value_view view = value_view_of(&shipment->options.value);
@@ -87,7 +81,7 @@ static void send_shipment(struct shipment *shipment)
     named.value = &value;
     Wire__PushRequest push = WIRE__PUSH_REQUEST__INIT;
     push.value = &named;
-    push.sender = sender_of(shipment);
+    push.sender = receipt_to_wire("", &shipment->options.id).sender;
     push.sequence = shipment->options.id.sequence;
     const struct link_request request = {.verb = WIRE__STATE_VERB__VERB_PUSH,
                                          .message = &push,
@@ -244,8 +238,7 @@ struct shipment *peers_send(struct peers *peers, const struct shipment_options *
 
 static void release_sender(const struct shipment *shipment)
 {
-    Wire__Receipt receipt = WIRE__RECEIPT__INIT;
-    receipt.sender = sender_of(shipment);
+    const Wire__Receipt receipt = receipt_to_wire("", &shipment->options.id);
     const struct link_request request = {.verb = WIRE__STATE_VERB__VERB_PUSH_DONE,
                                          .message = &receipt,
                                          .callback = on_forgotten,

@@ -9,6 +9,7 @@ import sqlite3
 import pytest
 
 from support.harness import PATIENCE, until
+from support.wire import connect, pb
 
 GATE = {"run": "touch waiting; until [ -e go ]; do sleep 0.01; done"}
 
@@ -153,6 +154,19 @@ def test_a_value_goes_back_when_its_client_never_gets_it(daemon):
     assert daemon.tasks(job)["s"]["state"] != "succeeded"
     (daemon.work / "go").touch()
     assert daemon.json("call", "slow")["outputs"] == {"x": 7}
+    daemon.cli("wait", job)
+
+
+def test_a_call_consumes_nothing_until_its_client_says_that_it_has_the_report(daemon):
+    job = daemon.submit({"tasks": {name: {"send": name, "in": [ord(name)]} for name in "ab"}})
+    both = {"tasks": {name: {"recv": name} for name in "ab"}, "outputs": ["a", "b"]}
+    daemon.cli("register", "both", daemon.file(both))
+    connection = connect(daemon)
+    report = next(connection.replies(pb.VERB_CALL, pb.CallRequest(name=b"both"), pb.JobReport))
+    assert len(report.outputs) == 2
+    connection.close()
+    document = daemon.json("call", "both")
+    assert document["outputs"] == {"a": 97, "b": 98} and "receipt" not in document
     daemon.cli("wait", job)
 
 

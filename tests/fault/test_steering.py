@@ -62,10 +62,10 @@ def test_every_job_ends_no_attempt_repeats_and_the_counts_add_up(daemon):
             submitted = daemon.cli("submit", daemon.file(pick.choice(GRAPHS)), *flags, code=None)
             jobs += map(int, submitted.stdout.split())
             connections += steer(daemon, pick, jobs)
-            connections.pop(pick.randrange(len(connections))).socket.close()
+            connections.pop(pick.randrange(len(connections))).close()
         daemon.restart(pick.choice([signal.SIGKILL, signal.SIGTERM]))
         for connection in connections:
-            connection.socket.close()
+            connection.close()
 
     def listed():
         return daemon.json("list", "--all")["jobs"]
