@@ -234,6 +234,26 @@ START_TEST(a_new_daemon_finds_every_attempt_before_the_agent_is_back)
 }
 END_TEST
 
+START_TEST(an_attempt_whose_note_is_damaged_is_stopped_and_the_rest_are_found)
+{
+    struct site site;
+    struct rig *rig = site_init(&site);
+    rig_run(rig, "true");
+    rig_begin(rig, waiting);
+    const pid_t command = rig_number(rig, "pid");
+    hub_destroy(site.hub);
+    rig_die(rig);
+    site.reachable = false;
+    rig_shell(rig, "truncate -s -1000 agents/attempts; cp agents/attempts original");
+    rig_revive(rig, NULL);
+    open_hub(&site);
+    ck_assert(rig->count == 1 && runner_succeeded(&rig->trials[0].outcome));
+    rig_until(rig, !process_exists(command));
+    rig_shell(rig, "cmp original agents/attempts.damaged");
+    site_fini(&site);
+}
+END_TEST
+
 START_TEST(an_attempt_is_evicted_only_when_its_allocation_is_known_to_be_gone)
 {
     struct site site;
@@ -316,6 +336,7 @@ SUITE(an_agent_offers_what_slurm_gave_and_runs_commands_as_a_runner_would,
       output_arrives_exact_through_any_number_of_breaks,
       a_start_lost_in_a_break_never_runs_and_a_cancel_is_sent_again,
       a_new_daemon_finds_every_attempt_before_the_agent_is_back,
+      an_attempt_whose_note_is_damaged_is_stopped_and_the_rest_are_found,
       an_attempt_is_evicted_only_when_its_allocation_is_known_to_be_gone,
       background_processes_on_a_node_end_with_their_job,
       a_command_whose_output_the_daemon_cannot_keep_fails,

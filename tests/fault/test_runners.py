@@ -46,7 +46,7 @@ def test_each_task_of_a_chain_runs_once_through_a_restart(daemon, how, ends_mean
 
 def test_a_timeout_strikes_with_no_daemon(daemon):
     job = daemon.submit({"tasks": {"t": {
-        "run": f"echo $$ >pid; kill -KILL {daemon.pid}; sleep 300", "timeout": "500ms"}}})
+        "run": f"echo $$ >pid; kill -KILL {daemon.pid}; sleep 300", "timeout": "1s"}}})
     pid = number_in(daemon.work / "pid")
     until(lambda: not alive(pid), "the timeout")
     daemon.restart()
