@@ -1,5 +1,6 @@
 """Plugins, installed in the daemon and hosted for a graph."""
 
+import json
 import os
 import re
 import shutil
@@ -130,6 +131,26 @@ def test_later_builds_overlap_a_launch_whose_shape_was_not_known(either):
     daemon, keys = either
     daemon.run({**keys, "tasks": {"ramp": kernel("ramp", 5), "wait": kernel("await_build", "ramp"),
                                   "meet": kernel("meet", 1, "wait")}})
+
+
+def test_a_plugin_gives_its_gradient_rule_or_is_named(either):
+    daemon, keys = either
+
+    def slope(name, code):
+        body = {"params": {"x": None}, "outputs": ["z"],
+                "tasks": {"y": kernel("mul", "x", 2), "z": kernel(name, "y", *[2] * code)}}
+        return daemon.run({**keys, "graphs": {"f": body}, "outputs": ["g", "g:1"],
+                           "tasks": {"g": {"grad": "f", "in": [1.5]}}}, code=code)
+
+    assert slope("cube", 0)["outputs"] == {"g": 27, "g:1": 54}
+    assert '"scale" has no gradient rule' in slope("scale", 1)["error"]["message"]
+
+
+def test_a_trace_shows_infer_build_and_run(either):
+    daemon, keys = either
+    job = daemon.run({**keys, "tasks": {"a": kernel("scale", [1, 2], 3)}}, "--trace")
+    events = json.loads(daemon.cli("trace", job["id"]).stdout)["traceEvents"]
+    assert {"infer", "build", "run"} <= {event.get("cat") for event in events}
 
 
 def test_the_build_cache_is_bounded(site):

@@ -200,6 +200,20 @@ static int tail(struct tlk_call *call)
     return tlk_return_view(call, 0, 0, tlk_type_size(rest.type), &rest);
 }
 
+static int cube(struct tlk_call *call)
+{
+    const double x = tlk_number(&call->in[0], 0);
+    return tlk_return_f64(call, 0, x * x * x);
+}
+
+static int cube_gradient(struct tlk_call *call)
+{
+    const double x = tlk_number(&call->in[0], 0);
+    if (call->out[0].data)
+        *(double *)call->out[0].data += 3 * x * x * tlk_number(&call->seeds[0], 0);
+    return TLK_OK;
+}
+
 static int last(struct tlk_call *call)
 {
     const struct tlk_value *in = &call->in[0];
@@ -286,6 +300,7 @@ TLK_PLUGIN(
     {.name = "meet", .run = meet, TWO, .build = meet_build},
     {.name = "await_build", .run = await_build, ONE, .flags = TLK_ZEROED, .infer = like_first},
     {.name = "ramp", .run = ramp, ONE}, {.name = "tail", .run = tail, ONE, .flags = TLK_VIEW},
+    {.name = "cube", .run = cube, ONE, .gradient = cube_gradient},
     {.name = "last", .run = last, ONE}, {.name = "unwritten", .run = unwritten, ONE},
     {.name = "tally", .run = tally, ONE, .flags = TLK_ZEROED, .infer = like_first},
     {.name = "make_object", .run = make_object, .min_inputs = 1, .max_inputs = 2, .outputs = 1},
