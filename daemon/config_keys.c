@@ -119,7 +119,7 @@ const struct config_key config_keys[] = {
     {KEY("user-tasks", user_tasks, COUNT, "N"), .fallback = "0", .shared = "20000000", .live = true,
      .help = "Tasks in unfinished jobs"},
     {KEY("user-memory", user_memory, SIZE, "SIZE"), .fallback = "0", .shared = "4G", .live = true,
-     .help = "The daemon's memory, for requests and registered graphs, and again for values"},
+     .help = "The daemon's memory, for each of: requests and replies, registered graphs, values"},
     {KEY("user-storage", user_storage, SIZE, "SIZE"), .fallback = "0", .shared = "64G", .live = true,
      .help = "Stored graphs, results and logs"},
 

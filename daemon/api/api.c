@@ -12,18 +12,27 @@
 #include <unistd.h>
 
 enum {
-    /* Small requests pass whatever a user holds, so that they can still cancel. */
-    ALWAYS_AFFORDABLE = 256,
+    /* A few small requests pass whatever a user holds, so that they can still cancel. */
+    AFFORDABLE_BYTES = 256,
+    AFFORDABLE_REQUESTS = 16,
     /* Names, attributes and texts, beside the edges and the constants. */
     BYTES_FOR_A_TASK = 256,
 };
 
-static bool within_quota(const struct session *session, uint64_t extra, struct error *error)
+bool session_within_quota(const struct session *session, uint64_t extra, struct error *error)
 {
     const uint64_t quota = session->api->options.config->user_memory;
     return !quota || session->user->held_bytes + extra <= quota ||
-           error_set(error, ERROR_LIMIT, "your requests would hold more than %s (user-memory)",
+           error_set(error, ERROR_LIMIT,
+                     "your requests and unread replies would hold more than %s (user-memory)",
                      units_size(quota).text);
+}
+
+void session_charge_backlog(struct session *session, uint64_t bytes)
+{
+    if (session->user)
+        session->user->held_bytes += bytes - session->backlog_bytes;
+    session->backlog_bytes = bytes;
 }
 
 static void drop_program(struct session *session)
@@ -68,7 +77,7 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
     struct incoming *incoming = &session->incoming;
     if (session->peer.read_only)
         return error_set(error, ERROR_DENIED, "this token is read-only");
-    if (!within_quota(session, frame.length, error))
+    if (!session_within_quota(session, frame.length, error))
         return false;
     incoming->bytes += frame.length;
     session->user->held_bytes += frame.length;
@@ -124,7 +133,9 @@ static bool permit(const struct request *request, const struct handler *handler,
     if (handler->takes_program && handler->access != ACCESS_READ &&
         !request_may_run(request, error))
         return false;
-    return length <= ALWAYS_AFFORDABLE || within_quota(request->session, 0, error);
+    const bool modest = length <= AFFORDABLE_BYTES && !request->descriptor_count &&
+                        request->session->by_id.count < AFFORDABLE_REQUESTS;
+    return modest || session_within_quota(request->session, 0, error);
 }
 
 static void dispatch(struct session *session, struct frame frame, const uint8_t *body,
@@ -192,7 +203,7 @@ static bool on_expect(void *data, size_t length, struct error *error)
     struct session *session = data;
     if (!session->user)
         return true;
-    if (!within_quota(session, length, error))
+    if (!session_within_quota(session, length, error))
         return false;
     session->expected_bytes = length;
     session->user->held_bytes += length;
@@ -203,6 +214,7 @@ static bool on_expect(void *data, size_t length, struct error *error)
 static void on_drained(void *data)
 {
     struct session *session = data;
+    session_charge_backlog(session, 0);
     while (!list_empty(&session->stalled) && !connection_is_congested(session->connection)) {
         struct request *request = list_pop_front(&session->stalled, struct request, stalled);
         if (request->hooks && request->hooks->drained)
@@ -221,6 +233,7 @@ static void on_closed(void *data)
         request_abandon(request);
     }
     session_forget_greeting(session);
+    session_charge_backlog(session, 0);
     stop_expecting(session);
     drop_program(session);
     if (session->user)

@@ -40,7 +40,7 @@ struct api_user {
     uid_t uid;
     char *name;
     uint32_t connections;
-    uint64_t held_bytes; /* of their requests, arriving or unanswered */
+    uint64_t held_bytes; /* of their requests, arriving or unanswered, and unread replies */
 };
 
 /* NULL for a user who has not connected since the start. */

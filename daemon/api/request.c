@@ -11,7 +11,8 @@
 enum {
     MAX_SPARE = 64,
     MAX_SPARE_ARENA = 32 << 10,
-    REQUEST_OVERHEAD = 2 << 10, /* what an unanswered request holds besides its bytes */
+    REQUEST_OVERHEAD = 2 << 10,  /* what an unanswered request holds besides its bytes */
+    DESCRIPTOR_CHARGE = 1 << 20, /* so that the quota on memory bounds descriptors too */
 };
 
 struct request *request_create(struct session *session, struct frame frame, const int *descriptors)
@@ -31,7 +32,8 @@ struct request *request_create(struct session *session, struct frame frame, cons
         .id = frame.id,
         .verb = frame.verb,
         .arrival = server_arrival(api->server),
-        .held_bytes = REQUEST_OVERHEAD + (uint64_t)frame.length,
+        .held_bytes = REQUEST_OVERHEAD + (uint64_t)frame.length +
+                      (uint64_t)frame.descriptors * DESCRIPTOR_CHARGE,
         .descriptor_count = frame.descriptors,
     };
     if (frame.descriptors) {
@@ -126,13 +128,27 @@ static struct frame begin_reply(struct request *request, uint8_t flags)
                           .descriptors = (uint8_t)request->attached.count};
 }
 
+/* Replies that come late are queued even for a client that is behind, so they count as its memory.
+ */
+static bool queue_reply(struct request *request, const void *reply, uint8_t flags,
+                        struct error *error)
+{
+    struct session *session = request->session;
+    if ((session->backlog_bytes && !session_within_quota(session, 0, error)) ||
+        !connection_send(session->connection, begin_reply(request, flags), reply,
+                         request->attached.items, error))
+        return false;
+    if (connection_is_congested(session->connection))
+        session_charge_backlog(session, connection_backlog(session->connection, DESCRIPTOR_CHARGE));
+    return true;
+}
+
 static void send_reply(struct request *request, const void *reply, uint8_t flags)
 {
     struct error error;
     if (!request->session || request->unsendable)
         return;
-    if (!connection_send(request->session->connection, begin_reply(request, flags), reply,
-                         request->attached.items, &error)) {
+    if (!queue_reply(request, reply, flags, &error)) {
         request->unsendable = mem_must(arena_new(&request->arena, struct error));
         error_format(request->unsendable, error.code, "cannot send the reply: %s", error.message);
     }

@@ -52,6 +52,7 @@ struct session {
     struct greeting *greeting; /* while the account is being looked up */
 
     uint64_t expected_bytes; /* of a large frame, charged while it arrives */
+    uint64_t backlog_bytes;  /* of replies, charged while the client is behind */
     struct incoming incoming;
     struct request *barrier; /* see request_keep_order() */
     struct list requests;    /* unanswered */
@@ -84,6 +85,10 @@ struct request {
     bool indexed;
     struct error *unsendable; /* why a streamed reply was lost; the request ends with it */
 };
+
+/* api.c */
+bool session_within_quota(const struct session *session, uint64_t extra, struct error *error);
+void session_charge_backlog(struct session *session, uint64_t bytes);
 
 /* hello.c */
 void session_hello(struct session *session, struct frame frame, const uint8_t *body);

@@ -313,6 +313,12 @@ bool connection_is_congested(const struct connection *connection)
     return connection->congested || connection->closing;
 }
 
+uint64_t connection_backlog(const struct connection *connection, uint64_t descriptor_bytes)
+{
+    return stream_unwritten(&connection->stream) +
+           connection->stream.attached.count * descriptor_bytes;
+}
+
 const struct ucred *connection_credentials(const struct connection *connection)
 {
     return connection->stream.tls ? NULL : &connection->credentials;

@@ -75,6 +75,8 @@ bool connection_send(struct connection *connection, struct frame frame, const vo
 void connection_send_error(struct connection *connection, struct frame frame,
                            const struct error *error);
 bool connection_is_congested(const struct connection *connection);
+/* The bytes that wait to be written, with each descriptor counted as so many more. */
+uint64_t connection_backlog(const struct connection *connection, uint64_t descriptor_bytes);
 
 /* Delivers nothing more, tells the peer why if it will listen, and closes soon. */
 void connection_refuse(struct connection *connection, const struct error *reason);

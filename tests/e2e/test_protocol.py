@@ -5,10 +5,11 @@ import os
 import random
 import socket
 import struct
+import subprocess
 
 import pytest
 
-from support.harness import until
+from support.harness import SANITIZER, until
 from support.wire import (ERROR, HEADER, chain_of, connect, farewell, noops, pb, refused, status,
                           stranger, words)
 
@@ -162,6 +163,65 @@ def test_requests_past_the_window_wait_for_a_place(site):
     connection.socket.sendall(PING)
     daemon.cli("cancel", job)
     assert [connection.receive()[0] for _ in range(2)] == [2, 7]
+
+
+def test_unanswered_requests_and_unread_replies_count_against_the_quota(site):
+    daemon = site.daemon("--user-memory", "1M")
+    job = daemon.submit({"tasks": {"t": {"run": "until [ -e gate ]; do sleep 0.01; done; head -c 100000 /dev/zero"}},
+                         "outputs": ["t"]})
+    crowd, watcher = connect(daemon), connect(daemon)
+    for request in range(2, 1000):
+        crowd.send(pb.VERB_WAIT, pb.WaitRequest(job=job), request)
+    assert b"user-memory" in crowd.receive()[2]
+    crowd.close()
+    until(lambda: status(watcher).connections.local == 1)
+
+    for request in range(100, 200):
+        watcher.send(pb.VERB_WAIT, pb.WaitRequest(job=job), request)
+    status(watcher)
+    (daemon.work / "gate").touch()
+    daemon.cli("wait", job)
+    replies = [watcher.receive() for _ in range(100)]
+    whole = [body for _, flags, body in replies if not flags]
+    assert 3 < len(whole) < 30 and all(len(body) > 100000 for body in whole)
+    assert all(b"user-memory" in body for _, flags, body in replies if flags)
+    assert watcher.ask(pb.VERB_WAIT, pb.WaitRequest(job=job), pb.WaitReply).job.outputs
+
+
+COUNTER = """
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+static _Atomic long early, *count = &early;
+__attribute__((constructor)) static void start(void) {
+    count = mmap(0, 8, PROT_READ | PROT_WRITE, MAP_SHARED, open(getenv("COUNT"), O_RDWR), 0);
+}
+void *malloc(size_t size) { ++*count; return __libc_malloc(size); }
+void *calloc(size_t many, size_t size) { ++*count; return __libc_calloc(many, size); }
+void *realloc(void *old, size_t size) { ++*count; return __libc_realloc(old, size); }
+"""
+
+
+@pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer has its own malloc")
+def test_a_steady_call_allocates_nothing(site):
+    count, library = site.root / "count", site.root / "counter.so"
+    count.write_bytes(bytes(8))
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=COUNTER, text=True, check=True)
+    daemon = site.daemon(env={"LD_PRELOAD": str(library), "COUNT": str(count)})
+    daemon.cli("register", "next", daemon.file({
+        "params": {"x": 0}, "tasks": {"t": {"kernel": "add", "in": ["x", 1]}}, "outputs": ["t"]}))
+    connection = connect(daemon)
+    params = [pb.NamedValue(name="x", value=pb.Value(type=pb.VALUE_I64, data=bytes(8)))]
+
+    def allocations(calls):
+        before = int.from_bytes(count.read_bytes(), "little")
+        for _ in range(calls):
+            assert call(connection, None, name=b"next", params=params).outputs
+        return int.from_bytes(count.read_bytes(), "little") - before
+
+    assert allocations(100) > 0
+    until(lambda: allocations(500) == 0, "500 calls with no allocation")
 
 
 def test_descriptors_that_nothing_uses_are_closed(daemon):

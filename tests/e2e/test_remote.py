@@ -12,8 +12,8 @@ import pytest
 
 from support.accounts import need_namespaces
 from support.harness import PATIENCE, TASKLOOM, until
-from support.wire import (EXAMPLE, HEADER, Connection, chain_of, connect, connect_remotely, dial,
-                          farewell, pb, refused, status)
+from support.wire import (EXAMPLE, HEADER, Connection, connect, connect_remotely, dial,
+                          farewell, pb, status)
 
 
 @pytest.fixture
@@ -113,9 +113,22 @@ def test_a_read_only_token_looks_and_changes_nothing(site, listener):
     for arguments in [("run", "--", "true"), ("forget", job), ("retry", job), ("call", "x"),
                       ("token", "create"), ("token", "revoke", server["id"]), ("drain",), ("stop",)]:
         assert "read-only" in remotely(site, server, *arguments, code=5).stderr
-    connection = connect_remotely(server)
-    with refused(pb.ERROR_DENIED, "read-only"):
-        connection.ask(pb.VERB_REGISTER, pb.GraphName(name=b"x"), pb.Empty, chain_of(["true"]))
+
+
+def test_a_read_only_token_is_refused_every_verb_but_those_that_look(listener):
+    connection = connect_remotely(token(listener, "--read-only"))
+    framing = {"NONE", "HELLO", "PROGRAM", "ABANDON", "MAILBOX"}
+    allowed = set()
+    for name, verb in vars(pb).items():
+        if name.startswith("VERB_") and name[5:] not in framing:
+            # A body that is no message gets only as far as the check of access.
+            connection.socket.sendall(HEADER.pack(1, 2, verb, 0, 0) + b"\xff")
+            if b"malformed" in (refusal := connection.receive()[2]):
+                allowed.add(name[5:])
+            else:
+                assert b"read-only" in refusal or b"no verb" in refusal, name
+    assert allowed == {"PING", "STATUS", "LIST", "SHOW", "WHY", "WAIT", "EVENTS", "LOGS", "TRACE",
+                       "REGISTERED", "TOKEN_LIST", "QUEUE_LIST", "VARIABLE_GET", "VARIABLE_LIST"}
 
 
 def test_revoking_or_expiry_closes_a_tokens_connections(listener):

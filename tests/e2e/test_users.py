@@ -3,12 +3,13 @@
 import json
 import os
 import pathlib
+import re
 import subprocess
 
 import pytest
 
 from support.accounts import GROUPS, UIDS, Team
-from support.harness import TASKLOOMD, until
+from support.harness import PATIENCE, SOURCE, TASKLOOMD, until
 from support.wire import chain_of, connect, noops, pb, refused, status, stranger
 
 
@@ -65,7 +66,7 @@ def test_every_request_on_anothers_job_is_refused(team):
         pb.VERB_RETRY: pb.RetryRequest, pb.VERB_ADD: pb.AddRequest, pb.VERB_LOGS: pb.LogsRequest,
         pb.VERB_EVENTS: pb.EventsRequest,
         **dict.fromkeys([pb.VERB_CANCEL, pb.VERB_PAUSE, pb.VERB_RESUME, pb.VERB_STEP,
-                         pb.VERB_FORGET, pb.VERB_CLOSE], pb.JobRequest)}
+                         pb.VERB_FORGET, pb.VERB_CLOSE, pb.VERB_TRACE], pb.JobRequest)}
     for job in (running, ended):
         for verb, message in requests.items():
             with refused(pb.ERROR_NOT_FOUND):
@@ -110,6 +111,35 @@ def test_registered_graphs_and_tokens_are_each_users_own(team):
     assert remote.stdout == f"alice\n{team.home('alice')}\n"
     outsider = json.loads(team.daemon.cli("token", "create", "--user", "outsider").stdout)
     team.site.cli("--server", team.site.file(outsider), "status", code=5)
+
+
+def test_slurm_queues_are_each_users_own(team):
+    alice, bob = connect(team.daemon, UIDS["alice"]), connect(team.daemon, UIDS["bob"])
+    alice.ask(pb.VERB_QUEUE_ADD, pb.QueueAdd(name="big"), pb.Empty)
+    assert not bob.ask(pb.VERB_QUEUE_LIST, pb.Empty(), pb.QueueList).queues
+    with refused(pb.ERROR_INVALID, "there is no queue"):
+        bob.ask(pb.VERB_QUEUE_REMOVE, pb.QueueRemove(name="big"), pb.Empty)
+    assert "big" in team.cli("bob", "submit", "--where", "big", "--", "true", code=2).stderr
+    assert len(alice.ask(pb.VERB_QUEUE_LIST, pb.Empty(), pb.QueueList).queues) == 1
+
+
+def test_clients_find_the_system_daemon_as_its_units_start_it(team):
+    team.daemon.stop()
+    units = {path.suffix: path.read_text() for path in (SOURCE / "systemd" / "system").iterdir()}
+    path = re.search("^ListenStream=(.*)", units[".socket"], re.M)[1]
+    flags = re.search("^ExecStart=(.*)", units[".service"], re.M)[1].split()[1:]
+    team.daemon.flags = [flag.replace("/etc", f"{team.site.root}/etc") for flag in flags]
+    keep = [word for name in team.site.env for word in ("-E", name)]
+    team.daemon.launch([*team.wrapper, "sh", "-ec", 'mount -t tmpfs none /run; exec "$@"', "sh",
+                        "systemd-socket-activate", *keep, "-l", path])
+    until(lambda: "Listening on" in team.daemon.log.read_text())
+    os.chmod(f"/proc/{team.daemon.pid}/root{path}", 0o666)
+    uid = str(UIDS["alice"])
+    done = subprocess.run(
+        ["nsenter", "--mount", "--target", str(team.daemon.pid), "--setuid", uid, "--setgid", uid,
+         team.program, "run", "--", "sh", "-c", 'id -un; echo "$TASKLOOM_SERVER"'],
+        env=team.site.env, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.stdout == f"alice\n{path}\n", done.stderr
 
 
 def test_only_an_administrator_steers_the_daemon(team):
