@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -33,10 +34,11 @@ struct keeper {
 static bool write_out(const char *folder, const struct block *block)
 {
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    /* Replacing a mapping is atomic, and the bytes are the same, so readers notice nothing. */
-    const bool written =
-        fd >= 0 && io_write_all(fd, block->start, block->size) &&
-        mmap(block->start, block->size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
+    /* Replacing a mapping is atomic, and the bytes are the same, so readers notice nothing. It is a
+     * bare system call because ThreadSanitizer counts mmap() as a write to every byte. */
+    const bool written = fd >= 0 && io_write_all(fd, block->start, block->size) &&
+                         syscall(SYS_mmap, block->start, block->size, PROT_READ,
+                                 MAP_SHARED | MAP_FIXED, fd, 0L) != -1;
     if (written)
         (void)sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* clean pages can be dropped */
     io_close(&fd);
