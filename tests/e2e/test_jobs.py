@@ -219,3 +219,13 @@ def test_a_trace_has_commands_kernels_and_edges_on_one_clock_and_outlives_the_da
     assert [span.task for span in spans[:2]] == [b"before", b"gate"] and len(spans) == 3002
     assert spans[0].duration >= 1_000_000 and edges == [0, 1, 1, 2]
     assert [span.task for span in trace(daemon.run(graph)["id"])[0]] == [b"gate"]
+
+
+def test_a_draining_daemon_still_takes_nested_jobs(daemon):
+    job = daemon.submit({"tasks": {"outer": {"run": f"{GATE}; taskloom run -- echo inner"}}})
+    until((daemon.work / "waiting").exists)
+    connect(daemon).ask(pb.VERB_DRAIN, pb.Drain(), pb.Draining)
+    assert "draining" in daemon.cli("run", "--", "true", code=2).stderr
+    (daemon.work / "go").touch()
+    daemon.cli("wait", job)
+    assert daemon.cli("logs", job, "outer").stdout == "inner\n"

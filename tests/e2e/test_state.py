@@ -60,8 +60,20 @@ def squares(count):
     return sum(i * i for i in range(count))
 
 
-def await_seen(daemon, count):
-    until(lambda: int(daemon.cli("var", "get", "seen", code=None).stdout or 0) >= count)
+def await_more(daemon, count):
+    """Waits until the consumer has taken this many more values."""
+    def seen():
+        return int(daemon.cli("var", "get", "seen", code=None).stdout or 0)
+
+    goal = seen() + count
+    until(lambda: seen() >= goal)
+
+
+def assert_whole_and_in_order(sender, giver, receiver, taker):
+    sender.cli("cancel", giver)
+    sender.cli("wait", giver, code=3)
+    receiver.cli("push", "c", "--close")
+    assert outputs(receiver, taker) == {"sum": squares(int(variable(receiver, "seen")))}
 
 
 def test_variables_are_set_listed_removed_and_outlive_a_crash(daemon):
@@ -186,19 +198,17 @@ def test_a_closed_channel_ends_its_loop_and_stays_closed_until_reopened(daemon):
 
 
 def test_crashes_lose_and_repeat_nothing_between_two_jobs(daemon):
-    count = 6000
     taker = daemon.submit(consumer("c"))
-    giver = daemon.submit(producer("c", count))
-    for progress in (1, count // 4, count // 2):
-        await_seen(daemon, progress)
+    giver = daemon.submit(producer("c", 10**12))
+    for _ in range(3):
+        await_more(daemon, 1000)
         daemon.restart()
-    daemon.cli("wait", giver)
-    daemon.cli("push", "c", "--close")
-    assert outputs(daemon, taker) == {"sum": squares(count)}
+    await_more(daemon, 1000)
+    assert_whole_and_in_order(daemon, giver, daemon, taker)
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.state / "store" / "store.db")) as store:
         [(records,)] = store.execute("SELECT count(*) FROM records")
-    assert records < count // 2
+    assert records < 1000
 
 
 @pytest.fixture
@@ -229,12 +239,10 @@ def test_a_send_waits_for_its_peer_and_an_unknown_peer_is_named(pair):
 
 def test_each_value_reaches_a_peer_once_whichever_daemon_crashes(pair):
     near, far = pair
-    count = 150
     taker = far.submit(consumer("c"))
-    giver = near.submit(producer("c", count, to="far"))
-    for turn, daemon in enumerate((near, far, near, far)):
-        await_seen(far, 1 + turn * count // 5)
+    giver = near.submit(producer("c", 10**12, to="far"))
+    for daemon in (near, far, near, far):
+        await_more(far, 20)
         daemon.restart(signal.SIGKILL)
-    near.cli("wait", giver)
-    far.cli("push", "c", "--close")
-    assert outputs(far, taker) == {"sum": squares(count)}
+    await_more(far, 20)
+    assert_whole_and_in_order(near, giver, far, taker)
