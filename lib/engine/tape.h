@@ -76,5 +76,5 @@ void reverser_destroy(struct reverser *reverser);
  * engine/task.h. */
 uint8_t gradient_check(struct executor *executor, const struct site *site);
 /* The step of a `grad` task after its forward pass, and the one after its reverse pass. */
-void gradient_reverse(struct executor *executor, struct activity *activity);
+void gradient_reverse(struct executor *executor, struct activity *grad);
 void gradient_return(struct executor *executor, struct frame *frame);

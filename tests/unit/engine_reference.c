@@ -446,4 +446,43 @@ START_TEST(random_programs_give_what_the_interpreter_does)
 }
 END_TEST
 
-SUITE(random_programs_give_what_the_interpreter_does)
+static void answer_and_disturb(struct rig *rig, struct effect *effect)
+{
+    struct run *run = effect->run;
+    const uint32_t disturbance = random_below(rig->data, 12);
+    run_pause(run, disturbance < 4);
+    if (disturbance % 6 == 0)
+        run_cancel(run);
+    answer(rig, effect);
+    run_pause(run, false);
+}
+
+START_TEST(random_programs_end_whole_however_they_are_stopped)
+{
+    struct rig *rig = rig_create(3, NULL);
+    rig_add_kernel(rig, (struct tlk_kernel){"mix", mix, 0, TLK_ANY, .outputs = 1});
+    uint64_t state = suite_seed();
+    rig->answer = answer_and_disturb;
+    rig->data = &state;
+    for (int trial = 0; trial < 1000; trial++) {
+        struct plan *plan = random_plan(rig, &state);
+        const struct value params[] = {value_i64(1), value_i64(2)};
+        const struct run_options options = {.params = params,
+                                            .dispatch = (enum graph_dispatch)(trial % 4),
+                                            .strategy = trial % 5 == 0,
+                                            .fail_fast = trial % 3 == 0,
+                                            .recorded = trial % 7 < 3,
+                                            .dry_run = trial % 11 == 0};
+        struct run *run = rig_start_plan(rig, plan, &options);
+        rig_finish(rig, run);
+        uint64_t counts[TASK_STATE_COUNT];
+        run_count(run, counts);
+        assert_quietly(counts[TASK_WAITING] + counts[TASK_READY] + counts[TASK_RUNNING] == 0);
+        run_destroy(run);
+        plan_release(plan);
+    }
+    rig_destroy(rig);
+}
+END_TEST
+
+SUITE(random_programs_give_what_the_interpreter_does, random_programs_end_whole_however_they_are_stopped)
