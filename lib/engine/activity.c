@@ -299,8 +299,8 @@ void activity_decide(struct executor *executor, struct activity *activity)
     } else if (planned->kernel && planned->kernel->role == KERNEL_FIRST) {
         site_pick_first(site);
         activity_end(executor, activity, TASK_SUCCEEDED);
-    } else if (planned->kind == TASK_LOOP && run->recorded && !run->dry_run && !site->frame->tape &&
-               site->frame->unit->plan->effects) {
+    } else if (run->recorded && !run->dry_run && !site->frame->tape &&
+               plan_is_checkpointed(site->frame->unit, site->task)) {
         effect_hand_out(executor, activity, EFFECT_RESTORE, enter_from_checkpoint);
     } else if (planned->kind >= TASK_CALL && planned->kind <= TASK_GRAD) {
         enter(executor, activity);

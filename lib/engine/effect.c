@@ -99,26 +99,25 @@ static void describe(struct handout *handout, enum effect_kind kind)
     effect->path = handout->path.data;
 }
 
-/* The values that the digest covers are a task's operands, then its bindings. A loop's checkpoint
- * thus has the digest of the loop's beginning. */
-static const struct value *digested(const struct handout *handout, uint32_t index)
+/* Gives the bytes that the digest covers, and adds them to it unless it is NULL: the task's
+ * operands, then its bindings. A loop's checkpoint thus has the digest of the loop's beginning. An
+ * instance depends on its own item, and not on the list that the item came from. */
+static size_t digest_inputs(const struct handout *handout, struct digest *digest)
 {
     const struct activity *activity = handout->activity;
-    const uint32_t operands =
-        handout->effect.kind == EFFECT_LOOKUP ? 0 : site_task(&activity->site)->operand_count;
-    if (index < operands)
-        return &activity->operands[index];
-    index -= operands;
-    return index < handout->effect.binding_count ? &handout->bindings[index].value : NULL;
-}
-
-static bool is_slow_to_digest(const struct handout *handout)
-{
+    const struct plan_task *planned = site_task(&activity->site);
+    const uint32_t operands = handout->effect.kind == EFFECT_LOOKUP ? 0 : planned->operand_count;
     size_t size = 0;
-    const struct value *value;
-    for (uint32_t i = 0; (value = digested(handout, i)); i++)
+    for (uint32_t i = 0; i < operands + handout->effect.binding_count; i++) {
+        if (i < operands && activity->sweep && sweep_has_list_at(activity->sweep, i))
+            continue;
+        const struct value *value =
+            i < operands ? &activity->operands[i] : &handout->bindings[i - operands].value;
         size += value->boxed ? value->as.box->size : 0;
-    return size > OWNER_BYTES;
+        if (digest)
+            value_digest(digest, value);
+    }
+    return size;
 }
 
 /* ---- Handing out ---- */
@@ -190,13 +189,11 @@ static void digest_and_post(struct executor *executor, struct activity *activity
 {
     struct handout *handout = activity->handout;
     if (activity_run(activity)->recorded) {
-        if (!executor->worker && is_slow_to_digest(handout)) {
+        if (!executor->worker && digest_inputs(handout, NULL) > OWNER_BYTES) {
             executor_yield(executor, activity_item(activity, digest_and_post));
             return;
         }
-        const struct value *value;
-        for (uint32_t i = 0; (value = digested(handout, i)); i++)
-            value_digest(&handout->effect.digest, value);
+        digest_inputs(handout, &handout->effect.digest);
         /* A checkpoint would lose a tape, so loops inside a `grad` take none. */
         for (struct activity *outer = activity->site.frame->within; outer;
              outer = outer->site.frame->within)

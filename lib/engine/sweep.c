@@ -45,7 +45,9 @@ static bool read_axes(struct sweep *sweep, struct error *error)
         if (!attribute_is_each(row))
             continue;
         struct sweep_axis *axis = &sweep->axes[sweep->axis_count++];
-        *axis = (struct sweep_axis){.row = row, .count = operand ? 0 : row->number};
+        *axis = (struct sweep_axis){.row = row,
+                                    .count = operand ? 0 : row->number,
+                                    .operand = operand ? position - 1 : GRAPH_NONE};
         if (operand && (operand->type != VALUE_NONE || !(run_attention(run) & ATTEND_DRY))) {
             axis->list = value_retain(*operand);
             if (!index_list(axis, run->engine->options.max_tasks, error))

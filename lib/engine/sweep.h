@@ -9,6 +9,7 @@ struct sweep_axis {
     uint64_t count;
     struct value list; /* for KEY_EACH_FROM, with where each item begins */
     size_t *cursors;
+    uint32_t operand; /* the list's position among the task's, or GRAPH_NONE */
 };
 
 struct sweep {
@@ -42,6 +43,14 @@ void sweep_widen(struct executor *executor, struct activity *activity);
 /* One value for each axis, which the caller releases even on failure. */
 bool sweep_variables(const struct sweep *sweep, uint64_t instance, struct value *variables,
                      struct error *error);
+static inline bool sweep_has_list_at(const struct sweep *sweep, uint32_t operand)
+{
+    for (uint32_t i = 0; i < sweep->axis_count; i++)
+        if (sweep->axes[i].operand == operand)
+            return true;
+    return false;
+}
+
 /* The bindings borrow the values. */
 void sweep_name_variables(const struct sweep *sweep, const struct value *variables,
                           struct binding *bindings);

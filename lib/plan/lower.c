@@ -220,8 +220,7 @@ static bool lower_task(struct lowering *lowering, uint32_t index, struct attribu
 
     if (task->action == ACTION_BARE && task->operand_count)
         task->action = ACTION_KERNEL;
-    /* A loop that may have effects takes checkpoints, which are effects themselves. */
-    if (task->kind == TASK_LOOP && unit->plan->effects)
+    if (task->kind == TASK_LOOP && plan_is_checkpointed(unit, index))
         task->action = ACTION_ACTIVITY;
     task->quick = task->action == ACTION_KERNEL && task->kernel->shortcut &&
                   task->slot_count == 1 && (inputs.count == 1 || inputs.count == 2);

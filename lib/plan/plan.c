@@ -9,6 +9,10 @@ enum {
     BYTES_PER_EDGE = 4
 };
 
+enum {
+    MOST_ROUNDS = 16
+};
+
 static bool refuse_op(const struct plan_unit *unit, uint32_t op, struct error *error)
 {
     uint32_t task = 0;
@@ -39,7 +43,7 @@ static bool resolve_kernel(struct plan_unit *unit, uint32_t index, struct error 
     op->slot_count = kernel->definition.outputs;
     unit->tiny &= kernel->cost != KERNEL_COST_UNKNOWN || kernel->role == KERNEL_FIRST;
     unit->plan->shaped |= kernel->staged || (kernel->plugin && kernel->definition.outputs);
-    unit->plan->effects |= kernel->role == KERNEL_SLEEP || kernel->definition.flags & TLK_IMPURE;
+    unit->effects |= kernel->role == KERNEL_SLEEP || kernel->definition.flags & TLK_IMPURE;
     return true;
 }
 
@@ -58,7 +62,7 @@ static void resolve_control(struct plan_unit *unit, uint32_t index)
     } else if (source.kind == TASK_GRAD) {
         op->slot_count = 1 + unit->plan->units[source.argument].param_count;
     } else {
-        unit->plan->effects = true;
+        unit->effects = true;
     }
 }
 
@@ -76,10 +80,39 @@ static bool resolve_ops(struct plan_unit *unit, struct error *error)
             return false;
     }
     vec_each (&graph->links, link)
-        unit->plan->effects |= link->name != 0;
+        unit->effects |= link->name != 0;
     vec_each (&graph->attributes, row)
-        unit->plan->effects |= row->key == KEY_TIMEOUT;
+        unit->effects |= row->key == KEY_TIMEOUT;
     return true;
+}
+
+static bool calls_effects(const struct plan_unit *unit)
+{
+    const struct plan *plan = unit->plan;
+    vec_each (&unit->graph->ops, op) {
+        const bool calls = op->kind == TASK_CALL || op->kind == TASK_LOOP || op->kind == TASK_GRAD;
+        /* A bound value may be any subgraph. */
+        if (calls && (op->argument == 0 || plan->units[op->argument].effects))
+            return true;
+    }
+    vec_each (&unit->graph->attributes, row)
+        if (row->key == KEY_CASE && plan->units[row->number].effects)
+            return true;
+    return false;
+}
+
+/* Gives callers their callees' effects. Where that takes too many rounds, all are given some. */
+static void spread_effects(struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->unit_count; i++)
+        plan->effects |= plan->units[i].effects;
+    bool changed = plan->effects;
+    for (unsigned round = 0; changed; round++) {
+        changed = false;
+        for (struct plan_unit *unit = plan->units; unit < plan->units + plan->unit_count; unit++)
+            if (!unit->effects && (round == MOST_ROUNDS || calls_effects(unit)))
+                changed = unit->effects = true;
+    }
 }
 
 static void read_keys(struct plan *plan)
@@ -113,6 +146,7 @@ static bool run_passes(struct plan *plan, struct error *error)
     for (struct plan_unit *unit = plan->units; unit < end; unit++)
         if (!resolve_ops(unit, error))
             return false;
+    spread_effects(plan);
     for (struct plan_unit *unit = plan->units; unit < end; unit++)
         if (!lower_unit(unit, error))
             return false;

@@ -130,6 +130,7 @@ struct plan_unit {
 
     bool flat;     /* only ACTION_BARE and ACTION_KERNEL, with no conditions: a region */
     bool quick;    /* flat, and all of its tasks are quick */
+    bool effects;  /* it or what it calls may have effects */
     bool walkable; /* no activity, so one thread can go through it in order */
     bool forks; /* other tasks may wait behind a call, which can be long however tiny its own are */
     bool tiny;  /* all of its kernels are built-ins that take nanoseconds on scalars */
@@ -189,6 +190,13 @@ static inline uint32_t plan_operand(const struct plan_unit *unit, const struct p
                                     uint32_t position)
 {
     return unit->operands.items[task->operands + position];
+}
+
+/* A loop that may have effects takes checkpoints in a recorded run. */
+static inline bool plan_is_checkpointed(const struct plan_unit *unit, uint32_t task)
+{
+    const struct graph_op op = graph_task_op(unit->graph, task);
+    return op.kind == TASK_LOOP && unit->plan->units[op.argument].effects;
 }
 
 /* Whether an attribute's reference is one of its task's operands. */

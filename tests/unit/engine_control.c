@@ -254,6 +254,20 @@ START_TEST(a_closed_channel_ends_a_loop_which_can_go_on_from_its_checkpoint)
 }
 END_TEST
 
+START_TEST(only_a_loop_that_can_reach_an_effect_asks_for_its_checkpoint)
+{
+    struct rig *rig = rig_create(1, NULL);
+    rig_result(rig,
+               "{'graphs': {" COUNT_GRAPH ", 'outer': {'tasks': {'c': {'call': 'inner'}}},"
+               "'inner': {'tasks': {'r': {'run': 'x'}}}},"
+               "'tasks': {'pure': {'loop': 'count', 'times': 2, 'in': [0]},"
+               "'l': {'loop': 'outer', 'times': 1}}}",
+               &(struct run_options){.recorded = true});
+    ck_assert_str_eq(rig->log.data, "l l[0]/c/r ");
+    rig_destroy(rig);
+}
+END_TEST
+
 START_TEST(sends_leave_in_plan_order_and_a_receive_times_out)
 {
     struct rig *rig = rig_create(4, NULL);
@@ -346,7 +360,8 @@ START_TEST(a_trace_has_one_span_for_each_kernel_by_its_path)
 }
 END_TEST
 
-SUITE(a_runaway_recursion_that_forks_fails_once,
+SUITE(only_a_loop_that_can_reach_an_effect_asks_for_its_checkpoint,
+      a_runaway_recursion_that_forks_fails_once,
       a_dry_run_does_not_follow_a_recursion_or_repeat_a_loop,
       a_huge_recursion_shares_the_workers_and_can_be_cancelled,
       an_untaken_branch_is_skipped_and_only_first_goes_on,

@@ -48,6 +48,28 @@ START_TEST(instances_come_from_a_commands_lines_and_their_outputs_are_joined)
 }
 END_TEST
 
+START_TEST(an_instances_digest_follows_its_item_and_not_the_whole_list)
+{
+    struct rig *rig = rig_create(1, NULL);
+    const char *const lists[] = {"a", "a\nb", "b"};
+    struct digest digests[COUNT_OF(lists)];
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        struct run *run = rig_start(rig,
+                                    "{'tasks': {'list': {'run': 'x'},"
+                                    "'s': {'run': 'x', 'each': {'item': {'from': 'list'}}}}}",
+                                    &(struct run_options){.recorded = true});
+        rig_succeed(rig_expect(rig, "list"), lists[i]);
+        struct effect *effect = rig_expect(rig, "s[0]");
+        digests[i] = effect->digest;
+        rig_succeed(effect, NULL);
+        rig_finish(rig, run);
+        run_destroy(run);
+    }
+    ck_assert(digest_equal(digests[0], digests[1]) && !digest_equal(digests[0], digests[2]));
+    rig_destroy(rig);
+}
+END_TEST
+
 static enum task_hold hold_of(struct run *run, const char *path)
 {
     struct task_explanation explanation;
@@ -254,7 +276,8 @@ START_TEST(a_task_added_as_its_parent_ends_runs_once)
 }
 END_TEST
 
-SUITE(the_last_variable_changes_fastest_and_values_are_stacked,
+SUITE(an_instances_digest_follows_its_item_and_not_the_whole_list,
+      the_last_variable_changes_fastest_and_values_are_stacked,
       instances_come_from_a_commands_lines_and_their_outputs_are_joined,
       a_million_instances_are_made_only_as_others_start,
       a_limit_bounds_the_instances_under_way_also_of_calls,
