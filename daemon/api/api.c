@@ -9,6 +9,8 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -70,6 +72,20 @@ static bool within_limits(struct incoming *incoming, const Wire__Program *chunk,
                      "the graph is larger than max-tasks, max-edges and max-value together allow");
 }
 
+/* First touches of small pages would be a third of a large graph's cost. The advice covers a
+ * block's whole pages, since realloc() can move a mapping only if it is all alike. */
+static void advise_huge_pages(const struct program *program)
+{
+    const size_t page = (size_t)getpagesize();
+    for (size_t i = 0; program->graphs.count && i < GRAPH_COLUMN_COUNT; i++) {
+        char *items = program->graphs.items[0]->columns[i].items;
+        const size_t size = malloc_usable_size(items);
+        const size_t offset = (uintptr_t)items % page;
+        if (size >= 4 * MIB)
+            (void)madvise(items - offset, size + offset, MADV_HUGEPAGE);
+    }
+}
+
 static bool append_chunk(struct session *session, struct frame frame, const uint8_t *body,
                          struct error *error)
 {
@@ -86,6 +102,8 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
     const bool ok = chunk && within_limits(incoming, chunk, api->options.config, error) &&
                     program_append_chunk(incoming->program, chunk, error);
     arena_reset(&api->scratch);
+    if (incoming->bytes >= 2 * MIB)
+        advise_huge_pages(incoming->program);
     return ok;
 }
 

@@ -120,10 +120,13 @@ static void measure_size(const struct bench *bench, uint32_t count, double costs
     build_and_call(&sender, "noop");
     costs[1] = (double)(bench_memory(sender.session.daemon.pid, "VmHWM") - before) + 1;
     warm_up(&sender);
-    double times[3];
+    double times[5];
     for (size_t i = 0; i < COUNT_OF(times); i++)
         times[i] = time_calls(&sender) * count;
     costs[0] = bench_quantile(times, COUNT_OF(times), 0.5);
+    if (bench_options(bench)->verbose)
+        bench_note("%u tasks: %.1f ns and %.1f bytes each", count, costs[0] / count,
+                   costs[1] / count);
     sender_stop(&sender);
     shape_destroy(shape);
 }
