@@ -15,9 +15,6 @@ enum {
     /* The first run of a challenge finds cold caches and parked workers, and lanes spend it on
      * measuring costs. */
     CHALLENGE_RUNS = 3,
-    /* A loser waits until this many times its loss has been spent: first the least, then more. */
-    LEAST_PATIENCE = 32,
-    MOST_DOUBLINGS = 3,
     /* One disturbed challenge must not shut a dispatcher out for good. */
     LONGEST_WAIT_RUNS = 4000,
 };
@@ -75,13 +72,16 @@ static void crown(struct trials *trials, enum graph_dispatch dispatch, uint64_t 
         trials->recent[i] = time;
 }
 
+/* A loser waits until so many times its loss has been spent. Its first defeat may have been another
+ * process's doing, so the second chance comes soon. */
 static void put_off(struct trials *trials, enum graph_dispatch loser, uint64_t time, uint64_t best)
 {
-    uint64_t loss = CHALLENGE_RUNS * MAX(time - MIN(time, best), best / 4);
-    uint64_t patience = (uint64_t)LEAST_PATIENCE
-                        << MIN(trials->losses[loser], (uint32_t)MOST_DOUBLINGS);
-    trials->losses[loser]++;
-    trials->due[loser] = trials->spent + MIN(loss * patience, best * LONGEST_WAIT_RUNS);
+    static const uint64_t patience[] = {2, 32, 128, 256};
+    uint32_t losses = trials->losses[loser]++;
+    uint64_t loss = MAX(time - MIN(time, best), best / 4);
+    loss = CHALLENGE_RUNS * (losses == 0 ? MIN(loss, 2 * best) : loss);
+    uint64_t wait = loss * patience[MIN(losses, COUNT_OF(patience) - 1)];
+    trials->due[loser] = trials->spent + MIN(wait, best * LONGEST_WAIT_RUNS);
 }
 
 static void record_challenge(struct trials *trials, uint64_t time)

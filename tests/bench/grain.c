@@ -175,7 +175,7 @@ static void chart_panel(struct bench *bench, const struct shape *shape, struct c
     static const enum entrant_id ids[CHART_SERIES] = {ENTRANT_TASKLOOM, ENTRANT_TASKFLOW,
                                                       ENTRANT_ONETBB, ENTRANT_OPENMP};
     struct lineup *lineup = lineup_create(bench, shape);
-    lineup->trial = timed(bench, TRIAL_RERUN, 0, 5);
+    lineup->trial = timed(bench, TRIAL_RERUN, 0, 12);
     (void)snprintf(panel->title, sizeof(panel->title), "%s, run again", shape->name);
     uint64_t rounds = bench_size(bench, CHART_ROUNDS, 3, 1);
     for (size_t step = 0; step < CHART_POINTS; step++) {

@@ -79,6 +79,17 @@ START_TEST(one_disturbed_run_changes_nothing)
 }
 END_TEST
 
+START_TEST(a_disturbed_challenger_soon_gets_a_second_chance)
+{
+    struct trials trials;
+    trials_init(&trials, TASKS, ALL);
+    play(&trials, 7, 200, 300, 50000);
+    ck_assert_int_eq(trials.champion, DISPATCH_SERIAL);
+    play(&trials, 24, 200, 300, 100);
+    ck_assert_int_eq(trials.champion, DISPATCH_LANES);
+}
+END_TEST
+
 START_TEST(no_challenge_comes_unless_it_can_pay)
 {
     struct trials trials;
@@ -93,4 +104,4 @@ END_TEST
 
 SUITE(the_fastest_dispatcher_wins_within_a_few_runs, losers_are_tried_again_but_cost_little,
       a_change_of_costs_reopens_the_question_at_once, one_disturbed_run_changes_nothing,
-      no_challenge_comes_unless_it_can_pay)
+      a_disturbed_challenger_soon_gets_a_second_chance, no_challenge_comes_unless_it_can_pay)

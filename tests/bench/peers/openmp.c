@@ -40,8 +40,10 @@ static void *build(void *self, const struct shape *shape, struct workload *workl
 static __attribute__((noinline)) void create_task(struct graph *graph, uint32_t task)
 {
     struct workload *workload = graph->workload;
+    /* NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): the pragma reads them */
     const uint32_t *parents = graph->shape->parents + graph->shape->starts[task];
     int count = (int)(graph->shape->starts[task + 1] - graph->shape->starts[task]);
+    /* NOLINTEND(clang-analyzer-deadcode.DeadStores) */
     /* clang-format off */
 #pragma omp task firstprivate(workload, task) depend(out: graph->tokens[task]) \
     depend(iterator(i = 0:count), in: graph->tokens[parents[i]])
