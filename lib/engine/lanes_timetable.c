@@ -75,7 +75,8 @@ static struct timetable *timetable_create(const struct frame *frame, const uint6
             use_times(&input, times, mean);
         for (uint32_t task = 0; task < unit->task_count; task++)
             table->longest_ns = MAX(table->longest_ns, input.costs[task]);
-        table->lanes = lanes_create(&input, frame->run->engine->worker_count);
+        table->lanes =
+            (times ? lanes_search : lanes_create)(&input, frame->run->engine->worker_count);
     }
     lanes_input_fini(&input);
     if (!table || !table->lanes) {

@@ -9,6 +9,8 @@ enum {
     SHORTEST_SHARED_NS = 2000,
     /* Nor can tasks that are shorter than the other dispatchers' own work on each. */
     SHORTEST_TASK_NS = 8,
+    /* With tasks longer than this, a serial start is only a late start. */
+    LONGEST_SERIAL_TASK_NS = 5000,
     /* A challenger that is this many times slower than the champion gets no further runs. */
     HOPELESS_FACTOR = 3,
     WAKING_NS = 100000,
@@ -25,6 +27,7 @@ void trials_init(struct trials *trials, uint32_t task_count, unsigned allowed)
 {
     *trials = (struct trials){.champion = DISPATCH_SERIAL,
                               .floor = SHORTEST_SHARED_NS + (uint64_t)task_count * SHORTEST_TASK_NS,
+                              .ceiling = (uint64_t)task_count * LONGEST_SERIAL_TASK_NS,
                               .set_up = (uint64_t)task_count * SET_UP_NS};
     for (unsigned dispatch = DISPATCH_AUTO; dispatch <= DISPATCH_LANES; dispatch++)
         trials->due[dispatch] = allowed >> dispatch & 1 ? trials->set_up : NEVER;
@@ -49,9 +52,13 @@ enum graph_dispatch trials_choose(struct trials *trials)
     if (trials->runs == 0 ||
         (trials->champion == DISPATCH_SERIAL && trials_estimate(trials) < trials->floor))
         return trials->champion;
+    bool long_tasks = trials_estimate(trials) > trials->ceiling;
+    if (long_tasks && trials->champion == DISPATCH_SERIAL)
+        trials->champion = DISPATCH_STEALING;
     enum graph_dispatch next = trials->champion;
     uint64_t earliest = trials->spent + 1;
-    for (enum graph_dispatch other = DISPATCH_SERIAL; other <= DISPATCH_LANES; other++)
+    for (enum graph_dispatch other = long_tasks ? DISPATCH_STEALING : DISPATCH_SERIAL;
+         other <= DISPATCH_LANES; other++)
         if (other != trials->champion && trials->due[other] < earliest) {
             earliest = trials->due[other];
             next = other;
@@ -72,11 +79,12 @@ static void crown(struct trials *trials, enum graph_dispatch dispatch, uint64_t 
         trials->recent[i] = time;
 }
 
-/* A loser waits until so many times its loss has been spent. Its first defeat may have been another
- * process's doing, so the second chance comes soon. */
+/* A loser waits until so many times its loss has been spent. A heavy first defeat may have been
+ * another process's doing, so the second chance comes soon. */
 static void put_off(struct trials *trials, enum graph_dispatch loser, uint64_t time, uint64_t best)
 {
     static const uint64_t patience[] = {2, 32, 128, 256};
+    trials->losses[loser] += trials->losses[loser] == 0 && time < best + best / 4;
     uint32_t losses = trials->losses[loser]++;
     uint64_t loss = MAX(time - MIN(time, best), best / 4);
     loss = CHALLENGE_RUNS * (losses == 0 ? MIN(loss, 2 * best) : loss);

@@ -25,10 +25,11 @@ struct trials {
     uint64_t settled; /* the champion's time when costs last changed */
     uint32_t era;     /* counts those changes */
 
-    uint64_t spent;                      /* on all runs */
-    uint64_t floor;                      /* a serial run shorter than this can't be beaten */
-    uint64_t set_up;                     /* roughly what preparing a challenger costs */
-    uint64_t due[DISPATCH_LANES + 1];    /* `spent` at each one's next challenge */
+    uint64_t spent;                   /* on all runs */
+    uint64_t floor;                   /* a serial run shorter than this can't be beaten */
+    uint64_t ceiling;                 /* and one longer than this only ever gives way to stealing */
+    uint64_t set_up;                  /* roughly what preparing a challenger costs */
+    uint64_t due[DISPATCH_LANES + 1]; /* `spent` at each one's next challenge */
     uint32_t losses[DISPATCH_LANES + 1]; /* in a row */
 };
 

@@ -29,7 +29,7 @@ static bool find_chains(struct survey *survey, const struct plan_links *links)
 static bool find_path(struct survey *survey, const struct plan_links *links)
 {
     uint32_t count = survey->unit->task_count;
-    struct lanes_input edges_only = {survey->input.graph, survey->input.costs, NULL};
+    struct lanes_input edges_only = {.graph = survey->input.graph, .costs = survey->input.costs};
     uint64_t *ranks = lanes_ranks(&edges_only); /* index `count`, the end, has rank 0 */
     if (!ranks)
         return false;
@@ -76,7 +76,7 @@ bool survey_init(struct survey *survey, const struct plan_unit *unit, uint32_t w
     const struct plan_links *links = plan_links(unit);
     if (!links || !lanes_input_init(&survey->input, unit, LANES_USUAL_NS))
         return error_no_memory(error);
-    survey->lanes = lanes_create(&survey->input, workers);
+    survey->lanes = lanes_search(&survey->input, workers);
     if (!survey->lanes || !find_chains(survey, links) || !find_path(survey, links) ||
         !count_arena_values(survey))
         return error_no_memory(error);

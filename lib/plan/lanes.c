@@ -82,7 +82,7 @@ static void mark_sources(struct planner *planner, const uint64_t *ranks)
     uint64_t mean = total / MAX(count, 1U);
     for (uint32_t task = 0; task < count; task++)
         planner->seats[task].deferred = graph_parents(input->graph, task).count == 0 &&
-                                        ranks[task] > input->costs[task] &&
+                                        ranks[task] > lanes_weight(input, task) &&
                                         input->costs[task] <= mean && !is_blocking(planner, task);
 }
 

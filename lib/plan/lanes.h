@@ -44,14 +44,20 @@ struct lanes {
 /* What the planner knows of a graph's tasks. */
 struct lanes_input {
     const struct graph *graph;
-    uint64_t *costs; /* in nanoseconds, at least 1 */
-    bool *blocking;  /* NULL if none is */
+    uint64_t *costs;         /* in nanoseconds, at least 1 */
+    bool *blocking;          /* NULL if none is */
+    const uint64_t *weights; /* what ranks go by instead of costs, or NULL */
 };
 
 /* Costs come from the `cost` hints. A task without one costs the mean of the hints or, if there are
  * none, `usual_ns`. False without memory. */
 bool lanes_input_init(struct lanes_input *input, const struct plan_unit *unit, uint64_t usual_ns);
 void lanes_input_fini(struct lanes_input *input);
+
+static inline uint64_t lanes_weight(const struct lanes_input *input, uint32_t task)
+{
+    return (input->weights ? input->weights : input->costs)[task];
+}
 
 /* For each task, the cost of the longest path from its start to the graph's end. For free(); NULL
  * without memory. */
@@ -60,6 +66,9 @@ uint64_t *lanes_ranks(const struct lanes_input *input);
 /* Makes at most `workers` compute lanes, with no event that the others imply. NULL without memory.
  */
 struct lanes *lanes_create(const struct lanes_input *input, uint32_t workers);
+/* The same, but for a small graph it tries several orders and keeps the shortest schedule. That
+ * takes up to a millisecond more, and always gives the same result. */
+struct lanes *lanes_search(const struct lanes_input *input, uint32_t workers);
 void lanes_destroy(struct lanes *lanes);
 
 enum {

@@ -58,7 +58,7 @@ uint64_t *lanes_ranks(const struct lanes_input *input)
     for (uint32_t position = count; ranks && position-- > 0;) {
         uint32_t task = graph_ordered(graph, position);
         bool blocking = input->blocking && input->blocking[task];
-        uint64_t rank = MAX(ranks[task], blocking ? later_blocking : 0) + input->costs[task];
+        uint64_t rank = MAX(ranks[task], blocking ? later_blocking : 0) + lanes_weight(input, task);
         ranks[task] = rank;
         if (blocking)
             later_blocking = rank;

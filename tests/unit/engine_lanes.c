@@ -202,7 +202,7 @@ START_TEST(a_stuck_lane_dissolves_into_stealing)
 }
 END_TEST
 
-START_TEST(auto_tries_every_dispatcher_and_always_gives_the_same_result)
+START_TEST(auto_tries_the_other_dispatchers_and_always_gives_the_same_result)
 {
     unsigned seed = (unsigned)suite_seed();
     struct stage *stage = stage_create(2);
@@ -212,7 +212,7 @@ START_TEST(auto_tries_every_dispatcher_and_always_gives_the_same_result)
         stage_run(stage, DISPATCH_AUTO);
     }
     const struct tuner *tuner = stage->plan->annex[PLAN_ANNEX_TUNER].data;
-    for (enum graph_dispatch dispatch = DISPATCH_SERIAL; dispatch <= DISPATCH_LANES; dispatch++)
+    for (enum graph_dispatch dispatch = DISPATCH_STEALING; dispatch <= DISPATCH_LANES; dispatch++)
         ck_assert(tuner->trials.champion == dispatch || tuner->trials.losses[dispatch] > 0);
     stage_destroy(stage);
 }
@@ -277,6 +277,6 @@ END_TEST
 SUITE(lanes_keep_order_through_failures_and_replanning, lanes_pause_and_cancel,
       communication_overlaps_computation_on_a_thread_of_its_own,
       a_stuck_lane_dissolves_into_stealing,
-      auto_tries_every_dispatcher_and_always_gives_the_same_result,
+      auto_tries_the_other_dispatchers_and_always_gives_the_same_result,
       the_first_run_of_a_narrow_graph_keeps_order_wherever_it_is_handed_over,
       many_runs_in_lanes_share_a_small_pool, loops_and_calls_run_their_bodies_in_lanes)

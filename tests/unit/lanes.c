@@ -22,7 +22,7 @@ static void begin(struct sample *sample, uint32_t count)
 {
     *sample = (struct sample){0};
     sample->graph = mem_must(program_add_graph(&sample->program));
-    sample->input = (struct lanes_input){sample->graph, sample->costs, sample->blocking};
+    sample->input = (struct lanes_input){sample->graph, sample->costs, sample->blocking, NULL};
     for (uint32_t task = 0; task < count; task++) {
         graph_add_task(sample->graph, graph_named_op(sample->graph, TASK_KERNEL, "noop"));
         sample->costs[task] = 1000;
@@ -96,6 +96,22 @@ START_TEST(costs_balance_the_lanes)
     schedule(&sample, 2);
     assert_lanes(sample.lanes, "c|abd", 0);
     ck_assert_uint_eq(sample.lanes->makespan, 3000);
+    end(&sample);
+}
+END_TEST
+
+START_TEST(a_search_beats_longest_first_where_that_packs_badly)
+{
+    struct sample sample;
+    struct error error;
+    from_text(&sample, 5, "");
+    memcpy(sample.costs, (uint64_t[]){3000, 3000, 2000, 2000, 2000}, 5 * sizeof(uint64_t));
+    schedule(&sample, 2);
+    ck_assert_uint_eq(sample.lanes->makespan, 7000);
+    struct lanes *best = lanes_search(&sample.input, 2);
+    ck_assert_uint_eq(best->makespan, 6000);
+    assert_succeeds(lanes_verify(&sample.input, best, &error));
+    lanes_destroy(best);
     end(&sample);
 }
 END_TEST
@@ -190,6 +206,9 @@ START_TEST(random_schedules_are_sound_and_need_every_event)
                 insert_event(sample.lanes, lane, i, wait);
             }
         assert_succeeds(lanes_verify(&sample.input, sample.lanes, &error));
+        struct lanes *best = lanes_search(&sample.input, 3);
+        assert_succeeds(lanes_verify(&sample.input, best, &error));
+        lanes_destroy(best);
         end(&sample);
     }
     ck_assert_uint_gt(events, 1000);
@@ -237,6 +256,7 @@ START_TEST(the_verifier_names_each_kind_of_damage)
 END_TEST
 
 SUITE(a_chain_takes_one_lane_and_a_diamond_two_events, costs_balance_the_lanes,
+      a_search_beats_longest_first_where_that_packs_badly,
       a_source_comes_just_before_its_first_user,
       blocking_tasks_keep_their_order_on_a_lane_of_their_own,
       random_schedules_are_sound_and_need_every_event, the_verifier_names_each_kind_of_damage)

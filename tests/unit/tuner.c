@@ -97,6 +97,8 @@ START_TEST(no_challenge_comes_unless_it_can_pay)
     ck_assert_uint_eq(play(&trials, 1000, 1, 9, 9).runs[DISPATCH_SERIAL], 1000);
     trials_init(&trials, 1000000, ALL);
     ck_assert_uint_eq(play(&trials, 10, 2000, 9000, 9000).runs[DISPATCH_SERIAL], 10);
+    trials_init(&trials, TASKS, ALL);
+    ck_assert_uint_eq(play(&trials, 1000, 20000, 20000, 30000).runs[DISPATCH_SERIAL], 1);
     trials_init(&trials, TASKS, ALL & ~(1U << DISPATCH_LANES));
     ck_assert_uint_eq(play(&trials, 1000, 200, 150, 1).runs[DISPATCH_LANES], 0);
 }
