@@ -172,7 +172,7 @@ bool run_check_add(struct run *run, const struct plan *plan, struct error *error
         return run_proxy(run)->check_add(run, plan, error);
     const struct plan_unit *unit = &plan->units[0];
     const struct graph *graph = unit->graph;
-    if (!(run_attention(run) & ATTEND_ADDING) || run_stops(run, STOP_FAILED) ||
+    if (!(frame_marks(run->parts.items[0].frame) & MARK_FOLLOWED) || run_stops(run, STOP_FAILED) ||
         atomic_load(&run->state) != TASK_RUNNING)
         return error_set(error, ERROR_STATE, "the job takes no more tasks");
     const uint64_t most = MIN(run->engine->options.max_tasks, REF_INDEX_MAX);
@@ -200,6 +200,7 @@ static void enrol(struct run *run, struct plan *plan, struct frame *frame)
 {
     const struct graph *graph = frame->unit->graph;
     frame->top = run->task_count;
+    frame_mark(frame, MARK_FOLLOWED);
     pthread_mutex_lock(&run->lock);
     for (uint32_t task = 0; task < graph->names.count; task++) {
         const char *name = graph_text(graph, graph->names.items[task]);

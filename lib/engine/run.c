@@ -69,8 +69,7 @@ static void apply_options(struct run *run, const struct plan *plan,
     atomic_init(&run->live_tasks, plan->units[0].task_count);
     atomic_init(&run->attention, (options->dry_run ? ATTEND_DRY : 0) |
                                      (options->trace ? ATTEND_TRACE : 0) |
-                                     (options->failure_count ? ATTEND_REPLAY : 0) |
-                                     (options->open || has_commands(plan) ? ATTEND_ADDING : 0));
+                                     (options->failure_count ? ATTEND_REPLAY : 0));
     run->tracer = options->trace ? tracer_create(run) : NULL;
     gate_reset(run, options->paused, strategy == STRATEGY_STEP);
     for (size_t i = 0; i < options->failure_count; i++) {
@@ -119,6 +118,8 @@ static bool create_top(struct run *run, struct plan *plan, const struct value *p
         return error_no_memory(error);
     mem_check(vec_push(&run->parts, (struct part){plan_retain(plan), frame}));
     run->task_count = unit->task_count;
+    if (run->open || has_commands(plan))
+        frame_mark(frame, MARK_FOLLOWED);
     for (uint32_t i = 0; i < unit->param_count; i++) {
         const bool given = params && params[i].type != VALUE_NONE;
         frame_set_param(frame, i,

@@ -65,8 +65,7 @@ enum attention {
     ATTEND_GATE = 1 << 1,
     ATTEND_DRY = 1 << 2,
     ATTEND_REPLAY = 1 << 3, /* some paths are to fail again */
-    ATTEND_ADDING = 1 << 4, /* tasks may be added that wait for those of today */
-    ATTEND_TRACE = 1 << 5,
+    ATTEND_TRACE = 1 << 4,
 };
 
 /* The top graph, or tasks that were added. */

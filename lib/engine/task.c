@@ -74,7 +74,7 @@ static uint8_t judge(const struct site *site, const struct plan_task *planned)
 {
     const struct frame *frame = site->frame;
     const enum task_on on = planned->detail ? plan_detail(frame->unit, planned)->on : ON_SUCCESS;
-    const unsigned parents = frame_marks(frame) & ~MARK_BOXES
+    const unsigned parents = frame_marks(frame) & (MARK_FAILED | MARK_CANCELLED | MARK_SKIPPED)
                                  ? states_of(frame, graph_parents(frame->unit->graph, site->task))
                                  : 0;
     const bool failed = parents & (STATE_BIT(TASK_FAILED) | STATE_BIT(TASK_SKIPPED));
@@ -202,7 +202,7 @@ void task_conclude(struct frame *frame, uint32_t task, uint8_t state)
         frame_mark(frame, state == TASK_FAILED      ? MARK_FAILED
                           : state == TASK_CANCELLED ? MARK_CANCELLED
                                                     : MARK_SKIPPED);
-    if (run_attention(frame->run) & ATTEND_ADDING && !frame->parent)
+    if (frame_marks(frame) & MARK_FOLLOWED)
         parts_conclude(frame, task, state);
     else
         frame_set_state(frame, task, state);
@@ -329,7 +329,7 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         return TASK_SUCCEEDED;
     }
     if (planned->quick && !run_attention(site->frame->run) &&
-        !(frame_marks(site->frame) & MARK_BOXES) &&
+        !(frame_marks(site->frame) & (MARK_BOXES | MARK_FOLLOWED)) &&
         task_run_quickly(site->frame, site->task, planned))
         return TASK_RUNNING;
     if (run_attention(site->frame->run) & (ATTEND_GATE | ATTEND_DRY | ATTEND_REPLAY)) {

@@ -60,7 +60,7 @@ static inline enum task_step task_run(struct executor *executor, struct frame *f
         return task_run_kernel(executor, frame, task, planned);
     if (unlikely(!kernel_call_bare(&executor->call, planned->kernel, task)))
         task_fail(executor, frame, task);
-    else if (unlikely(run_attention(frame->run) & ATTEND_ADDING))
+    else if (unlikely(frame_marks(frame) & MARK_FOLLOWED))
         task_conclude(frame, task, TASK_SUCCEEDED);
     else
         frame_set_state(frame, task, TASK_SUCCEEDED);
