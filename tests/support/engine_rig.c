@@ -218,10 +218,20 @@ const char *rig_states(struct rig *rig, struct run *run)
     return buffer_text(&rig->text);
 }
 
-enum task_state rig_state(struct run *run, const char *path)
+static struct task_explanation explain(struct run *run, const char *path)
 {
     struct error error;
     struct task_explanation explanation;
     assert_succeeds(run_explain(run, path, &explanation, NULL, NULL, NULL, &error));
-    return explanation.state;
+    return explanation;
+}
+
+enum task_state rig_state(struct run *run, const char *path)
+{
+    return explain(run, path).state;
+}
+
+enum task_hold rig_hold(struct run *run, const char *path)
+{
+    return explain(run, path).hold;
 }

@@ -8,6 +8,9 @@
 #include "graph/builder.h"
 #include "support/pools.h"
 
+#define EACH_DISPATCH(options) \
+    for (struct run_options options = {0}; options.dispatch <= DISPATCH_LANES; options.dispatch++)
+
 struct rig {
     struct test_pool pool;
     struct registry *registry;
@@ -56,5 +59,6 @@ const char *rig_value(struct rig *rig, struct value value);
 /* Every task that run_visit() shows, as "a=succeeded b[0]=failed". */
 const char *rig_states(struct rig *rig, struct run *run);
 enum task_state rig_state(struct run *run, const char *path);
+enum task_hold rig_hold(struct run *run, const char *path);
 
 #endif

@@ -5,9 +5,6 @@
 
 #undef fail /* Check's, which hides the one that kernels call */
 
-#define EACH_DISPATCH(options) \
-    for (struct run_options options = {0}; options.dispatch <= DISPATCH_LANES; options.dispatch++)
-
 START_TEST(values_flow_along_edges)
 {
     struct rig *rig = rig_create(2, NULL);
@@ -361,13 +358,6 @@ START_TEST(an_endless_run_does_not_starve_a_small_one)
 }
 END_TEST
 
-static enum task_hold hold_of(struct run *run, const char *path)
-{
-    struct task_explanation explanation;
-    assert_quietly(run_explain(run, path, &explanation, NULL, NULL, NULL, NULL));
-    return explanation.hold;
-}
-
 START_TEST(a_pause_starts_nothing_new)
 {
     struct rig *rig = rig_create(2, NULL);
@@ -377,11 +367,11 @@ START_TEST(a_pause_starts_nothing_new)
                   "'b': {'run': 'x', 'after': ['a']}}}",
                   NULL);
     struct effect *effect = rig_expect(rig, "a");
-    ck_assert_int_eq(hold_of(run, "b"), HOLD_DEPENDENCIES);
+    ck_assert_int_eq(rig_hold(run, "b"), HOLD_DEPENDENCIES);
     run_pause(run, true);
     rig_succeed(effect, NULL);
     ck_assert_str_eq(rig_states(rig, run), "a=succeeded k=ready b=ready");
-    ck_assert_int_eq(hold_of(run, "b"), HOLD_PAUSE);
+    ck_assert_int_eq(rig_hold(run, "b"), HOLD_PAUSE);
     run_pause(run, false);
     ck_assert_int_eq(rig_finish(rig, run).state, TASK_SUCCEEDED);
     run_destroy(run);
@@ -390,7 +380,7 @@ START_TEST(a_pause_starts_nothing_new)
     {
         options.paused = true;
         run = rig_start(rig, "{'tasks': {'a': {'kernel': 'noop'}}}", &options);
-        ck_assert_int_eq(hold_of(run, "a"), HOLD_PAUSE);
+        ck_assert_int_eq(rig_hold(run, "a"), HOLD_PAUSE);
         run_cancel(run);
         ck_assert_int_eq(rig_finish(rig, run).state, TASK_CANCELLED);
         run_destroy(run);
@@ -433,7 +423,7 @@ START_TEST(each_step_starts_one_task)
                   "'b': {'kernel': 'lt', 'in': [2, 1]}, 'c': {'kernel': 'noop', 'if': 'b'}}}",
                   NULL);
     await_condition(rig_state(run, "a") == TASK_READY);
-    ck_assert_int_eq(hold_of(run, "a"), HOLD_STEP);
+    ck_assert_int_eq(rig_hold(run, "a"), HOLD_STEP);
     ck_assert(run_step(run));
     await_condition(rig_state(run, "b") == TASK_READY);
     ck_assert_str_eq(rig_states(rig, run), "a=succeeded b=ready c=waiting");

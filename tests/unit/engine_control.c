@@ -4,9 +4,6 @@
 #include "support/engine_rig.h"
 #include "support/suite.h"
 
-#define EACH_DISPATCH(options) \
-    for (struct run_options options = {0}; options.dispatch <= DISPATCH_LANES; options.dispatch++)
-
 #define COUNT_GRAPH \
     "'count': {'params': {'x': null, 'by': 1}, 'tasks': {'y': {'kernel': 'add', 'in': ['x', " \
     "'by']}," \

@@ -70,13 +70,6 @@ START_TEST(an_instances_digest_follows_its_item_and_not_the_whole_list)
 }
 END_TEST
 
-static enum task_hold hold_of(struct run *run, const char *path)
-{
-    struct task_explanation explanation;
-    assert_quietly(run_explain(run, path, &explanation, NULL, NULL, NULL, NULL));
-    return explanation.hold;
-}
-
 START_TEST(a_million_instances_are_made_only_as_others_start)
 {
     struct rig *rig = rig_create(2, &(struct engine_options){.window = 2});
@@ -85,7 +78,7 @@ START_TEST(a_million_instances_are_made_only_as_others_start)
     struct effect *first = rig_expect(rig, "s[0]");
     rig_expect(rig, "s[1]");
     ck_assert(!has_mail(rig));
-    ck_assert_int_eq(hold_of(run, "s[999999]"), HOLD_WINDOW);
+    ck_assert_int_eq(rig_hold(run, "s[999999]"), HOLD_WINDOW);
     effect_started(first);
     rig_expect(rig, "s[2]");
     rig_succeed(first, NULL);
@@ -117,8 +110,8 @@ START_TEST(a_limit_bounds_the_instances_under_way_also_of_calls)
     struct effect *effect = rig_expect(rig, "s[0]/a");
     effect_started(effect);
     ck_assert(!has_mail(rig));
-    ck_assert_int_eq(hold_of(run, "s[1]"), HOLD_LIMIT);
-    ck_assert_int_eq(hold_of(run, "s[0]/b"), HOLD_DEPENDENCIES);
+    ck_assert_int_eq(rig_hold(run, "s[1]"), HOLD_LIMIT);
+    ck_assert_int_eq(rig_hold(run, "s[0]/b"), HOLD_DEPENDENCIES);
     ck_assert_str_eq(rig_states(rig, run),
                      "s=running s[0]=running s[1]=waiting s[0]/a=running s[0]/b=waiting");
     rig_succeed(effect, NULL);
