@@ -7,6 +7,7 @@
 enum {
     /* Clocks take up to tasks x lanes words, so a graph of millions gets fewer lanes. */
     MAX_CLOCK_WORDS = 1 << 25,
+    SMALL_RADIX_BITS = 7,
     RADIX_BITS = 11,
     RADIX = 1 << RADIX_BITS,
 };
@@ -50,14 +51,17 @@ static uint32_t *sort_by_rank(const struct graph *graph, const uint64_t *ranks)
         top = MAX(top, ranks[order[i]]);
         sorted &= i == 0 || ranks[order[i]] <= ranks[order[i - 1]];
     }
-    for (unsigned shift = 0; !sorted && shift < 64 && top >> shift; shift += RADIX_BITS) {
-        uint32_t starts[RADIX + 1] = {0};
+    const unsigned bits = count < RADIX ? SMALL_RADIX_BITS : RADIX_BITS;
+    const uint64_t mask = (UINT64_C(1) << bits) - 1;
+    for (unsigned shift = 0; !sorted && shift < 64 && top >> shift; shift += bits) {
+        uint32_t starts[RADIX + 1];
+        memset(starts, 0, (mask + 2) * sizeof(*starts));
         for (size_t i = 0; i < count; i++)
-            starts[((top - ranks[i]) >> shift) % RADIX + 1]++;
-        for (size_t digit = 0; digit < RADIX; digit++)
+            starts[((top - ranks[i]) >> shift & mask) + 1]++;
+        for (size_t digit = 0; digit < mask; digit++)
             starts[digit + 1] += starts[digit];
         for (size_t i = 0; i < count; i++)
-            spare[starts[((top - ranks[order[i]]) >> shift) % RADIX]++] = order[i];
+            spare[starts[(top - ranks[order[i]]) >> shift & mask]++] = order[i];
         uint32_t *swap = order;
         order = spare;
         spare = swap;
