@@ -100,6 +100,7 @@ void guest_send_end(struct guest *guest)
     answer.spans = spans.messages.items;
     answer.n_spans = spans.messages.count;
     guest->inside->running--;
+    guest->inside->streak++;
     inside_send(guest->inside, guest->id, HOST__EVENT__EVENT_ENDED, &answer);
     vec_fini(&spans.messages);
 }

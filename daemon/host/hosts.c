@@ -223,6 +223,7 @@ static bool send_load(struct host *host, const struct program *program, int log,
     load.plugin_folder = parcel_text(config->plugins);
     load.spill_folder = parcel_text(config->multi_user ? "/var/tmp" : config->state_dir);
     load.workers = options->workers;
+    load.bind = parcel_text(config->bind);
     load.spin = config->spin;
     load.budget = limits.owner_budget ? MIN(limits.budget, limits.owner_budget) : limits.budget;
     load.max_value = config->max_value;

@@ -20,6 +20,9 @@
 /* How long a kernel may take to notice a cancel or its timeout, and how often that is checked. */
 #define STOP_GRACE SECOND
 #define WATCH_INTERVAL (100 * MILLISECOND)
+/* A stream is this many runs, each ending within this long of the last. */
+#define STREAM_RUNS 8
+#define STREAM_GAP (20 * MILLISECOND)
 
 _Noreturn void inside_leave(const char *why)
 {
@@ -122,6 +125,8 @@ static bool start_engine(struct inside *inside, const Host__Load *load, struct e
                                            .variants = variant_cache_create(load->build_cache),
                                            .watch = inside->watch};
     inside->spin = load->spin;
+    inside->pool = pool;
+    inside->bind = mem_text(load->bind);
     inside->engine = options.memory ? engine_create(&options, error) : NULL;
     return inside->engine != NULL;
 }
@@ -248,6 +253,32 @@ static bool serve(struct inside *inside)
     return woken || read == STREAM_PROGRESS;
 }
 
+/*
+ * Hosts know nothing of each other, so the system must be free to spread their long kernels. But it
+ * often wakes two free workers on one core, and a run of under a millisecond is over before it
+ * moves either. So they are pinned for as long as a stream of short runs lasts.
+ */
+static void settle_workers(struct inside *inside, uint64_t now)
+{
+    const bool ended = inside->streak != inside->streak_seen;
+    if (now - inside->ended_at >= STREAM_GAP)
+        inside->streak = ended;
+    if (ended)
+        inside->ended_at = now;
+    inside->streak_seen = inside->streak;
+    const bool pinned = inside->streak >= STREAM_RUNS;
+    if (pinned != inside->pinned)
+        (void)pool_set_bind(inside->pool, pinned ? inside->bind : "none", &(struct error){0});
+    inside->pinned = pinned;
+}
+
+static int rest_milliseconds(const struct inside *inside)
+{
+    if (inside->pinned)
+        return STREAM_GAP / MILLISECOND;
+    return inside->running ? (int)(WATCH_INTERVAL / MILLISECOND) : -1;
+}
+
 static void rest(struct inside *inside)
 {
     struct pollfd fds[] = {
@@ -255,7 +286,7 @@ static void rest(struct inside *inside)
         {inside->wake, POLLIN, 0}};
     inside->asleep = true;
     if (!inside->woken)
-        (void)poll(fds, COUNT_OF(fds), inside->running ? (int)(WATCH_INTERVAL / MILLISECOND) : -1);
+        (void)poll(fds, COUNT_OF(fds), rest_milliseconds(inside));
     inside->asleep = false;
     if (fds[1].revents)
         (void)eventfd_read(inside->wake, &(eventfd_t){0});
@@ -277,6 +308,7 @@ int host_main(int socket)
     for (uint64_t watched_at = 0;;) {
         bool busy = serve(&inside);
         const uint64_t now = clock_now();
+        settle_workers(&inside, now);
         if (now - watched_at >= WATCH_INTERVAL) {
             if (watch_find_stuck(inside.watch, STOP_GRACE))
                 inside_leave("a kernel did not stop");

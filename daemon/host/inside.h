@@ -31,6 +31,13 @@ struct inside {
     struct error plan_error; /* why the latest empty slot is */
     struct map runs;         /* by id */
     size_t running;
+
+    struct pool *pool;
+    char *bind;        /* the daemon's mode */
+    uint64_t ended_at; /* when a run last did */
+    uint64_t streak;   /* of runs that ended soon after one another; guest_send_end() counts */
+    uint64_t streak_seen;
+    bool pinned;
 };
 
 struct guest {

@@ -15,6 +15,7 @@
 #include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ enum {
     TASKS = 2 + BRANCHES * STAGES,
     SEED = 7,
     WARM_UP = 10,
-    MAX_ROUNDS = 9
+    MAX_SAMPLES = 10000
 };
 
 /* Task 0 is the source, 1 to 28 are the branches' stages, a stage at a time, and 29 is the sink. */
@@ -41,26 +42,28 @@ static uint32_t rounds_of(uint32_t task)
     return 1 + task % 3;
 }
 
-struct latency {
-    double median, p99;
+/* In microseconds, and in memory that a child shares. */
+struct samples {
+    size_t count;
+    double items[MAX_SAMPLES];
 };
 
-/* In microseconds. A call that ends late delays the next, and is not caught up on. */
-static struct latency paced(void (*once)(void *), void *context, size_t count)
+/* A call that ends late delays the next, and is not caught up on. */
+static void paced(void (*once)(void *), void *context, size_t count, struct samples *samples)
 {
-    double *samples = mem_array(double, count);
     for (size_t i = 0; i < WARM_UP + count; i++) {
         const uint64_t start = clock_now(), next = start + MILLISECOND;
         once(context);
         if (i >= WARM_UP)
-            samples[i - WARM_UP] = (double)(clock_now() - start) / MICROSECOND;
+            samples->items[samples->count++] = (double)(clock_now() - start) / MICROSECOND;
         const struct timespec until = {next / SECOND, next % SECOND};
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
     }
-    const struct latency latency = {bench_quantile(samples, count, 0.5),
-                                    bench_quantile(samples, count, 0.99)};
-    free(samples);
-    return latency;
+}
+
+static double quantile(struct samples *samples, double fraction)
+{
+    return samples->count ? bench_quantile(samples->items, samples->count, fraction) : NAN;
 }
 
 struct in_process {
@@ -71,7 +74,7 @@ struct in_process {
     const struct runtime *runtime;
     void *executor, *graph;
     size_t count;
-    struct latency latency;
+    struct samples *samples;
 };
 
 static uint32_t *buffer_of(const struct in_process *peer, uint32_t task)
@@ -147,16 +150,12 @@ static void time_taskflow(void *context)
     const struct shape shape = {
         .count = TASKS, .ordered = true, .starts = starts, .parents = parents};
     peer->graph = peer->runtime->build(peer->executor, &shape, &peer->workload);
-    peer->latency = paced(run_taskflow, peer, peer->count);
+    paced(run_taskflow, peer, peer->count, peer->samples);
 }
 
-/* In a process of its own, so that none of its threads is left. NAN if Taskflow is missing. */
-static struct latency taskflow_latency(struct in_process *peer)
+/* In a process of its own, so that none of its threads is left. Without Taskflow, adds nothing. */
+static void sample_taskflow(struct in_process *peer)
 {
-    int channel[2];
-    struct latency latency = {NAN, NAN};
-    if (pipe(channel) != 0)
-        bench_fail("cannot make a pipe");
     const pid_t child = bench_fork();
     if (child == 0) {
         void *module = dlopen(TASKLOOM_BUILD_DIR "/lib/bench-taskflow.so", RTLD_NOW);
@@ -171,15 +170,11 @@ static struct latency taskflow_latency(struct in_process *peer)
         peer->executor =
             peer->runtime->open(&(struct runtime_options){topology->usable, cpus, false});
         peer->runtime->host(peer->executor, time_taskflow, peer);
-        _exit(!io_write_all(channel[1], &peer->latency, sizeof peer->latency));
+        _exit(0);
     }
-    close(channel[1]);
-    (void)io_read_all(channel[0], &latency, sizeof latency);
-    close(channel[0]);
     int status = 0;
     if (waitpid(child, &status, 0) != child || status != 0)
         bench_fail("Taskflow's process failed");
-    return latency;
 }
 
 static void relay_once(void *socket)
@@ -190,7 +185,7 @@ static void relay_once(void *socket)
 }
 
 /* Each process passes a byte on to the next, and the answer back. */
-static struct latency relay_latency(int hops, size_t count)
+static void sample_relay(int hops, size_t count, struct samples *samples)
 {
     pid_t children[3];
     int next = -1;
@@ -212,11 +207,10 @@ static struct latency relay_latency(int hops, size_t count)
         io_close(&next);
         next = pair[0];
     }
-    const struct latency latency = paced(relay_once, &next, count);
+    paced(relay_once, &next, count, samples);
     close(next);
     for (int hop = 0; hop < hops; hop++)
         waitpid(children[hop], NULL, 0);
-    return latency;
 }
 
 struct caller {
@@ -263,28 +257,27 @@ static void compare(struct bench *bench, struct in_process *peer, const char *na
         bench_fail("cannot reach the daemon");
     register_pipeline(caller.client, hosted);
 
-    /* Ours and theirs; the median and the 99th percentile. */
-    double figures[2][2][MAX_ROUNDS];
-    const size_t rounds = bench_size(bench, MAX_ROUNDS, 5, 1);
-    for (size_t round = 0; round < rounds; round++) {
-        const struct latency ours = paced(call_once, &caller, peer->count);
-        const struct latency work = taskflow_latency(peer);
-        const struct latency relay = relay_latency(hosted ? 3 : 2, peer->count / 3);
-        if (bench_options(bench)->verbose)
-            bench_note("%s: %.0f us; Taskflow %.0f, relay %.0f", name, ours.median, work.median,
-                       relay.median);
-        figures[0][0][round] = ours.median;
-        figures[0][1][round] = ours.p99;
-        figures[1][0][round] = work.median + relay.median;
-        figures[1][1][round] = work.p99 + relay.median;
+    /* Many short turns: a shared machine changes its speed by half from one second to the next. */
+    struct samples *ours =
+        mmap(NULL, 3 * sizeof *ours, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    mem_check(ours != MAP_FAILED);
+    struct samples *work = peer->samples = ours + 1, *relay = ours + 2;
+    for (uint64_t round = bench_size(bench, 100, 40, 1); round > 0; round--) {
+        paced(call_once, &caller, peer->count, ours);
+        sample_taskflow(peer);
+        sample_relay(hosted ? 3 : 2, peer->count / 3, relay);
     }
+    bench_note("%s: Taskflow takes %.0f us and the relay %.0f", name, quantile(work, 0.5),
+               quantile(relay, 0.5));
     for (int tail = 0; tail < 2; tail++) {
+        const double fraction = tail ? 0.99 : 0.5;
         char label[64];
         snprintf(label, sizeof label, "%s%s", name, tail ? "-p99" : "");
         bench_report(bench, &(struct bench_case){label, "us", .target = tail ? 0 : 1 / 1.25},
-                     bench_quantile(figures[0][tail], rounds, 0.5),
-                     bench_quantile(figures[1][tail], rounds, 0.5), "taskflow+relay");
+                     quantile(ours, fraction), quantile(work, fraction) + quantile(relay, 0.5),
+                     "taskflow+relay");
     }
+    munmap(ours, 3 * sizeof *ours);
     tl_disconnect(caller.client);
     bench_stop(daemon.pid);
 }
@@ -292,7 +285,7 @@ static void compare(struct bench *bench, struct in_process *peer, const char *na
 static void run_suite(struct bench *bench)
 {
     static const char *const names[] = {"pipeline/installed", "pipeline/hosted"};
-    struct in_process peer = {.workload.body = run_task, .count = bench_size(bench, 1000, 400, 3)};
+    struct in_process peer = {.workload.body = run_task, .count = bench_size(bench, 100, 50, 3)};
     for (int hosted = 0; hosted < 2; hosted++) {
         if (!bench_wants(bench, names[hosted]))
             continue;

@@ -170,6 +170,8 @@ def test_a_host_is_another_process_and_a_rebuilt_plugin_gets_a_new_one(daemon):
     first, uid, edition = daemon.run(graph)["outputs"].values()
     assert first != daemon.pid and uid == os.getuid() and edition == 1
     assert daemon.run(graph)["outputs"]["about"] == first
+    assert all(os.sched_getaffinity(int(thread)) == os.sched_getaffinity(0)
+               for thread in os.listdir(f"/proc/{first}/task"))
     daemon.cli("register", "kept", daemon.file(graph))
 
     shutil.copy(REBUILT, plugin)
