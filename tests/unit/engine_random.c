@@ -42,7 +42,7 @@ static struct plan *random_plan(struct rig *rig, uint64_t *state, const char *ke
     struct graph *graph = program_add_graph(&program);
     const uint32_t count = 1 + random_below(state, random_below(state, 4) ? 60 : MOST_TASKS);
     const uint32_t op = graph_named_op(graph, TASK_KERNEL, kernel);
-    uint32_t place[MOST_TASKS];
+    uint32_t place[MOST_TASKS] = {0};
     const bool shuffled = random_below(state, 2), hubs = random_below(state, 3) == 0;
     for (uint32_t i = 0; i < count; i++) {
         const uint32_t other = shuffled ? random_below(state, i + 1) : i;
