@@ -14,7 +14,7 @@ struct durations {
 
 static struct store_key key_of(const struct command_group *group)
 {
-    const struct graph *top = program_graph(group->options.program, 0);
+    const struct graph *top = program_graph(&group->options.program, 0);
     const char *name = attributes_text(top, graph_attributes(top, GRAPH_WHOLE), KEY_NAME);
     if (!name)
         name = "";
@@ -47,7 +47,7 @@ static void loaded(void *data, const struct store_item *item, const struct error
 void durations_open(struct command_group *group)
 {
     group->durations = mem_new(struct durations);
-    group->loading = group->durations->kept = has_an_order_to_choose(group->options.program);
+    group->loading = group->durations->kept = has_an_order_to_choose(&group->options.program);
     if (group->loading)
         store_get(group->commands->store, key_of(group), loaded, group);
 }
@@ -64,7 +64,7 @@ uint64_t durations_remaining_path(struct command *command)
 {
     const struct effect *effect = command->effect;
     struct durations *durations = command->group->durations;
-    const struct graph *top = program_graph(command->group->options.program, 0);
+    const struct graph *top = program_graph(&command->group->options.program, 0);
     uint64_t path = path_in(durations, effect->graph, effect->task);
     if (effect->graph_index != 0 && effect->top < graph_task_count(top))
         path += path_in(durations, top, effect->top);

@@ -175,7 +175,7 @@ bool command_read_keys(struct command *command, struct error *error)
     const struct graph *graph = command->effect->graph;
     const struct attributes rows = graph_attributes(graph, command->effect->task);
     const struct attributes whole =
-        graph_attributes(program_graph(group->options.program, 0), GRAPH_WHOLE);
+        graph_attributes(program_graph(&group->options.program, 0), GRAPH_WHOLE);
     command->settings = (struct command_settings){
         .retries = (uint32_t)attributes_number(rows, KEY_RETRIES, 0),
         .retry_delay = attributes_number(rows, KEY_RETRY_DELAY, DEFAULT_RETRY_DELAY),

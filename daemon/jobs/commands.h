@@ -13,6 +13,7 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "graph/program.h"
 #include "jobs.pb-c.h"
 #include "value/value.h"
 
@@ -24,7 +25,6 @@ struct commands;
 struct config;
 struct effect;
 struct jobs;
-struct program;
 struct runners;
 struct slurm;
 struct store;
@@ -66,9 +66,9 @@ struct command_hooks {
 struct command_group_options {
     uint64_t job; /* with the top bit set for a call, of which nothing outlives the group */
     uid_t uid;
-    const struct program *program; /* validated; its graph `priority` and name are read here */
-    const Wire__Context *context;  /* or NULL */
-    uint32_t retries;              /* how often `retry` has run the job again */
+    struct program program;       /* a shallow copy, for its `priority` and name */
+    const Wire__Context *context; /* or NULL */
+    uint32_t retries;             /* how often `retry` has run the job again */
     bool force;
     bool nested;    /* submitted by a command, and so allowed to use lent reservations */
     bool recovered; /* it was running under an earlier daemon: see commands_recover() */

@@ -94,7 +94,7 @@ static void open_group(struct job *job, bool recovered)
     const struct command_group_options options = {
         .job = job->id,
         .uid = job->owner,
-        .program = &job->parts.list.items[0].program,
+        .program = job->parts.list.items[0].program,
         .context = job_context(job),
         .retries = job->controls.retries,
         .force = job->controls.force,

@@ -98,3 +98,13 @@ def test_a_loan_is_made_again_after_a_restart(site):
     daemon.restart()
     release(daemon, "g")
     daemon.cli("wait", parent)
+
+
+def test_a_command_runs_after_a_hundred_additions(daemon):
+    job = daemon.submit({"tasks": {"first": {"run": "true"}}}, "--open")
+    for i in range(100):
+        add(daemon, job, {f"t{i}": {"kernel": "noop"}})
+    add(daemon, job, {"last": {"run": "echo reached", "after": ["t99"]}})
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    assert daemon.cli("logs", job, "last").stdout == "reached\n"
