@@ -9,8 +9,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <malloc.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -72,20 +70,6 @@ static bool within_limits(struct incoming *incoming, const Wire__Program *chunk,
                      "the graph is larger than max-tasks, max-edges and max-value together allow");
 }
 
-/* First touches of small pages would be a third of a large graph's cost. The advice covers a
- * block's whole pages, since realloc() can move a mapping only if it is all alike. */
-static void advise_huge_pages(const struct program *program)
-{
-    const size_t page = (size_t)getpagesize();
-    for (size_t i = 0; program->graphs.count && i < GRAPH_COLUMN_COUNT; i++) {
-        char *items = program->graphs.items[0]->columns[i].items;
-        const size_t size = malloc_usable_size(items);
-        const size_t offset = (uintptr_t)items % page;
-        if (size >= 4 * MIB)
-            (void)madvise(items - offset, size + offset, MADV_HUGEPAGE);
-    }
-}
-
 static bool append_chunk(struct session *session, struct frame frame, const uint8_t *body,
                          struct error *error)
 {
@@ -95,6 +79,7 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
         return error_set(error, ERROR_DENIED, "this token is read-only");
     if (!session_within_quota(session, frame.length, error))
         return false;
+    depot_prepare(&api->depot, incoming->program, incoming->bytes, frame.length);
     incoming->bytes += frame.length;
     session->user->held_bytes += frame.length;
     const Wire__Program *chunk =
@@ -102,8 +87,6 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
     const bool ok = chunk && within_limits(incoming, chunk, api->options.config, error) &&
                     program_append_chunk(incoming->program, chunk, error);
     arena_reset(&api->scratch);
-    if (incoming->bytes >= 2 * MIB)
-        advise_huge_pages(incoming->program);
     return ok;
 }
 
@@ -134,6 +117,7 @@ static bool claim_program(struct session *session, struct request *request,
     }
     if (!handler->takes_program)
         return error_set(error, ERROR_PROTOCOL, "%s takes no program", handler->name);
+    depot_trim(incoming->program);
     request->program = incoming->program;
     request->held_bytes += incoming->bytes;
     *incoming = (struct incoming){0};
@@ -294,6 +278,7 @@ struct api *api_create(const struct api_options *options)
     api->own_name = account_name(geteuid());
     (void)uv_timer_init(options->loop, &api->expiry_timer);
     api->expiry_timer.data = api;
+    depot_init(&api->depot, options->loop);
     api_register(api, &ping, 1, NULL);
     return api;
 }
@@ -313,6 +298,7 @@ void api_stop(struct api *api)
     struct server *server = api->server;
     api->server = NULL;
     server_destroy(server);
+    depot_close(&api->depot);
     uv_close((uv_handle_t *)&api->expiry_timer, NULL);
 }
 
@@ -332,6 +318,11 @@ void api_destroy(struct api *api)
     arena_fini(&api->scratch);
     free(api->own_name);
     free(api);
+}
+
+struct depot *api_depot(struct api *api)
+{
+    return &api->depot;
 }
 
 struct server *api_server(const struct api *api)

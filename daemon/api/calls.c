@@ -1,5 +1,6 @@
 #include "api/calls.h"
 
+#include "api/api.h"
 #include "api/outputs.h"
 #include "api/programs.h"
 #include "base/mem.h"
@@ -19,6 +20,7 @@ struct call {
     const Wire__CallRequest *message;
     const struct graph *graph;
     struct run *run;
+    struct plan *plan; /* held once it has left the loop, for its memory to be used again */
     struct list link;
 };
 
@@ -56,7 +58,12 @@ static void on_message(struct run_handler *handler, const struct message *messag
     list_remove(&call->link);
     call->calls->running_count--;
     *tasks_in_progress(call) -= graph_task_count(call->graph);
+    struct depot *depot = call->calls->depot;
+    struct plan *plan = call->plan;
+    struct program spare = {0};
     answer(call);
+    plan_recycle(plan, &spare);
+    depot_give(depot, &spare);
 }
 
 static void on_abandoned(void *data, struct request *request)
@@ -114,6 +121,7 @@ static void run_directly(struct call *call, struct plan *plan)
     } else {
         list_push_back(&call->calls->running, &call->link);
         call->calls->running_count++;
+        call->plan = plan_retain(plan);
         *tasks_in_progress(call) += graph_task_count(call->graph);
         request_watch(call->request, &hooks, call);
     }
@@ -150,10 +158,12 @@ static void run_plan(void *context, struct request *request, const void *message
 static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
 {
     const struct call *call = data;
-    if (compiled)
-        run_plan(call->calls, call->request, call->message, compiled->plan);
-    else
+    if (!compiled) {
         request_fail(call->request, error);
+        return;
+    }
+    depot_give(call->calls->depot, &compiled->program);
+    run_plan(call->calls, call->request, call->message, compiled->plan);
 }
 
 static void handle_call(void *context, struct request *request, const void *message)
@@ -175,12 +185,15 @@ void calls_register(struct calls *calls, struct api *api)
                                            ACCESS_WRITE,
                                            handle_call,
                                            true};
+    calls->depot = api_depot(api);
     api_register(api, &handler, 1, calls);
 }
 
 void calls_fini(struct calls *calls)
 {
-    for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));)
+    for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));) {
+        plan_release(call->plan);
         request_refuse(call->request, ERROR_UNAVAILABLE, "the daemon is stopping");
+    }
     map_fini(&calls->tasks_by_user);
 }

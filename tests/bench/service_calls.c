@@ -198,7 +198,8 @@ static void measure_idle(struct bench *bench)
     if (clock_getcpuclockid(session.daemon.pid, &clock) != 0)
         bench_fail("cannot read the daemon's clock");
     const uint64_t wait_us = bench_size(bench, 1000000, 500000, 1000);
-    (void)usleep((useconds_t)wait_us / 4);
+    /* Threads give their spare memory back a second after their last work. */
+    (void)usleep((useconds_t)bench_size(bench, 1500000, 1500000, 0));
     const uint64_t before = clock_read(clock);
     (void)usleep((useconds_t)wait_us);
     bench_report(bench, &(struct bench_case){.name = "idle/cpu", .unit = "us/s"},

@@ -114,6 +114,18 @@ def test_a_program_may_come_in_chunks_up_to_the_limit(site):
     assert pb.JobReport.FromString(send(1)[2]).counts.succeeded == 1000
 
 
+@pytest.mark.parametrize("cache", ["0", "256M"])
+def test_a_large_graph_leaves_nothing_of_itself_in_the_next(site, cache):
+    connection = connect(site.daemon("--plan-cache", cache))
+    failing = noops(100_000)
+    failing.graphs[0].MergeFrom(pb.Graph(ops=words([0, 1, 0, 6]), texts=b"\0noop\0fail\0"))
+    failing.graphs[0].task_ops += words([1])
+    for tasks in (20_000, 150_000):
+        assert [call(connection, failing).state for _ in range(2)] == [pb.JOB_FAILED] * 2
+        report = call(connection, noops(tasks), details=True)
+        assert (report.state, report.counts.total) == (pb.JOB_SUCCEEDED, tasks)
+
+
 def test_replies_overtake_a_slow_call_which_can_be_abandoned(daemon):
     connection = connect(daemon)
     connection.send(pb.VERB_PROGRAM, sleeper(), 50)
