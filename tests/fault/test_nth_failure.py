@@ -34,6 +34,7 @@ class Victim:
         self.daemon.cli("status")
 
     def arm(self, kind, nth, lasting):
+        self.deaths = 0
         self.control[4:] = struct.pack("3i", nth, lasting, 0)
         self.control[:4] = struct.pack("i", KINDS[kind])
 
@@ -59,7 +60,8 @@ class Victim:
     def revive(self):
         code = self.daemon.process.poll()
         if code is not None:
-            assert self.failures() and code == os.EX_OSERR, self.daemon.log.read_text()[-2000:]
+            assert code == os.EX_OSERR, self.daemon.log.read_text()[-2000:]
+            self.deaths += 1
             self.disarm()
             self.daemon.start()
             self.daemon.cli("status")
@@ -86,9 +88,9 @@ def test_nothing_acknowledged_is_lost_or_repeated(site, kind, lasting):
             causes = ("disk", "space", "memory", "input/output", "cannot reach the daemon")
             assert any(cause in err.lower() for cause in causes), err
         victim.disarm()
-        if code != 0:
-            victim.cli("status")
-        if not victim.failures():
+        # The fault may strike after the last reply.
+        until(lambda: victim.cli("status")[0] == 0, "the daemon to answer")
+        if not victim.failures() and not victim.deaths:
             break
         outcomes[nth] = int(out) if code == 0 else None
         # It recovers by itself.
