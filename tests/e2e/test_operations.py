@@ -8,13 +8,13 @@ import subprocess
 
 import pytest
 
-from support.harness import BUILD, PATIENCE, SOURCE, TASKLOOMD, until
+from support.harness import PATIENCE, SOURCE, TASKLOOMD, until
 
 UNITS = SOURCE / "systemd"
 
 
 def tool(name):
-    found = shutil.which(name, path=f"{BUILD}/tools:{SOURCE}/build/tools:{os.environ['PATH']}")
+    found = shutil.which(name, path=f"{SOURCE}/build/tools/usr/bin:{os.environ['PATH']}")
     return found or pytest.skip(f"needs {name}")
 
 
