@@ -97,6 +97,8 @@ const char *document_show(struct cli *cli, const json_t *value)
             console, (struct span){json_string_value(value), json_string_length(value)});
     if (json_is_real(value))
         return console_format(console, "%s", text_real(json_real_value(value)).text);
+    if (json_is_integer(value))
+        return console_format(console, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     const char *safe = console_safe(console, text ? text : "");
     free(text);

@@ -3,6 +3,7 @@
 #include "cli/actions.h"
 
 #include <errno.h>
+#include <malloc.h>
 
 static void act(struct cli *cli, char *const *words)
 {
@@ -28,6 +29,8 @@ static void act(struct cli *cli, char *const *words)
 
 int main(int argc, char **argv)
 {
+    /* Merging the freed pieces of a large document all at once takes a quarter of its time. */
+    (void)mallopt(M_MXFAST, 0);
     struct cli cli = {0};
     console_init(&cli.console);
     act(&cli, argv + MIN(argc, 1));

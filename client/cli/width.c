@@ -14,6 +14,8 @@ static size_t measure(const char *text, size_t *columns)
         return length + (text[length] != '\0');
     }
     *columns = 1;
+    if ((unsigned char)*text < 0x80)
+        return 1;
     uint32_t code_point = 0;
     const size_t length = text_decode(text, strnlen(text, 4), &code_point);
     if (length <= 1)

@@ -18,7 +18,8 @@ enum span_place {
 };
 
 struct trace_span {
-    const char *path; /* valid during the visit; "" for what belongs to no task */
+    /* Valid during the visit, and "" for what belongs to no task. A deep one begins with "...". */
+    const char *path;
     uint32_t top;
     enum span_kind kind;
     enum span_place place;

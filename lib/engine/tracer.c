@@ -40,7 +40,9 @@ struct span_record {
 };
 
 enum {
-    CHANGE = REF_INDEX_MAX
+    CHANGE = REF_INDEX_MAX,
+    /* Whole paths would make a recursion's trace grow as the square of its depth. */
+    MOST_PATH_STEPS = 64
 };
 
 struct chunk {
@@ -269,8 +271,10 @@ static void enter_scope(struct reader *reader, const struct trace_scope *scope)
 {
     reader->scope = scope;
     buffer_clear(&reader->path);
-    for (; scope && scope->parent; scope = scope->parent)
+    for (; scope && scope->parent && reader->steps.count < MOST_PATH_STEPS; scope = scope->parent)
         mem_check(vec_push(&reader->steps, scope));
+    if (scope && scope->parent)
+        buffer_append_text(&reader->path, "...");
     while (reader->steps.count) {
         scope = vec_pop(&reader->steps);
         if (scope->task != GRAPH_NONE)

@@ -80,6 +80,17 @@ def test_kernels_are_in_the_trace_only_when_asked_for(daemon):
     assert (a["name"], b["name"]) == ("a", "b") and a["dur"] > 0
 
 
+def test_a_deep_recursion_is_traced_by_the_ends_of_its_paths(daemon):
+    daemon.run({"graphs": {"down": {"params": {"n": None}, "tasks": {
+        "less": {"kernel": "sub", "in": ["n", 1], "if": "n"},
+        "on": {"call": "down", "in": ["less"]}}}},
+        "tasks": {"top": {"call": "down", "in": [500]}}}, "--trace")
+    names = [event["name"] for event in events_by_phase(daemon)["X"] if event["cat"] == "run"]
+    assert len(names) == 500
+    assert {"top/less", "top/" + "on/" * 63 + "less"} < set(names)
+    assert names.count("..." + "/on" * 64 + "/less") == 436
+
+
 def test_names_and_output_stay_text_in_a_report(daemon):
     daemon.run(DIAMOND, code=1)
     page = Page(daemon.cli("report", "last").stdout)
