@@ -98,6 +98,7 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
     return commands_check(job->jobs->commands, job->owner, program, error) &&
            usage_check_tasks(job, graph_instance_count(program_graph(program, 0)), error) &&
            usage_check_bytes(job, compiled->packed.size, error) &&
+           usage_check_memory(job, program_size(program), error) &&
            run_add(job->run, compiled->plan, error);
 }
 
@@ -124,6 +125,7 @@ static bool add(struct addition *addition, struct job *job, struct compiled *com
         return false;
     parts_add_plan(&job->parts, compiled->plan);
     usage_set_tasks(job, job->parts.instance_count);
+    usage_add_memory(job, program_size(&compiled->plan->program));
     add_apply(job, &added);
     struct draft draft = {0};
     draft_add_buffer(&draft, &compiled->packed);

@@ -65,14 +65,15 @@ void command_try_again(struct command *command)
 }
 
 struct command *command_start(struct command_group *group, const struct effect *effect,
-                              uint32_t attempts, uint32_t failures, void *task)
+                              struct command_past past, void *task)
 {
     struct command *command = mem_new(struct command);
     command->group = group;
     command->effect = effect;
     command->task = task;
-    command->attempts = attempts;
-    command->failures = failures;
+    command->attempts = past.attempts;
+    command->failures = past.failures;
+    command->evictions = past.evictions;
     list_push_back(&group->members, &command->member);
     command_defer(command);
     return command;

@@ -33,6 +33,17 @@ static void describe_attempt(const struct attempt *attempt, struct command_outco
     outcome->ticket = (struct command_ticket *)attempt->handle;
 }
 
+static void tell_growth(const struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    struct attempt *attempt = command->attempt;
+    const uint64_t before = attempt->told_bytes;
+    attempt->told_bytes = MAX(output_size(attempt->logs), before);
+    if (attempt->told_bytes > before)
+        options->hooks->wrote(options->data, attempt->told_bytes - before,
+                              attempt->handle && !attempt->outcome);
+}
+
 static void report(struct command *command, Wire__TaskState state, const char *message,
                    struct value value)
 {
@@ -52,7 +63,8 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     outcome.final = state != WIRE__TASK_STATE__TASK_FAILED || !outcome.ran || command->cancelled ||
                     ++command->failures > command->settings.retries;
     if (attempt && (outcome.ran || outcome.cached)) {
-        outcome.log_bytes = attempt->logs[RUNNER_STDOUT].size + attempt->logs[RUNNER_STDERR].size;
+        outcome.log_bytes = output_size(attempt->logs);
+        tell_growth(command);
         logs_index_append(command);
     }
     logs_changed(group->commands, group->options.job, LOG_ATTEMPT_ENDED);
@@ -104,6 +116,7 @@ void command_succeed(struct command *command)
 /* An attempt that the machine's end cut short is no failure of the command's. */
 static void run_again(struct command *command)
 {
+    tell_growth(command);
     logs_index_append(command);
     runner_attempt_release(command->attempt->handle);
     command_try_again(command);
@@ -111,13 +124,17 @@ static void run_again(struct command *command)
 
 void command_evict(struct command *command)
 {
-    if (command->cancelled)
+    const struct command_group_options *options = &command->group->options;
+    if (command->cancelled) {
         command_report_cancelled(command);
-    else if (++command->evictions <= MOST_EVICTIONS)
+    } else if (++command->evictions <= MOST_EVICTIONS) {
+        options->hooks->evicted(options->data, command->task, command->attempts,
+                                output_size(command->attempt->logs));
         run_again(command);
-    else
+    } else {
         command_fail(command, "its allocations keep ending under it; give it a \"cost\", or its "
                               "queue a longer --time");
+    }
 }
 
 void command_conclude(struct command *command)
@@ -164,6 +181,8 @@ void attempt_output(void *data, const struct runner_log logs[RUNNER_STREAMS])
     struct attempt *attempt = data;
     memmove(attempt->logs, logs, sizeof attempt->logs);
     logs_changed(attempt->commands, attempt->identity.job, LOG_GREW);
+    if (attempt->command && !attempt->commands->stopped)
+        tell_growth(attempt->command);
 }
 
 void attempt_held(void *data, const char *holders)

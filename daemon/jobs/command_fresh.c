@@ -32,7 +32,8 @@ struct freshness {
     size_t program_count;
     size_t input_count;   /* of programs and reads */
     struct success *last; /* until an attempt starts */
-    uint64_t *stale;      /* the `changed_ns` of each file, before the first attempt */
+    size_t last_size;
+    uint64_t *stale; /* the `changed_ns` of each file, before the first attempt */
     struct runner_errand *errand;
     bool counted; /* in `commands->checking` */
 };
@@ -147,6 +148,43 @@ static size_t success_size(const struct freshness *freshness)
     return sizeof(struct success) + freshness->files.count * sizeof(struct runner_fingerprint);
 }
 
+/* Successes outlive their jobs, so each user's have a quota to themselves. */
+static uint64_t *kept_by(struct commands *commands, uid_t uid)
+{
+    return &((struct map_entry *)mem_must(map_insert(&commands->kept, MAP_ID(uid))))->number;
+}
+
+static void count_kept(void *commands, const struct store_item *item)
+{
+    struct success head;
+    if (item->size < sizeof head)
+        return;
+    memcpy(&head, item->value, sizeof head);
+    *kept_by(commands, item->key.owner) += item->size + output_size(head.logs);
+}
+
+bool fresh_survey(struct commands *commands, struct error *error)
+{
+    return !commands->config->user_storage ||
+           store_scan(commands->store, STORE_UP_TO_DATE, count_kept, commands, error);
+}
+
+static bool make_room(const struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    const uint64_t quota = command->group->commands->config->user_storage;
+    const uint64_t size = success_size(command->freshness) + output_size(command->attempt->logs);
+    uint64_t *kept = kept_by(command->group->commands, options->uid);
+    if (quota && *kept + size > quota) {
+        options->hooks->notice(options->data,
+                               "a command will run again even if it is up to date: the output kept "
+                               "for skipping yours would pass user-storage");
+        return false;
+    }
+    *kept += size;
+    return true;
+}
+
 static void store_success(const struct command *command, struct digest inputs,
                           const struct runner_log logs[RUNNER_STREAMS])
 {
@@ -221,8 +259,10 @@ static void success_found(void *data, const struct store_item *item, const struc
     struct freshness *freshness = command->freshness;
     if (command->group->commands->stopped)
         return;
-    if (item && item->size >= sizeof(struct success))
+    if (item && item->size >= sizeof(struct success)) {
         freshness->last = mem_copy(item->value, item->size);
+        freshness->last_size = item->size;
+    }
     if (!freshness->last || !item || item->size != success_size(freshness) || command->cancelled ||
         command->group->options.force) {
         must_run(command);
@@ -293,8 +333,11 @@ void fresh_prepare(struct command *command)
     struct freshness *freshness = command->freshness;
     store_delete(commands->store, freshness->last ? STORE_INSISTENT : STORE_LAZY, key_of(command),
                  NULL, NULL);
-    if (freshness->last)
+    if (freshness->last) {
+        uint64_t *kept = kept_by(commands, command->group->options.uid);
+        *kept -= MIN(*kept, freshness->last_size + output_size(freshness->last->logs));
         output_remove(commands, freshness->last->logs);
+    }
     free(freshness->last);
     freshness->last = NULL;
     hash(command, 0, freshness->stale ? freshness->input_count : freshness->files.count,
@@ -345,7 +388,7 @@ static void writes_hashed(void *data, const struct runner_fingerprint *prints, s
             return;
         }
     }
-    if (comparable)
+    if (comparable && make_room(command))
         output_copy(command->group->commands, command->attempt->logs, KEEPER_JOB, output_kept,
                     command);
     else

@@ -44,6 +44,7 @@ struct commands {
     struct heap backoffs;
     struct list unchecked; /* commands that wait to be compared with their last success */
     size_t checking;
+    struct map kept; /* by uid: the bytes of last successes, under a quota on storage */
 
     struct map groups;    /* by job */
     struct map running;   /* attempts, by struct runner_identity */
@@ -97,7 +98,8 @@ struct attempt {
     struct runner_outcome *outcome; /* once it has ended */
     struct digest inputs;           /* of a command with `writes`; zero if they can't be known */
     uint64_t started_wall, started;
-    char *holders; /* who keeps its output open */
+    uint64_t told_bytes; /* of its logs, to the `wrote` hook */
+    char *holders;       /* who keeps its output open */
 
     /* Only on a Slurm node. */
     struct place *place;
@@ -163,6 +165,11 @@ static inline bool command_group_is_call(const struct command_group *group)
 static inline struct runner_strings command_strings(const struct buffer *buffer)
 {
     return (struct runner_strings){buffer->data, buffer->size};
+}
+
+static inline uint64_t output_size(const struct runner_log logs[RUNNER_STREAMS])
+{
+    return logs[RUNNER_STDOUT].size + logs[RUNNER_STDERR].size;
 }
 
 static inline bool output_is_silent(const struct runner_log logs[RUNNER_STREAMS])
@@ -279,6 +286,8 @@ void command_group_loaded(struct command_group *group);
 
 /* command_fresh.c, for commands with `writes`. Each step goes on with the command by itself. */
 void fresh_check(struct command *command);
+/* Blocks. */
+bool fresh_survey(struct commands *commands, struct error *error);
 void fresh_pump(struct commands *commands);
 void fresh_prepare(struct command *command);
 void fresh_record(struct command *command);

@@ -127,9 +127,10 @@ struct commands *commands_create(uv_loop_t *loop, const struct config *config, s
     commands->store = store;
     commands->runners = runners;
     const struct slurm_options cluster = {loop, config, store, runners, places_hooks(), commands};
-    if (!open_local_node(commands, topology, error) ||
+    if (!open_local_node(commands, topology, error) || !fresh_survey(commands, error) ||
         !(commands->slurm = slurm_create(&cluster, error))) {
         policy_node_destroy(commands->local);
+        map_fini(&commands->kept);
         free(commands->cores);
         free(commands);
         return NULL;
@@ -178,6 +179,7 @@ void commands_destroy(struct commands *commands)
     map_fini(&commands->groups);
     slurm_destroy(commands->slurm);
     map_fini(&commands->followers);
+    map_fini(&commands->kept);
     lend_fini(commands);
     heap_fini(&commands->backoffs);
     policy_node_destroy(commands->local);

@@ -56,6 +56,10 @@ struct command_outcome {
 struct command_hooks {
     void (*started)(void *data, void *task, uint32_t attempt);
     void (*ended)(void *data, void *task, const struct command_outcome *outcome);
+    /* An attempt's logs have grown by this much. All is told before it has `ended`. */
+    void (*wrote)(void *data, uint64_t bytes, bool running);
+    /* The attempt's allocation ended under it, and another attempt follows. */
+    void (*evicted)(void *data, void *task, uint32_t attempt, uint64_t log_bytes);
     /* News for the user, such as a child that keeps a command's output open. */
     void (*notice)(void *data, const char *text);
     /* After commands_close(): no process of the job is left, and the group has been freed. */
@@ -110,10 +114,16 @@ void commands_borrow(struct command_group *group);
  * notice, and calls `closed`. */
 void commands_close(struct command_group *group);
 
-/* Runs a command effect, which must stay valid until the final outcome. `attempts` is the highest
- * attempt on record, and `failures` how many of those count against its `retries`. */
+/* What is on record of a command. */
+struct command_past {
+    uint32_t attempts;  /* the highest that has ended */
+    uint32_t failures;  /* that count against its `retries` */
+    uint32_t evictions; /* that don't, as their allocation ended */
+};
+
+/* Runs a command effect, which must stay valid until the final outcome. */
 struct command *command_start(struct command_group *group, const struct effect *effect,
-                              uint32_t attempts, uint32_t failures, void *task);
+                              struct command_past past, void *task);
 /* A final outcome follows, once its processes are gone. It may be called more than once. */
 void command_cancel(struct command *command);
 

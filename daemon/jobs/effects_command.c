@@ -10,8 +10,10 @@
 void task_start_command(struct task *task)
 {
     const struct result *result = results_find(&task->job->results, task->effect->path);
-    task->command = command_start(task->job->group, task->effect, result ? result->attempts : 0,
-                                  result ? result->failures : 0, task);
+    struct command_past past = {0};
+    if (result)
+        past = (struct command_past){result->attempts, result->failures, result->evictions};
+    task->command = command_start(task->job->group, task->effect, past, task);
 }
 
 static void on_command_started(void *data, void *handle, uint32_t attempt)
@@ -62,8 +64,13 @@ static void record_outcome(struct task *task, const struct command_outcome *outc
     struct receipt *receipt = mem_new(struct receipt);
     *receipt = (struct receipt){job->jobs, outcome->ticket};
     job_write_result(job, &record, &outcome->value, STORE_LAZY, on_outcome_stored, receipt);
-    if (!job_is_call(job))
-        usage_add_bytes(job, outcome->log_bytes);
+}
+
+static void hold_to_quota(struct job *job)
+{
+    struct error error;
+    if (!usage_check_bytes(job, 0, &error))
+        control_abort(job, error.message, true);
 }
 
 static void on_command_ended(void *data, void *handle, const struct command_outcome *outcome)
@@ -85,9 +92,24 @@ static void on_command_ended(void *data, void *handle, const struct command_outc
                                 .value_count = outcome->value.type != VALUE_NONE,
                             });
     }
-    struct error error;
-    if (outcome->log_bytes && !job_is_call(job) && !usage_check_bytes(job, 0, &error))
-        control_abort(job, error.message, true);
+    if (outcome->log_bytes)
+        hold_to_quota(job);
+}
+
+static void on_command_wrote(void *job, uint64_t bytes, bool running)
+{
+    usage_add_bytes(job, bytes);
+    if (running)
+        hold_to_quota(job);
+}
+
+static void on_command_evicted(void *job, void *task, uint32_t attempt, uint64_t log_bytes)
+{
+    Record__Result record = task_begin_record(task, WIRE__TASK_STATE__TASK_READY);
+    record.attempt = attempt;
+    record.log_bytes = log_bytes;
+    job_write_result(job, &record, NULL, STORE_LAZY, NULL, NULL);
+    events_task_changed(job, record.path, record.state, attempt);
 }
 
 static void on_notice(void *data, const char *text)
@@ -98,6 +120,8 @@ static void on_notice(void *data, const char *text)
 const struct command_hooks effects_command_hooks = {
     .started = on_command_started,
     .ended = on_command_ended,
+    .wrote = on_command_wrote,
+    .evicted = on_command_evicted,
     .notice = on_notice,
     .closed = job_on_commands_closed,
 };

@@ -6,6 +6,8 @@
 
 /* For a client that is behind. Past this, events are counted and left out. */
 #define BACKLOG_LIMIT 10000
+/* Each has a backlog, and is looked at for every event of every user. */
+#define LISTENERS_PER_USER 256
 
 /* In the request's arena. */
 struct listener {
@@ -111,6 +113,14 @@ static void listen_from_now(struct listener *listener)
     static const struct request_hooks hooks = {on_abandoned, on_drained};
     if (request_is_abandoned(listener->request)) {
         handler_give_up(listener->request);
+        return;
+    }
+    size_t count = 0;
+    list_each (&listener->jobs->listeners, other, struct listener, link)
+        count += request_peer(other->request)->uid == request_peer(listener->request)->uid;
+    if (count >= LISTENERS_PER_USER) {
+        request_refuse(listener->request, ERROR_LIMIT, "a user may follow %d streams of events",
+                       LISTENERS_PER_USER);
         return;
     }
     list_push_back(&listener->jobs->listeners, &listener->link);

@@ -13,10 +13,16 @@ void exchange_set(struct task *task)
     struct job *job = task->job;
     const struct effect *effect = task->effect;
     struct error error;
-    const bool set = usage_check_bytes(job, 0, &error) &&
+    const bool set = meter_has_room(&job->jobs->state.meter, job->owner, 0, &error) &&
                      variables_set(&job->jobs->state.variables, job->owner, effect->name,
                                    effect->inputs[0], STORE_LAZY, NULL, NULL, &error);
     task_settle(task, NULL, set ? NULL : &error);
+}
+
+/* A job records each value that it reads or receives. */
+static bool may_record(const struct job *job, struct error *error)
+{
+    return job_is_call(job) || usage_check_bytes(job, 0, error);
 }
 
 /* ---- Look-ups ---- */
@@ -64,7 +70,9 @@ void exchange_look_up(struct task *task)
     const struct effect *effect = task->effect;
     const struct graph_link *link = graph_link(effect->graph, effect->ref);
     struct error error;
-    if (ref_tag(effect->ref) == REF_VARIABLE) {
+    if (!may_record(job, &error)) {
+        task_settle(task, NULL, &error);
+    } else if (ref_tag(effect->ref) == REF_VARIABLE) {
         struct value value;
         const bool found = variables_get(&job->jobs->state.variables, job->owner,
                                          graph_text(effect->graph, link->name), &value, &error);
@@ -220,7 +228,7 @@ void exchange_receive(struct task *task)
 {
     struct job *job = task->job;
     struct error error;
-    if (!name_check(task->effect->name, "channel", &error)) {
+    if (!name_check(task->effect->name, "channel", &error) || !may_record(job, &error)) {
         task_settle(task, NULL, &error);
         return;
     }

@@ -68,7 +68,7 @@ void job_remove(struct job *job, const struct snapshot *end)
     struct jobs *jobs = job->jobs;
     map_remove(&jobs->live, MAP_ID(job->id));
     jobs->calls -= job_is_call(job);
-    usage_set_tasks(job, 0);
+    usage_release(job);
     job_wake_all(job, end);
     if (!jobs->stopping) {
         context_release(&jobs->contexts, job->context);

@@ -66,9 +66,10 @@ struct job {
     bool busy;    /* an addition is being compiled */
     char *name;
     double submitted;
-    uint64_t began; /* its latest run, by clock_now() */
-    uint64_t bytes; /* stored */
-    uint64_t tasks; /* as charged to `usage` */
+    uint64_t began;  /* its latest run, by clock_now() */
+    uint64_t bytes;  /* stored */
+    uint64_t tasks;  /* as charged to `usage` */
+    uint64_t memory; /* likewise */
     char *retry_key;
     size_t retry_key_size;
 

@@ -39,14 +39,13 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
                           .last_call = clock_wall()};
     jobs->state =
         (struct state){.store = options->store,
-                       .variables = {.store = options->store, .charge = usage_charge, .data = jobs},
+                       .variables = {.store = options->store, .meter = &jobs->state.meter},
                        .peers = {.loop = options->loop, .config = options->config},
-                       .has_room = usage_has_room,
-                       .data = jobs};
+                       .meter = usage_meter(jobs)};
     if (identify_boot(&jobs->boot, error) &&
         history_survey(jobs->store, add_total, jobs, &jobs->last_id, error) &&
         variables_load(&jobs->state.variables, error) &&
-        channels_load(&jobs->state.channels, jobs->store, error) &&
+        channels_load(&jobs->state.channels, jobs->store, &jobs->state.meter, error) &&
         load_find_unfinished(jobs, error))
         jobs->commands = commands_create(options->loop, options->config, options->store,
                                          options->runners, options->topology, error);

@@ -85,6 +85,8 @@ struct jobs_usage {
     uint64_t jobs[JOB_STATE_COUNT]; /* by Wire__JobState */
     uint64_t tasks;                 /* of unfinished jobs */
     uint64_t stored_bytes;
+    uint64_t job_memory;   /* what unfinished jobs hold, besides values */
+    uint64_t state_memory; /* variables and channels */
 };
 
 /* One entry for each user who has had a job. NULL once `index` is past the last. */

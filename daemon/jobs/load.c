@@ -221,6 +221,7 @@ static void on_resumed(void *data, const struct job_loaded *loaded, const struct
     struct error cause;
     if (loaded) {
         usage_add_bytes(job, loaded->bytes);
+        usage_add_memory(job, usage_footprint(job, loaded->params, job_context(job)));
         note_reboot(job);
     }
     note_crashes(job);

@@ -86,6 +86,8 @@ struct result *results_apply(struct results *results, const Record__Result *reco
     replace_text(&result->message, record->message);
     if (record->ran)
         note_attempt(result, record);
+    else
+        result->evictions += record->state == WIRE__TASK_STATE__TASK_READY;
     return result;
 }
 
@@ -129,7 +131,7 @@ void results_retry(struct results *results, struct span stale)
         at += size + 1;
     }
     list_each (&results->all, result, struct result, link) {
-        result->failures = 0;
+        result->failures = result->evictions = 0;
         result->due = false;
         if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
             result_reset(result);

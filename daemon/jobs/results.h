@@ -27,6 +27,7 @@ struct result {
     uint32_t begun;    /* the highest attempt that has started */
     uint32_t attempts; /* the highest that has ended */
     uint32_t failures; /* that count against its `retries` */
+    uint32_t evictions;
     int16_t exit_code;
     uint8_t signal;
     uint8_t state;  /* Wire__TaskState; TASK_WAITING once it has been reset */

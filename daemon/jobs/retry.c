@@ -68,14 +68,16 @@ static void store(struct retry *retry, const Record__Control *control, struct bu
     draft_fini(&draft);
 }
 
-static bool admit(struct job *job, const struct job_loaded *loaded, struct error *error)
+static bool admit(struct job *job, const struct job_loaded *loaded, const Wire__Context *context,
+                  struct error *error)
 {
     vec_each (&job->parts.list, part)
         if (!commands_check(job->jobs->commands, job->owner, &part->program, error))
             return false;
+    usage_add_memory(job, usage_footprint(job, loaded->params, context));
     return job_prepare(job, loaded->options, loaded->params, error) &&
            usage_check_tasks(job, job->parts.instance_count, error) &&
-           usage_check_bytes(job, 0, error);
+           usage_check_bytes(job, 0, error) && usage_check_memory(job, 0, error);
 }
 
 static void on_loaded(void *data, const struct job_loaded *loaded, const struct error *error)
@@ -94,7 +96,7 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
         stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
     if (admitted) {
         control_apply(job, &control, (struct span){stale.data, stale.size});
-        admitted = admit(job, loaded, &cause);
+        admitted = admit(job, loaded, message->context, &cause);
     }
     if (admitted)
         store(retry, &control, &stale);

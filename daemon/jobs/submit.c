@@ -126,8 +126,12 @@ static bool admit(struct submission *submission, const Record__Submitted *record
     for (size_t i = 0; i < part_graph(part)->params.count; i++)
         bytes += value_view_of(&params[i]).size;
     const uint64_t tasks = job->parts.instance_count;
-    if (!usage_check_tasks(job, tasks, error) || !usage_check_bytes(job, bytes, error))
+    const uint64_t memory =
+        usage_footprint(job, params, job_needs_context(job) ? message->context : NULL);
+    if (!usage_check_tasks(job, tasks, error) || !usage_check_bytes(job, bytes, error) ||
+        !usage_check_memory(job, memory, error))
         return false;
+    usage_add_memory(job, memory);
     usage_set_tasks(job, tasks);
     return true;
 }

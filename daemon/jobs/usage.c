@@ -6,6 +6,9 @@
 #include "base/units.h"
 #include "config.h"
 
+/* What a job holds however small it is. */
+#define JOB_OVERHEAD (4 * KIB)
+
 struct jobs_usage *usage_of(struct jobs *jobs, uid_t uid)
 {
     vec_each (&jobs->usages, usage)
@@ -40,9 +43,30 @@ void usage_free_bytes(struct job *job, uint64_t bytes)
     job->bytes -= bytes;
 }
 
-void usage_charge(void *jobs, uid_t owner, int64_t bytes)
+uint64_t usage_footprint(const struct job *job, const struct value *params,
+                         const Wire__Context *context)
 {
-    usage_of(jobs, owner)->stored_bytes += (uint64_t)bytes;
+    uint64_t bytes = JOB_OVERHEAD + (context ? wire__context__get_packed_size(context) : 0);
+    vec_each (&job->parts.list, part)
+        bytes += program_size(&part->program);
+    for (size_t i = 0; params && i < part_graph(job->parts.list.items)->params.count; i++)
+        bytes += value_view_of(&params[i]).size;
+    return bytes;
+}
+
+void usage_add_memory(struct job *job, uint64_t bytes)
+{
+    job->usage->job_memory += bytes;
+    job->memory += bytes;
+}
+
+void usage_release(struct job *job)
+{
+    usage_set_tasks(job, 0);
+    job->usage->job_memory -= job->memory;
+    job->memory = 0;
+    if (job_is_call(job))
+        usage_free_bytes(job, job->bytes);
 }
 
 bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *error)
@@ -58,15 +82,9 @@ bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *erro
     return true;
 }
 
-bool usage_check_bytes(const struct job *job, uint64_t bytes, struct error *error)
+static bool has_storage(const struct config *config, const struct jobs_usage *usage, uint64_t bytes,
+                        struct error *error)
 {
-    return usage_has_room(job->jobs, job->owner, bytes, error);
-}
-
-bool usage_has_room(void *jobs, uid_t owner, uint64_t bytes, struct error *error)
-{
-    const struct config *config = ((const struct jobs *)jobs)->config;
-    const struct jobs_usage *usage = usage_of(jobs, owner);
     if (config->user_storage && usage->stored_bytes + bytes > config->user_storage)
         return error_set(error, ERROR_LIMIT,
                          "%s of graphs, logs and values is past your quota of %s (user-storage). "
@@ -74,4 +92,44 @@ bool usage_has_room(void *jobs, uid_t owner, uint64_t bytes, struct error *error
                          units_size(usage->stored_bytes + bytes).text,
                          units_size(config->user_storage).text);
     return true;
+}
+
+bool usage_check_bytes(const struct job *job, uint64_t bytes, struct error *error)
+{
+    return has_storage(job->jobs->config, job->usage, bytes, error);
+}
+
+static bool has_memory(const struct config *config, uint64_t bytes, const char *holders,
+                       const char *remedy, struct error *error)
+{
+    return !config->user_memory || bytes <= config->user_memory ||
+           error_set(error, ERROR_LIMIT, "your %s would hold more than %s (user-memory). %s",
+                     holders, units_size(config->user_memory).text, remedy);
+}
+
+bool usage_check_memory(const struct job *job, uint64_t bytes, struct error *error)
+{
+    return has_memory(job->jobs->config, job->usage->job_memory + bytes, "unfinished jobs",
+                      "Wait for them, or cancel some", error);
+}
+
+static void charge_state(void *jobs, uid_t owner, int64_t bytes)
+{
+    struct jobs_usage *usage = usage_of(jobs, owner);
+    usage->stored_bytes += (uint64_t)bytes;
+    usage->state_memory += (uint64_t)bytes;
+}
+
+static bool state_has_room(void *jobs, uid_t owner, uint64_t bytes, struct error *error)
+{
+    const struct config *config = ((const struct jobs *)jobs)->config;
+    const struct jobs_usage *usage = usage_of(jobs, owner);
+    return has_storage(config, usage, bytes, error) &&
+           has_memory(config, usage->state_memory + bytes, "variables and closed channels",
+                      "Remove or reopen some", error);
+}
+
+struct meter usage_meter(struct jobs *jobs)
+{
+    return (struct meter){charge_state, state_has_room, jobs};
 }

@@ -14,9 +14,15 @@ void usage_free_bytes(struct job *job, uint64_t bytes);
 /* These refuse this many more if they would pass the quota of the job's owner. */
 bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *error);
 bool usage_check_bytes(const struct job *job, uint64_t bytes, struct error *error);
+bool usage_check_memory(const struct job *job, uint64_t bytes, struct error *error);
 
-/* For struct state, whose data is the struct jobs. */
-void usage_charge(void *jobs, uid_t owner, int64_t bytes);
-bool usage_has_room(void *jobs, uid_t owner, uint64_t bytes, struct error *error);
+/* What a job holds in memory until it ends, given its parameters and context, which may be NULL. */
+uint64_t usage_footprint(const struct job *job, const struct value *params,
+                         const Wire__Context *context);
+void usage_add_memory(struct job *job, uint64_t bytes);
+/* Gives back what only a live job holds. */
+void usage_release(struct job *job);
+
+struct meter usage_meter(struct jobs *jobs);
 
 #endif

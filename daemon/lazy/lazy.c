@@ -221,7 +221,8 @@ static void handle_open(void *context, struct request *request, const void *mess
     struct lazy *lazy = context;
     struct space_name name;
     struct error error;
-    if (!name_space(&name, request, ((const Wire__LazyOpen *)message)->space, &error)) {
+    if (!request_may_run(request, &error) ||
+        !name_space(&name, request, ((const Wire__LazyOpen *)message)->space, &error)) {
         request_fail(request, &error);
         return;
     }

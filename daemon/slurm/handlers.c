@@ -1,5 +1,5 @@
 /* The requests of queues.proto. Each user has queues of their own. */
-#include "api/request.h"
+#include "api/api.h"
 #include "base/arena.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -31,7 +31,7 @@ static bool is_needed(const char *entry)
         "PATH=", "HOME=", "USER=", "LOGNAME=", "LD_LIBRARY_PATH=", "SLURM_", "SBATCH_", "SRUN_"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (text_starts_with(entry, prefixes[i]))
-            return true;
+            return !words_variable_is_unfit(entry);
     }
     return false;
 }
@@ -86,6 +86,8 @@ static bool check_add(const struct slurm *slurm, uid_t uid, const Wire__QueueAdd
         return error_set(error, ERROR_INVALID,
                          "a queue cannot be named \"%s\", which means something else in \"where\"",
                          name);
+    if (!words_check_arguments(asked->arguments, asked->n_arguments, error))
+        return false;
     size_t count = 0;
     for (const struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));)
         count++;
@@ -151,7 +153,7 @@ static void handle_add(void *context, struct request *request, const void *messa
         store_barrier(slurm->options.store, added, waiter_create(request, queue));
         return;
     }
-    if (!check_add(slurm, uid, asked, &error)) {
+    if (!request_may_run(request, &error) || !check_add(slurm, uid, asked, &error)) {
         request_fail(request, &error);
         return;
     }

@@ -162,3 +162,54 @@ bool words_choose_cpus(const ProtobufCBinaryData *arguments, size_t count)
     }
     return false;
 }
+
+static const struct {
+    const char *option, *letter, *variable, *why;
+} unfit[] = {
+    {"--array", "-a", "SBATCH_ARRAY_INX=", "--max-nodes says how many allocations to have"},
+    {"--clusters", "-M",
+     "SBATCH_CLUSTERS=", "set SLURM_CLUSTERS, which squeue and scancel follow too"},
+    {"--wait", "-W", "SBATCH_WAIT=", "the daemon follows its allocations by itself"},
+    {"--wrap", NULL, NULL, "an allocation runs Taskloom's agent"},
+    {"--test-only", NULL, NULL, "it makes no allocation"},
+};
+
+bool words_variable_is_unfit(const char *entry)
+{
+    for (size_t i = 0; i < COUNT_OF(unfit); i++) {
+        if (unfit[i].variable && text_starts_with(entry, unfit[i].variable))
+            return true;
+    }
+    return false;
+}
+
+bool words_check_arguments(const ProtobufCBinaryData *arguments, size_t count, struct error *error)
+{
+    bool may_be_value = false;
+    for (size_t i = 0; i < count; i++) {
+        struct span value = {(const char *)arguments[i].data, arguments[i].len};
+        if (value.size && memchr(value.data, 0, value.size))
+            return error_set(error, ERROR_INVALID,
+                             "an argument for sbatch cannot hold a zero byte");
+        const bool is_long = has_prefix(arguments[i], "--");
+        const bool is_option = has_prefix(arguments[i], "-") && value.size > 1U + is_long;
+        if (!is_option && !may_be_value)
+            return error_set(error, ERROR_INVALID,
+                             "sbatch would take argument %zu for a script; a queue takes only "
+                             "options, such as --partition=NAME",
+                             i + 1);
+        if (!is_option) {
+            may_be_value = false;
+            continue;
+        }
+        const struct span name = take_field(&value, '=');
+        may_be_value = is_long ? name.size == arguments[i].len : arguments[i].len == 2;
+        for (size_t j = 0; j < COUNT_OF(unfit); j++) {
+            if (span_equal(name, span_of(unfit[j].option)) ||
+                (unfit[j].letter && has_prefix(arguments[i], unfit[j].letter)))
+                return error_set(error, ERROR_INVALID, "a queue cannot use sbatch's %s: %s",
+                                 unfit[j].option, unfit[j].why);
+        }
+    }
+    return true;
+}

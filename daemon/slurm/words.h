@@ -26,4 +26,10 @@ uint32_t words_node_count(const ProtobufCBinaryData *arguments, size_t count);
 /* Whether they say how much of a node to take. */
 bool words_choose_cpus(const ProtobufCBinaryData *arguments, size_t count);
 
+/* Refuses arguments with which `sbatch` would not make one job of our script that `squeue` finds.
+ */
+bool words_check_arguments(const ProtobufCBinaryData *arguments, size_t count, struct error *error);
+/* Whether this NAME=VALUE would act as such an argument. */
+bool words_variable_is_unfit(const char *entry);
+
 #endif

@@ -44,6 +44,12 @@ static void offer(struct state *state, struct request *request, const char *chan
                   struct parcel_id id, struct value value)
 {
     static const struct request_hooks hooks = {.abandoned = on_push_abandoned};
+    struct error error;
+    if (!senders_was_taken(&state->channels.senders, &id) &&
+        !meter_has_room(&state->meter, (uid_t)id.owner, 0, &error)) {
+        request_fail(request, &error);
+        return;
+    }
     struct push *push = mem_must(arena_new(request_arena(request), struct push));
     *push = (struct push){.state = state, .request = request};
     request_watch(request, &hooks, push);

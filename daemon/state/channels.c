@@ -43,6 +43,14 @@ static struct store_key key_of(const struct channel *channel)
     return (struct store_key){STORE_CHANNELS, channel->owner, channel->name, strlen(channel->name)};
 }
 
+/* A closed channel is kept for good, so it counts against its owner's quotas. */
+static void set_closed(struct channel *channel, bool closed)
+{
+    const int64_t size = METER_ITEM_BYTES + (int64_t)strlen(channel->name);
+    meter_charge(channel->channels->meter, channel->owner, (closed - channel->closed) * size);
+    channel->closed = closed;
+}
+
 static void drop_if_unused(struct channel *channel)
 {
     if (channel->closed || !list_empty(&channel->offers) || !list_empty(&channel->lent) ||
@@ -150,7 +158,7 @@ static void serve(struct channel *channel)
         deliver(channel);
     const struct offer *first = list_first(&channel->offers, struct offer, link);
     if (!channel->closed && first && closes(first) && list_empty(&channel->lent)) {
-        channel->closed = true;
+        set_closed(channel, true);
         store_put(channel->channels->store, STORE_INSISTENT, key_of(channel),
                   (struct store_bytes){0}, NULL, NULL);
     }
@@ -277,9 +285,9 @@ void channel_confirm(struct channels *channels, const char *name, const struct p
             break;
         }
     }
-    if (!borrower)
+    if (!borrower && meter_has_room(channels->meter, channel->owner, 0, NULL))
         senders_note_taken(&channels->senders, id);
-    else if (borrower->confirmed)
+    if (borrower && borrower->confirmed)
         borrower->confirmed(borrower);
     serve(channel);
 }
@@ -289,19 +297,21 @@ void channel_reopen(struct channels *channels, uid_t owner, const char *name)
     struct channel *channel = channel_of(channels, owner, span_of(name));
     if (channel->closed)
         store_delete(channels->store, STORE_INSISTENT, key_of(channel), NULL, NULL);
-    channel->closed = false;
+    set_closed(channel, false);
     drop_if_unused(channel);
 }
 
 static void load_closed(void *channels, const struct store_item *item)
 {
     const struct span name = {item->key.name, item->key.name_size};
-    channel_of(channels, item->key.owner, name)->closed = true;
+    set_closed(channel_of(channels, item->key.owner, name), true);
 }
 
-bool channels_load(struct channels *channels, struct store *store, struct error *error)
+bool channels_load(struct channels *channels, struct store *store, const struct meter *meter,
+                   struct error *error)
 {
-    *channels = (struct channels){.store = store, .senders.store = store};
+    *channels = (struct channels){
+        .store = store, .meter = meter, .senders = {.store = store, .meter = meter}};
     return senders_load(&channels->senders, error) &&
            store_scan(store, STORE_CHANNELS, load_closed, channels, error);
 }

@@ -16,6 +16,7 @@ struct offer;
 
 struct channels {
     struct store *store;
+    const struct meter *meter;
     struct senders senders;
     struct map by_name;
     struct list stirred; /* channels that have lost an offer, and are looked at next turn */
@@ -24,7 +25,8 @@ struct channels {
 };
 
 /* Reads what the store has. Blocks. On failure, still call channels_fini(). */
-bool channels_load(struct channels *channels, struct store *store, struct error *error);
+bool channels_load(struct channels *channels, struct store *store, const struct meter *meter,
+                   struct error *error);
 void channels_start(struct channels *channels, uv_loop_t *loop);
 /* Delivers nothing more. Offers and receivers may still be withdrawn. */
 void channels_stop(struct channels *channels);

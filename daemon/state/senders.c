@@ -26,8 +26,10 @@ static struct store_key key_of(const struct parcel_id *id)
 static void remember(struct senders *senders, const struct parcel_id *id, uint64_t when)
 {
     struct map_entry *entry = mem_must(map_insert(&senders->by_key, id, KEY_SIZE));
-    if (!entry->value)
+    if (!entry->value) {
         entry->value = mem_new(struct sender);
+        meter_charge(senders->meter, (uid_t)id->owner, METER_ITEM_BYTES);
+    }
     struct sender *sender = entry->value;
     sender->last = *id;
     sender->when = when;
@@ -87,6 +89,7 @@ void senders_forget(struct senders *senders, const struct parcel_id *id)
     if (!sender)
         return;
     store_delete(senders->store, STORE_LAZY, key_of(id), NULL, NULL);
+    meter_charge(senders->meter, (uid_t)id->owner, -METER_ITEM_BYTES);
     list_remove(&sender->link);
     free(sender);
 }

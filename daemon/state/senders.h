@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "state/meter.h"
 #include "store/store.h"
 
 /* Names one value. It has no padding, and its first two fields are a sender's key. */
@@ -18,11 +19,12 @@ struct parcel_id {
 
 struct senders {
     struct store *store;
+    const struct meter *meter;
     struct map by_key;
     struct list by_age; /* the least recently used first */
 };
 
-/* Reads them from the store, once that is set. Blocks. */
+/* Reads them from the store, once that and the meter are set. Blocks. */
 bool senders_load(struct senders *senders, struct error *error);
 void senders_fini(struct senders *senders);
 

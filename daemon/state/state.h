@@ -13,9 +13,7 @@ struct state {
     struct variables variables;
     struct channels channels;
     struct peers peers;
-    /* Refuses this many more stored bytes if they would pass the user's quota. */
-    bool (*has_room)(void *data, uid_t owner, uint64_t bytes, struct error *error);
-    void *data;
+    struct meter meter;
 };
 
 void state_register_variables(struct state *state, struct api *api);

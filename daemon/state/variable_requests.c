@@ -16,7 +16,7 @@ static void handle_set(void *context, struct request *request, const void *messa
     if (problem)
         request_refuse(request, ERROR_IO, "%s", problem);
     else if (!named_value_take(request, named, &value, &error) ||
-             !state->has_room(state->data, owner, value_view_of(&value).size, &error) ||
+             !meter_has_room(&state->meter, owner, value_view_of(&value).size, &error) ||
              !variables_set(&state->variables, owner, named->name, value, STORE_INSISTENT,
                             handler_acknowledge, request, &error))
         request_fail(request, &error);

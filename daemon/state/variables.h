@@ -3,6 +3,7 @@
 #define TASKLOOM_STATE_VARIABLES_H
 
 #include "base/map.h"
+#include "state/meter.h"
 #include "store/store.h"
 #include "value/value.h"
 
@@ -15,9 +16,7 @@ struct variable {
 struct variables {
     struct store *store;
     struct map by_name;
-    /* Told how the bytes that a user has stored change. */
-    void (*charge)(void *data, uid_t owner, int64_t bytes);
-    void *data;
+    const struct meter *meter;
 };
 
 /* Reads them from the store, once the other fields are set. Blocks. */

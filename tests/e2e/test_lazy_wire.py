@@ -62,9 +62,8 @@ def test_a_space_is_its_users_own_whoever_knows_its_key(site):
     daemon = Team(site).daemon
     alice = holding_seven(connect(daemon, UIDS["alice"]))
     for other in ("bob", "admin"):
-        connection = connect(daemon, UIDS[other])
         with refused(NOT_FOUND, "no space"):
-            send(connection, first=2, read=1, released=[1])
-        with refused(NOT_FOUND, "released"):
-            send(open_space(connection), first=2, read=1, released=[1])
+            send(connect(daemon, UIDS[other]), first=2, read=1, released=[1])
+    with refused(NOT_FOUND, "released"):
+        send(open_space(connect(daemon, UIDS["bob"])), first=2, read=1, released=[1])
     assert send(alice, first=2, read=1).value == SEVEN
