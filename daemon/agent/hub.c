@@ -1,6 +1,8 @@
 /* Allocations, and the agents in them. */
 #include "agent/hub_internal.h"
 
+#include <inttypes.h>
+
 #include "base/mem.h"
 #include "runner/log.h"
 
@@ -114,6 +116,25 @@ void hub_script(const struct hub *hub, uint64_t id, struct buffer *script)
         entrance_credential(&hub->entrance, id, allocation->uid);
     agent_credential_write(&credential, script);
     buffer_append_text(script, "\nEND OF CREDENTIAL\n");
+}
+
+bool hub_has_room(const struct hub *hub, const struct hub_offer *offer, uint64_t instance,
+                  struct error *error)
+{
+    const uint64_t quota = hub->options.config->user_connections;
+    if (!quota)
+        return true;
+    uint64_t count = 0;
+    map_each (&hub->allocations, entry) {
+        const struct hub_allocation *allocation = entry->value;
+        list_each (&allocation->agents, agent, struct hub_agent, siblings) {
+            if (allocation->id == offer->allocation && agent->instance == instance)
+                return true;
+            count += allocation->uid == offer->uid;
+        }
+    }
+    return count < quota ||
+           error_set(error, ERROR_DENIED, "you have %" PRIu64 " agents (user-connections)", quota);
 }
 
 struct hub_agent *hub_agent_join(struct hub *hub, const struct hub_offer *offer, uint64_t instance)

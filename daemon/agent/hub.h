@@ -97,8 +97,9 @@ struct runner_attempt *hub_start(struct hub_agent *agent, const struct runner_co
 /* The `data` of the agent that has this attempt, or NULL for a local one. For use in `found`. */
 void *hub_agent_of(const struct runner_attempt *attempt);
 
-/* Call it in place of runners_finish_job(): it does the same on the agents, and then calls that. */
-void hub_finish_job(struct hub *hub, uint64_t job, void (*done)(void *data, const char *stopped),
-                    void *data);
+/* Call it in place of runners_finish_job(): it does the same on the owner's agents, and then calls
+ * that. */
+void hub_finish_job(struct hub *hub, uint64_t job, uid_t owner,
+                    void (*done)(void *data, const char *stopped), void *data);
 
 #endif

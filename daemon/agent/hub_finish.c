@@ -62,14 +62,18 @@ static void involve(struct hub_finish *finish, struct hub_agent *agent)
     hub_finish_tell(agent, finish->job);
 }
 
-void hub_finish_job(struct hub *hub, uint64_t job, void (*done)(void *data, const char *stopped),
-                    void *data)
+/* Which jobs an agent has is its own word, so only the owner's agents may hold up or add to an end.
+ */
+void hub_finish_job(struct hub *hub, uint64_t job, uid_t owner,
+                    void (*done)(void *data, const char *stopped), void *data)
 {
     struct hub_finish *finish = mem_new(struct hub_finish);
     *finish = (struct hub_finish){.hub = hub, .job = job, .waiting = 1, .done = done, .data = data};
     list_push_back(&hub->finishes, &finish->all);
     map_each (&hub->allocations, entry) {
         struct hub_allocation *allocation = entry->value;
+        if (allocation->uid != owner)
+            continue;
         list_each (&allocation->agents, agent, struct hub_agent, siblings)
             involve(finish, agent);
     }

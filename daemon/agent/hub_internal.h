@@ -61,6 +61,9 @@ struct hub {
 
 /* hub.c */
 
+/* Refuses a new agent past its user's quota. */
+bool hub_has_room(const struct hub *hub, const struct hub_offer *offer, uint64_t instance,
+                  struct error *error);
 /* Finds the agent, or announces it. NULL if it isn't wanted. */
 struct hub_agent *hub_agent_join(struct hub *hub, const struct hub_offer *offer, uint64_t instance);
 /* Closes the entrance and deletes the ledger, soon, if nothing needs them. */

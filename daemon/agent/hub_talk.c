@@ -70,6 +70,8 @@ static bool hear_hello(struct hub_caller *caller, const void *message, struct er
     if (!offer.cpus || MAX(offer.cpus, offer.gpus) > CPU_LIMIT ||
         !text_is_printable(offer.node, strlen(offer.node)))
         return error_set(error, ERROR_DENIED, "the agent's offer makes no sense");
+    if (!hub_has_room(hub, &offer, hello->instance, error))
+        return false;
     connection_authenticate(caller->connection);
     struct hub_agent *agent =
         allocation->dismissed ? NULL : hub_agent_join(hub, &offer, hello->instance);

@@ -13,6 +13,8 @@ struct node {
 };
 
 void node_init(struct node *node);
+/* Appends the node's variables and then the command's own, with its GPUs named as on this node. */
+void node_add_variables(const struct node *node, struct runner_strings own, struct buffer *out);
 void node_fini(struct node *node);
 
 #endif

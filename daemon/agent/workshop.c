@@ -190,9 +190,7 @@ static void launch(struct workshop *workshop, struct piece *piece, const Wire__A
 {
     const struct node *node = workshop->node;
     struct buffer variables = {0};
-    buffer_append(&variables, buffer_text(&node->variables), node->variables.size);
-    if (start->variables.len)
-        buffer_append(&variables, start->variables.data, start->variables.len);
+    node_add_variables(node, strings_of(start->variables), &variables);
     mem_check(!variables.failed);
     char *directory = mem_copy(start->directory.data, start->directory.len);
     struct runner_traits traits;

@@ -108,6 +108,13 @@ static bool command_adopt(struct command *command)
     return true;
 }
 
+bool command_may_be_stray(const struct command *command)
+{
+    const struct command_group *group = command->group;
+    return command->demand && command->settings.site != POLICY_LOCAL &&
+           slurm_has_strays(group->commands->slurm, group->options.uid);
+}
+
 void command_advance(struct command *command)
 {
     struct error error;
@@ -118,6 +125,8 @@ void command_advance(struct command *command)
         command_report_cancelled(command);
     else if (!possible || command->refusal)
         command_fail(command, possible ? command->refusal : error.message);
+    else if (command_may_be_stray(command))
+        list_push_back(&command->group->commands->quarantined, &command->link);
     else if (command->settings.writes && !command->freshness)
         fresh_check(command);
     else

@@ -117,6 +117,10 @@ bool demand_measure(void *context)
 {
     struct commands *commands = context;
     bool waiting = false;
+    list_each (&commands->quarantined, command, struct command, link) {
+        if (command->cancelled || !command_may_be_stray(command))
+            command_defer(command);
+    }
     list_each (&commands->away, command, struct command, link) {
         if (command->group->paused)
             continue;

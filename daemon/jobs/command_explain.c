@@ -77,9 +77,13 @@ static void explain(const struct command *command, struct buffer *out)
     const uint64_t now = clock_now();
     switch (command->phase) {
     case PHASE_DUE:
-        buffer_append_text(out, command->group->commands->recovered
-                                    ? "is about to be queued"
-                                    : "waits until the commands of an earlier daemon are found");
+        buffer_append_text(
+            out,
+            command_may_be_stray(command)
+                ? "waits until Slurm has ended the allocations from before this machine restarted"
+            : command->group->commands->recovered
+                ? "is about to be queued"
+                : "waits until the commands of an earlier daemon are found");
         break;
     case PHASE_CHECKING:
         buffer_append_text(out, "is being checked: it may be up to date");

@@ -34,6 +34,7 @@ struct commands {
 
     struct slurm *slurm;
     struct list away;                     /* queued commands that may run on a Slurm node */
+    struct list quarantined;              /* those that may still run there, from before a reboot */
     struct list open_places;              /* those that may have room */
     struct command_reservation node_cpus; /* of all nodes together */
     struct list doubted;                  /* attempts that failed on a node that may be going */
@@ -115,7 +116,7 @@ struct attempt {
 };
 
 enum command_phase {
-    PHASE_DUE,       /* in `due` or `held` */
+    PHASE_DUE,       /* in `due`, `held` or `quarantined` */
     PHASE_CHECKING,  /* being compared with its last success */
     PHASE_QUEUED,    /* with the policy */
     PHASE_PREPARING, /* admitted, while what it reads is hashed */
@@ -189,6 +190,8 @@ void command_defer(struct command *command);
 /* Drops its attempt, and defers it. */
 void command_try_again(struct command *command);
 void command_advance(struct command *command);
+/* Whether it may still be running on a node, where this machine has forgotten it by restarting. */
+bool command_may_be_stray(const struct command *command);
 void command_enqueue(struct command *command);
 void command_admit(struct attempt *attempt);
 void command_launch(struct command *command);

@@ -6,11 +6,18 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "jobs/command_context.h"
+#include "runner/remote.h"
 #include "slurm/internal.h"
 #include "slurm/words.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+/* As it is stored. */
+struct allocation_record {
+    uint64_t queue;
+    uint64_t boot;
+};
 
 struct allocation_name allocation_name(const struct slurm_allocation *allocation)
 {
@@ -51,6 +58,7 @@ void allocation_free(struct slurm_allocation *allocation)
         list_remove(&node->link);
         free(node);
     }
+    slurm->rebooted -= allocation->rebooted;
     map_remove(&slurm->allocations, MAP_ID(allocation->key));
     list_remove(&allocation->link);
     free(allocation);
@@ -190,25 +198,30 @@ static void stored(void *data, const struct error *error)
 void allocation_submit(struct slurm_queue *queue)
 {
     struct slurm_allocation *allocation = allocation_create(queue, slurm_random_key());
+    const struct allocation_record record = {queue->id,
+                                             runners_boot(queue->slurm->options.runners)};
     queue->pending++;
     store_put(queue->slurm->options.store, STORE_REFUSABLE, key_of(allocation),
-              (struct store_bytes){.data = &queue->id, .size = sizeof queue->id}, stored,
-              allocation);
+              (struct store_bytes){.data = &record, .size = sizeof record}, stored, allocation);
 }
 
 void allocation_restore(void *data, const struct store_item *item)
 {
     struct slurm *slurm = data;
     uint64_t key;
-    if (item->key.name_size != sizeof key || item->size != sizeof(uint64_t))
+    struct allocation_record record;
+    if (item->key.name_size != sizeof key || item->size != sizeof record)
         return;
+    memcpy(&record, item->value, sizeof record);
     memcpy(&key, item->key.name, sizeof key);
     list_each (&slurm->queues, queue, struct slurm_queue, link) {
-        if (memcmp(&queue->id, item->value, sizeof queue->id) != 0)
+        if (queue->id != record.queue)
             continue;
         struct slurm_allocation *allocation = allocation_create(queue, key);
         allocation->state = SLURM_PENDING;
         allocation->restored = true;
+        allocation->rebooted = record.boot != runners_boot(slurm->options.runners);
+        slurm->rebooted += allocation->rebooted;
     }
 }
 

@@ -15,6 +15,7 @@ struct slurm {
     struct hub *hub;
     struct list queues;
     struct map allocations; /* by key */
+    size_t rebooted;        /* how many of those are from before this machine restarted */
     struct list tools;
     uv_timer_t timer;
     bool recovered;

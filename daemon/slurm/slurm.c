@@ -53,7 +53,7 @@ static void review(struct slurm_allocation *allocation, uint64_t now)
                                          "nodes must be able to connect to --agent-listen",
                                          allocation->job));
         allocation_give_back(allocation);
-    } else if (queue->removed || queue->slurm->releasing ||
+    } else if (queue->removed || queue->slurm->releasing || allocation->rebooted ||
                (!queue->settings->held && (now - allocation->last_used > idle || in_the_way))) {
         allocation_give_back(allocation);
     }
@@ -185,6 +185,18 @@ void slurm_recover(struct slurm *slurm)
 struct hub *slurm_hub(const struct slurm *slurm)
 {
     return slurm->hub;
+}
+
+bool slurm_has_strays(const struct slurm *slurm, uid_t uid)
+{
+    if (!slurm->rebooted)
+        return false;
+    map_each (&slurm->allocations, entry) {
+        const struct slurm_allocation *allocation = entry->value;
+        if (allocation->rebooted && allocation->queue->uid == uid)
+            return true;
+    }
+    return false;
 }
 
 bool slurm_has_allocations(const struct slurm *slurm)

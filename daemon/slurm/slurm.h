@@ -67,6 +67,7 @@ struct slurm_allocation {
     char reason[96]; /* Slurm's */
     bool given_back;
     bool restored;
+    bool rebooted; /* this machine has been since, and so what runs there is not known */
     bool ever_used;
     uint64_t poll; /* the latest that asked about it */
     unsigned misses;
@@ -143,6 +144,10 @@ static inline bool slurm_node_is_usable(const struct slurm_node *node)
     return node->reachable && node->allocation->state < SLURM_ENDING &&
            !node->allocation->given_back;
 }
+
+/* Whether commands of the user's may still be running on nodes from before this machine restarted.
+ */
+bool slurm_has_strays(const struct slurm *slurm, uid_t uid);
 
 bool slurm_has_allocations(const struct slurm *slurm);
 /* Gives every allocation back and asks for no more. `done` follows when they are gone. */

@@ -151,6 +151,10 @@ START_TEST(an_agent_offers_what_slurm_gave_and_runs_commands_as_a_runner_would)
         .traits = &traits, .cpus = {1}, .variables = STRINGS("CUDA_VISIBLE_DEVICES=5"));
     ck_assert_str_eq(OUT(outcome), "n7 5 0057 1\n");
     ck_assert(outcome->exit_code == 3 && outcome->max_rss && outcome->logs[0].checked);
+    const char gpus[] = "echo $TASKLOOM_RESOURCE_GPU/$CUDA_VISIBLE_DEVICES";
+    ck_assert_str_eq(OUT(rig_run(rig, gpus)), "/4,5\n");
+    ck_assert_str_eq(OUT(rig_run(rig, gpus, .variables = STRINGS("TASKLOOM_RESOURCE_GPU=1"))),
+                     "5/5\n");
     ck_assert_str_eq(rig_run(rig, NULL, .argv = STRINGS("fit"))->message,
                      "cannot run 'fit': not found in PATH");
     ck_assert_int_eq(rig_run(rig, "sleep 300", .timeout_ns = MILLISECOND)->end, RUNNER_TIMED_OUT);
@@ -290,13 +294,40 @@ START_TEST(background_processes_on_a_node_end_with_their_job)
             site.job_over = true;
         }
         rig->finished = false;
-        hub_finish_job(site.hub, 1, rig_on_finished, rig);
+        hub_finish_job(site.hub, 1, geteuid(), rig_on_finished, rig);
         rig_until(rig, rig->finished);
         if (!while_away)
             ck_assert(strstr(rig->stopped, ") on n7") && !process_exists(pid));
         rig_until(rig, !process_exists(pid));
     }
     ck_assert_str_eq(rig_shell(rig, "ls logs"), "");
+    site_fini(&site);
+}
+END_TEST
+
+START_TEST(an_agent_has_no_say_in_the_end_of_another_users_job)
+{
+    struct site site;
+    struct rig *rig = site_init(&site);
+    ck_assert(rig_run(rig, "sleep 300 >/dev/null 2>&1 &")->background);
+    kill(site.pid, SIGSTOP);
+    hub_finish_job(site.hub, 1, geteuid() + 1, rig_on_finished, rig);
+    rig_until(rig, rig->finished);
+    kill(site.pid, SIGCONT);
+    site_fini(&site);
+}
+END_TEST
+
+START_TEST(a_users_agents_are_bounded_and_a_known_one_may_come_back)
+{
+    struct site site;
+    struct rig *rig = site_init(&site);
+    site.config.user_connections = 1;
+    ck_assert_int_eq(await_exit(rig, start_agent(&site, "cat")), 1);
+    rig_shell(rig, "grep -q user-connections agent.log");
+    break_network();
+    rig_until(rig, !site.reachable);
+    rig_until(rig, site.reachable);
     site_fini(&site);
 }
 END_TEST
@@ -339,5 +370,7 @@ SUITE(an_agent_offers_what_slurm_gave_and_runs_commands_as_a_runner_would,
       an_attempt_whose_note_is_damaged_is_stopped_and_the_rest_are_found,
       an_attempt_is_evicted_only_when_its_allocation_is_known_to_be_gone,
       background_processes_on_a_node_end_with_their_job,
+      an_agent_has_no_say_in_the_end_of_another_users_job,
+      a_users_agents_are_bounded_and_a_known_one_may_come_back,
       a_command_whose_output_the_daemon_cannot_keep_fails,
       a_credential_opens_its_own_allocation_alone)

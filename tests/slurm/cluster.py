@@ -17,6 +17,7 @@ import time
 
 NODES = ("n1", "n2")
 CPUS_PER_NODE = 2
+GPUS = 3  # on the last node; /dev/null stands in for each
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "ip")
 CLONE_NEWNET = 0x40000000
@@ -30,6 +31,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+GresTypes=gpu
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters={scheduler}
@@ -74,6 +76,7 @@ class Cluster:
         self.root.chmod(0o755)
         self.env = {"SLURM_CONF": str(self.root / "slurm.conf")}
         self.eager = eager
+        self.wrapper = ()  # what the servers are started through
         self.servers = []
 
     def run(self, *argv, **options):
@@ -102,14 +105,19 @@ class Cluster:
 
     def _serve(self, *argv):
         with (self.root / "servers.log").open("ab") as log:
-            self.servers.append(subprocess.Popen(argv, env={"PATH": PATH, **self.env}, cwd=self.root,
-                                                 stdin=subprocess.DEVNULL, stdout=log, stderr=log))
+            self.servers.append(subprocess.Popen(
+                [*self.wrapper, *argv], env={"PATH": PATH, **self.env}, cwd=self.root,
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log))
 
     def _configure(self):
         host = socket.gethostname().partition(".")[0]
         nodes = "\n".join(f"NodeName={name} NodeHostname={host} NodeAddr=127.0.0.1 "
                           f"Port={6820 + i} CPUs={CPUS_PER_NODE} RealMemory=1024"
-                          for i, name in enumerate(NODES))
+                          for i, name in enumerate(NODES)) + f" Gres=gpu:{GPUS}"
+        for number in range(GPUS):
+            (self.root / f"gpu{number}").symlink_to("/dev/null")
+        (self.root / "gres.conf").write_text(
+            f"NodeName={NODES[-1]} Name=gpu File={self.root}/gpu[0-{GPUS - 1}]\n")
         scheduler = "batch_sched_delay=0,sched_min_interval=0" if self.eager else "bf_continue"
         pathlib.Path(self.env["SLURM_CONF"]).write_text(
             CONFIGURATION.format(host=host, root=self.root, nodes=nodes, scheduler=scheduler))

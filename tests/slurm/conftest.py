@@ -5,7 +5,7 @@ import pytest
 from cluster import Cluster, Unavailable
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def running_cluster():
     try:
         made = Cluster()

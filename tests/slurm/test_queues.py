@@ -4,6 +4,8 @@ import json
 import os
 import pathlib
 import random
+import signal
+import uuid
 
 from cluster import NODES
 from support.gates import began, explains, held, lines, reach, release
@@ -60,7 +62,7 @@ def test_work_spreads_over_both_nodes_and_removing_the_queue_leaves_nothing(daem
 
 
 def test_commands_behave_on_a_node_as_they_do_here(daemon, cluster):
-    add_queue(daemon, "--time", "10m")
+    add_queue(daemon, "--time", "10m", sbatch=["--nodelist=n1"])
     job = daemon.run({"defaults": {"where": "q", "retry_delay": 0}, "tasks": {
         "here": {"run": "echo 20", "where": "local"},
         "value": {"run": "echo $(($(cat) + TASKLOOM_ATTEMPT)); [ $TASKLOOM_ATTEMPT = 2 ]",
@@ -93,6 +95,40 @@ def test_after_scancel_a_task_runs_again_without_using_its_retries(daemon, clust
     assert daemon.tasks(job)["t"]["attempts"] == 2
 
 
+def test_evictions_are_bounded_and_counted_across_a_restart(daemon, cluster):
+    add_queue(daemon)
+    job = daemon.submit({"tasks": {"t": {"run": held("g$TASKLOOM_ATTEMPT"), "where": "q"}}})
+    for attempt in range(1, 7):
+        began(daemon, f"g{attempt}")
+        cluster.run("scancel", *cluster.jobs())
+        if attempt == 2:
+            reach(daemon, job, "t", "ready")
+            daemon.restart(signal.SIGTERM)
+    assert "keep ending" in daemon.cli("wait", job, code=1).stderr
+    assert daemon.tasks(job)["t"]["attempts"] == 6
+
+
+def test_a_command_is_told_which_of_the_nodes_gpus_it_holds(daemon, cluster):
+    cluster.run("sbatch", "--gres=gpu:1", "--output=/dev/null", "--wrap=sleep 300")
+    until(lambda: "RUNNING" in cluster.jobs().values(), "another job to take the first GPU")
+    add_queue(daemon, sbatch=["--gres=gpu:2", "--cpus-per-task=1"])
+    tell = "echo $TASKLOOM_RESOURCE_GPU $CUDA_VISIBLE_DEVICES"
+    job = daemon.run({"defaults": {"where": "q"}, "outputs": ["one", "both"], "tasks": {
+        "one": {"run": tell, "resources": {"gpu": 1}},
+        "both": {"run": tell, "resources": {"gpu": 2}},
+        "three": {"run": tell, "resources": {"gpu": 3}}}}, code=1)
+    assert job["outputs"] == {"one": "1 1\n", "both": "1,2 1,2\n"}
+    assert "offer only 2" in tasks_of(job)["three"]["message"]
+
+
+def test_arguments_that_would_hide_an_allocation_are_refused(daemon):
+    for arguments, cause in [(["--array=1-4"], "--max-nodes"), (["-Mother"], "SLURM_CLUSTERS"),
+                             (["--wrap", "true"], "--wrap"), (["-p", "main", "job.sh"], "argument 3"),
+                             (["--wait"], "--wait"), (["--"], "script")]:
+        assert cause in daemon.cli("queue", "add", "q", "--", *arguments, code=2).stderr
+    add_queue(daemon, sbatch=["-p", "main", "--account", "lab", "--wait-all-nodes=1", "-N1"])
+
+
 def test_a_killed_daemon_loses_and_repeats_nothing(daemon, cluster):
     add_queue(daemon)
     job = daemon.submit({"tasks": {"s": {"run": f"echo $i | tee -a ran; {held('g$i')}; echo end",
@@ -109,6 +145,21 @@ def test_a_killed_daemon_loses_and_repeats_nothing(daemon, cluster):
     daemon.cli("wait", job)
     assert sorted(lines(daemon, "ran")) == ["0", "1", "2"] and cluster.jobs() == before
     assert [daemon.cli("logs", job, f"s[{i}]").stdout for i in range(2)] == ["0\nend\n", "1\nend\n"]
+
+
+def test_after_a_reboot_nothing_runs_beside_what_the_nodes_still_have(daemon, cluster):
+    add_queue(daemon)
+    script = f"if [ -e g.began ]; then ! kill -0 $(cat g.began); else {held('g')}; fi"
+    job = daemon.submit({"tasks": {"t": {"run": script, "where": "any", "cpus": 2}}})
+    began(daemon, "g")
+    daemon.stop()
+    boot = daemon.site.root / "boot"
+    boot.write_text(f"{uuid.uuid4()}\n")
+    daemon.flags[daemon.flags.index("--cpus") + 1] = "2"
+    daemon.start(["unshare", "--mount", "sh", "-ec",
+                  'mount --bind "$0" /proc/sys/kernel/random/boot_id; exec "$@"', boot])
+    daemon.cli("wait", job)
+    assert daemon.tasks(job)["t"]["attempts"] == 2 and not cluster.jobs()
 
 
 def test_refusals_and_pending_reasons_reach_the_user(daemon, cluster):
