@@ -342,6 +342,19 @@ static bool read_root(struct file *file, json_t *root, const json_t *overrides)
     return read_body(file, root, NULL);
 }
 
+/* jansson frees an object's members in hash order, which for a large graph misses the cache at each
+ * one, and again when malloc merges them. In the file's order they are neighbours. */
+static void release_in_order(json_t *root)
+{
+    const char *key = NULL;
+    json_t *section = NULL;
+    json_object_foreach (root, key, section) {
+        for (void *member; section->refcount == 1 && (member = json_object_iter(section));)
+            json_object_del(section, json_object_iter_key(member));
+    }
+    json_decref(root);
+}
+
 bool graph_json_read(struct program *program, const struct graph_source *source,
                      struct error *error)
 {
@@ -354,7 +367,7 @@ bool graph_json_read(struct program *program, const struct graph_source *source,
     struct file file = {.reader = {.program = program, .adding = source->adding, .error = error}};
     const bool read = read_root(&file, root, source->overrides);
     map_fini(&file.reader.subgraphs);
-    json_decref(root);
+    release_in_order(root);
     return (read && program_seal(program, error) &&
             program_validate(program, source->limits ? source->limits : &PROGRAM_DEFAULT_LIMITS,
                              error)) ||
