@@ -172,7 +172,9 @@ static uint64_t time_line(const struct play *play, const struct step *step)
     const char *part = strcmp(step->line, "run input") == 0 ? play->scenario->result : step->prints;
     char *line = expand(play, step->line);
     const uint64_t start = clock_now();
-    const int code = await_client(start_client(play, line, server, part ? "output" : "/dev/null"));
+    int code = 0;
+    for (char *rest = line, *verb; code == 0 && (verb = strsep(&rest, ";"));)
+        code = await_client(start_client(play, verb, server, part ? "output" : "/dev/null"));
     const uint64_t time = clock_now() - start;
     if (code != step->exit_code)
         bench_fail("%s: `%s` at size %" PRIu64 " gave %d: %.600s", play->scenario->name, step->line,

@@ -21,9 +21,11 @@ struct stage {
  * list. */
 struct step {
     const char *name;
-    const char *line; /* the arguments of taskloom, where `input` is the scenario's file */
+    /* Arguments of taskloom, where `input` is the scenario's file. A ; runs it again, so that work
+     * which goes on after one verb has returned is timed with it. */
+    const char *line;
     void (*function)(const struct stage *stage);
-    int exit_code;
+    int exit_code;      /* of the last verb */
     const char *prints; /* a part of what it must print */
     const char *beside; /* another line, which runs meanwhile and is then stopped */
     bool local;         /* never through TLS */
@@ -48,6 +50,8 @@ void wide_call_file(const struct stage *stage);
 void wide_build_and_run(const struct stage *stage);
 void wide_submit_jobs(const struct stage *stage);
 void wide_submit_held_jobs(const struct stage *stage);
+void wide_submit_chained_jobs(const struct stage *stage);
+void wide_submit_sleepers(const struct stage *stage);
 void wide_add_kernels(const struct stage *stage);
 void wide_add_commands(const struct stage *stage);
 void wide_step(const struct stage *stage);

@@ -80,6 +80,21 @@ PIPELINED(wide_submit_held_jobs, false)
     return tl_submit(stage->client, graph, &(tl_options){.after = &(tl_job){1}, .after_count = 1});
 }
 
+/* Each behind the one before, which must exist by then, from job 1 on. */
+void wide_submit_chained_jobs(const struct stage *stage)
+{
+    tl_graph *graph = giving(tl_graph_create(), tl_int(0));
+    for (tl_job job = 1; job <= stage->size; job++)
+        settle(tl_submit(stage->client, graph, &(tl_options){.after = &job, .after_count = 1}));
+    tl_graph_destroy(graph);
+}
+
+PIPELINED(wide_submit_sleepers, false)
+{
+    tl_command(graph, numbered(index).text, (const char *const[]){"sleep", "3600", NULL});
+    return tl_submit(stage->client, graph, NULL);
+}
+
 /* To job 1, which has a task t0. */
 static tl_reply *add(const struct stage *stage, tl_graph *graph, tl_task task, uint64_t index)
 {

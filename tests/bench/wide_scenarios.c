@@ -51,8 +51,7 @@ static const struct step while_waiting[] = {
     {"top", "top"},
     {"pause", "pause 1"},
     {"resume", "resume 1"},
-    {"cancel", "cancel 1"},
-    {"wait", "wait 1", .exit_code = 3},
+    {"cancel", "cancel 1; wait 1", .exit_code = 3},
     {"why-ended", "why 1 t%n"},
     {"forget", "forget 1"},
     {0},
@@ -70,7 +69,7 @@ static const struct step failing[] = {
 #define ADDING(step) STEPS( \
     {NULL, "submit --open input"}, LIBRARY("add", step), \
     {"add", "add 1 --name last --after t%n -- true"}, {"why-open", "why 1 last"}, \
-    {"close", "close 1"}, {"wait", "wait 1"}, LOOK_AT_JOB, {"why-task", "why 1 t0"}, \
+    {"close", "close 1; wait 1"}, LOOK_AT_JOB, {"why-task", "why 1 t0"}, \
     {"retry", "retry 1 --from t0"}, {"forget", "forget 1"})
 
 #define TASKS(tasks) "{'tasks': {" tasks "}}"
@@ -113,6 +112,8 @@ static const struct scenario scenarios[] = {
     {"failures", 3000, failing,
      TASKS("<<'f%i': {'kernel': 'fail', 'in': [{'text': 'no %i'}]},"
            "  't%i': {'kernel': 'noop', 'after': ['f%i']},>>")},
+    {"cycle", 10000, STEPS({"check", "check input", .exit_code = 2}),
+     TASKS("'t0': {'kernel': 'noop', 'after': ['t%n']}, <<'t%i': {'kernel': 'noop', 'after': ['t%p']},>>")},
     {"ordered", 10000, briefly,
      "{'strategy': 'ordered', 'tasks': {" ZERO "<<'t%i': {'kernel': 'noop', 'after': ['t%r']},>>}}"},
     {"steps", 3000,
@@ -124,6 +125,10 @@ static const struct scenario scenarios[] = {
      .input = GIVING("each", ZERO "'each': {'kernel': 'add', 'in': ['t0', 'i']," EACH "}")},
     {"sweeps", 3000, briefly,
      TASKS(ZERO "<<'t%i': {'kernel': 'add', 'in': ['t0', 'i'], 'each': {'i': [1, 2, %i]}},>>")},
+    {"sweep-of-calls", 10000, briefly, .result = "%n",
+     .input = WITH_NEXT("again", "'each': {'call': 'next', 'in': ['i'], 'after': ['t0']," EACH "},"
+                        "'again': {'kernel': 'identity', 'in': ['i'], 'limit': 1,"
+                        "          'each': {'i': {'from': 'each'}}}")},
     {"conditions", 10000, briefly, .result = "%n",
      .input = GIVING("t%n", ZERO "<<'no%i': {'kernel': 'identity', 'in': [0], 'if': 't0'},"
                      "'t%i': {'kernel': 'first', 'in': ['no%i', %i]},>>")},
@@ -150,6 +155,12 @@ static const struct scenario scenarios[] = {
            "'r%i': {'kernel': 'identity', 'in': [{'var': 'v%i'}], 'after': ['t%i']},>>")},
     {"send", 1000, briefly,
      TASKS(ZERO "<<'s%i': {'send': 'c', 'in': ['t0']}, 'r%i': {'recv': 'c', 'after': ['t0']},>>")},
+    {"blocked", 3000, while_waiting,
+     TASKS(ASLEEP "<<'t%i': {'recv': 'empty', 'timeout': '1h%rs'}, 's%i': {'send': 'c%i', 'in': [%i]},>>")},
+    {"look-ups", 3000,
+     STEPS({NULL, "submit --open -- true"}, {"submit", "submit input"}, {"why", "why 2"},
+           {"close", "close 1; wait 2", .exit_code = 1}),
+     TASKS("<<'t%i': {'kernel': 'identity', 'in': [{'job': 1, 'output': 'absent'}]},>>")},
     {"service-loop", 300, briefly, .result = "%n",
      .input = LOOPING(", 'keep': {'set': 'v', 'in': ['y']}")},
 
@@ -161,6 +172,8 @@ static const struct scenario scenarios[] = {
                         {"forget", "forget 1"}),
      "<<item-%i\n>>"},
     {"failed-commands", 100, failing, TASKS("<<'t%i': {'run': 'echo no %i >&2; exit 1'},>>")},
+    {"attempts", 50, STEPS({"run", "run --retries %n --retry-delay 0 -- false", .exit_code = 1},
+                           {"logs", "logs 1 --attempt %n"}, {"show", "show 1"})},
     {"ready", 10000, while_waiting,
      TASKS("'t0': {'run': 'sleep 3600', 'priority': 1},"
            "<<'t%i': {'run': 'sleep 3600', 'memory': %i},>>")},
@@ -176,6 +189,9 @@ static const struct scenario scenarios[] = {
     /* Much of one thing in the daemon. */
     {"added-kernels", 1000, ADDING(wide_add_kernels), TASKS("'t0': {'kernel': 'noop'}"), .remote = true},
     {"added-commands", 100, ADDING(wide_add_commands), TASKS("'t0': {'kernel': 'noop'}")},
+    {"added-waiting", 1000, .input = TASKS("'t0': {'kernel': 'sleep', 'in': [3600]}"), .steps = STEPS(
+        {NULL, "submit --open input"}, LIBRARY("add", wide_add_commands), LOOK_AT_JOB,
+        {"why-task", "why 1 t0"}, {"cancel", "cancel 1; wait 1", .exit_code = 3})},
     {"history", 3000, .remote = true, .steps = STEPS(
         {"library-submit", .function = wide_submit_jobs, .beside = "events"},
         {"wait-all", "wait <<%i >>"}, {"list", "list --all"}, {"list-json", "list --all --json"},
@@ -185,7 +201,14 @@ static const struct scenario scenarios[] = {
     {"backlog", 1000, STEPS(
         {NULL, "submit --open"}, LIBRARY("submit", wide_submit_held_jobs), {"list", "list"},
         {"why", "why last"}, {"why-first", "why 1"}, {"status", "status"}, {"top", "top"},
-        {"run", "run -- true"}, {"cancel", "cancel 1"}, {"drain", "drain --wait", .local = true})},
+        {"run", "run -- true"}, {"drain", "cancel 1; drain --wait", .local = true})},
+    {"chained-jobs", 300, STEPS(
+        {NULL, "submit --open"}, LIBRARY("submit", wide_submit_chained_jobs), {"why", "why last"},
+        {"close", "close 1; wait last"})},
+    {"queued-jobs", 1000, STEPS(
+        LIBRARY("submit", wide_submit_sleepers), {"status", "status"}, {"top", "top"},
+        {"why", "why last"}, {"pause", "pause <<%i >>"}, {"resume", "resume <<%i >>"},
+        {"cancel", "cancel <<%j >>; wait <<%i >>", .exit_code = 3})},
     {"variables", 3000, .remote = true, .steps = STEPS(
         LIBRARY("set", wide_set_variables), LIBRARY("get", wide_get_variables),
         {"set", "var set name %n"}, {"get", "var get name", .prints = "%n"},
