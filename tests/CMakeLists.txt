@@ -46,6 +46,13 @@ foreach(script IN LISTS scripts)
   label_if_threaded(${name} ${script} "^THREADED = True")
 endforeach()
 
+# The examples are built by their own instructions; this only holds them to the strict warnings.
+file(GLOB_RECURSE examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
+add_library(taskloom_examples OBJECT ${examples})
+target_compile_options(taskloom_examples PRIVATE ${TASKLOOM_WARNINGS})
+target_include_directories(taskloom_examples PRIVATE ${PROJECT_SOURCE_DIR}/client/include
+                                                     ${PROJECT_SOURCE_DIR}/lib/kernels)
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(folder IN LISTS folders)
   cmake_path(GET folder PARENT_PATH folder)

@@ -72,7 +72,7 @@ struct filter {
 static int blur_build(struct tlk_call *call)
 {
     const double sigma = tlk_number(&call->in[1], 0);
-    struct filter *filter = call->built = malloc(sizeof *filter);
+    struct filter *filter = call->built = calloc(1, sizeof *filter);
     float total = 0;
     if (!filter)
         return tlk_fail(call, "out of memory");

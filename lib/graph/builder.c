@@ -59,8 +59,7 @@ void graph_list_add_slowly(struct graph *graph, struct graph_lists *lists, uint3
         return;
     }
     graph_words *late = lists == &graph->after ? &graph->late_after : &graph->late_inputs;
-    const bool roomy = late->items && late->capacity - late->count >= 2 * count;
-    if (!roomy && !graph_reserve_words(graph, late, 2 * count))
+    if (late->capacity - late->count < 2 * count && !graph_reserve_words(graph, late, 2 * count))
         return;
     for (size_t i = 0; i < count; i++) {
         late->items[late->count++] = task;
@@ -88,8 +87,10 @@ static uint32_t find_op(struct graph *graph, enum task_kind kind, const char *na
     key[0] = (char)kind;
     memcpy(key + 1, name ? (const void *)name : &subgraph, size);
     struct map_entry *entry = map_insert(&graph->op_index, key, 1 + size);
-    if (!allocated(graph, entry != NULL))
+    if (!entry) {
+        graph_fail(graph, no_memory);
         return GRAPH_NONE;
+    }
     if (entry->number == 0) {
         const struct graph_op op = {kind, name ? graph_add_text(graph, name) : subgraph};
         if (allocated(graph, vec_push(&graph->ops, op)))

@@ -56,7 +56,7 @@ static void paced(void (*once)(void *), void *context, size_t count, struct samp
         once(context);
         if (i >= WARM_UP)
             samples->items[samples->count++] = (double)(clock_now() - start) / MICROSECOND;
-        const struct timespec until = {next / SECOND, next % SECOND};
+        const struct timespec until = {(time_t)(next / SECOND), (long)(next % SECOND)};
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
     }
 }

@@ -169,7 +169,7 @@ static void *churn(void *argument)
     for (int i = 0; i < 8; i++)
         values[i] = make(account, 256 * KIB, 1 + i);
     for (int round = 0; round < 60; round++) {
-        const int i = random_below(&seed, 8);
+        const int i = (int)random_below(&seed, 8);
         struct memory_claim claim = {.account = account, .inputs = &values[i], .input_count = 1};
         assert_quietly(memory_claim(&claim, 0, &(struct memory_wait){0}, NULL) == MEMORY_GRANTED);
         assert_quietly(is_full_of(&values[i], 1 + i));

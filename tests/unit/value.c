@@ -149,7 +149,7 @@ START_TEST(a_sealed_memfd_is_mapped_and_passed_on_uncopied)
     struct value value;
     const struct value_view shape = view_of_bytes(NULL, 1 << 20);
     assert_succeeds(memfd_init(&memfd, shape.size, &error));
-    strcpy(memfd.data, "shared");
+    memcpy(memfd.data, "shared", sizeof "shared");
     assert_fails(value_map_memfd(&value, memfd.fd, &shape, &error), "sealed");
     assert_succeeds(memfd_seal(&memfd, &error));
     ck_assert_str_eq(memfd.data, "shared");

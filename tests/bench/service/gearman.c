@@ -66,8 +66,8 @@ struct gearman *gearman_start(bool one_core)
     struct gearman *gearman = mem_new(struct gearman);
     gearman->one_core = one_core;
     const cpu_set_t all = take_place(gearman);
-    const char *const argv[] = {found,         "--listen=" HOST,  port_flag,
-                                "--threads=0", "--log-file=none", "--pid-file=gearmand.pid",
+    const char *const argv[] = {found,         ("--listen=" HOST), port_flag,
+                                "--threads=0", "--log-file=none",  "--pid-file=gearmand.pid",
                                 NULL};
     gearman->server = bench_spawn(argv, bench_directory(), NULL);
     gearman->client = gearman_client_create(NULL);

@@ -24,7 +24,7 @@ static inline tl_client *session_connect(const char *server)
 static inline void session_start(struct session *session, bool remote)
 {
     const char *const flags[] = {"--plugins",
-                                 TASKLOOM_BUILD_DIR "/lib/bench-service",
+                                 (TASKLOOM_BUILD_DIR "/lib/bench-service"),
                                  "--log-level",
                                  "warning",
                                  remote ? "--listen" : NULL,
