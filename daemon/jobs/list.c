@@ -4,6 +4,9 @@
 #include "jobs/job.h"
 
 #define PAGE_JOBS 256
+#define UNFINISHED_STATES \
+    (1U << WIRE__JOB_STATE__JOB_QUEUED | 1U << WIRE__JOB_STATE__JOB_RUNNING | \
+     1U << WIRE__JOB_STATE__JOB_PAUSED)
 
 /* In the request's arena. */
 struct listing {
@@ -12,6 +15,7 @@ struct listing {
     struct history_job_query query;
     uint32_t states; /* a bit for each that is wanted */
     uint64_t left;
+    bool all_users;
     bool reading;
 };
 
@@ -43,8 +47,10 @@ static void on_page(void *data, const struct history_job *rows, size_t count,
     reply.jobs = reports;
     listing->reading = false;
     for (size_t i = 0; i < count && listing->left > 0 && !error; i++) {
-        Wire__JobReport *report = describe(listing->jobs, &rows[i], &arena, &cause);
         listing->query.id = rows[i].id;
+        if (!listing->all_users && rows[i].owner != listing->query.owner)
+            continue;
+        Wire__JobReport *report = describe(listing->jobs, &rows[i], &arena, &cause);
         if (!report) {
             error = &cause;
         } else if (listing->states & (1U << report->state)) {
@@ -93,10 +99,14 @@ void handle_list(void *jobs, struct request *request, const void *message)
                   .limit = PAGE_JOBS},
         .states = list->n_states ? 0 : UINT32_MAX,
         .left = list->limit ? list->limit : UINT64_MAX,
+        .all_users = list->all_users,
     };
     for (size_t i = 0; i < list->n_states; i++)
         if ((unsigned)list->states[i] < JOB_STATE_COUNT)
             listing->states |= 1U << list->states[i];
+    /* So that each of top's refreshes costs the same however long the history is. */
+    if (!(listing->states & ~UNFINISHED_STATES))
+        listing->query.which = HISTORY_CURRENT;
     request_watch(request, &hooks, listing);
     read_page(listing, request);
 }

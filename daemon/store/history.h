@@ -83,6 +83,7 @@ struct history_job_query {
         HISTORY_BY_KEY,     /* the one of `owner`'s with this `key` */
         HISTORY_OF_OWNER,   /* newest first, from below `id` */
         HISTORY_OF_ALL,     /* likewise */
+        HISTORY_CURRENT,    /* likewise, but only the unfinished */
         HISTORY_UNFINISHED, /* oldest first, from above `id` */
         HISTORY_FINISHED,   /* in the order of their ends */
     } which;

@@ -44,6 +44,7 @@ static bool apply_jobs(struct operation *operation, struct disk *disk, struct er
         [HISTORY_OF_OWNER] = SQL_JOBS_OF_OWNER,
         [HISTORY_OF_ALL] = SQL_JOBS_OF_ALL,
         [HISTORY_UNFINISHED] = SQL_JOBS_UNFINISHED,
+        [HISTORY_CURRENT] = SQL_JOBS_CURRENT,
         [HISTORY_FINISHED] = SQL_JOBS_FINISHED,
     };
     struct jobs_read *read = container_of(operation, struct jobs_read, operation);

@@ -52,6 +52,7 @@ const char *const schema_statements[SQL_COUNT] = {
     [SQL_JOBS_OF_OWNER] = JOB_COLUMNS "WHERE owner = ?2 AND id < ?1 ORDER BY id DESC LIMIT ?3",
     [SQL_JOBS_OF_ALL] = JOB_COLUMNS "WHERE id < ?1 ORDER BY id DESC LIMIT ?3",
     [SQL_JOBS_UNFINISHED] = JOB_COLUMNS "WHERE ended = 0 AND id > ?1 ORDER BY id LIMIT ?3",
+    [SQL_JOBS_CURRENT] = JOB_COLUMNS "WHERE ended = 0 AND id < ?1 ORDER BY id DESC LIMIT ?3",
     [SQL_JOBS_FINISHED] = JOB_COLUMNS "WHERE ended > 0 ORDER BY ended LIMIT ?3",
     [SQL_JOBS_TOTALS] = "SELECT owner, state, bytes FROM jobs NOT INDEXED WHERE ended > 0",
     [SQL_JOBS_HIGHEST] = "SELECT max(value, coalesce((SELECT max(id) FROM jobs), 0)) "

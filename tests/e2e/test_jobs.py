@@ -147,6 +147,20 @@ def test_long_lists_come_whole_and_in_order(daemon):
     assert sorted(job["id"] for job in daemon.json("list", "--all")["jobs"]) == jobs
 
 
+def test_unfinished_jobs_are_listed_whole_from_among_finished_ones(daemon):
+    connection = connect(daemon)
+    jobs = [submit(connection, noops(1), open=i % 2 == 0) for i in range(600)]
+    daemon.cli("wait", *jobs[1::2])
+    daemon.cli("pause", jobs[0])
+
+    def listed(*states):
+        return [job["id"] for job in daemon.json("list", *(f"--state={s}" for s in states))["jobs"]]
+
+    assert listed("running", "paused") == jobs[-2::-2]
+    assert listed("paused") == jobs[:1]
+    assert listed("paused", "succeeded") == jobs[::-2] + jobs[:1]
+
+
 def test_a_sweep_that_never_started_is_counted_whole_and_listed_in_part(daemon):
     job = daemon.submit({"tasks": {"s": {"run": GATE, "each": {"i": {"range": [1, 50_000]}}}}})
     until((daemon.work / "waiting").exists)

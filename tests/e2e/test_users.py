@@ -56,6 +56,17 @@ def test_settings_admit_root_and_system_accounts(site):
     assert team.cli("tl-system", "run", "--", "id", "-u").stdout == f"{UIDS['tl-system']}\n"
 
 
+def test_a_list_of_unfinished_jobs_has_only_ones_own(team):
+    jobs = [submit(connect(team.daemon, UIDS[user]), noops(1), open=True) for user in ("alice", "bob")]
+
+    def listed(user, *flags):
+        return [job["id"] for job in
+                json.loads(team.cli(user, "list", "--state", "running", "--json", *flags).stdout)["jobs"]]
+
+    assert (listed("alice"), listed("bob"), listed("admin")) == (jobs[:1], jobs[1:], [])
+    assert listed("admin", "--all-users") == jobs[::-1]
+
+
 def test_every_request_on_anothers_job_is_refused(team):
     alice, bob = connect(team.daemon, UIDS["alice"]), connect(team.daemon, UIDS["bob"])
     running = submit(alice, chain_of(["echo secret; sleep 3600"]), open=True, key=b"k")
