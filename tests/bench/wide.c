@@ -34,6 +34,11 @@ enum {
     PATIENCE_MILLISECONDS = 120000
 };
 
+/* How many times more each case took at ten times the size. */
+struct growths {
+    VEC(double) of[2]; /* time, memory */
+};
+
 /* One scenario at one size. */
 struct play {
     const struct scenario *scenario;
@@ -322,7 +327,8 @@ static void report(struct bench *bench, const struct play *play, const struct st
     bench_report(bench, &spec, ours, ALLOWED_GROWTH * tenth, tenth > 0 ? "12 x a tenth" : NULL);
 }
 
-static void measure(struct bench *bench, const struct scenario *scenario, bool tls)
+static void measure(struct bench *bench, const struct scenario *scenario, bool tls,
+                    struct growths *growths)
 {
     struct play play = {.scenario = scenario, .tls = tls};
     size_t rows = 0;
@@ -355,17 +361,43 @@ static void measure(struct bench *bench, const struct scenario *scenario, bool t
             report(bench, &play, &scenario->steps[row], sizes[size], medians[size],
                    size == TENFOLD ? medians[USUAL] : 0);
         }
+        if (usual)
+            mem_check(vec_push(&growths->of[row + 1 == rows], medians[TENFOLD] / medians[USUAL]));
+    }
+}
+
+static void summarise(struct bench *bench, struct growths *growths)
+{
+    static const struct {
+        const char *name;
+        bool memory;
+        double quantile;
+    } rows[] = {{"summary/time-median", false, 0.5},
+                {"summary/time-p95", false, 0.95},
+                {"summary/time-worst", false, 1},
+                {"summary/memory-worst", true, 1}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const size_t count = growths->of[rows[i].memory].count;
+        if (count)
+            bench_report(bench,
+                         &(struct bench_case){.name = rows[i].name, .unit = "times", .target = 1},
+                         bench_quantile(growths->of[rows[i].memory].items, count, rows[i].quantile),
+                         ALLOWED_GROWTH, "limit");
     }
 }
 
 static void run_wide(struct bench *bench)
 {
     const struct scenario *first = wide_scenarios();
+    struct growths growths = {0};
     for (const struct scenario *scenario = first; scenario->name; scenario++) {
-        measure(bench, scenario, false);
+        measure(bench, scenario, false, &growths);
         if (bench_size(bench, true, scenario->remote, scenario == first))
-            measure(bench, scenario, true);
+            measure(bench, scenario, true, &growths);
     }
+    summarise(bench, &growths);
+    vec_fini(&growths.of[0]);
+    vec_fini(&growths.of[1]);
 }
 
 BENCH_SUITE("wide", run_wide)
