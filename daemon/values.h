@@ -2,6 +2,8 @@
 #ifndef TASKLOOM_DAEMON_VALUES_H
 #define TASKLOOM_DAEMON_VALUES_H
 
+#include "base/buffer.h"
+#include "base/macros.h"
 #include "proto/frame.h"
 #include "proto/graph.pb-c.h"
 #include "value/value.h"
@@ -26,5 +28,16 @@ Wire__Value value_to_message(const struct value *value, struct enclosures *enclo
  * caller's. */
 bool value_from_message(struct value *value, const Wire__Value *message, const int *fds,
                         size_t fd_count, struct error *error);
+
+/* These two borrow. */
+static inline ProtobufCBinaryData wire_text(const char *text)
+{
+    return (ProtobufCBinaryData){text ? strlen(text) : 0, unconst(text)};
+}
+
+static inline struct span wire_span(ProtobufCBinaryData bytes)
+{
+    return (struct span){bytes.len ? (const char *)bytes.data : "", bytes.len};
+}
 
 #endif

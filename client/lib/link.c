@@ -403,8 +403,3 @@ bool link_is_remote(const struct link *link)
 {
     return link->target.tls != NULL;
 }
-
-const char *link_server(const struct link *link)
-{
-    return link->target.path;
-}

@@ -33,7 +33,6 @@ void link_close(struct link *link);
 
 const Wire__Welcome *link_welcome(const struct link *link); /* with `limits` never NULL */
 bool link_is_remote(const struct link *link);
-const char *link_server(const struct link *link); /* the path that was used, for messages */
 
 /* One reply. Everything in it lasts only until the callback returns. */
 struct link_reply {

@@ -1,7 +1,6 @@
 #include "api/calls.h"
 
 #include "api/api.h"
-#include "api/outputs.h"
 #include "api/programs.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -44,7 +43,7 @@ static void answer(const struct call *call)
     struct arena *arena = request_arena(call->request);
     Wire__JobReport report = WIRE__JOB_REPORT__INIT;
     run_report_outcome(run, &report, arena);
-    request_report_outputs(call->request, run, call->graph, &report);
+    run_report_outputs(run, call->graph, &report, call->request);
     report.stats = NULL;
     request_reply(call->request, &report);
     run_destroy(run);

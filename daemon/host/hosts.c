@@ -77,14 +77,6 @@ struct hosts *hosts_create(const struct hosts_options *options)
     return hosts;
 }
 
-size_t hosts_count(const struct hosts *hosts)
-{
-    size_t count = 0;
-    list_each (&hosts->hosts, host, struct host, link)
-        count++;
-    return count;
-}
-
 static void tell_waiters(struct host *host, const struct error *error)
 {
     for (struct load_waiter *waiter;

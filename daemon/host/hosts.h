@@ -50,6 +50,4 @@ typedef void hosts_loaded_fn(void *data, struct registry *registry, const struct
 void hosts_load(struct hosts *hosts, uid_t owner, const struct program *program,
                 hosts_loaded_fn *loaded, void *data);
 
-size_t hosts_count(const struct hosts *hosts);
-
 #endif

@@ -33,29 +33,6 @@ bool handler_check_all_users(struct request *request, bool all_users)
     return may;
 }
 
-void handler_give_up(struct request *request)
-{
-    if (request_is_abandoned(request))
-        request_refuse(request, ERROR_CANCELLED, "the request was abandoned");
-    else
-        request_fail(request, &jobs_stopping);
-}
-
-void handler_acknowledge(void *request, const struct error *error)
-{
-    if (error)
-        request_fail(request, error);
-    else
-        request_reply(request, NULL);
-}
-
-void handler_acknowledge_stored(struct store *store, struct request *request)
-{
-    static const struct request_hooks none = {0};
-    request_watch(request, &none, NULL);
-    store_barrier(store, handler_acknowledge, request);
-}
-
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes)
 {
     return mem_must(arena_copy(request_arena(request), bytes.data, bytes.len));

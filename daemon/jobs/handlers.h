@@ -2,9 +2,7 @@
 #ifndef TASKLOOM_JOBS_HANDLERS_H
 #define TASKLOOM_JOBS_HANDLERS_H
 
-#include "api/request.h"
-
-struct store;
+#include "api/endings.h"
 
 typedef void jobs_handler(void *jobs, struct request *request, const void *message);
 
@@ -20,15 +18,6 @@ bool handler_check_may_run(struct request *request);
 
 /* Likewise, if it asks about all users and is not an administrator's. */
 bool handler_check_all_users(struct request *request, bool all_users);
-
-/* Ends a request whose client has gone, or that the daemon's stop has cut short. */
-void handler_give_up(struct request *request);
-
-/* A store_done_fn that answers a request with an empty reply. */
-void handler_acknowledge(void *request, const struct error *error);
-
-/* The same once all that has been written so far is on disk. The request's hooks are dropped. */
-void handler_acknowledge_stored(struct store *store, struct request *request);
 
 /* A copy with a NUL after it, which lasts as long as the request. */
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes);

@@ -1,6 +1,6 @@
+#include "api/endings.h"
+#include "api/named_values.h"
 #include "base/mem.h"
-#include "jobs/handlers.h"
-#include "jobs/runs.h"
 #include "state.pb-c.h"
 #include "state/names.h"
 #include "state/state.h"

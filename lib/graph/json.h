@@ -33,10 +33,6 @@ bool graph_json_read(struct program *program, const struct graph_source *source,
 bool graph_json_set(struct program *program, struct graph *graph, uint32_t task, const char *key,
                     const json_t *value, struct error *error);
 
-/* Makes a constant of a JSON number, boolean, string or nested array of numbers. */
-bool graph_json_constant(struct graph *graph, const json_t *value, uint32_t *ref,
-                         struct error *error);
-
 /* Parses a file that a person wrote: a byte-order mark is fine, a repeated key is not, and a
  * comment, a trailing comma or UTF-16 is named as such, after "LABEL:LINE:COLUMN: ". */
 json_t *json_parse_file(const char *label, struct span text, struct error *error);

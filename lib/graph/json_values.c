@@ -262,10 +262,3 @@ bool read_subgraph(struct reader *reader, const json_t *value, const struct plac
     return reader_refuse(reader, place, "\"graphs\" has no \"%.200s\"%s", name,
                          nearest_hint(&nearest));
 }
-
-bool graph_json_constant(struct graph *graph, const json_t *value, uint32_t *ref,
-                         struct error *error)
-{
-    const struct reader reader = {.graph = graph, .error = error};
-    return read_constant(&reader, value, NULL, ref);
-}

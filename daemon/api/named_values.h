@@ -1,0 +1,27 @@
+/* The values that requests bring and replies take away. Loop thread only. */
+#ifndef TASKLOOM_API_NAMED_VALUES_H
+#define TASKLOOM_API_NAMED_VALUES_H
+
+#include "api/request.h"
+#include "graph/graph.h"
+#include "values.h"
+
+/* Puts each value at its parameter's position in `values`, which has a zeroed place for every
+ * parameter of the graph. Release them afterwards, also on failure. */
+bool run_params_take(struct request *request, const struct graph *graph,
+                     Wire__NamedValue *const *params, size_t count, struct value *values,
+                     struct error *error);
+
+/* Checks and copies a value that is no parameter, or maps its descriptor. */
+bool named_value_take(struct request *request, const Wire__NamedValue *named, struct value *value,
+                      struct error *error);
+
+/* Borrows the name, and the value's box if it has one. */
+Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena);
+
+/* The same for the request's next reply, where a large value goes as a sealed memfd if the client
+ * takes those. `enclosed` counts them, from 0. */
+Wire__NamedValue *named_value_enclose(struct request *request, const char *name, struct value value,
+                                      uint32_t *enclosed);
+
+#endif
