@@ -73,7 +73,7 @@ static void await_output(struct follower *follower)
                      console_safe(&cli->console, tl_message(follower->output)));
 }
 
-void follow_job(struct loop *loop, tl_job job, const char *only_task)
+static void follow(struct loop *loop, tl_job job, const char *only_task, bool with_output)
 {
     struct cli *cli = loop->cli;
     struct lines lines = {
@@ -81,7 +81,7 @@ void follow_job(struct loop *loop, tl_job job, const char *only_task)
     struct follower follower = {.loop = loop, .job = job, .watch = tl_watch(cli->client, job)};
     progress_init(&follower.progress, cli);
     tl_notify(follower.watch, progress_update, &follower.progress);
-    if (!cli_has(cli, FLAG_QUIET) && !cli_has(cli, FLAG_JSON))
+    if (with_output && !cli_has(cli, FLAG_QUIET) && !cli_has(cli, FLAG_JSON))
         follower.output = tl_logs(cli->client, job,
                                   &(tl_log_options){.callback = lines_take,
                                                     .context = &lines,
@@ -97,4 +97,14 @@ void follow_job(struct loop *loop, tl_job job, const char *only_task)
     outputs_save(cli, follower.watch);
     outputs_print(cli, follower.watch);
     outcome_explain(cli, follower.watch);
+}
+
+void follow_job(struct loop *loop, tl_job job, const char *only_task)
+{
+    follow(loop, job, only_task, true);
+}
+
+void follow_ended_job(struct loop *loop, tl_job job)
+{
+    follow(loop, job, NULL, false);
 }

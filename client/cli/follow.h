@@ -8,4 +8,7 @@
  * `only_task` names a task whose unfinished lines are shown at once, or is NULL. */
 void follow_job(struct loop *loop, tl_job job, const char *only_task);
 
+/* The same for a job that has ended, but without what its commands wrote. */
+void follow_ended_job(struct loop *loop, tl_job job);
+
 #endif

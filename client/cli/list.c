@@ -62,9 +62,7 @@ void verb_list(struct cli *cli)
 
 static void print_reason(struct cli *cli, const char *subject, const json_t *about)
 {
-    const char *reason = field_text(cli, about, "reason");
-    console_print(&cli->console, "%s: %s%s%s\n", subject, field_state(cli, about),
-                  *reason ? "; " : "", reason);
+    console_print(&cli->console, "%s %s\n", subject, field_text(cli, about, "reason"));
 }
 
 static void print_links(struct cli *cli, const char *relation, json_t *links)
@@ -76,6 +74,12 @@ static void print_links(struct cli *cli, const char *relation, json_t *links)
                       field_text(cli, link, "name"), field_state(cli, link));
 }
 
+static bool has_ended(const char *state)
+{
+    return strcmp(state, "waiting") != 0 && strcmp(state, "ready") != 0 &&
+           strcmp(state, "running") != 0;
+}
+
 static void print_why(struct cli *cli, json_t *why)
 {
     print_reason(cli, console_format(&cli->console, "Job %" PRIu64, field_count(why, "id")), why);
@@ -83,9 +87,10 @@ static void print_why(struct cli *cli, json_t *why)
     json_t *task = NULL;
     json_array_foreach (json_object_get(why, "tasks"), i, task) {
         print_reason(cli, field_text(cli, task, "name"), task);
-        if (cli_operand(cli, 1)) {
-            print_links(cli, "waits for", json_object_get(task, "waits_for"));
-            print_links(cli, "holds up", json_object_get(task, "blocks"));
+        if (cli_operand(cli, 1) && i == 0) {
+            const bool ended = has_ended(field_text(cli, task, "state"));
+            print_links(cli, ended ? "after" : "waits for", json_object_get(task, "waits_for"));
+            print_links(cli, ended ? "before" : "holds up", json_object_get(task, "blocks"));
         }
     }
 }

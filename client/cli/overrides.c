@@ -36,12 +36,13 @@ static json_t *padded_range(struct cli *cli, int64_t first, int64_t last, size_t
     return items;
 }
 
-static json_t *split(const char *text, const char *separator)
+static json_t *split(const char *text, char separator, bool keep_empty)
 {
     json_t *items = json_array();
     for (const char *at = text; *text; at++) {
-        const size_t length = strcspn(at, separator);
-        if (json_array_append_new(items, json_stringn(at, length)) != 0) {
+        const size_t length = (size_t)(strchrnul(at, separator) - at);
+        if ((length || keep_empty) &&
+            json_array_append_new(items, json_stringn_nocheck(at, length)) != 0) {
             json_decref(items);
             return NULL;
         }
@@ -52,7 +53,7 @@ static json_t *split(const char *text, const char *separator)
     return items;
 }
 
-/* Leaves *items NULL for text that JSON can't hold. */
+/* Leaves *items NULL for a file's name that JSON can't hold. */
 static bool read_items(struct cli *cli, const char *text, json_t **items)
 {
     if (text[0] == '@') {
@@ -65,7 +66,7 @@ static bool read_items(struct cli *cli, const char *text, json_t **items)
     int64_t first = 0;
     int64_t last = 0;
     if (!text_to_integer(from, &first) || !text_to_integer(to, &last)) {
-        *items = split(text, ",");
+        *items = split(text, ',', true);
     } else if (!has_leading_zero(from) && !has_leading_zero(to)) {
         *items = json_pack("{s[II]}", "range", (json_int_t)first, (json_int_t)last);
     } else if (first >= 0 && (last < first || last - first < MOST_PADDED_ITEMS)) {
@@ -104,17 +105,19 @@ static bool add_key(struct cli *cli, json_t *keys, const struct given_flag *give
     const char *name = spec->key;
     const char *text = given->value;
     if (given->flag == FLAG_SHELL)
-        return check_stored(cli, given, json_object_set_new(keys, name, split(text, " ")));
+        return check_stored(cli, given, json_object_set_new(keys, name, split(text, ' ', false)));
     if (spec->repeats && !strchr(spec->value, '='))
         return check_stored(
-            cli, given, json_array_append_new(member(keys, name, json_array), json_string(text)));
+            cli, given,
+            json_array_append_new(member(keys, name, json_array), json_string_nocheck(text)));
     if (spec->repeats) {
         keys = member(keys, name, json_object);
         if (!cli_split(cli, given, &name, &text))
             return false;
     }
     return check_stored(
-        cli, given, json_object_set_new(keys, name, spec->value ? json_string(text) : json_true()));
+        cli, given,
+        json_object_set_new(keys, name, spec->value ? json_string_nocheck(text) : json_true()));
 }
 
 static bool add_flag(struct cli *cli, json_t *overrides, const struct given_flag *given)

@@ -67,8 +67,17 @@ void verb_retry(struct cli *cli)
         tl_reply *reply = tl_retry(cli->client, job, cli_flag(cli, FLAG_FROM), &source.options);
         loop_await(&loop, reply);
         if (cli_await(cli, reply)) {
+            const bool needless =
+                !cli_has(cli, FLAG_FROM) && tl_report_of(reply)->state == TL_JOB_SUCCEEDED;
+            if (needless && !cli_has(cli, FLAG_JSON) && !cli_has(cli, FLAG_QUIET))
+                console_warn(&cli->console,
+                             "job %" PRIu64 " has succeeded, so nothing is left to run; --from "
+                             "TASK runs a part of it again",
+                             job);
             if (cli_has(cli, FLAG_DETACH))
                 print_id(cli, reply);
+            else if (needless)
+                follow_ended_job(&loop, job);
             else
                 follow_job(&loop, job, NULL);
         }

@@ -58,7 +58,8 @@ static void add_task(struct cli *cli, struct table *table, const json_t *task, j
     table_cell(table, field_duration(cli, task, "seconds"));
     table_cell(table, field_size(cli, task, "max_rss"));
     table_cell(table, field_text(cli, task, "node"));
-    table_cell(table, field_text(cli, task, "message"));
+    const char *message = field_text(cli, task, "message");
+    table_cell(table, strcmp(message, "cancelled") == 0 ? "" : message);
 }
 
 struct row {

@@ -92,7 +92,8 @@ static bool read_file(struct source *source, struct cli *cli, const char *file,
 {
     char *text = json_dumps(overrides, JSON_COMPACT);
     if (!text)
-        return cli_no_memory(cli);
+        return cli_refuse(cli, "with a FILE, options must be UTF-8, as it is; other items can "
+                               "come from a list: --each NAME=@LIST");
     tl_error error;
     const tl_file_options options = {.overrides = text, .adding = adding, .client = cli->client};
     source->label = strcmp(file, "-") == 0 ? "standard input" : file;
@@ -155,20 +156,77 @@ static const char *task_name(struct source *source, struct cli *cli, const char 
                   : name;
 }
 
+/* False if the value can't be written as JSON, which holds only UTF-8. */
+static bool set_json(tl_graph *graph, tl_task task, const char *key, const json_t *value)
+{
+    char *json = json_dumps(value, JSON_ENCODE_ANY);
+    const bool written = json != NULL;
+    if (written)
+        tl_set_json(graph, task, key, json);
+    free(json);
+    return written;
+}
+
+/* Flags' texts are any bytes, as files' names are, so they go to the builder as they are. */
+static bool set_variable(tl_graph *graph, const char *name, json_t *items)
+{
+    if (!json_is_array(items)) {
+        json_t *each = json_pack("{sO}", name, items);
+        const bool was_set = set_json(graph, 0, "each", each);
+        json_decref(each);
+        return was_set;
+    }
+    tl_value *values = calloc(json_array_size(items) + 1, sizeof *values);
+    if (!values)
+        return false;
+    for (size_t i = 0; i < json_array_size(items); i++)
+        values[i] = tl_text(json_string_value(json_array_get(items, i)));
+    tl_each(graph, 0, name, values, json_array_size(items));
+    free(values);
+    return true;
+}
+
+static bool set_key(tl_graph *graph, tl_task task, const char *key, json_t *value)
+{
+    const char *name = NULL;
+    json_t *item = NULL;
+    bool was_set = true;
+    if (strcmp(key, "each") == 0) {
+        json_object_foreach (value, name, item)
+            was_set = was_set && set_variable(graph, name, item);
+    } else if (strcmp(key, "env") == 0) {
+        json_object_foreach (value, name, item)
+            tl_env(graph, task, name, tl_constant(graph, tl_text(json_string_value(item))));
+    } else if (strcmp(key, "reads") == 0 || strcmp(key, "writes") == 0) {
+        for (size_t i = 0; i < json_array_size(value); i++)
+            tl_set(graph, task, key, json_string_value(json_array_get(value, i)));
+    } else if (json_is_string(value)) {
+        tl_set(graph, task, key, json_string_value(value));
+    } else {
+        was_set = set_json(graph, task, key, value);
+    }
+    return was_set;
+}
+
 static bool set_keys(struct cli *cli, tl_graph *graph, tl_task task, json_t *keys)
 {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (keys, key, value) {
-        if (strcmp(key, "defaults") == 0)
-            continue;
-        char *json = json_dumps(value, JSON_ENCODE_ANY);
-        if (!json)
-            return cli_no_memory(cli);
-        tl_set_json(graph, strcmp(key, "each") == 0 ? 0 : task, key, json);
-        free(json);
+        if (strcmp(key, "defaults") != 0 && !set_key(graph, task, key, value))
+            return cli_refuse(cli, "%s: it must be UTF-8", key);
     }
     return true;
+}
+
+/* An added command may take a value from a task that the job has already. */
+static void declare_earlier(struct source *source, struct cli *cli, const struct given_flag *given)
+{
+    if (given->flag != FLAG_STDIN && given->flag != FLAG_IF && given->flag != FLAG_UNLESS)
+        return;
+    const char *name = arena_copy(&source->arena, given->value, strcspn(given->value, ":"));
+    if (name && !is_variable(cli, name))
+        tl_earlier(source->graph, name);
 }
 
 static bool read_command(struct source *source, struct cli *cli, json_t *overrides, bool adding)
@@ -187,6 +245,8 @@ static bool read_command(struct source *source, struct cli *cli, json_t *overrid
     vec_each (&cli->arguments.flags, given) {
         if (given->flag == FLAG_AFTER_TASK)
             tl_after(graph, task, tl_earlier(graph, given->value));
+        else if (adding)
+            declare_earlier(source, cli, given);
     }
     if (!adding && !cli_has(cli, FLAG_NAME))
         tl_set(graph, TL_GRAPH, "name", job_name(cli, script));

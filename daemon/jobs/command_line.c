@@ -211,6 +211,18 @@ static void pin(struct command_line *line, const struct attempt *attempt,
     end_string(&line->variables);
 }
 
+/* Shells put a stale PWD right, but make and other programs believe it. */
+static void add_working_directory(struct command_line *line, const struct command *command)
+{
+    const struct effect *effect = command->effect;
+    if (attributes_find(graph_attributes(effect->graph, effect->task), KEY_CWD) &&
+        !command_variable(command_strings(&line->variables), "PWD") &&
+        command_variable(command->group->context.environment, "PWD")) {
+        buffer_append_text(&line->variables, "PWD=");
+        add_string(&line->variables, line->directory.data);
+    }
+}
+
 bool command_line_add_grant(struct command_line *line, const struct attempt *attempt,
                             uint64_t cpus[RUNNER_CPU_WORDS], struct error *error)
 {
@@ -221,6 +233,7 @@ bool command_line_add_grant(struct command_line *line, const struct attempt *att
     else if (!attempt->place)
         memcpy(cpus, commands->unpinned, sizeof commands->unpinned);
 
+    add_working_directory(line, attempt->command);
     struct buffer *out = &line->variables;
     buffer_printf(out,
                   "TASKLOOM_JOB=%" PRIu64 "%cTASKLOOM_TASK=%s%cTASKLOOM_ATTEMPT=%" PRIu32

@@ -1,5 +1,7 @@
 #include "jobs/part.h"
 
+#include <inttypes.h>
+
 #include "base/macros.h"
 #include "base/mem.h"
 
@@ -120,6 +122,30 @@ static uint32_t find_name(const struct parts *parts, const char *name)
     return entry ? (uint32_t)entry->number : GRAPH_NONE;
 }
 
+/* Refuses a path that the graph alone shows to lead nowhere. `rest` follows the task's name. */
+static bool check_rest(const struct graph *graph, uint32_t task, const char *path, const char *rest,
+                       struct error *error)
+{
+    const struct attributes rows = graph_attributes(graph, task);
+    const enum task_kind kind = graph_task_kind(graph, task);
+    uint64_t instances = 1;
+    bool sweeps = false;
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        sweeps |= attribute_is_each(row);
+        if (row->key == KEY_EACH_LIST || row->key == KEY_EACH_RANGE)
+            instances *= row->number;
+    }
+    if (sweeps && *rest == '[' && !attributes_find(rows, KEY_EACH_FROM) &&
+        strtoull(rest + 1, NULL, 10) >= instances)
+        return error_set(error, ERROR_NOT_FOUND,
+                         "the job has no task \"%s\": that sweep has %" PRIu64
+                         " instances, numbered from 0",
+                         path, instances);
+    if ((kind == TASK_RUN || kind == TASK_KERNEL) && (sweeps ? strchr(rest, '/') != NULL : *rest))
+        return error_set(error, ERROR_NOT_FOUND, "the job has no task \"%s\"", path);
+    return true;
+}
+
 bool parts_find(const struct parts *parts, const char *path, uint32_t *task, struct error *error)
 {
     char *name = mem_copy(path, strcspn(path, "/["));
@@ -131,8 +157,12 @@ bool parts_find(const struct parts *parts, const char *path, uint32_t *task, str
         error_format(error, ERROR_NOT_FOUND, "the job has no task \"%s\"%s", name,
                      nearest_hint(&nearest));
     }
+    const char *rest = path + strlen(name);
     free(name);
-    return *task != GRAPH_NONE;
+    if (*task == GRAPH_NONE)
+        return false;
+    const struct part *part = parts_locate(parts, *task);
+    return check_rest(part_graph(part), *task - part->first, path, rest, error);
 }
 
 uint32_t parts_resolve(const struct parts *parts, uint32_t task)

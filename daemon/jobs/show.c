@@ -17,8 +17,6 @@ struct showing {
     uint32_t top;    /* the only top-level task that is wanted, or GRAPH_NONE */
     uint32_t states; /* a bit for each that is wanted */
     uint64_t left;
-    uint32_t sweep;     /* the top-level task whose instances are being counted */
-    uint64_t instances; /* how many of those have been sent */
     bool begun;
 };
 
@@ -29,19 +27,26 @@ static void release(struct showing *showing)
     arena_fini(&showing->page);
 }
 
-static bool is_wanted(struct showing *showing, const Wire__TaskReport *task)
+/* Whether it is among the first `limit` instances of each sweep on its path. */
+static bool is_early(struct span path, uint64_t limit)
+{
+    uint64_t index = 0;
+    for (const char *at = path.data; at < path.data + path.size; at++) {
+        if (*at == ']' && index >= limit)
+            return false;
+        index = *at >= '0' && *at <= '9' ? index * 10 + (uint64_t)(*at - '0') : 0;
+    }
+    return true;
+}
+
+static bool is_wanted(const struct showing *showing, const Wire__TaskReport *task)
 {
     const Wire__ShowRequest *message = showing->message;
     if (!(showing->states & (1U << task->state % 32)) ||
         !path_is_within(wire_span(task->name), wire_span(message->task)))
         return false;
-    if (!message->instance_limit || !memchr(task->name.data, '[', task->name.len) ||
-        task->state == WIRE__TASK_STATE__TASK_FAILED)
-        return true;
-    if (showing->sweep != showing->cursor.top)
-        showing->instances = 0;
-    showing->sweep = showing->cursor.top;
-    return showing->instances++ < message->instance_limit;
+    return !message->instance_limit || task->state == WIRE__TASK_STATE__TASK_FAILED ||
+           is_early(wire_span(task->name), message->instance_limit);
 }
 
 /* False if the page is the last. */

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "jobs/effects.h"
 #include "jobs/snapshot.h"
+#include "jobs/snapshot_variables.h"
 
 /* A sweep's report counts all of its instances, but no more than this many get a row that would
  * say only that they never started. */
@@ -14,6 +15,7 @@ struct taking {
     const struct job *job;
     struct map commands; /* struct command that are in progress, by path */
     struct arena scratch;
+    struct sweep_scopes scopes;
     VEC(Wire__SweepReport *) sweeps;
     uint64_t timed;     /* instances of the last sweep that have a duration */
     uint64_t unstarted; /* and those that never started */
@@ -86,11 +88,7 @@ static Wire__TaskReport describe(struct taking *taking, const struct task_view *
     const struct command *command = map_get(&taking->commands, MAP_TEXT(view->path));
     if (command)
         describe_command(&task, command);
-    task.n_each = view->variable_count;
-    task.each = mem_must(arena_array(&taking->scratch, Wire__NamedValue *, task.n_each + 1));
-    for (size_t i = 0; i < task.n_each; i++)
-        task.each[i] = named_value_to_wire(view->variables[i].name, view->variables[i].value,
-                                           &taking->scratch);
+    sweep_scopes_describe(&taking->scopes, view, &task, &taking->scratch);
     return task;
 }
 
@@ -156,6 +154,7 @@ static bool visit(void *data, const struct task_view *view)
     else if (is_instance && is_unstarted(view) && taking->unstarted++ >= UNSTARTED_ROW_LIMIT)
         return true;
     arena_reset(&taking->scratch);
+    sweep_scopes_note(&taking->scopes, view);
     const Wire__TaskReport task = describe(taking, view, result);
     if (is_instance)
         count_instance(taking, &task);
@@ -200,6 +199,7 @@ static void take_rows(struct snapshot *snapshot, const struct job *job)
         arena_copy(&snapshot->arena, taking.sweeps.items, taking.sweeps.count * sizeof(void *)));
     vec_fini(&taking.sweeps);
     arena_fini(&taking.scratch);
+    sweep_scopes_fini(&taking.scopes);
     map_fini(&taking.commands);
 }
 

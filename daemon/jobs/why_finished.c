@@ -48,16 +48,17 @@ static void explain_task(struct why *why, const struct snapshot *end, uint32_t t
         why->task->reason = wire_text("was up to date");
 }
 
-/* With no path, explains the first tasks that are in `state`. */
+/* Explains the task at `path`, or with none the first that are in `state`. They are looked for in
+ * the top-level task `top`, or in all if that is GRAPH_NONE. */
 static bool explain_matching(struct why *why, const struct snapshot *end, uint32_t top,
                              const char *path, Wire__TaskState state, struct error *error)
 {
     struct task_cursor cursor;
     struct arena arena = {0};
-    const bool started = task_cursor_init(&cursor, end, top, error);
+    const bool started = task_cursor_init(&cursor, end, top == GRAPH_NONE ? 0 : top, error);
     for (const Wire__TaskReport *task; started && why->reply.n_tasks < (*path ? 1 : WHY_TASKS) &&
                                        (task = task_cursor_next(&cursor, &arena));) {
-        if (*path && cursor.top != top)
+        if (cursor.top > top)
             break;
         if (*path ? span_equal(wire_span(task->name), span_of(path)) : task->state == state)
             explain_task(why, end, cursor.top, task);
@@ -87,15 +88,16 @@ bool why_explain_finished(struct why *why, const struct snapshot *end, const cha
     why->reply.reason = explain_job(why, &end->report);
     if (!*path)
         return end->states.size == 0 ||
-               (explain_matching(why, end, 0, "", WIRE__TASK_STATE__TASK_FAILED, error) &&
-                explain_matching(why, end, 0, "", WIRE__TASK_STATE__TASK_SKIPPED, error));
+               (explain_matching(why, end, GRAPH_NONE, "", WIRE__TASK_STATE__TASK_FAILED, error) &&
+                explain_matching(why, end, GRAPH_NONE, "", WIRE__TASK_STATE__TASK_SKIPPED, error));
     uint32_t top = 0;
     if (!parts_find(&end->parts, path, &top, error) ||
         !explain_matching(why, end, top, path, WIRE__TASK_STATE__TASK_WAITING, error))
         return false;
     if (why->reply.n_tasks == 0 && strpbrk(path, "/["))
         return error_set(error, ERROR_NOT_FOUND, "the job has no task \"%s\"", path);
-    if (why->reply.n_tasks == 0)
-        explain_task(why, end, top, NULL);
-    return true;
+    if (why->reply.n_tasks > 0)
+        return true;
+    explain_task(why, end, top, NULL);
+    return explain_matching(why, end, top, "", WIRE__TASK_STATE__TASK_FAILED, error);
 }

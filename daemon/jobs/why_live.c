@@ -98,9 +98,12 @@ static bool explain_task(struct why *why, struct job *job, const char *path, str
     const struct result *result = results_find(&job->results, path);
     task->state = (Wire__TaskState)explanation.state;
     task->reason = effect ? explain_effect(why, effect) : explain_hold(why, job, &explanation);
-    if (effect && strchr("/[", effect->effect->path[strlen(path)]) &&
-        effect->effect->path[strlen(path)])
-        task->reason = why_text(why, "%s %s", effect->effect->path, (char *)task->reason.data);
+    const char *inner = effect ? effect->effect->path + strlen(path) : "";
+    if (*inner == '/' || *inner == '[')
+        task->reason =
+            why_text(why, "is under way: %s %s", effect->effect->path, (char *)task->reason.data);
+    else if (effect && effect->command && !command_status(effect->command).running)
+        task->state = WIRE__TASK_STATE__TASK_READY;
     if (task->reason.len == 0)
         why_explain_state(why, result && result->message ? result->message : "");
     return true;
@@ -132,8 +135,10 @@ static ProtobufCBinaryData explain_job(struct why *why, const struct job *job)
     }
     if (job->controls.cancels)
         return wire_text("is being cancelled");
-    if (job->controls.paused || !job->controls.released)
-        return explain_pause(why, job);
+    if (!job->controls.released)
+        return explain_prerequisites(why, job);
+    if (job->controls.paused)
+        return why_text(why, "is paused until `taskloom resume %" PRIu64 "`", job->id);
     const Wire__TaskCounts counts = job_count(job);
     const uint64_t left = counts.waiting + counts.ready + counts.running;
     if (left == 0 && job->controls.open)

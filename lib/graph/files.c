@@ -4,6 +4,8 @@
  * lists and ranges are filled in for every instance. Parameters are compared twice: as their
  * defaults, and as the bare "{name}", which matches whatever value a run gives them.
  */
+#include "graph/files.h"
+
 #include "graph/internal.h"
 #include "graph/template.h"
 
@@ -15,12 +17,19 @@ struct writer {
     uint32_t next; /* the path's previous writer, from 1 */
 };
 
-struct matcher {
+struct linker {
     struct graph *graph;
-    char directory[PATH_MAX];
     struct map last_writers; /* by path: a position in `writers`, from 1 */
     VEC(struct writer) writers;
     uint32_t *waited_for_by; /* per task: the reader that last gained an edge to it, from 1 */
+    uint32_t reader;         /* whose edges `waited_for_by` has, from 1 */
+};
+
+struct matcher {
+    const struct graph *graph;
+    const char *directory;
+    file_visitor *visit;
+    void *data;
     struct buffer name, joined, path;
     /* The path being spelt. */
     struct attributes rows;
@@ -80,33 +89,6 @@ static void follow(struct matcher *matcher, const char *template)
     }
 }
 
-static bool note_writer(struct matcher *matcher, uint32_t task)
-{
-    struct map_entry *entry =
-        map_insert(&matcher->last_writers, matcher->path.data, matcher->path.size);
-    if (!entry)
-        return false;
-    if (entry->number && matcher->writers.items[entry->number - 1].task == task)
-        return true;
-    if (!vec_push(&matcher->writers, (struct writer){task, (uint32_t)entry->number}))
-        return false;
-    entry->number = matcher->writers.count;
-    return true;
-}
-
-static void wait_for_writers(struct matcher *matcher, uint32_t reader)
-{
-    const struct map_entry *entry =
-        map_find(&matcher->last_writers, matcher->path.data, matcher->path.size);
-    for (uint64_t at = entry ? entry->number : 0; at; at = matcher->writers.items[at - 1].next) {
-        const uint32_t writer = matcher->writers.items[at - 1].task;
-        if (writer != reader && matcher->waited_for_by[writer] != reader + 1) {
-            matcher->waited_for_by[writer] = reader + 1;
-            graph_add_after(matcher->graph, reader, &writer, 1);
-        }
-    }
-}
-
 static bool match_instance(struct matcher *matcher, const struct graph_attribute *row,
                            const char *cwd)
 {
@@ -118,10 +100,8 @@ static bool match_instance(struct matcher *matcher, const struct graph_attribute
     follow(matcher, graph_text(matcher->graph, row->text));
     if (matcher->path.failed || matcher->joined.failed)
         return false;
-    if (row->key == KEY_WRITES)
-        return note_writer(matcher, row->task);
-    wait_for_writers(matcher, row->task);
-    return true;
+    return matcher->visit(matcher->data, row->task,
+                          (struct span){buffer_text(&matcher->path), matcher->path.size});
 }
 
 static bool match_task(struct matcher *matcher, enum graph_key key)
@@ -146,19 +126,57 @@ static bool match_task(struct matcher *matcher, enum graph_key key)
     return true;
 }
 
-static bool match_all(struct matcher *matcher, enum graph_key key)
+bool files_visit(const struct graph *graph, enum graph_key key, const char *directory,
+                 file_visitor *visit, void *data)
 {
-    const struct graph *graph = matcher->graph;
-    for (size_t first = 0; first < graph->attributes.count; first += matcher->rows.count) {
-        matcher->rows = attributes_from(graph, first);
-        const uint32_t task = matcher->rows.items[0].task;
-        /* Edges that are there already, as from an earlier seal, are not added again. */
-        const struct words after = graph_after(graph, task);
-        for (uint32_t i = 0; key == KEY_READS && i < after.count; i++)
-            if (after.items[i] < graph_task_count(graph))
-                matcher->waited_for_by[after.items[i]] = task + 1;
-        if (task != GRAPH_WHOLE && !match_task(matcher, key))
-            return false;
+    struct matcher matcher = {.graph = graph, .directory = directory, .visit = visit, .data = data};
+    bool whole = true;
+    for (size_t first = 0; whole && first < graph->attributes.count; first += matcher.rows.count) {
+        matcher.rows = attributes_from(graph, first);
+        whole = matcher.rows.items[0].task == GRAPH_WHOLE || match_task(&matcher, key);
+    }
+    buffer_fini(&matcher.name);
+    buffer_fini(&matcher.joined);
+    buffer_fini(&matcher.path);
+    return whole;
+}
+
+static bool note_writer(void *data, uint32_t task, struct span path)
+{
+    struct linker *linker = data;
+    struct map_entry *entry = map_insert(&linker->last_writers, path.data, path.size);
+    if (!entry)
+        return false;
+    if (entry->number && linker->writers.items[entry->number - 1].task == task)
+        return true;
+    if (!vec_push(&linker->writers, (struct writer){task, (uint32_t)entry->number}))
+        return false;
+    entry->number = linker->writers.count;
+    return true;
+}
+
+/* Edges that are there already, as from an earlier seal, are not added again. */
+static void begin_reader(struct linker *linker, uint32_t reader)
+{
+    const struct words after = graph_after(linker->graph, reader);
+    linker->reader = reader + 1;
+    for (uint32_t i = 0; i < after.count; i++)
+        if (after.items[i] < graph_task_count(linker->graph))
+            linker->waited_for_by[after.items[i]] = reader + 1;
+}
+
+static bool wait_for_writers(void *data, uint32_t reader, struct span path)
+{
+    struct linker *linker = data;
+    if (linker->reader != reader + 1)
+        begin_reader(linker, reader);
+    const struct map_entry *entry = map_find(&linker->last_writers, path.data, path.size);
+    for (uint64_t at = entry ? entry->number : 0; at; at = linker->writers.items[at - 1].next) {
+        const uint32_t writer = linker->writers.items[at - 1].task;
+        if (writer != reader && linker->waited_for_by[writer] != reader + 1) {
+            linker->waited_for_by[writer] = reader + 1;
+            graph_add_after(linker->graph, reader, &writer, 1);
+        }
     }
     return true;
 }
@@ -189,18 +207,17 @@ bool files_add_edges(struct graph *graph)
 {
     if (!worth_matching(graph))
         return true;
-    struct matcher matcher = {.graph = graph};
+    struct linker linker = {.graph = graph};
+    char directory[PATH_MAX];
     /* Without a directory, relative paths still match each other. */
-    if (!getcwd(matcher.directory, sizeof matcher.directory))
-        text_copy(matcher.directory, sizeof matcher.directory, "/");
-    matcher.waited_for_by = calloc(graph_task_count(graph), sizeof *matcher.waited_for_by);
-    const bool matched =
-        matcher.waited_for_by && match_all(&matcher, KEY_WRITES) && match_all(&matcher, KEY_READS);
-    free(matcher.waited_for_by);
-    map_fini(&matcher.last_writers);
-    vec_fini(&matcher.writers);
-    buffer_fini(&matcher.name);
-    buffer_fini(&matcher.joined);
-    buffer_fini(&matcher.path);
+    if (!getcwd(directory, sizeof directory))
+        text_copy(directory, sizeof directory, "/");
+    linker.waited_for_by = calloc(graph_task_count(graph), sizeof *linker.waited_for_by);
+    const bool matched = linker.waited_for_by &&
+                         files_visit(graph, KEY_WRITES, directory, note_writer, &linker) &&
+                         files_visit(graph, KEY_READS, directory, wait_for_writers, &linker);
+    free(linker.waited_for_by);
+    map_fini(&linker.last_writers);
+    vec_fini(&linker.writers);
     return matched;
 }

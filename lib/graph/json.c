@@ -303,6 +303,15 @@ static bool read_settings(struct file *file, const json_t *root, const json_t *o
     return read;
 }
 
+/* A swept file keeps its outputs, by their names. Each is that of all the instances. */
+static void export_swept_outputs(const struct reader *reader)
+{
+    const struct graph *body = program_graph(reader->program, reader_find_subgraph(reader, "each"));
+    for (uint32_t i = 0; i < body->outputs.count; i++)
+        graph_add_output(reader->graph, graph_text(body, body->outputs.items[i].name),
+                         graph_output_ref(reader->graph, 0, i));
+}
+
 static bool read_root(struct file *file, json_t *root, const json_t *overrides)
 {
     struct reader *reader = &file->reader;
@@ -337,8 +346,10 @@ static bool read_root(struct file *file, json_t *root, const json_t *overrides)
     }
     reader->graph = top;
     /* The defaults have reached the file's own tasks, and are not for the sweep around them. */
-    if (each)
+    if (each) {
         file->defaults = file->flag_defaults = NULL;
+        export_swept_outputs(reader);
+    }
     return read_body(file, root, NULL);
 }
 

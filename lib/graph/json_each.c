@@ -145,15 +145,13 @@ bool json_sweep_whole(json_t *root, json_t *each)
     static const char name[] = "each";
     json_t *sweep = json_pack("{s: s, s: [], s: O}", "call", name, "in", "each", each);
     json_t *body = json_object();
-    const bool has_outputs = json_array_size(json_object_get(root, "outputs")) > 0;
-    const bool made =
-        sweep && body && share_params(root, body, each, json_object_get(sweep, "in")) &&
-        move_key(root, body, "tasks") && move_key(root, body, "outputs") &&
-        (json_object_get(root, "graphs") ||
-         json_object_set_new(root, "graphs", json_object()) == 0) &&
-        json_object_set(json_object_get(root, "graphs"), name, body) == 0 &&
-        json_object_set_new(root, "tasks", json_pack("{s: O}", name, sweep)) == 0 &&
-        (!has_outputs || json_object_set_new(root, "outputs", json_pack("[s]", name)) == 0);
+    const bool made = sweep && body &&
+                      share_params(root, body, each, json_object_get(sweep, "in")) &&
+                      move_key(root, body, "tasks") && move_key(root, body, "outputs") &&
+                      (json_object_get(root, "graphs") ||
+                       json_object_set_new(root, "graphs", json_object()) == 0) &&
+                      json_object_set(json_object_get(root, "graphs"), name, body) == 0 &&
+                      json_object_set_new(root, "tasks", json_pack("{s: O}", name, sweep)) == 0;
     json_decref(sweep);
     json_decref(body);
     return made;

@@ -145,7 +145,7 @@ def test_show_has_a_column_for_each_variable_and_sums_up_a_large_sweep(daemon):
 def test_tasks_inside_a_call_are_listed_under_it_and_blamed_instead_of_it(daemon):
     graph = {"tasks": {"z": {"run": "true"}, "a": {"run": "false", "after": ["z"]}}}
     failure = daemon.cli("run", daemon.file(graph), "--each", "x=0..10", code=1).stderr
-    assert [line.partition(":")[0][-2:] for line in failure.splitlines()[1:6]] == ["/a"] * 5
+    assert [line.split()[0][-2:] for line in failure.splitlines()[1:6]] == ["/a"] * 5
     lines = daemon.cli("show", "last", "--all").stdout.splitlines()
     assert [line.split()[0] for line in lines if line.startswith("each[")] \
         == [f"each[{i}]{inner}" for i in range(11) for inner in ("", "/a", "/z")]
