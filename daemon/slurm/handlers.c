@@ -136,11 +136,24 @@ static struct waiter *waiter_create(struct request *request, struct slurm_queue 
     return waiter;
 }
 
+/* A `run --allocation` that was killed leaves its queue, which must not use up the user's. */
+static void remove_spent(struct slurm *slurm, uid_t uid)
+{
+    for (struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));) {
+        if (!queue->spent)
+            continue;
+        queue->removed = true;
+        queue_store(queue, STORE_INSISTENT, NULL, NULL);
+        slurm_wake(slurm);
+    }
+}
+
 static void handle_add(void *context, struct request *request, const void *message)
 {
     struct slurm *slurm = context;
     const Wire__QueueAdd *asked = message;
     const uid_t uid = request_peer(request)->uid;
+    remove_spent(slurm, uid);
     struct slurm_queue *queue = slurm_find_queue(slurm, uid, asked->name);
     struct error error;
     if (queue && !same_settings(queue->settings, asked)) {
