@@ -27,7 +27,10 @@ void list_print_jobs(struct cli *cli, json_t *jobs)
                    counts.failed ? field_text(cli, json_object_get(job, "counts"), "failed") : "");
         table_cell(&table, field_date(cli, job, "submitted"));
         table_cell(&table, field_duration(cli, job, "seconds"));
-        table_cell(&table, field_text(cli, job, "name"));
+        table_cell(&table,
+                   console_format(&cli->console, "%s%s",
+                                  json_is_true(json_object_get(job, "dry_run")) ? "(dry run) " : "",
+                                  field_text(cli, job, "name")));
     }
     table_print(&table);
 }

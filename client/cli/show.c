@@ -19,8 +19,9 @@ static void print_heading(struct cli *cli, json_t *job)
     struct console *console = &cli->console;
     const char *name = field_text(cli, job, "name");
     const tl_counts counts = field_counts(job);
-    console_print(console, "Job %" PRIu64 "%s%s: %s%s\n", field_count(job, "id"), *name ? ", " : "",
-                  name, field_state(cli, job),
+    console_print(console, "Job %" PRIu64 "%s%s: %s%s%s\n", field_count(job, "id"),
+                  *name ? ", " : "", name, field_state(cli, job),
+                  json_is_true(json_object_get(job, "dry_run")) ? " (dry run)" : "",
                   json_is_true(json_object_get(job, "open")) ? ", open for more tasks" : "");
     console_print(console, "Submitted %s; ran for %s; %s\n", field_date(cli, job, "submitted"),
                   field_duration(cli, job, "seconds"), format_counts(cli, &counts));

@@ -58,7 +58,9 @@ struct addition {
     const Wire__AddRequest *message;
     uint64_t id;
     Wire__JobState state;
-    bool from_within; /* a running command of the job asks */
+    bool from_within;     /* a running command of the job asks */
+    bool linked;          /* to the earlier tasks that write what it reads */
+    struct digest origin; /* of the program as it was sent */
 };
 
 static void acknowledge(void *data, const struct error *error)
@@ -103,24 +105,33 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
 }
 
 /* The new tasks may start before their record is on disk. If the daemon dies in between, the client
- * asks again, and the next daemon finds their commands under the same names. */
+ * asks again, and the next daemon finds their commands under the same names.
+ *
+ * If this fills `linked`, nothing has been added, and that is to be compiled and added instead. */
 static bool add(struct addition *addition, struct job *job, struct compiled *compiled,
-                struct error *error)
+                struct program *linked, struct error *error)
 {
     const Wire__Caller *caller = addition->message->caller;
     Record__Added added = RECORD__ADDED__INIT;
-    struct digest origin = {0};
     added.key = addition->message->key;
+    if (addition->from_within && !addition->linked) {
+        digest_add(&addition->origin, caller->task.data, caller->task.len);
+        digest_add(&addition->origin, compiled->packed.data, compiled->packed.size);
+    }
     if (addition->from_within) {
-        digest_add(&origin, caller->task.data, caller->task.len);
-        digest_add(&origin, compiled->packed.data, compiled->packed.size);
-        added.origin = (ProtobufCBinaryData){sizeof origin, (uint8_t *)&origin};
+        added.origin = (ProtobufCBinaryData){sizeof addition->origin, (uint8_t *)&addition->origin};
         added.attempt = caller->attempt;
     }
     if (is_repeat(job, &added)) {
         store_barrier(job->jobs->store, acknowledge, addition);
         return true;
     }
+    if (!addition->linked &&
+        !file_writers_link(&job->writers, &job->parts, commands_directory(job->group),
+                           &compiled->plan->program, linked, error))
+        return false;
+    if (linked->graphs.count)
+        return true;
     if (!add_to_run(job, compiled, error))
         return false;
     parts_add_plan(&job->parts, compiled->plan);
@@ -137,12 +148,21 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
 {
     struct addition *addition = data;
     struct job *job = job_find(addition->jobs, addition->id);
+    struct program linked = {0};
     struct error cause;
     if (error)
         request_fail(addition->request, error);
-    else if (!check_open(addition, job, &cause) || !add(addition, job, compiled, &cause))
+    else if (!check_open(addition, job, &cause) || !add(addition, job, compiled, &linked, &cause))
         request_fail(addition->request, &cause);
-    if (job && job->busy) {
+    if (job && linked.graphs.count) {
+        addition->linked = true;
+        compile_program(addition->jobs->compiler,
+                        &(struct compile_order){.owner = job->owner,
+                                                .program = &linked,
+                                                .registry = compiled->plan->registry,
+                                                .pack = true},
+                        on_compiled, addition);
+    } else if (job && job->busy) {
         job->busy = false;
         job_wake_parked(job);
     }

@@ -74,6 +74,7 @@ struct command *command_start(struct command_group *group, const struct effect *
     command->attempts = past.attempts;
     command->failures = past.failures;
     command->evictions = past.evictions;
+    command->failed = past.failed;
     list_push_back(&group->members, &command->member);
     command_defer(command);
     return command;
@@ -83,6 +84,7 @@ void command_begin(struct command *command)
 {
     struct command_group *group = command->group;
     command->phase = PHASE_RUNNING;
+    command->failed = 0;
     command->attempts = command->attempt->identity.attempt;
     list_push_back(&group->launched, &command->link);
     group->options.hooks->started(group->options.data, command->task, command->attempts);
@@ -125,6 +127,8 @@ void command_advance(struct command *command)
         command_report_cancelled(command);
     else if (!possible || command->refusal)
         command_fail(command, possible ? command->refusal : error.message);
+    else if (command->failed > 0)
+        command_resume_backoff(command);
     else if (command_may_be_stray(command))
         list_push_back(&command->group->commands->quarantined, &command->link);
     else if (command->settings.writes && !command->freshness)

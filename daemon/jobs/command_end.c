@@ -18,6 +18,14 @@ static uint64_t backoff_delay(const struct command *command)
     return delay;
 }
 
+void command_resume_backoff(struct command *command)
+{
+    const double delay = (double)backoff_delay(command);
+    const double passed = (double)clock_wall() - command->failed * (double)SECOND;
+    command->failed = 0;
+    commands_back_off(command, passed < delay ? (uint64_t)(delay - MAX(passed, 0.0)) : 0);
+}
+
 static void describe_attempt(const struct attempt *attempt, struct command_outcome *outcome)
 {
     const struct runner_outcome *end = attempt->outcome;

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "jobs/command_internal.h"
 #include "runner/errand.h"
+#include "store/history.h"
 #include "store/store.h"
 
 #include <errno.h>
@@ -130,13 +131,14 @@ static bool learn(struct freshness *freshness, size_t first,
     return changed;
 }
 
-/* Zero if something that it reads can't be read, and so might change unseen. */
+/* Zero if something that it reads can't be read, and so might change unseen. That goes for a
+ * missing file too, which is mostly a misspelt name or a pattern. */
 static struct digest inputs_digest(const struct freshness *freshness)
 {
     struct digest digest = freshness->command;
     for (size_t i = 0; i < freshness->input_count; i++) {
         const struct runner_fingerprint *print = &freshness->files.items[i].known;
-        if (print->error && print->error != ENOENT && i >= freshness->program_count)
+        if (print->error && i >= freshness->program_count)
             return (struct digest){0};
         digest_add(&digest, print->digest, sizeof print->digest);
     }
@@ -252,6 +254,14 @@ static void compare(void *data, const struct runner_fingerprint *prints, size_t 
                 command);
 }
 
+static bool is_forced(const struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    return options->force ||
+           (options->forced_path &&
+            path_is_within(span_of(command->effect->path), span_of(options->forced_path)));
+}
+
 static void success_found(void *data, const struct store_item *item, const struct error *error)
 {
     (void)error;
@@ -264,7 +274,7 @@ static void success_found(void *data, const struct store_item *item, const struc
         freshness->last_size = item->size;
     }
     if (!freshness->last || !item || item->size != success_size(freshness) || command->cancelled ||
-        command->group->options.force) {
+        is_forced(command)) {
         must_run(command);
         return;
     }
@@ -307,6 +317,23 @@ bool fresh_interrupt(struct command *command)
 
 /* ---- Once it is admitted ---- */
 
+static void warn_of_unread(const struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    const struct freshness *freshness = command->freshness;
+    for (size_t i = freshness->program_count; i < freshness->input_count; i++) {
+        const struct runner_file *file = &freshness->files.items[i];
+        if (!file->known.error)
+            continue;
+        char *text = mem_printf("%s will run again next time, as it \"reads\" '%s': %s%s",
+                                command->effect->path, file->path, strerror((int)file->known.error),
+                                strpbrk(file->path, "*?") ? " (patterns are not expanded)" : "");
+        options->hooks->notice(options->data, text);
+        free(text);
+        return;
+    }
+}
+
 static void inputs_hashed(void *data, const struct runner_fingerprint *prints, size_t count,
                           const struct error *error)
 {
@@ -318,6 +345,8 @@ static void inputs_hashed(void *data, const struct runner_fingerprint *prints, s
     if (!error) {
         (void)learn(freshness, 0, prints, count);
         command->attempt->inputs = inputs_digest(freshness);
+        if (!freshness->stale)
+            warn_of_unread(command);
     }
     if (!freshness->stale) {
         freshness->stale = mem_array(uint64_t, freshness->files.count);

@@ -155,6 +155,7 @@ struct command {
     char *refusal;      /* why it can never start, once that has been found out */
     struct heap_node backoff;
     uint64_t retry_at;
+    double failed; /* see struct command_past; 0 once its wait has been taken up again */
     bool cancelled;
 };
 
@@ -210,6 +211,8 @@ void attempt_held(void *data, const char *holders);
 void attempt_ended(void *data, const struct runner_outcome *outcome);
 /* The attempt has its outcome. */
 void command_conclude(struct command *command);
+/* Waits for the rest of a delay that began under an earlier daemon. */
+void command_resume_backoff(struct command *command);
 /* Reports a success, once the value has been read. Without a runner's handle it is cached. */
 void command_succeed(struct command *command);
 /* Reports a failure, after which the command is tried again if it ran and has retries left. */

@@ -73,6 +73,7 @@ struct command_group_options {
     struct program program;       /* a shallow copy, for its `priority` and name */
     const Wire__Context *context; /* or NULL */
     uint32_t retries;             /* how often `retry` has run the job again */
+    const char *forced_path;      /* what is within it is never up to date; or NULL */
     bool force;
     bool nested;    /* submitted by a command, and so allowed to use lent reservations */
     bool recovered; /* it was running under an earlier daemon: see commands_recover() */
@@ -119,6 +120,7 @@ struct command_past {
     uint32_t attempts;  /* the highest that has ended */
     uint32_t failures;  /* that count against its `retries` */
     uint32_t evictions; /* that don't, as their allocation ended */
+    double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
 };
 
 /* Runs a command effect, which must stay valid until the final outcome. */
@@ -156,10 +158,12 @@ void commands_job_ended(struct commands *commands, uint64_t job);
 void commands_forget(struct commands *commands, uint64_t job);
 
 /* Reads what the command at `path` last wrote to standard output, or what a sweep's instances did,
- * joined in their order. `value` lasts for the call, and is "no value" when `error` is set. */
+ * joined in their order. `counts` leaves out the paths of which only an earlier run had output.
+ * `value` lasts for the call, and is "no value" when `error` is set. */
+typedef bool command_path_fn(void *data, struct span path);
 typedef void command_output_fn(void *data, struct value value, const struct error *error);
 void commands_read_output(struct commands *commands, uint64_t job, const char *path,
-                          command_output_fn *done, void *data);
+                          command_path_fn *counts, command_output_fn *done, void *data);
 
 /* The Slurm queues, for slurm_has_allocations() and slurm_release_all(). */
 struct slurm *commands_slurm(const struct commands *commands);

@@ -49,6 +49,8 @@ static void apply_retry(struct job *job, const Record__Control *control, struct 
     controls->boot = control->boot;
     free(controls->reason);
     controls->reason = NULL;
+    free(controls->from);
+    controls->from = control->from.len ? mem_copy(control->from.data, control->from.len) : NULL;
     results_retry(&job->results, stale);
 }
 

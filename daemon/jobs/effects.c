@@ -133,10 +133,17 @@ static void on_output(void *data, struct value value, const struct error *error)
     task_complete(data, &result);
 }
 
+static bool has_succeeded(void *data, struct span path)
+{
+    const struct task *task = data;
+    const struct result *result = map_get(&task->job->results.by_path, path.data, path.size);
+    return result && result->state == WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
 static void read_output(struct task *task)
 {
-    commands_read_output(task->job->jobs->commands, task->job->id, task->effect->path, on_output,
-                         task);
+    commands_read_output(task->job->jobs->commands, task->job->id, task->effect->path,
+                         has_succeeded, on_output, task);
 }
 
 /* ---- Kernels whose results are recorded ---- */

@@ -12,7 +12,9 @@ void task_start_command(struct task *task)
     const struct result *result = results_find(&task->job->results, task->effect->path);
     struct command_past past = {0};
     if (result)
-        past = (struct command_past){result->attempts, result->failures, result->evictions};
+        past = (struct command_past){result->attempts, result->failures, result->evictions, 0};
+    if (result && result->ran && result->state == WIRE__TASK_STATE__TASK_READY)
+        past.failed = result->started + result->seconds;
     task->command = command_start(task->job->group, task->effect, past, task);
 }
 

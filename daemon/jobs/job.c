@@ -98,6 +98,8 @@ void job_destroy(struct job *job)
     map_fini(&job->controls.origins);
     map_fini(&job->controls.keys);
     free(job->controls.reason);
+    free(job->controls.from);
+    file_writers_fini(&job->writers);
     vec_each (&job->notices, notice)
         free(*notice);
     vec_fini(&job->notices);
@@ -117,6 +119,7 @@ void job_set_submission(struct job *job, const Record__Submitted *submitted)
     job->controls.released = submitted->n_after == 0;
     job->controls.force = options && options->force;
     job->controls.trace = options && options->trace;
+    job->controls.dry_run = options && (options->dry_run || options->n_dry_kernels);
     if (submitted->n_after)
         mem_check(vec_append(&job->after, submitted->after, submitted->n_after));
 }
@@ -217,6 +220,7 @@ void job_report(const struct job *job, Wire__JobReport *report)
     report->open = job->controls.open;
     report->uid = job->owner;
     report->retries = job->controls.retries;
+    report->dry_run = job->controls.dry_run;
 }
 
 Wire__TaskCounts job_count(const struct job *job)

@@ -10,6 +10,7 @@
 #define TASKLOOM_JOBS_JOB_H
 
 #include "api/request.h"
+#include "jobs/add_files.h"
 #include "jobs/context.h"
 #include "jobs/jobs.h"
 #include "jobs/part.h"
@@ -48,8 +49,10 @@ struct job_controls {
     bool released;
     bool force;
     bool trace;
+    bool dry_run;
     bool fails;         /* cancelled by the daemon, and to be called failed */
     char *reason;       /* why the daemon cancelled it, or NULL */
+    char *from;         /* the path that its latest retry named, or NULL */
     struct map keys;    /* of the requests that have been carried out */
     struct map origins; /* struct add_origin, by its digest */
 };
@@ -75,6 +78,7 @@ struct job {
 
     struct job_controls controls;
     struct parts parts;
+    struct file_writers writers;
     struct results results;
     struct context *context;           /* or NULL */
     const Wire__Context *call_context; /* a call's, which is not stored */

@@ -98,6 +98,7 @@ static void open_group(struct job *job, bool recovered)
         .context = job_context(job),
         .retries = job->controls.retries,
         .force = job->controls.force,
+        .forced_path = job->controls.from,
         .nested = job->caller.job != 0,
         .recovered = recovered,
         .hooks = &effects_command_hooks,

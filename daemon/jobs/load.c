@@ -51,6 +51,8 @@ static bool read_submitted(struct load *load, const struct history_record *recor
     struct span payload = record->payload;
     load->submitted = submitted;
     load->result.options = submitted->options;
+    if (submitted->has_directory_case)
+        load->result.directory = &submitted->directory;
     job_set_submission(load->job, submitted);
     return record_take_values(submitted->params, submitted->n_params, &payload,
                               &load->result.params, error) &&

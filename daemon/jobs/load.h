@@ -7,6 +7,7 @@
 /* What the job itself does not keep. */
 struct job_loaded {
     const Wire__RunOptions *options;
+    const ProtobufCBinaryData *directory; /* or NULL */
     struct value *params;
     uint64_t bytes; /* that its records and logs take */
 };

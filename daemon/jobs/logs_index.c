@@ -62,6 +62,7 @@ struct output_search {
     uint64_t job;
     char *path;
     VEC(struct found_output) found;
+    command_path_fn *counts;
     command_output_fn *done;
     void *data;
 };
@@ -95,7 +96,7 @@ static void note_output(struct output_search *search, const struct history_recor
 {
     struct log_entry entry;
     struct span path;
-    if (!logs_index_parse(record, &entry, &path))
+    if (!logs_index_parse(record, &entry, &path) || !search->counts(search->data, path))
         return;
     /* Past the task's own path there is nothing, or an instance's "[N]". */
     const size_t own = strlen(search->path);
@@ -114,7 +115,7 @@ static void page_read(void *data, const struct history_page *page, const struct 
 {
     struct output_search *search = data;
     const bool stopped = search->commands->stopped;
-    for (size_t i = 0; page && i < page->count; i++)
+    for (size_t i = 0; !stopped && page && i < page->count; i++)
         note_output(search, &page->records[i]);
     if (!stopped && page && page->more) {
         search_on(search, page->last);
@@ -141,10 +142,14 @@ static void search_on(struct output_search *search, uint64_t after)
 }
 
 void commands_read_output(struct commands *commands, uint64_t job, const char *path,
-                          command_output_fn *done, void *data)
+                          command_path_fn *counts, command_output_fn *done, void *data)
 {
     struct output_search *search = mem_new(struct output_search);
-    *search = (struct output_search){
-        .commands = commands, .job = job, .path = mem_text(path), .done = done, .data = data};
+    *search = (struct output_search){.commands = commands,
+                                     .job = job,
+                                     .path = mem_text(path),
+                                     .counts = counts,
+                                     .done = done,
+                                     .data = data};
     search_on(search, 0);
 }

@@ -18,8 +18,9 @@ struct retry {
     struct request *request;
     const Wire__RetryRequest *message;
     struct job *job;
-    struct snapshot end; /* of its last run */
-    uint64_t bytes;      /* of the new record */
+    const Wire__Context *context; /* or NULL */
+    struct snapshot end;          /* of its last run */
+    uint64_t bytes;               /* of the new record */
 };
 
 static void give_up(struct retry *retry, const struct error *error)
@@ -50,8 +51,8 @@ static void on_stored(void *data, const struct error *error)
 static void store(struct retry *retry, const Record__Control *control, struct buffer *stale)
 {
     struct job *job = retry->job;
-    if (retry->message->context && job_needs_context(job))
-        job->context = context_share(&job->jobs->contexts, job->owner, retry->message->context);
+    if (retry->context && job_needs_context(job))
+        job->context = context_share(&job->jobs->contexts, job->owner, retry->context);
     struct draft draft = {0};
     draft_add_buffer(&draft, stale);
     const struct history_entry entry = draft_entry(&draft, RECORD_CONTROL, "", control);
@@ -80,6 +81,42 @@ static bool admit(struct job *job, const struct job_loaded *loaded, const Wire__
            usage_check_bytes(job, 0, error) && usage_check_memory(job, 0, error);
 }
 
+/* Leaves out PWD, which is not true of another directory. */
+static ProtobufCBinaryData without_pwd(ProtobufCBinaryData environment, struct arena *arena)
+{
+    const char *entries = mem_must(arena_copy(arena, environment.data, environment.len));
+    ProtobufCBinaryData kept = {0, mem_must(arena_array(arena, uint8_t, environment.len + 1))};
+    for (size_t at = 0, size = 0; at < environment.len; at += size) {
+        size = strlen(entries + at) + 1;
+        if (!text_starts_with(entries + at, "PWD=")) {
+            memcpy(kept.data + kept.len, entries + at, size);
+            kept.len += size;
+        }
+    }
+    return kept;
+}
+
+/* The caller's, but in the job's own directory: that is where its tasks have left their files. */
+static const Wire__Context *choose_context(const struct retry *retry,
+                                           const ProtobufCBinaryData *directory)
+{
+    const Wire__Context *given = retry->message->context;
+    if (!directory ||
+        span_equal(wire_span(*directory), given ? wire_span(given->directory) : span_of("")))
+        return given;
+    struct arena *arena = request_arena(retry->request);
+    Wire__Context *context = mem_must(arena_new(arena, Wire__Context));
+    wire__context__init(context);
+    context->umask = 022;
+    context->login_environment = true;
+    if (given)
+        *context = *given;
+    context->directory.data = mem_must(arena_copy(arena, directory->data, directory->len));
+    context->directory.len = directory->len;
+    context->environment = without_pwd(context->environment, arena);
+    return context;
+}
+
 static void on_loaded(void *data, const struct job_loaded *loaded, const struct error *error)
 {
     struct retry *retry = data;
@@ -89,6 +126,7 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
     control.action = RECORD__ACTION__RETRY;
     control.boot = retry->jobs->boot;
     control.force = message->force;
+    control.from = message->from;
     struct buffer stale = {0};
     struct error cause;
     bool admitted =
@@ -96,7 +134,8 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
         stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
     if (admitted) {
         control_apply(job, &control, (struct span){stale.data, stale.size});
-        admitted = admit(job, loaded, message->context, &cause);
+        retry->context = choose_context(retry, loaded->directory);
+        admitted = admit(job, loaded, retry->context, &cause);
     }
     if (admitted)
         store(retry, &control, &stale);

@@ -93,6 +93,10 @@ static void store(struct submission *submission, Record__Submitted *record,
     const Wire__SubmitRequest *message = submission->message;
     if (message->context && job_needs_context(job))
         job->context = context_share(&job->jobs->contexts, job->owner, message->context);
+    if (job_needs_context(job)) {
+        record->has_directory_case = RECORD__SUBMITTED__HAS_DIRECTORY_DIRECTORY;
+        record->directory = message->context ? message->context->directory : wire_text("");
+    }
     struct draft draft = {0};
     record->n_params = part_graph(job->parts.list.items)->params.count;
     record->params = draft_add_values(&draft, params, record->n_params);
@@ -177,6 +181,14 @@ static void on_prerequisite(void *data, struct request *request, const struct fo
     if (found->owner != submission->owner) {
         request_refuse(request, ERROR_DENIED,
                        "job %" PRIu64 " is another user's, and a job waits only for its owner's",
+                       found->id);
+        return;
+    }
+    const Wire__RunOptions *options = submission->message->options;
+    if ((found->live ? found->live->controls.dry_run : found->summary->report->dry_run) &&
+        !(options && (options->dry_run || options->n_dry_kernels))) {
+        request_refuse(request, ERROR_STATE,
+                       "job %" PRIu64 " is a dry run, so it does none of what this one waits for",
                        found->id);
         return;
     }

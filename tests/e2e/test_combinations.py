@@ -81,3 +81,83 @@ def test_a_swept_file_keeps_all_its_outputs_by_name(daemon):
     assert daemon.run(graph, "--each", "n=1..3")["outputs"] \
         == {"said": "1\n2\n3\n", "next": [2, 3, 4]}
     assert daemon.run({**graph, "outputs": "next"}, "--each", "n=7..7")["outputs"] == {"next": [8]}
+
+
+def test_an_added_reader_waits_for_earlier_writers_also_after_a_restart(daemon):
+    job = daemon.submit({"tasks": {"w": {"run": held("w") + "; echo $i > w$i", "writes": "w{i}",
+                                         "each": {"i": [1]}}}}, "--open")
+    daemon.cli("add", job, "--name", "copy", "--reads", "./w1", "--writes", "c", "--", "cp", "w1", "c")
+    daemon.cli("add", job, daemon.file({"tasks": {
+        "last": {"run": "cat ../c ../w1", "cwd": "sub", "reads": ["../c", "../w1"], "after": "w"},
+        "free": {"run": "mkdir sub", "reads": "other"}}}))
+    assert "already" in daemon.cli("add", job, "--name", "w", "--reads", "w1", "--", "true",
+                                   code=2).stderr
+    reach(daemon, job, "free", "succeeded")
+    began(daemon, "w")
+    daemon.restart()
+    explains(daemon, job, "copy", "copy waits for w")
+    release(daemon, "w")
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    assert daemon.cli("logs", job, "last").stdout == "1\n1\n"
+
+
+def test_a_retried_command_adds_a_reader_of_its_own_file_once(daemon):
+    script = "taskloom add $TASKLOOM_JOB --reads f -c 'cat f >> read'; " \
+             "echo $TASKLOOM_ATTEMPT > f; test $TASKLOOM_ATTEMPT = 2"
+    daemon.cli("run", "--retries", 1, "--retry-delay", 0, "--writes", "f", "-c", script)
+    assert lines(daemon, "read") == ["2"]
+
+
+def test_an_added_task_gets_no_output_of_instances_that_a_retry_dropped(daemon):
+    (daemon.work / "list").write_text("a\nb\nc\n")
+    job = daemon.submit({"tasks": {"list": {"run": "cat list"},
+                                   "e": {"run": "echo $x", "each": {"x": {"from": "list"}}}}},
+                        "--open")
+    daemon.cli("add", job, "--name", "all", "--stdin", "e", "--", "cat")
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    (daemon.work / "list").write_text("z\n")
+    daemon.cli("retry", job, "--from", "list")
+    assert daemon.cli("logs", job, "all").stdout == "z\n"
+
+
+def test_a_retry_from_elsewhere_runs_in_the_jobs_own_directory(daemon, site):
+    daemon.cli("run", "-c", 'pwd -P; test "$FIXED"', code=1)
+    again = daemon.cli("retry", "last", cwd=site.root, env={"FIXED": "1", "PWD": str(site.root)})
+    assert again.stdout == f"{daemon.work}\n"
+
+
+def test_retry_from_runs_its_task_although_it_is_up_to_date(daemon):
+    job = daemon.run({"tasks": {"a": {"run": "echo same > a", "writes": "a"},
+                                "b": {"run": "cp a b", "reads": "a", "writes": "b"}}})["id"]
+    tasks = tasks_of(daemon.json("retry", job, "--from", "a"))
+    assert (tasks["a"]["cached"], tasks["a"]["attempts"], tasks["b"]["cached"]) == (False, 2, True)
+
+
+def test_a_pattern_in_reads_does_not_leave_a_stale_result(daemon):
+    for text in "old", "new":
+        (daemon.work / "x.in").write_text(text)
+        done = daemon.cli("run", "--reads", "*.in", "--writes", "out", "-c", "cat *.in > out")
+        assert lines(daemon, "out") == [text] and "patterns are not expanded" in done.stderr
+
+
+def test_a_restart_does_not_shorten_the_wait_for_a_retry(daemon):
+    job = daemon.submit({"tasks": {"t": {"run": "echo >> ran; false", "retries": 1,
+                                         "retry_delay": "1h"}}})
+    explains(daemon, job, "t", "to retry")
+    daemon.restart()
+    explains(daemon, job, "t", "to retry: attempt 1 failed")
+    assert daemon.json("why", job, "t")["tasks"][0]["state"] == "ready"
+    assert len(lines(daemon, "ran")) == 1
+
+
+def test_a_dry_run_is_marked_and_no_real_job_follows_it(daemon):
+    job = daemon.run(FIT, "--dry-run")
+    assert job["dry_run"] and not daemon.run(FIT)["dry_run"]
+    daemon.restart()
+    assert ["(dry run)" in line for line in daemon.cli("list").stdout.splitlines()[1:]] \
+        == [True, False]
+    assert "succeeded (dry run)" in daemon.cli("show", job["id"]).stdout
+    assert "dry run" in daemon.cli("submit", "--after", job["id"], "--", "true", code=2).stderr
+    daemon.cli("run", "--dry-run", "--after", job["id"], "--", "false")
