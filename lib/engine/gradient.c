@@ -134,7 +134,7 @@ static bool apply_rule(struct kernel_call *call, struct tape_node *node, const s
     for (uint32_t i = 0; i < node->input_count; i++)
         wanted[i] = node->values[i].origin != 0;
     const bool applied = kernel_call_gradient(call, plan_task(node->unit, node->task)->kernel,
-                                              call->base.task, node->values, node->input_count,
+                                              node->task, node->values, node->input_count,
                                               outputs_of(node), seeds, wanted, gradients_of(node));
     free(wanted);
     return applied;
