@@ -6,6 +6,11 @@
 
 #include "base/mem.h"
 
+/* A sweep inside a call shows this many instances, and beyond them those that are running. */
+enum {
+    INNER_INSTANCES = 1000
+};
+
 /* ---- Counts and states ---- */
 
 /* How many instances a sweep that has yet to begin will have, as far as that is known. */
@@ -107,7 +112,7 @@ struct task_view visit_view(struct visit *visit, struct frame *frame, uint32_t t
 }
 
 static void visit_instance(struct visit *visit, const struct sweep *sweep, struct task_view view,
-                           uint64_t instance)
+                           uint64_t instance, bool inner)
 {
     struct value variables[GRAPH_MAX_EACH];
     struct binding bindings[GRAPH_MAX_EACH];
@@ -115,13 +120,14 @@ static void visit_instance(struct visit *visit, const struct sweep *sweep, struc
     buffer_printf(&visit->path, "[%" PRIu64 "]", instance);
     view.path = buffer_text(&visit->path);
     view.state = atomic_load_explicit(&sweep->states[instance], memory_order_relaxed);
-    if (sweep_variables(sweep, instance, variables, NULL)) {
+    const uint32_t axes = inner ? 0 : sweep->axis_count;
+    if (axes && sweep_variables(sweep, instance, variables, NULL)) {
         sweep_name_variables(sweep, variables, bindings);
         view.variables = bindings;
         view.variable_count = sweep->axis_count;
     }
     visit_show(visit, &view);
-    value_release_all(variables, sweep->axis_count);
+    value_release_all(variables, axes);
     buffer_truncate(&visit->path, length);
 }
 
@@ -132,10 +138,11 @@ static void visit_frame(struct visit *visit, struct frame *frame, uint64_t max_i
             continue;
         struct task_view view = visit_view(visit, frame, task);
         visit_show(visit, &view);
-        const struct sweep *sweep = view.sweep ? sweep_at(frame, task) : NULL;
+        const struct sweep *sweep = view.sweep || frame->parent ? sweep_at(frame, task) : NULL;
         view = (struct task_view){.top = view.top, .graph = view.graph, .task = task};
         for (uint64_t i = 0; sweep && i < MIN(sweep->total, max_instances) && !visit->stopped; i++)
-            visit_instance(visit, sweep, view, i);
+            if (!frame->parent || i < INNER_INSTANCES || sweep->states[i] == TASK_RUNNING)
+                visit_instance(visit, sweep, view, i, frame->parent != NULL);
     }
 }
 
@@ -157,10 +164,24 @@ void run_visit(struct run *run, uint64_t max_instances, task_visitor *visitor, v
                                                .graph = task->graph,
                                                .task = task->task});
     list_each (&run->frames, frame, struct frame, link)
-        visit_frame(&visit, frame, 0);
+        visit_frame(&visit, frame, max_instances);
     pthread_mutex_unlock(&run->lock);
     buffer_fini(&visit.path);
     durations_fini(&visit.durations);
+}
+
+/* Under the lock. Takes the path. */
+static void remember(const struct frame *frame, uint32_t task, struct buffer *path, uint8_t state)
+{
+    struct run *run = frame->run;
+    run->history_bytes += path->capacity + sizeof(struct memory_of_task);
+    mem_check(vec_push(&run->history, (struct memory_of_task){.path = mem_must(buffer_take(path)),
+                                                              .graph = frame->unit->graph,
+                                                              .task = task,
+                                                              .top = frame->top,
+                                                              .state = state_in_public(state)}));
+    atomic_store_explicit(&run->remembers, run->history_bytes < HISTORY_BYTES,
+                          memory_order_relaxed);
 }
 
 void frame_remember(const struct frame *frame)
@@ -171,16 +192,23 @@ void frame_remember(const struct frame *frame)
          task++) {
         struct buffer path = {0};
         site_append_path(&(struct site){unconst(frame), task, NULL}, &path);
-        run->history_bytes += path.capacity + sizeof(struct memory_of_task);
-        mem_check(vec_push(&run->history, (struct memory_of_task){
-                                              .path = mem_must(buffer_take(&path)),
-                                              .graph = frame->unit->graph,
-                                              .task = task,
-                                              .top = frame->top,
-                                              .state = state_in_public(frame_state(frame, task)),
-                                          }));
+        remember(frame, task, &path, frame_state(frame, task));
     }
-    atomic_store_explicit(&run->remembers, run->history_bytes < HISTORY_BYTES,
-                          memory_order_relaxed);
+    pthread_mutex_unlock(&run->lock);
+}
+
+void sweep_remember(const struct sweep *sweep)
+{
+    const struct site *site = &sweep->task->site;
+    struct run *run = site->frame->run;
+    pthread_mutex_lock(&run->lock);
+    map_remove(&run->sweeps, INNER_SWEEP_KEY(site->frame, site->task));
+    for (uint64_t i = 0;
+         i < MIN(sweep->total, INNER_INSTANCES) && run->history_bytes < HISTORY_BYTES; i++) {
+        struct buffer path = {0};
+        site_append_path(site, &path);
+        buffer_printf(&path, "[%" PRIu64 "]", i);
+        remember(site->frame, site->task, &path, sweep->states[i]);
+    }
     pthread_mutex_unlock(&run->lock);
 }

@@ -19,9 +19,11 @@ static inline bool is_stand_in(const struct frame *frame, uint32_t task)
     return plan_task(frame->unit, task)->kind == TASK_EARLIER;
 }
 
+/* One that is inside a call is found only in a recorded run, and only until it ends. */
 static inline struct sweep *sweep_at(const struct frame *frame, uint32_t task)
 {
-    return frame->parent ? NULL : map_get(&frame->run->sweeps, MAP_ID(frame->top + task));
+    return frame->parent ? map_get(&frame->run->sweeps, INNER_SWEEP_KEY(frame, task))
+                         : map_get(&frame->run->sweeps, MAP_ID(frame->top + task));
 }
 
 /* Its path lasts until the next. */

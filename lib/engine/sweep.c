@@ -235,6 +235,8 @@ static void conclude(struct executor *executor, struct activity *task)
     const uint8_t state = join(sweep, &executor->error);
     drop_results(sweep, task->output_count);
     if (task->site.frame->parent) {
+        if (activity_run(task)->recorded)
+            sweep_remember(sweep);
         atomic_fetch_sub(&activity_run(task)->live_tasks, sweep->total);
         sweep_destroy(sweep);
     }
@@ -333,6 +335,10 @@ void sweep_start(struct executor *executor, struct activity *task)
         pthread_mutex_lock(&run->lock);
         mem_check(
             map_put(&run->sweeps, MAP_ID(frame_top(task->site.frame, task->site.task)), sweep));
+        pthread_mutex_unlock(&run->lock);
+    } else if (run->recorded) {
+        pthread_mutex_lock(&run->lock);
+        mem_check(map_put(&run->sweeps, INNER_SWEEP_KEY(task->site.frame, task->site.task), sweep));
         pthread_mutex_unlock(&run->lock);
     }
     activity_show(task, TASK_RUNNING);

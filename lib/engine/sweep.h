@@ -28,6 +28,10 @@ struct sweep {
     struct sweep_axis axes[];
 };
 
+/* The key in run->sweeps of one that is inside a call. */
+#define INNER_SWEEP_KEY(frame, task) \
+    (const uint64_t[]){(uintptr_t)(frame), (task)}, 2 * sizeof(uint64_t)
+
 /* The step that a task with `each` takes once its operands are there. */
 void sweep_start(struct executor *executor, struct activity *task);
 void sweep_destroy(struct sweep *sweep);
@@ -54,6 +58,9 @@ static inline bool sweep_has_list_at(const struct sweep *sweep, uint32_t operand
 /* The bindings borrow the values. */
 void sweep_name_variables(const struct sweep *sweep, const struct value *variables,
                           struct binding *bindings);
+
+/* Takes one that is inside a call out of run->sweeps, and puts its instances in the history. */
+void sweep_remember(const struct sweep *sweep);
 
 /* Adds its instances to `counts`, by state. */
 void sweep_count(struct sweep *sweep, uint64_t counts[TASK_STATE_COUNT]);

@@ -101,3 +101,22 @@ def test_why_names_the_child_that_keeps_the_output_open(daemon):
     assert "sleep" in explains(daemon, job, "t", "kept open")
     daemon.cli("cancel", job)
     daemon.cli("wait", job, code=3)
+
+
+def test_show_lists_the_instances_of_a_sweep_inside_a_call(daemon):
+    job = daemon.submit({
+        "graphs": {"inner": {"tasks": {
+            "sum": {"kernel": "add", "in": ["i", 1], "each": {"i": [0, 1]}, "if": "i"},
+            "hold": {"run": held("g$i"), "each": {"i": [0, 1]}, "limit": 1, "after": ["sum"]}}}},
+        "tasks": {"c": {"call": "inner"}}})
+    began(daemon, "g0")
+    reach(daemon, job, "c/hold[0]", "running")
+    expected = {"c": "running", "c/sum": "succeeded", "c/sum[0]": "skipped",
+                "c/sum[1]": "succeeded", "c/hold": "running", "c/hold[0]": "running",
+                "c/hold[1]": "waiting"}
+    assert states(daemon, job) == expected
+    release(daemon, "g0", "g1")
+    daemon.cli("wait", job)
+    rows = [(task["name"], task["state"]) for task in daemon.json("show", job)["tasks"]]
+    assert sorted(rows) == sorted({**dict.fromkeys(expected, "succeeded"),
+                                   "c/sum[0]": "skipped"}.items())
