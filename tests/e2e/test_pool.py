@@ -50,3 +50,33 @@ def test_commands_keep_off_reserved_cores(site):
     assert affinities(daemon) == [{CORES[0]}]
     mask = daemon.cli("run", "--", "sh", "-c", "taskset -p $$").stdout.split()[-1]
     assert int(mask, 16) == sum(1 << core for core in CORES[1:])
+
+
+def spins(count, **keys):
+    return {f"t{i}": {"kernel": "spin", "in": [100_000], **keys} for i in range(count)}
+
+
+@pytest.mark.parametrize("dispatch", ["auto", "serial", "stealing", "lanes"])
+def test_an_endless_job_does_not_starve_one_of_lower_priority(site, dispatch):
+    daemon = site.daemon("--workers", 1)
+    busy = daemon.submit({"graphs": {"pass": {"tasks": spins(1000)}}, "dispatch": dispatch,
+                          "tasks": {"ever": {"loop": "pass", "times": 10**12}}, "priority": 3})
+    until(lambda: daemon.tasks(busy)["ever"]["state"] == "running")
+    assert daemon.run({"tasks": spins(5), "priority": -1})["state"] == "succeeded"
+    daemon.cli("cancel", busy)
+
+
+def test_a_job_of_higher_priority_overtakes_one_of_half_its_length(site):
+    daemon = site.daemon("--workers", 1)
+    gate = daemon.submit({"tasks": {"x": {"recv": "go"}}, "outputs": ["x"]})
+
+    def contender(count, priority):
+        tasks = spins(count, after=["go"])
+        return daemon.submit({"priority": priority, "tasks": {
+            "go": {"kernel": "identity", "in": [{"job": gate, "output": "x"}]}, **tasks,
+            "last": {"set": "last", "in": [priority], "after": list(tasks)}}})
+
+    jobs = contender(1000, 0), contender(2000, 6)
+    daemon.cli("push", "go", 1)
+    daemon.cli("wait", *jobs)
+    assert daemon.cli("var", "get", "last").stdout.strip() == "0"
