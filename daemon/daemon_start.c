@@ -149,7 +149,8 @@ static bool start_engine(struct daemon *daemon, struct error *error)
                           .registry = support_create_registry(config->plugins, error),
                           .plans = mem_must(plan_cache_create(config->plan_cache))};
     daemon->pool = daemon->compiler.registry ? pool_create(&pool, error) : NULL;
-    if (!daemon->pool || !support_init(&daemon->support, config, daemon->pool, error))
+    if (!daemon->pool ||
+        !support_init(&daemon->support, config, daemon->pool, daemon->compiler.registry, error))
         return false;
     const struct engine_options engine = {.pool = daemon->pool,
                                           .wake = daemon_wake,

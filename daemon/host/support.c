@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "config.h"
@@ -45,8 +46,14 @@ static bool read_crashes(struct support *support, const char *state_dir, struct 
     if (!opened)
         return false;
     for (struct crash_note note; crash_note_read(fd, support->crashes.count, &note);) {
-        log_error("a plugin ended the last daemon, in the task %s: %s", note.task, note.message);
         mem_check(vec_push(&support->crashes, note));
+        if (note.tag == CRASH_LOADING) {
+            log_error("the plugin %s ended an earlier daemon: %s", note.task, note.message);
+            mem_check(vec_push(&support->barred, note));
+        } else {
+            log_error("a plugin ended the last daemon, in the task %s: %s", note.task,
+                      note.message);
+        }
     }
     /* A torn note would misalign those that follow it. */
     if (ftruncate(fd, (off_t)(support->crashes.count * sizeof(struct crash_note))) != 0)
@@ -58,7 +65,7 @@ static bool read_crashes(struct support *support, const char *state_dir, struct 
 }
 
 bool support_init(struct support *support, const struct config *config, struct pool *pool,
-                  struct error *error)
+                  struct registry *registry, struct error *error)
 {
     const struct memory_options options = {
         .limits = {.budget = config->memory == CONFIG_AUTO ? default_budget() : config->memory,
@@ -69,11 +76,25 @@ bool support_init(struct support *support, const struct config *config, struct p
         .workers = pool};
     support->variants = variant_cache_create(config->build_cache);
     support->memory = memory_create(&options, error);
-    return support->memory && read_crashes(support, config->state_dir, error);
+    if (!support->memory || !read_crashes(support, config->state_dir, error))
+        return false;
+    vec_each (&support->barred, note)
+        registry_bar(registry, note);
+    return true;
+}
+
+static void keep_only(const struct support *support, const struct crash_note *notes, size_t count)
+{
+    if (ftruncate(support->crash_file, 0) != 0 ||
+        !io_write_all(support->crash_file, notes, count * sizeof *notes))
+        log_warning("can't rewrite the file of crashes");
 }
 
 void support_fini(struct support *support)
 {
+    if (support->barred.count && !support->crashes.count)
+        keep_only(support, NULL, 0);
+    vec_fini(&support->barred);
     variant_cache_destroy(support->variants);
     memory_destroy(support->memory);
     vec_fini(&support->crashes);
@@ -81,7 +102,7 @@ void support_fini(struct support *support)
 
 void support_forget_crashes(struct support *support)
 {
-    if (support->crashes.count && ftruncate(support->crash_file, 0) != 0)
-        log_warning("can't empty the file of crashes");
+    if (support->crashes.count)
+        keep_only(support, support->barred.items, support->barred.count);
     vec_fini(&support->crashes);
 }

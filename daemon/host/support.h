@@ -23,12 +23,13 @@ struct support {
 
     /* Installed plugins' crashes, which ended earlier daemons. */
     VEC(struct crash_note) crashes;
+    VEC(struct crash_note) barred; /* those while loading, which are kept until an orderly stop */
     int crash_file;
 };
 
 /* Before anything runs on the pool. */
 bool support_init(struct support *support, const struct config *config, struct pool *pool,
-                  struct error *error);
+                  struct registry *registry, struct error *error);
 
 /* Once the pool is destroyed and every plan and value released, and before the registry goes. */
 void support_fini(struct support *support);

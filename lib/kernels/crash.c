@@ -35,11 +35,8 @@ static struct {
     struct sigaction before[NSIG];
 } notes;
 
-/* The destructor that this thread is in. */
-static _Thread_local struct {
-    uint64_t tag;
-    const char *task;
-} destroying;
+/* The plugin code that this thread is in, other than a kernel's call. */
+static _Thread_local struct crash_suspect suspect;
 
 static void append(struct crash_note *note, const char *culprit, const char *what,
                    const char *detail)
@@ -59,22 +56,23 @@ static void write_note(const struct kernel_call *call, const char *what, const c
 /* False if this thread is in no plugin's code that is known of. */
 static bool blame_this_thread(const char *what, const char *detail)
 {
-    if (destroying.task) {
-        struct crash_note note = {.tag = destroying.tag};
-        text_copy(note.task, sizeof note.task, destroying.task);
-        append(&note, "the destructor of its object", what, detail);
+    if (suspect.task) {
+        struct crash_note note = {.tag = suspect.tag};
+        text_copy(note.task, sizeof note.task, suspect.task);
+        append(&note, suspect.code, what, detail);
     } else if (kernel_running()) {
         write_note(kernel_running(), what, detail);
     }
-    return destroying.task || kernel_running();
+    return suspect.task || kernel_running();
 }
 
-void crash_guard_destructor(uint64_t tag, const char *task, void (*destroy)(void *), void *object)
+void crash_guard(struct crash_suspect blamed, void (*function)(void *), void *argument)
 {
-    destroying.tag = tag;
-    destroying.task = task;
-    destroy(object);
-    destroying.task = NULL;
+    const struct crash_suspect outer = suspect;
+    crash_prepare_thread();
+    suspect = blamed;
+    function(argument);
+    suspect = outer;
 }
 
 static void blame_all(const char *signal)

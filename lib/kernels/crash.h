@@ -17,6 +17,9 @@ struct crash_note {
     char message[248]; /* such as "blur: killed by SIGSEGV" */
 };
 
+/* The tag of a note whose `task` is the path of an installed plugin that was being loaded. */
+#define CRASH_LOADING UINT64_MAX
+
 struct watch;
 
 /*
@@ -26,9 +29,14 @@ struct watch;
  */
 void crash_notes_start(int fd, struct watch *watch);
 
-/* Runs a plugin's destructor, so that a crash in it is put down to the task that made its object.
- */
-void crash_guard_destructor(uint64_t tag, const char *task, void (*destroy)(void *), void *object);
+struct crash_suspect {
+    uint64_t tag;
+    const char *task;
+    const char *code; /* what the message calls it, such as "the destructor of its object" */
+};
+
+/* Runs plugin code that is no kernel's call, so that a crash in it leaves a note. */
+void crash_guard(struct crash_suspect blamed, void (*function)(void *), void *argument);
 
 /* The notes in a file, one after another. False at the end; a torn note counts as the end. */
 bool crash_note_read(int fd, uint64_t index, struct crash_note *note);

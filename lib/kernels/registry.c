@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "kernels/builtins.h"
+#include "kernels/crash.h"
 
 struct registry {
     atomic_size_t references;
@@ -25,6 +26,7 @@ struct registry {
     VEC(char *) folders;
     size_t folders_loaded;
     struct error folder_error;
+    VEC(struct crash_note) barred;
 };
 
 static void insert(struct registry *registry, const struct kernel *model)
@@ -101,6 +103,7 @@ void registry_destroy(struct registry *registry)
     vec_each (&registry->folders, folder)
         free(*folder);
     vec_fini(&registry->folders);
+    vec_fini(&registry->barred);
     free(registry);
 }
 
@@ -210,6 +213,32 @@ static int is_plugin(const struct dirent *entry)
     return fnmatch("*.so", entry->d_name, FNM_PERIOD) == 0;
 }
 
+void registry_bar(struct registry *registry, const struct crash_note *note)
+{
+    mem_check(vec_push(&registry->barred, *note));
+}
+
+struct installed {
+    struct registry *registry;
+    const char *path;
+    bool loaded;
+};
+
+static void load_installed(void *data)
+{
+    struct installed *plugin = data;
+    struct error *error = &plugin->registry->folder_error;
+    vec_each (&plugin->registry->barred, note) {
+        if (strcmp(note->task, plugin->path) == 0) {
+            error_format(error, ERROR_INVALID,
+                         "it ended an earlier daemon (%s); mend it, then stop and start the daemon",
+                         note->message);
+            return;
+        }
+    }
+    plugin->loaded = load(plugin->registry, plugin->path, error);
+}
+
 /* One bad plugin must not cost the others, so it is only logged, and named beside a miss. */
 static void load_folder(struct registry *registry, const char *folder)
 {
@@ -217,7 +246,10 @@ static void load_folder(struct registry *registry, const char *folder)
     const int count = scandir(folder, &entries, is_plugin, alphasort);
     for (int i = 0; i < count; i++) {
         char *path = mem_printf("%s/%s", folder, entries[i]->d_name);
-        if (!load(registry, path, &registry->folder_error)) {
+        struct installed plugin = {.registry = registry, .path = path};
+        crash_guard((struct crash_suspect){CRASH_LOADING, path, "loading"}, load_installed,
+                    &plugin);
+        if (!plugin.loaded) {
             error_format_prefix(&registry->folder_error, "can't load the plugin %s", path);
             log_warning("%s", registry->folder_error.message);
         }

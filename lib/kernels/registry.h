@@ -37,6 +37,7 @@ struct kernel {
     bool plugin; /* came from a shared object, so a crash in it is traced to its task */
 };
 
+struct crash_note;
 struct registry;
 struct remote;
 
@@ -53,6 +54,9 @@ struct remote *registry_remote(const struct registry *registry);
 /* Destroying drops one reference. A plan holds one. */
 struct registry *registry_retain(struct registry *registry);
 void registry_destroy(struct registry *registry);
+
+/* Keeps the installed plugin of a CRASH_LOADING note from being loaded. Before any look-up. */
+void registry_bar(struct registry *registry, const struct crash_note *note);
 
 /* Calls `visit` for each kernel that has been added to this registry itself. */
 void registry_each(struct registry *registry,

@@ -188,7 +188,9 @@ static void release_object(void *owner)
 {
     struct object *object = owner;
     if (object->destroy)
-        crash_guard_destructor(object->tag, object->task, object->destroy, object->data);
+        crash_guard(
+            (struct crash_suspect){object->tag, object->task, "the destructor of its object"},
+            object->destroy, object->data);
     free(object);
 }
 

@@ -50,13 +50,29 @@ struct variant_usage variant_cache_usage(struct variant_cache *cache)
     return usage;
 }
 
+static void unbuild(const struct variant *variant, void *built)
+{
+    if (variant->builder)
+        crash_guard((struct crash_suspect){variant->builder_tag, variant->builder, "its unbuild"},
+                    variant->kernel->definition.unbuild, built);
+}
+
+static void note_builder(struct variant *variant, const struct kernel_call *call)
+{
+    char task[sizeof((struct crash_note){0}).task];
+    kernel_name_task(call, task, sizeof task);
+    free(variant->builder);
+    variant->builder = mem_text(task);
+    variant->builder_tag = call->env->tag;
+}
+
 void variant_release(struct variant *variant)
 {
     if (!variant || atomic_fetch_sub(&variant->references, 1) != 1)
         return;
-    const struct tlk_kernel *definition = &variant->kernel->definition;
-    if (variant->prepared && definition->build && definition->unbuild)
-        definition->unbuild(variant->built);
+    if (variant->prepared)
+        unbuild(variant, variant->built);
+    free(variant->builder);
     pthread_mutex_destroy(&variant->building);
     free(variant);
 }
@@ -206,10 +222,11 @@ static bool build(struct kernel_call *call, struct variant *variant,
         atomic_fetch_add_explicit(&call->env->builds, 1, memory_order_relaxed);
         if (!call_stage(call, definition->build, signature, variant, true))
             return false;
+        if (definition->unbuild)
+            note_builder(variant, call);
     }
     if (definition->resize && !call_stage(call, definition->resize, signature, variant, true)) {
-        if (definition->build && definition->unbuild)
-            definition->unbuild(call->base.built);
+        unbuild(variant, call->base.built);
         return false;
     }
     variant->built = call->base.built;

@@ -27,6 +27,8 @@ struct variant {
     atomic_bool prepared; /* `built` and `scratch_size` are final */
     void *built;
     size_t scratch_size;
+    uint64_t builder_tag; /* the run and the task that a crash in unbuild is put down to */
+    char *builder;
 
     struct shape outputs[]; /* if the kernel has infer */
 };

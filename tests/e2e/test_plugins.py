@@ -339,6 +339,41 @@ def test_an_installed_plugin_crashes_the_daemon_only_once(crashing, task, messag
         "task": "bad[0]" if "each" in task else "bad", "message": message}
 
 
+def test_an_installed_plugin_that_crashes_while_loading_is_left_out_until_a_restart(crashing):
+    broken = crashing.work / "broken"
+    daemon = crashing.daemon("--plugins", PROBE.parent, env={"PROBE_CRASHES_IF_EXISTS": str(broken)})
+    job = daemon.submit({"tasks": {"wait": {"recv": "never"}, "about": kernel("about")}})
+    daemon.kill()
+    broken.touch()
+    daemon.launch()
+    assert daemon.process.wait(60) == -signal.SIGSEGV
+    daemon.start()
+    daemon.cli("wait", job, code=1)
+    said = daemon.json("show", job, code=None)["error"]["message"]
+    assert "probe.so" in said and "loading: killed by SIGSEGV" in said
+
+    daemon.restart()
+    assert "probe.so" in daemon.cli("run", daemon.file(ABOUT), code=2).stderr
+    assert daemon.run({"tasks": {"x": kernel("relu", -1)}, "outputs": ["x"]})["outputs"] == {"x": 0}
+    broken.unlink()
+    daemon.restart(signal.SIGTERM)
+    assert daemon.run(ABOUT)["state"] == "succeeded"
+
+
+def test_a_crash_in_unbuild_is_put_down_to_the_task_that_built(crashing):
+    daemon = crashing.daemon("--plugins", PROBE.parent, "--build-cache", 1)
+    client = daemon.spawn("submit", daemon.file({"tasks": {
+        "v": kernel("ramp", 3), "bad": kernel("crash_in_unbuild", "v", timeout="1h"),
+        "w": kernel("fill", 1.0, "n", each={"n": [4]}, after=["bad"]),
+        "evict": kernel("scale", "w", 2.0)}}))
+    assert daemon.process.wait(60) == -signal.SIGSEGV
+    daemon.start()
+    job = int(client.communicate()[0])
+    daemon.cli("wait", job, code=1)
+    assert daemon.json("show", job, code=None)["error"] == {
+        "task": "bad", "message": "its unbuild: killed by SIGSEGV"}
+
+
 def test_the_example_is_built_by_the_manuals_line_and_blurs(daemon):
     for name in ("blur.c", "blur.json"):
         shutil.copy(SOURCE / "examples/blur" / name, daemon.work)

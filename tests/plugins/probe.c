@@ -91,6 +91,19 @@ static int crash(struct tlk_call *call)
     return raise(SIGSEGV);
 }
 
+__attribute__((constructor)) static void crash_if_asked(void)
+{
+    const char *marker = getenv("PROBE_CRASHES_IF_EXISTS"); /* NOLINT(concurrency-mt-unsafe) */
+    if (marker && access(marker, F_OK) == 0)
+        raise(SIGSEGV);
+}
+
+static int succeed(struct tlk_call *call)
+{
+    (void)call;
+    return TLK_OK;
+}
+
 static int crash_in_infer(struct tlk_call *call)
 {
     (void)call;
@@ -288,6 +301,12 @@ TLK_PLUGIN(
     {.name = "mark_slowly", .run = mark, ONE, .flags = TLK_BLOCKING},
     {.name = "crash", .run = crash, ONE},
     {.name = "crash_in_infer", .run = crash, ONE, .infer = crash_in_infer},
+    {.name = "crash_in_unbuild",
+     .run = succeed,
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .build = succeed,
+     .unbuild = crash_destructor},
     {.name = "patient", .run = patient, ONE}, {.name = "deaf", .run = deaf, ONE},
     {.name = "scale",
      .run = scale,
