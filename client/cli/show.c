@@ -11,7 +11,8 @@
 enum {
     USUAL_TASKS = 200,
     USUAL_INSTANCES = 20,
-    LONGEST_OUTPUT = 200
+    LONGEST_OUTPUT = 200,
+    OUTPUT_ITEMS = 8 * LONGEST_OUTPUT /* bytes or elements, which more than fill those columns */
 };
 
 static void print_heading(struct cli *cli, json_t *job)
@@ -178,10 +179,11 @@ static void show_tasks(struct cli *cli, tl_job job, const char *task)
 {
     const bool whole = cli_has(cli, FLAG_ALL) || cli_has(cli, FLAG_JSON);
     document_query(cli, "show",
-                   json_pack("{sI so ss si si}", "job", (json_int_t)job, "states",
+                   json_pack("{sI so ss si si si}", "job", (json_int_t)job, "states",
                              document_of_flag(cli, FLAG_TASK_STATE), "task", task ? task : "",
                              "limit", whole ? 0 : USUAL_TASKS, "instance_limit",
-                             whole || is_filtered(cli) ? 0 : USUAL_INSTANCES),
+                             whole || is_filtered(cli) ? 0 : USUAL_INSTANCES, "output_limit",
+                             cli_has(cli, FLAG_JSON) ? 0 : OUTPUT_ITEMS),
                    print_job);
 }
 

@@ -110,6 +110,30 @@ static void start(struct showing *showing)
     }
 }
 
+/* Leaves its beginning: whole characters, or a smaller tensor of the same rank. */
+static void cut_value(Wire__Value *value, uint64_t limit, struct arena *arena)
+{
+    ProtobufCBinaryData *data = &value->data;
+    uint64_t count = value->n_dims ? 1 : data->len;
+    for (size_t axis = 0; axis < value->n_dims; axis++)
+        count *= value->dims[axis];
+    if (count <= limit)
+        return;
+    if (value->type == WIRE__VALUE_TYPE__VALUE_BYTES) {
+        data->len = limit;
+        for (int i = 0; i < 3 && data->len > 0 && (data->data[data->len] & 0xc0) == 0x80; i++)
+            data->len--;
+    } else if (value->n_dims) {
+        value->dims = mem_must(arena_copy(arena, value->dims, value->n_dims * sizeof *value->dims));
+        uint64_t kept = 1;
+        for (size_t axis = value->n_dims; axis-- > 0;) {
+            value->dims[axis] = MIN(value->dims[axis], (limit - 1) / kept + 1);
+            kept *= value->dims[axis];
+        }
+        data->len = data->len / count * kept;
+    }
+}
+
 static void on_read(void *data, struct snapshot *snapshot, const struct error *error)
 {
     struct showing *showing = data;
@@ -118,6 +142,10 @@ static void on_read(void *data, struct snapshot *snapshot, const struct error *e
         return;
     }
     showing->snapshot = snapshot_move(snapshot);
+    const Wire__JobReport *report = &showing->snapshot.report;
+    const uint64_t limit = showing->message->output_limit;
+    for (size_t i = 0; limit && i < report->n_outputs; i++)
+        cut_value(report->outputs[i]->value, limit, &showing->snapshot.arena);
     start(showing);
 }
 

@@ -161,6 +161,20 @@ def test_unfinished_jobs_are_listed_whole_from_among_finished_ones(daemon):
     assert listed("paused", "succeeded") == jobs[::-2] + jobs[:1]
 
 
+def test_show_prints_the_beginning_of_a_large_output_and_json_all_of_it(daemon):
+    values = {"text": "x" + "é" * 3000, "rows": [[i, -i] for i in range(3000)],
+              "row": [[list(range(3000))] * 2] * 2}
+    daemon.run({"outputs": list(values), "tasks": {
+        name: {"kernel": "identity", "in": [{"text": value} if name == "text" else value]}
+        for name, value in values.items()}})
+    shown = dict(line.split(maxsplit=1) for line in daemon.cli("show", "last").stdout.splitlines()[-3:])
+    assert shown == {name: str(value)[:197] + "..." for name, value in values.items()}
+    assert daemon.json("show", "last")["outputs"] == values
+    job = connect(daemon).ask(pb.VERB_SHOW, pb.ShowRequest(job=1, output_limit=4), pb.JobReport)
+    assert [(list(output.value.dims), len(output.value.data)) for output in job.outputs] \
+        == [([], 3), ([2, 2], 32), ([1, 1, 4], 32)]
+
+
 def test_a_sweep_that_never_started_is_counted_whole_and_listed_in_part(daemon):
     job = daemon.submit({"tasks": {"s": {"run": GATE, "each": {"i": {"range": [1, 50_000]}}}}})
     until((daemon.work / "waiting").exists)
