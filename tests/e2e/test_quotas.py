@@ -3,6 +3,8 @@
 import pytest
 
 from support.accounts import UIDS, Team
+from support.gates import held
+from support.harness import until
 from support.wire import chain_of, connect, noops, pb, refused, status
 
 ENDLESS = "head -c 300000 /dev/zero; exec sleep 3600"
@@ -122,3 +124,14 @@ def test_an_administrator_who_is_no_user_runs_nothing_by_any_verb(site):
                           (pb.VERB_QUEUE_ADD, pb.QueueAdd(name="q"))]:
         with refused(pb.ERROR_DENIED, "not in the group"):
             admin.ask(verb, message, pb.Empty)
+
+
+def test_a_free_core_goes_to_the_user_who_holds_fewest(site):
+    team = Team(site)
+    for name in "abc":
+        team.cli("alice", "submit", "-c", held(name))
+    until(lambda: len(list(team.home("alice").glob("*.began"))) == 2, "both cores to be taken")
+    job = team.cli("bob", "submit", "--", "true").stdout.strip()
+    until(lambda: "waits for" in team.cli("bob", "why", job).stdout)
+    (team.home("alice") / "a.open").touch()
+    team.cli("bob", "wait", job)
