@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/macros.h"
+#include "proto/descriptors.h"
 #include "proto/tls.h"
 
 #include <errno.h>
@@ -13,11 +14,6 @@ enum {
     READ_SIZE = 32 << 10,   /* bounds the requests that one peer gets served in a turn */
     LARGE_READ = 256 << 10, /* of a large frame, whose buffer grows only as its bytes come */
     KEPT_BUFFER = 1 << 20,  /* an emptied buffer larger than this is freed */
-};
-
-union control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(FRAME_MAX_DESCRIPTORS * sizeof(int))];
 };
 
 void stream_fini(struct stream *stream)
@@ -65,19 +61,13 @@ static void compact(struct buffer *buffer, size_t *start)
     }
 }
 
-static bool collect_descriptors(struct stream *stream, struct msghdr *message)
+static bool collect_descriptors(struct stream *stream, struct descriptors *received)
 {
-    bool whole = !(message->msg_flags & MSG_CTRUNC);
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-            continue;
-        for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
-            int fd = -1;
-            memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
-            if (!vec_push(&stream->received, fd)) {
-                io_close(&fd);
-                whole = false;
-            }
+    bool whole = !received->cut;
+    for (size_t i = 0; i < received->count; i++) {
+        if (!vec_push(&stream->received, received->fds[i])) {
+            io_close(&received->fds[i]);
+            whole = false;
         }
     }
     return whole;
@@ -87,14 +77,10 @@ static ssize_t receive(struct stream *stream, void *room, size_t size)
 {
     if (stream->tls)
         return tls_read(stream->tls, room, size);
-    union control control;
+    struct descriptors received;
     struct iovec part = {room, size};
-    struct msghdr message = {.msg_iov = &part,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    const ssize_t count = recvmsg(stream->fd, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
-    if (count > 0 && !collect_descriptors(stream, &message)) {
+    const ssize_t count = descriptors_receive(stream->fd, &part, 1, &received, MSG_DONTWAIT);
+    if (count > 0 && !collect_descriptors(stream, &received)) {
         errno = EMFILE;
         return -1;
     }
@@ -211,18 +197,13 @@ bool stream_send(struct stream *stream, struct frame frame, const void *message,
 static ssize_t send_with_descriptors(struct stream *stream, struct iovec part)
 {
     struct stream_descriptor *items = stream->attached.items;
-    union control control = {.header = {.cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    int fds[FRAME_MAX_DESCRIPTORS];
     size_t count = 0;
     for (; count < stream->attached.count && items[count].position == stream->written; count++)
-        memcpy(CMSG_DATA(&control.header) + count * sizeof(int), &items[count].fd, sizeof(int));
+        fds[count] = items[count].fd;
     if (count < stream->attached.count)
         part.iov_len = items[count].position - stream->written;
-    control.header.cmsg_len = CMSG_LEN(count * sizeof(int));
-    const struct msghdr message = {.msg_iov = &part,
-                                   .msg_iovlen = 1,
-                                   .msg_control = count ? &control : NULL,
-                                   .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0};
-    const ssize_t sent = sendmsg(stream->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    const ssize_t sent = descriptors_send(stream->fd, &part, 1, fds, count, MSG_DONTWAIT);
     if (sent > 0) {
         for (size_t i = 0; i < count; i++)
             io_close(&items[i].fd);

@@ -1,10 +1,8 @@
 #include "agent/agent.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -114,13 +112,6 @@ static void serve(struct agent *agent, struct launcher launcher, const char *fol
     node_fini(&agent->node);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    (void)remove(path);
-    return 0;
-}
-
 static void run(struct agent *agent, char **argv)
 {
     char *folder = mem_printf("%s/taskloom-agent-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
@@ -134,13 +125,11 @@ static void run(struct agent *agent, char **argv)
     struct launcher launcher;
     const struct launcher_options options = {.argv = argv, .ephemeral = true};
     if (!agent->error.code && launcher_start(&launcher, &options, &agent->error)) {
-        struct rlimit files;
-        if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-            (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+        io_raise_descriptor_limit();
         serve(agent, launcher, folder);
         (void)waitpid(launcher.pid, NULL, 0); /* it leaves once every command is gone */
     }
-    (void)nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    io_remove_tree(folder);
     free(folder);
 }
 

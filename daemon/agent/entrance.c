@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/hex.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -104,8 +105,7 @@ struct agent_credential entrance_credential(const struct entrance *entrance, uin
     unsigned char code[AGENT_TOKEN_LENGTH / 2];
     mem_must(HMAC(EVP_sha256(), entrance->kept.secret, sizeof entrance->kept.secret,
                   (const unsigned char *)subject, sizeof subject, code, NULL));
-    for (size_t i = 0; i < sizeof code; i++)
-        (void)snprintf(credential.token + 2 * i, 3, "%02x", code[i]);
+    hex_write(credential.token, code, sizeof code);
     return credential;
 }
 

@@ -1,6 +1,6 @@
 #include "api/session.h"
 
-#include "api/accounts.h"
+#include "accounts.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"

@@ -1,7 +1,7 @@
 /* Making, listing and revoking tokens. */
 #include "api/admin.h"
 
-#include "api/accounts.h"
+#include "accounts.h"
 #include "api/api.h"
 #include "base/clock.h"
 #include "base/log.h"

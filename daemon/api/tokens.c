@@ -1,6 +1,7 @@
 #include "api/tokens.h"
 
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/log.h"
 #include "base/mem.h"
 
@@ -78,8 +79,7 @@ bool tokens_create(struct tokens *tokens, struct token *token, char text[TOKEN_T
         uint8_t secret[TEXT_LENGTH / 2];
         if (getentropy(secret, sizeof secret) != 0)
             return error_system(error, errno, "cannot get random bytes");
-        for (size_t i = 0; i < sizeof secret; i++)
-            (void)snprintf(text + 2 * i, 3, "%02x", secret[i]);
+        hex_write(text, secret, sizeof secret);
     } while (map_get(&tokens->by_id, text, ID_LENGTH));
     if (!SHA256((const uint8_t *)text, TEXT_LENGTH, token->hash))
         return error_no_memory(error);

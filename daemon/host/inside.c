@@ -4,10 +4,10 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "host/hosts.h"
@@ -298,11 +298,9 @@ int host_main(int socket)
                             .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                             .watch = watch_create(),
                             .borrowing = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
-    struct rlimit files;
-    if (inside.wake < 0 || getrlimit(RLIMIT_NOFILE, &files) != 0)
+    if (inside.wake < 0)
         return 1;
-    files.rlim_cur = files.rlim_max; /* each shared value keeps a descriptor */
-    (void)setrlimit(RLIMIT_NOFILE, &files);
+    io_raise_descriptor_limit(); /* each shared value keeps one */
 
     struct polling polling = {0};
     for (uint64_t watched_at = 0;;) {

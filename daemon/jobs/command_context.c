@@ -1,11 +1,10 @@
 #include "jobs/command_context.h"
 
+#include "accounts.h"
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/mem.h"
 #include "base/text.h"
-
-#include <pwd.h>
 
 /* A nested job's submitter has these from its own grant, and they are not true of its commands. */
 static const char held_prefix[] = "TASKLOOM_RESOURCE_";
@@ -82,19 +81,16 @@ void command_context_init(struct command_context *context, uid_t uid, const Wire
     else
         given = &none;
 
-    char storage[4096];
     char nothing[] = "";
     char root[] = "/";
-    struct passwd user;
-    struct passwd *known = NULL;
-    if ((!login && given->directory.len) ||
-        getpwuid_r(uid, &user, storage, sizeof storage, &known) != 0 || !known)
-        user = (struct passwd){.pw_name = nothing, .pw_dir = root, .pw_shell = nothing};
+    struct account account;
+    if ((!login && given->directory.len) || !account_look_up(&account, uid, NULL))
+        account.entry = (struct passwd){.pw_name = nothing, .pw_dir = root, .pw_shell = nothing};
     context->directory = given->directory.len
                              ? mem_copy(given->directory.data, given->directory.len)
-                             : mem_text(user.pw_dir);
+                             : mem_text(account.entry.pw_dir);
     set_environment(
-        context, login ? &user : NULL,
+        context, login ? &account.entry : NULL,
         (struct runner_strings){(const char *)given->environment.data, given->environment.len});
 }
 

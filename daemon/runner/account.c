@@ -2,59 +2,27 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <pwd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "accounts.h"
 #include "base/mem.h"
+#include "config.h"
 
 enum {
     DEFAULT_FIRST_USER = 1000,
-    NOBODY = 65534,
-    RECORD_ROOM = 4096,
-    RECORD_LIMIT = 64 << 20
+    NOBODY = 65534
 };
 
-struct account {
-    struct passwd entry;
-    char strings[4 * RECORD_ROOM];
-    gid_t *groups;
-    int group_count;
-};
-
-static bool look_up(struct account *account, uid_t uid, struct error *error)
+struct launcher_rules account_rules(const struct config *config)
 {
-    struct passwd *found = NULL;
-    const int failure =
-        getpwuid_r(uid, &account->entry, account->strings, sizeof account->strings, &found);
-    if (failure)
-        return error_system(error, failure, "cannot look up the account of uid %u", uid);
-    if (!found)
-        return error_set(error, ERROR_DENIED, "uid %u has no account on this machine", uid);
-    /* Each failure says how many there are. */
-    do {
-        free(account->groups);
-        account->groups = mem_array(gid_t, (size_t)account->group_count + 1);
-    } while (getgrouplist(found->pw_name, found->pw_gid, account->groups, &account->group_count) <
-             0);
-    return true;
-}
-
-static bool is_member(const struct account *account, const char *name)
-{
-    struct group entry;
-    struct group *found = NULL;
-    int failure = ERANGE;
-    for (size_t size = RECORD_ROOM; failure == ERANGE && size <= RECORD_LIMIT; size *= 4) {
-        char *strings = mem_must(malloc(size));
-        failure = getgrnam_r(name, &entry, strings, size, &found);
-        free(strings);
-    }
-    for (int i = 0; found && i < account->group_count; i++)
-        if (account->groups[i] == entry.gr_gid)
-            return true;
-    return false;
+    return (struct launcher_rules){
+        .multi_user = config->multi_user,
+        .group = config->group,
+        .allow_root = config->allow_root,
+        .allow_system = config->allow_system_users,
+        .first_user_uid = (uid_t)config->min_uid,
+    };
 }
 
 static bool admit(const struct launcher_rules *rules, uid_t uid, struct account *account,
@@ -65,8 +33,9 @@ static bool admit(const struct launcher_rules *rules, uid_t uid, struct account 
                error_set(error, ERROR_DENIED,
                          "this daemon runs work for uid %u alone: uid %u needs --multi-user",
                          geteuid(), uid);
-    if (!look_up(account, uid, error))
+    if (!account_look_up(account, uid, error))
         return false;
+    account_load_groups(account);
     const char *name = account->entry.pw_name;
     if (uid == 0)
         return rules->allow_root ||
@@ -78,7 +47,7 @@ static bool admit(const struct launcher_rules *rules, uid_t uid, struct account 
                          "the system account %s may not run work here unless the daemon has "
                          "--allow-system-users",
                          name);
-    if (rules->group && !is_member(account, rules->group))
+    if (rules->group && !account_is_member(account, rules->group))
         return error_set(error, ERROR_DENIED, "%s may not run work here: not in the group %s", name,
                          rules->group);
     return true;

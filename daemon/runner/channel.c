@@ -1,5 +1,6 @@
 #include "runner/channel.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -7,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/macros.h"
+#include "proto/descriptors.h"
 
 enum {
     INLINE_LIMIT = 32 * 1024,
@@ -18,10 +20,7 @@ struct header {
     uint32_t spilled; /* the body's size if it is in the last descriptor, else 0 */
 };
 
-union control {
-    struct cmsghdr alignment;
-    char bytes[CMSG_SPACE((CHANNEL_MAX_FDS + 1) * sizeof(int))];
-};
+static_assert(CHANNEL_MAX_FDS + 1 <= FRAME_MAX_DESCRIPTORS, "a spilled body takes one more");
 
 int channel_memfd(const char *name, const void *bytes, size_t size)
 {
@@ -34,19 +33,9 @@ int channel_memfd(const char *name, const void *bytes, size_t size)
 
 static bool send_packet(int socket, struct iovec parts[2], const int *fds, size_t count, int flags)
 {
-    union control control = {0};
-    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = 2};
-    if (count) {
-        packet.msg_control = control.bytes;
-        packet.msg_controllen = CMSG_SPACE(count * sizeof(int));
-        control.alignment = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)),
-                                             .cmsg_level = SOL_SOCKET,
-                                             .cmsg_type = SCM_RIGHTS};
-        memcpy(control.bytes + CMSG_LEN(0), fds, count * sizeof(int));
-    }
     ssize_t sent;
     do
-        sent = sendmsg(socket, &packet, flags | MSG_NOSIGNAL);
+        sent = descriptors_send(socket, parts, 2, fds, count, flags);
     while (sent < 0 && errno == EINTR);
     return sent >= 0;
 }
@@ -90,39 +79,25 @@ static bool read_spilled(int fd, size_t size, struct buffer *storage)
     return room && fcntl(fd, F_GET_SEALS) > 0 && io_read_at(fd, room, size, 0) == (ssize_t)size;
 }
 
-static size_t take_fds(struct msghdr *packet, int fds[CHANNEL_MAX_FDS + 1])
-{
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
-    if (!rights || rights->cmsg_type != SCM_RIGHTS)
-        return 0;
-    const size_t size = rights->cmsg_len - CMSG_LEN(0);
-    memcpy(fds, (const char *)rights + CMSG_LEN(0), size);
-    return size / sizeof(int);
-}
-
 enum channel_status channel_receive(int socket, struct buffer *storage,
                                     struct channel_message *message, int flags)
 {
     buffer_clear(storage);
     struct header header = {0};
-    union control control;
+    struct descriptors received;
     struct iovec parts[2] = {{&header, sizeof header},
                              {buffer_reserve(storage, INLINE_LIMIT), INLINE_LIMIT}};
-    struct msghdr packet = {.msg_iov = parts,
-                            .msg_iovlen = 2,
-                            .msg_control = control.bytes,
-                            .msg_controllen = sizeof control.bytes};
     ssize_t got;
     /* A peer that died with mail unread is reported once, ahead of what it had sent. */
     do
-        got = recvmsg(socket, &packet, flags | MSG_CMSG_CLOEXEC);
+        got = descriptors_receive(socket, parts, 2, &received, flags);
     while (got < 0 && (errno == EINTR || errno == ECONNRESET));
     if (got < 0)
         return errno == EAGAIN ? CHANNEL_EMPTY : CHANNEL_CLOSED;
 
-    int fds[CHANNEL_MAX_FDS + 1];
-    size_t count = take_fds(&packet, fds);
-    bool sound = (size_t)got >= sizeof header && !(packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
+    int *fds = received.fds;
+    size_t count = received.count;
+    bool sound = (size_t)got >= sizeof header && !received.cut;
     if (sound && header.spilled) {
         sound = count > 0 && read_spilled(fds[count - 1], header.spilled, storage);
         if (count > 0)

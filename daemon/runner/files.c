@@ -5,12 +5,12 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "proto/address.h"
 #include "runner/internal.h"
 
 struct runner_path link_path(const struct runners *runners, const char *name, const char *suffix)
@@ -20,20 +20,13 @@ struct runner_path link_path(const struct runners *runners, const char *name, co
     return path;
 }
 
-/* It goes through a descriptor, as the state directory's path may not fit a socket address. */
 static int open_socket(const struct runners *runners, const char *name, bool listening)
 {
-    int folder = open(runners->spool_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const struct runner_path path = link_path(runners, name, ".socket");
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s.socket", folder,
-                   name);
-    const struct sockaddr *generic = (const struct sockaddr *)&address;
-    if (folder < 0 || fd < 0 ||
-        (listening ? bind(fd, generic, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0
-                   : connect(fd, generic, sizeof address) < 0))
+    if (fd >= 0 && !(listening ? address_bind_path(fd, path.text) && listen(fd, SOMAXCONN) == 0
+                               : address_connect_path(fd, path.text)))
         io_close(&fd);
-    io_close(&folder);
     return fd;
 }
 

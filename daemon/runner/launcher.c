@@ -259,7 +259,7 @@ static bool detach(struct launcher_state *state)
     if (setsid() < 0 || chdir("/") < 0 || !keep_only(&state->socket, 1) ||
         getrlimit(RLIMIT_NOFILE, &state->files) < 0)
         return false;
-    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){state->files.rlim_max, state->files.rlim_max});
+    io_raise_descriptor_limit();
     state->signals = children_watch();
     return state->signals >= 0;
 }

@@ -26,6 +26,12 @@ bool io_replace_file(const char *path, const void *data, size_t size, mode_t mod
 /* Makes a directory and any missing parents. */
 bool io_make_directories(const char *path, mode_t mode, struct error *error);
 
+/* Removes a directory and all in it, as far as it can. Links are removed, never followed. */
+void io_remove_tree(const char *path);
+
+/* Lets this process open as many descriptors as its hard limit allows. */
+void io_raise_descriptor_limit(void);
+
 /* Closes *fd unless it is negative, and sets it to -1. Keeps errno. */
 void io_close(int *fd);
 

@@ -1,18 +1,11 @@
 #include "support/suite.h"
 
+#include "base/io.h"
 #include "base/mem.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
 static char scratch[] = "/tmp/tl-XXXXXX";
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    (void)remove(path);
-    return 0;
-}
 
 int suite_run(const char *name, const TTest *const *tests, size_t count)
 {
@@ -32,7 +25,7 @@ int suite_run(const char *name, const TTest *const *tests, size_t count)
     srunner_run_all(runner, CK_ENV);
     const bool passed = srunner_ntests_failed(runner) == 0 && srunner_ntests_run(runner) > 0;
     srunner_free(runner);
-    (void)nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    io_remove_tree(scratch);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

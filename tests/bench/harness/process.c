@@ -2,12 +2,12 @@
 #include "harness/bench.h"
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/mem.h"
 #include "base/vec.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,21 +22,12 @@ struct scratch {
     char path[64];
 };
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status;
-    (void)kind;
-    (void)walk;
-    (void)remove(path);
-    return 0;
-}
-
 static void remove_scratch(int status, void *argument)
 {
     (void)status;
     struct scratch *scratch = argument;
     if (scratch->maker == getpid())
-        (void)nftw(scratch->path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+        io_remove_tree(scratch->path);
     free(scratch);
 }
 
