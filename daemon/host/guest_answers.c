@@ -157,7 +157,9 @@ void guest_answer(struct guest *guest, const Host__Query *query)
         answer.error_code = error.code;
         answer.error = error.message;
     }
-    if (query->kind != HOST__QUERY_KIND__QUERY_ADD_AGAIN)
+    if (query->kind == HOST__QUERY_KIND__QUERY_SUMMARY)
+        inside_send(guest->inside, guest->id, HOST__EVENT__EVENT_SUMMARY, &answer);
+    else if (query->kind != HOST__QUERY_KIND__QUERY_ADD_AGAIN)
         inside_send(guest->inside, guest->id, HOST__EVENT__EVENT_ANSWER, &answer);
     else if (!good)
         inside_leave(error.message);

@@ -61,9 +61,11 @@ void hosts_schedule(struct hosts *hosts)
 void hosts_deliver(struct hosts *hosts)
 {
     while (!hosts->stopped && !list_empty(&hosts->notices)) {
-        const struct message message =
-            list_pop_front(&hosts->notices, struct notice, link)->message;
-        hosts->options.deliver(&message);
+        const struct notice notice = *list_pop_front(&hosts->notices, struct notice, link);
+        if (notice.call)
+            notice.call(notice.message.data);
+        else
+            hosts->options.deliver(&notice.message);
     }
 }
 

@@ -50,4 +50,11 @@ typedef void hosts_loaded_fn(void *data, struct registry *registry, const struct
 void hosts_load(struct hosts *hosts, uid_t owner, const struct program *program,
                 hosts_loaded_fn *loaded, void *data);
 
+/*
+ * Looking into a hosted run holds the loop until its host answers, so a request first sees that it
+ * does. True if `answered` will be called, with the run's data, once the host has answered or gone;
+ * that is left out if the run is destroyed first. False if the run has no host to ask.
+ */
+bool hosts_check(struct run *run, void (*answered)(void *data));
+
 #endif

@@ -14,6 +14,8 @@
 /* How long the loop may wait for an answer: a base, and more for each task that it may describe. */
 #define ANSWER_TIME (2 * SECOND)
 #define ANSWER_TIME_A_TASK (2 * MICROSECOND)
+/* For a summary it waits only this long, as the last one will do. */
+#define SUMMARY_TIME (10 * MILLISECOND)
 /* After a silence, the user's hosts can't hold the loop up again for this long. */
 #define BARRED_TIME (30 * SECOND)
 
@@ -86,6 +88,7 @@ static const ProtobufCMessageDescriptor *type_of(unsigned verb)
         [HOST__EVENT__EVENT_FAILURE] = &host__failure__descriptor,
         [HOST__EVENT__EVENT_ENDED] = &host__answer__descriptor,
         [HOST__EVENT__EVENT_ANSWER] = &host__answer__descriptor,
+        [HOST__EVENT__EVENT_SUMMARY] = &host__answer__descriptor,
     };
     return verb < COUNT_OF(types) ? types[verb] : NULL;
 }
@@ -103,6 +106,9 @@ static void hear(struct host *host, struct frame frame, const void *message)
 {
     struct remote_run *run = map_get(&host->runs, MAP_ID(frame.id));
     struct error error;
+    if (frame.verb == HOST__EVENT__EVENT_SUMMARY && host->summaries_owed &&
+        --host->summaries_owed == 0)
+        (void)uv_timer_stop(&host->silence);
     if (frame.verb == HOST__EVENT__EVENT_BORROW) {
         lend(host, message);
     } else if (frame.verb == HOST__EVENT__EVENT_LOADED) {
@@ -173,26 +179,66 @@ void host_flush(struct host *host)
     host->writing = writing;
 }
 
+/* False, at once, if the deadline has passed or the host has been condemned. */
+static bool read_before(struct host *host, uint64_t deadline)
+{
+    const uint64_t now = clock_now();
+    if (host->verdict || now >= deadline)
+        return false;
+    host_flush(host);
+    struct pollfd ready = {host->stream.fd, host->writing ? POLLIN | POLLOUT : POLLIN, 0};
+    if (poll(&ready, 1, (int)clock_milliseconds(deadline - now)) > 0)
+        read_once(host);
+    return true;
+}
+
+static void condemn_for_silence(struct host *host)
+{
+    if (host->verdict)
+        return;
+    struct map_entry *barred = mem_must(map_insert(&host->hosts->barred, MAP_ID(host->set.owner)));
+    barred->number = clock_now() + BARRED_TIME;
+    host_condemn(host, "the plugins' host stopped answering, and was killed");
+}
+
+void host_await_summaries(struct host *host)
+{
+    const uint64_t deadline = clock_now() + SUMMARY_TIME;
+    while (host->summaries_owed && read_before(host, deadline))
+        hear_all(host, false);
+}
+
+static void on_silence(uv_timer_t *timer)
+{
+    struct host *host = timer->data;
+    host_await_summaries(host); /* it may be the loop that was held up */
+    if (host->summaries_owed)
+        condemn_for_silence(host);
+    hosts_schedule(host->hosts);
+}
+
+void host_ask_summary(struct host *host, uint32_t run, uint64_t tasks)
+{
+    Host__Query query = HOST__QUERY__INIT;
+    query.kind = HOST__QUERY_KIND__QUERY_SUMMARY;
+    host_send(host, run, HOST__ORDER__ORDER_QUERY, &query);
+    host->summaries_owed++;
+    uv_update_time(host->hosts->options.loop);
+    (void)uv_timer_start(&host->silence, on_silence,
+                         clock_milliseconds(ANSWER_TIME + tasks * ANSWER_TIME_A_TASK), 0);
+}
+
 const Host__Answer *host_ask(struct host *host, uint32_t run, const Host__Query *query,
                              uint64_t tasks)
 {
     const uint64_t deadline = clock_now() + ANSWER_TIME + tasks * ANSWER_TIME_A_TASK;
     host_send(host, run, HOST__ORDER__ORDER_QUERY, query);
-    for (uint64_t now; !host->verdict && (now = clock_now()) < deadline;) {
-        host_flush(host);
-        struct pollfd ready = {host->stream.fd, host->writing ? POLLIN | POLLOUT : POLLIN, 0};
-        if (poll(&ready, 1, (int)clock_milliseconds(deadline - now)) > 0)
-            read_once(host);
+    while (read_before(host, deadline)) {
         const Host__Answer *answer = hear_all(host, true);
         if (answer)
             return answer;
     }
-    if (!host->verdict) {
-        struct map_entry *barred =
-            mem_must(map_insert(&host->hosts->barred, MAP_ID(host->set.owner)));
-        barred->number = clock_now() + BARRED_TIME;
-        host_condemn(host, "the plugins' host stopped answering, and was killed");
-    }
+    condemn_for_silence(host);
     return NULL;
 }
 
@@ -246,11 +292,12 @@ void host_link_open(struct host *host, int socket, int log)
     uv_loop_t *loop = host->hosts->options.loop;
     host->stream.fd = socket;
     host->log = log;
-    host->open_handles = 3;
+    host->open_handles = 4;
     mem_check(uv_poll_init(loop, &host->poll, socket) == 0);
     mem_check(uv_poll_init(loop, &host->log_poll, log) == 0);
     (void)uv_timer_init(loop, &host->timer);
-    host->poll.data = host->log_poll.data = host->timer.data = host;
+    (void)uv_timer_init(loop, &host->silence);
+    host->poll.data = host->log_poll.data = host->timer.data = host->silence.data = host;
     (void)uv_poll_start(&host->poll, UV_READABLE, on_ready);
     (void)uv_poll_start(&host->log_poll, UV_READABLE, on_log);
 }
@@ -272,4 +319,5 @@ void host_link_close(struct host *host)
     uv_close((uv_handle_t *)&host->poll, on_closed);
     uv_close((uv_handle_t *)&host->log_poll, on_closed);
     uv_close((uv_handle_t *)&host->timer, on_closed);
+    uv_close((uv_handle_t *)&host->silence, on_closed);
 }

@@ -41,7 +41,7 @@ struct host {
 
     struct stream stream;
     uv_poll_t poll, log_poll;
-    uv_timer_t timer;
+    uv_timer_t timer, silence;
     int notes, log;
     unsigned open_handles;
     bool writing;  /* it polls for room too */
@@ -55,6 +55,7 @@ struct host {
     uint32_t next_slot;
     struct map runs; /* by id */
     size_t jobs, calls;
+    size_t summaries_owed;
 };
 
 /* Sees to it that the loop's next turn delivers messages. hosts_deliver() does so now. */
@@ -97,11 +98,17 @@ uint32_t host_plan_slot(struct host *host, struct plan *plan);
 const Host__Answer *host_ask(struct host *host, uint32_t run, const Host__Query *query,
                              uint64_t tasks);
 
+/* Asks for the run's summary, which comes like any event. A host that stays silent is killed. */
+void host_ask_summary(struct host *host, uint32_t run, uint64_t tasks);
+/* Holds the loop for a moment at most, until the host owes no summary. */
+void host_await_summaries(struct host *host);
+
 /* remote*.c */
 
 struct notice {
     struct list link;
     struct message message;
+    void (*call)(void *data); /* if set, it takes the place of delivering the message */
 };
 
 struct remote_effect {
@@ -141,6 +148,8 @@ struct remote_run {
     struct map effects_by_id, effects_by_key;
     struct arena texts; /* and failures' notices */
     struct notice end;
+    bool summary_owed;
+    struct notice answered; /* for hosts_check() */
 
     uint32_t task_count;
     uint32_t asked_tasks; /* of the latest addition, which the host may be compiling */
@@ -195,6 +204,8 @@ __typeof__(effect_started) remote_effect_started;
 __typeof__(effect_execute) remote_effect_execute;
 __typeof__(effect_complete) remote_effect_complete;
 
+/* The summary that was asked for has come, or never will. */
+void remote_stop_waiting(struct remote_run *run);
 bool remote_take_summary(struct remote_run *run, const Host__Answer *answer);
 void remote_take_spans(struct remote_run *run, const Host__Answer *answer);
 /* NULL if no host can say. */

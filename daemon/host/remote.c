@@ -315,6 +315,11 @@ bool remote_hear(struct remote_run *run, unsigned verb, const void *message, str
     run->heard = true;
     if (verb == HOST__EVENT__EVENT_RUNNING)
         return true;
+    if (verb == HOST__EVENT__EVENT_SUMMARY) {
+        remote_stop_waiting(run);
+        return run->over || remote_take_summary(run, message) ||
+               error_set(error, ERROR_PROTOCOL, "its report is malformed");
+    }
     if (run->over || verb == HOST__EVENT__EVENT_ANSWER)
         return error_set(error, ERROR_PROTOCOL, "it spoke out of turn");
     if (verb == HOST__EVENT__EVENT_EFFECT)
@@ -362,6 +367,7 @@ void remote_lose_host(struct remote_run *run, const struct crash_note *note, con
     struct host *host = run->host;
     struct error error;
     run->host = NULL;
+    remote_stop_waiting(run);
     if (run->over)
         return;
     const bool was_effect = remote_orphan_effects(run, note, why);

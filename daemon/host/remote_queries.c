@@ -4,15 +4,23 @@
 #include "base/mem.h"
 #include "config.h"
 
-const Host__Answer *remote_ask(struct remote_run *run, const Host__Query *query)
+static bool can_ask(const struct remote_run *run)
 {
-    struct host *host = run->host;
-    if (!host || !host->registry || (run->options.recorded && !run->heard))
-        return NULL;
+    return run->host && run->host->registry && (run->heard || !run->options.recorded);
+}
+
+/* How many tasks an answer may have to describe. */
+static uint64_t extent(const struct remote_run *run)
+{
     uint64_t tasks = run->task_count + run->asked_tasks;
     for (size_t state = 0; state < TASK_STATE_COUNT; state++)
         tasks += MIN(run->counts[state], run->set.hosts->options.config->max_tasks);
-    return host_ask(host, run->id, query, MIN(tasks, run->set.hosts->options.config->max_tasks));
+    return MIN(tasks, run->set.hosts->options.config->max_tasks);
+}
+
+const Host__Answer *remote_ask(struct remote_run *run, const Host__Query *query)
+{
+    return can_ask(run) ? host_ask(run->host, run->id, query, extent(run)) : NULL;
 }
 
 static const Host__Answer *ask(struct remote_run *run, Host__QueryKind kind, uint32_t first,
@@ -51,12 +59,36 @@ bool remote_take_summary(struct remote_run *run, const Host__Answer *answer)
     return true;
 }
 
+/* False if one is on its way already, or there is no host that is known to have the run. */
+static bool ask_summary(struct remote_run *run)
+{
+    if (run->summary_owed || !run->heard || !can_ask(run))
+        return false;
+    run->summary_owed = true;
+    host_ask_summary(run->host, run->id, extent(run));
+    return true;
+}
+
+void remote_stop_waiting(struct remote_run *run)
+{
+    if (run->summary_owed && run->answered.call)
+        remote_post(run, &run->answered, (struct message){0});
+    run->summary_owed = false;
+}
+
+bool hosts_check(struct run *handle, void (*answered)(void *data))
+{
+    if (run_proxy(handle) != &remote_proxy)
+        return false;
+    struct remote_run *run = remote_of(handle);
+    run->answered.call = answered;
+    return ask_summary(run) || run->summary_owed;
+}
+
 static void refresh(struct remote_run *run)
 {
-    const Host__Answer *answer =
-        run->over ? NULL : ask(run, HOST__QUERY_KIND__QUERY_SUMMARY, 0, 0, NULL);
-    if (answer && !run->over)
-        (void)remote_take_summary(run, answer);
+    if (!run->over && ask_summary(run))
+        host_await_summaries(run->host);
 }
 
 void remote_summarize(struct run *handle, struct run_summary *summary)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "host/hosts.h"
 #include "jobs/handlers.h"
 #include "jobs/load.h"
 #include "jobs/snapshot.h"
@@ -35,6 +36,7 @@ struct lookup {
     enum lookup_purpose purpose;
     job_found_fn *callback;
     void *data;
+    bool checked; /* that the job's host answers */
 };
 
 /* The lookup is in the request's arena, and so is gone once that has been answered. */
@@ -56,13 +58,26 @@ static bool stopped(const struct lookup *lookup)
     return true;
 }
 
+static void on_host_answered(void *job)
+{
+    job_wake_parked(job);
+}
+
+static bool waits_for_host(struct lookup *lookup, struct job *job)
+{
+    const bool waits = !lookup->checked && job->run && hosts_check(job->run, on_host_answered);
+    lookup->checked = true;
+    return waits;
+}
+
 static void offer_live(struct lookup *lookup, struct job *job)
 {
     const bool settled = job->phase == JOB_ACTIVE && !job->busy;
     const bool readable = job->phase >= JOB_ACTIVE && job->run;
     if (!peer_may_access(request_peer(lookup->request), job->owner))
         refuse(lookup, NULL);
-    else if (settled || (readable && lookup->purpose == LOOKUP_TO_READ))
+    else if ((settled || (readable && lookup->purpose == LOOKUP_TO_READ)) &&
+             !waits_for_host(lookup, job))
         lookup->callback(lookup->data, lookup->request,
                          &(struct found_job){.id = job->id, .owner = job->owner, .live = job});
     else
@@ -127,7 +142,7 @@ void job_lookup(struct jobs *jobs, struct request *request, uint64_t id,
                 enum lookup_purpose purpose, job_found_fn *callback, void *data)
 {
     struct lookup *lookup = mem_must(arena_new(request_arena(request), struct lookup));
-    *lookup = (struct lookup){{.wake = look}, jobs, request, id, purpose, callback, data};
+    *lookup = (struct lookup){{.wake = look}, jobs, request, id, purpose, callback, data, false};
     look(&lookup->waiter, NULL);
 }
 

@@ -242,11 +242,14 @@ def test_a_hosted_run_has_variables_channels_loops_and_steps(daemon):
 def test_a_host_that_falls_silent_does_not_hold_the_daemon(daemon):
     job = daemon.submit(hosted({
         "about": kernel("about"),
-        "hold": {"run": "kill -STOP $HOST; touch stopped; exec sleep 300",
+        "hold": {"run": "kill -STOP $HOST; echo $HOST >pid; mv pid stopped; exec sleep 300",
                  "env": {"HOST": {"from": "about"}}}}))
     until((daemon.work / "stopped").exists)
-    daemon.cli("show", job, code=None)
-    daemon.cli("wait", job, code=1)
+    # A list asks the host for its counts. Were the loop to wait for it, the host would be dead by the reply.
+    daemon.cli("list")
+    assert alive(int((daemon.work / "stopped").read_text()))
+    asking = [daemon.spawn(verb, job) for verb in ("show", "why", "wait")]
+    assert [child.wait(60) for child in asking][-1] == 1
     assert "stopped answering" in daemon.json("show", job, code=None)["error"]["message"]
     assert "half a minute" in daemon.cli("run", daemon.file(hosted({"a": kernel("about")})),
                                          code=2).stderr
