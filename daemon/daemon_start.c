@@ -1,7 +1,6 @@
 /* Making the daemon, in the one order that is safe. */
 #include "daemon_internal.h"
 
-#include "api/accounts.h"
 #include "api/admin.h"
 #include "api/api.h"
 #include "api/metrics.h"
@@ -15,9 +14,9 @@
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "process.h"
+#include "runner/account.h"
 #include "runner/runners.h"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 bool daemon_check_cores(const struct config *config, const struct topology *topology,
@@ -86,15 +85,6 @@ static bool open_remote(struct daemon *daemon, struct error *error)
            certificate_init(&daemon->certificate, config, error);
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        (void)setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 static bool start_launcher(struct daemon *daemon, struct error *error)
 {
     const struct launcher_options options = {.rules = account_rules(&daemon->config),
@@ -120,7 +110,7 @@ bool daemon_open(struct daemon *daemon, struct error *error)
         !start_launcher(daemon, error))
         return false;
 
-    raise_descriptor_limit();
+    io_raise_descriptor_limit();
     /* Signals are caught before the socket appears, so whoever sees it may send one. */
     if (!daemon_open_loop(daemon, error) || !open_remote(daemon, error) ||
         !open_local(daemon, error))

@@ -9,8 +9,8 @@ union control {
     char bytes[CMSG_SPACE(FRAME_MAX_DESCRIPTORS * sizeof(int))];
 };
 
-static_assert(sizeof(union control) == CMSG_LEN(FRAME_MAX_DESCRIPTORS * sizeof(int)),
-              "padding would let one descriptor too many in");
+_Static_assert(sizeof(union control) == CMSG_LEN(FRAME_MAX_DESCRIPTORS * sizeof(int)),
+               "padding would let one descriptor too many in");
 
 ssize_t descriptors_send(int socket, struct iovec *parts, size_t part_count, const int *fds,
                          size_t count, int flags)

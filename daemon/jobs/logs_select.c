@@ -2,16 +2,12 @@
 
 #include "base/mem.h"
 #include "base/units.h"
+#include "values.h"
 
 /* A follower gets this much of one running attempt before the others have their turn. */
 #define TURN_BYTES (4 * MIB)
 
 #define PIECE_KEY(piece) &(piece)->attempt, sizeof(piece)->attempt + (piece)->path_size
-
-static struct span span_from(ProtobufCBinaryData bytes)
-{
-    return (struct span){(const char *)bytes.data, bytes.len};
-}
 
 /* Finds the attempt's piece among the open ones, or makes it one of them. */
 static struct log_piece *open_piece(struct log_selection *selection, struct span path,
@@ -36,7 +32,7 @@ void log_selection_init(struct log_selection *selection, const Wire__LogsRequest
     *selection = (struct log_selection){.asked = asked, .run = run};
     for (size_t i = 0; i < asked->n_positions; i++) {
         const Wire__LogPosition *given = asked->positions[i];
-        open_piece(selection, span_from(given->task), given->attempt)
+        open_piece(selection, wire_span(given->task), given->attempt)
             ->cursors[given->standard_error ? RUNNER_STDERR : RUNNER_STDOUT]
             .position = given->offset;
     }
@@ -83,7 +79,7 @@ static struct log_piece *select_entry(struct log_selection *selection,
                                       const struct log_entry *entry, struct span path)
 {
     const Wire__LogsRequest *asked = selection->asked;
-    if (!is_inside(path, span_from(asked->task)) ||
+    if (!is_inside(path, wire_span(asked->task)) ||
         (asked->attempt && entry->attempt != asked->attempt) ||
         (asked->latest_run && entry->run < selection->run))
         return NULL;

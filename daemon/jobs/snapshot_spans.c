@@ -4,6 +4,9 @@
 #include "engine/trace.h"
 #include "jobs/snapshot.h"
 
+_Static_assert((int)SPAN_SPILL == (int)WIRE__SPAN_KIND__SPAN_SPILL, "the same kinds");
+_Static_assert((int)PLACE_OTHER == (int)WIRE__SPAN_PLACE__PLACE_OTHER, "the same places");
+
 struct span_taking {
     struct snapshot *snapshot;
     uint64_t origin; /* the job's submission, on the monotonic clock; it may have wrapped */

@@ -1,6 +1,5 @@
 #include "runner/channel.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -20,7 +19,7 @@ struct header {
     uint32_t spilled; /* the body's size if it is in the last descriptor, else 0 */
 };
 
-static_assert(CHANNEL_MAX_FDS + 1 <= FRAME_MAX_DESCRIPTORS, "a spilled body takes one more");
+_Static_assert(CHANNEL_MAX_FDS + 1 <= FRAME_MAX_DESCRIPTORS, "a spilled body takes one more");
 
 int channel_memfd(const char *name, const void *bytes, size_t size)
 {

@@ -91,7 +91,7 @@ static int by_name(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
 static int visit_folder(struct walk *walk, int directory, const char *name, unsigned depth)
 {
     if (depth == DEPTH_LIMIT)
@@ -115,7 +115,7 @@ static int visit_folder(struct walk *walk, int directory, const char *name, unsi
 }
 
 /* Returns an errno. Inside a folder, a link to anything but a file counts as its own text. */
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
 static int visit(struct walk *walk, int directory, const char *name, unsigned depth)
 {
     struct stat status;

@@ -1,4 +1,4 @@
-// A forecast is advice: what there is no memory to remember is simply not known.
+/* A forecast is advice: what there is no memory to remember is simply not known. */
 #include "policy/forecast.h"
 
 #include "base/clock.h"
@@ -57,7 +57,7 @@ void forecast_learn(struct forecast *forecast, const struct graph *graph, uint32
     remember(&forecast->current, name, before == UNKNOWN ? duration : before / 2 + duration / 2);
 }
 
-// Kernels take no time to speak of, but a call may be full of commands.
+/* Kernels take no time to speak of, but a call may be full of commands. */
 static uint64_t expected(struct forecast *forecast, const struct graph *graph, uint32_t task)
 {
     const uint64_t hint = attributes_number(graph_attributes(graph, task), KEY_COST, UNKNOWN);

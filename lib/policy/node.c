@@ -1,12 +1,12 @@
-// What a node has granted, lent and promised.
-//
-// A request that is passed over gets a claim. As long as grants older than the claim would hold it
-// back anyway, anything may start past it. Once only later grants are in its way, what it needs is
-// kept for it. So it waits for the longest task that was running and the longest that backfilled,
-// and no duration has to be known.
-//
-// What is kept goes from the last dimension to the first, and stops at the first that is short: a
-// task that still lacks its GPU keeps no cpu idle.
+/* What a node has granted, lent and promised.
+ *
+ * A request that is passed over gets a claim. As long as grants older than the claim would hold it
+ * back anyway, anything may start past it. Once only later grants are in its way, what it needs is
+ * kept for it. So it waits for the longest task that was running and the longest that backfilled,
+ * and no duration has to be known.
+ *
+ * What is kept goes from the last dimension to the first, and stops at the first that is short: a
+ * task that still lacks its GPU keeps no cpu idle. */
 #include "base/mem.h"
 #include "policy/internal.h"
 
@@ -88,8 +88,8 @@ static void amounts_change(struct policy_amounts *amounts, const struct policy_a
 
 static uint64_t available(const struct policy_node *node, unsigned dimension, bool borrower)
 {
-    // What is both lent and borrowed is counted twice in `used`. For an indexed dimension the two
-    // may be different indices, so there it stays counted twice.
+    /* What is both lent and borrowed is counted twice in `used`. For an indexed dimension the two
+     * may be different indices, so there it stays counted twice. */
     uint64_t idle = node->lent.of[dimension];
     if (!borrower)
         idle = dimension < POLICY_CORES ? MIN(idle, node->borrowed.of[dimension]) : 0;
@@ -109,7 +109,7 @@ static bool claim_is_ripe(const struct policy_claim *claim)
 static bool claim_binds(const struct policy_claim *claim, const struct policy_request *request)
 {
     const struct policy_request *claimant = claim->request;
-    // The claimant may be waiting for the very command that waits for this borrower.
+    /* The claimant may be waiting for the very command that waits for this borrower. */
     if (claimant == request || (request->job->borrower && !claimant->job->borrower))
         return false;
     if (claimant->priority != request->priority)
@@ -172,7 +172,7 @@ void claim_create(struct policy_node *node, struct policy_request *request)
     struct policy_claim *claim = mem_new(struct policy_claim);
     claim->request = request;
     claim->node = node;
-    // A borrower's claim is ripe at once, since an older grant may yet be lent to it.
+    /* A borrower's claim is ripe at once, since an older grant may yet be lent to it. */
     if (!request->job->borrower)
         claim->earlier = node->used;
     claim->sequence = ++request->job->policy->stamp;
@@ -190,7 +190,7 @@ void claim_destroy(struct policy_claim *claim)
     free(claim);
 }
 
-// A borrower takes lent indices before free ones, which leaves those to everyone else.
+/* A borrower takes lent indices before free ones, which leaves those to everyone else. */
 static void choose_indices(const struct policy_node *node, unsigned dimension,
                            const struct policy_request *request, uint32_t *chosen)
 {
@@ -205,7 +205,7 @@ static void choose_indices(const struct policy_node *node, unsigned dimension,
     }
 }
 
-// An adopted request may hold indices that the node no longer has.
+/* An adopted request may hold indices that the node no longer has. */
 static void count_indices(const struct policy_request *request, int holders, int lenders)
 {
     const uint32_t *held = request->indices;

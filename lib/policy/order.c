@@ -1,4 +1,4 @@
-// Keeps waiting requests in order, as the shares of their jobs and users change.
+/* Keeps waiting requests in order, as the shares of their jobs and users change. */
 #include "base/mem.h"
 #include "policy/internal.h"
 
@@ -130,7 +130,7 @@ static void place(struct heap *heap, struct heap_node *node)
         mem_check(heap_push(heap, node));
 }
 
-// Puts a queue, whose head may have changed, where it belongs.
+/* Puts a queue, whose head may have changed, where it belongs. */
 static void queue_settle(struct policy_job *job, struct policy_queue *queue)
 {
     if (job->paused)
@@ -165,7 +165,7 @@ static void queue_detach(struct policy_queue *queue)
     }
 }
 
-// 0, 1, 2, 3-4, 5-8 and so on.
+/* 0, 1, 2, 3-4, 5-8 and so on. */
 static uint8_t magnitude_of(uint64_t amount)
 {
     return (uint8_t)(amount <= 1 ? amount : 65U - (unsigned)__builtin_clzll(amount - 1));

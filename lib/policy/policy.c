@@ -1,4 +1,4 @@
-// Chooses among the claimants and the heads of the classes.
+/* Chooses among the claimants and the heads of the classes. */
 #include "base/mem.h"
 #include "policy/internal.h"
 
@@ -40,7 +40,7 @@ void policy_job_destroy(struct policy_job *job)
     free(job);
 }
 
-// A claimant has been passed over once, so only a higher priority goes before it.
+/* A claimant has been passed over once, so only a higher priority goes before it. */
 static bool goes_first(const struct policy_request *request, const struct policy_request *best)
 {
     if (!best)

@@ -1,4 +1,4 @@
-// Expected durations, and the remaining paths that follow from them.
+/* Expected durations, and the remaining paths that follow from them. */
 #include "policy/forecast.h"
 #include "base/clock.h"
 #include "graph/json.h"

@@ -1,4 +1,4 @@
-// Admission, on a virtual clock.
+/* Admission, on a virtual clock. */
 #include "policy/policy.h"
 #include "base/hash.h"
 #include "base/mem.h"
@@ -84,7 +84,7 @@ static void dispatch(struct world *world)
     }
 }
 
-// Ends the task that is due first, and says whether there was one.
+/* Ends the task that is due first, and says whether there was one. */
 static bool advance(struct world *world)
 {
     struct task *first = NULL;

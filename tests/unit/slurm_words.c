@@ -1,4 +1,4 @@
-// Reading what Slurm prints, and what users give to sbatch.
+/* Reading what Slurm prints, and what users give to sbatch. */
 #include "base/clock.h"
 #include "slurm/words.h"
 #include "support/suite.h"
