@@ -87,6 +87,24 @@ json_t *document_of_flag(const struct cli *cli, enum flag flag)
     return values;
 }
 
+/* Bytes that aren't UTF-8, which for a person are spelt out. */
+static const char *show_base64(struct console *console, const char *text)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    struct buffer bytes = {0};
+    uint32_t bits = 0;
+    const size_t count = strspn(text, digits);
+    for (size_t i = 0; i < count; i++) {
+        bits = bits << 6 | (uint32_t)(strchr(digits, text[i]) - digits);
+        if (i % 4)
+            buffer_append(&bytes, &(uint8_t){(uint8_t)(bits >> (6 - 2 * (i % 4)))}, 1);
+    }
+    console->out.failed |= bytes.failed;
+    const char *safe = console_safe_span(console, (struct span){buffer_text(&bytes), bytes.size});
+    buffer_fini(&bytes);
+    return safe;
+}
+
 const char *document_show(struct cli *cli, const json_t *value)
 {
     struct console *console = &cli->console;
@@ -95,6 +113,8 @@ const char *document_show(struct cli *cli, const json_t *value)
     if (json_is_string(value))
         return console_safe_span(
             console, (struct span){json_string_value(value), json_string_length(value)});
+    if (json_is_string(json_object_get(value, "base64")))
+        return show_base64(console, json_string_value(json_object_get(value, "base64")));
     if (json_is_real(value))
         return console_format(console, "%s", text_real(json_real_value(value)).text);
     if (json_is_integer(value))

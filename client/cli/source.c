@@ -264,6 +264,18 @@ static bool read_nothing(struct source *source, struct cli *cli, json_t *overrid
     return set_keys(cli, source->graph, TL_GRAPH, overrides);
 }
 
+/* A second reader would find it empty, and an empty sweep succeeds. */
+static bool check_standard_input(struct cli *cli, const char *file)
+{
+    int readers = file && strcmp(file, "-") == 0;
+    vec_each (&cli->arguments.flags, given) {
+        const char *equals = given->flag == FLAG_EACH ? strchr(given->value, '=') : NULL;
+        readers += equals && strcmp(equals, "=@-") == 0;
+    }
+    return readers < 2 ||
+           cli_refuse(cli, "standard input can be read only once: for the FILE, or for one --each");
+}
+
 bool source_read_graph(struct source *source, struct cli *cli, const char *file, bool adding)
 {
     char *const *command = cli->arguments.command;
@@ -275,7 +287,7 @@ bool source_read_graph(struct source *source, struct cli *cli, const char *file,
                           cli->arguments.verb->name);
     if (file && (cli_has(cli, FLAG_TASK_NAME) || cli_has(cli, FLAG_AFTER_TASK)))
         return cli_refuse(cli, "--name and --after are for a command; a file names its own tasks");
-    json_t *overrides = overrides_from_flags(cli);
+    json_t *overrides = check_standard_input(cli, file) ? overrides_from_flags(cli) : NULL;
     const bool was_read = overrides && (file      ? read_file(source, cli, file, overrides, adding)
                                         : sources ? read_command(source, cli, overrides, adding)
                                                   : read_nothing(source, cli, overrides));

@@ -54,6 +54,15 @@ static void apply_retry(struct job *job, const Record__Control *control, struct 
     results_retry(&job->results, stale);
 }
 
+static void apply_met(struct job *job, uint64_t id)
+{
+    size_t kept = 0;
+    vec_each (&job->after, other)
+        if (*other != id)
+            job->after.items[kept++] = *other;
+    job->after.count = kept;
+}
+
 void control_apply(struct job *job, const Record__Control *control, struct span payload)
 {
     struct job_controls *controls = &job->controls;
@@ -74,6 +83,9 @@ void control_apply(struct job *job, const Record__Control *control, struct span 
         break;
     case RECORD__ACTION__RELEASE:
         controls->released = true;
+        break;
+    case RECORD__ACTION__MET:
+        apply_met(job, control->job);
         break;
     case RECORD__ACTION__RETRY:
         apply_retry(job, control, payload);
@@ -182,11 +194,16 @@ static void perform(struct job *job, const Record__Control *control, store_done_
         enforce_hold(job);
 }
 
-void control_release(struct job *job)
+void control_note_success(struct job *job, uint64_t earlier)
 {
     Record__Control control = RECORD__CONTROL__INIT;
     control.action = RECORD__ACTION__RELEASE;
-    perform(job, &control, NULL, NULL);
+    control.job = earlier;
+    vec_each (&job->after, other)
+        if (*other != earlier)
+            control.action = RECORD__ACTION__MET;
+    if (!job->controls.released)
+        perform(job, &control, NULL, NULL);
 }
 
 struct pending_abort {

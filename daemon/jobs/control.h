@@ -19,8 +19,8 @@ void control_replayed(struct job *job, struct result *result);
 /* Whether new effects have to wait. */
 bool control_holds(const struct job *job);
 
-/* The jobs that it was submitted after have succeeded. */
-void control_release(struct job *job);
+/* A job that it was submitted after has succeeded. The last of those releases it. */
+void control_note_success(struct job *job, uint64_t earlier);
 
 /* Cancels a job in any phase, unless that has been done. `reason` is copied, and may be NULL. */
 void control_abort(struct job *job, const char *reason, bool fails);

@@ -97,9 +97,8 @@ struct job {
     uint64_t due;
     struct list deferred; /* in jobs->deferred_cancels, until then */
 
-    VEC(uint64_t) after; /* the jobs that it was submitted after */
+    VEC(uint64_t) after; /* the jobs that it was submitted after, until each has succeeded */
     VEC(struct job_await *) prerequisites;
-    size_t unmet;
 
     Wire__Caller caller; /* its `job` is 0 unless this one is nested */
     struct list sibling; /* in the caller's job's `children` */

@@ -68,8 +68,7 @@ static void on_prerequisite(void *data, const struct snapshot *end, const struct
 {
     struct job *job = data;
     if (end && end->report.state == WIRE__JOB_STATE__JOB_SUCCEEDED) {
-        if (--job->unmet == 0)
-            control_release(job);
+        control_note_success(job, end->report.id);
         return;
     }
     char *reason =
@@ -83,7 +82,6 @@ static void on_prerequisite(void *data, const struct snapshot *end, const struct
 
 static void await_prerequisites(struct job *job)
 {
-    job->unmet = job->after.count;
     vec_each (&job->after, id)
         mem_check(vec_push(&job->prerequisites,
                            job_await(job->jobs, *id, job->owner, on_prerequisite, job)));

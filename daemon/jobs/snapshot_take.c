@@ -114,7 +114,8 @@ static void count_instance(struct taking *taking, const Wire__TaskReport *task)
 {
     Wire__SweepReport *sweep = vec_last(&taking->sweeps);
     sweep->counts->cached += task->cached != 0;
-    if (task->has_seconds_case && task->state != WIRE__TASK_STATE__TASK_RUNNING) {
+    if (task->has_seconds_case && task->state != WIRE__TASK_STATE__TASK_RUNNING &&
+        task->state != WIRE__TASK_STATE__TASK_CANCELLED) {
         taking->timed++;
         sweep->min_seconds =
             taking->timed == 1 ? task->seconds : MIN(sweep->min_seconds, task->seconds);
@@ -192,6 +193,7 @@ static void take_rows(struct snapshot *snapshot, const struct job *job)
     list_each (&job->effects, task, struct task, link)
         if (task->command)
             mem_check(map_put(&taking.commands, MAP_TEXT(task->effect->path), task->command));
+    sweep_scopes_init(&taking.scopes, job->run, &job->parts);
     run_visit(job->run, UINT64_MAX, visit, &taking);
     add_unlisted_commands(&taking);
     snapshot->report.n_sweeps = taking.sweeps.count;

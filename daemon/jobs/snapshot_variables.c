@@ -40,23 +40,54 @@ static bool has_known_items(struct attributes rows)
            (attributes_find(rows, KEY_EACH_LIST) || attributes_find(rows, KEY_EACH_RANGE));
 }
 
+static void add_scope(struct sweep_scopes *scopes, struct span path, struct sweep_scope scope)
+{
+    struct map_entry *entry = mem_must(map_insert(&scopes->by_path, path.data, path.size));
+    if (!entry->value)
+        entry->value = mem_must(arena_copy(&scopes->arena, &scope, sizeof scope));
+}
+
+/* The view may be of the sweep or of one of its instances. */
+static bool note_inner_sweep(void *scopes, const struct task_view *view)
+{
+    const char *name = strrchr(view->path, '/');
+    const struct attributes rows = graph_attributes(view->graph, view->task);
+    if (name && has_known_items(rows))
+        add_scope(scopes,
+                  (struct span){view->path, (size_t)(name - view->path) + strcspn(name, "[")},
+                  (struct sweep_scope){.graph = view->graph, .rows = rows});
+    return true;
+}
+
+static bool has_inner_sweeps(const struct parts *parts)
+{
+    vec_each (&parts->list, part)
+        for (uint32_t i = 1; i < part->program.graphs.count; i++)
+            vec_each (&program_graph(&part->program, i)->attributes, row)
+                if (attribute_is_each(row))
+                    return true;
+    return false;
+}
+
+/* What is inside a sweep ends first, and so is visited before it. */
+void sweep_scopes_init(struct sweep_scopes *scopes, struct run *run, const struct parts *parts)
+{
+    *scopes = (struct sweep_scopes){0};
+    if (has_inner_sweeps(parts))
+        run_visit(run, 0, note_inner_sweep, scopes);
+}
+
 void sweep_scopes_note(struct sweep_scopes *scopes, const struct task_view *view)
 {
     const enum task_kind kind = graph_task_kind(view->graph, view->task);
     struct sweep_scope scope = {.count = view->variable_count};
-    if (scope.count && kind != TASK_RUN && kind != TASK_KERNEL) {
-        scope.each = mem_must(arena_array(&scopes->arena, Wire__NamedValue *, scope.count));
-        for (size_t i = 0; i < scope.count; i++)
-            scope.each[i] = variable_of(view->variables[i].name,
-                                        value_view_of(&view->variables[i].value), &scopes->arena);
-    } else if (strchr(view->path, '/') &&
-               has_known_items(scope.rows = graph_attributes(view->graph, view->task))) {
-        scope.graph = view->graph;
-    } else {
+    if (scope.count == 0 || kind == TASK_RUN || kind == TASK_KERNEL)
         return;
-    }
-    mem_check(map_put(&scopes->by_path, MAP_TEXT(view->path),
-                      mem_must(arena_copy(&scopes->arena, &scope, sizeof scope))));
+    scope.each = mem_must(arena_array(&scopes->arena, Wire__NamedValue *, scope.count));
+    for (size_t i = 0; i < scope.count; i++)
+        scope.each[i] = variable_of(view->variables[i].name,
+                                    value_view_of(&view->variables[i].value), &scopes->arena);
+    add_scope(scopes, span_of(view->path), scope);
 }
 
 /* An inner variable hides an outer one of its name. */

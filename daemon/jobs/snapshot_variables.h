@@ -1,6 +1,6 @@
 /* The variables of a task inside a call: those of every sweep on its path. The engine tells only
- * those of top-level instances, so the rest are worked out from their indices. A zeroed one is
- * empty, and it borrows the run's graphs. */
+ * those of top-level instances, so the rest are worked out from their indices. It
+ * borrows the run's graphs. */
 #ifndef TASKLOOM_JOBS_SNAPSHOT_VARIABLES_H
 #define TASKLOOM_JOBS_SNAPSHOT_VARIABLES_H
 
@@ -8,12 +8,14 @@
 #include "base/map.h"
 #include "engine/engine.h"
 #include "jobs.pb-c.h"
+#include "jobs/part.h"
 
 struct sweep_scopes {
     struct map by_path;
     struct arena arena;
 };
 
+void sweep_scopes_init(struct sweep_scopes *scopes, struct run *run, const struct parts *parts);
 void sweep_scopes_fini(struct sweep_scopes *scopes);
 
 /* Call for each task of a visit, in its order. */

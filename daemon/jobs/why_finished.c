@@ -95,7 +95,8 @@ bool why_explain_finished(struct why *why, const struct snapshot *end, const cha
         !explain_matching(why, end, top, path, WIRE__TASK_STATE__TASK_WAITING, error))
         return false;
     if (why->reply.n_tasks == 0 && strpbrk(path, "/["))
-        return error_set(error, ERROR_NOT_FOUND, "the job has no task \"%s\"", path);
+        return error_set(error, ERROR_NOT_FOUND, "the job has no task \"%s\", or it never started",
+                         path);
     if (why->reply.n_tasks > 0)
         return true;
     explain_task(why, end, top, NULL);

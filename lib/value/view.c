@@ -165,12 +165,13 @@ bool view_from_text(struct value_view *view, union view_scalar *scalar, struct s
     if (value_type_is_tensor(type)) {
         *view = view_of_scalar(type, scalar);
         return read_scalar(scalar, text, type) ||
-               error_set(error, ERROR_INVALID, "\"%.*s\" is not %s (%s), as the default is",
+               error_set(error, ERROR_INVALID, "\"%.*s\" is not %s (%s), as the default is%s",
                          (int)MIN(text.size, 100), text.size ? text.data : "",
                          type == VALUE_BOOL         ? "true or false"
                          : value_type_is_real(type) ? "a number"
                                                     : "a whole number in range",
-                         value_type_name(type));
+                         value_type_name(type),
+                         text.size && text.data[0] == '[' ? "; a tensor comes from @FILE.npy" : "");
     }
     static const enum value_type guesses[] = {VALUE_I64, VALUE_F64};
     for (size_t i = 0; type == VALUE_NONE && i < COUNT_OF(guesses); i++) {

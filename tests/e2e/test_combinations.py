@@ -16,6 +16,10 @@ def test_a_task_inside_sweeps_has_the_variables_of_all_of_them(daemon):
     tasks = daemon.tasks("last")
     assert tasks["each[0]/fit[11]"]["each"] == {"month": "jan", "rate": 0.5, "seed": 6}
     assert tasks["each[1]/merge"]["each"] == {"month": "feb"}
+    calls = {"graphs": {"g": {"tasks": {"x": {"run": "true"}}}},
+             "tasks": {"s": {"call": "g", "each": {"i": [5, 6]}}}}
+    tasks = tasks_of(daemon.run(calls, "--each", "month=jan"))
+    assert tasks["each[0]/s[1]/x"]["each"] == {"month": "jan", "i": 6}
 
 
 def test_show_limits_each_nested_sweep_by_itself(daemon):
@@ -161,3 +165,30 @@ def test_a_dry_run_is_marked_and_no_real_job_follows_it(daemon):
     assert "succeeded (dry run)" in daemon.cli("show", job["id"]).stdout
     assert "dry run" in daemon.cli("submit", "--after", job["id"], "--", "true", code=2).stderr
     daemon.cli("run", "--dry-run", "--after", job["id"], "--", "false")
+
+
+def test_a_job_that_was_waited_for_may_be_forgotten_once_it_has_succeeded(daemon):
+    first, second = (daemon.submit({"tasks": {"t": {"run": held(gate)}}}) for gate in "ab")
+    job = daemon.submit({"tasks": {"t": {"run": "echo >> ran"}}},
+                        *[word for other in (first, second, first) for word in ("--after", other)])
+    release(daemon, "a")
+    daemon.cli("wait", first)
+    daemon.cli("forget", first)
+    daemon.restart()
+    explains(daemon, job, "t", f"waits for job {second}")
+    assert lines(daemon, "ran") == []
+    release(daemon, "b")
+    daemon.cli("wait", job)
+    assert len(lines(daemon, "ran")) == 1
+
+
+def test_standard_input_is_not_read_twice(daemon):
+    for arguments in ["-", "--each", "x=@-"], ["--each", "x=@-", "--each", "y=@-", "-c", "false"]:
+        assert "only once" in daemon.cli("run", *arguments, input="{}", code=2).stderr
+
+
+def test_an_item_that_is_not_utf8_is_spelt_out_for_people(daemon):
+    failed = daemon.cli("run", "--each", b"f=caf\xe9,\xff\xfe,\xfd.c", "--", "false", code=1).stderr
+    shown = daemon.cli("show", "last").stdout
+    for item in r"caf\xe9", r"\xff\xfe", r"\xfd.c":
+        assert f"(f={item})" in failed and f" {item} " in shown
