@@ -5,16 +5,12 @@ import itertools
 
 import numpy
 import pytest
-from support.harness import BUILD, tasks_of
+from support.harness import tasks_of
+from support.kernels import PROBE, kernel
 
-PROBE = BUILD / "tests/plugins/probe/probe.so"
 THREADED = True
 MIB = 1 << 20
 WORDS = MIB // 8
-
-
-def kernel(name, *inputs, **keys):
-    return {"kernel": name, "in": list(inputs), **keys}
 
 
 def chain(length, first):

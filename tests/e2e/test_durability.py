@@ -12,6 +12,7 @@ import uuid
 
 import pytest
 
+from support.gates import states
 from support.harness import PATIENCE, SOURCE, alive, tasks_of, until
 
 
@@ -39,10 +40,6 @@ def pid_of(daemon, name):
 
 def release(daemon, gate="go"):
     (daemon.work / gate).touch()
-
-
-def states(daemon, job):
-    return {name: task["state"] for name, task in daemon.tasks(job).items()}
 
 
 def state_of(daemon, job):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from support.harness import tasks_of, until
-from support.wire import chain_of, connect, noops, pb, refused
+from support.wire import chain_of, connect, noops, pb, refused, submit
 
 NOTE = 'echo "$TASKLOOM_TASK" >> ran'
 GATE = "touch waiting; until [ -e go ]; do sleep 0.01; done"
@@ -17,10 +17,6 @@ def take_ran(daemon):
     names = path.read_text().split() if path.exists() else []
     path.unlink(missing_ok=True)
     return sorted(names)
-
-
-def submit(connection, program, **fields):
-    return connection.ask(pb.VERB_SUBMIT, pb.SubmitRequest(**fields), pb.JobReply, program).id
 
 
 def test_a_submission_that_is_sent_again_makes_one_job_whatever_has_happened_since(daemon):

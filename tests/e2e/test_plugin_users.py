@@ -6,12 +6,7 @@ import shutil
 import pytest
 from support.accounts import UIDS, Team
 from support.harness import BUILD
-
-PROBE = BUILD / "tests/plugins/probe/probe.so"
-
-
-def kernel(name, *inputs):
-    return {"kernel": name, "in": list(inputs)}
+from support.kernels import PROBE, kernel
 
 
 @pytest.fixture

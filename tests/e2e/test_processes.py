@@ -9,13 +9,7 @@ import signal
 
 import pytest
 
-from support.harness import alive, tasks_of, until
-
-
-def number_in(path):
-    """Waits for a command to write a line with a number."""
-    until(lambda: path.exists() and path.read_text().endswith("\n"), path.name)
-    return int(path.read_text())
+from support.harness import alive, number_in, tasks_of, until
 
 
 def one(script, **keys):

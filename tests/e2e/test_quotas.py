@@ -5,17 +5,13 @@ import pytest
 from support.accounts import UIDS, Team
 from support.gates import held
 from support.harness import until
-from support.wire import chain_of, connect, noops, pb, refused, status
+from support.wire import chain_of, connect, noops, pb, refused, status, submit
 
 ENDLESS = "head -c 300000 /dev/zero; exec sleep 3600"
 
 
 def stored(daemon):
     return status(connect(daemon)).users[0].stored_bytes
-
-
-def submit(connection, program, **fields):
-    return connection.ask(pb.VERB_SUBMIT, pb.SubmitRequest(**fields), pb.JobReply, program).id
 
 
 def test_output_counts_while_its_command_runs(site):

@@ -10,16 +10,12 @@ import pytest
 
 from support.accounts import GROUPS, UIDS, Team
 from support.harness import PATIENCE, SOURCE, TASKLOOMD, until
-from support.wire import chain_of, connect, noops, pb, refused, status, stranger
+from support.wire import chain_of, connect, noops, pb, refused, status, stranger, submit
 
 
 @pytest.fixture
 def team(site):
     return Team(site, "--listen", "127.0.0.1:0")
-
-
-def submit(connection, program, **fields):
-    return connection.ask(pb.VERB_SUBMIT, pb.SubmitRequest(**fields), pb.JobReply, program).id
 
 
 def uid_of(pid):

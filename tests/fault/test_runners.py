@@ -7,18 +7,13 @@ import subprocess
 
 import pytest
 
-from support.harness import alive, until
+from support.harness import alive, number_in, until
 
 CHAIN = {"tasks": {
     "a": {"run": "printf a >>ran; echo first"},
     "b": {"run": "printf b >>ran; rm -f go; mkfifo go; echo before; echo $PPID >runner; cat go",
           "after": ["a"]},
     "c": {"run": "printf c >>ran", "after": ["b"]}}}
-
-
-def number_in(path):
-    until(lambda: path.exists() and path.read_text().endswith("\n"), path.name)
-    return int(path.read_text())
 
 
 def parent_of(pid):

@@ -32,6 +32,12 @@ def until(condition, what="the condition"):
     return result
 
 
+def number_in(path):
+    """Waits for a command to write a line with a number."""
+    until(lambda: path.exists() and path.read_text().endswith("\n"), path.name)
+    return int(path.read_text())
+
+
 def alive(pid):
     """Whether the process exists and is no zombie."""
     try:

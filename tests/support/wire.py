@@ -46,6 +46,10 @@ def status(connection):
     return connection.ask(pb.VERB_STATUS, pb.Empty(), pb.Status)
 
 
+def submit(connection, program, **fields):
+    return connection.ask(pb.VERB_SUBMIT, pb.SubmitRequest(**fields), pb.JobReply, program).id
+
+
 def noops(count):
     """A program of independent kernels."""
     return pb.Program(graphs=[pb.Graph(ops=words([0, 1]), texts=b"\0noop\0",
