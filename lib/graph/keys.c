@@ -38,7 +38,7 @@ static const struct key_rule rules[KEY_COUNT] = {
     [KEY_CWD] = {"cwd", RUN},
     [KEY_ENV] = {"env", RUN, .has_ref = true},
     [KEY_STDIN] = {"stdin", RUN, .has_ref = true},
-    [KEY_CPUS] = {"cpus", RUN, .most = 1000000},
+    [KEY_CPUS] = {"cpus", RUN, .least = 1, .most = 1000000},
     [KEY_MEMORY] = {"memory", RUN, .most = INT64_MAX},
     [KEY_RESOURCE] = {"resources", RUN, .most = 1000000},
     [KEY_PIN] = {"pin", RUN, .most = 1},

@@ -27,7 +27,7 @@ PIPELINE = {"tasks": {"make": {"run": "seq 5000", "each": {"i": [1, 2, 3]}},
                       "hash": {"kernel": "sha256", "in": ["make"]},
                       "keep": {"set": "hash", "in": ["hash"]},
                       "fail": {"run": "exit 3", "after": ["keep"]}}}
-STUCK = {"tasks": {"tree": {"run": "sleep 300 & sleep 301", "cpus": 0},
+STUCK = {"tasks": {"tree": {"run": "sleep 300 & sleep 301"},
                    "nap": {"kernel": "sleep", "in": [300]}, "idle": {"recv": "nothing"}}}
 
 
@@ -125,7 +125,7 @@ def footprint(daemon):
 
 
 def test_memory_descriptors_threads_and_processes_stay_flat(site):
-    daemon = site.daemon("--cpus", "2", "--keep", "90s")
+    daemon = site.daemon("--cpus", "4", "--keep", "90s")
     load = Load(daemon)
     seen = []
     for phase in range(PHASES):

@@ -92,6 +92,7 @@ START_TEST(mistakes_are_refused_with_their_place_and_cause)
         {"{`tasks`: {`a`: {`run`: `x`, `cpus`: 1.5}}}",
          "tasks.a.cpus: expected a whole number, not 1.5"},
         {"{`tasks`: {`a`: {`run`: `x`, `timeout`: `soon`}}}", "timeout: `soon` is not a duration"},
+        {"{`tasks`: {`a`: {`run`: `x`, `cpus`: 0}}}", "cpus: it must be more than 0"},
         {"{`tasks`: {`a`: {`run`: `x`, `timeout`: 0}}}", "timeout: it must be more than 0"},
         {"{`tasks`: {`a`: {`run`: `x`, `on`: `fail`}}}", "`success`, `failure` or `always`"},
         {"{`tasks`: {`a`: {`run`: []}}}", "tasks.a.run: the argv is empty"},
