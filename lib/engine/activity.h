@@ -100,6 +100,10 @@ bool activity_is_read(const struct activity *activity);
 bool activity_begin_wait(struct activity *activity, enum activity_wait wait, bool keep_turn);
 /* From any thread, when the wait is over and it is in no list: queues activity->then. */
 void activity_resume(struct activity *activity);
+/* How it asks for memory: it goes on with `then` once that has come, and keeps an ordered run's
+ * turn meanwhile. Any answer but MEMORY_LATER is followed by activity_has_memory(). */
+struct memory_wait activity_wait_for_memory(struct activity *activity, activity_step *then);
+void activity_has_memory(struct activity *activity);
 /* Under the run's lock, for an activity in the waiting list that a stop has reached. */
 void activity_interrupt(struct activity *activity);
 

@@ -148,12 +148,27 @@ static void memory_has_come(void *activity, uint64_t unused)
     activity_resume(activity);
 }
 
+struct memory_wait activity_wait_for_memory(struct activity *activity, activity_step *then)
+{
+    activity->then = then;
+    activity->kept_turn = activity_run(activity)->ordered;
+    if (activity->kept_turn)
+        gate_keep_turn(activity_run(activity));
+    return (struct memory_wait){.wake = memory_has_come, .context = activity};
+}
+
+void activity_has_memory(struct activity *activity)
+{
+    if (activity->kept_turn)
+        gate_return_turn(activity_run(activity));
+    activity->kept_turn = false;
+}
+
 static void run_here(struct executor *executor, struct activity *activity)
 {
-    activity->then = run_here;
-    if (!call_kernel(&executor->call, activity,
-                     (struct memory_wait){.wake = memory_has_come, .context = activity}))
+    if (!call_kernel(&executor->call, activity, activity_wait_for_memory(activity, run_here)))
         return;
+    activity_has_memory(activity);
     if (executor->worker)
         pool_count_tasks(executor->worker, 1);
     activity->after_kernel(executor, activity);

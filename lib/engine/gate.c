@@ -133,6 +133,13 @@ void gate_keep_turn(struct run *run)
     pthread_mutex_unlock(&run->gate.lock);
 }
 
+void gate_return_turn(struct run *run)
+{
+    pthread_mutex_lock(&run->gate.lock);
+    run->gate.turns--;
+    let_through(run);
+}
+
 bool gate_pass(struct run *run, struct pool_item *next)
 {
     pthread_mutex_lock(&run->gate.lock);

@@ -35,6 +35,8 @@ void gate_hold(struct run *run, struct pool_item item);
 void gate_queue(struct run *run, struct pool_item item, bool kept_turn);
 /* Ordered runs: the item that has the turn leaves it with an activity. */
 void gate_keep_turn(struct run *run);
+/* Undoes that, for an activity that did not have to wait after all. */
+void gate_return_turn(struct run *run);
 /* Ordered runs: an item is done. Gives the next, or else drops the turn's hold on the run. */
 bool gate_pass(struct run *run, struct pool_item *next);
 

@@ -198,7 +198,8 @@ void sweep_destroy(struct sweep *sweep)
     free(sweep);
 }
 
-static uint8_t join(struct sweep *sweep, struct error *error)
+/* TASK_RUNNING if it waits for memory, and so is no longer this thread's. */
+static uint8_t join(struct sweep *sweep, struct memory_wait wait, struct error *error)
 {
     struct activity *task = sweep->task;
     if (sweep->ended[TASK_FAILED] || sweep->ended[TASK_CANCELLED]) {
@@ -211,12 +212,17 @@ static uint8_t join(struct sweep *sweep, struct error *error)
     if (!sweep->results || run->dry_run)
         return TASK_SUCCEEDED;
     const struct plan_task *planned = site_task(&task->site);
-    for (uint32_t i = 0; i < planned->slot_count; i++) {
+    wait.cancelled = &run->stopping[site_tolerance(&task->site)];
+    for (uint32_t i = sweep->joined; i < planned->slot_count; sweep->joined = ++i) {
         const struct value *parts = sweep->results + i * sweep->total;
+        const enum memory_answer answer =
+            kernel_env_join(&run->env, &task->outputs[i], parts, sweep->total, &wait, error);
+        if (answer == MEMORY_LATER)
+            return TASK_RUNNING;
+        if (answer == MEMORY_REFUSED && atomic_load(wait.cancelled))
+            return TASK_CANCELLED;
         /* Outputs that only an added task might read need not fit together. */
-        if (!kernel_env_join(&run->env, &task->outputs[i], parts, sweep->total,
-                             &run->stopping[site_tolerance(&task->site)], error) &&
-            task->site.frame->unit->readers[planned->slot + i])
+        if (answer == MEMORY_REFUSED && task->site.frame->unit->readers[planned->slot + i])
             return TASK_FAILED;
         if (task->site.frame->tape)
             tape_record(&task->site, NODE_STACK, 0, parts, (uint32_t)sweep->total,
@@ -232,7 +238,10 @@ static void conclude(struct executor *executor, struct activity *task)
         executor_yield(executor, activity_item(task, conclude));
         return;
     }
-    const uint8_t state = join(sweep, &executor->error);
+    const uint8_t state = join(sweep, activity_wait_for_memory(task, conclude), &executor->error);
+    if (state == TASK_RUNNING)
+        return;
+    activity_has_memory(task);
     drop_results(sweep, task->output_count);
     if (task->site.frame->parent) {
         if (activity_run(task)->recorded)

@@ -24,6 +24,7 @@ struct sweep {
     uint64_t made, live, unstarted;
     uint64_t ended[TASK_STATE_COUNT];
 
+    uint32_t joined; /* how many of its outputs have been made of the results */
     uint32_t axis_count;
     struct sweep_axis axes[];
 };

@@ -6,6 +6,7 @@
 #define TASKLOOM_KERNELS_CALL_H
 
 #include "kernels/registry.h"
+#include "value/memory.h"
 
 struct kernel_call;
 struct memory;
@@ -48,10 +49,11 @@ struct kernel_env {
 void kernel_env_fini(struct kernel_env *env);
 struct kernel_stats kernel_env_stats(const struct kernel_env *env);
 
-/* value_join() within the run's budget and its limit on a value. It may wait for values to spill.
- */
-bool kernel_env_join(struct kernel_env *env, struct value *value, const struct value *parts,
-                     size_t count, const atomic_bool *cancelled, struct error *error);
+/* value_join() within the run's budget and its limit on a value. After MEMORY_LATER,
+ * another thread may already be asking again. */
+enum memory_answer kernel_env_join(struct kernel_env *env, struct value *value,
+                                   const struct value *parts, size_t count,
+                                   const struct memory_wait *wait, struct error *error);
 
 /* The run's share of env->memory, opened on first use; NULL without one. */
 struct memory_account *kernel_env_account(struct kernel_env *env);

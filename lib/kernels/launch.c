@@ -53,27 +53,34 @@ static bool within_limit(const struct kernel_env *env, size_t size, struct error
 
 struct joining {
     struct kernel_env *env;
-    const atomic_bool *cancelled;
+    const struct memory_wait *wait;
     struct memory_claim claim;
+    enum memory_answer answer;
 };
 
 static bool create_joined(void *context, struct value *value, const struct value_view *shape,
                           struct error *error)
 {
     struct joining *joining = context;
+    if (!within_limit(joining->env, shape->size, error))
+        return false;
     if (shape->size > MEMORY_PETTY_SIZE)
         joining->claim.account = kernel_env_account(joining->env);
-    return within_limit(joining->env, shape->size, error) &&
-           memory_allocate(&joining->claim, value, shape, joining->cancelled, error);
+    if (joining->claim.account)
+        joining->answer =
+            memory_claim(&joining->claim, memory_charge(shape->size), joining->wait, error);
+    return joining->answer == MEMORY_GRANTED &&
+           memory_allocate(&joining->claim, value, shape, joining->wait->cancelled, error);
 }
 
-bool kernel_env_join(struct kernel_env *env, struct value *value, const struct value *parts,
-                     size_t count, const atomic_bool *cancelled, struct error *error)
+enum memory_answer kernel_env_join(struct kernel_env *env, struct value *value,
+                                   const struct value *parts, size_t count,
+                                   const struct memory_wait *wait, struct error *error)
 {
-    struct joining joining = {.env = env, .cancelled = cancelled};
+    struct joining joining = {.env = env, .wait = wait, .answer = MEMORY_GRANTED};
     const bool joined = value_join_in(value, parts, count, create_joined, &joining, error);
     memory_unclaim(&joining.claim, value, 1);
-    return joined;
+    return joined || joining.answer == MEMORY_LATER ? joining.answer : MEMORY_REFUSED;
 }
 
 static bool overwrites(const struct kernel_launch *launch, uint32_t index,

@@ -2,6 +2,7 @@
 
 import collections
 
+import pytest
 from support.gates import began, explains, held, lines, release, states
 from support.harness import tasks_of, until
 
@@ -102,3 +103,26 @@ def test_silent_tasks_leave_no_files(daemon):
     daemon.cli("run", "--each", "i=1..50", "--", "true")
     until(lambda: not [path for path in (daemon.state / "logs").rglob("*") if path.is_file()],
           "the empty logs to go")
+
+
+@pytest.mark.parametrize("strategy", ["dataflow", "ordered"])
+def test_joining_several_outputs_waits_for_memory(site, strategy):
+    daemon = site.daemon("--memory", "8M", "--workers", 1)
+    words = 1 << 17
+    job = daemon.run({
+        "strategy": strategy, "outputs": ["a", "b"],
+        "graphs": {"pair": {"params": {"i": None}, "outputs": ["x", "y"], "tasks": {
+            "x": {"kernel": "fill", "in": ["i", words]}, "y": {"kernel": "fill", "in": [1, words]}}}},
+        "tasks": {"each": {"call": "pair", "in": ["i"], "each": {"i": {"range": [1, 6]}}},
+                  "a": {"kernel": "sum", "in": ["each"]}, "b": {"kernel": "sum", "in": ["each:1"]}}})
+    assert job["outputs"] == {"a": 21 * words, "b": 6 * words}
+    assert job["stats"]["peak_bytes"] <= 8 << 20 < job["stats"]["spilled_bytes"]
+
+
+def test_an_ordered_sweep_keeps_its_turn_while_it_waits_for_memory(site):
+    daemon = site.daemon("--memory", "8M")
+    job = daemon.run({"strategy": "ordered", "fail_fast": True, "tasks": {
+        "each": {"kernel": "fill", "in": ["i", 5 << 17], "each": {"i": [1, 2]}},
+        "sum": {"kernel": "sum", "in": ["each"]},
+        "next": {"kernel": "fail", "in": [{"text": "out of turn"}]}}}, code=1)
+    assert job["error"]["task"] == "each" and "needs 10 MiB" in job["error"]["message"]
