@@ -49,7 +49,7 @@ def test_help_goes_to_standard_error_when_nobody_asked_for_it(site):
     (["run", "--each", "x=1", "--each", "x=2", "--", "true"], "twice"),
     (["run", "--each", "PATH=a", "--", "true"], "PATH"),
     (["run", "--each", "x=@missing.txt", "--", "true"], "missing.txt"),
-    (["run", "--each", b"x=\xff", "--", "true"], "UTF-8"),
+    (["run", "--each", b"\xff=x", "--", "true"], "UTF-8"),
     (["show"], "needs JOB"),
     (["show", "first"], "not a job"),
     (["show", "0"], "not a job"),
