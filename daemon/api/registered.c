@@ -5,10 +5,10 @@
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "jobs/runs.h"
 #include "proto/calls.pb-c.h"
 #include "proto/taskloom.pb-c.h"
 #include "store/store.h"
+#include "values.h"
 
 /* A user's graphs. */
 struct shelf {

@@ -8,8 +8,8 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "daemon.h"
-#include "jobs/runs.h"
 #include "proto/taskloom.pb-c.h"
+#include "values.h"
 
 #include <unistd.h>
 

@@ -219,3 +219,13 @@ void job_fail(struct job *job, const struct error *error)
     open_group(job, true);
     job_finish(job);
 }
+
+void job_accept(struct job *job, uint64_t bytes)
+{
+    if (job->context)
+        job->context->stored = true;
+    usage_add_bytes(job, bytes);
+    job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
+    if (!job->jobs->stopping)
+        job_start(job, false);
+}

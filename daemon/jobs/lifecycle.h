@@ -15,6 +15,10 @@ bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct val
  * be gone when this returns. */
 void job_start(struct job *job, bool recovered);
 
+/* A submission or retry of `bytes` is on disk: queues the job, and starts it unless the daemon is
+ * stopping. */
+void job_accept(struct job *job, uint64_t bytes);
+
 /* Its run has ended: stops what is left of its processes, and records the end. */
 void job_finish(struct job *job);
 

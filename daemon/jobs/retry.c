@@ -39,12 +39,7 @@ static void on_stored(void *data, const struct error *error)
         return;
     }
     snapshot_fini(&retry->end);
-    usage_add_bytes(job, retry->bytes);
-    if (job->context)
-        job->context->stored = true;
-    job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
-    if (!job->jobs->stopping)
-        job_start(job, false);
+    job_accept(job, retry->bytes);
     job_reply(retry->request, job->id, job->state);
 }
 

@@ -76,12 +76,7 @@ static void on_created(void *data, uint64_t id, const struct error *error)
             reply_existing(submission, id);
         return;
     }
-    if (job->context)
-        job->context->stored = true;
-    usage_add_bytes(job, submission->bytes);
-    job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
-    if (!job->jobs->stopping)
-        job_start(job, false);
+    job_accept(job, submission->bytes);
     job_reply(submission->request, id, job->state);
 }
 

@@ -10,14 +10,10 @@ import subprocess
 import numpy
 import pytest
 from support.harness import BUILD, SOURCE, alive, tasks_of, until
+from support.kernels import PROBE, kernel
 
-PROBE = BUILD / "tests/plugins/probe/probe.so"
 REBUILT = BUILD / "tests/plugins/rebuilt/rebuilt.so"
 ABOUT = {"tasks": {"about": {"kernel": "about"}}, "outputs": ["about", "about:1", "about:2"]}
-
-
-def kernel(name, *inputs, **keys):
-    return {"kernel": name, "in": list(inputs), **keys}
 
 
 def text(value):
