@@ -241,7 +241,7 @@ def test_a_host_that_falls_silent_does_not_hold_the_daemon(daemon):
         "hold": {"run": "kill -STOP $HOST; echo $HOST >pid; mv pid stopped; exec sleep 300",
                  "env": {"HOST": {"from": "about"}}}}))
     until((daemon.work / "stopped").exists)
-    # A list asks the host for its counts. Were the loop to wait for it, the host would be dead by the reply.
+    # A list asks the host for its counts. Had the loop waited, the host would be dead by now.
     daemon.cli("list")
     assert alive(int((daemon.work / "stopped").read_text()))
     asking = [daemon.spawn(verb, job) for verb in ("show", "why", "wait")]
@@ -340,7 +340,8 @@ def test_an_installed_plugin_crashes_the_daemon_only_once(crashing, task, messag
 
 def test_an_installed_plugin_that_crashes_while_loading_is_left_out_until_a_restart(crashing):
     broken = crashing.work / "broken"
-    daemon = crashing.daemon("--plugins", PROBE.parent, env={"PROBE_CRASHES_IF_EXISTS": str(broken)})
+    daemon = crashing.daemon("--plugins", PROBE.parent,
+                             env={"PROBE_CRASHES_IF_EXISTS": str(broken)})
     job = daemon.submit({"tasks": {"wait": {"recv": "never"}, "about": kernel("about")}})
     daemon.kill()
     broken.touch()

@@ -112,9 +112,11 @@ def test_joining_several_outputs_waits_for_memory(site, strategy):
     job = daemon.run({
         "strategy": strategy, "outputs": ["a", "b"],
         "graphs": {"pair": {"params": {"i": None}, "outputs": ["x", "y"], "tasks": {
-            "x": {"kernel": "fill", "in": ["i", words]}, "y": {"kernel": "fill", "in": [1, words]}}}},
+            "x": {"kernel": "fill", "in": ["i", words]},
+            "y": {"kernel": "fill", "in": [1, words]}}}},
         "tasks": {"each": {"call": "pair", "in": ["i"], "each": {"i": {"range": [1, 6]}}},
-                  "a": {"kernel": "sum", "in": ["each"]}, "b": {"kernel": "sum", "in": ["each:1"]}}})
+                  "a": {"kernel": "sum", "in": ["each"]},
+                  "b": {"kernel": "sum", "in": ["each:1"]}}})
     assert job["outputs"] == {"a": 21 * words, "b": 6 * words}
     assert job["stats"]["peak_bytes"] <= 8 << 20 < job["stats"]["spilled_bytes"]
 
