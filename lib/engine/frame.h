@@ -25,11 +25,11 @@ enum frame_mark {
     MARK_FAILED = 1 << 0,
     MARK_CANCELLED = 1 << 1,
     MARK_SKIPPED = 1 << 2,
-    MARK_CLOSED = 1 << 3, /* a loop's pass found its channel closed */
-    MARK_DOOMED = 1 << 4, /* its shapes don't fit, so nothing in it is to run */
-    MARK_HOLLOW = 1 << 5, /* a dry run has left some task without its value */
+    MARK_CLOSED = 1 << 3,   /* a loop's pass found its channel closed */
+    MARK_DOOMED = 1 << 4,   /* its shapes don't fit, so nothing in it is to run */
+    MARK_HOLLOW = 1 << 5,   /* a dry run has left some task without its value */
     MARK_FOLLOWED = 1 << 6, /* a top frame: tasks may be added that wait for its own */
-    MARK_BOXES = 1 << 7,  /* some slot may hold a reference */
+    MARK_BOXES = 1 << 7,    /* some slot may hold a reference */
 };
 
 struct frame {

@@ -57,7 +57,8 @@ static bool ends_sooner(const struct heap_node *a, const struct heap_node *b)
 
 static void simulation_init(struct simulation *simulation, const struct shape *shape)
 {
-    *simulation = (struct simulation){.shape = shape, .tasks = mem_array(struct task, shape->count)};
+    *simulation =
+        (struct simulation){.shape = shape, .tasks = mem_array(struct task, shape->count)};
     struct graph *graph = mem_must(program_add_graph(&simulation->program));
     for (uint32_t task = 0; task < shape->count; task++) {
         graph_add_task(graph, graph_op(graph, TASK_RUN, 0));
