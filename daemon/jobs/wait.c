@@ -5,6 +5,8 @@
 #include "jobs/lookup.h"
 #include "jobs/snapshot.h"
 
+#include <inttypes.h>
+
 #define PROGRESS_INTERVAL (100 * MILLISECOND)
 
 enum {
@@ -138,6 +140,37 @@ static void on_end_read(void *data, struct snapshot *end, const struct error *er
         request_fail(wait->request, error);
 }
 
+/* Whether `job` is `first`, or was submitted after it through any chain of unfinished jobs. */
+static bool ends_no_sooner_than(const struct job *job, const struct job *first)
+{
+    struct map seen = {0};
+    VEC(const struct job *) pending = {0};
+    while (job && job != first) {
+        vec_each (&job->after, id) {
+            struct job *earlier = job_find(job->jobs, *id);
+            if (earlier && earlier->phase == JOB_ACTIVE && !map_get(&seen, MAP_ID(*id)))
+                mem_check(map_put(&seen, MAP_ID(*id), earlier) && vec_push(&pending, earlier));
+        }
+        job = pending.count ? vec_pop(&pending) : NULL;
+    }
+    map_fini(&seen);
+    vec_fini(&pending);
+    return job != NULL;
+}
+
+static void watch_unless_for_ever(struct wait *wait, struct job *job)
+{
+    const struct job *own =
+        job_of_caller(job->jobs, request_peer(wait->request)->uid, wait->message->caller);
+    if (own && ends_no_sooner_than(job, own))
+        request_refuse(wait->request, ERROR_INVALID,
+                       "job %" PRIu64 " cannot end before this command of job %" PRIu64
+                       " has, so the wait would never end",
+                       job->id, own->id);
+    else
+        watch(wait, job);
+}
+
 static void on_found(void *data, struct request *request, const struct found_job *found)
 {
     struct wait *wait = data;
@@ -146,7 +179,7 @@ static void on_found(void *data, struct request *request, const struct found_job
     if (request_is_abandoned(request))
         handler_give_up(request);
     else if (found->live)
-        watch(wait, found->live);
+        watch_unless_for_ever(wait, found->live);
     else
         snapshot_load(wait->jobs, found->row, SNAPSHOT_OUTCOME, on_end_read, wait);
 }

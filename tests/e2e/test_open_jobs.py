@@ -81,6 +81,19 @@ def test_a_command_that_waits_for_any_job_lends_to_it(site):
     daemon.cli("wait", waiter)
 
 
+def test_a_command_may_not_wait_for_its_own_job_or_one_that_follows_it(daemon):
+    script = """
+        taskloom wait $TASKLOOM_JOB 2>&1 || echo $?
+        next=$(taskloom submit --after $TASKLOOM_JOB -- true)
+        taskloom wait $(taskloom submit --after $next -- true) 2>&1 || echo $?
+        taskloom run --after $next -- true 2>&1 || echo $?"""
+    job = daemon.run({"tasks": {"t": {"run": script}}, "outputs": ["t"]})
+    assert job["outputs"]["t"] == "".join(
+        f"taskloom: job {waited} cannot end before this command of job 1 has, "
+        "so the wait would never end\n2\n" for waited in (1, 3, 4))
+    daemon.cli("wait", 2, 3, 4)
+
+
 def test_a_nested_job_is_cancelled_with_its_parent(daemon):
     inner = daemon.file({"tasks": {"t": {"run": held("g")}}})
     parent = daemon.submit({"tasks": {"t": {"run": f"taskloom wait $(taskloom submit {inner})"}}})
