@@ -1,12 +1,24 @@
 /* What `taskloom run -- true` takes on a running daemon, beside `true` itself. */
+#include "base/clock.h"
 #include "base/macros.h"
 #include "service/session.h"
 
+#include <spawn.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-static double milliseconds_of(void *argv)
+/* Not bench_execute(): its fork would add the same to both sides, and flatter the ratio. */
+static double milliseconds_of(void *context)
 {
-    return 1000 * bench_execute(argv, NULL, NULL);
+    char *const *argv = context;
+    const uint64_t start = clock_now();
+    pid_t pid = 0;
+    int status = 0;
+    if (posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ) != 0 ||
+        waitpid(pid, &status, 0) != pid || status != 0)
+        bench_fail("%s failed", argv[0]);
+    return (double)(clock_now() - start) / (double)MILLISECOND;
 }
 
 static void run_true(struct bench *bench)
