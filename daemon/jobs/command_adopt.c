@@ -180,23 +180,53 @@ static void discard(struct attempt *attempt, struct command_group *group)
     runner_attempt_cancel(attempt->handle);
 }
 
-struct attempt *adopt_claim(const struct command *command)
+static struct map *orphans_of(const struct command_group *group)
 {
-    const struct command_group_options *options = &command->group->options;
-    struct map *tasks = map_get(&command->group->commands->orphans, MAP_ID(options->job));
+    return map_get(&group->commands->orphans, MAP_ID(group->options.job));
+}
+
+/* Discards the orphans at `path` up to attempt `ended`. Returns the next one or NULL, and with
+ * `claim` that is an orphan no more. */
+static struct attempt *next_orphan(const struct command_group *group, const char *path,
+                                   uint32_t ended, bool claim)
+{
+    struct map *tasks = orphans_of(group);
     if (!tasks)
         return NULL;
+    const uid_t uid = group->options.uid;
     const struct runner_identity identity =
-        command_identity(options->job, options->uid, span_of(command->effect->path), 0);
-    struct map_entry *task = map_find(tasks, identity.task, sizeof identity.task);
-    while (task && task->value) {
-        struct attempt *attempt = task->value;
-        task->value = attempt->next_orphan;
-        if (attempt->identity.uid == options->uid && attempt->identity.attempt > command->attempts)
-            return attempt;
+        command_identity(group->options.job, uid, span_of(path), 0);
+    struct attempt *attempt = map_remove(tasks, identity.task, sizeof identity.task);
+    while (attempt && (attempt->identity.uid != uid || attempt->identity.attempt <= ended)) {
+        struct attempt *next = attempt->next_orphan;
         discard(attempt, NULL);
+        attempt = next;
     }
-    return NULL;
+    struct attempt *rest = attempt && claim ? attempt->next_orphan : attempt;
+    if (rest)
+        mem_check(map_put(tasks, identity.task, sizeof identity.task, rest));
+    return attempt;
+}
+
+struct attempt *adopt_claim(const struct command *command)
+{
+    return next_orphan(command->group, command->effect->path, command->attempts, true);
+}
+
+bool commands_are_recovered(const struct commands *commands)
+{
+    return commands->recovered;
+}
+
+bool commands_have_orphans(const struct command_group *group)
+{
+    const struct map *tasks = orphans_of(group);
+    return tasks && tasks->count > 0;
+}
+
+void commands_drop_orphans(struct command_group *group, const char *path, uint32_t ended)
+{
+    (void)next_orphan(group, path, ended, false);
 }
 
 static void empty_tasks(struct map *tasks, void (*take)(struct attempt *, struct command_group *),

@@ -98,6 +98,12 @@ void commands_register(struct commands *commands, struct api *api, struct jobs *
  * command_start(); those that nobody starts again are stopped when their group closes. No command
  * is launched before this call, nor until every old runner is accounted for. */
 void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count);
+/* Whether every old runner is accounted for. The next two need that. */
+bool commands_are_recovered(const struct commands *commands);
+/* Whether an earlier daemon made attempts for this job that no command has attached to. */
+bool commands_have_orphans(const struct command_group *group);
+/* Lets go of those at `path` whose numbers are at most `ended`. */
+void commands_drop_orphans(struct command_group *group, const char *path, uint32_t ended);
 
 /* Refuses a validated program with a command that could never be admitted. */
 bool commands_check(const struct commands *commands, uid_t uid, const struct program *program,

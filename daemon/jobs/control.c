@@ -12,6 +12,7 @@
 
 /* A replay that takes longer than this to reach the cancel is cancelled where it is. */
 #define REPLAY_PATIENCE (5 * SECOND)
+#define REPLAY_POLL (5 * MILLISECOND)
 
 bool control_knows_key(const struct job *job, ProtobufCBinaryData key)
 {
@@ -24,6 +25,13 @@ void control_note_key(struct job *job, ProtobufCBinaryData key)
         mem_must(map_insert(&job->controls.keys, key.data, key.len));
 }
 
+static void mark_due(struct job *job)
+{
+    list_each (&job->results.all, result, struct result, link)
+        result->due = result->source <= RECORD__SOURCE__EFFECT &&
+                      result->state != WIRE__TASK_STATE__TASK_WAITING;
+}
+
 static void apply_cancel(struct job *job, const Record__Control *control)
 {
     struct job_controls *controls = &job->controls;
@@ -34,9 +42,7 @@ static void apply_cancel(struct job *job, const Record__Control *control)
     if (control->reason.len)
         controls->reason = mem_copy(control->reason.data, control->reason.len);
     if (job->phase == JOB_LOADING)
-        list_each (&job->results.all, result, struct result, link)
-            result->due = result->source <= RECORD__SOURCE__EFFECT &&
-                          result->state != WIRE__TASK_STATE__TASK_WAITING;
+        mark_due(job);
 }
 
 static void apply_retry(struct job *job, const Record__Control *control, struct span stale)
@@ -131,6 +137,7 @@ static void enforce_hold(struct job *job)
 static void enforce_cancel(struct job *job, bool was_held)
 {
     list_remove(&job->deferred);
+    job->replay_deadline = 0;
     job_drop_prerequisites(job);
     /* The engine's word to stop comes later, and what is held must not slip through meanwhile. */
     if (was_held)
@@ -143,40 +150,74 @@ static void enforce_cancel(struct job *job, bool was_held)
     control_cancel_children(job, "");
 }
 
+/* Whether a recovered job's run has yet to come as far as it had been. A command whose start was
+ * never recorded is known only by the attempt that its runner kept. */
+static bool replay_is_behind(struct job *job)
+{
+    if (clock_now() >= job->replay_deadline)
+        return false;
+    if (job->due > 0 || !job->group)
+        return job->due > 0;
+    if (!commands_are_recovered(job->jobs->commands))
+        return true;
+    if (!job->orphans_sifted && commands_have_orphans(job->group))
+        list_each (&job->results.all, result, struct result, link)
+            commands_drop_orphans(job->group, result->path, result->attempts);
+    job->orphans_sifted = true;
+    return commands_have_orphans(job->group);
+}
+
 static void on_deferred_cancels(uv_timer_t *timer)
 {
     struct jobs *jobs = timer->data;
-    while (!list_empty(&jobs->deferred_cancels))
-        enforce_cancel(list_first(&jobs->deferred_cancels, struct job, deferred), true);
+    struct list waiting = {0};
+    struct job *job;
+    while ((job = list_pop_front(&jobs->deferred_cancels, struct job, deferred)))
+        list_push_back(&waiting, &job->deferred);
+    while ((job = list_pop_front(&waiting, struct job, deferred))) {
+        list_push_back(&jobs->deferred_cancels, &job->deferred);
+        if (!replay_is_behind(job))
+            enforce_cancel(job, true);
+    }
+    if (!list_empty(&jobs->deferred_cancels))
+        jobs_schedule(jobs, TIMER_CANCELS, on_deferred_cancels, REPLAY_POLL);
+}
+
+/* A cancel takes hold only once the run has come as far as it had been. Otherwise finished tasks
+ * would count as cancelled, and `always` tasks would start while their predecessors still ran. */
+static void cancel_after_replay(struct job *job, bool was_held)
+{
+    if (!replay_is_behind(job)) {
+        enforce_cancel(job, was_held);
+        return;
+    }
+    job->replaying = true;
+    if (!list_linked(&job->deferred))
+        list_push_back(&job->jobs->deferred_cancels, &job->deferred);
+    jobs_schedule(job->jobs, TIMER_CANCELS, on_deferred_cancels, REPLAY_POLL);
+    enforce_hold(job);
 }
 
 void control_replayed(struct job *job, struct result *result)
 {
-    if (!result->due)
-        return;
+    job->due -= result->due;
     result->due = false;
-    if (list_linked(&job->deferred) && --job->due == 0)
-        enforce_cancel(job, true);
 }
 
-/* A cancel is repeated only once the run has come as far as it had been. Otherwise finished tasks
- * would count as cancelled, and `always` tasks would start while their predecessors still ran. */
-void control_restore(struct job *job)
+void control_restore(struct job *job, bool recovered)
 {
     for (uint64_t step = 0; step < job->controls.steps; step++)
         run_step(job->run);
-    if (job->controls.cancels) {
+    if (recovered && job->controls.released) {
+        job->replay_deadline = clock_now() + REPLAY_PATIENCE;
+        if (!job->controls.cancels)
+            mark_due(job);
         list_each (&job->results.all, result, struct result, link)
             job->due += result->due;
-        if (job->due == 0) {
-            enforce_cancel(job, true);
-            return;
-        }
-        job->replaying = true;
-        list_push_back(&job->jobs->deferred_cancels, &job->deferred);
-        jobs_schedule(job->jobs, TIMER_CANCELS, on_deferred_cancels, REPLAY_PATIENCE);
     }
-    if (control_holds(job))
+    if (job->controls.cancels)
+        cancel_after_replay(job, true);
+    else if (control_holds(job))
         enforce_hold(job);
 }
 
@@ -187,7 +228,7 @@ static void perform(struct job *job, const Record__Control *control, store_done_
     const bool was_held = control_holds(job);
     control_record(job, control, done, data);
     if (control->action == RECORD__ACTION__CANCEL)
-        enforce_cancel(job, was_held);
+        cancel_after_replay(job, was_held);
     else if (control->action == RECORD__ACTION__CLOSE)
         run_close(job->run);
     else

@@ -12,7 +12,7 @@ void control_record(struct job *job, const Record__Control *control, store_done_
                     void *data);
 
 /* Makes a run that has just started obey the controls that were read back. */
-void control_restore(struct job *job);
+void control_restore(struct job *job, bool recovered);
 /* The replay has reached a result. */
 void control_replayed(struct job *job, struct result *result);
 

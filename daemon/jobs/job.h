@@ -93,9 +93,12 @@ struct job {
     struct list checkpoints;  /* that wait for a sync */
     struct borrower borrower; /* what a call has received: see call.c */
 
-    /* A recovered job's cancel is repeated once this many results have been replayed. */
+    /* A recovered job's cancel takes hold once this many results have been replayed, and its
+     * orphans adopted. */
     uint64_t due;
-    struct list deferred; /* in jobs->deferred_cancels, until then */
+    uint64_t replay_deadline; /* or at this time, by clock_now() */
+    bool orphans_sifted;      /* those whose ends are on record have been dropped */
+    struct list deferred;     /* in jobs->deferred_cancels, until then */
 
     VEC(uint64_t) after; /* the jobs that it was submitted after, until each has succeeded */
     VEC(struct job_await *) prerequisites;

@@ -134,7 +134,7 @@ void job_start(struct job *job, bool recovered)
     usage_set_tasks(job, job->parts.instance_count);
     if (!job->controls.released && !job->controls.cancels)
         await_prerequisites(job);
-    control_restore(job);
+    control_restore(job, recovered);
     job_wake_parked(job);
 }
 

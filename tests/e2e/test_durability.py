@@ -191,6 +191,20 @@ def test_a_cancel_goes_on_and_its_clean_up_runs_once_and_last(daemon):
     assert states(daemon, job)["tidy"] == "succeeded"
 
 
+def test_a_cancel_right_after_a_restart_finds_the_job_as_far_as_it_had_come(daemon):
+    job = daemon.submit({"tasks": {
+        "again": {"kernel": "spin", "in": [150_000_000]},
+        "a": {"run": note("a"), "after": ["again"]},
+        "b": {"run": gated("b"), "after": ["a"]},
+        "tidy": {"run": "! kill -0 $(cat b.pid)", "after": ["b"], "on": "always"}}})
+    await_run(daemon, "b1")
+    daemon.restart()
+    daemon.cli("cancel", job)
+    daemon.cli("wait", job, code=3)
+    assert {name: (task["state"], task["attempts"]) for name, task in daemon.tasks(job).items()} == {
+        "again": ("succeeded", 1), "a": ("succeeded", 1), "b": ("cancelled", 1), "tidy": ("succeeded", 1)}
+
+
 def test_a_job_still_waits_for_another_and_a_failed_kernel_stays_failed(daemon):
     first = daemon.submit({"tasks": {"b": {"run": gated("b")},
                                      "k": {"kernel": "fail", "in": [{"text": "as planned"}]}}})
