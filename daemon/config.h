@@ -4,8 +4,8 @@
  * The daemon has one struct config, which outlives every module and is read on the loop thread.
  * A reload changes the fields marked "live" in place: read those when you need them. Durations are
  * nanoseconds and sizes are bytes. */
-#ifndef TASKLOOM_DAEMON_CONFIG_H
-#define TASKLOOM_DAEMON_CONFIG_H
+#ifndef TASKLOOM_CONFIG_H
+#define TASKLOOM_CONFIG_H
 
 #include <stdbool.h>
 #include <stddef.h>

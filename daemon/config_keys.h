@@ -1,6 +1,6 @@
 /* The table of settings, for the files that read and describe them. */
-#ifndef TASKLOOM_DAEMON_CONFIG_KEYS_H
-#define TASKLOOM_DAEMON_CONFIG_KEYS_H
+#ifndef TASKLOOM_CONFIG_KEYS_H
+#define TASKLOOM_CONFIG_KEYS_H
 
 #include "config.h"
 

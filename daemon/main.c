@@ -1,5 +1,5 @@
-#include "daemon.h"
-#include "process.h"
+#include "service/daemon.h"
+#include "service/process.h"
 
 #include "agent/agent.h"
 #include "base/log.h"

@@ -1,6 +1,6 @@
 /* Values in messages: inline, or as sealed memfds that travel beside the frame. Any thread. */
-#ifndef TASKLOOM_DAEMON_VALUES_H
-#define TASKLOOM_DAEMON_VALUES_H
+#ifndef TASKLOOM_VALUES_H
+#define TASKLOOM_VALUES_H
 
 #include "base/buffer.h"
 #include "base/macros.h"

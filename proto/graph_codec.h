@@ -1,6 +1,6 @@
 /* Between lib/graph's programs and views and their messages. Messages made here borrow. */
-#ifndef PROTO_GRAPH_CODEC_H
-#define PROTO_GRAPH_CODEC_H
+#ifndef TASKLOOM_PROTO_GRAPH_CODEC_H
+#define TASKLOOM_PROTO_GRAPH_CODEC_H
 
 #include "graph/program.h"
 #include "proto/graph.pb-c.h"

@@ -1,6 +1,6 @@
 /* What each verb does, by the file that has it. */
-#ifndef CLI_ACTIONS_H
-#define CLI_ACTIONS_H
+#ifndef TASKLOOM_CLIENT_CLI_ACTIONS_H
+#define TASKLOOM_CLIENT_CLI_ACTIONS_H
 
 #include "base/text.h"
 #include "cli/cli.h"

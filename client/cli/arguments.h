@@ -1,6 +1,6 @@
 /* The command line, parsed against the tables of verbs and flags. It borrows from argv. */
-#ifndef CLI_ARGUMENTS_H
-#define CLI_ARGUMENTS_H
+#ifndef TASKLOOM_CLIENT_CLI_ARGUMENTS_H
+#define TASKLOOM_CLIENT_CLI_ARGUMENTS_H
 
 #include "base/error.h"
 #include "base/vec.h"

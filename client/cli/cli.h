@@ -2,8 +2,8 @@
  *
  * A function here that returns false or NULL has told the user why and has set the exit code.
  */
-#ifndef CLI_CLI_H
-#define CLI_CLI_H
+#ifndef TASKLOOM_CLIENT_CLI_CLI_H
+#define TASKLOOM_CLIENT_CLI_CLI_H
 
 #include "cli/arguments.h"
 #include "cli/console.h"

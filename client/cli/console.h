@@ -4,8 +4,8 @@
  * Results gather in `out` and leave with console_flush(). Text that came from a user or a daemon
  * goes through console_safe() before it is shown.
  */
-#ifndef CLI_CONSOLE_H
-#define CLI_CONSOLE_H
+#ifndef TASKLOOM_CLIENT_CLI_CONSOLE_H
+#define TASKLOOM_CLIENT_CLI_CONSOLE_H
 
 #include "base/arena.h"
 #include "base/buffer.h"

@@ -1,8 +1,8 @@
 /* The daemon's answers as JSON documents: asking for one, and reading it for people. Text that
  * comes from here is safe to show, and lasts until console_forget().
  */
-#ifndef CLI_DOCUMENT_H
-#define CLI_DOCUMENT_H
+#ifndef TASKLOOM_CLIENT_CLI_DOCUMENT_H
+#define TASKLOOM_CLIENT_CLI_DOCUMENT_H
 
 #include "cli/cli.h"
 

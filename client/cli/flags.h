@@ -1,7 +1,7 @@
 /* Every flag of the command line, described once. Parsing, help, the manual pages and the shell
  * completions all read this table. */
-#ifndef CLI_FLAGS_H
-#define CLI_FLAGS_H
+#ifndef TASKLOOM_CLIENT_CLI_FLAGS_H
+#define TASKLOOM_CLIENT_CLI_FLAGS_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 /* Seeing a job through: its output, its progress, Ctrl-C, and how it ended. */
-#ifndef CLI_FOLLOW_H
-#define CLI_FOLLOW_H
+#ifndef TASKLOOM_CLIENT_CLI_FOLLOW_H
+#define TASKLOOM_CLIENT_CLI_FOLLOW_H
 
 #include "cli/loop.h"
 

@@ -1,8 +1,8 @@
 /* Passes commands' output on so that lines of different tasks never mix. The bytes stay exact, but
  * for a newline where one task's last line has none and another's follows.
  */
-#ifndef CLI_LINES_H
-#define CLI_LINES_H
+#ifndef TASKLOOM_CLIENT_CLI_LINES_H
+#define TASKLOOM_CLIENT_CLI_LINES_H
 
 #include "base/map.h"
 #include "cli/console.h"

@@ -1,8 +1,8 @@
 /* Waiting for the daemon and for Ctrl-C at once. While a loop is open, the signals that would end
  * the program are read from a descriptor instead, so none can slip in before a sleep.
  */
-#ifndef CLI_LOOP_H
-#define CLI_LOOP_H
+#ifndef TASKLOOM_CLIENT_CLI_LOOP_H
+#define TASKLOOM_CLIENT_CLI_LOOP_H
 
 #include "cli/cli.h"
 

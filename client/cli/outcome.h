@@ -1,6 +1,6 @@
 /* Telling the user how a job or a call ended. */
-#ifndef CLI_OUTCOME_H
-#define CLI_OUTCOME_H
+#ifndef TASKLOOM_CLIENT_CLI_OUTCOME_H
+#define TASKLOOM_CLIENT_CLI_OUTCOME_H
 
 #include "cli/cli.h"
 

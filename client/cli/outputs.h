@@ -1,6 +1,6 @@
 /* Values on their way to the user: printed, or saved to files. */
-#ifndef CLI_OUTPUTS_H
-#define CLI_OUTPUTS_H
+#ifndef TASKLOOM_CLIENT_CLI_OUTPUTS_H
+#define TASKLOOM_CLIENT_CLI_OUTPUTS_H
 
 #include "cli/cli.h"
 

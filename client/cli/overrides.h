@@ -1,6 +1,6 @@
 /* The flags that stand for a graph file's keys. */
-#ifndef CLI_OVERRIDES_H
-#define CLI_OVERRIDES_H
+#ifndef TASKLOOM_CLIENT_CLI_OVERRIDES_H
+#define TASKLOOM_CLIENT_CLI_OVERRIDES_H
 
 #include "cli/cli.h"
 

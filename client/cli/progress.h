@@ -1,6 +1,6 @@
 /* A job's progress on the terminal's status line, and the daemon's notices about it. */
-#ifndef CLI_PROGRESS_H
-#define CLI_PROGRESS_H
+#ifndef TASKLOOM_CLIENT_CLI_PROGRESS_H
+#define TASKLOOM_CLIENT_CLI_PROGRESS_H
 
 #include "base/map.h"
 #include "cli/cli.h"

@@ -1,6 +1,6 @@
 /* What to run, from the command line: a graph file or one command, its parameters and options. */
-#ifndef CLI_SOURCE_H
-#define CLI_SOURCE_H
+#ifndef TASKLOOM_CLIENT_CLI_SOURCE_H
+#define TASKLOOM_CLIENT_CLI_SOURCE_H
 
 #include "cli/cli.h"
 

@@ -1,8 +1,8 @@
 /* Aligned columns on standard output. A column with nothing in it is left out, and on a terminal
  * the widest ones are cut to fit.
  */
-#ifndef CLI_TABLE_H
-#define CLI_TABLE_H
+#ifndef TASKLOOM_CLIENT_CLI_TABLE_H
+#define TASKLOOM_CLIENT_CLI_TABLE_H
 
 #include "base/vec.h"
 #include "cli/console.h"

@@ -1,6 +1,6 @@
 /* A task's last lines of output, for people. */
-#ifndef CLI_TAIL_H
-#define CLI_TAIL_H
+#ifndef TASKLOOM_CLIENT_CLI_TAIL_H
+#define TASKLOOM_CLIENT_CLI_TAIL_H
 
 #include "cli/cli.h"
 

@@ -1,6 +1,6 @@
 /* A job's spans laid out for drawing: on tracks, and joined by the graph's edges. */
-#ifndef CLI_TIMELINE_H
-#define CLI_TIMELINE_H
+#ifndef TASKLOOM_CLIENT_CLI_TIMELINE_H
+#define TASKLOOM_CLIENT_CLI_TIMELINE_H
 
 #include "cli/cli.h"
 

@@ -1,8 +1,8 @@
 /* Every verb of the command line, described once. Parsing, help, the manual pages and the shell
  * completions all read this table.
  */
-#ifndef CLI_VERBS_H
-#define CLI_VERBS_H
+#ifndef TASKLOOM_CLIENT_CLI_VERBS_H
+#define TASKLOOM_CLIENT_CLI_VERBS_H
 
 #include "cli/flags.h"
 

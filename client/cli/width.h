@@ -1,6 +1,6 @@
 /* How much of a terminal's line text takes. The text is already safe, and may have colours. */
-#ifndef CLI_WIDTH_H
-#define CLI_WIDTH_H
+#ifndef TASKLOOM_CLIENT_CLI_WIDTH_H
+#define TASKLOOM_CLIENT_CLI_WIDTH_H
 
 #include "cli/console.h"
 

@@ -1,6 +1,6 @@
 /* What the library's files share about a client. */
-#ifndef CLIENT_LIB_CLIENT_H
-#define CLIENT_LIB_CLIENT_H
+#ifndef TASKLOOM_CLIENT_LIB_CLIENT_H
+#define TASKLOOM_CLIENT_LIB_CLIENT_H
 
 #include "base/arena.h"
 #include "base/list.h"

@@ -1,6 +1,6 @@
 /* The public builder's handle: a thin layer over graph/builder.h. */
-#ifndef CLIENT_LIB_GRAPH_H
-#define CLIENT_LIB_GRAPH_H
+#ifndef TASKLOOM_CLIENT_LIB_GRAPH_H
+#define TASKLOOM_CLIENT_LIB_GRAPH_H
 
 #include "graph/builder.h"
 #include "taskloom.h"

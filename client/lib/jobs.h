@@ -1,6 +1,6 @@
 /* What the requests about jobs share. */
-#ifndef CLIENT_LIB_JOBS_H
-#define CLIENT_LIB_JOBS_H
+#ifndef TASKLOOM_CLIENT_LIB_JOBS_H
+#define TASKLOOM_CLIENT_LIB_JOBS_H
 
 #include "client/lib/reply.h"
 

@@ -3,8 +3,8 @@
  * An enum is the last word of its name in lower case. Bytes are a string if they are UTF-8, else
  * {"base64": ...}. An absent message or oneof field is null. A list of named values is an object.
  */
-#ifndef CLIENT_LIB_JSON_H
-#define CLIENT_LIB_JSON_H
+#ifndef TASKLOOM_CLIENT_LIB_JSON_H
+#define TASKLOOM_CLIENT_LIB_JSON_H
 
 #include "base/arena.h"
 #include "value/view.h"

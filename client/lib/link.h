@@ -4,8 +4,8 @@
  * frames over a Unix socket or TLS. It never prints, exits or touches signals. One thread at a time
  * may use a link. Callbacks run only inside link_pump() and link_close(); they may call
  * link_send() and link_abandon(), and nothing else that takes the link. */
-#ifndef TASKLOOM_CLIENT_LINK_H
-#define TASKLOOM_CLIENT_LINK_H
+#ifndef TASKLOOM_CLIENT_LIB_LINK_H
+#define TASKLOOM_CLIENT_LIB_LINK_H
 
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>

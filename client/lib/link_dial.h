@@ -1,7 +1,7 @@
 /* The link's first half: finding a daemon, and getting a connection on which it has said Welcome.
  */
-#ifndef TASKLOOM_CLIENT_LINK_DIAL_H
-#define TASKLOOM_CLIENT_LINK_DIAL_H
+#ifndef TASKLOOM_CLIENT_LIB_LINK_DIAL_H
+#define TASKLOOM_CLIENT_LIB_LINK_DIAL_H
 
 #include "link.h"
 #include "proto/address.h"

@@ -1,7 +1,7 @@
 /* A link's unanswered requests, by id and in the order of sending. A zeroed one is empty, and
  * steady use allocates nothing. */
-#ifndef TASKLOOM_CLIENT_LINK_PENDING_H
-#define TASKLOOM_CLIENT_LINK_PENDING_H
+#ifndef TASKLOOM_CLIENT_LIB_LINK_PENDING_H
+#define TASKLOOM_CLIENT_LIB_LINK_PENDING_H
 
 #include "base/vec.h"
 #include "link.h"

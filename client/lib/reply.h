@@ -3,8 +3,8 @@
  * Replies and their buffers are reused, so a steady stream of requests allocates nothing. A body is
  * kept packed, and is decoded only when it is read.
  */
-#ifndef CLIENT_LIB_REPLY_H
-#define CLIENT_LIB_REPLY_H
+#ifndef TASKLOOM_CLIENT_LIB_REPLY_H
+#define TASKLOOM_CLIENT_LIB_REPLY_H
 
 #include "base/buffer.h"
 #include "client/lib/client.h"

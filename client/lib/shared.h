@@ -1,6 +1,6 @@
 /* Values that pass between a client and a local daemon in sealed shared memory. */
-#ifndef CLIENT_LIB_SHARED_H
-#define CLIENT_LIB_SHARED_H
+#ifndef TASKLOOM_CLIENT_LIB_SHARED_H
+#define TASKLOOM_CLIENT_LIB_SHARED_H
 
 #include "base/vec.h"
 #include "proto/graph.pb-c.h"

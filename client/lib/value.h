@@ -1,6 +1,6 @@
 /* Between the public form of a value and the others. Everything made here borrows. */
-#ifndef CLIENT_LIB_VALUE_H
-#define CLIENT_LIB_VALUE_H
+#ifndef TASKLOOM_CLIENT_LIB_VALUE_H
+#define TASKLOOM_CLIENT_LIB_VALUE_H
 
 #include "client/lib/shared.h"
 #include "taskloom.h"

@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "jobs/command_context.h"
+#include "runner/command_context.h"
 
 static const char *const passed_on[] = {"SLURM_", "SLURMD_"};
 /* Slurm lists the GPUs that it gave in these. They need not begin at 0. */

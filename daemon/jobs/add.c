@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
-#include "api/programs.h"
 #include "base/mem.h"
-#include "jobs/commands.h"
+#include "jobs/commands/commands.h"
 #include "jobs/control.h"
 #include "jobs/handlers.h"
 #include "jobs/lookup.h"
+#include "jobs/programs.h"
 #include "jobs/usage.h"
 
 /* One command's additions of one program. An attempt may add the same unnamed tasks several times,

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "config.h"
-#include "jobs/commands.h"
+#include "jobs/commands/commands.h"
 #include "jobs/handlers.h"
 #include "jobs/lookup.h"
 #include "jobs/usage.h"

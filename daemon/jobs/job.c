@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "jobs/checkpoint.h"
-#include "jobs/commands.h"
+#include "jobs/commands/commands.h"
 #include "jobs/effects.h"
 #include "jobs/events.h"
 #include "jobs/lifecycle.h"

@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "host/support.h"
 #include "jobs/add.h"
-#include "jobs/commands.h"
+#include "jobs/commands/commands.h"
 #include "jobs/control.h"
 #include "jobs/effects.h"
 #include "jobs/lifecycle.h"

@@ -1,12 +1,12 @@
 /* A submission is compiled, checked and given a run, then stored, and only then started. */
 #include <inttypes.h>
 
-#include "api/programs.h"
 #include "base/mem.h"
-#include "jobs/commands.h"
+#include "jobs/commands/commands.h"
 #include "jobs/handlers.h"
 #include "jobs/lifecycle.h"
 #include "jobs/lookup.h"
+#include "jobs/programs.h"
 #include "jobs/usage.h"
 
 #define AFTER_LIMIT 1000

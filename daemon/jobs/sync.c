@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "config.h"
 #include "jobs/checkpoint.h"
-#include "jobs/commands.h"
+#include "jobs/commands/commands.h"
 #include "jobs/control.h"
 #include "runner/errand.h"
 

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "jobs/command_context.h"
+#include "runner/command_context.h"
 #include "runner/remote.h"
 #include "slurm/internal.h"
 #include "slurm/words.h"

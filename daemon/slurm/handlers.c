@@ -3,7 +3,7 @@
 #include "base/arena.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "jobs/command_context.h"
+#include "runner/command_context.h"
 #include "slurm/internal.h"
 #include "slurm/words.h"
 #include "taskloom.pb-c.h"

@@ -1,8 +1,8 @@
 /* Many allocations with one lifetime. A zeroed arena is empty and has no budget. Every call
  * returns NULL without memory or past the budget. One thread at a time.
  */
-#ifndef BASE_ARENA_H
-#define BASE_ARENA_H
+#ifndef TASKLOOM_BASE_ARENA_H
+#define TASKLOOM_BASE_ARENA_H
 
 #include "base/error.h"
 

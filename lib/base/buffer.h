@@ -4,8 +4,8 @@
  * appends do nothing, so a writer may check once at the end. The content is always followed by a
  * NUL that `size` doesn't count.
  */
-#ifndef BASE_BUFFER_H
-#define BASE_BUFFER_H
+#ifndef TASKLOOM_BASE_BUFFER_H
+#define TASKLOOM_BASE_BUFFER_H
 
 #include "base/error.h"
 

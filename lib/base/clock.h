@@ -1,6 +1,6 @@
 /* Time, in nanoseconds. Any thread. */
-#ifndef BASE_CLOCK_H
-#define BASE_CLOCK_H
+#ifndef TASKLOOM_BASE_CLOCK_H
+#define TASKLOOM_BASE_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

@@ -3,8 +3,8 @@
  * A function that can fail returns false (or NULL) and fills the `struct error` that it takes last.
  * The message says what failed, on what, and what to do. A NULL error is ignored.
  */
-#ifndef BASE_ERROR_H
-#define BASE_ERROR_H
+#ifndef TASKLOOM_BASE_ERROR_H
+#define TASKLOOM_BASE_ERROR_H
 
 #include <stdarg.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Fast hashes (XXH3) for tables, checksums and digests. They catch accidents, not forgery. */
-#ifndef BASE_HASH_H
-#define BASE_HASH_H
+#ifndef TASKLOOM_BASE_HASH_H
+#define TASKLOOM_BASE_HASH_H
 
 #include <stdbool.h>
 #include <stddef.h>

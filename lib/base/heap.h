@@ -1,8 +1,8 @@
 /* An intrusive binary heap, whose items can also leave or change rank in O(log n). Zero it and set
  * `before`. Nodes start zeroed. One thread at a time.
  */
-#ifndef BASE_HEAP_H
-#define BASE_HEAP_H
+#ifndef TASKLOOM_BASE_HEAP_H
+#define TASKLOOM_BASE_HEAP_H
 
 #include "base/vec.h"
 

@@ -1,6 +1,6 @@
 /* Whole reads and writes on blocking descriptors, carried on through short counts and signals. */
-#ifndef BASE_IO_H
-#define BASE_IO_H
+#ifndef TASKLOOM_BASE_IO_H
+#define TASKLOOM_BASE_IO_H
 
 #include "base/buffer.h"
 #include "base/error.h"

@@ -1,8 +1,8 @@
 /* Intrusive doubly linked lists. The same struct is a list's head and an item's link. Both start
  * zeroed, and neither may move while the list has items.
  */
-#ifndef BASE_LIST_H
-#define BASE_LIST_H
+#ifndef TASKLOOM_BASE_LIST_H
+#define TASKLOOM_BASE_LIST_H
 
 #include "base/macros.h"
 

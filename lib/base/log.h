@@ -2,8 +2,8 @@
  * that is where it goes. Control characters are escaped, so users' text can't forge a line. Any
  * thread.
  */
-#ifndef BASE_LOG_H
-#define BASE_LOG_H
+#ifndef TASKLOOM_BASE_LOG_H
+#define TASKLOOM_BASE_LOG_H
 
 #include "base/error.h"
 

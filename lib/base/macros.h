@@ -1,6 +1,6 @@
 /* Small language-level helpers. */
-#ifndef BASE_MACROS_H
-#define BASE_MACROS_H
+#ifndef TASKLOOM_BASE_MACROS_H
+#define TASKLOOM_BASE_MACROS_H
 
 #include <stddef.h>
 #include <sys/param.h> /* MIN and MAX */

@@ -1,8 +1,8 @@
 /* A hash table from bytes to pointers. A zeroed one is empty. It copies keys (short ones with no
  * allocation) and never owns values. One thread at a time.
  */
-#ifndef BASE_MAP_H
-#define BASE_MAP_H
+#ifndef TASKLOOM_BASE_MAP_H
+#define TASKLOOM_BASE_MAP_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -4,8 +4,8 @@
  * like any other. An allocation whose size the input decides must fail its request instead, and
  * code that the client library links uses nothing from this header.
  */
-#ifndef BASE_MEM_H
-#define BASE_MEM_H
+#ifndef TASKLOOM_BASE_MEM_H
+#define TASKLOOM_BASE_MEM_H
 
 #include <stdbool.h>
 #include <stdlib.h>

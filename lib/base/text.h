@@ -1,6 +1,6 @@
 /* Text: UTF-8, numbers, and making users' text safe to show. Nothing here depends on the locale. */
-#ifndef BASE_TEXT_H
-#define BASE_TEXT_H
+#ifndef TASKLOOM_BASE_TEXT_H
+#define TASKLOOM_BASE_TEXT_H
 
 #include "base/buffer.h"
 

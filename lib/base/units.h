@@ -1,6 +1,6 @@
 /* Durations and sizes as people write them. */
-#ifndef BASE_UNITS_H
-#define BASE_UNITS_H
+#ifndef TASKLOOM_BASE_UNITS_H
+#define TASKLOOM_BASE_UNITS_H
 
 #include "base/error.h"
 #include "base/text.h"

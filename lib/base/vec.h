@@ -6,8 +6,8 @@
  *     vec_each (&numbers, number) total += *number;
  *     vec_fini(&numbers);
  */
-#ifndef BASE_VEC_H
-#define BASE_VEC_H
+#ifndef TASKLOOM_BASE_VEC_H
+#define TASKLOOM_BASE_VEC_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -3,7 +3,8 @@
  *
  * It goes in steps. Each step either takes the next, or names it in `then` and hands the activity
  * to whoever will end the wait; after that the step must not touch it. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_ACTIVITY_H
+#define TASKLOOM_ENGINE_ACTIVITY_H
 
 #include "engine/executor.h"
 
@@ -127,3 +128,5 @@ void effect_ask_to_cancel(struct activity *activity);
 /* Under the run's lock: the effect that the owner has yet to complete, or NULL. */
 struct effect *effect_outstanding(struct activity *activity);
 void handout_destroy(struct handout *handout);
+
+#endif

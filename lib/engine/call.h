@@ -1,6 +1,7 @@
 /* Calls, switches and loops, which run in frames of their own, and bound values. States are given
  * as in engine/task.h. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_CALL_H
+#define TASKLOOM_ENGINE_CALL_H
 
 #include "engine/executor.h"
 
@@ -44,3 +45,5 @@ static inline bool call_next_pass_quickly(struct frame *frame)
 uint8_t call_leave(struct executor *executor, struct frame *frame);
 
 uint8_t call_bind(struct executor *executor, const struct site *site);
+
+#endif

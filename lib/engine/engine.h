@@ -13,7 +13,8 @@
  *
  * A path names a task: `fit`, the sweep instance `fit[3]`, `train/step` inside a call, and
  * `train[7]/step` in a loop's eighth pass. An unnamed task goes by `#INDEX`. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_ENGINE_H
+#define TASKLOOM_ENGINE_ENGINE_H
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -287,3 +288,5 @@ struct task_explanation {
  * Either visitor may be NULL. */
 bool run_explain(struct run *run, const char *path, struct task_explanation *explanation,
                  task_visitor *before, task_visitor *after, void *data, struct error *error);
+
+#endif

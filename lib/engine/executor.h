@@ -3,7 +3,8 @@
  *
  * Work is a chain of items. Nothing recurses along the graph: what follows from an item is another
  * item, or the next turn of a loop. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_EXECUTOR_H
+#define TASKLOOM_ENGINE_EXECUTOR_H
 
 #include "engine/frame.h"
 #include "engine/tuning.h"
@@ -158,3 +159,5 @@ static inline void steal_release(struct executor *executor, struct frame *frame,
 {
     executor_defer(executor, item_make(ITEM_RELEASE, frame, task, 0));
 }
+
+#endif

@@ -4,7 +4,8 @@
  * A frame is first *walked*: one thread goes through it in order, with no counters, and descends
  * into its calls. *Opening* it gives the tasks that are left their counters and hands them to the
  * stealing dispatcher; from then on it is *counted*. The parents of a counted frame are counted. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_FRAME_H
+#define TASKLOOM_ENGINE_FRAME_H
 
 #include "base/buffer.h"
 #include "engine/memory.h"
@@ -189,3 +190,5 @@ void frame_name_task(const struct kernel_call *call, char *name, size_t size);
 
 /* Adds the tasks of a frame that has ended to the run's history. */
 void frame_remember(const struct frame *frame);
+
+#endif

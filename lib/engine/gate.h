@@ -3,7 +3,8 @@
  *
  * In an ordered run every item waits here for the turn. The next to get it depends only on what is
  * waiting, so the order is the same in every run. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_GATE_H
+#define TASKLOOM_ENGINE_GATE_H
 
 #include <pthread.h>
 
@@ -47,3 +48,5 @@ bool gate_step(struct run *run);
 void gate_open(struct run *run);
 /* What keeps a ready task from starting. */
 enum task_hold gate_explain(struct run *run);
+
+#endif

@@ -1,5 +1,6 @@
 /* What the files that look into a run share. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_INSPECT_H
+#define TASKLOOM_ENGINE_INSPECT_H
 
 #include "engine/sweep.h"
 #include "engine/tracer.h"
@@ -30,3 +31,5 @@ static inline struct sweep *sweep_at(const struct frame *frame, uint32_t task)
 struct task_view visit_view(struct visit *visit, struct frame *frame, uint32_t task);
 /* Adds its message and duration, and gives it to the visitor. */
 void visit_show(struct visit *visit, struct task_view *view);
+
+#endif

@@ -1,7 +1,7 @@
 /* The lanes dispatcher: each worker goes down a fixed list of tasks, with no counters, and waits
  * only where the schedule has an event. */
-#ifndef ENGINE_LANES_H
-#define ENGINE_LANES_H
+#ifndef TASKLOOM_ENGINE_LANES_H
+#define TASKLOOM_ENGINE_LANES_H
 
 #include "engine/executor.h"
 

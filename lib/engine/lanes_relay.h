@@ -4,8 +4,8 @@
  * Neither a signal nor a task costs a fence. The rare side pays instead, with pool_fence_all():
  * a lane that gives up its worker sets `wanted`, fences and rechecks `reached`, while the signaller
  * sets `reached` and reads `wanted`. Dissolving pairs `frozen` with each `mark` in the same way. */
-#ifndef ENGINE_LANES_RELAY_H
-#define ENGINE_LANES_RELAY_H
+#ifndef TASKLOOM_ENGINE_LANES_RELAY_H
+#define TASKLOOM_ENGINE_LANES_RELAY_H
 
 #include "engine/executor.h"
 #include "engine/lanes_timetable.h"

@@ -3,8 +3,8 @@
  * The first timetable comes from `cost` hints and the plan's mean task time. A few of its runs time
  * each task, and then a new one replaces it; so again whenever the tuner sees costs change. Runs
  * hold references, so a replaced timetable lasts until they end. Any thread. */
-#ifndef ENGINE_LANES_TIMETABLE_H
-#define ENGINE_LANES_TIMETABLE_H
+#ifndef TASKLOOM_ENGINE_LANES_TIMETABLE_H
+#define TASKLOOM_ENGINE_LANES_TIMETABLE_H
 
 #include "engine/frame.h"
 #include "plan/lanes.h"

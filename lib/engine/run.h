@@ -5,7 +5,8 @@
  *
  * Locks nest in this order: a run's, a sweep's, a gate's, then the timers', the mail's or the
  * pool's. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_RUN_H
+#define TASKLOOM_ENGINE_RUN_H
 
 #include <stdalign.h>
 
@@ -192,3 +193,5 @@ void run_fail(const struct site *site, const char *message, bool repeatable);
 /* The message with which an earlier run's task at this site failed, or NULL. */
 const char *run_failed_before(const struct site *site);
 void run_forget_failures(struct run *run);
+
+#endif

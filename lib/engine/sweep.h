@@ -1,6 +1,7 @@
 /* A sweep is a task with `each`. Its instances are activities, made only when there is room: fewer
  * than the engine's window may wait to start, and fewer than `limit` may be under way. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_SWEEP_H
+#define TASKLOOM_ENGINE_SWEEP_H
 
 #include "engine/activity.h"
 
@@ -67,3 +68,5 @@ void sweep_remember(const struct sweep *sweep);
 void sweep_count(struct sweep *sweep, uint64_t counts[TASK_STATE_COUNT]);
 /* What an instance that has not been made waits for. */
 enum task_hold sweep_explain(struct sweep *sweep);
+
+#endif

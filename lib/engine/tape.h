@@ -3,7 +3,8 @@
  * A value that depends on those inputs carries its node and output in `origin`, wherever it goes:
  * through calls, loops and bound values. So recording needs no lock and knows nothing of control
  * flow, and what doesn't depend on the inputs is not recorded at all. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_TAPE_H
+#define TASKLOOM_ENGINE_TAPE_H
 
 #include "engine/activity.h"
 
@@ -78,3 +79,5 @@ uint8_t gradient_check(struct executor *executor, const struct site *site);
 /* The step of a `grad` task after its forward pass, and the one after its reverse pass. */
 void gradient_reverse(struct executor *executor, struct activity *grad);
 void gradient_return(struct executor *executor, struct frame *frame);
+
+#endif

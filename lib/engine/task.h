@@ -1,6 +1,7 @@
 /* What a task means, whichever dispatcher reaches it: whether it runs, running it, and what its end
  * does to values and states. The dispatchers only decide when. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_TASK_H
+#define TASKLOOM_ENGINE_TASK_H
 
 #include "engine/executor.h"
 
@@ -107,3 +108,5 @@ enum memory_answer site_call_kernel(struct kernel_call *call, const struct site 
 void site_record_kernel(const struct site *site, const struct value *inputs);
 
 void site_pick_first(const struct site *site);
+
+#endif

@@ -1,6 +1,7 @@
 /* Timers on a thread of their own, so that waiting holds no worker and a busy pool delays no
  * deadline. Any thread. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_TIMERS_H
+#define TASKLOOM_ENGINE_TIMERS_H
 
 #include <pthread.h>
 #include <stdint.h>
@@ -32,3 +33,5 @@ void timers_start(struct timers *timers, struct timer *timer);
 bool timers_stop(struct timers *timers, struct timer *timer);
 /* Also waits until it isn't firing, so the caller must hold no lock that `fire` takes. */
 void timers_forget(struct timers *timers, struct timer *timer);
+
+#endif

@@ -1,5 +1,6 @@
 /* When and where the kernels of a run with `trace` ran. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_TRACE_H
+#define TASKLOOM_ENGINE_TRACE_H
 
 #include "engine/engine.h"
 
@@ -34,3 +35,5 @@ typedef bool span_visitor(void *data, const struct trace_span *span);
 /* Visits the spans that have ended, in no particular order, and gives how many were not kept. Any
  * thread may call it while the run exists; it takes about 50 ns a span. */
 uint64_t run_trace(struct run *run, span_visitor *visit, void *data);
+
+#endif

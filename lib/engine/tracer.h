@@ -1,7 +1,8 @@
 /* Records a run's spans. Each worker appends to a track of its own, with no lock; other threads
  * share one. Times are in the processor's ticks, which cost half as much to read as the clock, and
  * are converted when they are looked at. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_TRACER_H
+#define TASKLOOM_ENGINE_TRACER_H
 
 #include "base/clock.h"
 #include "engine/frame.h"
@@ -45,3 +46,5 @@ struct durations {
 void durations_init(struct durations *durations, struct run *run);
 void durations_fini(struct durations *durations);
 uint64_t durations_find(const struct durations *durations, const struct task_view *task);
+
+#endif

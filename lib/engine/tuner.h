@@ -1,7 +1,7 @@
 /* What the engine learns about a plan by running it: which dispatcher is fastest, and for lanes,
  * what each task costs. It hangs on the plan, and any worker may call. */
-#ifndef ENGINE_TUNER_H
-#define ENGINE_TUNER_H
+#ifndef TASKLOOM_ENGINE_TUNER_H
+#define TASKLOOM_ENGINE_TUNER_H
 
 #include "engine/frame.h"
 #include "engine/tuner_trials.h"

@@ -3,8 +3,8 @@
  * One dispatcher is the champion and runs the plan. Now and then a challenger gets a few runs, and
  * takes over if it is faster. Challenges are paid for out of time already spent on the plan, so a
  * plan that runs once pays for none, and one that runs for ever loses a percent or two. */
-#ifndef ENGINE_TUNER_TRIALS_H
-#define ENGINE_TUNER_TRIALS_H
+#ifndef TASKLOOM_ENGINE_TUNER_TRIALS_H
+#define TASKLOOM_ENGINE_TUNER_TRIALS_H
 
 #include "graph/keys.h"
 

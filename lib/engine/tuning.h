@@ -1,5 +1,6 @@
 /* The engine's constants, each with what too low and too high would cost. Times are nanoseconds. */
-#pragma once
+#ifndef TASKLOOM_ENGINE_TUNING_H
+#define TASKLOOM_ENGINE_TUNING_H
 
 enum {
     /* Tasks that the owner's thread runs before it leaves the rest to the pool. Lower: small calls
@@ -49,3 +50,5 @@ enum {
     /* A path longer than this loses its beginning where it only has to be read. */
     SHORT_PATH = 512,
 };
+
+#endif

@@ -4,8 +4,8 @@
  * Calls may come in any order, and an edge may name a task that is added later. Edges are cheapest
  * when they are added in the order of the tasks that wait.
  */
-#ifndef GRAPH_BUILDER_H
-#define GRAPH_BUILDER_H
+#ifndef TASKLOOM_GRAPH_BUILDER_H
+#define TASKLOOM_GRAPH_BUILDER_H
 
 #include "base/macros.h"
 #include "graph/program.h"

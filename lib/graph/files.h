@@ -1,6 +1,6 @@
 /* The files that tasks declare, spelt so that two names of one file are equal as text. */
-#ifndef GRAPH_FILES_H
-#define GRAPH_FILES_H
+#ifndef TASKLOOM_GRAPH_FILES_H
+#define TASKLOOM_GRAPH_FILES_H
 
 #include "base/text.h"
 #include "graph/graph.h"

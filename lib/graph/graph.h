@@ -5,8 +5,8 @@
  * graph: use them after program_validate() (graph/program.h). A validated graph never changes, so
  * any number of threads may read it.
  */
-#ifndef GRAPH_GRAPH_H
-#define GRAPH_GRAPH_H
+#ifndef TASKLOOM_GRAPH_GRAPH_H
+#define TASKLOOM_GRAPH_GRAPH_H
 
 #include "base/map.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* What the files of lib/graph share among themselves. */
-#ifndef GRAPH_INTERNAL_H
-#define GRAPH_INTERNAL_H
+#ifndef TASKLOOM_GRAPH_INTERNAL_H
+#define TASKLOOM_GRAPH_INTERNAL_H
 
 #include "graph/builder.h"
 

@@ -2,8 +2,8 @@
  *
  * A message names the file and the place, as in "x.json: tasks.fit.after[0]: ...".
  */
-#ifndef GRAPH_JSON_H
-#define GRAPH_JSON_H
+#ifndef TASKLOOM_GRAPH_JSON_H
+#define TASKLOOM_GRAPH_JSON_H
 
 #include "graph/builder.h"
 

@@ -1,6 +1,6 @@
 /* What the files of the graph file reader share. */
-#ifndef GRAPH_JSON_READER_H
-#define GRAPH_JSON_READER_H
+#ifndef TASKLOOM_GRAPH_JSON_READER_H
+#define TASKLOOM_GRAPH_JSON_READER_H
 
 #include "graph/json.h"
 

@@ -1,8 +1,8 @@
 /* The kinds of task and the keys that tasks and graphs can have, with one table of their rules.
  * The numbers cross the wire and are stored, so they never change.
  */
-#ifndef GRAPH_KEYS_H
-#define GRAPH_KEYS_H
+#ifndef TASKLOOM_GRAPH_KEYS_H
+#define TASKLOOM_GRAPH_KEYS_H
 
 #include <stdbool.h>
 #include <stdint.h>

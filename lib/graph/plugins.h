@@ -1,7 +1,7 @@
 /* A graph's own plugins. Their files travel in the program, so a job keeps the build it was given.
  */
-#ifndef GRAPH_PLUGINS_H
-#define GRAPH_PLUGINS_H
+#ifndef TASKLOOM_GRAPH_PLUGINS_H
+#define TASKLOOM_GRAPH_PLUGINS_H
 
 #include "graph/program.h"
 

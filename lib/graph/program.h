@@ -4,8 +4,8 @@
  * came from outside; then program_validate() it; from then on it is only read. It owns its graphs,
  * and may be moved by assignment. Every allocation is checked.
  */
-#ifndef GRAPH_PROGRAM_H
-#define GRAPH_PROGRAM_H
+#ifndef TASKLOOM_GRAPH_PROGRAM_H
+#define TASKLOOM_GRAPH_PROGRAM_H
 
 #include "base/buffer.h"
 #include "base/hash.h"

@@ -1,6 +1,6 @@
 /* The {name} substitution of argv items and declared files. */
-#ifndef GRAPH_TEMPLATE_H
-#define GRAPH_TEMPLATE_H
+#ifndef TASKLOOM_GRAPH_TEMPLATE_H
+#define TASKLOOM_GRAPH_TEMPLATE_H
 
 #include "base/buffer.h"
 

@@ -1,5 +1,6 @@
 /* A bounded cache of plans by their programs' content. Any thread. */
-#pragma once
+#ifndef TASKLOOM_PLAN_CACHE_H
+#define TASKLOOM_PLAN_CACHE_H
 
 #include "plan/plan.h"
 
@@ -20,3 +21,5 @@ struct plan *plan_cache_compile(struct plan_cache *cache, struct program *progra
                                 const struct plan_options *options, struct error *error);
 
 struct plan_cache_stats plan_cache_stats(struct plan_cache *cache);
+
+#endif

@@ -1,7 +1,7 @@
 /* What `taskloom plan` prints: for each graph of a plan, its fused chains, its lanes and their
  * events, its critical path and its memory. Any thread; it takes as long as planning lanes does. */
-#ifndef PLAN_DESCRIBE_H
-#define PLAN_DESCRIBE_H
+#ifndef TASKLOOM_PLAN_DESCRIBE_H
+#define TASKLOOM_PLAN_DESCRIBE_H
 
 #include "base/buffer.h"
 #include "plan/plan.h"

@@ -1,6 +1,6 @@
 /* The facts about one graph that a description prints. */
-#ifndef PLAN_DESCRIBE_SURVEY_H
-#define PLAN_DESCRIBE_SURVEY_H
+#ifndef TASKLOOM_PLAN_DESCRIBE_SURVEY_H
+#define TASKLOOM_PLAN_DESCRIBE_SURVEY_H
 
 #include "plan/lanes.h"
 

@@ -2,8 +2,8 @@
  * between lanes is an event: a wait until the other lane has finished so many tasks.
  *
  * A schedule is plain data that never changes, so any thread may make, read or free one. */
-#ifndef PLAN_LANES_H
-#define PLAN_LANES_H
+#ifndef TASKLOOM_PLAN_LANES_H
+#define TASKLOOM_PLAN_LANES_H
 
 #include "plan/plan.h"
 

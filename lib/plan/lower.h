@@ -1,5 +1,6 @@
 /* The pass that turns a graph's references and attributes into a unit's slots and operands. */
-#pragma once
+#ifndef TASKLOOM_PLAN_LOWER_H
+#define TASKLOOM_PLAN_LOWER_H
 
 #include "plan/plan.h"
 
@@ -8,3 +9,5 @@ bool lower_unit(struct plan_unit *unit, struct error *error);
 
 /* Once all units are lowered: keeps the value of each task that a loop's `while` names. */
 bool lower_pin_conditions(struct plan_unit *unit, struct error *error);
+
+#endif

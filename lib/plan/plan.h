@@ -2,7 +2,8 @@
  * each task sorted into the cheapest way to run it. It is immutable and counted, and any thread
  * may compile, share or release one. What only some runs need is made when it is first asked for.
  */
-#pragma once
+#ifndef TASKLOOM_PLAN_PLAN_H
+#define TASKLOOM_PLAN_PLAN_H
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -207,3 +208,5 @@ const struct plan_links *plan_links(const struct plan_unit *unit);
 
 /* Whether each task follows the one before it in the order, so that no two can run at once. */
 bool plan_is_chain(const struct plan_unit *unit);
+
+#endif

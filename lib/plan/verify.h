@@ -1,7 +1,7 @@
 /* An independent check of a schedule. It shares no code with the planner, and trusts no number in
  * the schedule. */
-#ifndef PLAN_VERIFY_H
-#define PLAN_VERIFY_H
+#ifndef TASKLOOM_PLAN_VERIFY_H
+#define TASKLOOM_PLAN_VERIFY_H
 
 #include "plan/lanes.h"
 

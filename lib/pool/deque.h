@@ -4,8 +4,8 @@
  *
  * One thread, the owner, pushes and pops at the bottom; any thread steals from the top. Whatever
  * the owner wrote before a push is visible to the thread that gets the item. */
-#ifndef POOL_DEQUE_H
-#define POOL_DEQUE_H
+#ifndef TASKLOOM_POOL_DEQUE_H
+#define TASKLOOM_POOL_DEQUE_H
 
 #include <stdalign.h>
 #include <stdatomic.h>

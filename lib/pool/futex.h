@@ -1,6 +1,6 @@
 /* Sleeping on a 32-bit word of this process. Waits may end early, so callers loop. */
-#ifndef POOL_FUTEX_H
-#define POOL_FUTEX_H
+#ifndef TASKLOOM_POOL_FUTEX_H
+#define TASKLOOM_POOL_FUTEX_H
 
 #include "base/clock.h"
 

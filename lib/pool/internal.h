@@ -1,7 +1,7 @@
 /* What the pool's files share: turns.c queues jobs, worker.c runs and finds work, park.c sleeps and
  * wakes, watch.c looks at watches, parallel.c runs loops, blocking.c runs blocking calls. */
-#ifndef POOL_INTERNAL_H
-#define POOL_INTERNAL_H
+#ifndef TASKLOOM_POOL_INTERNAL_H
+#define TASKLOOM_POOL_INTERNAL_H
 
 #include "base/list.h"
 #include "pool/restraint.h"

@@ -1,6 +1,6 @@
 /* A unit of work. Both words mean whatever the job that it belongs to likes. */
-#ifndef POOL_ITEM_H
-#define POOL_ITEM_H
+#ifndef TASKLOOM_POOL_ITEM_H
+#define TASKLOOM_POOL_ITEM_H
 
 #include <stdint.h>
 

@@ -2,8 +2,8 @@
  *
  * The range is split up front in proportion to each worker's capacity. The caller takes part, idle
  * workers join, and whoever runs out steals from the far end of another's share. */
-#ifndef POOL_PARALLEL_H
-#define POOL_PARALLEL_H
+#ifndef TASKLOOM_POOL_PARALLEL_H
+#define TASKLOOM_POOL_PARALLEL_H
 
 #include <stdint.h>
 

@@ -7,8 +7,8 @@
  *
  * This header is the view from outside, callable from any thread unless it says otherwise.
  * pool/worker.h is the view from inside a job's function. */
-#ifndef POOL_POOL_H
-#define POOL_POOL_H
+#ifndef TASKLOOM_POOL_POOL_H
+#define TASKLOOM_POOL_POOL_H
 
 #include <stdbool.h>
 #include <stddef.h>

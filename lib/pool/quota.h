@@ -1,6 +1,6 @@
 /* The cgroup's CPU quota, of which hwloc knows nothing. */
-#ifndef POOL_QUOTA_H
-#define POOL_QUOTA_H
+#ifndef TASKLOOM_POOL_QUOTA_H
+#define TASKLOOM_POOL_QUOTA_H
 
 #include <stdint.h>
 

@@ -6,8 +6,8 @@
  * as the work goes faster without it. The measure is the sum of the two deques' `top`, which grows
  * when either is robbed or runs dry. A wide graph does neither when left alone, and nor does a
  * victim that is stuck in a long task, so in those the thief soon returns. */
-#ifndef POOL_RESTRAINT_H
-#define POOL_RESTRAINT_H
+#ifndef TASKLOOM_POOL_RESTRAINT_H
+#define TASKLOOM_POOL_RESTRAINT_H
 
 #include "pool/deque.h"
 

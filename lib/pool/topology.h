@@ -2,8 +2,8 @@
  *
  * A topology is a plain snapshot, taken through hwloc within the affinity mask and the cgroup's
  * CPU quota. Take it before binding any thread. It never changes, so any thread may read it. */
-#ifndef POOL_TOPOLOGY_H
-#define POOL_TOPOLOGY_H
+#ifndef TASKLOOM_POOL_TOPOLOGY_H
+#define TASKLOOM_POOL_TOPOLOGY_H
 
 #include <pthread.h>
 #include <sched.h>

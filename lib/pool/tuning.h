@@ -1,6 +1,6 @@
 /* The pool's constants, each with what too low and too high would cost. Times are nanoseconds. */
-#ifndef POOL_TUNING_H
-#define POOL_TUNING_H
+#ifndef TASKLOOM_POOL_TUNING_H
+#define TASKLOOM_POOL_TUNING_H
 
 /* Data that different threads write stays this far apart: two lines, as prefetchers fetch pairs. */
 #define POOL_LINE 128

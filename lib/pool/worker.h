@@ -7,8 +7,8 @@
  *     } while (pool_next(worker, &item));
  *
  * Returning with items in the deque is always right: the pool runs, shares or shelves them. */
-#ifndef POOL_WORKER_H
-#define POOL_WORKER_H
+#ifndef TASKLOOM_POOL_WORKER_H
+#define TASKLOOM_POOL_WORKER_H
 
 #include "base/macros.h"
 #include "pool/deque.h"

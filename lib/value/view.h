@@ -1,8 +1,8 @@
 /* A value's type, shape and bytes, borrowed from whoever holds them: a graph's constants, a
  * message, or a counted value. Nothing here allocates except into the caller's buffer.
  */
-#ifndef VALUE_VIEW_H
-#define VALUE_VIEW_H
+#ifndef TASKLOOM_VALUE_VIEW_H
+#define TASKLOOM_VALUE_VIEW_H
 
 #include "base/buffer.h"
 #include "base/error.h"

@@ -4,8 +4,8 @@
  * ' stands for ", %n for the size, %d for its directory and %t for a token's id. What stands in
  * <<...>> is repeated for %i from 1 to %n, less a last comma. There %p is %i - 1, %r is a random
  * number below %i, and %j and %k count down from %n and from %n - 1. */
-#ifndef BENCH_WIDE_H
-#define BENCH_WIDE_H
+#ifndef TASKLOOM_TESTS_BENCH_WIDE_H
+#define TASKLOOM_TESTS_BENCH_WIDE_H
 
 #include "base/buffer.h"
 #include "service/session.h"

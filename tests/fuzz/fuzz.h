@@ -1,6 +1,6 @@
 /* What the libFuzzer targets share. */
-#ifndef FUZZ_FUZZ_H
-#define FUZZ_FUZZ_H
+#ifndef TASKLOOM_TESTS_FUZZ_FUZZ_H
+#define TASKLOOM_TESTS_FUZZ_FUZZ_H
 
 #include "base/io.h"
 

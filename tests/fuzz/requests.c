@@ -5,10 +5,10 @@
 #include "fuzz.h"
 
 #include "base/macros.h"
-#include "daemon.h"
 #include "proto/admin.pb-c.h"
 #include "proto/frame.h"
 #include "proto/taskloom.pb-c.h"
+#include "service/daemon.h"
 
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,6 +1,6 @@
 /* A real taskloomd on a private socket, for suites in C. It dies with the test. */
-#ifndef SUPPORT_DAEMON_H
-#define SUPPORT_DAEMON_H
+#ifndef TASKLOOM_TESTS_SUPPORT_DAEMON_H
+#define TASKLOOM_TESTS_SUPPORT_DAEMON_H
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 /* An engine on a pool of its own, driven from the test's thread as a daemon's loop would. */
-#ifndef SUPPORT_ENGINE_RIG_H
-#define SUPPORT_ENGINE_RIG_H
+#ifndef TASKLOOM_TESTS_SUPPORT_ENGINE_RIG_H
+#define TASKLOOM_TESTS_SUPPORT_ENGINE_RIG_H
 
 #include <semaphore.h>
 

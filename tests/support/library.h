@@ -1,6 +1,6 @@
 /* For suites that drive libtaskloom against a real daemon. */
-#ifndef SUPPORT_LIBRARY_H
-#define SUPPORT_LIBRARY_H
+#ifndef TASKLOOM_TESTS_SUPPORT_LIBRARY_H
+#define TASKLOOM_TESTS_SUPPORT_LIBRARY_H
 
 #include "support/daemon.h"
 #include "support/suite.h"

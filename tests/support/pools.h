@@ -1,6 +1,6 @@
 /* Pools and made-up machines for tests. */
-#ifndef SUPPORT_POOLS_H
-#define SUPPORT_POOLS_H
+#ifndef TASKLOOM_TESTS_SUPPORT_POOLS_H
+#define TASKLOOM_TESTS_SUPPORT_POOLS_H
 
 #include "pool/worker.h"
 

@@ -1,6 +1,6 @@
 /* Real runners on a private state directory, driven as the daemon drives them. */
-#ifndef SUPPORT_RUNNER_RIG_H
-#define SUPPORT_RUNNER_RIG_H
+#ifndef TASKLOOM_TESTS_SUPPORT_RUNNER_RIG_H
+#define TASKLOOM_TESTS_SUPPORT_RUNNER_RIG_H
 
 #include "base/buffer.h"
 #include "runner/log.h"

@@ -4,8 +4,8 @@
  *
  * Each test runs in a process of its own. CK_RUN_CASE=name runs one alone.
  */
-#ifndef SUPPORT_SUITE_H
-#define SUPPORT_SUITE_H
+#ifndef TASKLOOM_TESTS_SUPPORT_SUITE_H
+#define TASKLOOM_TESTS_SUPPORT_SUITE_H
 
 #include "base/error.h"
 

@@ -1,6 +1,6 @@
 /* The tensor plugin. It uses nothing of Taskloom but the public header. */
-#ifndef TASKLOOM_TENSOR_H
-#define TASKLOOM_TENSOR_H
+#ifndef TASKLOOM_KERNELS_TENSOR_TENSOR_H
+#define TASKLOOM_KERNELS_TENSOR_TENSOR_H
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* A pipeline's three functions, each over buffers of 1 MB. */
-#ifndef BENCH_DATA_KERNELS_H
-#define BENCH_DATA_KERNELS_H
+#ifndef TASKLOOM_TESTS_BENCH_DATA_KERNELS_H
+#define TASKLOOM_TESTS_BENCH_DATA_KERNELS_H
 
 #include <stdint.h>
 

@@ -4,8 +4,8 @@
  * may share a name. The function measures each case that bench_wants(), usually by bench_compare(),
  * and leaves no thread or process behind. A NAME.cmake beside it may add to the target
  * taskloom-bench, such as an optional library. Everything here is for the main thread. */
-#ifndef BENCH_BENCH_H
-#define BENCH_BENCH_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_BENCH_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_BENCH_H
 
 #include "base/error.h"
 

@@ -1,6 +1,6 @@
 /* Draws efficiency against task length as SVG. */
-#ifndef BENCH_CHART_H
-#define BENCH_CHART_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_CHART_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_CHART_H
 
 #include <math.h>
 #include <stddef.h>

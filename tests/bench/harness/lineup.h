@@ -2,8 +2,8 @@
  *
  * Each runs in a process of its own, which is stopped except during its trials: no runtime's
  * spinning threads or used heap can touch another's figures. */
-#ifndef BENCH_LINEUP_H
-#define BENCH_LINEUP_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_LINEUP_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_LINEUP_H
 
 #include "harness/bench.h"
 #include "harness/trial.h"

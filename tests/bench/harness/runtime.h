@@ -1,7 +1,7 @@
 /* A task runtime as the benchmarks drive it. Each peer is a module of its own, in C or C++, that
  * exports one as `bench_runtime`. */
-#ifndef BENCH_RUNTIME_H
-#define BENCH_RUNTIME_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_RUNTIME_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_RUNTIME_H
 
 #include <sched.h>
 

@@ -1,6 +1,6 @@
 /* What main.c shares with report.c. */
-#ifndef BENCH_SESSION_H
-#define BENCH_SESSION_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_SESSION_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_SESSION_H
 
 #include "base/vec.h"
 #include "harness/bench.h"

@@ -1,6 +1,6 @@
 /* The graphs that contenders build: tasks and their parents, and nothing of any runtime's. */
-#ifndef BENCH_SHAPE_H
-#define BENCH_SHAPE_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_SHAPE_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_SHAPE_H
 
 #include <stdbool.h>
 #include <stddef.h>

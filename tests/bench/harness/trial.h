@@ -1,6 +1,6 @@
 /* One measurement of one runtime on one shape, made inside that runtime's own process. */
-#ifndef BENCH_TRIAL_H
-#define BENCH_TRIAL_H
+#ifndef TASKLOOM_TESTS_BENCH_HARNESS_TRIAL_H
+#define TASKLOOM_TESTS_BENCH_HARNESS_TRIAL_H
 
 #include "harness/runtime.h"
 

@@ -1,5 +1,6 @@
 /* What the module bench-taskflow-control.so exports. */
-#pragma once
+#ifndef TASKLOOM_TESTS_BENCH_PEERS_TASKFLOW_CONTROL_H
+#define TASKLOOM_TESTS_BENCH_PEERS_TASKFLOW_CONTROL_H
 
 #include <stdint.h>
 
@@ -18,4 +19,6 @@ extern const struct control_peer bench_control_peer __attribute__((visibility("d
 
 #ifdef __cplusplus
 }
+#endif
+
 #endif

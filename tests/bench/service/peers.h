@@ -1,6 +1,6 @@
 /* What the service suite measures Taskloom against, and how it times a round trip. */
-#ifndef BENCH_SERVICE_PEERS_H
-#define BENCH_SERVICE_PEERS_H
+#ifndef TASKLOOM_TESTS_BENCH_SERVICE_PEERS_H
+#define TASKLOOM_TESTS_BENCH_SERVICE_PEERS_H
 
 #include "harness/bench.h"
 

@@ -1,6 +1,6 @@
 /* A daemon with default settings and the suite's plugin, and a client of the public library. */
-#ifndef BENCH_SERVICE_SESSION_H
-#define BENCH_SERVICE_SESSION_H
+#ifndef TASKLOOM_TESTS_BENCH_SERVICE_SESSION_H
+#define TASKLOOM_TESTS_BENCH_SERVICE_SESSION_H
 
 #include "harness/bench.h"
 

@@ -1,0 +1,30 @@
+/* Calls: runs that are answered by their result, and cancelled when their client goes.
+ *
+ * A plan of kernels alone goes straight to the engine, and a steady call of one allocates nothing.
+ * Any other is handed to jobs_call(). Loop thread only. */
+#ifndef TASKLOOM_CALLS_CALLS_H
+#define TASKLOOM_CALLS_CALLS_H
+
+#include "base/list.h"
+#include "calls/registered.h"
+
+/* Set the pointers, zero the rest, and call calls_register(). */
+struct calls {
+    struct compiler *compiler;
+    struct engine *engine;
+    struct jobs *jobs;
+    struct registered *registered;
+
+    struct depot *depot;
+    struct list running;
+    uint64_t running_count;
+    struct map tasks_by_user; /* in those calls */
+};
+
+void calls_register(struct calls *calls, struct api *api);
+
+/* Ends the calls in progress. Their runs are left for engine_destroy(), which must come before the
+ * engine's next message is handled. */
+void calls_fini(struct calls *calls);
+
+#endif

@@ -1,0 +1,332 @@
+#include "calls/registered.h"
+
+#include "api/api.h"
+#include "base/list.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "jobs/programs.h"
+#include "proto/calls.pb-c.h"
+#include "proto/taskloom.pb-c.h"
+#include "store/store.h"
+#include "values.h"
+
+/* A user's graphs. */
+struct shelf {
+    struct map entries; /* by name */
+    uint64_t bytes;     /* charged for them, and for those on their way to the store */
+};
+
+struct entry {
+    struct registered *registered;
+    uid_t owner;
+    char *name;
+    uint64_t size;
+    uint64_t calls;
+    struct plan *plan; /* NULL until it is first needed */
+
+    struct list waiters; /* while it is being loaded */
+    struct buffer packed;
+    bool removed; /* meanwhile */
+};
+
+struct waiter {
+    struct list link;
+    struct request *request;
+    registered_found_fn *found;
+    void *context;
+    const void *message;
+};
+
+/* A registration or a removal in progress, in its request's arena. */
+struct change {
+    struct registered *registered;
+    struct request *request;
+    struct span name;
+    struct plan *plan;
+    uint64_t size;
+};
+
+struct registered {
+    struct store *store;
+    struct compiler *compiler;
+    struct map shelves; /* by uid */
+};
+
+/* What a compiled graph holds however small it is. */
+static uint64_t charge_for(uint64_t size)
+{
+    return size + 4 * KIB;
+}
+
+static struct shelf *shelf_of(struct registered *registered, uid_t owner)
+{
+    struct map_entry *slot = mem_must(map_insert(&registered->shelves, MAP_ID(owner)));
+    if (!slot->value)
+        slot->value = mem_new(struct shelf);
+    return slot->value;
+}
+
+static struct store_key key_of(uid_t owner, struct span name)
+{
+    return (struct store_key){STORE_REGISTERED, owner, name.data, name.size};
+}
+
+static void free_entry(struct entry *entry)
+{
+    plan_release(entry->plan);
+    free(entry->name);
+    free(entry);
+}
+
+static void remove_entry(struct shelf *shelf, struct span name)
+{
+    struct entry *entry = map_remove(&shelf->entries, name.data, name.size);
+    if (!entry)
+        return;
+    shelf->bytes -= charge_for(entry->size);
+    entry->removed = true;
+    if (list_empty(&entry->waiters))
+        free_entry(entry);
+}
+
+static void add_entry(struct registered *registered, uid_t owner, struct span name, uint64_t size,
+                      struct plan *plan)
+{
+    struct shelf *shelf = shelf_of(registered, owner);
+    struct entry *entry = mem_new(struct entry);
+    *entry = (struct entry){.registered = registered,
+                            .owner = owner,
+                            .name = mem_copy(name.data, name.size),
+                            .size = size,
+                            .plan = plan};
+    remove_entry(shelf, name);
+    mem_check(map_put(&shelf->entries, name.data, name.size, entry));
+    shelf->bytes += charge_for(size);
+}
+
+static bool check_name(struct span name, struct error *error)
+{
+    return (name.size && name.size <= GRAPH_MAX_NAME && text_is_printable(name.data, name.size)) ||
+           error_set(error, ERROR_INVALID, "a graph's name is 1 to %d bytes of printable text",
+                     GRAPH_MAX_NAME);
+}
+
+/* Ends the request if there is none. */
+static struct entry *find_entry(struct registered *registered, struct request *request,
+                                struct span name)
+{
+    const struct shelf *shelf = shelf_of(registered, request_peer(request)->uid);
+    struct entry *entry = map_get(&shelf->entries, name.data, name.size);
+    if (entry)
+        return entry;
+    struct error error;
+    if (check_name(name, &error)) {
+        struct nearest nearest = {
+            .wrong = mem_must(arena_copy(request_arena(request), name.data, name.size))};
+        map_each (&shelf->entries, slot)
+            nearest_offer(&nearest, ((const struct entry *)slot->value)->name);
+        error_format(&error, ERROR_NOT_FOUND, "no graph is registered as \"%s\"%s", nearest.wrong,
+                     nearest_hint(&nearest));
+    }
+    request_fail(request, &error);
+    return NULL;
+}
+
+static void on_loaded(void *data, struct compiled *compiled, const struct error *error)
+{
+    struct entry *entry = data;
+    if (compiled)
+        entry->plan = plan_retain(compiled->plan);
+    buffer_fini(&entry->packed);
+    for (struct waiter *waiter; (waiter = list_pop_front(&entry->waiters, struct waiter, link));) {
+        if (compiled)
+            waiter->found(waiter->context, waiter->request, waiter->message, entry->plan);
+        else
+            request_refuse(waiter->request, error->code, "the registered graph \"%s\": %s",
+                           entry->name, error->message);
+    }
+    if (entry->removed)
+        free_entry(entry);
+}
+
+static void on_read(void *data, const struct store_item *item, const struct error *error)
+{
+    struct entry *entry = data;
+    struct error own;
+    if (item && buffer_append(&entry->packed, item->value, item->size)) {
+        const struct compile_order order = {.owner = entry->owner,
+                                            .packed = {entry->packed.data, entry->packed.size}};
+        compile_program(entry->registered->compiler, &order, on_loaded, entry);
+        return;
+    }
+    if (item)
+        (void)error_no_memory(&own);
+    else
+        error_format(&own, ERROR_NOT_FOUND, "it has just been removed");
+    on_loaded(entry, NULL, error ? error : &own);
+}
+
+void registered_find(struct registered *registered, struct request *request, struct span name,
+                     registered_found_fn *found, void *context, const void *message)
+{
+    struct entry *entry = find_entry(registered, request, name);
+    if (!entry)
+        return;
+    entry->calls++;
+    if (entry->plan) {
+        found(context, request, message, entry->plan);
+        return;
+    }
+    if (list_empty(&entry->waiters))
+        store_get(registered->store, key_of(entry->owner, name), on_read, entry);
+    struct waiter *waiter = mem_must(arena_new(request_arena(request), struct waiter));
+    *waiter =
+        (struct waiter){.request = request, .found = found, .context = context, .message = message};
+    list_push_back(&entry->waiters, &waiter->link);
+}
+
+static struct change *begin_change(void *registered, struct request *request, struct span name)
+{
+    struct change *change = mem_must(arena_new(request_arena(request), struct change));
+    *change = (struct change){.registered = registered, .request = request, .name = name};
+    request_keep_order(request);
+    return change;
+}
+
+static void on_stored(void *data, const struct error *error)
+{
+    const struct change *change = data;
+    const uid_t owner = request_peer(change->request)->uid;
+    struct shelf *shelf = shelf_of(change->registered, owner);
+    if (change->plan)
+        shelf->bytes -= charge_for(change->size);
+    if (error) {
+        plan_release(change->plan);
+        request_fail(change->request, error);
+        return;
+    }
+    if (change->plan)
+        add_entry(change->registered, owner, change->name, change->size, change->plan);
+    else
+        remove_entry(shelf, change->name);
+    request_reply(change->request, NULL);
+}
+
+static bool within_quota(const struct change *change, const struct shelf *shelf,
+                         struct error *error)
+{
+    const uint64_t quota = change->registered->compiler->config->user_memory;
+    const struct entry *old = map_get(&shelf->entries, change->name.data, change->name.size);
+    const uint64_t kept = shelf->bytes - (old ? charge_for(old->size) : 0);
+    return !quota || kept + charge_for(change->size) <= quota ||
+           error_set(error, ERROR_LIMIT,
+                     "your registered graphs would take more than %s (user-memory)",
+                     units_size(quota).text);
+}
+
+static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
+{
+    struct change *change = data;
+    const uid_t owner = request_peer(change->request)->uid;
+    struct shelf *shelf = shelf_of(change->registered, owner);
+    struct error own;
+    change->size = compiled ? compiled->packed.size : 0;
+    if (!compiled || !within_quota(change, shelf, &own)) {
+        request_fail(change->request, compiled ? &own : error);
+        return;
+    }
+    change->plan = plan_retain(compiled->plan);
+    shelf->bytes += charge_for(change->size);
+    char *blob = buffer_take(&compiled->packed);
+    store_put(change->registered->store, STORE_REFUSABLE, key_of(owner, change->name),
+              (struct store_bytes){blob, change->size, free, blob}, on_stored, change);
+}
+
+static void handle_register(void *context, struct request *request, const void *message)
+{
+    const struct span name = wire_span(((const Wire__GraphName *)message)->name);
+    struct error error;
+    if (check_name(name, &error))
+        compile_request(((struct registered *)context)->compiler, request, true, on_compiled,
+                        begin_change(context, request, name));
+    else
+        request_fail(request, &error);
+}
+
+static void handle_unregister(void *context, struct request *request, const void *message)
+{
+    struct registered *registered = context;
+    const struct span name = wire_span(((const Wire__GraphName *)message)->name);
+    const struct entry *entry = find_entry(registered, request, name);
+    if (entry)
+        store_delete(registered->store, STORE_FREEING, key_of(entry->owner, name), on_stored,
+                     begin_change(registered, request, name));
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp((const char *)(*(Wire__RegisteredGraph *const *)a)->name.data,
+                  (const char *)(*(Wire__RegisteredGraph *const *)b)->name.data);
+}
+
+static void handle_list(void *context, struct request *request, const void *message)
+{
+    (void)message;
+    const struct shelf *shelf = shelf_of(context, request_peer(request)->uid);
+    struct arena *arena = request_arena(request);
+    Wire__RegisteredList list = WIRE__REGISTERED_LIST__INIT;
+    list.graphs = mem_must(arena_array(arena, Wire__RegisteredGraph *, shelf->entries.count));
+    map_each (&shelf->entries, slot) {
+        const struct entry *entry = slot->value;
+        Wire__RegisteredGraph *graph = mem_must(arena_new(arena, Wire__RegisteredGraph));
+        wire__registered_graph__init(graph);
+        graph->name = wire_text(entry->name);
+        graph->bytes = entry->size;
+        graph->calls = entry->calls;
+        list.graphs[list.n_graphs++] = graph;
+    }
+    qsort((void *)list.graphs, list.n_graphs, sizeof *list.graphs, by_name);
+    request_reply(request, &list);
+}
+
+static void note_stored(void *data, const struct store_item *item)
+{
+    add_entry(data, item->key.owner, (struct span){item->key.name, item->key.name_size}, item->size,
+              NULL);
+}
+
+struct registered *registered_create(struct api *api, struct store *store,
+                                     struct compiler *compiler, struct error *error)
+{
+    static const struct handler handlers[] = {
+        {WIRE__CALL_VERB__VERB_REGISTER, "register", &wire__graph_name__descriptor, ACCESS_WRITE,
+         handle_register, true},
+        {WIRE__CALL_VERB__VERB_UNREGISTER, "unregister", &wire__graph_name__descriptor,
+         ACCESS_WRITE, handle_unregister, false},
+        {WIRE__CALL_VERB__VERB_REGISTERED, "registered", &wire__empty__descriptor, ACCESS_READ,
+         handle_list, false},
+    };
+    struct registered *registered = mem_new(struct registered);
+    *registered = (struct registered){.store = store, .compiler = compiler};
+    if (!store_scan(store, STORE_REGISTERED, note_stored, registered, error)) {
+        registered_destroy(registered);
+        return NULL;
+    }
+    api_register(api, handlers, COUNT_OF(handlers), registered);
+    return registered;
+}
+
+void registered_destroy(struct registered *registered)
+{
+    if (!registered)
+        return;
+    map_each (&registered->shelves, slot) {
+        struct shelf *shelf = slot->value;
+        map_each (&shelf->entries, each)
+            free_entry(each->value);
+        map_fini(&shelf->entries);
+        free(shelf);
+    }
+    map_fini(&registered->shelves);
+    free(registered);
+}

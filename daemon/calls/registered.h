@@ -1,0 +1,27 @@
+/* Graphs that users keep by name, to call. They are in the store, and after a restart each is
+ * compiled again when it is first called. Loop thread only. */
+#ifndef TASKLOOM_CALLS_REGISTERED_H
+#define TASKLOOM_CALLS_REGISTERED_H
+
+#include "api/request.h"
+#include "jobs/compile.h"
+
+struct registered;
+struct store;
+
+/* Reads the names from the store, which blocks, and registers the handlers that change them. */
+struct registered *registered_create(struct api *api, struct store *store,
+                                     struct compiler *compiler, struct error *error);
+
+/* Once the loop has run dry. */
+void registered_destroy(struct registered *registered);
+
+/* `plan` is borrowed. */
+typedef void registered_found_fn(void *context, struct request *request, const void *message,
+                                 struct plan *plan);
+
+/* Finds the asker's graph and calls `found`, usually at once; or else ends the request. */
+void registered_find(struct registered *registered, struct request *request, struct span name,
+                     registered_found_fn *found, void *context, const void *message);
+
+#endif

@@ -1,0 +1,130 @@
+#include "service/admin.h"
+
+#include "api/api.h"
+#include "base/mem.h"
+#include "jobs/commands/commands.h"
+#include "jobs/jobs.h"
+#include "proto/taskloom.pb-c.h"
+#include "service/daemon.h"
+
+#include <unistd.h>
+
+/* In its request's arena. */
+struct drain_waiter {
+    struct list link;
+    struct request *request;
+};
+
+static void handle_status(void *context, struct request *request, const void *message)
+{
+    (void)message;
+    request_reply(request, status_collect(context, request_peer(request), request_arena(request)));
+}
+
+static void handle_stop(void *context, struct request *request, const void *message)
+{
+    struct daemon *daemon = context;
+    const Wire__StopMode mode = ((const Wire__Stop *)message)->mode;
+    if (mode != WIRE__STOP_MODE__STOP_MODE_LEAVE && mode != WIRE__STOP_MODE__STOP_MODE_CANCEL) {
+        request_refuse(request, ERROR_INVALID, "there is no way to stop with the number %d", mode);
+        return;
+    }
+    Wire__Stopping reply = WIRE__STOPPING__INIT;
+    reply.pid = (uint32_t)getpid();
+    reply.jobs = jobs_unfinished(daemon->jobs);
+    reply.commands = commands_totals(jobs_commands(daemon->jobs)).running;
+    request_outlive_daemon(request);
+    request_reply(request, &reply);
+    if (mode == WIRE__STOP_MODE__STOP_MODE_CANCEL)
+        daemon_cancel_and_stop(daemon);
+    else
+        daemon_stop(daemon);
+}
+
+void admin_end_drains(struct daemon *daemon, const struct error *error)
+{
+    for (struct drain_waiter *waiter;
+         (waiter = list_pop_front(&daemon->drain_waiters, struct drain_waiter, link));) {
+        if (error)
+            request_fail(waiter->request, error);
+        else
+            request_reply(waiter->request, NULL);
+    }
+}
+
+static void on_drain_abandoned(void *data, struct request *request)
+{
+    list_remove(&((struct drain_waiter *)data)->link);
+    request_refuse(request, ERROR_CANCELLED, "stopped waiting; the daemon is still draining");
+}
+
+static void handle_drain(void *context, struct request *request, const void *message)
+{
+    static const struct request_hooks hooks = {.abandoned = on_drain_abandoned};
+    struct daemon *daemon = context;
+    const Wire__Drain *drain = message;
+    if (drain->resume && daemon->state >= DAEMON_CANCELLING) {
+        request_refuse(request, ERROR_STATE, "the daemon is stopping");
+        return;
+    }
+    daemon_set_state(daemon, drain->resume ? DAEMON_SERVING : DAEMON_DRAINING);
+    if (drain->resume) {
+        struct error error;
+        error_format(&error, ERROR_CANCELLED, "the daemon was told to accept jobs again");
+        admin_end_drains(daemon, &error);
+    }
+    Wire__Draining reply = WIRE__DRAINING__INIT;
+    reply.jobs = jobs_unfinished(daemon->jobs);
+    if (drain->resume || !drain->wait || !reply.jobs) {
+        request_reply(request, &reply);
+        return;
+    }
+    struct drain_waiter *waiter = mem_must(arena_new(request_arena(request), struct drain_waiter));
+    waiter->request = request;
+    list_push_back(&daemon->drain_waiters, &waiter->link);
+    request_watch(request, &hooks, waiter);
+}
+
+struct changes {
+    VEC(char *) keys[2]; /* by whether they were adopted */
+};
+
+static void note_change(void *data, const char *key, bool adopted)
+{
+    mem_check(vec_push(&((struct changes *)data)->keys[adopted], unconst(key)));
+}
+
+static void handle_reload(void *context, struct request *request, const void *message)
+{
+    (void)message;
+    struct changes changes = {0};
+    struct error error;
+    if (daemon_reload(context, note_change, &changes, &error)) {
+        Wire__Reloaded reply = WIRE__RELOADED__INIT;
+        reply.applied = changes.keys[true].items;
+        reply.n_applied = changes.keys[true].count;
+        reply.needs_restart = changes.keys[false].items;
+        reply.n_needs_restart = changes.keys[false].count;
+        request_reply(request, &reply);
+    } else {
+        request_refuse(request, ERROR_INVALID, "nothing was changed: %s", error.message);
+    }
+    vec_fini(&changes.keys[true]);
+    vec_fini(&changes.keys[false]);
+}
+
+void admin_register(struct daemon *daemon)
+{
+    static const struct handler handlers[] = {
+        {WIRE__ADMIN_VERB__VERB_STATUS, "status", &wire__empty__descriptor, ACCESS_READ,
+         handle_status, false},
+        {WIRE__ADMIN_VERB__VERB_STOP, "stop", &wire__stop__descriptor, ACCESS_ADMIN, handle_stop,
+         false},
+        {WIRE__ADMIN_VERB__VERB_DRAIN, "drain", &wire__drain__descriptor, ACCESS_ADMIN,
+         handle_drain, false},
+        {WIRE__ADMIN_VERB__VERB_RELOAD, "reload", &wire__empty__descriptor, ACCESS_ADMIN,
+         handle_reload, false},
+    };
+    api_register(daemon->api, handlers, COUNT_OF(handlers), daemon);
+    admin_register_tokens(daemon);
+}

@@ -1,0 +1,312 @@
+/* The running daemon: its loop, its changes of state, and its end. */
+#include "service/daemon_internal.h"
+
+#include "api/api.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "host/hosts.h"
+#include "jobs/commands/commands.h"
+#include "jobs/jobs.h"
+#include "jobs/runs.h"
+#include "plan/cache.h"
+#include "pool/pool.h"
+#include "runner/runners.h"
+#include "service/admin.h"
+#include "service/metrics.h"
+#include "service/process.h"
+#include "slurm/slurm.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+/* Requests get a turn after this many of the engine's messages. */
+enum {
+    MESSAGES_IN_A_TURN = 256
+};
+
+static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+void daemon_wake(void *data)
+{
+    doorbell_ring(&((struct daemon *)data)->engine_bell);
+}
+
+void daemon_deliver(const struct message *message)
+{
+    struct run_handler *handler = message->data;
+    handler->handle(handler, message);
+}
+
+static void pump_engine(void *data)
+{
+    struct daemon *daemon = data;
+    struct message message;
+    for (int i = 0; i < MESSAGES_IN_A_TURN; i++) {
+        if (!daemon->engine || !engine_next(daemon->engine, &message))
+            return;
+        daemon_deliver(&message);
+    }
+    daemon_wake(daemon);
+}
+
+static bool is_idle(const struct daemon *daemon)
+{
+    const struct server_counts counts = server_counts(api_server(daemon->api));
+    return counts.local + counts.remote + counts.unauthenticated == 0 &&
+           jobs_unfinished(daemon->jobs) == 0;
+}
+
+static struct slurm *slurm_of(const struct daemon *daemon)
+{
+    return commands_slurm(jobs_commands(daemon->jobs));
+}
+
+static void on_allocations_released(void *data)
+{
+    daemon_stop(data);
+}
+
+static void on_idle_timer(uv_timer_t *timer)
+{
+    struct daemon *daemon = timer->data;
+    if (slurm_has_allocations(slurm_of(daemon))) {
+        daemon_note_idle(daemon);
+    } else if (daemon->config.idle_exit && is_idle(daemon)) {
+        log_info("leaving, as there is no client or unfinished job");
+        daemon_stop(daemon);
+    }
+}
+
+void daemon_note_idle(void *data)
+{
+    struct daemon *daemon = data;
+    if (daemon->state == DAEMON_STOPPED || jobs_unfinished(daemon->jobs))
+        return;
+    admin_end_drains(daemon, NULL);
+    if (daemon->state == DAEMON_CANCELLING)
+        slurm_release_all(slurm_of(daemon), on_allocations_released, daemon);
+    else if (daemon->config.idle_exit)
+        (void)uv_timer_start(&daemon->idle_timer, on_idle_timer,
+                             clock_milliseconds(daemon->config.idle_exit), 0);
+}
+
+const char *daemon_state_name(const struct daemon *daemon)
+{
+    static const char *const names[] = {"serving", "draining", "stopping", "stopping"};
+    return names[daemon->state];
+}
+
+void daemon_set_state(struct daemon *daemon, enum daemon_state state)
+{
+    if (daemon->state >= DAEMON_CANCELLING)
+        return;
+    daemon->state = state;
+    log_info("now %s", daemon_state_name(daemon));
+    jobs_set_draining(daemon->jobs, state != DAEMON_SERVING);
+    supervisor_refresh(&daemon->supervisor);
+}
+
+void daemon_cancel_and_stop(struct daemon *daemon)
+{
+    daemon_set_state(daemon, DAEMON_CANCELLING);
+    jobs_cancel_all(daemon->jobs);
+    daemon_note_idle(daemon);
+}
+
+static void on_stop_timer(uv_timer_t *timer)
+{
+    uv_stop(timer->loop);
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    daemon->state = DAEMON_STOPPED;
+    (void)uv_timer_start(&daemon->stop_timer, on_stop_timer, 0, 0);
+}
+
+void daemon_use_inherited_socket(const struct daemon *daemon, struct config *config)
+{
+    if (daemon->inherited_socket) {
+        free(config->socket);
+        config->socket = mem_text(daemon->inherited_socket);
+    }
+}
+
+/* Last of all at the start, since a thread begins on the cores of the one that makes it. */
+static void bind_loop(const struct daemon *daemon)
+{
+    cpu_set_t set;
+    struct error error;
+    if (!topology_select(daemon->topology, daemon->config.bind_loop, &set, &error) ||
+        !topology_bind(daemon->topology, pthread_self(), &set, &error))
+        log_warning("bind-loop: %s", error.message);
+}
+
+struct reload {
+    struct daemon *daemon;
+    void (*differs)(void *data, const char *key, bool adopted);
+    void *data;
+};
+
+static void on_difference(void *data, const char *key, bool adopted)
+{
+    const struct reload *reload = data;
+    struct daemon *daemon = reload->daemon;
+    struct error error;
+    log_write(adopted ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "%s has changed%s", key,
+              adopted ? "" : ", which needs a restart");
+    if (strcmp(key, "bind") == 0 && !pool_set_bind(daemon->pool, daemon->config.bind, &error))
+        log_warning("bind: %s", error.message);
+    if (strcmp(key, "bind-loop") == 0)
+        bind_loop(daemon);
+    if (reload->differs)
+        reload->differs(reload->data, key, adopted);
+}
+
+bool daemon_reload(struct daemon *daemon,
+                   void (*differs)(void *data, const char *key, bool adopted), void *data,
+                   struct error *error)
+{
+    struct config *config = &daemon->config;
+    struct config fresh;
+    struct process_account account;
+    supervisor_announce("RELOADING=1");
+    const bool ok = config_load_again(&fresh, config, error) &&
+                    daemon_check_cores(&fresh, daemon->topology, error) &&
+                    process_find_account(&fresh, &account, error) &&
+                    (fresh.multi_user == config->multi_user ||
+                     error_set(error, ERROR_STATE, "multi-user: a change needs a restart"));
+    if (ok) {
+        daemon_use_inherited_socket(daemon, &fresh);
+        config_adopt(config, &fresh, on_difference, &(struct reload){daemon, differs, data});
+        log_configure((enum log_level)config->log_level);
+        pool_set_spin(daemon->pool, config->spin);
+        jobs_reconfigure(daemon->jobs);
+        daemon_note_idle(daemon);
+        log_info("reloaded the configuration");
+    } else {
+        log_error("the configuration stays as it was: %s", error->message);
+    }
+    config_fini(&fresh);
+    supervisor_announce("READY=1");
+    return ok;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct daemon *daemon = handle->data;
+    struct error error;
+    if (daemon->state == DAEMON_STOPPED)
+        return;
+    if (number == SIGHUP)
+        (void)daemon_reload(daemon, NULL, NULL, &error);
+    else
+        daemon_stop(daemon);
+}
+
+bool daemon_open_loop(struct daemon *daemon, struct error *error)
+{
+    uv_loop_t *loop = &daemon->loop;
+    const int result = uv_loop_init(loop);
+    if (result != 0)
+        return error_system(error, -result, "cannot make the event loop");
+    if (!doorbell_init(&daemon->engine_bell, loop, pump_engine, daemon, error))
+        return false;
+    loop->data = daemon;
+    (void)uv_timer_init(loop, &daemon->idle_timer);
+    (void)uv_timer_init(loop, &daemon->stop_timer);
+    daemon->idle_timer.data = daemon;
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(caught_signals); i++) {
+        (void)uv_signal_init(loop, &daemon->signals[i]);
+        daemon->signals[i].data = daemon;
+        (void)uv_signal_start(&daemon->signals[i], on_signal, caught_signals[i]);
+    }
+    return true;
+}
+
+static void describe(void *data, struct buffer *line)
+{
+    status_line(data, line);
+}
+
+void daemon_run(struct daemon *daemon)
+{
+    if (strcmp(daemon->config.bind_loop, "none") != 0)
+        bind_loop(daemon);
+    supervisor_start(&daemon->supervisor, &daemon->loop, describe, daemon);
+    daemon_note_idle(daemon);
+    (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    supervisor_announce("STOPPING=1");
+    log_info("stopping");
+}
+
+/* Clients go first, so that none takes the end of a wait for the end of its job. */
+static void stop_modules(struct daemon *daemon)
+{
+    if (daemon->owns_socket)
+        (void)unlink(daemon->config.socket);
+    metrics_destroy(daemon->metrics);
+    api_stop(daemon->api);
+    daemon->compiler.stopped = true;
+    if (daemon->jobs)
+        jobs_stop(daemon->jobs);
+    hosts_stop(daemon->compiler.hosts);
+    if (daemon->runners)
+        runners_destroy(daemon->runners);
+    if (daemon->store)
+        store_close(daemon->store);
+    calls_fini(&daemon->calls);
+    hosts_close(daemon->compiler.hosts);
+    if (daemon->engine)
+        engine_destroy(daemon->engine);
+    daemon->engine = NULL;
+}
+
+static void close_loop(struct daemon *daemon)
+{
+    doorbell_close(&daemon->engine_bell);
+    uv_close((uv_handle_t *)&daemon->idle_timer, NULL);
+    uv_close((uv_handle_t *)&daemon->stop_timer, NULL);
+    for (size_t i = 0; i < COUNT_OF(caught_signals); i++) {
+        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+        (void)signal(caught_signals[i], SIG_IGN);
+    }
+    supervisor_stop(&daemon->supervisor);
+    (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    (void)uv_loop_close(&daemon->loop);
+}
+
+void daemon_fini(struct daemon *daemon)
+{
+    daemon->state = DAEMON_STOPPED;
+    stop_modules(daemon);
+    if (daemon->loop.data)
+        close_loop(daemon);
+    if (daemon->jobs)
+        jobs_destroy(daemon->jobs);
+    registered_destroy(daemon->registered);
+    lazy_fini(&daemon->lazy);
+    api_destroy(daemon->api);
+    tokens_fini(&daemon->tokens);
+    status_load_fini(&daemon->load);
+    if (daemon->compiler.plans)
+        plan_cache_destroy(daemon->compiler.plans);
+    if (daemon->pool) {
+        pool_destroy(daemon->pool);
+        support_fini(&daemon->support);
+    }
+    if (daemon->compiler.registry)
+        registry_destroy(daemon->compiler.registry);
+    doorbell_fini(&daemon->engine_bell);
+    topology_destroy(daemon->topology);
+    certificate_fini(&daemon->certificate);
+    listen_sockets_fini(&daemon->sockets);
+    free(daemon->inherited_socket);
+    io_close(&daemon->metrics_socket);
+    io_close(&daemon->launcher.socket);
+    io_close(&daemon->lock);
+}

@@ -1,0 +1,98 @@
+/* The daemon as a whole: it makes the modules, joins them, and takes them down in order. Only this
+ * folder looks inside; every other module is given just what it needs. Loop thread only. */
+#ifndef TASKLOOM_SERVICE_DAEMON_H
+#define TASKLOOM_SERVICE_DAEMON_H
+
+#include "api/tokens.h"
+#include "calls/calls.h"
+#include "config.h"
+#include "host/support.h"
+#include "jobs/programs.h"
+#include "lazy/lazy.h"
+#include "net/certificate.h"
+#include "net/doorbell.h"
+#include "net/listen.h"
+#include "runner/launcher.h"
+#include "service/status.h"
+#include "service/supervisor.h"
+
+enum daemon_state {
+    DAEMON_SERVING,
+    DAEMON_DRAINING,
+    DAEMON_CANCELLING, /* it stops once every job has ended */
+    DAEMON_STOPPED,
+};
+
+struct daemon {
+    struct config config;
+    enum daemon_state state;
+    uint64_t started;
+
+    uv_loop_t loop;
+    uv_signal_t signals[3];
+    struct doorbell engine_bell;
+    uv_timer_t idle_timer;
+    uv_timer_t stop_timer;
+    struct supervisor supervisor;
+
+    int lock;
+    struct launcher launcher;
+    struct listen_sockets sockets; /* until the api takes them */
+    bool owns_socket;              /* and so removes it */
+    char *inherited_socket;        /* its path, from socket activation */
+    int metrics_socket;
+    struct address listen_address; /* as bound; the port is 0 if there is none */
+    struct address metrics_address;
+    struct certificate certificate;
+
+    struct topology *topology;
+    struct pool *pool;
+    struct support support;
+    struct engine *engine;
+    struct compiler compiler;
+    struct store *store;
+    struct runners *runners;
+    struct jobs *jobs;
+    struct tokens tokens;
+    struct api *api;
+    struct registered *registered;
+    struct calls calls;
+    struct planner planner;
+    struct lazy lazy;
+    struct metrics *metrics;
+    struct status_load load;
+    struct list drain_waiters; /* of struct drain_waiter */
+};
+
+/* Checks what the settings say about this machine: cores, accounts and certificates. */
+bool daemon_check(const struct config *config, struct error *error);
+
+/* Takes the state directory, starts the launcher, listens, and gives up root. Once this succeeds,
+ * clients can connect. `daemon` is zeroed but for its `config`. */
+bool daemon_open(struct daemon *daemon, struct error *error);
+
+/* Opens the store, and makes every other module. */
+bool daemon_start(struct daemon *daemon, struct error *error);
+
+/* Serves until it is told to stop. */
+void daemon_run(struct daemon *daemon);
+
+/* After daemon_open(), whether that and the rest succeeded or not. */
+void daemon_fini(struct daemon *daemon);
+
+/* Stops on the loop's next turn, after the replies that are queued. */
+void daemon_stop(struct daemon *daemon);
+
+/* Cancels every job, and stops once they have ended. */
+void daemon_cancel_and_stop(struct daemon *daemon);
+
+/* Enters one of the states before DAEMON_STOPPED. */
+void daemon_set_state(struct daemon *daemon, enum daemon_state state);
+const char *daemon_state_name(const struct daemon *daemon);
+
+/* Reads the configuration again. If it is refused, nothing changes. `differs` may be NULL. */
+bool daemon_reload(struct daemon *daemon,
+                   void (*differs)(void *data, const char *key, bool adopted), void *data,
+                   struct error *error);
+
+#endif

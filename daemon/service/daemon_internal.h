@@ -1,0 +1,25 @@
+/* What daemon.c and daemon_start.c share. */
+#ifndef TASKLOOM_SERVICE_DAEMON_INTERNAL_H
+#define TASKLOOM_SERVICE_DAEMON_INTERNAL_H
+
+#include "service/daemon.h"
+
+/* Makes the loop and the daemon's own handles on it. */
+bool daemon_open_loop(struct daemon *daemon, struct error *error);
+
+/* The engine has messages. Any thread. */
+void daemon_wake(void *data);
+
+struct message;
+void daemon_deliver(const struct message *message);
+
+/* The last client has gone, or the last job has ended. */
+void daemon_note_idle(void *data);
+
+bool daemon_check_cores(const struct config *config, const struct topology *topology,
+                        struct error *error);
+
+/* A socket from systemd takes the place of the configured one. */
+void daemon_use_inherited_socket(const struct daemon *daemon, struct config *config);
+
+#endif

@@ -1,0 +1,240 @@
+/* Making the daemon, in the one order that is safe. */
+#include "service/daemon_internal.h"
+
+#include "api/api.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "engine/engine.h"
+#include "host/hosts.h"
+#include "jobs/jobs.h"
+#include "plan/cache.h"
+#include "pool/pool.h"
+#include "runner/account.h"
+#include "runner/runners.h"
+#include "service/admin.h"
+#include "service/metrics.h"
+#include "service/process.h"
+
+#include <sys/stat.h>
+
+bool daemon_check_cores(const struct config *config, const struct topology *topology,
+                        struct error *error)
+{
+    cpu_set_t set;
+    return (topology_select(topology, config->bind, &set, error) || error_prefix(error, "bind")) &&
+           (topology_select(topology, config->bind_loop, &set, error) ||
+            error_prefix(error, "bind-loop")) &&
+           (topology_unreserved(topology, config->reserve, &set, error) ||
+            error_prefix(error, "reserve"));
+}
+
+bool daemon_check(const struct config *config, struct error *error)
+{
+    struct process_account account;
+    struct certificate certificate = {0};
+    struct topology *topology = topology_create(NULL, error);
+    const bool ok = topology && daemon_check_cores(config, topology, error) &&
+                    process_find_account(config, &account, error) &&
+                    (!config->certificate || certificate_init(&certificate, config, error));
+    certificate_fini(&certificate);
+    topology_destroy(topology);
+    return ok;
+}
+
+static bool open_local(struct daemon *daemon, struct error *error)
+{
+    struct config *config = &daemon->config;
+    if (daemon->sockets.local.count) {
+        daemon->inherited_socket = listen_path(daemon->sockets.local.items[0]);
+        daemon_use_inherited_socket(daemon, config);
+        return true;
+    }
+    char *parent =
+        mem_copy(config->socket, (size_t)(strrchr(config->socket, '/') - config->socket) + 1);
+    const bool ready = io_make_directories(parent, config->multi_user ? 0755 : 0700, error);
+    free(parent);
+    /* With multi-user, who may connect is decided by each peer's credentials. */
+    const int fd =
+        ready ? listen_local(config->socket, config->multi_user ? 0666 : 0600, error) : -1;
+    daemon->owns_socket = fd >= 0;
+    mem_check(fd < 0 || vec_push(&daemon->sockets.local, fd));
+    return fd >= 0;
+}
+
+static bool open_remote(struct daemon *daemon, struct error *error)
+{
+    const struct config *config = &daemon->config;
+    if (config->listen && !daemon->sockets.remote.count) {
+        const int fd = listen_tcp(config->listen, error);
+        if (fd < 0)
+            return false;
+        mem_check(vec_push(&daemon->sockets.remote, fd));
+    }
+    if (daemon->sockets.remote.count)
+        daemon->listen_address = listen_address(daemon->sockets.remote.items[0]);
+    if (config->metrics) {
+        daemon->metrics_socket = listen_tcp(config->metrics, error);
+        if (daemon->metrics_socket < 0)
+            return false;
+        daemon->metrics_address = listen_address(daemon->metrics_socket);
+    }
+    /* A configured key may be for root's eyes only. */
+    return !daemon->listen_address.port || !config->certificate ||
+           certificate_init(&daemon->certificate, config, error);
+}
+
+static bool start_launcher(struct daemon *daemon, struct error *error)
+{
+    const struct launcher_options options = {.rules = account_rules(&daemon->config),
+                                             .host_main = host_main,
+                                             .argv = unconst((const void *)daemon->config.argv)};
+    return launcher_start(&daemon->launcher, &options, error);
+}
+
+bool daemon_open(struct daemon *daemon, struct error *error)
+{
+    const struct config *config = &daemon->config;
+    struct process_account account;
+    daemon->started = clock_now();
+    daemon->lock = daemon->metrics_socket = daemon->launcher.socket = -1;
+    log_configure((enum log_level)config->log_level);
+    if (config->multi_user && geteuid() != 0)
+        return error_set(error, ERROR_DENIED, "multi-user needs to be started as root");
+    if (!listen_inherit(&daemon->sockets, error) || !process_find_account(config, &account, error))
+        return false;
+    daemon->lock = process_lock_state(config, account, error);
+    if (daemon->lock < 0 ||
+        (config->action == CONFIG_DETACH && !process_log_to_file(config, error)) ||
+        !start_launcher(daemon, error))
+        return false;
+
+    io_raise_descriptor_limit();
+    /* Signals are caught before the socket appears, so whoever sees it may send one. */
+    if (!daemon_open_loop(daemon, error) || !open_remote(daemon, error) ||
+        !open_local(daemon, error))
+        return false;
+    umask(S_IRWXG | S_IRWXO);
+    return !config->multi_user || process_become(account, error);
+}
+
+static bool start_engine(struct daemon *daemon, struct error *error)
+{
+    const struct config *config = &daemon->config;
+    daemon->topology = topology_create(NULL, error);
+    if (!daemon->topology || !daemon_check_cores(config, daemon->topology, error))
+        return false;
+    const struct pool_options pool = {
+        .topology = daemon->topology,
+        .workers = config->workers == CONFIG_AUTO
+                       ? pool_default_workers(daemon->topology, config->bind)
+                       : (uint32_t)config->workers,
+        .bind = config->bind,
+        .spin_ns = config->spin,
+    };
+    daemon->compiler =
+        (struct compiler){.loop = &daemon->loop,
+                          .config = config,
+                          .registry = support_create_registry(config->plugins, error),
+                          .plans = mem_must(plan_cache_create(config->plan_cache))};
+    daemon->pool = daemon->compiler.registry ? pool_create(&pool, error) : NULL;
+    if (!daemon->pool ||
+        !support_init(&daemon->support, config, daemon->pool, daemon->compiler.registry, error))
+        return false;
+    const struct engine_options engine = {.pool = daemon->pool,
+                                          .wake = daemon_wake,
+                                          .data = daemon,
+                                          .max_depth = (uint32_t)config->max_depth,
+                                          .max_tasks = config->max_tasks,
+                                          .memory = daemon->support.memory,
+                                          .variants = daemon->support.variants,
+                                          .watch = daemon->support.watch};
+    daemon->engine = engine_create(&engine, error);
+    return daemon->engine != NULL;
+}
+
+static bool start_jobs(struct daemon *daemon, struct error *error)
+{
+    const struct config *config = &daemon->config;
+    daemon->store = store_open(&daemon->loop, config->state_dir, error);
+    if (!daemon->store)
+        return false;
+    const struct runners_options runners = {
+        .loop = &daemon->loop, .launcher = daemon->launcher, .state_dir = config->state_dir};
+    daemon->launcher.socket = -1;
+    daemon->runners = runners_create(&runners, error);
+    daemon->compiler.hosts =
+        hosts_create(&(struct hosts_options){.loop = &daemon->loop,
+                                             .config = config,
+                                             .runners = daemon->runners,
+                                             .registry = daemon->compiler.registry,
+                                             .memory = daemon->support.memory,
+                                             .workers = pool_size(daemon->pool),
+                                             .deliver = daemon_deliver});
+    const struct jobs_options jobs = {.loop = &daemon->loop,
+                                      .config = config,
+                                      .store = daemon->store,
+                                      .engine = daemon->engine,
+                                      .compiler = &daemon->compiler,
+                                      .runners = daemon->runners,
+                                      .topology = daemon->topology,
+                                      .support = &daemon->support};
+    daemon->jobs = daemon->runners ? jobs_create(&jobs, error) : NULL;
+    if (daemon->jobs)
+        jobs_on_idle(daemon->jobs, daemon_note_idle, daemon);
+    return daemon->jobs != NULL;
+}
+
+static bool start_api(struct daemon *daemon, struct error *error)
+{
+    const struct api_options options = {.loop = &daemon->loop,
+                                        .config = &daemon->config,
+                                        .tokens = &daemon->tokens,
+                                        .deserted = daemon_note_idle,
+                                        .data = daemon};
+    daemon->api = api_create(&options);
+    server_watch_doorbell(api_server(daemon->api), &daemon->engine_bell);
+    daemon->registered = registered_create(daemon->api, daemon->store, &daemon->compiler, error);
+    if (!daemon->registered || !tokens_init(&daemon->tokens, daemon->store, error))
+        return false;
+    daemon->calls = (struct calls){.compiler = &daemon->compiler,
+                                   .engine = daemon->engine,
+                                   .jobs = daemon->jobs,
+                                   .registered = daemon->registered};
+    calls_register(&daemon->calls, daemon->api);
+    daemon->planner = (struct planner){.compiler = &daemon->compiler, .pool = daemon->pool};
+    planner_register(&daemon->planner, daemon->api);
+    daemon->lazy = (struct lazy){.compiler = &daemon->compiler, .engine = daemon->engine};
+    lazy_register(&daemon->lazy, daemon->api);
+    jobs_register(daemon->jobs, daemon->api);
+    admin_register(daemon);
+    return true;
+}
+
+static bool start_listening(struct daemon *daemon, struct error *error)
+{
+    struct listen_sockets *sockets = &daemon->sockets;
+    if (sockets->remote.count && !daemon->certificate.tls &&
+        !certificate_init(&daemon->certificate, &daemon->config, error))
+        return false;
+    while (sockets->local.count)
+        server_listen(api_server(daemon->api), vec_pop(&sockets->local), NULL);
+    while (sockets->remote.count)
+        server_listen(api_server(daemon->api), vec_pop(&sockets->remote), daemon->certificate.tls);
+    if (daemon->metrics_socket < 0)
+        return true;
+    daemon->metrics = metrics_create(daemon, &daemon->metrics_socket, error);
+    return daemon->metrics != NULL;
+}
+
+bool daemon_start(struct daemon *daemon, struct error *error)
+{
+    if (!start_engine(daemon, error) || !start_jobs(daemon, error) || !start_api(daemon, error) ||
+        !start_listening(daemon, error))
+        return false;
+    log_info("taskloomd " TASKLOOM_VERSION " serves %s%s%s", daemon->config.socket,
+             daemon->listen_address.port ? " and " : "",
+             daemon->listen_address.port ? address_format(&daemon->listen_address).text : "");
+    return true;
+}

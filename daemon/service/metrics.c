@@ -1,0 +1,131 @@
+#include "service/metrics.h"
+
+#include "base/arena.h"
+#include "base/io.h"
+#include "base/mem.h"
+#include "service/daemon.h"
+
+#include <microhttpd.h>
+
+enum {
+    MAX_CONNECTIONS = 64,
+    MAX_FROM_ONE_ADDRESS = 16,
+    TIMEOUT_SECONDS = 10
+};
+
+struct metrics {
+    struct daemon *daemon;
+    struct MHD_Daemon *http;
+    uv_poll_t poll;
+    uv_timer_t timer;
+};
+
+static unsigned route(struct daemon *daemon, const char *method, const char *url,
+                      struct buffer *body)
+{
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
+        buffer_append_text(body, "only GET and HEAD\n");
+        return MHD_HTTP_METHOD_NOT_ALLOWED;
+    }
+    if (strcmp(url, "/metrics") == 0) {
+        struct arena arena = {0};
+        metrics_write(status_collect(daemon, NULL, &arena), body);
+        arena_fini(&arena);
+        return MHD_HTTP_OK;
+    }
+    if (strcmp(url, "/healthz") != 0) {
+        buffer_append_text(body, "only /metrics and /healthz\n");
+        return MHD_HTTP_NOT_FOUND;
+    }
+    const bool failing = store_problem(daemon->store) != NULL;
+    const bool healthy = !failing && daemon->state == DAEMON_SERVING;
+    buffer_printf(body, "%s\n",
+                  healthy   ? "ok"
+                  : failing ? "the disk fails"
+                            : daemon_state_name(daemon));
+    return healthy ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+}
+
+static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *url,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_size, void **state)
+{
+    (void)version;
+    (void)upload;
+    (void)upload_size;
+    (void)state;
+    struct buffer body = {0};
+    const unsigned code = route(((struct metrics *)data)->daemon, method, url, &body);
+    struct MHD_Response *response =
+        body.failed ? NULL
+                    : MHD_create_response_from_buffer(body.size, body.data, MHD_RESPMEM_MUST_COPY);
+    buffer_fini(&body);
+    if (!response)
+        return MHD_NO;
+    (void)MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                                  "text/plain; version=0.0.4; charset=utf-8");
+    const enum MHD_Result result = MHD_queue_response(connection, code, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static void serve(uv_timer_t *timer)
+{
+    struct metrics *metrics = timer->data;
+    MHD_UNSIGNED_LONG_LONG timeout = 0;
+    (void)MHD_run(metrics->http);
+    if (MHD_get_timeout(metrics->http, &timeout) == MHD_YES)
+        (void)uv_timer_start(timer, serve, MAX(timeout, 1), 0);
+    else
+        (void)uv_timer_stop(timer);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    serve(&((struct metrics *)poll->data)->timer);
+}
+
+struct metrics *metrics_create(struct daemon *daemon, int *fd, struct error *error)
+{
+    struct metrics *metrics = mem_new(struct metrics);
+    metrics->daemon = daemon;
+    metrics->http = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, metrics,
+                                     MHD_OPTION_LISTEN_SOCKET, *fd, MHD_OPTION_CONNECTION_LIMIT,
+                                     (unsigned)MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT,
+                                     (unsigned)MAX_FROM_ONE_ADDRESS, MHD_OPTION_CONNECTION_TIMEOUT,
+                                     (unsigned)TIMEOUT_SECONDS, MHD_OPTION_END);
+    *fd = -1;
+    if (!metrics->http) {
+        error_format(error, ERROR_IO, "cannot serve metrics on %s", daemon->config.metrics);
+        free(metrics);
+        return NULL;
+    }
+    const int epoll = MHD_get_daemon_info(metrics->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    mem_check(uv_poll_init(&daemon->loop, &metrics->poll, epoll) == 0);
+    (void)uv_timer_init(&daemon->loop, &metrics->timer);
+    metrics->poll.data = metrics->timer.data = metrics;
+    (void)uv_poll_start(&metrics->poll, UV_READABLE, on_ready);
+    serve(&metrics->timer);
+    return metrics;
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+static void on_poll_closed(uv_handle_t *poll)
+{
+    uv_close((uv_handle_t *)&((struct metrics *)poll->data)->timer, on_timer_closed);
+}
+
+void metrics_destroy(struct metrics *metrics)
+{
+    if (!metrics)
+        return;
+    (void)uv_timer_stop(&metrics->timer);
+    uv_close((uv_handle_t *)&metrics->poll, on_poll_closed);
+    MHD_stop_daemon(metrics->http);
+}

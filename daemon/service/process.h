@@ -1,0 +1,42 @@
+/* The daemon as a process: its state directory, its account, and going into the background. All of
+ * this is for the start, before there are threads. */
+#ifndef TASKLOOM_SERVICE_PROCESS_H
+#define TASKLOOM_SERVICE_PROCESS_H
+
+#include "config.h"
+
+#include <sys/types.h>
+
+/* Whom the daemon will run as. */
+struct process_account {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* With multi-user, checks the configured account and groups, and that only root can have written
+ * the configuration. Otherwise it gives the present user. */
+bool process_find_account(const struct config *config, struct process_account *account,
+                          struct error *error);
+
+/* Makes the state directory the account's and locks it. Returns the descriptor that holds the lock,
+ * which no child inherits, or -1: with ERROR_STATE, because another daemon has it. */
+int process_lock_state(const struct config *config, struct process_account account,
+                       struct error *error);
+
+/* Gives up root for good. */
+bool process_become(struct process_account account, struct error *error);
+
+/* Forks. The parent never returns: it waits for process_report() and exits accordingly. The child
+ * gets the descriptor for that call, and /dev/null for its standard streams. -1 on failure. */
+int process_detach(struct error *error);
+
+/* Sends standard error to daemon.log in the state directory. */
+bool process_log_to_file(const struct config *config, struct error *error);
+
+/* Lets the parent go, which prints `error` unless that is NULL. Closes *fd. */
+void process_report(int *fd, const struct error *error);
+
+/* Memory in use, in bytes. Any thread, at any time. */
+uint64_t process_resident_bytes(void);
+
+#endif

@@ -1,0 +1,232 @@
+#include "service/status.h"
+
+#include "api/api.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "jobs/commands/commands.h"
+#include "jobs/jobs.h"
+#include "jobs/runs.h"
+#include "kernels/variants.h"
+#include "plan/cache.h"
+#include "pool/pool.h"
+#include "service/daemon.h"
+#include "service/process.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+static void *new_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
+{
+    void *message = mem_must(arena_alloc(arena, type->sizeof_message));
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+static void *new_list(struct arena *arena, size_t count)
+{
+    return mem_must(arena_calloc(arena, count, sizeof(void *)));
+}
+
+static char *new_address(struct arena *arena, const struct address *address)
+{
+    return mem_must(arena_text(arena, address->port ? address_format(address).text : ""));
+}
+
+static Wire__StatusJobs *count_jobs(const struct daemon *daemon, struct arena *arena)
+{
+    Wire__StatusJobs *jobs = new_message(arena, &wire__status_jobs__descriptor);
+    const struct jobs_usage *usage = NULL;
+    for (size_t i = 0; (usage = jobs_usage(daemon->jobs, i)); i++) {
+        jobs->queued += usage->jobs[WIRE__JOB_STATE__JOB_QUEUED];
+        jobs->running += usage->jobs[WIRE__JOB_STATE__JOB_RUNNING];
+        jobs->paused += usage->jobs[WIRE__JOB_STATE__JOB_PAUSED];
+        jobs->succeeded += usage->jobs[WIRE__JOB_STATE__JOB_SUCCEEDED];
+        jobs->failed += usage->jobs[WIRE__JOB_STATE__JOB_FAILED];
+        jobs->cancelled += usage->jobs[WIRE__JOB_STATE__JOB_CANCELLED];
+    }
+    return jobs;
+}
+
+void status_load_fini(struct status_load *load)
+{
+    free(load->older.cpu_ns);
+    free(load->newer.cpu_ns);
+    *load = (struct status_load){0};
+}
+
+/* The load is over the time since a reading that is at least half a second old. */
+static void add_workers(struct daemon *daemon, Wire__Status *status, struct arena *arena)
+{
+    struct status_load *load = &daemon->load;
+    const uint32_t count = pool_size(daemon->pool);
+    const uint64_t now = clock_now();
+    if (!load->newer.cpu_ns) {
+        load->older = (struct status_reading){daemon->started, mem_array(uint64_t, count)};
+        load->newer = (struct status_reading){daemon->started, mem_array(uint64_t, count)};
+    }
+    const bool take_reading = now - load->newer.time >= SECOND / 2;
+    if (take_reading)
+        *load = (struct status_load){.older = load->newer, .newer = {now, load->older.cpu_ns}};
+    status->workers = new_list(arena, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct pool_status state = pool_worker_status(daemon->pool, i);
+        const double busy = (double)state.cpu_ns - (double)load->older.cpu_ns[i];
+        Wire__StatusWorker *worker = new_message(arena, &wire__status_worker__descriptor);
+        worker->cpu = state.cpu;
+        worker->state = unconst(pool_state_name(state.state));
+        worker->tasks = state.tasks;
+        worker->load = MIN(MAX(busy / (double)(now - load->older.time), 0), 1);
+        status->workers[status->n_workers++] = worker;
+        if (take_reading)
+            load->newer.cpu_ns[i] = state.cpu_ns;
+    }
+}
+
+static void add_commands(const struct daemon *daemon, Wire__Status *status, struct arena *arena)
+{
+    const struct commands *commands = jobs_commands(daemon->jobs);
+    const struct command_totals totals = commands_totals(commands);
+    status->queues = new_message(arena, &wire__status_queues__descriptor);
+    status->queues->commands_ready = totals.ready;
+    status->queues->commands_running = totals.running;
+    status->queues->calls = daemon->calls.running_count;
+
+    status->reservations = new_list(arena, 2 + CONFIG_MAX_RESOURCES);
+    for (struct command_reservation each;
+         commands_reservation(commands, status->n_reservations, &each);) {
+        Wire__StatusReservation *wire = new_message(arena, &wire__status_reservation__descriptor);
+        wire->name = unconst(each.name);
+        wire->used = each.used;
+        wire->capacity = each.capacity;
+        if (status->n_reservations == 0)
+            status->cpus = (uint32_t)each.capacity;
+        status->reservations[status->n_reservations++] = wire;
+    }
+}
+
+static void add_cache(const char *name, struct plan_cache_stats stats, Wire__Status *status,
+                      struct arena *arena)
+{
+    Wire__StatusCache *cache = new_message(arena, &wire__status_cache__descriptor);
+    cache->name = unconst(name);
+    cache->entries = stats.plans;
+    cache->bytes = stats.bytes;
+    cache->hits = stats.hits;
+    cache->misses = stats.misses;
+    status->caches[status->n_caches++] = cache;
+}
+
+static void add_memory(const struct daemon *daemon, Wire__Status *status, struct arena *arena)
+{
+    const struct memory_usage values = memory_usage(daemon->support.memory);
+    status->memory = new_message(arena, &wire__status_memory__descriptor);
+    status->memory->resident = process_resident_bytes();
+    status->memory->values = values.used;
+    status->memory->budget = values.budget;
+    status->memory->spilled = values.spilled;
+
+    const struct variant_usage builds = variant_cache_usage(daemon->support.variants);
+    status->caches = new_list(arena, 2);
+    add_cache("plans", plan_cache_stats(daemon->compiler.plans), status, arena);
+    add_cache("builds", (struct plan_cache_stats){builds.builds, 0, builds.hits, builds.misses},
+              status, arena);
+}
+
+static Wire__StatusUser *add_user(const struct daemon *daemon, uid_t uid, Wire__Status *status,
+                                  struct arena *arena)
+{
+    const struct api_user *known = api_user(daemon->api, uid);
+    Wire__StatusUser *user = new_message(arena, &wire__status_user__descriptor);
+    user->uid = uid;
+    user->name = wire_text(known ? known->name : mem_must(arena_printf(arena, "%u", uid)));
+    user->connections = known ? known->connections : 0;
+    status->users[status->n_users++] = user;
+    return user;
+}
+
+static void add_users(const struct daemon *daemon, const struct peer *peer, Wire__Status *status,
+                      struct arena *arena)
+{
+    size_t most = 0;
+    while (jobs_usage(daemon->jobs, most) || api_user_at(daemon->api, most))
+        most++;
+    status->users = new_list(arena, 2 * most);
+    struct map listed = {0};
+    const struct jobs_usage *usage = NULL;
+    for (size_t i = 0; (usage = jobs_usage(daemon->jobs, i)); i++) {
+        if (!peer_may_access(peer, usage->uid))
+            continue;
+        Wire__StatusUser *user = add_user(daemon, usage->uid, status, arena);
+        for (int state = 0; state < WIRE__JOB_STATE__JOB_SUCCEEDED; state++)
+            user->jobs += usage->jobs[state];
+        user->tasks = usage->tasks;
+        user->stored_bytes = usage->stored_bytes;
+        mem_check(map_put(&listed, MAP_ID(usage->uid), user));
+    }
+    const struct api_user *user = NULL;
+    for (size_t i = 0; (user = api_user_at(daemon->api, i)); i++)
+        if (user->connections && peer_may_access(peer, user->uid) &&
+            !map_get(&listed, MAP_ID(user->uid)))
+            add_user(daemon, user->uid, status, arena);
+    map_fini(&listed);
+}
+
+static void add_traffic(const struct daemon *daemon, Wire__Status *status, struct arena *arena)
+{
+    const struct server_counts counts = server_counts(api_server(daemon->api));
+    status->connections = new_message(arena, &wire__status_connections__descriptor);
+    status->connections->local = counts.local;
+    status->connections->remote = counts.remote;
+    status->connections->unauthenticated = counts.unauthenticated;
+    status->connections->accepted = counts.accepted;
+    status->connections->refused = counts.refused;
+
+    status->latency = new_list(arena, API_VERBS);
+    for (size_t verb = 0; verb < API_VERBS; verb++) {
+        const char *name = NULL;
+        const struct latency *latency = api_latency(daemon->api, verb, &name);
+        if (!latency || !latency->count)
+            continue;
+        Wire__StatusLatency *wire = new_message(arena, &wire__status_latency__descriptor);
+        wire->verb = unconst(name);
+        wire->count = latency->count;
+        wire->p50 = latency_quantile(latency, 0.5);
+        wire->p90 = latency_quantile(latency, 0.9);
+        wire->p99 = latency_quantile(latency, 0.99);
+        wire->total = (double)latency->total / (double)SECOND;
+        status->latency[status->n_latency++] = wire;
+    }
+}
+
+Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, struct arena *arena)
+{
+    Wire__Status *status = new_message(arena, &wire__status__descriptor);
+    status->pid = (uint32_t)getpid();
+    status->version = unconst(TASKLOOM_VERSION);
+    status->uptime = (double)(clock_now() - daemon->started) / (double)SECOND;
+    status->state = unconst(daemon_state_name(daemon));
+    status->socket = wire_text(daemon->config.socket);
+    status->listen = new_address(arena, &daemon->listen_address);
+    status->metrics = new_address(arena, &daemon->metrics_address);
+    status->problem = wire_text(store_problem(daemon->store));
+    status->jobs = count_jobs(daemon, arena);
+    add_workers(daemon, status, arena);
+    add_commands(daemon, status, arena);
+    add_memory(daemon, status, arena);
+    add_traffic(daemon, status, arena);
+    if (peer)
+        add_users(daemon, peer, status, arena);
+    return status;
+}
+
+void status_line(struct daemon *daemon, struct buffer *line)
+{
+    const struct server_counts counts = server_counts(api_server(daemon->api));
+    const char *problem = store_problem(daemon->store);
+    buffer_printf(
+        line, "%s; unfinished jobs: %" PRIu64 ", running commands: %" PRIu64 ", clients: %u",
+        daemon_state_name(daemon), jobs_unfinished(daemon->jobs),
+        commands_totals(jobs_commands(daemon->jobs)).running, counts.local + counts.remote);
+    if (problem && buffer_append_text(line, "; "))
+        text_escape(line, problem, strlen(problem));
+}

@@ -1,0 +1,212 @@
+/* Making, listing and revoking tokens. */
+#include "service/admin.h"
+
+#include "accounts.h"
+#include "api/api.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "proto/taskloom.pb-c.h"
+#include "service/daemon.h"
+#include "values.h"
+
+#include <unistd.h>
+
+enum {
+    MAX_TOKENS_OF_A_USER = 1000
+};
+
+/* In its request's arena. */
+struct minting {
+    uv_work_t work;
+    struct daemon *daemon;
+    struct request *request;
+    struct token token;
+    char text[TOKEN_TEXT_SIZE];
+    bool found;
+    struct error error;
+};
+
+/* The host as the administrator spelt it, and the port as it was bound. */
+static struct address_text advertised(const struct daemon *daemon)
+{
+    const struct config *config = &daemon->config;
+    struct address address = daemon->listen_address;
+    struct address named;
+    if (config->advertise && address_parse(config->advertise, &named, NULL))
+        return address_format(&named);
+    if (!address.host[0])
+        (void)gethostname(address.host, sizeof address.host - 1);
+    else if (config->listen && address_parse(config->listen, &named, NULL) && named.host[0])
+        memcpy(address.host, named.host, sizeof address.host);
+    return address_format(&address);
+}
+
+static void on_token_stored(void *data, const struct error *error)
+{
+    struct minting *minting = data;
+    struct daemon *daemon = minting->daemon;
+    if (error) {
+        tokens_forget(&daemon->tokens, minting->token.id);
+        request_fail(minting->request, error);
+        return;
+    }
+    log_info("uid %u made the token %s for %s", request_peer(minting->request)->uid,
+             minting->token.id, minting->token.user);
+    struct address_text address = advertised(daemon);
+    Wire__ConnectionFile reply = WIRE__CONNECTION_FILE__INIT;
+    reply.address = address.text;
+    reply.certificate = daemon->certificate.pem;
+    reply.token = minting->text;
+    reply.id = minting->token.id;
+    request_reply(minting->request, &reply);
+}
+
+static bool may_mint(const struct minting *minting, struct error *error)
+{
+    const struct daemon *daemon = minting->daemon;
+    if (daemon->state == DAEMON_STOPPED)
+        return error_set(error, ERROR_UNAVAILABLE, "the daemon is stopping");
+    if (!daemon->config.multi_user && minting->token.uid != geteuid())
+        return error_set(error, ERROR_INVALID, "a token for %s needs a daemon with --multi-user",
+                         minting->token.user);
+    size_t count = 0;
+    map_each (&daemon->tokens.by_id, entry)
+        count += ((const struct token *)entry->value)->uid == minting->token.uid;
+    return count < MAX_TOKENS_OF_A_USER ||
+           error_set(error, ERROR_LIMIT, "%s has %d tokens; revoke some", minting->token.user,
+                     MAX_TOKENS_OF_A_USER);
+}
+
+static void mint(uv_work_t *work, int status)
+{
+    (void)status;
+    struct minting *minting = work->data;
+    if (!minting->found || !may_mint(minting, &minting->error) ||
+        !tokens_create(&minting->daemon->tokens, &minting->token, minting->text, on_token_stored,
+                       minting, &minting->error))
+        request_fail(minting->request, &minting->error);
+}
+
+static void find_user(uv_work_t *work)
+{
+    struct minting *minting = work->data;
+    minting->found = account_find(minting->token.user, &minting->token.uid, NULL, &minting->error);
+}
+
+static bool copy_text(char to[TOKEN_NAME_SIZE], struct span text, const char *what,
+                      struct error *error)
+{
+    if (text.size >= TOKEN_NAME_SIZE || !text_is_printable(text.data, text.size))
+        return error_set(error, ERROR_INVALID, "a token's %s is printable text of at most %d bytes",
+                         what, TOKEN_NAME_SIZE - 1);
+    memcpy(to, text.data, text.size);
+    return true;
+}
+
+static bool describe_token(struct minting *minting, const Wire__TokenCreate *wire,
+                           const char *asker, struct error *error)
+{
+    struct token *token = &minting->token;
+    const struct peer *peer = request_peer(minting->request);
+    uint64_t life = 0;
+    if (!minting->daemon->listen_address.port)
+        return error_set(error, ERROR_STATE,
+                         "tokens are for remote clients, and the daemon was "
+                         "started without --listen HOST:PORT");
+    if (!copy_text(token->user, wire->user.len ? wire_span(wire->user) : span_of(asker), "user",
+                   error) ||
+        !copy_text(token->label, wire_span(wire->label), "label", error) ||
+        !units_from_seconds(wire->expires_in, &life, error))
+        return false;
+    token->uid = peer->uid;
+    token->read_only = wire->read_only != 0;
+    token->created = clock_wall();
+    token->expires = wire->expires_in > 0 ? token->created + life : 0;
+    return peer->admin || strcmp(token->user, asker) == 0 ||
+           error_set(error, ERROR_DENIED,
+                     "only an administrator may make a token for someone else");
+}
+
+static void handle_create(void *context, struct request *request, const void *message)
+{
+    struct daemon *daemon = context;
+    struct minting *minting = mem_must(arena_new(request_arena(request), struct minting));
+    const char *asker = api_user(daemon->api, request_peer(request)->uid)->name;
+    minting->work.data = minting;
+    minting->daemon = daemon;
+    minting->request = request;
+    minting->found = describe_token(minting, message, asker, &minting->error);
+    if (minting->found && strcmp(minting->token.user, asker) != 0)
+        (void)uv_queue_work(&daemon->loop, &minting->work, find_user, mint);
+    else
+        mint(&minting->work, 0);
+}
+
+static int by_age(const void *a, const void *b)
+{
+    const uint64_t first = (*(const struct token *const *)a)->created;
+    const uint64_t second = (*(const struct token *const *)b)->created;
+    return (first > second) - (first < second);
+}
+
+static void handle_list(void *context, struct request *request, const void *message)
+{
+    (void)message;
+    const struct map *all = &((struct daemon *)context)->tokens.by_id;
+    struct arena *arena = request_arena(request);
+    struct token **visible = mem_must(arena_array(arena, struct token *, all->count));
+    Wire__TokenList list = WIRE__TOKEN_LIST__INIT;
+    map_each (all, entry)
+        if (peer_may_access(request_peer(request), ((const struct token *)entry->value)->uid))
+            visible[list.n_tokens++] = entry->value;
+    qsort((void *)visible, list.n_tokens, sizeof *visible, by_age);
+    list.tokens = mem_must(arena_array(arena, Wire__Token *, list.n_tokens));
+    for (size_t i = 0; i < list.n_tokens; i++) {
+        Wire__Token *wire = list.tokens[i] = mem_must(arena_new(arena, Wire__Token));
+        wire__token__init(wire);
+        wire->id = visible[i]->id;
+        wire->user = wire_text(visible[i]->user);
+        wire->label = wire_text(visible[i]->label);
+        wire->read_only = visible[i]->read_only;
+        wire->created = (int64_t)(visible[i]->created / SECOND);
+        wire->expires = (int64_t)(visible[i]->expires / SECOND);
+    }
+    request_reply(request, &list);
+}
+
+static void on_revoked(void *data, const struct error *error)
+{
+    if (error)
+        request_fail(data, error);
+    else
+        request_reply(data, NULL);
+}
+
+static void handle_revoke(void *context, struct request *request, const void *message)
+{
+    struct daemon *daemon = context;
+    const char *id = ((const Wire__TokenRevoke *)message)->id;
+    const struct token *token = tokens_find(&daemon->tokens, id);
+    if (!token || !peer_may_access(request_peer(request), token->uid)) {
+        request_refuse(request, ERROR_NOT_FOUND, "no token has that id; see `taskloom token list`");
+        return;
+    }
+    log_info("uid %u revoked the token %s of %s", request_peer(request)->uid, id, token->user);
+    api_close_token(daemon->api, id);
+    tokens_revoke(&daemon->tokens, token, on_revoked, request);
+}
+
+void admin_register_tokens(struct daemon *daemon)
+{
+    static const struct handler handlers[] = {
+        {WIRE__ADMIN_VERB__VERB_TOKEN_CREATE, "token create", &wire__token_create__descriptor,
+         ACCESS_WRITE, handle_create, false},
+        {WIRE__ADMIN_VERB__VERB_TOKEN_LIST, "token list", &wire__empty__descriptor, ACCESS_READ,
+         handle_list, false},
+        {WIRE__ADMIN_VERB__VERB_TOKEN_REVOKE, "token revoke", &wire__token_revoke__descriptor,
+         ACCESS_WRITE, handle_revoke, false},
+    };
+    api_register(daemon->api, handlers, COUNT_OF(handlers), daemon);
+}

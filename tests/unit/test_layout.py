@@ -1,0 +1,86 @@
+"""Which folder may include which: docs/architecture.md."""
+
+import re
+
+import pytest
+
+from support.harness import SOURCE
+
+COMMON = "lib/base lib/value lib/graph proto"
+ENGINE = "lib/pool lib/kernels lib/plan lib/engine"
+
+# Each part may include itself and the parts named for it, which must come before it.
+MAY_INCLUDE = {part: set(others.split()) for part, others in {
+    "lib/base": "",
+    "lib/value": "lib/base",
+    "lib/graph": "lib/base lib/value",
+    "lib/policy": "lib/base lib/value lib/graph",
+    "lib/pool": "lib/base",
+    "lib/kernels": "lib/base lib/value lib/pool",
+    "lib/plan": "lib/base lib/value lib/graph lib/pool lib/kernels",
+    "lib/engine": "lib/base lib/value lib/graph lib/pool lib/kernels lib/plan",
+    "proto": "lib/base lib/value lib/graph",
+    "client/include": "",
+    "client/lib": f"{COMMON} client/include",
+    "client/cli": "lib/base client/include",
+    "daemon": f"{COMMON} lib/pool",
+    "daemon/net": f"{COMMON} daemon",
+    "daemon/store": "lib/base",
+    "daemon/runner": "lib/base proto daemon",
+    "daemon/api": f"{COMMON} daemon daemon/net daemon/store daemon/runner",
+    "daemon/host": f"{COMMON} {ENGINE} daemon daemon/runner",
+    "daemon/agent": f"{COMMON} lib/pool daemon daemon/net daemon/runner",
+    "daemon/state": f"{COMMON} client/lib daemon daemon/store daemon/api",
+    "daemon/slurm": f"{COMMON} daemon daemon/store daemon/runner daemon/api daemon/agent",
+    "daemon/jobs": f"{COMMON} {ENGINE} lib/policy daemon daemon/store daemon/runner daemon/api "
+                   "daemon/host daemon/state daemon/slurm",
+    "daemon/calls": f"{COMMON} {ENGINE} daemon daemon/store daemon/api daemon/jobs",
+    "daemon/lazy": f"{COMMON} {ENGINE} daemon daemon/api daemon/jobs",
+    "daemon/service": f"{COMMON} {ENGINE} daemon daemon/net daemon/store daemon/runner daemon/api "
+                      "daemon/host daemon/slurm daemon/jobs daemon/calls daemon/lazy",
+    "daemon/main.c": "lib/base daemon daemon/agent daemon/service",
+}.items()}
+SEARCHED = [SOURCE / folder for folder in ("lib", "daemon", "client", "client/include", ".")]
+FILES = sorted(path for top in ("lib", "proto", "client", "daemon") for path in (SOURCE / top).rglob("*.[ch]"))
+
+
+def part_of(path):
+    """A folder two deep with all below it, or else the files at the top of `daemon` or `proto`."""
+    steps = path.relative_to(SOURCE).parts
+    name = "/".join(steps[:2])
+    return name if len(steps) > 2 or name in MAY_INCLUDE else steps[0]
+
+
+def included_parts(path):
+    for name in re.findall(r'^#include "(.+)"', path.read_text(), re.M):
+        if name.endswith(".pb-c.h"):
+            own = SOURCE / "daemon" / name.replace(".pb-c.h", ".proto")
+            yield name, part_of(own) if own.exists() else "proto"
+            continue
+        found = [folder / name for folder in (path.parent, *SEARCHED) if (folder / name).exists()]
+        assert found, f"{path} includes {name}, which is nowhere"
+        yield name, part_of(found[0].resolve())
+
+
+def test_the_allowed_includes_form_no_cycle():
+    earlier = set()
+    for part, others in MAY_INCLUDE.items():
+        assert others <= earlier, part
+        earlier.add(part)
+
+
+def test_every_folder_has_a_rule():
+    assert {part_of(path) for path in FILES} == set(MAY_INCLUDE)
+
+
+def test_each_folder_includes_only_what_it_may():
+    assert [f"{path.relative_to(SOURCE)} includes {name}"
+            for path in FILES for name, part in included_parts(path)
+            if part != part_of(path) and part not in MAY_INCLUDE[part_of(path)]] == []
+
+
+@pytest.mark.parametrize("header, users", [("uv.h", "daemon/"), ("sqlite3.h", "daemon/store/"),
+                                           ("sys/socket.h", ("proto/", "client/", "daemon/"))])
+def test_libraries_stay_in_their_folders(header, users):
+    names = [str(path.relative_to(SOURCE)) for path in FILES if f"#include <{header}>" in path.read_text()]
+    assert names and [name for name in names if not name.startswith(users)] == []
