@@ -167,6 +167,22 @@ static bool replay_is_behind(struct job *job)
     return commands_have_orphans(job->group);
 }
 
+/* Failures count a turn before the hold ends, so that the engine's word to stop has come by then.
+ */
+static void end_replay(struct job *job)
+{
+    if (job->controls.cancels) {
+        enforce_cancel(job, true);
+    } else if (job->lenient) {
+        job->lenient = false;
+        job->replay_deadline = 0;
+        (void)run_set_lenient(job->run, false);
+    } else {
+        list_remove(&job->deferred);
+        enforce_hold(job);
+    }
+}
+
 static void on_deferred_cancels(uv_timer_t *timer)
 {
     struct jobs *jobs = timer->data;
@@ -177,25 +193,29 @@ static void on_deferred_cancels(uv_timer_t *timer)
     while ((job = list_pop_front(&waiting, struct job, deferred))) {
         list_push_back(&jobs->deferred_cancels, &job->deferred);
         if (!replay_is_behind(job))
-            enforce_cancel(job, true);
+            end_replay(job);
     }
     if (!list_empty(&jobs->deferred_cancels))
         jobs_schedule(jobs, TIMER_CANCELS, on_deferred_cancels, REPLAY_POLL);
+}
+
+static void hold_for_replay(struct job *job)
+{
+    job->replaying = true;
+    if (!list_linked(&job->deferred))
+        list_push_back(&job->jobs->deferred_cancels, &job->deferred);
+    jobs_schedule(job->jobs, TIMER_CANCELS, on_deferred_cancels, REPLAY_POLL);
+    enforce_hold(job);
 }
 
 /* A cancel takes hold only once the run has come as far as it had been. Otherwise finished tasks
  * would count as cancelled, and `always` tasks would start while their predecessors still ran. */
 static void cancel_after_replay(struct job *job, bool was_held)
 {
-    if (!replay_is_behind(job)) {
+    if (replay_is_behind(job))
+        hold_for_replay(job);
+    else
         enforce_cancel(job, was_held);
-        return;
-    }
-    job->replaying = true;
-    if (!list_linked(&job->deferred))
-        list_push_back(&job->jobs->deferred_cancels, &job->deferred);
-    jobs_schedule(job->jobs, TIMER_CANCELS, on_deferred_cancels, REPLAY_POLL);
-    enforce_hold(job);
 }
 
 void control_replayed(struct job *job, struct result *result)
@@ -217,6 +237,8 @@ void control_restore(struct job *job, bool recovered)
     }
     if (job->controls.cancels)
         cancel_after_replay(job, true);
+    else if (job->lenient)
+        hold_for_replay(job);
     else if (control_holds(job))
         enforce_hold(job);
 }

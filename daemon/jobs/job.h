@@ -93,10 +93,11 @@ struct job {
     struct list checkpoints;  /* that wait for a sync */
     struct borrower borrower; /* what a call has received: see call.c */
 
-    /* A recovered job's cancel takes hold once this many results have been replayed, and its
-     * orphans adopted. */
+    /* A recovered job's cancel or fail_fast takes hold once this many results have been replayed,
+     * and its orphans adopted. */
     uint64_t due;
     uint64_t replay_deadline; /* or at this time, by clock_now() */
+    bool lenient;             /* its run is, until then */
     bool orphans_sifted;      /* those whose ends are on record have been dropped */
     struct list deferred;     /* in jobs->deferred_cancels, until then */
 

@@ -107,6 +107,9 @@ void run_destroy(struct run *run);
 
 /* The first call stops all but `always` tasks, and the second those too. Either closes the run. */
 void run_cancel(struct run *run);
+/* While a run is lenient, no number of failures stops it; once it no longer is, those so far count.
+ * False, with no effect, if failures would never stop it or it lives in another process. */
+bool run_set_lenient(struct run *run, bool lenient);
 /* While paused, no kernel starts and no effect is handed out. */
 void run_pause(struct run *run, bool paused);
 /* Lets one more task start. False unless the run's strategy is `step`. */

@@ -53,6 +53,7 @@ static void apply_options(struct run *run, const struct plan *plan,
     run->max_fails = options->fail_fast   ? 1
                      : options->max_fails ? options->max_fails
                                           : plan->max_fails;
+    atomic_store_explicit(&run->lenient, false, memory_order_relaxed);
     run->recorded = options->recorded;
     run->open = run->keeps_values = options->open;
     run->dry_run = options->dry_run && !(options->dry_kernels && options->dry_kernels[0]);

@@ -114,6 +114,7 @@ struct run {
     uint64_t tuned_at;
     _Atomic uint64_t dispatches;
     _Atomic uint64_t live_tasks, failure_count;
+    _Atomic bool lenient;
     _Atomic uint32_t stand_ins; /* how many wait */
     _Atomic uint8_t dispatched; /* enum graph_dispatch */
     _Atomic uint8_t state;      /* enum task_state */

@@ -75,8 +75,22 @@ void run_fail(const struct site *site, const char *message, bool repeatable)
     const uint64_t count = atomic_fetch_add(&run->failure_count, 1) + 1;
     if (count <= FAILURES_KEPT || !site->frame->parent)
         keep_failure(run, failure_create(site, message), repeatable);
-    if (count == run->max_fails)
+    if (count == run->max_fails && !atomic_load(&run->lenient))
         run_stop(run, STOP_FAILED);
+}
+
+/* This clears the flag and then reads the count, and run_fail() does the reverse, so at least one
+ * of them stops the run. */
+bool run_set_lenient(struct run *run, bool lenient)
+{
+    if (run_proxy(run) || !run->max_fails)
+        return false;
+    atomic_store(&run->lenient, lenient);
+    if (!lenient && atomic_load(&run->failure_count) >= run->max_fails && run_try_hold(run)) {
+        run_stop(run, STOP_FAILED);
+        run_drop(run);
+    }
+    return true;
 }
 
 const char *run_failed_before(const struct site *site)

@@ -205,6 +205,27 @@ def test_a_cancel_right_after_a_restart_finds_the_job_as_far_as_it_had_come(daem
         "again": ("succeeded", 1), "a": ("succeeded", 1), "b": ("cancelled", 1), "tidy": ("succeeded", 1)}
 
 
+def test_fail_fast_strikes_again_only_once_the_job_is_as_far_as_it_had_come(site):
+    daemon = site.daemon("--cpus", 3, "--grace", "10m")
+    job = daemon.submit({"fail_fast": True, "tasks": {
+        "again": {"kernel": "spin", "in": [150_000_000]},
+        "a": {"run": note("a"), "after": ["again"]},
+        "b": {"run": f"trap '' TERM; {gated('b')}", "after": ["a"]},
+        "c": {"run": note("c"), "after": ["b"]},
+        "bad": {"run": f"{gated('bad', 'fail')}; false"},
+        "tidy": {"run": "! kill -0 $(cat b.pid)", "after": ["c"], "on": "always"}}})
+    await_run(daemon, "b1")
+    release(daemon, "fail")
+    until(lambda: states(daemon, job)["bad"] == "failed")
+    daemon.restart(signal.SIGTERM)
+    until(lambda: states(daemon, job)["a"] == "succeeded")
+    release(daemon)
+    daemon.cli("wait", job, code=1)
+    ended = states(daemon, job)
+    assert [ended[name] for name in ("again", "a", "tidy")] == ["succeeded"] * 3
+    assert sorted(ran(daemon)) == ["a1", "b1", "bad1"]
+
+
 def test_a_job_still_waits_for_another_and_a_failed_kernel_stays_failed(daemon):
     first = daemon.submit({"tasks": {"b": {"run": gated("b")},
                                      "k": {"kernel": "fail", "in": [{"text": "as planned"}]}}})
