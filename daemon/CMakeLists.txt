@@ -1,7 +1,7 @@
 # Everything but main() is a library, so that tests can link it.
 
 taskloom_messages(records jobs taskloom_messages)
-taskloom_messages(hosting host taskloom_messages)
+taskloom_messages(hosting workers taskloom_messages)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)

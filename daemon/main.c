@@ -1,8 +1,8 @@
 #include "service/daemon.h"
 #include "service/process.h"
 
-#include "agent/agent.h"
 #include "base/log.h"
+#include "cluster/agent/agent.h"
 
 #include <fcntl.h>
 #include <unistd.h>

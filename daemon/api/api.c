@@ -1,9 +1,9 @@
 #include "api/session.h"
 
-#include "accounts.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "config/accounts.h"
 #include "proto/graph_codec.h"
 #include "proto/taskloom.pb-c.h"
 

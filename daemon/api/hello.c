@@ -1,10 +1,10 @@
 /* From a stranger to a user: credentials or a token, the account's standing, and quotas. */
 #include "api/session.h"
 
-#include "accounts.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "config/accounts.h"
 #include "proto/taskloom.pb-c.h"
 #include "runner/account.h"
 

@@ -4,7 +4,7 @@
 
 #include "api/request.h"
 #include "graph/graph.h"
-#include "values.h"
+#include "proto/values.h"
 
 /* Puts each value at its parameter's position in `values`, which has a zeroed place for every
  * parameter of the graph. Release them afterwards, also on failure. */

@@ -3,7 +3,7 @@
 #include "api/api.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "config.h"
+#include "config/config.h"
 #include "jobs/jobs.h"
 #include "jobs/programs.h"
 #include "jobs/runs.h"

@@ -7,8 +7,8 @@
 #include "jobs/programs.h"
 #include "proto/calls.pb-c.h"
 #include "proto/taskloom.pb-c.h"
+#include "proto/values.h"
 #include "store/store.h"
-#include "values.h"
 
 /* A user's graphs. */
 struct shelf {

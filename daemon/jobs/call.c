@@ -1,6 +1,6 @@
 /* A call with effects is a job that lives only as long as its request, and is never stored. */
 #include "base/mem.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/control.h"
 #include "jobs/handlers.h"
 #include "jobs/lifecycle.h"

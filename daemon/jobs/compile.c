@@ -2,10 +2,10 @@
 
 #include "base/mem.h"
 #include "base/units.h"
-#include "config.h"
+#include "config/config.h"
 #include "graph/plugins.h"
-#include "host/hosts.h"
 #include "plan/cache.h"
+#include "workers/hosts.h"
 
 /* Compiling this much takes about as long as the trip to another thread and back. */
 #define INLINE_LIMIT (128 * KIB)

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/effects.h"
 #include "jobs/handlers.h"
 #include "jobs/lifecycle.h"

@@ -3,7 +3,7 @@
 #ifndef TASKLOOM_JOBS_EFFECTS_H
 #define TASKLOOM_JOBS_EFFECTS_H
 
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/job.h"
 
 /* An effect in our hands. */

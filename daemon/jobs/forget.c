@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "config.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
+#include "config/config.h"
 #include "jobs/handlers.h"
 #include "jobs/lookup.h"
 #include "jobs/usage.h"

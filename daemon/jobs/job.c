@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "commands/commands.h"
 #include "jobs/checkpoint.h"
-#include "jobs/commands/commands.h"
 #include "jobs/effects.h"
 #include "jobs/events.h"
 #include "jobs/lifecycle.h"

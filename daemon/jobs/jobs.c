@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/forget.h"
 #include "jobs/load.h"
 #include "jobs/sync.h"

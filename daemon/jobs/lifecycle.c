@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/control.h"
 #include "jobs/effects.h"
 #include "jobs/forget.h"

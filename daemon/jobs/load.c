@@ -3,15 +3,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "host/support.h"
+#include "commands/commands.h"
 #include "jobs/add.h"
-#include "jobs/commands/commands.h"
 #include "jobs/control.h"
 #include "jobs/effects.h"
 #include "jobs/lifecycle.h"
 #include "jobs/packed.h"
 #include "jobs/sync.h"
 #include "jobs/usage.h"
+#include "workers/support.h"
 
 /* Enough to keep the store's thread busy, and few enough to leave the loop to its requests. */
 #define CONCURRENT_LOADS 64

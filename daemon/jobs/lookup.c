@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "host/hosts.h"
 #include "jobs/handlers.h"
 #include "jobs/load.h"
 #include "jobs/snapshot.h"
+#include "workers/hosts.h"
 
 static bool no_such_job(uint64_t id, struct error *error)
 {

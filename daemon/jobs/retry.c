@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/control.h"
 #include "jobs/handlers.h"
 #include "jobs/lifecycle.h"

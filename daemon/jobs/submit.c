@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/handlers.h"
 #include "jobs/lifecycle.h"
 #include "jobs/lookup.h"

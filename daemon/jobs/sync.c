@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/mem.h"
-#include "config.h"
+#include "commands/commands.h"
+#include "config/config.h"
 #include "jobs/checkpoint.h"
-#include "jobs/commands/commands.h"
 #include "jobs/control.h"
 #include "runner/errand.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "base/units.h"
-#include "config.h"
+#include "config/config.h"
 
 /* What a job holds however small it is. */
 #define JOB_OVERHEAD (4 * KIB)

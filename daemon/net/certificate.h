@@ -2,7 +2,7 @@
 #ifndef TASKLOOM_NET_CERTIFICATE_H
 #define TASKLOOM_NET_CERTIFICATE_H
 
-#include "config.h"
+#include "config/config.h"
 
 struct certificate {
     struct tls_context *tls;

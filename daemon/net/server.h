@@ -8,7 +8,7 @@
 #ifndef TASKLOOM_NET_SERVER_H
 #define TASKLOOM_NET_SERVER_H
 
-#include "config.h"
+#include "config/config.h"
 #include "proto/frame.h"
 
 #include <sys/socket.h>

@@ -5,9 +5,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "accounts.h"
 #include "base/mem.h"
-#include "config.h"
+#include "config/accounts.h"
+#include "config/config.h"
 
 enum {
     DEFAULT_FIRST_USER = 1000,

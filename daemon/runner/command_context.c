@@ -1,10 +1,10 @@
 #include "runner/command_context.h"
 
-#include "accounts.h"
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "config/accounts.h"
 
 /* A nested job's submitter has these from its own grant, and they are not true of its commands. */
 static const char held_prefix[] = "TASKLOOM_RESOURCE_";

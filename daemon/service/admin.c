@@ -2,7 +2,7 @@
 
 #include "api/api.h"
 #include "base/mem.h"
-#include "jobs/commands/commands.h"
+#include "commands/commands.h"
 #include "jobs/jobs.h"
 #include "proto/taskloom.pb-c.h"
 #include "service/daemon.h"

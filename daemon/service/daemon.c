@@ -6,8 +6,8 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "host/hosts.h"
-#include "jobs/commands/commands.h"
+#include "cluster/slurm/slurm.h"
+#include "commands/commands.h"
 #include "jobs/jobs.h"
 #include "jobs/runs.h"
 #include "plan/cache.h"
@@ -16,7 +16,7 @@
 #include "service/admin.h"
 #include "service/metrics.h"
 #include "service/process.h"
-#include "slurm/slurm.h"
+#include "workers/hosts.h"
 
 #include <signal.h>
 #include <unistd.h>

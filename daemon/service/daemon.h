@@ -5,16 +5,16 @@
 
 #include "api/tokens.h"
 #include "calls/calls.h"
-#include "config.h"
-#include "host/support.h"
+#include "calls/lazy.h"
+#include "config/config.h"
 #include "jobs/programs.h"
-#include "lazy/lazy.h"
 #include "net/certificate.h"
 #include "net/doorbell.h"
 #include "net/listen.h"
 #include "runner/launcher.h"
 #include "service/status.h"
 #include "service/supervisor.h"
+#include "workers/support.h"
 
 enum daemon_state {
     DAEMON_SERVING,

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "engine/engine.h"
-#include "host/hosts.h"
 #include "jobs/jobs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
@@ -16,6 +15,7 @@
 #include "service/admin.h"
 #include "service/metrics.h"
 #include "service/process.h"
+#include "workers/hosts.h"
 
 #include <sys/stat.h>
 

@@ -1,9 +1,9 @@
 #include "service/process.h"
 
-#include "accounts.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "config/accounts.h"
 
 #include <dirent.h>
 #include <errno.h>

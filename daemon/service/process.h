@@ -3,7 +3,7 @@
 #ifndef TASKLOOM_SERVICE_PROCESS_H
 #define TASKLOOM_SERVICE_PROCESS_H
 
-#include "config.h"
+#include "config/config.h"
 
 #include <sys/types.h>
 

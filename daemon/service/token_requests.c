@@ -1,15 +1,15 @@
 /* Making, listing and revoking tokens. */
 #include "service/admin.h"
 
-#include "accounts.h"
 #include "api/api.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "config/accounts.h"
 #include "proto/taskloom.pb-c.h"
+#include "proto/values.h"
 #include "service/daemon.h"
-#include "values.h"
 
 #include <unistd.h>
 

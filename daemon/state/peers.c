@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "config.h"
+#include "config/config.h"
 #include "lib/link.h"
 #include "proto/graph_codec.h"
 #include "state/channels.h"

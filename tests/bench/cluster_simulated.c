@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/uplink.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/vec.h"
+#include "cluster/agent/uplink.h"
 
 enum {
     CPUS_PER_NODE = 100

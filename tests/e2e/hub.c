@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/hub.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "cluster/agent/hub.h"
 
 #define OUT(outcome) rig_log(rig, &(outcome)->logs[RUNNER_STDOUT])
 

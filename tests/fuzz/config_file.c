@@ -1,7 +1,7 @@
 /* The daemon's configuration file. */
 #include "fuzz.h"
 
-#include "config.h"
+#include "config/config.h"
 
 #include <sys/mman.h>
 

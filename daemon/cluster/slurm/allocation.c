@@ -1,0 +1,277 @@
+/* One allocation, from `sbatch` to its end.
+ *
+ * It is on disk before it is asked for, and Slurm knows it by a name made from its key. So a later
+ * daemon can follow or cancel it even if this one never learned its id. */
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "cluster/slurm/internal.h"
+#include "cluster/slurm/words.h"
+#include "runner/command_context.h"
+#include "runner/remote.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* As it is stored. */
+struct allocation_record {
+    uint64_t queue;
+    uint64_t boot;
+};
+
+struct allocation_name allocation_name(const struct slurm_allocation *allocation)
+{
+    struct allocation_name name;
+    (void)snprintf(name.text, sizeof name.text, "taskloom-%016" PRIx64, allocation->key);
+    return name;
+}
+
+static struct store_key key_of(const struct slurm_allocation *allocation)
+{
+    return (struct store_key){STORE_ALLOCATIONS, allocation->queue->uid, &allocation->key,
+                              sizeof allocation->key};
+}
+
+static struct slurm_allocation *allocation_create(struct slurm_queue *queue, uint64_t key)
+{
+    struct slurm_allocation *allocation = mem_new(struct slurm_allocation);
+    allocation->queue = queue;
+    allocation->key = key;
+    allocation->last_used = allocation->last_contact = clock_now();
+    if (queue->settings->held) {
+        const ProtobufCBinaryData environment = queue->settings->context->environment;
+        const char *job = command_variable(
+            (struct runner_strings){(const char *)environment.data, environment.len},
+            "SLURM_JOB_ID");
+        text_copy(allocation->job, sizeof allocation->job, job ? job : "");
+    }
+    list_push_back(&queue->allocations, &allocation->link);
+    mem_check(map_put(&queue->slurm->allocations, MAP_ID(key), allocation));
+    return allocation;
+}
+
+void allocation_free(struct slurm_allocation *allocation)
+{
+    struct slurm *slurm = allocation->queue->slurm;
+    list_each (&allocation->nodes, node, struct slurm_node, link) {
+        slurm->options.hooks->node_gone(slurm->options.context, node);
+        list_remove(&node->link);
+        free(node);
+    }
+    slurm->rebooted -= allocation->rebooted;
+    map_remove(&slurm->allocations, MAP_ID(allocation->key));
+    list_remove(&allocation->link);
+    free(allocation);
+}
+
+static void allocation_forget(struct slurm_allocation *allocation)
+{
+    struct slurm *slurm = allocation->queue->slurm;
+    allocation->state = SLURM_GONE;
+    store_delete(slurm->options.store, STORE_INSISTENT, key_of(allocation), NULL, NULL);
+    hub_end_allocation(slurm->hub, allocation->key);
+    allocation_free(allocation);
+    slurm_wake(slurm);
+}
+
+static char *directory_of(const struct slurm_queue *queue)
+{
+    const ProtobufCBinaryData directory = queue->settings->context->directory;
+    return mem_copy(directory.data, directory.len);
+}
+
+/* `key` says whether the allocation came to nothing, and so whether its last words matter. */
+static void last_words_read(struct slurm_queue *queue, uint64_t key,
+                            const struct tool_result *result)
+{
+    if (!key || !queue->problem || !*result->output)
+        return;
+    char *words = words_complaint(span_of(result->output));
+    char *problem = mem_printf("%s: %s", queue->problem, words);
+    free(words);
+    free(queue->problem);
+    queue->problem = problem;
+}
+
+void allocation_end(struct slurm_allocation *allocation, const char *how)
+{
+    struct slurm_queue *queue = allocation->queue;
+    log_info("queue %s: Slurm job %s %s", queue->settings->name, allocation->job, how);
+    const bool in_vain = list_empty(&allocation->nodes) && !allocation->given_back;
+    if (in_vain)
+        queue_back_off(
+            queue, mem_printf("Slurm job %s %s before its agent connected", allocation->job, how));
+    char *directory = directory_of(queue);
+    struct tool_order order = {.key = in_vain, .done = last_words_read};
+    tool_argument(&order, "/bin/sh");
+    tool_argument(&order, "-c");
+    tool_argument(&order, "tail -n 4 \"$0\" | head -c 600; rm -f \"$0\"");
+    tool_argument(&order, "%s/.%s.out", directory, allocation_name(allocation).text);
+    tool_run(queue, &order);
+    free(directory);
+    allocation_forget(allocation);
+}
+
+static void holder_ended(struct slurm_queue *queue, uint64_t key, const struct tool_result *result)
+{
+    queue->spent = true;
+    free(queue->problem);
+    queue->problem =
+        mem_printf("its allocation is over%s%s", *result->complaint ? ": " : "", result->complaint);
+    allocation_forget(map_get(&queue->slurm->allocations, MAP_ID(key)));
+}
+
+static void submitted(struct slurm_queue *queue, uint64_t key, const struct tool_result *result)
+{
+    struct slurm_allocation *allocation = map_get(&queue->slurm->allocations, MAP_ID(key));
+    if (allocation->state == SLURM_SUBMITTING)
+        allocation->state = SLURM_PENDING;
+    slurm_poll_soon(queue);
+    if (!result->succeeded) {
+        /* After a time-out Slurm may have the job all the same, which only a poll can tell. */
+        allocation->given_back = true;
+        queue_back_off(queue, mem_printf("sbatch failed: %s", result->complaint));
+        if (result->never_started)
+            allocation_forget(allocation);
+        return;
+    }
+    (void)snprintf(allocation->job, sizeof allocation->job, "%.*s",
+                   (int)strspn(result->output, "0123456789"), result->output);
+    if (allocation->given_back)
+        allocation_cancel(allocation);
+}
+
+/* The user's arguments replace the defaults before them, and not the options after them. */
+static void add_sbatch(struct tool_order *order, const struct slurm_allocation *allocation)
+{
+    const Wire__QueueAdd *settings = allocation->queue->settings;
+    tool_argument(order, "sbatch");
+    tool_argument(order, "--nodes=1");
+    tool_argument(order, "--comment=taskloom queue %s", settings->name);
+    tool_argument(order, "--output=.%s.out", allocation_name(allocation).text);
+    if (!words_choose_cpus(settings->arguments, settings->n_arguments))
+        tool_argument(order, "--exclusive");
+    for (size_t i = 0; i < settings->n_arguments; i++)
+        tool_argument(order, "%.*s", (int)settings->arguments[i].len,
+                      settings->arguments[i].len ? (const char *)settings->arguments[i].data : "");
+    if (settings->time)
+        tool_argument(order, "--time=%" PRIu64, (settings->time - 1) / (60 * SECOND) + 1);
+    tool_argument(order, "--parsable");
+    tool_argument(order, "--no-requeue");
+    tool_argument(order, "--job-name=%s", allocation_name(allocation).text);
+}
+
+static void stored(void *data, const struct error *error)
+{
+    struct slurm_allocation *allocation = data;
+    struct slurm_queue *queue = allocation->queue;
+    struct slurm *slurm = queue->slurm;
+    queue->pending--;
+    if (slurm->stopped)
+        return;
+    struct error refusal;
+    if (!error && !hub_open_allocation(slurm->hub, allocation->key, queue->uid, &refusal))
+        error = &refusal;
+    if (error)
+        queue_back_off(queue, mem_text(error->message));
+    if (error || allocation->given_back) {
+        allocation_forget(allocation);
+        return;
+    }
+    char *directory = directory_of(queue);
+    struct tool_order order = {.directory = directory, .key = allocation->key, .done = submitted};
+    hub_script(slurm->hub, allocation->key, &order.input);
+    if (queue->settings->held) {
+        tool_argument(&order, "/bin/sh");
+        tool_argument(&order, "-s");
+        order.holder = true;
+        order.done = holder_ended;
+        allocation->state = SLURM_RUNNING;
+        allocation->holder = tool_run(queue, &order);
+    } else {
+        add_sbatch(&order, allocation);
+        tool_run(queue, &order);
+    }
+    free(directory);
+}
+
+void allocation_submit(struct slurm_queue *queue)
+{
+    struct slurm_allocation *allocation = allocation_create(queue, slurm_random_key());
+    const struct allocation_record record = {queue->id,
+                                             runners_boot(queue->slurm->options.runners)};
+    queue->pending++;
+    store_put(queue->slurm->options.store, STORE_REFUSABLE, key_of(allocation),
+              (struct store_bytes){.data = &record, .size = sizeof record}, stored, allocation);
+}
+
+void allocation_restore(void *data, const struct store_item *item)
+{
+    struct slurm *slurm = data;
+    uint64_t key;
+    struct allocation_record record;
+    if (item->key.name_size != sizeof key || item->size != sizeof record)
+        return;
+    memcpy(&record, item->value, sizeof record);
+    memcpy(&key, item->key.name, sizeof key);
+    list_each (&slurm->queues, queue, struct slurm_queue, link) {
+        if (queue->id != record.queue)
+            continue;
+        struct slurm_allocation *allocation = allocation_create(queue, key);
+        allocation->state = SLURM_PENDING;
+        allocation->restored = true;
+        allocation->rebooted = record.boot != runners_boot(slurm->options.runners);
+        slurm->rebooted += allocation->rebooted;
+    }
+}
+
+void *slurm_found(struct slurm *slurm, struct runner_attempt *attempt,
+                  const struct runner_found *found)
+{
+    const uint64_t job = found->identity.job;
+    if (job >> 62 != SLURM_TOOL_JOB >> 62)
+        return NULL;
+    struct slurm_allocation *allocation =
+        map_get(&slurm->allocations, MAP_ID(job & ~SLURM_TOOL_JOB));
+    if (!allocation || allocation->holder || allocation->queue->uid != found->identity.uid) {
+        runners_forget_job(slurm->options.runners, job);
+        return NULL;
+    }
+    return allocation->holder =
+               tool_adopt(allocation->queue, attempt, allocation->key, holder_ended);
+}
+
+void allocation_settle(struct slurm_allocation *allocation)
+{
+    if (allocation->queue->settings->held && !allocation->holder)
+        allocation_forget(allocation);
+}
+
+void allocation_cancel(struct slurm_allocation *allocation)
+{
+    if (allocation->queue->settings->held) {
+        tool_cancel(allocation->holder);
+        return;
+    }
+    struct tool_order order = {0};
+    tool_argument(&order, "scancel");
+    tool_argument(&order, "--user=%u", allocation->queue->uid);
+    tool_argument(&order, "--name=%s", allocation_name(allocation).text);
+    tool_run(allocation->queue, &order);
+}
+
+void allocation_give_back(struct slurm_allocation *allocation)
+{
+    if (allocation->given_back)
+        return;
+    allocation->given_back = true;
+    if (allocation->state == SLURM_SUBMITTING)
+        return;
+    /* If its agents don't leave, the next poll cancels it. */
+    if (!allocation->running && !list_empty(&allocation->nodes))
+        hub_dismiss_allocation(allocation->queue->slurm->hub, allocation->key);
+    else
+        allocation_cancel(allocation);
+    allocation->queue->last_poll = clock_now();
+    slurm_poll_soon(allocation->queue);
+}

@@ -1,0 +1,311 @@
+/* The requests of queues.proto. Each user has queues of their own. */
+#include "api/api.h"
+#include "base/arena.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "cluster/slurm/internal.h"
+#include "cluster/slurm/words.h"
+#include "runner/command_context.h"
+#include "taskloom.pb-c.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_QUEUES_PER_USER = 64,
+    MAX_NAME = 64,
+    MAX_SETTINGS_BYTES = 256 * 1024,
+    /* One `squeue` names all of a queue's allocations, in one argument. */
+    MAX_ALLOCATIONS = 4096,
+};
+
+struct waiter {
+    struct list link;
+    struct request *request;
+    struct slurm_queue *queue;
+};
+
+/* A queue outlives its submitter's session, so it keeps only what Slurm's tools need. */
+static bool is_needed(const char *entry)
+{
+    static const char *const prefixes[] = {
+        "PATH=", "HOME=", "USER=", "LOGNAME=", "LD_LIBRARY_PATH=", "SLURM_", "SBATCH_", "SRUN_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (text_starts_with(entry, prefixes[i]))
+            return !words_variable_is_unfit(entry);
+    }
+    return false;
+}
+
+/* A copy with the context cut down to what is kept, or NULL if it is too large. */
+static Wire__QueueAdd *settings_from(const Wire__QueueAdd *asked, uid_t uid)
+{
+    struct command_context full;
+    command_context_init(&full, uid, asked->context);
+    struct buffer kept = {0};
+    for (size_t at = 0; at < full.environment.size; at += strlen(full.environment.bytes + at) + 1) {
+        const char *entry = full.environment.bytes + at;
+        if (is_needed(entry))
+            mem_check(buffer_append(&kept, entry, strlen(entry) + 1));
+    }
+    Wire__Context context = WIRE__CONTEXT__INIT;
+    context.directory = (ProtobufCBinaryData){strlen(full.directory), (uint8_t *)full.directory};
+    context.environment = (ProtobufCBinaryData){kept.size, (uint8_t *)kept.data};
+    Wire__QueueAdd draft = *asked;
+    draft.context = &context;
+    const size_t size = wire__queue_add__get_packed_size(&draft);
+    Wire__QueueAdd *settings = NULL;
+    if (size <= MAX_SETTINGS_BYTES) {
+        uint8_t *bytes = mem_array(uint8_t, size);
+        settings =
+            mem_must(wire__queue_add__unpack(NULL, wire__queue_add__pack(&draft, bytes), bytes));
+        free(bytes);
+    }
+    buffer_fini(&kept);
+    command_context_fini(&full);
+    return settings;
+}
+
+static bool same_settings(const Wire__QueueAdd *a, const Wire__QueueAdd *b)
+{
+    bool same = a->max_nodes == b->max_nodes && a->time == b->time && a->idle == b->idle &&
+                a->held == b->held && a->n_arguments == b->n_arguments;
+    for (size_t i = 0; same && i < a->n_arguments; i++)
+        same = span_equal((struct span){(const char *)a->arguments[i].data, a->arguments[i].len},
+                          (struct span){(const char *)b->arguments[i].data, b->arguments[i].len});
+    return same;
+}
+
+static bool check_add(const struct slurm *slurm, uid_t uid, const Wire__QueueAdd *asked,
+                      struct error *error)
+{
+    const char *name = asked->name;
+    if (!*name || strlen(name) > MAX_NAME || !text_is_printable(name, strlen(name)))
+        return error_set(error, ERROR_INVALID, "a queue's name is 1 to %d bytes of printable text",
+                         MAX_NAME);
+    if (strcmp(name, "local") == 0 || strcmp(name, "any") == 0)
+        return error_set(error, ERROR_INVALID,
+                         "a queue cannot be named \"%s\", which means something else in \"where\"",
+                         name);
+    if (!words_check_arguments(asked->arguments, asked->n_arguments, error))
+        return false;
+    size_t count = 0;
+    for (const struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));)
+        count++;
+    if (count >= MAX_QUEUES_PER_USER)
+        return error_set(error, ERROR_LIMIT, "a user may have %d queues", MAX_QUEUES_PER_USER);
+    const uint32_t each = MAX(words_node_count(asked->arguments, asked->n_arguments), 1);
+    if (asked->max_nodes && asked->max_nodes < each)
+        return error_set(error, ERROR_INVALID,
+                         "--max-nodes is %" PRIu32 ", but each allocation asks for %" PRIu32
+                         " nodes",
+                         asked->max_nodes, each);
+    if (asked->max_nodes / each > MAX_ALLOCATIONS)
+        return error_set(error, ERROR_LIMIT,
+                         "a queue may have %d allocations; give sbatch --nodes for larger ones",
+                         MAX_ALLOCATIONS);
+    const ProtobufCBinaryData environment =
+        asked->context ? asked->context->environment : (ProtobufCBinaryData){0};
+    if (asked->held &&
+        (!environment.len || environment.data[environment.len - 1] ||
+         !command_variable((struct runner_strings){(const char *)environment.data, environment.len},
+                           "SLURM_JOB_ID")))
+        return error_set(error, ERROR_INVALID,
+                         "this is not inside a Slurm allocation: SLURM_JOB_ID is not set");
+    return true;
+}
+
+static void added(void *data, const struct error *error)
+{
+    struct waiter *waiter = data;
+    waiter->queue->pending--;
+    waiter->queue->removed |= error != NULL;
+    slurm_wake(waiter->queue->slurm);
+    if (error)
+        request_fail(waiter->request, error);
+    else
+        request_reply(waiter->request, NULL);
+    free(waiter);
+}
+
+static struct waiter *waiter_create(struct request *request, struct slurm_queue *queue)
+{
+    struct waiter *waiter = mem_new(struct waiter);
+    waiter->request = request;
+    waiter->queue = queue;
+    queue->pending++;
+    return waiter;
+}
+
+/* A `run --allocation` that was killed leaves its queue, which must not use up the user's. */
+static void remove_spent(struct slurm *slurm, uid_t uid)
+{
+    for (struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));) {
+        if (!queue->spent)
+            continue;
+        queue->removed = true;
+        queue_store(queue, STORE_INSISTENT, NULL, NULL);
+        slurm_wake(slurm);
+    }
+}
+
+static void handle_add(void *context, struct request *request, const void *message)
+{
+    struct slurm *slurm = context;
+    const Wire__QueueAdd *asked = message;
+    const uid_t uid = request_peer(request)->uid;
+    remove_spent(slurm, uid);
+    struct slurm_queue *queue = slurm_find_queue(slurm, uid, asked->name);
+    struct error error;
+    if (queue && !same_settings(queue->settings, asked)) {
+        request_refuse(request, ERROR_STATE,
+                       "there is already a queue \"%s\" with other settings; remove it first",
+                       asked->name);
+        return;
+    }
+    if (queue) {
+        store_barrier(slurm->options.store, added, waiter_create(request, queue));
+        return;
+    }
+    if (!request_may_run(request, &error) || !check_add(slurm, uid, asked, &error)) {
+        request_fail(request, &error);
+        return;
+    }
+    Wire__QueueAdd *settings = settings_from(asked, uid);
+    if (!settings) {
+        request_refuse(request, ERROR_LIMIT, "a queue's arguments and variables may take %s",
+                       units_size(MAX_SETTINGS_BYTES).text);
+        return;
+    }
+    queue = queue_create(slurm, slurm_random_key(), uid, settings);
+    queue_store(queue, STORE_REFUSABLE, added, waiter_create(request, queue));
+}
+
+void handlers_answer_removers(struct slurm_queue *queue, const struct error *error)
+{
+    list_each (&queue->removers, waiter, struct waiter, link) {
+        if (error)
+            request_fail(waiter->request, error);
+        else
+            request_reply(waiter->request, NULL);
+        list_remove(&waiter->link);
+        free(waiter);
+    }
+}
+
+static void removal_stored(void *data, const struct error *error)
+{
+    struct waiter *waiter = data;
+    struct slurm_queue *queue = waiter->queue;
+    queue->pending--;
+    list_push_back(&queue->removers, &waiter->link);
+    if (error || queue->slurm->stopped)
+        handlers_answer_removers(queue, error);
+    else
+        queue_reap(queue);
+}
+
+static void handle_remove(void *context, struct request *request, const void *message)
+{
+    struct slurm *slurm = context;
+    const char *name = ((const Wire__QueueRemove *)message)->name;
+    const uid_t uid = request_peer(request)->uid;
+    struct slurm_queue *queue = slurm_find_queue(slurm, uid, name);
+    if (!queue) {
+        struct error error;
+        slurm_no_such_queue(slurm, uid, name, &error);
+        request_fail(request, &error);
+        return;
+    }
+    queue->removed = true;
+    queue_store(queue, STORE_INSISTENT, removal_stored, waiter_create(request, queue));
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
+        if (slurm->recovered)
+            allocation_give_back(allocation);
+    }
+    slurm_wake(slurm);
+}
+
+static ProtobufCBinaryData bytes_in(struct arena *arena, const char *text)
+{
+    return (ProtobufCBinaryData){strlen(text), mem_must(arena_text(arena, text))};
+}
+
+static Wire__QueueAllocation *report_allocation(struct arena *arena,
+                                                struct slurm_allocation *allocation)
+{
+    static const char *const states[] = {"submitting", "pending", "running", "ending"};
+    Wire__QueueAllocation *report = mem_must(arena_new(arena, Wire__QueueAllocation));
+    wire__queue_allocation__init(report);
+    const enum slurm_state state = allocation->given_back ? SLURM_ENDING
+                                   : list_empty(&allocation->nodes)
+                                       ? allocation->state
+                                       : MAX(allocation->state, SLURM_RUNNING);
+    report->job = allocation->job;
+    report->state = unconst(states[state]);
+    report->running = allocation->running;
+    const uint64_t now = clock_now();
+    if (allocation->deadline > now && allocation->deadline != UINT64_MAX)
+        report->seconds_left = (double)(allocation->deadline - now) / 1e9;
+    if (state == SLURM_PENDING) {
+        struct buffer reason = {0};
+        words_reason(allocation->reason, &reason);
+        report->reason = bytes_in(arena, buffer_text(&reason));
+        buffer_fini(&reason);
+    }
+    size_t count = 0;
+    list_each (&allocation->nodes, node, struct slurm_node, link)
+        count++;
+    report->nodes = mem_must(arena_array(arena, char *, count + 1));
+    list_each (&allocation->nodes, node, struct slurm_node, link)
+        report->nodes[report->n_nodes++] = node->offer.node;
+    return report;
+}
+
+static Wire__QueueReport *report_queue(struct arena *arena, const struct slurm_queue *queue)
+{
+    const Wire__QueueAdd *settings = queue->settings;
+    Wire__QueueReport *report = mem_must(arena_new(arena, Wire__QueueReport));
+    wire__queue_report__init(report);
+    report->name = settings->name;
+    report->max_nodes = MAX(settings->max_nodes, queue_nodes_each(queue));
+    report->time = (double)settings->time / 1e9;
+    report->idle = (double)queue_idle(queue) / 1e9;
+    report->arguments = settings->arguments;
+    report->n_arguments = settings->n_arguments;
+    report->held = settings->held;
+    if (queue->problem || queue->silence)
+        report->problem = bytes_in(arena, queue->problem ? queue->problem : queue->silence);
+    report->allocations =
+        mem_must(arena_array(arena, Wire__QueueAllocation *, queue->slurm->allocations.count + 1));
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link)
+        report->allocations[report->n_allocations++] = report_allocation(arena, allocation);
+    return report;
+}
+
+static void handle_list(void *context, struct request *request, const void *message)
+{
+    (void)message;
+    const uid_t uid = request_peer(request)->uid;
+    struct arena arena = {0};
+    Wire__QueueReport *reports[MAX_QUEUES_PER_USER];
+    Wire__QueueList list = WIRE__QUEUE_LIST__INIT;
+    list.queues = reports;
+    for (const struct slurm_queue *queue = NULL;
+         list.n_queues < MAX_QUEUES_PER_USER && (queue = slurm_next_queue(context, uid, queue));)
+        reports[list.n_queues++] = report_queue(&arena, queue);
+    request_reply(request, &list);
+    arena_fini(&arena);
+}
+
+void slurm_register(struct slurm *slurm, struct api *api)
+{
+    static const struct handler handlers[] = {
+        {WIRE__QUEUES_VERB__VERB_QUEUE_ADD, "queue add", &wire__queue_add__descriptor, ACCESS_WRITE,
+         handle_add, false},
+        {WIRE__QUEUES_VERB__VERB_QUEUE_LIST, "queue list", &wire__empty__descriptor, ACCESS_READ,
+         handle_list, false},
+        {WIRE__QUEUES_VERB__VERB_QUEUE_REMOVE, "queue remove", &wire__queue_remove__descriptor,
+         ACCESS_WRITE, handle_remove, false},
+    };
+    api_register(api, handlers, COUNT_OF(handlers), slurm);
+}

@@ -1,0 +1,166 @@
+/* A queue: its settings, how it is stored, and what can be said about it. */
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "cluster/slurm/internal.h"
+#include "cluster/slurm/words.h"
+
+#define DEFAULT_IDLE (60 * SECOND)
+#define FIRST_BACKOFF (2 * SECOND)
+#define LONGEST_BACKOFF (300 * SECOND)
+
+struct slurm_queue *queue_create(struct slurm *slurm, uint64_t id, uid_t uid,
+                                 Wire__QueueAdd *settings)
+{
+    struct slurm_queue *queue = mem_new(struct slurm_queue);
+    queue->slurm = slurm;
+    queue->id = id;
+    queue->uid = uid;
+    queue->settings = settings;
+    list_push_back(&slurm->queues, &queue->link);
+    return queue;
+}
+
+void queue_destroy(struct slurm_queue *queue)
+{
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link)
+        allocation_free(allocation);
+    list_remove(&queue->link);
+    wire__queue_add__free_unpacked(queue->settings, NULL);
+    free(queue->problem);
+    free(queue->silence);
+    free(queue);
+}
+
+static struct store_key key_of(const struct slurm_queue *queue)
+{
+    return (struct store_key){STORE_QUEUES, queue->uid, &queue->id, sizeof queue->id};
+}
+
+/* A byte that says whether it has been removed, then its settings. */
+void queue_store(const struct slurm_queue *queue, enum store_mode mode, store_done_fn *done,
+                 void *data)
+{
+    const size_t size = 1 + wire__queue_add__get_packed_size(queue->settings);
+    uint8_t *bytes = mem_array(uint8_t, size);
+    bytes[0] = queue->removed;
+    wire__queue_add__pack(queue->settings, bytes + 1);
+    store_put(queue->slurm->options.store, mode, key_of(queue),
+              (struct store_bytes){.data = bytes, .size = size}, done, data);
+    free(bytes);
+}
+
+void queue_restore(void *slurm, const struct store_item *item)
+{
+    const uint8_t *bytes = item->value;
+    uint64_t id;
+    Wire__QueueAdd *settings = item->size && item->key.name_size == sizeof id
+                                   ? wire__queue_add__unpack(NULL, item->size - 1, bytes + 1)
+                                   : NULL;
+    if (!settings || !settings->context) {
+        log_error("a stored queue of user %u cannot be read", item->key.owner);
+        wire__queue_add__free_unpacked(settings, NULL);
+        return;
+    }
+    memcpy(&id, item->key.name, sizeof id);
+    struct slurm_queue *queue = queue_create(slurm, id, item->key.owner, settings);
+    queue->removed = bytes[0];
+}
+
+void queue_reap(struct slurm_queue *queue)
+{
+    if (!queue->removed || queue->pending || !list_empty(&queue->allocations))
+        return;
+    store_delete(queue->slurm->options.store, STORE_INSISTENT, key_of(queue), NULL, NULL);
+    handlers_answer_removers(queue, NULL);
+    queue_destroy(queue);
+}
+
+struct slurm_queue *slurm_next_queue(const struct slurm *slurm, uid_t uid,
+                                     const struct slurm_queue *previous)
+{
+    struct slurm_queue *queue = previous
+                                    ? list_next(&slurm->queues, previous, struct slurm_queue, link)
+                                    : list_first(&slurm->queues, struct slurm_queue, link);
+    while (queue && (queue->uid != uid || queue->removed))
+        queue = list_next(&slurm->queues, queue, struct slurm_queue, link);
+    return queue;
+}
+
+struct slurm_queue *slurm_find_queue(const struct slurm *slurm, uid_t uid, const char *name)
+{
+    struct slurm_queue *queue = slurm_next_queue(slurm, uid, NULL);
+    while (queue && strcmp(queue->settings->name, name) != 0)
+        queue = slurm_next_queue(slurm, uid, queue);
+    return queue;
+}
+
+bool slurm_no_such_queue(const struct slurm *slurm, uid_t uid, const char *name,
+                         struct error *error)
+{
+    struct nearest nearest = {.wrong = name};
+    for (const struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));)
+        nearest_offer(&nearest, queue->settings->name);
+    return error_set(error, ERROR_INVALID, "there is no queue \"%s\"%s", name,
+                     nearest.best ? nearest_hint(&nearest) : "; `taskloom queue add` makes one");
+}
+
+uint64_t queue_idle(const struct slurm_queue *queue)
+{
+    return queue->settings->idle ? queue->settings->idle : DEFAULT_IDLE;
+}
+
+uint32_t queue_nodes_each(const struct slurm_queue *queue)
+{
+    return MAX(words_node_count(queue->settings->arguments, queue->settings->n_arguments), 1);
+}
+
+uint32_t slurm_queue_room(const struct slurm_queue *queue)
+{
+    const uint32_t each = queue_nodes_each(queue);
+    uint32_t room = MAX(queue->settings->max_nodes, each) / each * each;
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
+        if (!list_empty(&allocation->nodes) || allocation->given_back)
+            room -= MIN(room, each);
+    }
+    return queue->spent ? 0 : room;
+}
+
+bool slurm_queue_expects_nodes(const struct slurm_queue *queue)
+{
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
+        if (list_empty(&allocation->nodes) && !allocation->given_back)
+            return true;
+    }
+    return false;
+}
+
+void queue_back_off(struct slurm_queue *queue, char *problem)
+{
+    log_warning("queue %s: %s", queue->settings->name, problem);
+    free(queue->problem);
+    queue->problem = problem;
+    queue->backoff = MIN(MAX(queue->backoff * 2, FIRST_BACKOFF), LONGEST_BACKOFF);
+    queue->next_submission = clock_now() + queue->backoff;
+}
+
+bool slurm_queue_explain(const struct slurm_queue *queue, struct buffer *out)
+{
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
+        if (allocation->state != SLURM_PENDING || !*allocation->reason || allocation->given_back)
+            continue;
+        buffer_printf(out, "Slurm job %s is pending: ", allocation->job);
+        words_reason(allocation->reason, out);
+        return true;
+    }
+    if (queue->problem)
+        buffer_append_text(out, queue->problem);
+    else if (slurm_queue_expects_nodes(queue))
+        buffer_append_text(out, "an allocation has been asked for");
+    else if (slurm_queue_room(queue))
+        buffer_append_text(out, "an allocation is about to be asked for");
+    else
+        buffer_append_text(out, "it has all the nodes that it may have, and none has the room or "
+                                "the time left");
+    return queue->problem != NULL;
+}

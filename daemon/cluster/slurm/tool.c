@@ -1,0 +1,173 @@
+/* Slurm's programs run through the runners, like any command, and so with their user's rights. */
+#include "base/mem.h"
+#include "base/units.h"
+#include "cluster/slurm/internal.h"
+#include "cluster/slurm/words.h"
+#include "runner/log.h"
+
+#define TOOL_TIMEOUT (120 * SECOND)
+#define TOOL_GRACE (10 * SECOND)
+#define TOOL_OUTPUT_LIMIT (4 * MIB)
+/* Of a tool's messages, only this much from the end is shown. */
+#define COMPLAINT_BYTES 600
+
+struct slurm_tool {
+    struct slurm_queue *queue;
+    struct list link;
+    struct runner_attempt *attempt; /* NULL once it has ended */
+    uint64_t job;
+    uint64_t key;
+    tool_done_fn *done;
+    struct buffer input;
+
+    uv_work_t work;
+    char *folder;
+    struct runner_outcome outcome;
+    struct buffer streams[RUNNER_STREAMS];
+};
+
+static void tool_free(struct slurm_tool *tool)
+{
+    list_remove(&tool->link);
+    buffer_fini(&tool->input);
+    buffer_fini(&tool->streams[RUNNER_STDOUT]);
+    buffer_fini(&tool->streams[RUNNER_STDERR]);
+    free(tool->folder);
+    free(tool);
+}
+
+static void read_streams(uv_work_t *work)
+{
+    struct slurm_tool *tool = container_of(work, struct slurm_tool, work);
+    for (size_t stream = 0; stream < RUNNER_STREAMS; stream++) {
+        const struct runner_log *log = &tool->outcome.logs[stream];
+        const uint64_t wanted =
+            MIN(log->size, stream == RUNNER_STDERR ? COMPLAINT_BYTES : TOOL_OUTPUT_LIMIT);
+        struct runner_log_cursor cursor = {.position = log->size - wanted};
+        while (cursor.position < log->size) {
+            size_t size = 0;
+            const size_t room = log->size - cursor.position;
+            const bool whole = runner_log_read(
+                tool->folder, log, &cursor, mem_must(buffer_reserve(&tool->streams[stream], room)),
+                room, &size, NULL);
+            buffer_commit(&tool->streams[stream], size);
+            if (!whole) {
+                tool->outcome.end = RUNNER_OUTPUT_FAILED;
+                text_copy(tool->outcome.message, RUNNER_MESSAGE_SIZE, "its output was lost");
+                break;
+            }
+        }
+    }
+}
+
+static void finished(void *data, const char *stopped)
+{
+    (void)stopped;
+    struct slurm_tool *tool = data;
+    struct slurm_queue *queue = tool->queue;
+    if (queue->slurm->stopped)
+        return;
+    runners_forget_job(queue->slurm->options.runners, tool->job);
+    char *complaint = words_complaint(span_of(buffer_text(&tool->streams[RUNNER_STDERR])));
+    const struct tool_result result = {
+        .succeeded = runner_succeeded(&tool->outcome),
+        .never_started = tool->outcome.end == RUNNER_NOT_STARTED,
+        .output = buffer_text(&tool->streams[RUNNER_STDOUT]),
+        .complaint = *complaint ? complaint : tool->outcome.message,
+    };
+    if (tool->done)
+        tool->done(queue, tool->key, &result);
+    free(complaint);
+    tool_free(tool);
+    queue->pending--;
+    slurm_wake(queue->slurm);
+}
+
+static void streams_read(uv_work_t *work, int status)
+{
+    (void)status;
+    struct slurm_tool *tool = container_of(work, struct slurm_tool, work);
+    if (!tool->queue->slurm->stopped)
+        runners_finish_job(tool->queue->slurm->options.runners, tool->job, finished, tool);
+}
+
+static void ended(void *data, const struct runner_outcome *outcome)
+{
+    struct slurm_tool *tool = data;
+    const struct slurm *slurm = tool->queue->slurm;
+    if (slurm->stopped)
+        return;
+    tool->outcome = *outcome;
+    tool->folder = mem_text(runners_log_dir(slurm->options.runners));
+    runner_attempt_release(tool->attempt);
+    tool->attempt = NULL;
+    uv_queue_work(slurm->options.loop, &tool->work, read_streams, streams_read);
+}
+
+static const struct runner_events events = {.ended = ended};
+
+static struct slurm_tool *tool_create(struct slurm_queue *queue, uint64_t job, uint64_t key,
+                                      tool_done_fn *done)
+{
+    struct slurm_tool *tool = mem_new(struct slurm_tool);
+    tool->queue = queue;
+    tool->job = SLURM_TOOL_JOB | job;
+    tool->key = key;
+    tool->done = done;
+    list_push_back(&queue->slurm->tools, &tool->link);
+    queue->pending++;
+    return tool;
+}
+
+void tool_argument(struct tool_order *order, const char *format, ...)
+{
+    va_list list;
+    va_start(list, format);
+    buffer_printf_list(&order->argv, format, list);
+    va_end(list);
+    mem_check(buffer_append(&order->argv, "", 1));
+}
+
+struct slurm_tool *tool_run(struct slurm_queue *queue, struct tool_order *order)
+{
+    struct slurm_tool *tool = tool_create(queue, order->holder ? order->key : slurm_random_key(),
+                                          order->key, order->done);
+    tool->input = order->input;
+    const ProtobufCBinaryData environment = queue->settings->context->environment;
+    const struct runner_command command = {
+        .identity = {.job = tool->job, .attempt = 1, .uid = queue->uid},
+        .argv = {order->argv.data, order->argv.size},
+        .environment = {(const char *)environment.data, environment.len},
+        .directory = order->directory ? order->directory : "/",
+        .input = tool->input.data,
+        .input_size = tool->input.size,
+        .timeout_ns = order->holder ? 0 : TOOL_TIMEOUT,
+        .grace_ns = TOOL_GRACE,
+        .output_limit = TOOL_OUTPUT_LIMIT,
+    };
+    tool->attempt = runners_start(queue->slurm->options.runners, &command, tool);
+    runner_attempt_listen(tool->attempt, &events);
+    buffer_fini(&order->argv);
+    return tool;
+}
+
+struct slurm_tool *tool_adopt(struct slurm_queue *queue, struct runner_attempt *attempt,
+                              uint64_t key, tool_done_fn *done)
+{
+    struct slurm_tool *tool = tool_create(queue, key, key, done);
+    tool->attempt = attempt;
+    runner_attempt_listen(attempt, &events);
+    return tool;
+}
+
+void tool_cancel(struct slurm_tool *tool)
+{
+    if (tool && tool->attempt)
+        runner_attempt_cancel(tool->attempt);
+}
+
+void tools_abandon(struct slurm *slurm)
+{
+    list_each (&slurm->tools, tool, struct slurm_tool, link)
+        tool_free(tool);
+}

@@ -1,0 +1,325 @@
+/* The command scheduler's turn of the loop, and its groups. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "cluster/slurm/slurm.h"
+#include "commands/internal.h"
+#include "logs/logs.h"
+#include "pool/topology.h"
+
+#include <inttypes.h>
+
+_Static_assert(POLICY_FIRST_RESOURCE + CONFIG_MAX_RESOURCES + 1 <= POLICY_DIMENSIONS,
+               "every resource needs a dimension");
+
+void commands_dispatch(struct commands *commands)
+{
+    if (!commands->recovered || commands->stopped)
+        return;
+    for (struct policy_request *next; (next = policy_next(commands->policy, commands->local));)
+        command_admit(container_of(next, struct attempt, request));
+    places_dispatch(commands);
+}
+
+/* Everything that became ready in one turn of the loop competes for the free slots together. */
+static void take_turn(uv_idle_t *turn)
+{
+    struct commands *commands = turn->data;
+    uv_idle_stop(turn);
+    if (!commands->recovered)
+        return;
+    struct command *command;
+    while (!commands->stopped && (command = list_pop_front(&commands->due, struct command, link)))
+        command_advance(command);
+    fresh_pump(commands);
+    commands_dispatch(commands);
+}
+
+void commands_wake(struct commands *commands)
+{
+    if (!commands->stopped)
+        uv_idle_start(&commands->turn, take_turn);
+}
+
+static struct command *backoff_command(const struct heap_node *node)
+{
+    return container_of(unconst(node), struct command, backoff);
+}
+
+static bool retries_sooner(const struct heap_node *a, const struct heap_node *b)
+{
+    return backoff_command(a)->retry_at < backoff_command(b)->retry_at;
+}
+
+static void end_backoffs(uv_timer_t *timer)
+{
+    struct commands *commands = timer->data;
+    const uint64_t now = clock_now();
+    for (struct heap_node *top; (top = heap_top(&commands->backoffs));) {
+        struct command *command = backoff_command(top);
+        if (command->retry_at > now) {
+            uv_timer_start(timer, end_backoffs, clock_milliseconds(command->retry_at - now), 0);
+            return;
+        }
+        heap_remove(&commands->backoffs, top);
+        command_defer(command);
+    }
+}
+
+void commands_back_off(struct command *command, uint64_t delay)
+{
+    struct commands *commands = command->group->commands;
+    command->phase = PHASE_BACKOFF;
+    command->retry_at = clock_now() + delay;
+    mem_check(heap_push(&commands->backoffs, &command->backoff));
+    end_backoffs(&commands->timer);
+}
+
+static uint64_t machine_memory(void)
+{
+    const uint64_t limit = uv_get_constrained_memory();
+    return limit ? MIN(limit, uv_get_total_memory()) : uv_get_total_memory();
+}
+
+static bool open_local_node(struct commands *commands, const struct topology *topology,
+                            struct error *error)
+{
+    const struct config *config = commands->config;
+    cpu_set_t set;
+    if (!topology_unreserved(topology, config->reserve, &set, error))
+        return false;
+    const uint32_t count = (uint32_t)CPU_COUNT(&set);
+    struct policy_amounts capacity = {0};
+    capacity.of[POLICY_CPUS] =
+        config->cpus == CONFIG_AUTO ? MIN(count, topology->usable) : config->cpus;
+    capacity.of[POLICY_MEMORY] =
+        config->command_memory == CONFIG_AUTO ? machine_memory() : config->command_memory;
+    capacity.of[POLICY_CORES] = count;
+    commands->gpu = POLICY_FIRST_RESOURCE + (unsigned)config->resources.count;
+    commands->dimensions = commands->gpu + 1;
+    for (size_t i = 0; i < config->resources.count; i++) {
+        const struct config_resource *resource = &config->resources.items[i];
+        if (resource->count > POLICY_MAX_INDICES)
+            return error_set(error, ERROR_LIMIT,
+                             "resource \"%s\": %" PRIu64 " is past the limit of %d", resource->name,
+                             resource->count, POLICY_MAX_INDICES);
+        capacity.of[POLICY_FIRST_RESOURCE + i] = resource->count;
+        if (strcmp(resource->name, "gpu") == 0) {
+            commands->gpu = POLICY_FIRST_RESOURCE + (unsigned)i;
+            commands->dimensions--;
+        }
+    }
+    commands->local = policy_node_create(&capacity);
+    commands->cores = mem_array(int, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const int core = commands->cores[i] = topology_place(topology, &set, i)->id;
+        commands->unpinned[core / 64] |= UINT64_C(1) << (core % 64);
+    }
+    return true;
+}
+
+struct commands *commands_create(uv_loop_t *loop, const struct config *config, struct store *store,
+                                 struct runners *runners, const struct topology *topology,
+                                 struct error *error)
+{
+    struct commands *commands = mem_new(struct commands);
+    commands->loop = loop;
+    commands->config = config;
+    commands->store = store;
+    commands->runners = runners;
+    const struct slurm_options cluster = {loop, config, store, runners, places_hooks(), commands};
+    if (!open_local_node(commands, topology, error) || !fresh_survey(commands, error) ||
+        !(commands->slurm = slurm_create(&cluster, error))) {
+        policy_node_destroy(commands->local);
+        map_fini(&commands->kept);
+        free(commands->cores);
+        free(commands);
+        return NULL;
+    }
+    commands->policy = policy_create();
+    commands->backoffs.before = retries_sooner;
+    uv_idle_init(loop, &commands->turn);
+    uv_timer_init(loop, &commands->timer);
+    commands->turn.data = commands->timer.data = commands;
+    return commands;
+}
+
+void commands_stop(struct commands *commands)
+{
+    if (!commands || commands->stopped)
+        return;
+    commands->stopped = true;
+    logs_stop(commands);
+    slurm_stop(commands->slurm);
+    uv_close((uv_handle_t *)&commands->turn, NULL);
+    uv_close((uv_handle_t *)&commands->timer, NULL);
+}
+
+static void group_free(struct command_group *group)
+{
+    list_each (&group->members, command, struct command, member)
+        command_free(command);
+    durations_close(group);
+    places_let_go(group);
+    map_fini(&group->told);
+    map_each (&group->demands, demand)
+        free(demand->value);
+    map_fini(&group->demands);
+    policy_job_destroy(group->share);
+    command_context_fini(&group->context);
+    free(group);
+}
+
+void commands_destroy(struct commands *commands)
+{
+    if (!commands)
+        return;
+    adopt_fini(commands);
+    map_each (&commands->groups, group)
+        group_free(group->value);
+    map_fini(&commands->groups);
+    slurm_destroy(commands->slurm);
+    map_fini(&commands->followers);
+    map_fini(&commands->kept);
+    lend_fini(commands);
+    heap_fini(&commands->backoffs);
+    policy_node_destroy(commands->local);
+    policy_destroy(commands->policy);
+    free(commands->cores);
+    free(commands);
+}
+
+struct command_group *commands_open(struct commands *commands,
+                                    const struct command_group_options *options)
+{
+    struct command_group *group = mem_new(struct command_group);
+    group->commands = commands;
+    group->options = *options;
+    group->indexed = options->recovered || options->retries > 0;
+    group->share = policy_job_create(commands->policy, options->uid);
+    if (options->nested)
+        policy_job_borrow(group->share);
+    command_context_init(&group->context, options->uid, options->context);
+    mem_check(map_put(&commands->groups, MAP_ID(options->job), group));
+    durations_open(group);
+    return group;
+}
+
+void command_group_loaded(struct command_group *group)
+{
+    group->loading = false;
+    list_each (&group->held, command, struct command, link)
+        command_defer(command);
+    if (group->closing)
+        command_group_step_close(group);
+}
+
+const char *commands_directory(const struct command_group *group)
+{
+    return group->context.directory;
+}
+
+void commands_pause(struct command_group *group, bool paused)
+{
+    group->paused = paused;
+    policy_job_pause(group->share, paused);
+    if (!list_empty(&group->commands->away))
+        slurm_wake(group->commands->slurm);
+    commands_wake(group->commands);
+}
+
+void commands_borrow(struct command_group *group)
+{
+    policy_job_borrow(group->share);
+    commands_wake(group->commands);
+}
+
+static void group_finished(void *data, const char *stopped)
+{
+    struct command_group *group = data;
+    struct commands *commands = group->commands;
+    if (commands->stopped)
+        return;
+    const struct command_group_options options = group->options;
+    if (stopped) {
+        char *text = mem_printf("stopped what was left running in the background: %s", stopped);
+        options.hooks->notice(options.data, text);
+        free(text);
+    }
+    if (command_group_is_call(group))
+        runners_forget_job(commands->runners, options.job);
+    map_remove(&commands->groups, MAP_ID(options.job));
+    group_free(group);
+    options.hooks->closed(options.data);
+}
+
+void command_group_step_close(struct command_group *group)
+{
+    if (--group->closing == 0)
+        hub_finish_job(slurm_hub(group->commands->slurm), group->options.job, group->options.uid,
+                       group_finished, group);
+}
+
+void commands_close(struct command_group *group)
+{
+    struct commands *commands = group->commands;
+    /* Until the old runners are accounted for, there is no telling what the job has running. */
+    group->closing = 1U + group->loading + !commands->recovered;
+    if (commands->recovered)
+        adopt_discard(commands, group->options.job, group);
+    command_group_step_close(group);
+}
+
+void commands_recorded(struct commands *commands, struct command_ticket *ticket)
+{
+    if (ticket && !commands->stopped)
+        runner_attempt_release((struct runner_attempt *)ticket);
+}
+
+void commands_job_ended(struct commands *commands, uint64_t job)
+{
+    if (commands->stopped)
+        return;
+    adopt_discard(commands, job, NULL);
+    logs_changed(commands, job, LOG_JOB_ENDED);
+}
+
+void commands_forget(struct commands *commands, uint64_t job)
+{
+    if (!commands->stopped)
+        runners_forget_job(commands->runners, job);
+}
+
+void commands_register(struct commands *commands, struct api *api, struct jobs *jobs)
+{
+    commands->jobs = jobs;
+    logs_register(commands, api);
+    slurm_register(commands->slurm, api);
+}
+
+struct slurm *commands_slurm(const struct commands *commands)
+{
+    return commands->slurm;
+}
+
+struct command_totals commands_totals(const struct commands *commands)
+{
+    return (struct command_totals){commands->queued, commands->running.count};
+}
+
+bool commands_reservation(const struct commands *commands, size_t index,
+                          struct command_reservation *reservation)
+{
+    const size_t local = POLICY_CORES + commands->config->resources.count;
+    if (index >= local) {
+        *reservation = commands->node_cpus;
+        reservation->name = "cpus on Slurm nodes";
+        return index == local && index < 2 + CONFIG_MAX_RESOURCES && reservation->capacity > 0;
+    }
+    const unsigned dimension = (unsigned)(index < POLICY_CORES ? index : index + 1);
+    *reservation = (struct command_reservation){
+        .name = command_dimension_name(commands, dimension),
+        .used = policy_node_used(commands->local)->of[dimension],
+        .capacity = policy_node_capacity(commands->local)->of[dimension],
+    };
+    return true;
+}

@@ -1,0 +1,192 @@
+/* Everything between "the engine handed out a command" and "here is its result": admission,
+ * attempts and their retries, skipping what is up to date, adoption after a restart, and logs.
+ *
+ * A group is the commands of one run of one job. Everything here runs on the loop thread, and no
+ * hook runs before the call that caused it has returned. Hooks may call anything here. */
+#ifndef TASKLOOM_COMMANDS_COMMANDS_H
+#define TASKLOOM_COMMANDS_COMMANDS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <uv.h>
+
+#include "base/error.h"
+#include "graph/program.h"
+#include "jobs.pb-c.h"
+#include "value/value.h"
+
+struct api;
+struct command;
+struct command_group;
+struct command_ticket;
+struct commands;
+struct config;
+struct effect;
+struct jobs;
+struct runners;
+struct slurm;
+struct store;
+struct topology;
+
+/* An attempt that has ended. Its pointers last for the hook's call. */
+struct command_outcome {
+    Wire__TaskState state; /* succeeded, failed or cancelled */
+    uint32_t attempt;      /* the latest one's number; unchanged if nothing was started */
+    bool ran;              /* false when cached, cancelled while waiting, or impossible to build */
+    bool final;            /* no attempt follows: the command is freed when the hook returns */
+    bool cached;
+    bool timed_out;
+    bool left_background; /* processes of it live on until the group is closed */
+    int exit_code;        /* -1 unless it exited */
+    int signal;           /* 0 unless one killed it */
+    double started;       /* seconds since 1970 */
+    double seconds;
+    uint64_t max_rss;    /* bytes */
+    uint64_t log_bytes;  /* of both streams */
+    const char *message; /* why it did not succeed, or "" */
+    const char *node;    /* where it ran, or "" for this machine */
+    struct value value;  /* its output, if it succeeded and that is wanted; retain it to keep it */
+    /* Give this to commands_recorded() once the outcome is on disk. May be NULL. */
+    struct command_ticket *ticket;
+};
+
+/* `data` is the group's, and `task` what was given to command_start(). */
+struct command_hooks {
+    void (*started)(void *data, void *task, uint32_t attempt);
+    void (*ended)(void *data, void *task, const struct command_outcome *outcome);
+    /* An attempt's logs have grown by this much. All is told before it has `ended`. */
+    void (*wrote)(void *data, uint64_t bytes, bool running);
+    /* The attempt's allocation ended under it, and another attempt follows. */
+    void (*evicted)(void *data, void *task, uint32_t attempt, uint64_t log_bytes);
+    /* News for the user, such as a child that keeps a command's output open. */
+    void (*notice)(void *data, const char *text);
+    /* After commands_close(): no process of the job is left, and the group has been freed. */
+    void (*closed)(void *data);
+};
+
+/* The pointers must stay valid until the group has closed. */
+struct command_group_options {
+    uint64_t job; /* with the top bit set for a call, of which nothing outlives the group */
+    uid_t uid;
+    struct program program;       /* a shallow copy, for its `priority` and name */
+    const Wire__Context *context; /* or NULL */
+    uint32_t retries;             /* how often `retry` has run the job again */
+    const char *forced_path;      /* what is within it is never up to date; or NULL */
+    bool force;
+    bool nested;    /* submitted by a command, and so allowed to use lent reservations */
+    bool recovered; /* it was running under an earlier daemon: see commands_recover() */
+    const struct command_hooks *hooks;
+    void *data;
+};
+
+/* Takes over the runners' callbacks. Everything given must outlive the result. */
+struct commands *commands_create(uv_loop_t *loop, const struct config *config, struct store *store,
+                                 struct runners *runners, const struct topology *topology,
+                                 struct error *error);
+/* Starts nothing more and calls no more hooks. Running commands are left to the next daemon. */
+void commands_stop(struct commands *commands);
+/* After commands_stop(), once the loop has run dry. Frees the groups that are still open. */
+void commands_destroy(struct commands *commands);
+
+/* Registers the requests for queues, and `logs`, which finds jobs through `jobs`. */
+void commands_register(struct commands *commands, struct api *api, struct jobs *jobs);
+
+/* Call once at start, with every unfinished job. What earlier daemons left running for other jobs
+ * is stopped. Commands of these jobs keep their reservations, and are attached to by
+ * command_start(); those that nobody starts again are stopped when their group closes. No command
+ * is launched before this call, nor until every old runner is accounted for. */
+void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count);
+/* Whether every old runner is accounted for. The next two need that. */
+bool commands_are_recovered(const struct commands *commands);
+/* Whether an earlier daemon made attempts for this job that no command has attached to. */
+bool commands_have_orphans(const struct command_group *group);
+/* Lets go of those at `path` whose numbers are at most `ended`. */
+void commands_drop_orphans(struct command_group *group, const char *path, uint32_t ended);
+
+/* Refuses a validated program with a command that could never be admitted. */
+bool commands_check(const struct commands *commands, uid_t uid, const struct program *program,
+                    struct error *error);
+
+/* Open one for every job that has a command, before its run starts. */
+struct command_group *commands_open(struct commands *commands,
+                                    const struct command_group_options *options);
+/* Where its commands start. */
+const char *commands_directory(const struct command_group *group);
+void commands_pause(struct command_group *group, bool paused);
+/* A command waits for this job, which may therefore use lent reservations. */
+void commands_borrow(struct command_group *group);
+/* Every command must have had its final outcome. Stops background processes, names them in a
+ * notice, and calls `closed`. */
+void commands_close(struct command_group *group);
+
+/* What is on record of a command. */
+struct command_past {
+    uint32_t attempts;  /* the highest that has ended */
+    uint32_t failures;  /* that count against its `retries` */
+    uint32_t evictions; /* that don't, as their allocation ended */
+    double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
+};
+
+/* Runs a command effect, which must stay valid until the final outcome. */
+struct command *command_start(struct command_group *group, const struct effect *effect,
+                              struct command_past past, void *task);
+/* A final outcome follows, once its processes are gone. It may be called more than once. */
+void command_cancel(struct command *command);
+
+struct command_status {
+    bool running;
+    uint32_t attempt; /* the running one's number, else the last one's */
+    double started;   /* while it runs: seconds since 1970 */
+    double seconds;   /* while it runs */
+    const char *node;
+};
+struct command_status command_status(const struct command *command);
+/* Says in words what it waits for or is doing, such as "waits for 1 gpu (0 of 2 are free)". */
+void command_explain(const struct command *command, char *text, size_t size);
+
+/* Lends the reservation of the running attempt that `caller` names, if it is `uid`'s. Returns 0 if
+ * there is none, else a loan to give to commands_reclaim(), which is safe at any later time. */
+uint64_t commands_lend(struct commands *commands, uid_t uid, const Wire__Caller *caller);
+void commands_reclaim(struct commands *commands, uint64_t loan);
+/* Whether `caller` names a running attempt of `uid`'s, adopted ones included. While old runners
+ * are still being looked for, that is any attempt of an unfinished job: check the job's owner. */
+bool commands_is_running(const struct commands *commands, uid_t uid, const Wire__Caller *caller);
+
+/* The outcome is on disk, so its runner may forget it. NULL is fine, as is a closed group. */
+void commands_recorded(struct commands *commands, struct command_ticket *ticket);
+
+/* The job has ended, and that is on disk: ends the streams that follow its output. Call it for
+ * every job, with or without a group. */
+void commands_job_ended(struct commands *commands, uint64_t job);
+/* Removes a finished job's logs, off the loop. */
+void commands_forget(struct commands *commands, uint64_t job);
+
+/* Reads what the command at `path` last wrote to standard output, or what a sweep's instances did,
+ * joined in their order. `counts` leaves out the paths of which only an earlier run had output.
+ * `value` lasts for the call, and is "no value" when `error` is set. */
+typedef bool command_path_fn(void *data, struct span path);
+typedef void command_output_fn(void *data, struct value value, const struct error *error);
+void commands_read_output(struct commands *commands, uint64_t job, const char *path,
+                          command_path_fn *counts, command_output_fn *done, void *data);
+
+/* The Slurm queues, for slurm_has_allocations() and slurm_release_all(). */
+struct slurm *commands_slurm(const struct commands *commands);
+
+/* For `status`. */
+struct command_totals {
+    uint64_t ready;
+    uint64_t running;
+};
+struct command_reservation {
+    const char *name; /* "cpus" first, then "memory", each resource, and any nodes' cpus */
+    uint64_t used;
+    uint64_t capacity;
+};
+struct command_totals commands_totals(const struct commands *commands);
+/* False once `index` is past the last. There are at most 2 + CONFIG_MAX_RESOURCES. */
+bool commands_reservation(const struct commands *commands, size_t index,
+                          struct command_reservation *reservation);
+
+#endif

@@ -1,0 +1,97 @@
+/* Keeps a job's forecast: loaded before its first command is queued, and stored when it ends. */
+#include "base/mem.h"
+#include "commands/internal.h"
+#include "graph/program.h"
+#include "policy/forecast.h"
+#include "store/store.h"
+
+struct durations {
+    struct forecast forecast;
+    struct map paths; /* by the address of a graph, which lasts as long as the run */
+    bool kept;        /* a lone command has no use for its duration */
+    bool learned;
+};
+
+static struct store_key key_of(const struct command_group *group)
+{
+    const struct graph *top = program_graph(&group->options.program, 0);
+    const char *name = attributes_text(top, graph_attributes(top, GRAPH_WHOLE), KEY_NAME);
+    if (!name)
+        name = "";
+    return (struct store_key){STORE_DURATIONS, group->options.uid, name, strlen(name)};
+}
+
+static bool has_an_order_to_choose(const struct program *program)
+{
+    unsigned found = 0;
+    vec_each (&program->graphs, graph) {
+        for (uint32_t task = 0; task < graph_task_count(*graph); task++) {
+            if (graph_task_kind(*graph, task) == TASK_RUN && ++found == 2)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void loaded(void *data, const struct store_item *item, const struct error *error)
+{
+    (void)error;
+    struct command_group *group = data;
+    if (group->commands->stopped)
+        return;
+    if (item)
+        forecast_unpack(&group->durations->forecast, (struct span){item->value, item->size});
+    command_group_loaded(group);
+}
+
+void durations_open(struct command_group *group)
+{
+    group->durations = mem_new(struct durations);
+    group->loading = group->durations->kept = has_an_order_to_choose(&group->options.program);
+    if (group->loading)
+        store_get(group->commands->store, key_of(group), loaded, group);
+}
+
+static uint64_t path_in(struct durations *durations, const struct graph *graph, uint32_t task)
+{
+    struct map_entry *entry = mem_must(map_insert(&durations->paths, MAP_ID((uintptr_t)graph)));
+    if (!entry->value)
+        entry->value = forecast_paths(&durations->forecast, graph);
+    return entry->value ? ((const uint64_t *)entry->value)[task] : 0;
+}
+
+uint64_t durations_remaining_path(struct command *command)
+{
+    const struct effect *effect = command->effect;
+    struct durations *durations = command->group->durations;
+    const struct graph *top = program_graph(&command->group->options.program, 0);
+    uint64_t path = path_in(durations, effect->graph, effect->task);
+    if (effect->graph_index != 0 && effect->top < graph_task_count(top))
+        path += path_in(durations, top, effect->top);
+    return path;
+}
+
+void durations_learn(const struct command *command, uint64_t duration)
+{
+    struct durations *durations = command->group->durations;
+    if (!durations->kept)
+        return;
+    forecast_learn(&durations->forecast, command->effect->graph, command->effect->task, duration);
+    durations->learned = true;
+}
+
+void durations_close(struct command_group *group)
+{
+    struct durations *durations = group->durations;
+    struct buffer packed = {0};
+    if (durations->learned && !group->commands->stopped &&
+        forecast_pack(&durations->forecast, &packed))
+        store_put(group->commands->store, STORE_LAZY, key_of(group),
+                  (struct store_bytes){.data = packed.data, .size = packed.size}, NULL, NULL);
+    buffer_fini(&packed);
+    map_each (&durations->paths, entry)
+        free(entry->value);
+    map_fini(&durations->paths);
+    forecast_fini(&durations->forecast);
+    free(durations);
+}

@@ -1,0 +1,120 @@
+/* What a command is doing, or waits for, in words. */
+#include "base/clock.h"
+#include "base/units.h"
+#include "cluster/slurm/slurm.h"
+#include "commands/internal.h"
+
+#include <inttypes.h>
+
+struct command_status command_status(const struct command *command)
+{
+    struct command_status status = {.attempt = command->attempts, .node = ""};
+    const struct attempt *attempt = command->attempt;
+    if (attempt && attempt->handle) {
+        status.running = true;
+        status.node = attempt->place ? attempt->place->name : "";
+        status.started = (double)attempt->started_wall / 1e9;
+        status.seconds = (double)(clock_now() - attempt->started) / 1e9;
+    }
+    return status;
+}
+
+static void explain_queued(const struct command *command, struct buffer *out)
+{
+    const struct commands *commands = command->group->commands;
+    if (demand_explain(command, out))
+        return;
+    const struct policy_wait wait = policy_explain(&command->attempt->request, commands->local);
+    if (wait.reason == POLICY_WAITS_FOR_RESUME) {
+        buffer_append_text(out, "waits for the job to be resumed");
+        return;
+    }
+    if (wait.reason == POLICY_WAITS_FOR_TURN) {
+        buffer_append_text(out, "waits for its turn behind other commands");
+        return;
+    }
+    const unsigned dimension = wait.dimension;
+    buffer_printf(
+        out, "waits for %s: it needs %s, and %s of %s are free",
+        command_dimension_name(commands, dimension),
+        command_amount_text(dimension, command->demand->of[dimension]).text,
+        command_amount_text(dimension, wait.available).text,
+        command_amount_text(dimension, policy_node_capacity(commands->local)->of[dimension]).text);
+    if (wait.reason != POLICY_WAITS_FOR_CLAIM)
+        return;
+    const struct command *first =
+        container_of(unconst(wait.claimant), struct attempt, request)->command;
+    if (first->group->options.uid == command->group->options.uid)
+        buffer_printf(out, " but kept for %s of job %" PRIu64, first->effect->path,
+                      first->group->options.job);
+    else
+        buffer_append_text(out, " but kept for another user's task");
+    buffer_append_text(out, ", which has waited longer");
+}
+
+static void explain_running(const struct command *command, struct buffer *out)
+{
+    const struct attempt *attempt = command->attempt;
+    if (command->cancelled)
+        buffer_append_text(out, "is being stopped");
+    else if (attempt->place && attempt->place->host && !attempt->place->host->reachable)
+        buffer_printf(out,
+                      "was running on %s, which is out of reach: it is not run again until Slurm "
+                      "says that its allocation is gone",
+                      attempt->place->name);
+    else if (attempt->holders)
+        buffer_printf(out, "has exited, but its output is kept open by %s", attempt->holders);
+    else
+        buffer_printf(out, "has been running for %s (attempt %" PRIu32 ")%s",
+                      units_duration(clock_now() - attempt->started).text, command->attempts,
+                      attempt->request.lending ? ", and lends its reservation to a job that it "
+                                                 "waits for"
+                                               : "");
+}
+
+static void explain(const struct command *command, struct buffer *out)
+{
+    const uint64_t now = clock_now();
+    switch (command->phase) {
+    case PHASE_DUE:
+        buffer_append_text(
+            out,
+            command_may_be_stray(command)
+                ? "waits until Slurm has ended the allocations from before this machine restarted"
+            : command->group->commands->recovered
+                ? "is about to be queued"
+                : "waits until the commands of an earlier daemon are found");
+        break;
+    case PHASE_CHECKING:
+        buffer_append_text(out, "is being checked: it may be up to date");
+        break;
+    case PHASE_QUEUED:
+        explain_queued(command, out);
+        break;
+    case PHASE_PREPARING:
+        buffer_append_text(out, "starts once the files that it reads have been hashed");
+        break;
+    case PHASE_RUNNING:
+        explain_running(command, out);
+        break;
+    case PHASE_FINISHING:
+        buffer_append_text(
+            out, command->attempt && list_linked(&command->attempt->doubt)
+                     ? "has failed, and Slurm is being asked whether its allocation was the cause"
+                     : "has ended, and its results are being read");
+        break;
+    case PHASE_BACKOFF:
+        buffer_printf(out, "waits %s to retry: attempt %" PRIu32 " failed",
+                      units_duration(command->retry_at - MIN(now, command->retry_at)).text,
+                      command->attempts);
+        break;
+    }
+}
+
+void command_explain(const struct command *command, char *text, size_t size)
+{
+    struct buffer out = {0};
+    explain(command, &out);
+    text_copy(text, size, buffer_text(&out));
+    buffer_fini(&out);
+}

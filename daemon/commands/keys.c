@@ -1,0 +1,200 @@
+/* Reads a command's keys for admission and retries, and refuses what could never be admitted. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "cluster/slurm/slurm.h"
+#include "commands/internal.h"
+#include "graph/program.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DEFAULT_RETRY_DELAY (100 * MILLISECOND)
+
+const char *command_dimension_name(const struct commands *commands, unsigned dimension)
+{
+    static const char *const fixed[] = {"cpus", "memory", "cores to pin to"};
+    if (dimension < POLICY_FIRST_RESOURCE)
+        return fixed[dimension];
+    return dimension == commands->gpu
+               ? "gpu"
+               : commands->config->resources.items[dimension - POLICY_FIRST_RESOURCE].name;
+}
+
+struct short_text command_amount_text(unsigned dimension, uint64_t amount)
+{
+    if (dimension == POLICY_MEMORY)
+        return units_size(amount);
+    struct short_text text;
+    (void)snprintf(text.text, sizeof text.text, "%" PRIu64, amount);
+    return text;
+}
+
+static bool refuse_resource(const struct config_resources *resources, const char *name,
+                            struct error *error)
+{
+    if (!resources->count)
+        return error_set(error, ERROR_INVALID,
+                         "there is no resource \"%s\": this daemon has none (taskloomd takes "
+                         "--resource NAME=N)",
+                         name);
+    struct nearest nearest = {.wrong = name};
+    struct buffer all = {0};
+    for (const struct config_resource *resource = resources->items;
+         resource < resources->items + resources->count; resource++) {
+        nearest_offer(&nearest, resource->name);
+        buffer_printf(&all, "%s%s=%" PRIu64, all.size ? ", " : "", resource->name, resource->count);
+    }
+    error_format(error, ERROR_INVALID, "there is no resource \"%s\": this daemon has %s%s", name,
+                 buffer_text(&all), nearest_hint(&nearest));
+    buffer_fini(&all);
+    return false;
+}
+
+/* What admission needs to know of a task. */
+struct need {
+    struct policy_amounts demand;
+    uint64_t site;
+    uint64_t length;
+    const char *key; /* the one to blame for a refusal */
+};
+
+static bool add_resource(const struct commands *commands, const char *name, uint64_t count,
+                         struct need *need, struct error *error)
+{
+    for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < commands->dimensions;
+         dimension++) {
+        if (strcmp(command_dimension_name(commands, dimension), name) == 0) {
+            need->demand.of[dimension] = count;
+            return true;
+        }
+    }
+    return count == 0 || refuse_resource(&commands->config->resources, name, error);
+}
+
+static bool fits_here(const struct commands *commands, struct need *need, struct error *error)
+{
+    const struct policy_amounts *capacity = policy_node_capacity(commands->local);
+    const unsigned dimension = policy_excess(&need->demand, capacity);
+    if (dimension == POLICY_DIMENSIONS)
+        return true;
+    static const char *const keys[] = {"cpus", "memory", "pin", "resources"};
+    const char *name = command_dimension_name(commands, dimension);
+    need->key = keys[MIN(dimension, POLICY_FIRST_RESOURCE)];
+    if (dimension == POLICY_FIRST_RESOURCE + commands->config->resources.count)
+        return refuse_resource(&commands->config->resources, name, error);
+    return error_set(error, ERROR_INVALID, "needs %s %s%s, but this daemon has only %s",
+                     command_amount_text(dimension, need->demand.of[dimension]).text,
+                     dimension == POLICY_MEMORY ? "of " : "", name,
+                     command_amount_text(dimension, capacity->of[dimension]).text);
+}
+
+/* How large a queue's nodes are is known only once it has had one: see demand.c. */
+static bool may_fit_queue(const struct commands *commands, const struct slurm_queue *queue,
+                          struct need *need, struct error *error)
+{
+    const Wire__QueueAdd *settings = queue->settings;
+    need->key = "resources";
+    for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < commands->dimensions;
+         dimension++) {
+        if (need->demand.of[dimension] && dimension != commands->gpu)
+            return error_set(error, ERROR_INVALID,
+                             "\"%s\" is this machine's: the nodes of queue %s offer only \"gpu\"",
+                             command_dimension_name(commands, dimension), settings->name);
+    }
+    need->key = NULL;
+    return !settings->time || need->length < settings->time ||
+           error_set(error, ERROR_INVALID,
+                     "its cost or timeout is %s, but allocations of queue %s last only %s",
+                     units_duration(need->length).text, settings->name,
+                     units_duration(settings->time).text);
+}
+
+static bool read_where(const struct commands *commands, uid_t uid, const char *where,
+                       struct need *need, struct error *error)
+{
+    if (strcmp(where, "any") == 0) {
+        need->site = POLICY_ANYWHERE;
+        for (const struct slurm_queue *queue = NULL;
+             (queue = slurm_next_queue(commands->slurm, uid, queue));) {
+            if (may_fit_queue(commands, queue, need, NULL))
+                return true;
+        }
+        return fits_here(commands, need, error);
+    }
+    const struct slurm_queue *queue = slurm_find_queue(commands->slurm, uid, where);
+    need->key = "where";
+    if (!queue)
+        return slurm_no_such_queue(commands->slurm, uid, where, error);
+    need->site = queue->id;
+    return may_fit_queue(commands, queue, need, error);
+}
+
+static bool read_need(const struct commands *commands, uid_t uid, const struct graph *graph,
+                      struct attributes rows, struct need *need, struct error *error)
+{
+    *need = (struct need){.key = "resources"};
+    uint64_t *demand = need->demand.of;
+    demand[POLICY_CPUS] = attributes_number(rows, KEY_CPUS, 1);
+    demand[POLICY_MEMORY] = attributes_number(rows, KEY_MEMORY, 0);
+    if (attributes_number(rows, KEY_PIN, 0))
+        demand[POLICY_CORES] = MAX(demand[POLICY_CPUS], 1);
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key == KEY_RESOURCE &&
+            !add_resource(commands, graph_text(graph, row->text), row->number, need, error))
+            return false;
+    }
+    const char *where = attributes_text(graph, rows, KEY_WHERE);
+    if (!where || strcmp(where, "local") == 0)
+        return fits_here(commands, need, error);
+    need->length =
+        MAX(attributes_number(rows, KEY_COST, 0), attributes_number(rows, KEY_TIMEOUT, 0));
+    return read_where(commands, uid, where, need, error);
+}
+
+bool commands_check(const struct commands *commands, uid_t uid, const struct program *program,
+                    struct error *error)
+{
+    for (uint32_t index = 0; index < program->graphs.count; index++) {
+        const struct graph *graph = program_graph(program, index);
+        if (!(graph->kinds & KIND_BIT(TASK_RUN)))
+            continue;
+        for (uint32_t task = 0; task < graph_task_count(graph); task++) {
+            struct need need;
+            if (graph_task_kind(graph, task) == TASK_RUN &&
+                !read_need(commands, uid, graph, graph_attributes(graph, task), &need, error))
+                return program_place_error(program, index, task, need.key, error);
+        }
+    }
+    return true;
+}
+
+bool command_read_keys(struct command *command, struct error *error)
+{
+    struct command_group *group = command->group;
+    const struct graph *graph = command->effect->graph;
+    const struct attributes rows = graph_attributes(graph, command->effect->task);
+    const struct attributes whole =
+        graph_attributes(program_graph(&group->options.program, 0), GRAPH_WHOLE);
+    command->settings = (struct command_settings){
+        .retries = (uint32_t)attributes_number(rows, KEY_RETRIES, 0),
+        .retry_delay = attributes_number(rows, KEY_RETRY_DELAY, DEFAULT_RETRY_DELAY),
+        .timeout = attributes_number(rows, KEY_TIMEOUT, 0),
+        .priority = (int64_t)attributes_number(whole, KEY_PRIORITY, 0) +
+                    (int64_t)attributes_number(rows, KEY_PRIORITY, 0),
+        .writes = attributes_find(rows, KEY_WRITES) != NULL,
+    };
+
+    /* It was checked at submission, but perhaps by a daemon that had more. */
+    struct need need;
+    if (!read_need(group->commands, group->options.uid, graph, rows, &need, error))
+        return false;
+    command->settings.site = need.site;
+    command->settings.length = need.length;
+    struct map_entry *shared =
+        mem_must(map_insert(&group->demands, &need.demand, sizeof need.demand));
+    if (!shared->value)
+        shared->value = mem_copy(&need.demand, sizeof need.demand);
+    command->demand = shared->value;
+    return true;
+}

@@ -1,0 +1,251 @@
+/* Fills a command's values in. They stay data: they go into variables and whole argv items, and a
+ * shell string is never rewritten. */
+#include "base/units.h"
+#include "commands/internal.h"
+#include "graph/template.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+/* Linux's MAX_ARG_STRLEN with 4 KiB pages: the most that one argument or variable may take. */
+#define LONGEST_STRING (128 * KIB)
+
+static void end_string(struct buffer *out)
+{
+    buffer_append(out, "", 1);
+}
+
+static void add_string(struct buffer *out, const char *text)
+{
+    buffer_append(out, text, strlen(text) + 1);
+}
+
+static bool add_variable(struct buffer *out, const char *name, const struct value *value,
+                         bool trimmed, struct error *error)
+{
+    struct value_view view = value_view_of(value);
+    if (view.type == VALUE_NONE || view.type == VALUE_OPAQUE)
+        return error_set(error, ERROR_INVALID, "cannot pass \"%s\" to the command: it %s", name,
+                         view.type == VALUE_NONE ? "has no value" : "is a plugin's object");
+    while (trimmed && view.type == VALUE_BYTES && view.size &&
+           ((const char *)view.data)[view.size - 1] == '\n')
+        view.size--;
+    const size_t start = out->size;
+    buffer_printf(out, "%s=", name);
+    const bool may_fit = view_count(&view) < LONGEST_STRING;
+    if (may_fit && !view_append_text(out, &view))
+        return error_no_memory(error);
+    if (!may_fit || out->size - start >= LONGEST_STRING)
+        return error_set(error, ERROR_LIMIT,
+                         "cannot pass \"%s\" to the command: a variable holds less than %s; use "
+                         "stdin or a file",
+                         name, units_size(LONGEST_STRING).text);
+    if (memchr(out->data + start, 0, out->size - start))
+        return error_set(error, ERROR_INVALID,
+                         "cannot pass \"%s\" to the command: a variable cannot hold a zero byte; "
+                         "use stdin or a file",
+                         name);
+    end_string(out);
+    return true;
+}
+
+static bool add_variables(struct buffer *out, const struct effect *effect, struct attributes rows,
+                          struct error *error)
+{
+    for (uint32_t i = 0; i < effect->binding_count; i++) {
+        if (!add_variable(out, effect->bindings[i].name, &effect->bindings[i].value, false, error))
+            return false;
+    }
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key == KEY_ENV &&
+            !add_variable(out, graph_text(effect->graph, row->text), effect_value(effect, row->ref),
+                          ref_tag(row->ref) != REF_CONSTANT, error))
+            return false;
+    }
+    return true;
+}
+
+/* add_variables() has made sure that every binding can be passed. */
+static bool look_up(void *context, struct span name, struct buffer *out)
+{
+    const struct effect *effect = context;
+    for (uint32_t i = effect->binding_count; i-- > 0;) {
+        if (span_equal(name, span_of(effect->bindings[i].name))) {
+            const struct value_view view = value_view_of(&effect->bindings[i].value);
+            view_append_text(out, &view);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_expanded(struct buffer *out, const char *text, const struct effect *effect)
+{
+    template_expand(out, text, look_up, unconst(effect));
+    end_string(out);
+}
+
+static void add_lists(struct command_line *line, const struct effect *effect,
+                      struct attributes rows)
+{
+    line->script = attributes_text(effect->graph, rows, KEY_SCRIPT);
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key == KEY_SHELL && line->script)
+            add_string(&line->argv, graph_text(effect->graph, row->text));
+        else if (row->key == KEY_ARGUMENT)
+            add_expanded(&line->argv, graph_text(effect->graph, row->text), effect);
+        else if (row->key == KEY_READS)
+            add_expanded(&line->reads, graph_text(effect->graph, row->text), effect);
+        else if (row->key == KEY_WRITES)
+            add_expanded(&line->writes, graph_text(effect->graph, row->text), effect);
+    }
+    if (!line->script)
+        return;
+    if (!line->argv.size) {
+        add_string(&line->argv, "/bin/sh");
+        add_string(&line->argv, "-ec");
+    }
+    add_string(&line->argv, line->script);
+}
+
+static void set_directory(struct buffer *out, const struct command *command, const char *cwd)
+{
+    const char *base = command->group->context.directory;
+    if (!cwd) {
+        add_string(out, base);
+        return;
+    }
+    buffer_printf(out, "%s/", strcmp(base, "/") == 0 ? "" : base);
+    const size_t start = out->size;
+    add_expanded(out, cwd, command->effect);
+    if (!out->failed && out->data[start] == '/')
+        buffer_consume(out, start);
+}
+
+static bool bytes_of(const struct value *value, struct value *bytes, struct error *error)
+{
+    const struct value_view view = value_view_of(value);
+    if (view.type == VALUE_BYTES) {
+        *bytes = value_retain(*value);
+        return true;
+    }
+    if (!value_type_is_tensor(view.type))
+        return error_set(error, ERROR_INVALID, "cannot pass stdin to the command: it %s",
+                         view.type == VALUE_NONE ? "has no value" : "is a plugin's object");
+    struct buffer text = {0};
+    const bool made = view_append_text(&text, &view)
+                          ? value_from_bytes(bytes, text.data, text.size, error)
+                          : error_no_memory(error);
+    buffer_fini(&text);
+    return made;
+}
+
+static bool set_input(struct command_line *line, struct command *command, uint32_t ref,
+                      struct error *error)
+{
+    if (ref == GRAPH_NONE)
+        return true;
+    if (command->input.type == VALUE_NONE &&
+        !bytes_of(effect_value(command->effect, ref), &command->input, error))
+        return false;
+    const struct value_view view = value_view_of(&command->input);
+    line->input = (struct span){view.size ? view.data : "", view.size};
+    return true;
+}
+
+bool command_line_init(struct command_line *line, struct command *command, struct error *error)
+{
+    *line = (struct command_line){0};
+    const struct effect *effect = command->effect;
+    const struct attributes rows = graph_attributes(effect->graph, effect->task);
+    if (!add_variables(&line->variables, effect, rows, error) ||
+        !set_input(line, command, attributes_ref(rows, KEY_STDIN), error))
+        return false;
+    add_lists(line, effect, rows);
+    set_directory(&line->directory, command, attributes_text(effect->graph, rows, KEY_CWD));
+    if (line->argv.failed || line->variables.failed || line->directory.failed ||
+        line->reads.failed || line->writes.failed)
+        return error_no_memory(error);
+    return true;
+}
+
+void command_line_fini(struct command_line *line)
+{
+    buffer_fini(&line->argv);
+    buffer_fini(&line->variables);
+    buffer_fini(&line->directory);
+    buffer_fini(&line->reads);
+    buffer_fini(&line->writes);
+}
+
+const char *command_line_variable(const struct command_line *line, const struct command *command,
+                                  const char *name)
+{
+    const char *own = command_variable(command_strings(&line->variables), name);
+    return own ? own : command_variable(command->group->context.environment, name);
+}
+
+static void add_resource(struct buffer *out, const char *name, const uint32_t *indices,
+                         uint64_t count)
+{
+    buffer_append_text(out, "TASKLOOM_RESOURCE_");
+    for (const unsigned char *letter = (const unsigned char *)name; *letter; letter++)
+        buffer_printf(out, "%c", isalnum(*letter) ? toupper(*letter) : '_');
+    for (uint64_t i = 0; i < count; i++)
+        buffer_printf(out, "%c%" PRIu32, i ? ',' : '=', indices[i]);
+    end_string(out);
+}
+
+static void pin(struct command_line *line, const struct attempt *attempt,
+                uint64_t cpus[RUNNER_CPU_WORDS])
+{
+    const uint64_t count = attempt->request.demand->of[POLICY_CORES];
+    for (uint64_t i = 0; i < count; i++) {
+        const uint32_t index = attempt->request.indices[i];
+        const int core = attempt->place ? (int)index : attempt->commands->cores[index];
+        cpus[core / 64] |= UINT64_C(1) << (core % 64);
+    }
+    if (command_line_variable(line, attempt->command, "OMP_NUM_THREADS"))
+        return;
+    buffer_printf(&line->variables, "OMP_NUM_THREADS=%" PRIu64, count);
+    end_string(&line->variables);
+}
+
+/* Shells put a stale PWD right, but make and other programs believe it. */
+static void add_working_directory(struct command_line *line, const struct command *command)
+{
+    const struct effect *effect = command->effect;
+    if (attributes_find(graph_attributes(effect->graph, effect->task), KEY_CWD) &&
+        !command_variable(command_strings(&line->variables), "PWD") &&
+        command_variable(command->group->context.environment, "PWD")) {
+        buffer_append_text(&line->variables, "PWD=");
+        add_string(&line->variables, line->directory.data);
+    }
+}
+
+bool command_line_add_grant(struct command_line *line, const struct attempt *attempt,
+                            uint64_t cpus[RUNNER_CPU_WORDS], struct error *error)
+{
+    const struct commands *commands = attempt->commands;
+    const struct policy_amounts *demand = attempt->request.demand;
+    if (demand->of[POLICY_CORES])
+        pin(line, attempt, cpus);
+    else if (!attempt->place)
+        memcpy(cpus, commands->unpinned, sizeof commands->unpinned);
+
+    add_working_directory(line, attempt->command);
+    struct buffer *out = &line->variables;
+    buffer_printf(out,
+                  "TASKLOOM_JOB=%" PRIu64 "%cTASKLOOM_TASK=%s%cTASKLOOM_ATTEMPT=%" PRIu32
+                  "%cTASKLOOM_CPUS=%" PRIu64 "%cTASKLOOM_SERVER=%s%c",
+                  attempt->identity.job, 0, attempt->command->effect->path, 0,
+                  attempt->identity.attempt, 0, demand->of[POLICY_CPUS], 0,
+                  commands->config->socket, 0);
+    for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < POLICY_DIMENSIONS; dimension++) {
+        if (demand->of[dimension])
+            add_resource(out, command_dimension_name(commands, dimension),
+                         attempt->request.indices + policy_indices_before(demand, dimension),
+                         demand->of[dimension]);
+    }
+    return !out->failed || error_no_memory(error);
+}

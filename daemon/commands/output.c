@@ -1,0 +1,140 @@
+/* Reads, copies and removes commands' output on libuv's threads. */
+#include "base/mem.h"
+#include "base/units.h"
+#include "commands/internal.h"
+#include "runner/log.h"
+
+struct output_work {
+    uv_work_t request;
+    struct commands *commands;
+    char *folder;
+    void *data;
+    bool succeeded;
+    struct error error;
+
+    command_output_fn *loaded;
+    uint64_t limit;
+    struct value value;
+
+    output_copied_fn *copied;
+    uint64_t job;
+    struct runner_log copies[RUNNER_STREAMS];
+
+    size_t count;
+    struct runner_log logs[];
+};
+
+static struct output_work *work_create(struct commands *commands, const struct runner_log *logs,
+                                       size_t count, void *data)
+{
+    struct output_work *work = mem_must(calloc(1, sizeof *work + count * sizeof *logs));
+    work->commands = commands;
+    work->folder = mem_text(runners_log_dir(commands->runners));
+    work->data = data;
+    work->count = count;
+    if (count)
+        memcpy(work->logs, logs, count * sizeof *logs);
+    return work;
+}
+
+static void work_done(uv_work_t *request, int status)
+{
+    (void)status;
+    struct output_work *work = container_of(request, struct output_work, request);
+    if (work->loaded && !work->commands->stopped)
+        work->loaded(work->data, work->value, work->succeeded ? NULL : &work->error);
+    if (work->copied && !work->commands->stopped)
+        work->copied(work->data, work->succeeded ? work->copies : NULL);
+    value_release(&work->value);
+    free(work->folder);
+    free(work);
+}
+
+static bool load_logs(struct output_work *work)
+{
+    struct value_view shape = {.type = VALUE_BYTES};
+    for (size_t i = 0; i < work->count; i++)
+        shape.size += work->logs[i].size;
+    if (shape.size > work->limit)
+        return error_set(&work->error, ERROR_LIMIT,
+                         "its output of %s is past the limit of %s for one value (max-value)",
+                         units_size(shape.size).text, units_size(work->limit).text);
+    if (!value_create(&work->value, &shape, &work->error))
+        return false;
+    char *to = value_data(&work->value);
+    for (const struct runner_log *log = work->logs; log < work->logs + work->count; log++) {
+        size_t size = 0;
+        for (struct runner_log_cursor cursor = {0}; cursor.position < log->size; to += size) {
+            if (!runner_log_read(work->folder, log, &cursor, to, log->size - cursor.position, &size,
+                                 &work->error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void load(uv_work_t *request)
+{
+    struct output_work *work = container_of(request, struct output_work, request);
+    work->succeeded = load_logs(work);
+    if (!work->succeeded)
+        value_release(&work->value);
+}
+
+void output_load(struct commands *commands, const struct runner_log *logs, size_t count,
+                 command_output_fn *done, void *data)
+{
+    struct output_work *work = work_create(commands, logs, count, data);
+    work->loaded = done;
+    work->limit = commands->config->max_value;
+    uv_queue_work(commands->loop, &work->request, load, work_done);
+}
+
+static void remove_copies(const char *folder, const struct runner_log copies[RUNNER_STREAMS])
+{
+    for (size_t stream = 0; stream < RUNNER_STREAMS; stream++) {
+        if (copies[stream].size)
+            runner_log_remove(folder, &copies[stream]);
+    }
+}
+
+static void copy(uv_work_t *request)
+{
+    struct output_work *work = container_of(request, struct output_work, request);
+    for (size_t stream = 0; stream < RUNNER_STREAMS; stream++) {
+        if (work->logs[stream].size && !runner_log_copy(work->folder, &work->logs[stream],
+                                                        work->job, &work->copies[stream], NULL)) {
+            work->copies[stream].size = 0;
+            remove_copies(work->folder, work->copies);
+            return;
+        }
+    }
+    work->succeeded = true;
+}
+
+void output_copy(struct commands *commands, const struct runner_log logs[RUNNER_STREAMS],
+                 uint64_t job, output_copied_fn *done, void *data)
+{
+    if (output_is_silent(logs)) {
+        done(data, logs);
+        return;
+    }
+    struct output_work *work = work_create(commands, logs, RUNNER_STREAMS, data);
+    work->copied = done;
+    work->job = job;
+    uv_queue_work(commands->loop, &work->request, copy, work_done);
+}
+
+static void remove_logs(uv_work_t *request)
+{
+    struct output_work *work = container_of(request, struct output_work, request);
+    remove_copies(work->folder, work->logs);
+}
+
+void output_remove(struct commands *commands, const struct runner_log copies[RUNNER_STREAMS])
+{
+    if (output_is_silent(copies))
+        return;
+    struct output_work *work = work_create(commands, copies, RUNNER_STREAMS, NULL);
+    uv_queue_work(commands->loop, &work->request, remove_logs, work_done);
+}

@@ -1,0 +1,308 @@
+/* The `logs` request. A stream works in rounds: it notes how far the running attempts have come,
+ * sends what the index has gained, and then what it noted. In that order, an attempt that ends
+ * during a round is not missed. It holds one batch of bytes at most, whatever the client does. */
+#include "logs/logs.h"
+
+#include "api/request.h"
+#include "base/mem.h"
+#include "jobs/jobs.h"
+#include "logs/select.h"
+
+#include <inttypes.h>
+
+enum {
+    /* News is gathered for this long, so that a busy job does not cost a round for each task. */
+    GATHER_MILLISECONDS = 10
+};
+
+struct stream {
+    struct commands *commands;
+    struct request *request; /* NULL once it has been ended */
+    const Wire__LogsRequest *asked;
+    char *task;
+    uint64_t job;
+    struct list link;
+    struct log_selection selection;
+    struct log_batch batch;
+    uv_timer_t timer;
+    uv_work_t work;
+
+    enum {
+        STEP_IDLE,
+        STEP_SURVEY,
+        STEP_INDEX,
+        STEP_RUNNING,
+        STEP_ROUND_END
+    } step;
+    uint64_t scanned; /* the last record that this step has looked at */
+    bool busy;        /* it waits for the store or the disk */
+    bool blocked;     /* it waits for the client */
+    bool changed;     /* since the round began */
+    bool indexed;     /* likewise, but of the index alone */
+    bool job_ended;
+    bool last_round;
+};
+
+static void proceed(struct stream *stream);
+
+static void stream_free(uv_handle_t *timer)
+{
+    struct stream *stream = container_of(timer, struct stream, timer);
+    log_batch_fini(&stream->batch);
+    log_selection_fini(&stream->selection);
+    free(stream->task);
+    free(stream);
+}
+
+static void stream_end(struct stream *stream, const struct error *error)
+{
+    struct commands *commands = stream->commands;
+    if (error)
+        request_fail(stream->request, error);
+    else
+        request_reply(stream->request, NULL);
+    stream->request = NULL;
+    uv_timer_stop(&stream->timer);
+    list_remove(&stream->link);
+    if (list_empty(map_get(&commands->followers, MAP_ID(stream->job))))
+        free(map_remove(&commands->followers, MAP_ID(stream->job)));
+    if (!stream->busy)
+        uv_close((uv_handle_t *)&stream->timer, stream_free);
+}
+
+/* After waiting for the store or the disk: false if the stream was ended meanwhile. */
+static bool resume(struct stream *stream)
+{
+    stream->busy = false;
+    if (!stream->request)
+        uv_close((uv_handle_t *)&stream->timer, stream_free);
+    return stream->request != NULL;
+}
+
+static void read_batch(uv_work_t *work)
+{
+    log_batch_read(&container_of(work, struct stream, work)->batch);
+}
+
+static void send_batch(uv_work_t *work, int status)
+{
+    (void)status;
+    struct stream *stream = container_of(work, struct stream, work);
+    if (!resume(stream))
+        return;
+    if (stream->batch.reply.n_chunks)
+        stream->blocked = !request_stream(stream->request, &stream->batch.reply);
+    if (stream->batch.done == stream->batch.pieces.count)
+        log_batch_clear(&stream->batch);
+    proceed(stream);
+}
+
+static void page_read(void *data, const struct history_page *page, const struct error *error)
+{
+    struct stream *stream = data;
+    if (!resume(stream))
+        return;
+    if (!page) {
+        stream_end(stream, error);
+        return;
+    }
+    for (size_t i = 0; i < page->count; i++) {
+        if (stream->step == STEP_SURVEY)
+            log_selection_survey(&stream->selection, &page->records[i]);
+        else
+            log_selection_add_ended(&stream->selection, &page->records[i], &stream->batch);
+    }
+    stream->scanned = MAX(stream->scanned, page->last);
+    if (!page->more && stream->step == STEP_SURVEY) {
+        stream->scanned = 0;
+        stream->step = STEP_INDEX;
+    } else if (!page->more) {
+        stream->step = STEP_RUNNING;
+    }
+    proceed(stream);
+}
+
+static void read_page(struct stream *stream)
+{
+    const struct history_record_query query = {
+        .job = stream->job,
+        .after = stream->scanned,
+        .kinds = RECORD_BIT(RECORD_LOG),
+        .path = span_of(stream->task),
+    };
+    stream->busy = true;
+    history_read(stream->commands->store, &query, page_read, stream);
+}
+
+static void begin_round(struct stream *stream)
+{
+    struct commands *commands = stream->commands;
+    const struct command_group *group = map_get(&commands->groups, MAP_ID(stream->job));
+    stream->last_round =
+        !stream->asked->follow || stream->job_ended ||
+        (*stream->task && jobs_task_ended(commands->jobs, stream->job, stream->task));
+    stream->changed = group && log_selection_note_running(&stream->selection, group);
+    if (!stream->indexed)
+        stream->step = STEP_RUNNING;
+    else if (!stream->selection.caught_up && log_selection_needs_survey(&stream->selection))
+        stream->step = STEP_SURVEY;
+    else
+        stream->step = STEP_INDEX;
+    stream->indexed = false;
+}
+
+static void finish(struct stream *stream)
+{
+    struct error *error = &stream->batch.damage;
+    /* A silent first attempt leaves no trace, but every later one does. */
+    if (stream->asked->attempt > 1 && !stream->selection.attempt_seen)
+        error_format(error, ERROR_NOT_FOUND, "%s has had no attempt %" PRIu32,
+                     *stream->task ? stream->task : "the job", stream->asked->attempt);
+    stream_end(stream, error->code ? error : NULL);
+}
+
+static void gathered(uv_timer_t *timer)
+{
+    proceed(container_of(timer, struct stream, timer));
+}
+
+static void gather(struct stream *stream)
+{
+    if (!uv_is_active((uv_handle_t *)&stream->timer))
+        uv_timer_start(&stream->timer, gathered, GATHER_MILLISECONDS, 0);
+}
+
+/* False once there is nothing more to do for now. */
+static bool take_step(struct stream *stream)
+{
+    switch (stream->step) {
+    case STEP_IDLE:
+        if (!stream->changed)
+            return false;
+        begin_round(stream);
+        return true;
+    case STEP_SURVEY:
+    case STEP_INDEX:
+        read_page(stream);
+        return false;
+    case STEP_RUNNING:
+        log_selection_add_running(&stream->selection, &stream->batch);
+        stream->step = STEP_ROUND_END;
+        return true;
+    case STEP_ROUND_END:
+        stream->step = STEP_IDLE;
+        if (stream->last_round) {
+            finish(stream);
+            return false;
+        }
+        if (stream->changed && !stream->job_ended)
+            gather(stream);
+        return stream->job_ended;
+    }
+    return false;
+}
+
+static void proceed(struct stream *stream)
+{
+    while (!stream->busy && !stream->blocked) {
+        if (stream->batch.pieces.count) {
+            stream->busy = true;
+            uv_queue_work(stream->commands->loop, &stream->work, read_batch, send_batch);
+        } else if (!take_step(stream)) {
+            return;
+        }
+    }
+}
+
+static void abandoned(void *data, struct request *request)
+{
+    (void)request;
+    struct error error;
+    error_format(&error, ERROR_UNAVAILABLE, "the daemon is stopping");
+    stream_end(data, &error);
+}
+
+static void drained(void *data, struct request *request)
+{
+    (void)request;
+    struct stream *stream = data;
+    stream->blocked = false;
+    proceed(stream);
+}
+
+static void job_found(void *data, struct request *request, const struct job_info *job)
+{
+    static const struct request_hooks hooks = {.abandoned = abandoned, .drained = drained};
+    struct stream *stream = data;
+    struct commands *commands = stream->commands;
+    if (!job || commands->stopped || request_is_abandoned(request)) {
+        if (job)
+            request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
+        free(stream);
+        return;
+    }
+    const Wire__LogsRequest *asked = stream->asked;
+    const struct command_group *group = map_get(&commands->groups, MAP_ID(job->id));
+    stream->request = request;
+    stream->job = job->id;
+    stream->task = asked->task.len ? mem_copy(asked->task.data, asked->task.len) : mem_text("");
+    stream->job_ended = job->ended;
+    stream->scanned = stream->batch.reply.cursor = asked->cursor;
+    stream->changed = true;
+    stream->indexed = !group || group->indexed;
+    stream->batch.folder = mem_text(runners_log_dir(commands->runners));
+    log_selection_init(&stream->selection, asked, job->retries);
+    uv_timer_init(commands->loop, &stream->timer);
+
+    struct map_entry *streams = mem_must(map_insert(&commands->followers, MAP_ID(job->id)));
+    if (!streams->value)
+        streams->value = mem_new(struct list);
+    list_push_back(streams->value, &stream->link);
+    request_watch(request, &hooks, stream);
+    proceed(stream);
+}
+
+static void handle_logs(void *context, struct request *request, const void *message)
+{
+    struct stream *stream = mem_new(struct stream);
+    stream->commands = context;
+    stream->asked = message;
+    if (stream->asked->task.len)
+        jobs_lookup_task(stream->commands->jobs, request, stream->asked->job, stream->asked->task,
+                         job_found, stream);
+    else
+        jobs_lookup(stream->commands->jobs, request, stream->asked->job, job_found, stream);
+}
+
+void logs_register(struct commands *commands, struct api *api)
+{
+    static const struct handler handlers[] = {
+        {WIRE__LOGS_VERB__VERB_LOGS, "logs", &wire__logs_request__descriptor, ACCESS_READ,
+         handle_logs, false},
+    };
+    api_register(api, handlers, COUNT_OF(handlers), commands);
+}
+
+void logs_changed(struct commands *commands, uint64_t job, enum log_news news)
+{
+    struct list *streams = map_get(&commands->followers, MAP_ID(job));
+    if (!streams)
+        return;
+    list_each (streams, stream, struct stream, link) {
+        if (news == LOG_ATTEMPT_ENDED && !*stream->task)
+            continue;
+        stream->changed = true;
+        stream->indexed |= news == LOG_INDEXED;
+        stream->job_ended |= news == LOG_JOB_ENDED;
+        if (news == LOG_JOB_ENDED)
+            uv_timer_start(&stream->timer, gathered, 0, 0);
+        else
+            gather(stream);
+    }
+}
+
+void logs_stop(struct commands *commands)
+{
+    for (struct map_entry *entry; (entry = map_next(&commands->followers, NULL));)
+        abandoned(list_first((struct list *)entry->value, struct stream, link), NULL);
+}

@@ -1,0 +1,160 @@
+/* What holds back the tasks of an unfinished job, from the engine and the commands. */
+#include <inttypes.h>
+
+#include "jobs/exchange.h"
+#include "views/why.h"
+
+static bool visit_dependency(void *why, const struct task_view *task)
+{
+    return why_add_dependency(why, task->path, (Wire__TaskState)task->state);
+}
+
+static bool visit_dependent(void *why, const struct task_view *task)
+{
+    return why_add_dependent(why, task->path, (Wire__TaskState)task->state);
+}
+
+static ProtobufCBinaryData explain_prerequisites(struct why *why, const struct job *job)
+{
+    vec_each (&job->after, id)
+        if (job_find(job->jobs, *id))
+            return why_text(why, "waits for job %" PRIu64, *id);
+    return wire_text("waits for earlier jobs");
+}
+
+static ProtobufCBinaryData explain_pause(struct why *why, const struct job *job)
+{
+    if (!job->controls.released)
+        return explain_prerequisites(why, job);
+    return why_text(why, "waits because the job is paused: `taskloom resume %" PRIu64 "`", job->id);
+}
+
+static ProtobufCBinaryData explain_effect(struct why *why, const struct task *task)
+{
+    const struct effect *effect = task->effect;
+    if (task->command) {
+        char text[512];
+        command_explain(task->command, text, sizeof text);
+        return why_text(why, "%s", text);
+    }
+    if (task->held)
+        return explain_pause(why, task->job);
+    if (exchange_obstacle(task))
+        return why_text(why, "waits for its peer: %s", exchange_obstacle(task));
+    if (effect->kind == EFFECT_SEND)
+        return why_text(why, "waits for its value to be taken from channel \"%s\"", effect->name);
+    if (effect->kind == EFFECT_RECV)
+        return why_text(why, "waits for a value on channel \"%s\"", effect->name);
+    if (effect->kind == EFFECT_LOOKUP && ref_tag(effect->ref) == REF_JOB)
+        return why_text(why, "waits for job %" PRIu64,
+                        graph_link_job(graph_link(effect->graph, effect->ref)));
+    return wire_text("is running");
+}
+
+/* The task's own effect, or else one inside it, by preference one that is not yet running. */
+static const struct task *find_effect(const struct job *job, const char *path)
+{
+    const struct task *found = NULL;
+    list_each (&job->effects, task, struct task, link) {
+        if (!path_is_within(span_of(task->effect->path), span_of(path)))
+            continue;
+        found = task;
+        if (!task->command || !command_status(task->command).running)
+            break;
+    }
+    return found;
+}
+
+static ProtobufCBinaryData explain_hold(struct why *why, const struct job *job,
+                                        const struct task_explanation *explanation)
+{
+    switch (explanation->hold) {
+    case HOLD_LIMIT:
+        return why_text(why, "waits for its sweep's limit of %" PRIu64 " at once",
+                        explanation->limit);
+    case HOLD_WINDOW:
+        return wire_text("waits for earlier instances of its sweep to start");
+    case HOLD_PAUSE:
+        return explain_pause(why, job);
+    case HOLD_TURN:
+        return wire_text("waits for its turn: the graph's strategy is \"ordered\"");
+    case HOLD_STEP:
+        return why_text(why, "waits for `taskloom step %" PRIu64 "`", job->id);
+    case HOLD_WORKER:
+        return wire_text("waits for a free worker");
+    default:
+        return wire_text("");
+    }
+}
+
+static bool explain_task(struct why *why, struct job *job, const char *path, struct error *error)
+{
+    struct task_explanation explanation;
+    why_begin_task(why, path, WIRE__TASK_STATE__TASK_WAITING);
+    if (!run_explain(job->run, path, &explanation, visit_dependency, visit_dependent, why, error))
+        return false;
+    Wire__TaskWhy *task = why->task;
+    const struct task *effect = find_effect(job, path);
+    const struct result *result = results_find(&job->results, path);
+    task->state = (Wire__TaskState)explanation.state;
+    task->reason = effect ? explain_effect(why, effect) : explain_hold(why, job, &explanation);
+    const char *inner = effect ? effect->effect->path + strlen(path) : "";
+    if (*inner == '/' || *inner == '[')
+        task->reason =
+            why_text(why, "is under way: %s %s", effect->effect->path, (char *)task->reason.data);
+    else if (effect && effect->command && !command_status(effect->command).running)
+        task->state = WIRE__TASK_STATE__TASK_READY;
+    if (task->reason.len == 0)
+        why_explain_state(why, result && result->message ? result->message : "");
+    return true;
+}
+
+/* Those that could run come first, as they hold back the others. */
+static void explain_first_tasks(struct why *why, struct job *job)
+{
+    uint8_t states[4096];
+    const uint32_t total = run_task_count(job->run);
+    for (int state = TASK_RUNNING; state >= TASK_WAITING; state--) {
+        const size_t room = state == TASK_RUNNING ? WHY_TASKS / 2 : WHY_TASKS;
+        for (uint32_t top = 0; top < total && why->reply.n_tasks < room; top++) {
+            if (top % sizeof states == 0)
+                run_states(job->run, top, MIN(total - top, (uint32_t)sizeof states), states);
+            if (states[top % sizeof states] == state && parts_resolve(&job->parts, top) == top &&
+                !explain_task(why, job, parts_name(&job->parts, top, why->arena), NULL))
+                why->reply.n_tasks--;
+        }
+    }
+}
+
+static ProtobufCBinaryData explain_job(struct why *why, const struct job *job)
+{
+    if (job->phase == JOB_ENDING) {
+        const char *problem = store_problem(job->jobs->store);
+        return problem ? why_text(why, "has ended, but that can't be recorded: %s", problem)
+                       : wire_text("is ending");
+    }
+    if (job->controls.cancels)
+        return wire_text("is being cancelled");
+    if (!job->controls.released)
+        return explain_prerequisites(why, job);
+    if (job->controls.paused)
+        return why_text(why, "is paused until `taskloom resume %" PRIu64 "`", job->id);
+    const Wire__TaskCounts counts = job_count(job);
+    const uint64_t left = counts.waiting + counts.ready + counts.running;
+    if (left == 0 && job->controls.open)
+        return why_text(why, "is open, and waits for more tasks or `taskloom close %" PRIu64 "`",
+                        job->id);
+    return why_text(why, "has %" PRIu64 " running, %" PRIu64 " ready and %" PRIu64 " waiting",
+                    counts.running, counts.ready, counts.waiting);
+}
+
+bool why_explain_live(struct why *why, struct job *job, const char *path, struct error *error)
+{
+    why->reply.reason = explain_job(why, job);
+    if (!*path) {
+        explain_first_tasks(why, job);
+        return true;
+    }
+    uint32_t top = 0;
+    return parts_find(&job->parts, path, &top, error) && explain_task(why, job, path, error);
+}
