@@ -176,7 +176,6 @@ static void end_replay(struct job *job)
     } else if (job->lenient) {
         job->lenient = false;
         job->replay_deadline = 0;
-        (void)run_set_lenient(job->run, false);
     } else {
         list_remove(&job->deferred);
         enforce_hold(job);

@@ -291,6 +291,8 @@ void effects_handle(struct run_handler *handler, const struct message *message)
     case MESSAGE_ENDED:
         job_finish(job);
         break;
+    default:
+        break;
     }
 }
 

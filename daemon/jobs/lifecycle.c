@@ -126,7 +126,7 @@ void job_start(struct job *job, bool recovered)
     if (job_needs_context(job))
         open_group(job, recovered);
     job_update_state(job);
-    job->lenient = recovered && job->controls.released && run_set_lenient(job->run, true);
+    job->lenient = false;
     if (run_start(job->run)) {
         job_finish(job);
         return;

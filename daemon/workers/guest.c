@@ -240,6 +240,8 @@ void guest_report(struct guest *guest, const struct message *message)
         failure->top = message->top;
         send_counted(guest, HOST__EVENT__EVENT_FAILURE, failure);
         break;
+    default:
+        break;
     case MESSAGE_ENDED:
         guest_send_end(guest);
         break;

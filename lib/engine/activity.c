@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "engine/call.h"
 #include "engine/parts.h"
+#include "engine/replay.h"
 #include "engine/sweep.h"
 #include "engine/tape.h"
 #include "engine/task.h"
@@ -126,6 +127,8 @@ static void finish(struct executor *executor, struct activity *activity)
 {
     if (activity->state == TASK_FAILED && !activity->noted)
         run_fail(&activity->site, activity->message, activity->on_record);
+    if (activity->state == TASK_CANCELLED && !activity->noted && !activity->on_record)
+        replay_note_catch(&activity->site, CATCH_TASK, 0);
     if (activity->state != TASK_SUCCEEDED)
         value_release_all(activity->outputs, activity->output_count);
     else if (activity->site.frame->tape)
@@ -164,8 +167,7 @@ static void launch(struct executor *executor, struct activity *activity);
 static bool try_again(struct executor *executor, struct activity *activity)
 {
     const struct plan_detail *detail = site_detail(&activity->site);
-    const struct run *run = activity_run(activity);
-    if (activity->attempt >= detail->retries || run_stops(run, site_tolerance(&activity->site)))
+    if (activity->attempt >= detail->retries)
         return false;
     uint64_t delay = 0;
     const uint64_t factor = UINT64_C(1) << MIN(activity->attempt, MOST_DOUBLINGS);
@@ -174,7 +176,7 @@ static bool try_again(struct executor *executor, struct activity *activity)
     activity->attempt++;
     activity->on_record = activity->timed_out = false;
     activity_show(activity, TASK_READY);
-    if (delay)
+    if (delay && !site_is_caught(&activity->site))
         activity_sleep(executor, activity, delay, launch);
     else
         executor_defer(executor, activity_item(activity, launch));
@@ -227,7 +229,7 @@ void activity_return(struct executor *executor, struct frame *frame)
     const bool resting = frame->resting;
     activity->number = frame->pass + 1;
     activity->state = call_leave(executor, frame);
-    activity->noted = activity->state == TASK_FAILED;
+    activity->noted = activity->state == TASK_FAILED || activity->state == TASK_CANCELLED;
     if (activity->tape)
         gradient_reverse(executor, activity);
     else if (resting)
@@ -259,7 +261,7 @@ static void launch(struct executor *executor, struct activity *activity)
 {
     struct run *run = activity_run(activity);
     const enum task_kind kind = site_task(&activity->site)->kind;
-    if (run_stops(run, site_tolerance(&activity->site))) {
+    if (site_is_caught(&activity->site)) {
         activity_end(executor, activity, TASK_CANCELLED);
         return;
     }
@@ -289,9 +291,8 @@ void activity_decide(struct executor *executor, struct activity *activity)
     const struct site *site = &activity->site;
     const struct plan_task *planned = site_task(site);
     const struct run *run = activity_run(activity);
-    const uint8_t state = run_stops(run, site_tolerance(site))
-                              ? TASK_CANCELLED
-                              : site_test_conditions(executor, site);
+    const uint8_t state =
+        site_is_caught(site) ? TASK_CANCELLED : site_test_conditions(executor, site);
     if (state != TASK_RUNNING) {
         activity_end(executor, activity, state);
     } else if (planned->kind == TASK_BIND) {

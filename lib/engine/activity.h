@@ -32,7 +32,7 @@ struct activity {
     /* How the attempt ended. */
     uint8_t state;
     bool closed;
-    bool noted;     /* a task inside it failed, and that is the cause */
+    bool noted;     /* a task inside it failed or was cancelled, and that is the cause */
     bool on_record; /* the owner has the outcome */
     char *message;
     uint64_t number; /* the pass that a loop goes on from */

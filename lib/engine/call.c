@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "engine/activity.h"
+#include "engine/replay.h"
 #include "engine/task.h"
 #include "engine/tracer.h"
 
@@ -315,7 +316,9 @@ static bool goes_on(struct executor *executor, struct frame *frame)
     if (unlikely(!frame_is_calm(frame))) {
         if (outcome(frame) != TASK_SUCCEEDED || frame_marks(frame) & MARK_CLOSED)
             return false;
-        if (run_stops(frame->run, frame->tolerance)) {
+        const struct site pass = {.frame = frame};
+        if (run_stops(frame->run, frame->tolerance) || replay_was_caught(&pass, CATCH_NEXT_PASS)) {
+            replay_note_catch(&pass, CATCH_NEXT_PASS, 0);
             frame_mark(frame, MARK_CANCELLED);
             return false;
         }

@@ -73,6 +73,7 @@ static void describe(struct handout *handout, enum effect_kind kind)
         .kind = kind,
         .run = site->frame->run,
         .top = frame_top(site->frame, site->task),
+        .tolerance = site_tolerance(site),
         .plan = unit->plan,
         .graph = unit->graph,
         .graph_index = unit->index,
@@ -161,6 +162,12 @@ static uint64_t timeout_of(const struct handout *handout)
     return is_channel(&handout->effect) ? site_detail(&handout->activity->site)->timeout : 0;
 }
 
+/* The owner answers these at once, and a stop that comes meanwhile catches the loop's next pass. */
+static bool is_bookkeeping(const struct effect *effect)
+{
+    return effect->kind == EFFECT_RESTORE || effect->kind == EFFECT_CHECKPOINT;
+}
+
 static bool post(struct handout *handout, enum message_kind kind)
 {
     struct activity *activity = handout->activity;
@@ -171,9 +178,10 @@ static bool post(struct handout *handout, enum message_kind kind)
                                                .effect = &handout->effect,
                                                .result = &handout->result,
                                                .top = handout->effect.top};
+    const bool stoppable = kind == MESSAGE_EFFECT && !is_bookkeeping(&handout->effect);
     pthread_mutex_lock(&run->lock);
-    const bool waits = activity_begin_wait(
-        activity, kind == MESSAGE_EFFECT ? WAIT_EFFECT : WAIT_OUT, keeps_turn(&handout->effect));
+    const bool waits = activity_begin_wait(activity, stoppable ? WAIT_EFFECT : WAIT_OUT,
+                                           keeps_turn(&handout->effect));
     if (waits && timeout_of(handout)) {
         activity->timer = (struct timer){.due = clock_now() + timeout_of(handout), .fire = expire};
         timers_start(&run->engine->timers, &activity->timer);
@@ -261,6 +269,12 @@ void effect_started(struct effect *effect)
     struct executor *executor = executor_borrow(effect->run);
     sweep_widen(executor, activity);
     executor_drain(executor);
+}
+
+void effect_waiting(struct effect *effect)
+{
+    if (!run_proxy(effect->run))
+        activity_show(handout_of(effect)->activity, TASK_READY);
 }
 
 static void take_back(struct handout *handout)

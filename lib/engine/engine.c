@@ -52,6 +52,7 @@ static void wind_down(struct engine *engine)
     list_each (&engine->runs, run, struct run, link) {
         run_cancel(run);
         run_cancel(run);
+        run_abandon_replay(run);
     }
     for (;;) {
         list_each (&engine->runs, run, struct run, link)

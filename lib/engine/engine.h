@@ -16,6 +16,7 @@
 #ifndef TASKLOOM_ENGINE_ENGINE_H
 #define TASKLOOM_ENGINE_ENGINE_H
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "plan/plan.h"
@@ -59,6 +60,15 @@ enum task_state {
 
 /* ---- Runs ---- */
 
+/* How far a run has been stopped. A task goes on while this is at most its tolerance. These numbers
+ * are stored. */
+enum stop {
+    STOP_NONE,
+    STOP_FAILED,    /* by fail_fast or max_fails: `failure` and `always` tasks still run */
+    STOP_CANCELLED, /* `always` tasks still run */
+    STOP_ABORTED,
+};
+
 struct run_failure {
     const char *path;
     const char *message;
@@ -79,7 +89,7 @@ struct run_options {
     bool fail_fast;
     uint64_t max_fails; /* cancels the rest at this many failures */
 
-    bool open;   /* takes run_add() until run_close() */
+    bool open;   /* takes run_add() until run_close(), and keeps its kernels' values for that */
     bool paused; /* starts as if after run_pause() */
     bool trace;  /* see engine/trace.h */
     /* Launches nothing: tasks succeed with no value. With `dry_kernels`, a list with commas, only
@@ -93,6 +103,8 @@ struct run_options {
     /* What MESSAGE_FAILURE told an earlier run: these kernels fail again without running. */
     const struct run_failure *failures;
     size_t failure_count;
+    /* What run_take_catches() gave of earlier runs, joined: these tasks are cancelled again. */
+    struct span catches;
 };
 
 /* Takes a reference to the plan. Refuses a required parameter that has no value. Allocates nothing
@@ -107,22 +119,36 @@ void run_destroy(struct run *run);
 
 /* The first call stops all but `always` tasks, and the second those too. Either closes the run. */
 void run_cancel(struct run *run);
-/* While a run is lenient, no number of failures stops it; once it no longer is, those so far count.
- * False, with no effect, if failures would never stop it or it lives in another process. */
-bool run_set_lenient(struct run *run, bool lenient);
+/* Stops a run that has yet to start as an earlier one stopped itself: see MESSAGE_STOPPED. */
+void run_repeat_stop(struct run *run, enum stop level);
 /* While paused, no kernel starts and no effect is handed out. */
 void run_pause(struct run *run, bool paused);
 /* Lets one more task start. False unless the run's strategy is `step`. */
 bool run_step(struct run *run);
 
-/* Adds a plan's tasks, taking a reference, to a run that has started and is open or has a command
- * outstanding; only an open one keeps its kernels' values for them. Its stand-ins name tasks
- * that the run has, in any state; its other names must be new; its parameters without a default
- * take the run's. Top-level tasks number on, stand-ins included. A refusal changes nothing. */
+/* Adds a plan's tasks, taking a reference, to a run that has yet to start, is open or has a command
+ * outstanding. Its stand-ins name tasks that the run has, in any state; its other names must be
+ * new; its parameters without a default take the run's. Top-level tasks number on, stand-ins
+ * included. A refusal changes nothing. */
 bool run_add(struct run *run, struct plan *plan, struct error *error);
 /* Gives run_add()'s verdict without adding. */
 bool run_check_add(struct run *run, const struct plan *plan, struct error *error);
+/* Refuses a plan that reads the value of an earlier kernel, as run_add() does unless the run was
+ * created open. */
+bool run_check_reads_no_kernel(struct run *run, const struct plan *plan, struct error *error);
 void run_close(struct run *run);
+
+/* ---- Replaying a recorded run: see engine/replay.h ---- */
+
+/* Before the run starts: one more record is due, which belongs to this top-level task, or with
+ * GRAPH_NONE to one that isn't known. Stops and pauses hold no kernel back while any is due. */
+void run_expect_record(struct run *run, uint32_t top);
+/* An effect or a failure has led to such a record. MESSAGE_CAUGHT_UP follows the last. */
+void run_reach_record(struct run *run, uint32_t top);
+/* No record is due any longer. */
+void run_abandon_replay(struct run *run);
+/* After MESSAGE_CAUGHT: bytes for a later run's `catches`, which the caller frees. */
+struct buffer run_take_catches(struct run *run);
 
 /* ---- Effects ---- */
 
@@ -167,6 +193,7 @@ struct effect {
     const char *path;
     struct digest digest; /* if recorded: of the inputs and bindings; the same in any process */
     uint32_t top;         /* the top-level task that it belongs to */
+    enum stop tolerance;  /* a stop of a higher level is to cancel it */
 
     const struct plan *plan;
     const struct graph *graph; /* for the task's attributes */
@@ -188,6 +215,8 @@ const struct value *effect_value(const struct effect *effect, uint32_t ref);
 
 /* Shows the task as running instead of ready, and widens its sweep's window by one instance. */
 void effect_started(struct effect *effect);
+/* Shows it as ready again, between two attempts. */
+void effect_waiting(struct effect *effect);
 /* Runs an EFFECT_KERNEL's kernel. MESSAGE_EXECUTED follows. */
 void effect_execute(struct effect *effect);
 /* Every effect must be completed once, cancelled or not. No message about it comes afterwards.
@@ -197,11 +226,14 @@ void effect_complete(struct effect *effect, const struct effect_result *result);
 /* ---- Messages ---- */
 
 enum message_kind {
-    MESSAGE_EFFECT,   /* carry out `effect` */
-    MESSAGE_CANCEL,   /* stop `effect`, then complete it; its time is up if `timed_out` */
-    MESSAGE_EXECUTED, /* record `result`, then pass it to effect_complete(), which frees it */
-    MESSAGE_FAILURE,  /* recorded: a kernel failed. It comes before whatever follows from that */
-    MESSAGE_ENDED,    /* the last about the run */
+    MESSAGE_EFFECT,    /* carry out `effect` */
+    MESSAGE_CANCEL,    /* stop `effect`, then complete it; its time is up if `timed_out` */
+    MESSAGE_EXECUTED,  /* record `result`, then pass it to effect_complete(), which frees it */
+    MESSAGE_FAILURE,   /* recorded: a kernel failed. It comes before whatever follows from that */
+    MESSAGE_STOPPED,   /* a run with effects has stopped itself at the level `stop`; likewise */
+    MESSAGE_CAUGHT,    /* recorded: a stop has caught tasks, for run_take_catches(); likewise */
+    MESSAGE_CAUGHT_UP, /* recorded: no record is due any longer */
+    MESSAGE_ENDED,     /* the last about the run */
 };
 
 struct message {
@@ -210,6 +242,7 @@ struct message {
     void *data; /* the run's */
     struct effect *effect;
     bool timed_out;
+    enum stop stop;
     const struct effect_result *result;
     struct run_failure failure; /* valid until the run is destroyed */
     uint32_t top;               /* the failure's top-level task */

@@ -47,6 +47,7 @@ struct frame {
     uint64_t weight;       /* its tasks and those of its parents */
     uint64_t pass, passes; /* of a loop; `passes` is 0 for any other frame */
 
+    _Atomic uint64_t scope_key; /* stands for its path, once replay.c has needed that; else 0 */
     _Atomic uint8_t marks;
     uint8_t tolerance; /* enum stop */
     bool counted;

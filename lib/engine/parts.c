@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "engine/replay.h"
 #include "engine/sweep.h"
 
 /* ---- Finding tasks ---- */
@@ -114,6 +115,8 @@ void parts_conclude(struct frame *frame, uint32_t task, uint8_t state)
 {
     struct run *run = frame->run;
     atomic_store(&frame->states[task], state);
+    if (!replay_has_caught_up(run))
+        replay_pass_task(run, frame->top + task);
     if (atomic_load(&run->stand_ins) == 0)
         return;
     pthread_mutex_lock(&run->lock);
@@ -150,10 +153,25 @@ static bool check_stand_in(const struct run *run, const struct plan_unit *unit, 
     if (planned->slot_count > MAX(source->slot_count, 1))
         return error_set(error, ERROR_INVALID, "the task \"%s\" has no output %u", name,
                          planned->slot_count - 1);
-    for (uint32_t i = 0; i < planned->slot_count; i++)
-        if (unit->readers[planned->slot + i] && source->kind != TASK_RUN && !run->keeps_values)
-            return error_set(error, ERROR_STATE,
-                             "the value of \"%s\" is not kept; submit the job with --open", name);
+    return true;
+}
+
+bool run_check_reads_no_kernel(struct run *run, const struct plan *plan, struct error *error)
+{
+    const struct plan_unit *unit = &plan->units[0];
+    for (uint32_t task = 0; task < unit->task_count && !run_proxy(run); task++) {
+        const char *name = earlier_name(unit->graph, task);
+        const uint32_t top = name ? run_find(run, name) : GRAPH_NONE;
+        const struct frame *frame = top == GRAPH_NONE ? NULL : run_frame_of(run, top);
+        if (!frame || plan_task(frame->unit, top - frame->top)->kind == TASK_RUN)
+            continue;
+        const struct plan_task *planned = plan_task(unit, task);
+        for (uint32_t i = 0; i < planned->slot_count; i++)
+            if (unit->readers[planned->slot + i])
+                return error_set(error, ERROR_STATE,
+                                 "the value of \"%s\" is not kept; submit the job with --open",
+                                 name);
+    }
     return true;
 }
 
@@ -172,8 +190,8 @@ bool run_check_add(struct run *run, const struct plan *plan, struct error *error
         return run_proxy(run)->check_add(run, plan, error);
     const struct plan_unit *unit = &plan->units[0];
     const struct graph *graph = unit->graph;
-    if (!(frame_marks(run->parts.items[0].frame) & MARK_FOLLOWED) || run_stops(run, STOP_FAILED) ||
-        atomic_load(&run->state) != TASK_RUNNING)
+    if (!(frame_marks(run->parts.items[0].frame) & MARK_FOLLOWED) || atomic_load(&run->cancelled) ||
+        run_stops(run, STOP_FAILED) || atomic_load(&run->state) != TASK_RUNNING)
         return error_set(error, ERROR_STATE, "the job takes no more tasks");
     const uint64_t most = MIN(run->engine->options.max_tasks, REF_INDEX_MAX);
     if (atomic_load(&run->live_tasks) + unit->task_count > most)
@@ -193,7 +211,7 @@ bool run_check_add(struct run *run, const struct plan *plan, struct error *error
             return error_set(error, ERROR_INVALID, "the job already has a task \"%s\"", name);
         }
     }
-    return true;
+    return run->keeps_values || run_check_reads_no_kernel(run, plan, error);
 }
 
 static void enrol(struct run *run, struct plan *plan, struct frame *frame)
@@ -221,13 +239,14 @@ bool run_add(struct run *run, struct plan *plan, struct error *error)
     if (!run_check_add(run, plan, error))
         return false;
     /* The hold becomes the new frame's. */
-    if (!run_try_hold(run))
+    if (run->started && !run_try_hold(run))
         return error_set(error, ERROR_STATE, "the job takes no more tasks");
     const struct plan_unit *unit = &plan->units[0];
     struct executor *executor = executor_borrow(run);
     struct frame *frame = frame_create(executor, run, unit);
     if (!frame) {
-        run_drop(run);
+        if (run->started)
+            run_drop(run);
         return error_no_memory(error);
     }
     for (uint32_t i = 0; i < unit->param_count; i++)
@@ -236,6 +255,10 @@ bool run_add(struct run *run, struct plan *plan, struct error *error)
                                          ? *inherited(run, unit->graph, i)
                                          : *frame_operand(frame, unit->defaults[i])));
     enrol(run, plan, frame);
+    if (!run->started) {
+        run->tiny = false;
+        return true;
+    }
     executor_defer(executor, item_make(ITEM_BEGIN, frame, 0, 0));
     executor_drain(executor);
     return true;

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/mem.h"
+#include "engine/replay.h"
 #include "engine/sweep.h"
 #include "engine/tape.h"
 #include "engine/tracer.h"
@@ -17,6 +18,7 @@ static struct run *allocate(struct engine *engine)
         run = mem_must(aligned_alloc(alignof(struct run), sizeof *run));
         memset(run, 0, sizeof *run);
         pthread_mutex_init(&run->lock, NULL);
+        pthread_mutex_init(&run->catch_lock, NULL);
         gate_init(&run->gate);
     }
     memset(run, 0, offsetof(struct run, parts));
@@ -29,6 +31,7 @@ void run_free(struct run *run)
     vec_fini(&run->parts);
     gate_fini(&run->gate);
     pthread_mutex_destroy(&run->lock);
+    pthread_mutex_destroy(&run->catch_lock);
     free(run);
 }
 
@@ -36,6 +39,15 @@ static bool has_commands(const struct plan *plan)
 {
     for (uint32_t i = 0; plan->effects && i < plan->unit_count; i++)
         if (plan->units[i].graph->kinds & KIND_BIT(TASK_RUN))
+            return true;
+    return false;
+}
+
+/* Without any there are no effects and no handlers, so nothing can depend on what a stop caught. */
+static bool has_activities(const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->unit_count; i++)
+        if (!plan->units[i].walkable)
             return true;
     return false;
 }
@@ -53,8 +65,10 @@ static void apply_options(struct run *run, const struct plan *plan,
     run->max_fails = options->fail_fast   ? 1
                      : options->max_fails ? options->max_fails
                                           : plan->max_fails;
-    atomic_store_explicit(&run->lenient, false, memory_order_relaxed);
     run->recorded = options->recorded;
+    run->tells_of_stops = options->recorded || plan->effects;
+    run->tells_of_catches = options->recorded && (options->open || has_activities(plan));
+    run->pause_asked = options->paused;
     run->open = run->keeps_values = options->open;
     run->dry_run = options->dry_run && !(options->dry_kernels && options->dry_kernels[0]);
     run->tiny = plan->tiny && !options->open && !options->trace;
@@ -68,17 +82,11 @@ static void apply_options(struct run *run, const struct plan *plan,
     atomic_init(&run->state, TASK_RUNNING);
     atomic_init(&run->dispatched, DISPATCH_SERIAL);
     atomic_init(&run->live_tasks, plan->units[0].task_count);
-    atomic_init(&run->attention, (options->dry_run ? ATTEND_DRY : 0) |
-                                     (options->trace ? ATTEND_TRACE : 0) |
-                                     (options->failure_count ? ATTEND_REPLAY : 0));
+    atomic_init(&run->attention,
+                (options->dry_run ? ATTEND_DRY : 0) | (options->trace ? ATTEND_TRACE : 0));
     run->tracer = options->trace ? tracer_create(run) : NULL;
     gate_reset(run, options->paused, strategy == STRATEGY_STEP);
-    for (size_t i = 0; i < options->failure_count; i++) {
-        struct map_entry *entry =
-            mem_must(map_insert(&run->replayed, MAP_TEXT(options->failures[i].path)));
-        if (!entry->value)
-            entry->value = mem_text(options->failures[i].message);
-    }
+    replay_begin(run, options);
 }
 
 static bool find_dry_kernels(struct run *run, const struct plan *plan, const char *list,
@@ -163,6 +171,7 @@ void run_destroy(struct run *run)
     struct engine *engine = run->engine;
     assert(!run->started || run->over);
     run_forget_failures(run);
+    replay_end(run);
     map_each (&run->sweeps, entry)
         sweep_destroy(entry->value);
     vec_each (&run->history, task)
@@ -226,17 +235,24 @@ bool run_start(struct run *run)
 {
     if (run_proxy(run))
         return run_proxy(run)->start(run);
-    /* One hold is this call's, one the top frame's, and one lasts while the run is open. */
+    /* One hold is this call's, one each top frame's, and one lasts while the run is open. */
     run->started = true;
-    atomic_store_explicit(&run->holds, 2U + run->open, memory_order_relaxed);
+    atomic_store_explicit(&run->holds, 1 + (uint32_t)run->parts.count + run->open,
+                          memory_order_relaxed);
     struct executor *executor = executor_borrow(run);
-    executor_defer(executor, item_make(ITEM_BEGIN, run->parts.items[0].frame, 0, 0));
+    /* An ordered run does what it is given in that order, and any other the newest first. */
+    for (size_t i = 0, count = run->parts.count; i < count; i++) {
+        struct frame *frame = run->parts.items[run->ordered ? i : count - 1 - i].frame;
+        executor_defer(executor, item_make(ITEM_BEGIN, frame, 0, 0));
+    }
     executor_drain(executor);
     if (!drop_last(run))
         return false;
     /* Letters about failures have to be read before the end is. */
     run->over = !run->recorded || !run->failures;
-    if (!run->over)
+    if (run->over)
+        replay_recall(run);
+    else
         announce_end(run);
     return run->over;
 }
@@ -247,7 +263,11 @@ void run_pause(struct run *run, bool paused)
         run_proxy(run)->pause(run, paused);
         return;
     }
-    gate_pause(run, paused && !run_stops(run, STOP_FAILED));
+    pthread_mutex_lock(&run->lock);
+    run->pause_asked = paused;
+    if (replay_has_caught_up(run))
+        run_obey_owner(run);
+    pthread_mutex_unlock(&run->lock);
 }
 
 bool run_step(struct run *run)

@@ -3,8 +3,8 @@
  * A run ends when its last hold is dropped, and its owner may destroy it at once. So a thread may
  * touch a run only while something that it has yet to finish keeps one of the run's frames alive.
  *
- * Locks nest in this order: a run's, a sweep's, a gate's, then the timers', the mail's or the
- * pool's. */
+ * Locks nest in this order: a run's, a sweep's, a gate's or `catch_lock`, then the timers', the
+ * mail's or the pool's. */
 #ifndef TASKLOOM_ENGINE_RUN_H
 #define TASKLOOM_ENGINE_RUN_H
 
@@ -15,6 +15,7 @@
 #include "engine/gate.h"
 #include "engine/proxy.h"
 #include "engine/timers.h"
+#include "engine/tuning.h"
 #include "kernels/call.h"
 #include "pool/pool.h"
 
@@ -52,20 +53,12 @@ void engine_post(struct engine *engine, struct letter *letter);
 /* Takes a letter back unless it has been delivered. */
 void engine_recall(struct engine *engine, struct letter *letter);
 
-/* How far a run has been stopped. A task goes on while this is at most its tolerance. */
-enum stop {
-    STOP_NONE,
-    STOP_FAILED,    /* by fail_fast or max_fails: `failure` and `always` tasks still run */
-    STOP_CANCELLED, /* `always` tasks still run */
-    STOP_ABORTED,
-};
-
 /* Why a run's tasks can't take the fast path. */
 enum attention {
     ATTEND_STOP = 1 << 0,
     ATTEND_GATE = 1 << 1,
     ATTEND_DRY = 1 << 2,
-    ATTEND_REPLAY = 1 << 3, /* some paths are to fail again */
+    ATTEND_REPLAY = 1 << 3, /* some tasks are to fail or be cancelled again */
     ATTEND_TRACE = 1 << 4,
 };
 
@@ -73,6 +66,11 @@ enum attention {
 struct part {
     struct plan *plan;
     struct frame *frame;
+};
+
+/* Room for any one name with its indices, so that only the paths of deep failures are cut. */
+enum {
+    FAILURE_PATH_SIZE = GRAPH_MAX_NAME + SHORT_PATH
 };
 
 struct failure {
@@ -86,6 +84,22 @@ struct memory_of_task {
     const struct graph *graph;
     uint32_t task, top;
     uint8_t state;
+};
+
+/* See engine/replay.h. */
+struct replay {
+    struct map failures; /* paths to messages */
+    struct map catches;  /* digests of the points to the catches' numbers */
+
+    /* Written under the run's lock. */
+    struct map due; /* top-level numbers to how many of their records are */
+    _Atomic uint64_t due_count;
+    struct letter caught_up;
+
+    /* Under its `catch_lock`. The letter is in the mail or in the owner's hands unless the buffer
+     * is empty. */
+    struct buffer new_catches;
+    struct letter caught;
 };
 
 struct run {
@@ -105,7 +119,7 @@ struct run {
     struct engine *engine;
     void *data;
     VEC(const struct kernel *) dry_kernels;
-    struct map replayed;   /* paths to messages */
+    bool tells_of_stops, tells_of_catches;
     struct tracer *tracer; /* or NULL */
     struct kernel_env env;
 
@@ -114,12 +128,12 @@ struct run {
     uint64_t tuned_at;
     _Atomic uint64_t dispatches;
     _Atomic uint64_t live_tasks, failure_count;
-    _Atomic bool lenient;
-    _Atomic uint32_t stand_ins; /* how many wait */
-    _Atomic uint8_t dispatched; /* enum graph_dispatch */
-    _Atomic uint8_t state;      /* enum task_state */
-    atomic_bool cancelled;      /* by its owner */
-    atomic_bool lost_tasks;     /* a top-level task was cancelled */
+    _Atomic uint32_t stand_ins;  /* how many wait */
+    _Atomic uint8_t dispatched;  /* enum graph_dispatch */
+    _Atomic uint8_t state;       /* enum task_state */
+    atomic_bool cancelled;       /* by its owner */
+    atomic_bool cancelled_first; /* that came before any other stop */
+    atomic_bool lost_tasks;      /* a top-level task was cancelled */
 
     /* The owner's. */
     struct list link;
@@ -129,11 +143,16 @@ struct run {
     struct map added; /* the names of added tasks to their top-level numbers */
     struct letter ended;
 
+    struct replay replay;
+
     /* Under the lock. */
-    struct list waiting;  /* activities that a stop has to interrupt */
-    struct list frames;   /* the counted ones inside calls, if recorded */
-    struct map sweeps;    /* top-level numbers to sweeps, which stay to the end */
-    struct map followers; /* top-level numbers to the first stand-in that waits */
+    enum stop stop_asked; /* `stop` follows these two once the replay has caught up */
+    bool pause_asked;
+    struct letter stopped[STOP_ABORTED]; /* for each level above STOP_NONE */
+    struct list waiting;                 /* activities that a stop has to interrupt */
+    struct list frames;                  /* the counted ones inside calls, if recorded */
+    struct map sweeps;                   /* top-level numbers to sweeps, which stay to the end */
+    struct map followers;                /* top-level numbers to the first stand-in that waits */
     struct failure *failures, *last_failure;
     struct map failed; /* paths to failures */
     VEC(struct memory_of_task) history;
@@ -141,7 +160,7 @@ struct run {
 
     /* These outlive a run that is kept for reuse. */
     VEC(struct part) parts; /* the owner changes it, `added` and `task_count` under the lock */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock, catch_lock;
     struct gate gate;
 };
 
@@ -189,10 +208,10 @@ bool run_refuse_unknown(const struct run *run, const char *name, enum error_code
 
 /* Raises the level, and interrupts whatever waits and doesn't tolerate it. */
 void run_stop(struct run *run, enum stop level);
+/* Under the lock: puts the stop and the pause that were asked for into force. */
+void run_obey_owner(struct run *run);
 /* Notes why a task failed. `repeatable` says that the owner has the failure on record already. */
 void run_fail(const struct site *site, const char *message, bool repeatable);
-/* The message with which an earlier run's task at this site failed, or NULL. */
-const char *run_failed_before(const struct site *site);
 void run_forget_failures(struct run *run);
 
 #endif

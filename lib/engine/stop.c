@@ -2,26 +2,57 @@
 #include "engine/activity.h"
 
 #include "base/mem.h"
+#include "engine/replay.h"
 #include "engine/task.h"
 
-/* Room for any one name with its indices, so that only deep paths are cut. */
-enum {
-    PATH_SIZE = GRAPH_MAX_NAME + SHORT_PATH
-};
+static void enforce_stop(struct run *run)
+{
+    const enum stop level = run->stop_asked;
+    if (level <= atomic_load(&run->stop))
+        return;
+    atomic_store(&run->stop, (uint8_t)level);
+    atomic_fetch_or(&run->attention, ATTEND_STOP);
+    for (unsigned tolerance = 0; tolerance < level; tolerance++)
+        atomic_store(&run->stopping[tolerance], true);
+    list_each (&run->waiting, activity, struct activity, link)
+        if (level > site_tolerance(&activity->site))
+            activity_interrupt(activity);
+}
+
+void run_obey_owner(struct run *run)
+{
+    enforce_stop(run);
+    gate_pause(run, run->pause_asked && run->stop_asked <= STOP_FAILED);
+}
+
+/* The owner hears of a stop before any thread can see it, and so before what follows from it. */
+static void ask_to_stop(struct run *run, enum stop level, bool tell_owner)
+{
+    pthread_mutex_lock(&run->lock);
+    if (level > run->stop_asked) {
+        if (run->stop_asked == STOP_NONE)
+            atomic_store(&run->cancelled_first, level != STOP_FAILED);
+        run->stop_asked = level;
+        struct letter *letter = &run->stopped[level - 1];
+        letter->message =
+            (struct message){.kind = MESSAGE_STOPPED, .run = run, .data = run->data, .stop = level};
+        if (tell_owner)
+            engine_post(run->engine, letter);
+    }
+    if (replay_has_caught_up(run))
+        enforce_stop(run);
+    pthread_mutex_unlock(&run->lock);
+}
 
 void run_stop(struct run *run, enum stop level)
 {
-    pthread_mutex_lock(&run->lock);
-    if (level > atomic_load(&run->stop)) {
-        atomic_store(&run->stop, (uint8_t)level);
-        atomic_fetch_or(&run->attention, ATTEND_STOP);
-        for (unsigned tolerance = 0; tolerance < level; tolerance++)
-            atomic_store(&run->stopping[tolerance], true);
-        list_each (&run->waiting, activity, struct activity, link)
-            if (level > site_tolerance(&activity->site))
-                activity_interrupt(activity);
-    }
-    pthread_mutex_unlock(&run->lock);
+    ask_to_stop(run, level, run->tells_of_stops);
+}
+
+void run_repeat_stop(struct run *run, enum stop level)
+{
+    if (!run_proxy(run))
+        ask_to_stop(run, level, false);
 }
 
 void run_cancel(struct run *run)
@@ -33,7 +64,7 @@ void run_cancel(struct run *run)
     const bool held = run_try_hold(run);
     if (!held && run->started)
         return;
-    run_stop(run, atomic_exchange(&run->cancelled, true) ? STOP_ABORTED : STOP_CANCELLED);
+    ask_to_stop(run, atomic_exchange(&run->cancelled, true) ? STOP_ABORTED : STOP_CANCELLED, false);
     gate_open(run);
     run_close(run);
     if (held)
@@ -42,7 +73,7 @@ void run_cancel(struct run *run)
 
 static struct failure *failure_create(const struct site *site, const char *message)
 {
-    char path[PATH_SIZE];
+    char path[FAILURE_PATH_SIZE];
     site_short_path(site, path, sizeof path);
     const size_t path_size = strlen(path) + 1, message_size = strlen(message) + 1;
     struct failure *failure = mem_must(malloc(sizeof *failure + path_size + message_size));
@@ -75,29 +106,8 @@ void run_fail(const struct site *site, const char *message, bool repeatable)
     const uint64_t count = atomic_fetch_add(&run->failure_count, 1) + 1;
     if (count <= FAILURES_KEPT || !site->frame->parent)
         keep_failure(run, failure_create(site, message), repeatable);
-    if (count == run->max_fails && !atomic_load(&run->lenient))
+    if (count == run->max_fails)
         run_stop(run, STOP_FAILED);
-}
-
-/* This clears the flag and then reads the count, and run_fail() does the reverse, so at least one
- * of them stops the run. */
-bool run_set_lenient(struct run *run, bool lenient)
-{
-    if (run_proxy(run) || !run->max_fails)
-        return false;
-    atomic_store(&run->lenient, lenient);
-    if (!lenient && atomic_load(&run->failure_count) >= run->max_fails && run_try_hold(run)) {
-        run_stop(run, STOP_FAILED);
-        run_drop(run);
-    }
-    return true;
-}
-
-const char *run_failed_before(const struct site *site)
-{
-    char path[PATH_SIZE];
-    site_short_path(site, path, sizeof path);
-    return map_get(&site->frame->run->replayed, MAP_TEXT(path));
 }
 
 void run_forget_failures(struct run *run)
@@ -108,7 +118,4 @@ void run_forget_failures(struct run *run)
         free(failure);
     }
     map_fini(&run->failed);
-    map_each (&run->replayed, entry)
-        free(entry->value);
-    map_fini(&run->replayed);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "engine/replay.h"
 #include "engine/tape.h"
 #include "engine/task.h"
 
@@ -123,15 +124,19 @@ static void begin_instance(struct executor *executor, struct activity *instance)
 static struct batch reserve(struct sweep *sweep)
 {
     const uint64_t first = sweep->made, left = sweep->total - first;
-    if (left && run_stops(activity_run(sweep->task), site_tolerance(&sweep->task->site))) {
+    const struct site *site = &sweep->task->site;
+    if (left &&
+        (first == sweep->caught_from || run_stops(site->frame->run, site_tolerance(site)))) {
+        if (first < sweep->caught_from)
+            replay_note_catch(site, CATCH_INSTANCES, first);
         for (uint64_t i = first; i < sweep->total; i++)
             atomic_store_explicit(&sweep->states[i], TASK_CANCELLED, memory_order_relaxed);
         sweep->ended[TASK_CANCELLED] += left;
         sweep->made = sweep->total;
         return (struct batch){0};
     }
-    const uint64_t count =
-        MIN(left, MIN(sweep->window - sweep->unstarted, sweep->limit - sweep->live));
+    const uint64_t count = MIN(MIN(left, sweep->caught_from - first),
+                               MIN(sweep->window - sweep->unstarted, sweep->limit - sweep->live));
     sweep->made += count;
     sweep->live += count;
     sweep->unstarted += count;
@@ -212,6 +217,8 @@ static uint8_t join(struct sweep *sweep, struct memory_wait wait, struct error *
     if (!sweep->results || run->dry_run)
         return TASK_SUCCEEDED;
     const struct plan_task *planned = site_task(&task->site);
+    if (replay_was_caught(&task->site, CATCH_TASK))
+        return TASK_CANCELLED;
     wait.cancelled = &run->stopping[site_tolerance(&task->site)];
     for (uint32_t i = sweep->joined; i < planned->slot_count; sweep->joined = ++i) {
         const struct value *parts = sweep->results + i * sweep->total;
@@ -338,6 +345,8 @@ void sweep_start(struct executor *executor, struct activity *task)
         activity_end(executor, task, TASK_FAILED);
         return;
     }
+    sweep->caught_from = sweep->total;
+    (void)replay_find_catch(&task->site, CATCH_INSTANCES, &sweep->caught_from);
     const struct batch batch = reserve(sweep);
     struct run *run = activity_run(task);
     if (!task->site.frame->parent) {

@@ -17,6 +17,7 @@ struct sweep {
     struct activity *task; /* until it ends */
     const struct graph *graph;
     uint64_t total, limit, window;
+    uint64_t caught_from;  /* the first instance that an earlier run's stop caught, or `total` */
     struct value *results; /* for each output, every instance's; NULL if nothing reads them */
     _Atomic uint8_t *states;
     _Atomic int64_t running;

@@ -3,6 +3,7 @@
 #include "engine/activity.h"
 #include "engine/call.h"
 #include "engine/parts.h"
+#include "engine/replay.h"
 #include "engine/tape.h"
 #include "engine/tracer.h"
 
@@ -28,6 +29,11 @@ enum stop site_tolerance(const struct site *site)
 }
 
 /* ---- Whether it runs ---- */
+
+bool site_is_caught(const struct site *site)
+{
+    return run_stops(site->frame->run, site_tolerance(site)) || replay_was_caught(site, CATCH_TASK);
+}
 
 static unsigned states_of(const struct frame *frame, struct words tasks)
 {
@@ -86,13 +92,16 @@ static uint8_t judge(const struct site *site, const struct plan_task *planned)
             return TASK_LEFT_OUT;
     }
     /* A stand-in takes the state of its task, whatever becomes of that. */
-    if (run_attention(frame->run) & ATTEND_STOP && planned->kind != TASK_EARLIER &&
-        run_stops(frame->run, site_tolerance(site)))
+    if (run_attention(frame->run) & (ATTEND_STOP | ATTEND_REPLAY) &&
+        planned->kind != TASK_EARLIER && site_is_caught(site)) {
+        replay_note_catch(site, CATCH_TASK, 0);
         return TASK_CANCELLED;
-    /* What fail_fast has cancelled was lost through a failure. */
-    if (on == ON_FAILURE && !failed &&
-        !(cancelled && atomic_load(&frame->run->stop) == STOP_FAILED))
+    }
+    if (on == ON_FAILURE && !failed && !cancelled)
         return TASK_LEFT_OUT;
+    /* What fail_fast has cancelled was lost through a failure, but not what its owner did. */
+    if (on == ON_FAILURE && !failed && atomic_load(&frame->run->cancelled_first))
+        return TASK_CANCELLED;
     return TASK_RUNNING;
 }
 
@@ -155,7 +164,7 @@ uint8_t site_stand_in(struct executor *executor, const struct site *site)
     const uint32_t attention = run_attention(site->frame->run);
     if (attention & ATTEND_DRY && dry_run_leaves_out(site))
         return leave_hollow(site);
-    const char *message = attention & ATTEND_REPLAY ? run_failed_before(site) : NULL;
+    const char *message = attention & ATTEND_REPLAY ? replay_failure(site) : NULL;
     if (!message)
         return TASK_RUNNING;
     error_format(&executor->error, ERROR_FAILED, "%s", message);
@@ -212,8 +221,11 @@ void task_fail(struct executor *executor, struct frame *frame, uint32_t task)
 {
     /* A kernel that is told to give up does so by failing. */
     const bool cancelled = run_stops(frame->run, frame->tolerance);
-    if (!cancelled)
-        run_fail(&(struct site){frame, task, NULL}, executor->error.message, false);
+    const struct site site = {frame, task, NULL};
+    if (cancelled)
+        replay_note_catch(&site, CATCH_TASK, 0);
+    else
+        run_fail(&site, executor->error.message, false);
     task_conclude(frame, task, cancelled ? TASK_CANCELLED : TASK_FAILED);
 }
 

@@ -92,6 +92,8 @@ const struct value *site_operand(const struct site *site, uint32_t position);
 struct value *site_outputs(const struct site *site);
 /* How far the run may be stopped with the task going on. */
 enum stop site_tolerance(const struct site *site);
+/* Whether it is to be cancelled: by the run's stop, or because an earlier run's caught it here. */
+bool site_is_caught(const struct site *site);
 
 /* Tests `if` and `unless`; without an activity, only those that need no look-up or variable. */
 uint8_t site_test_conditions(struct executor *executor, const struct site *site);

@@ -1,0 +1,219 @@
+#include "engine/replay.h"
+
+#include "base/mem.h"
+#include "engine/activity.h"
+
+/* One entry of what run_take_catches() gives. Owners store these, so the layout and the way in
+ * which `point` is computed are a part of the store's format. */
+struct stored_catch {
+    struct digest point;
+    uint64_t number;
+};
+
+static void post(struct run *run, struct letter *letter, enum message_kind kind)
+{
+    letter->message = (struct message){.kind = kind, .run = run, .data = run->data};
+    engine_post(run->engine, letter);
+}
+
+/* ---- Beginning and ending ---- */
+
+static void learn_catches(struct replay *replay, struct span catches)
+{
+    struct stored_catch stored;
+    for (size_t at = 0; at + sizeof stored <= catches.size; at += sizeof stored) {
+        memcpy(&stored, catches.data + at, sizeof stored);
+        const size_t known = replay->catches.count;
+        struct map_entry *entry =
+            mem_must(map_insert(&replay->catches, &stored.point, sizeof stored.point));
+        if (replay->catches.count > known || stored.number < entry->number)
+            entry->number = stored.number;
+    }
+}
+
+void replay_begin(struct run *run, const struct run_options *options)
+{
+    struct replay *replay = &run->replay;
+    for (size_t i = 0; i < options->failure_count; i++) {
+        struct map_entry *entry =
+            mem_must(map_insert(&replay->failures, MAP_TEXT(options->failures[i].path)));
+        if (!entry->value)
+            entry->value = mem_text(options->failures[i].message);
+    }
+    learn_catches(replay, options->catches);
+    if (replay->failures.count || replay->catches.count)
+        atomic_fetch_or(&run->attention, ATTEND_REPLAY);
+}
+
+void replay_recall(struct run *run)
+{
+    if (!run->tells_of_stops)
+        return;
+    engine_recall(run->engine, &run->replay.caught_up);
+    engine_recall(run->engine, &run->replay.caught);
+    for (size_t i = 0; i < COUNT_OF(run->stopped); i++)
+        engine_recall(run->engine, &run->stopped[i]);
+}
+
+void replay_end(struct run *run)
+{
+    struct replay *replay = &run->replay;
+    replay_recall(run);
+    map_each (&replay->failures, entry)
+        free(entry->value);
+    map_fini(&replay->failures);
+    map_fini(&replay->catches);
+    map_fini(&replay->due);
+    buffer_fini(&replay->new_catches);
+}
+
+/* ---- Catching up ---- */
+
+void run_expect_record(struct run *run, uint32_t top)
+{
+    ((struct map_entry *)mem_must(map_insert(&run->replay.due, MAP_ID(top))))->number++;
+    atomic_fetch_add_explicit(&run->replay.due_count, 1, memory_order_relaxed);
+    /* That is what has every top-level task's end pass through parts_conclude(). */
+    frame_mark(run->parts.items[0].frame, MARK_FOLLOWED);
+}
+
+/* Under the run's lock, by a thread that keeps the run from ending. */
+static void count_down(struct run *run, uint64_t records)
+{
+    if (records == 0 ||
+        atomic_fetch_sub_explicit(&run->replay.due_count, records, memory_order_relaxed) > records)
+        return;
+    post(run, &run->replay.caught_up, MESSAGE_CAUGHT_UP);
+    run_obey_owner(run);
+}
+
+static void strike_off(struct run *run, uint32_t top, uint64_t most)
+{
+    pthread_mutex_lock(&run->lock);
+    struct map_entry *entry = map_find(&run->replay.due, MAP_ID(top));
+    const uint64_t records = entry ? MIN(entry->number, most) : 0;
+    if (entry)
+        entry->number -= records;
+    count_down(run, records);
+    pthread_mutex_unlock(&run->lock);
+}
+
+void replay_pass_task(struct run *run, uint32_t top)
+{
+    strike_off(run, top, UINT64_MAX);
+}
+
+void run_reach_record(struct run *run, uint32_t top)
+{
+    if (!run_try_hold(run))
+        return;
+    strike_off(run, top, 1);
+    run_drop(run);
+}
+
+void run_abandon_replay(struct run *run)
+{
+    const bool held = run_try_hold(run);
+    if (!held && run->started)
+        return;
+    pthread_mutex_lock(&run->lock);
+    map_fini(&run->replay.due);
+    run->replay.due = (struct map){0};
+    count_down(run, atomic_load(&run->replay.due_count));
+    pthread_mutex_unlock(&run->lock);
+    if (held)
+        run_drop(run);
+}
+
+/* ---- Failures ---- */
+
+const char *replay_failure(const struct site *site)
+{
+    const struct map *failures = &site->frame->run->replay.failures;
+    if (failures->count == 0)
+        return NULL;
+    char path[FAILURE_PATH_SIZE];
+    site_short_path(site, path, sizeof path);
+    return map_get(failures, MAP_TEXT(path));
+}
+
+/* ---- Catches ---- */
+
+static uint64_t known_scope(const struct frame *frame)
+{
+    return frame->parent ? atomic_load_explicit(&frame->scope_key, memory_order_relaxed) : 1;
+}
+
+/* As a path would, but in constant space: the frame, its pass, the task and the instance. */
+static void describe_site(const struct site *site, uint64_t words[4])
+{
+    const struct frame *frame = site->frame;
+    words[0] = known_scope(frame);
+    words[1] = frame->pass;
+    words[2] = frame->parent ? site->task : frame->top + site->task;
+    words[3] = site->activity && site->activity->sweep ? site->activity->instance + 1 : 0;
+}
+
+/* Gives a frame and those above it their keys, from the top down. Threads that do this at the same
+ * time store the same numbers. */
+static void learn_scope(struct frame *frame)
+{
+    VEC(struct frame *) unknown = {0};
+    for (; !known_scope(frame); frame = frame->parent)
+        mem_check(vec_push(&unknown, frame));
+    while (unknown.count) {
+        frame = vec_pop(&unknown);
+        uint64_t words[4];
+        describe_site(&(struct site){frame->parent, frame->task, frame->activity}, words);
+        atomic_store_explicit(&frame->scope_key,
+                              hash_bytes(words, sizeof words, frame->reverses) | 1,
+                              memory_order_relaxed);
+    }
+    vec_fini(&unknown);
+}
+
+static struct digest identify(const struct site *site, enum catch_point point)
+{
+    uint64_t words[6] = {[4] = point, [5] = site->activity ? site->activity->attempt + 1ULL : 0};
+    learn_scope(site->frame);
+    describe_site(site, words);
+    struct digest digest = {0};
+    digest_add(&digest, words, sizeof words);
+    return digest;
+}
+
+void replay_note_catch(const struct site *site, enum catch_point point, uint64_t number)
+{
+    struct run *run = site->frame->run;
+    if (!run->tells_of_catches)
+        return;
+    struct replay *replay = &run->replay;
+    const struct stored_catch stored = {identify(site, point), number};
+    pthread_mutex_lock(&run->catch_lock);
+    /* Later catches join those that wait, so that a wide graph's stop is not a letter a task. */
+    if (replay->new_catches.size == 0)
+        post(run, &replay->caught, MESSAGE_CAUGHT);
+    mem_check(buffer_append(&replay->new_catches, &stored, sizeof stored));
+    pthread_mutex_unlock(&run->catch_lock);
+}
+
+struct buffer run_take_catches(struct run *run)
+{
+    pthread_mutex_lock(&run->catch_lock);
+    const struct buffer catches = run->replay.new_catches;
+    run->replay.new_catches = (struct buffer){0};
+    pthread_mutex_unlock(&run->catch_lock);
+    return catches;
+}
+
+bool replay_find_catch(const struct site *site, enum catch_point point, uint64_t *number)
+{
+    const struct map *catches = &site->frame->run->replay.catches;
+    if (catches->count == 0)
+        return false;
+    const struct digest key = identify(site, point);
+    const struct map_entry *entry = map_find(catches, &key, sizeof key);
+    if (entry && number)
+        *number = entry->number;
+    return entry != NULL;
+}
