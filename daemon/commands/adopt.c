@@ -1,8 +1,7 @@
 /* Attempts that an earlier daemon started. Each is an orphan, which holds its reservation, until
  * its job runs again as far as its task and claims it.
  *
- * `commands->orphans` has an entry for every job that was unfinished at the start. Once something
- * of that job is found, its value is a map from a task's key to its attempts, lowest first. */
+ * `commands->orphans` has a struct orphans for every job that was unfinished at the start. */
 #include "base/clock.h"
 #include "base/mem.h"
 #include "cluster/slurm/slurm.h"
@@ -16,11 +15,22 @@ struct note_range {
     uint16_t last;
 };
 
+/* What the spool keeps for us with each attempt. Release ede041c wrote it from `inputs` on. */
 struct note {
+    uint64_t magic;
+    uint64_t serial;
     struct digest inputs;
     uint64_t cpus;
     uint64_t memory;
     struct note_range ranges[(RUNNER_NOTE_SIZE - 32) / sizeof(struct note_range)];
+};
+
+#define NOTE_MAGIC UINT64_C(0x3265746f6e2d6c74) /* "tl-note2" */
+#define NOTE_RANGES ((RUNNER_NOTE_SIZE - offsetof(struct note, ranges)) / sizeof(struct note_range))
+
+struct orphans {
+    struct map tasks; /* by task key: the first of a chain of attempts, lowest number first */
+    bool job_ended;   /* all are discarded, and this is freed with the last of them */
 };
 
 static uint32_t dimension_hash(const struct commands *commands, unsigned dimension)
@@ -34,7 +44,12 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
 {
     const struct commands *commands = attempt->commands;
     const struct policy_amounts *demand = attempt->request.demand;
-    struct note note = {attempt->inputs, demand->of[POLICY_CPUS], demand->of[POLICY_MEMORY], {{0}}};
+    struct note note = {NOTE_MAGIC,
+                        attempt->serial,
+                        attempt->inputs,
+                        demand->of[POLICY_CPUS],
+                        demand->of[POLICY_MEMORY],
+                        {{0}}};
     size_t count = 0;
     for (unsigned dimension = commands->dimensions; dimension-- > POLICY_CORES;) {
         for (uint64_t i = 0; i < demand->of[dimension]; i++) {
@@ -42,7 +57,7 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
                 (uint16_t)attempt->request.indices[policy_indices_before(demand, dimension) + i];
             if (i && index == note.ranges[count - 1].last + 1)
                 note.ranges[count - 1].last = index;
-            else if (count < COUNT_OF(note.ranges))
+            else if (count < NOTE_RANGES)
                 note.ranges[count++] =
                     (struct note_range){dimension_hash(commands, dimension), index, index};
             else
@@ -52,6 +67,19 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
     const size_t size = offsetof(struct note, ranges) + count * sizeof *note.ranges;
     memcpy(bytes, &note, size);
     return size;
+}
+
+/* Returns how many ranges it has. */
+static size_t read_note(const struct runner_found *found, struct note *note)
+{
+    *note = (struct note){.magic = NOTE_MAGIC};
+    const bool has_serial = found->note_size >= sizeof note->magic &&
+                            memcmp(found->note, &note->magic, sizeof note->magic) == 0;
+    const size_t start = has_serial ? 0 : offsetof(struct note, inputs);
+    const size_t end = MIN(start + found->note_size, sizeof *note);
+    if (end > start)
+        memcpy((char *)note + start, found->note, end - start);
+    return (end - MIN(end, offsetof(struct note, ranges))) / sizeof *note->ranges;
 }
 
 /* The note has been in its user's hands, so it may ask for no more than there is. */
@@ -88,8 +116,8 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
                          const struct runner_found *found)
 {
     struct commands *commands = context;
-    struct map_entry *job = map_find(&commands->orphans, MAP_ID(found->identity.job));
-    if (!job)
+    struct orphans *orphans = map_get(&commands->orphans, MAP_ID(found->identity.job));
+    if (!orphans)
         return slurm_found(commands->slurm, handle, found);
     struct attempt *attempt = mem_new(struct attempt);
     attempt->commands = commands;
@@ -98,27 +126,23 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     attempt->started_wall = found->started_unix_ns;
     attempt->started = clock_now() - found->elapsed_ns;
 
-    struct note note = {0};
-    const size_t size = MIN(found->note_size, sizeof note);
-    const size_t head = offsetof(struct note, ranges);
-    if (size)
-        memcpy(&note, found->note, size);
+    struct note note;
+    const size_t range_count = read_note(found, &note);
+    attempt->serial = note.serial;
     attempt->inputs = note.inputs;
     attempt->place = place_of(handle);
     if (found->running || attempt->place)
-        reserve_again(attempt, &note, size > head ? (size - head) / sizeof *note.ranges : 0);
+        reserve_again(attempt, &note, range_count);
 
-    if (!job->value)
-        job->value = mem_new(struct map);
     struct map_entry *task =
-        mem_must(map_insert(job->value, found->identity.task, RUNNER_TASK_KEY_SIZE));
-    struct attempt *last = task->value;
-    while (last && last->next_orphan)
-        last = last->next_orphan;
-    if (last)
-        last->next_orphan = attempt;
-    else
-        task->value = attempt;
+        mem_must(map_insert(&orphans->tasks, found->identity.task, RUNNER_TASK_KEY_SIZE));
+    struct attempt *first = task->value;
+    struct attempt **link = &first;
+    while (*link && (*link)->identity.attempt <= found->identity.attempt)
+        link = &(*link)->next_orphan;
+    attempt->next_orphan = *link;
+    *link = attempt;
+    task->value = first;
     return attempt;
 }
 
@@ -134,14 +158,17 @@ static void adopt_recovered(void *context, const char *damage)
         if (damage && group->options.recovered)
             group->options.hooks->notice(group->options.data, damage);
         if (group->closing) {
-            adopt_discard(commands, group->options.job, group);
+            adopt_stop_unclaimed(group);
             command_group_step_close(group);
         }
     }
     commands_wake(commands);
+    if (commands->on_recovered)
+        commands->on_recovered(commands->on_recovered_data);
 }
 
-void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count)
+void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count,
+                      void (*recovered)(void *data), void *data)
 {
     static const struct runner_events events = {
         .output = attempt_output,
@@ -151,66 +178,155 @@ void commands_recover(struct commands *commands, const uint64_t *jobs, size_t co
         .recovered = adopt_recovered,
     };
     for (size_t i = 0; i < count; i++)
-        mem_check(map_put(&commands->orphans, MAP_ID(jobs[i]), NULL));
+        mem_check(map_put(&commands->orphans, MAP_ID(jobs[i]), mem_new(struct orphans)));
+    commands->on_recovered = recovered;
+    commands->on_recovered_data = data;
     runners_recover(commands->runners, &events, commands);
+}
+
+static struct orphans *orphans_of(const struct commands *commands, uint64_t job)
+{
+    return map_get(&commands->orphans, MAP_ID(job));
+}
+
+static struct attempt *first_orphan(const struct command_group *group, const char *path)
+{
+    const struct orphans *orphans = orphans_of(group->commands, group->options.job);
+    if (!orphans || !orphans->tasks.count)
+        return NULL;
+    const struct digest key = command_task_key(span_of(path));
+    return map_get(&orphans->tasks, &key, sizeof key);
+}
+
+static void unchain(struct attempt *attempt)
+{
+    struct map *tasks = &orphans_of(attempt->commands, attempt->identity.job)->tasks;
+    struct map_entry *task = map_find(tasks, attempt->identity.task, RUNNER_TASK_KEY_SIZE);
+    struct attempt *first = task->value;
+    struct attempt **link = &first;
+    while (*link != attempt)
+        link = &(*link)->next_orphan;
+    *link = attempt->next_orphan;
+    task->value = first;
+    if (!first)
+        map_remove(tasks, attempt->identity.task, RUNNER_TASK_KEY_SIZE);
+}
+
+static void release(struct attempt *attempt)
+{
+    unchain(attempt);
+    runner_attempt_release(attempt->handle);
+    attempt_free(attempt);
+}
+
+/* One that runs stays in its chain until it has ended. */
+static void discard(struct attempt *attempt)
+{
+    if (attempt->outcome) {
+        release(attempt);
+    } else if (!attempt->discarded) {
+        attempt->discarded = true;
+        runner_attempt_cancel(attempt->handle);
+    }
+}
+
+/* `visit` may discard the attempt that it is given. */
+static void each_orphan(struct orphans *orphans, void (*visit)(struct attempt *, void *),
+                        void *data)
+{
+    if (!orphans)
+        return;
+    VEC(struct attempt *) all = {0};
+    map_each (&orphans->tasks, task) {
+        for (struct attempt *attempt = task->value; attempt; attempt = attempt->next_orphan)
+            mem_check(vec_push(&all, attempt));
+    }
+    vec_each (&all, attempt)
+        visit(*attempt, data);
+    vec_fini(&all);
+}
+
+static void free_if_done(struct commands *commands, uint64_t job)
+{
+    struct orphans *orphans = orphans_of(commands, job);
+    if (!orphans->job_ended || orphans->tasks.count)
+        return;
+    map_fini(&orphans->tasks);
+    free(map_remove(&commands->orphans, MAP_ID(job)));
 }
 
 void adopt_orphan_ended(struct attempt *attempt)
 {
-    if (!list_linked(&attempt->unwanted))
-        return;
+    struct commands *commands = attempt->commands;
     struct command_group *group = attempt->closes;
-    list_remove(&attempt->unwanted);
-    runner_attempt_release(attempt->handle);
-    attempt_free(attempt);
+    const uint64_t job = attempt->identity.job;
+    attempt->closes = NULL;
+    if (attempt->discarded) {
+        release(attempt);
+        free_if_done(commands, job);
+        list_each (&commands->blocked, command, struct command, link)
+            command_defer(command);
+    }
     if (group)
         command_group_step_close(group);
 }
 
-static void discard(struct attempt *attempt, struct command_group *group)
+struct command_found adopt_describe(const struct attempt *attempt)
 {
-    list_push_back(&attempt->commands->unwanted, &attempt->unwanted);
-    if (attempt->outcome) {
-        adopt_orphan_ended(attempt);
-        return;
-    }
-    attempt->closes = group;
-    if (group)
-        group->closing++;
-    runner_attempt_cancel(attempt->handle);
+    struct command_found found = {.attempt = attempt->identity.attempt,
+                                  .serial = attempt->serial,
+                                  .inputs = attempt->inputs,
+                                  .uid = attempt->identity.uid,
+                                  .running = !attempt->outcome};
+    memcpy(&found.task, attempt->identity.task, sizeof found.task);
+    return found;
 }
 
-static struct map *orphans_of(const struct command_group *group)
+struct orphan_review {
+    command_keep_fn *keep;
+    void *data;
+};
+
+static void review(struct attempt *attempt, void *data)
 {
-    return map_get(&group->commands->orphans, MAP_ID(group->options.job));
+    const struct orphan_review *asker = data;
+    const struct command_found found = adopt_describe(attempt);
+    if (!attempt->discarded && !asker->keep(asker->data, &found))
+        discard(attempt);
 }
 
-/* Discards the orphans at `path` up to attempt `ended`. Returns the next one or NULL, and with
- * `claim` that is an orphan no more. */
+void commands_found(struct commands *commands, uint64_t job, command_keep_fn *keep, void *data)
+{
+    each_orphan(orphans_of(commands, job), review, &(struct orphan_review){keep, data});
+}
+
 static struct attempt *next_orphan(const struct command_group *group, const char *path,
-                                   uint32_t ended, bool claim)
+                                   uint32_t ended)
 {
-    struct map *tasks = orphans_of(group);
-    if (!tasks)
-        return NULL;
-    const uid_t uid = group->options.uid;
-    const struct runner_identity identity =
-        command_identity(group->options.job, uid, span_of(path), 0);
-    struct attempt *attempt = map_remove(tasks, identity.task, sizeof identity.task);
-    while (attempt && (attempt->identity.uid != uid || attempt->identity.attempt <= ended)) {
-        struct attempt *next = attempt->next_orphan;
-        discard(attempt, NULL);
-        attempt = next;
+    for (struct attempt *attempt = first_orphan(group, path), *next; attempt; attempt = next) {
+        next = attempt->next_orphan;
+        if (attempt->identity.uid != group->options.uid || attempt->identity.attempt <= ended)
+            discard(attempt);
+        else if (!attempt->discarded)
+            return attempt;
     }
-    struct attempt *rest = attempt && claim ? attempt->next_orphan : attempt;
-    if (rest)
-        mem_check(map_put(tasks, identity.task, sizeof identity.task, rest));
-    return attempt;
+    return NULL;
 }
 
 struct attempt *adopt_claim(const struct command *command)
 {
-    return next_orphan(command->group, command->effect->path, command->attempts, true);
+    struct attempt *attempt = next_orphan(command->group, command->effect->path, command->attempts);
+    if (attempt)
+        unchain(attempt);
+    return attempt;
+}
+
+bool adopt_blocks(const struct command *command)
+{
+    const struct attempt *attempt = first_orphan(command->group, command->effect->path);
+    while (attempt && attempt->identity.uid != command->group->options.uid)
+        attempt = attempt->next_orphan;
+    return attempt != NULL;
 }
 
 bool commands_are_recovered(const struct commands *commands)
@@ -220,47 +336,66 @@ bool commands_are_recovered(const struct commands *commands)
 
 bool commands_have_orphans(const struct command_group *group)
 {
-    const struct map *tasks = orphans_of(group);
-    return tasks && tasks->count > 0;
+    const struct orphans *orphans = orphans_of(group->commands, group->options.job);
+    return orphans && orphans->tasks.count > 0;
 }
 
 void commands_drop_orphans(struct command_group *group, const char *path, uint32_t ended)
 {
-    (void)next_orphan(group, path, ended, false);
+    (void)next_orphan(group, path, ended);
 }
 
-static void empty_tasks(struct map *tasks, void (*take)(struct attempt *, struct command_group *),
-                        struct command_group *group)
+static void stop_for_group(struct attempt *attempt, void *data)
 {
-    if (!tasks)
+    struct command_group *group = data;
+    if (attempt->outcome || attempt->identity.uid != group->options.uid)
         return;
-    map_each (tasks, task) {
-        for (struct attempt *attempt = task->value, *next; attempt; attempt = next) {
-            next = attempt->next_orphan;
-            take(attempt, group);
-        }
-    }
-    map_fini(tasks);
-    free(tasks);
+    attempt->closes = group;
+    group->closing++;
+    if (!attempt->discarded)
+        runner_attempt_cancel(attempt->handle);
 }
 
-void adopt_discard(struct commands *commands, uint64_t job, struct command_group *group)
+void adopt_stop_unclaimed(struct command_group *group)
 {
-    empty_tasks(map_remove(&commands->orphans, MAP_ID(job)), discard, group);
+    each_orphan(orphans_of(group->commands, group->options.job), stop_for_group, group);
 }
 
-static void abandon(struct attempt *attempt, struct command_group *group)
+static void discard_each(struct attempt *attempt, void *data)
 {
-    (void)group;
+    (void)data;
+    discard(attempt);
+}
+
+void adopt_job_ended(struct commands *commands, uint64_t job)
+{
+    struct orphans *orphans = orphans_of(commands, job);
+    if (!orphans)
+        return;
+    orphans->job_ended = true;
+    each_orphan(orphans, discard_each, NULL);
+    free_if_done(commands, job);
+}
+
+bool adopt_expects(const struct commands *commands, uint64_t job)
+{
+    const struct orphans *orphans = orphans_of(commands, job);
+    return orphans && !orphans->job_ended;
+}
+
+static void free_each(struct attempt *attempt, void *data)
+{
+    (void)data;
     attempt_free(attempt);
 }
 
 void adopt_fini(struct commands *commands)
 {
-    map_each (&commands->orphans, job)
-        empty_tasks(job->value, abandon, NULL);
+    map_each (&commands->orphans, job) {
+        struct orphans *orphans = job->value;
+        each_orphan(orphans, free_each, NULL);
+        map_fini(&orphans->tasks);
+        free(orphans);
+    }
     map_fini(&commands->orphans);
-    struct attempt *attempt;
-    while ((attempt = list_pop_front(&commands->unwanted, struct attempt, unwanted)))
-        attempt_free(attempt);
 }

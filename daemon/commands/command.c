@@ -4,12 +4,18 @@
 #include "cluster/slurm/slurm.h"
 #include "commands/internal.h"
 
+struct digest command_task_key(struct span path)
+{
+    struct digest key = {0};
+    digest_add(&key, path.data, path.size);
+    return key;
+}
+
 struct runner_identity command_identity(uint64_t job, uid_t uid, struct span path, uint32_t attempt)
 {
     struct runner_identity identity = {.job = job, .attempt = attempt, .uid = uid};
-    struct digest key = {0};
+    const struct digest key = command_task_key(path);
     _Static_assert(sizeof key == sizeof identity.task, "a task's key is its path's digest");
-    digest_add(&key, path.data, path.size);
     memcpy(identity.task, &key, sizeof key);
     return identity;
 }
@@ -80,14 +86,16 @@ struct command *command_start(struct command_group *group, const struct effect *
     return command;
 }
 
-void command_begin(struct command *command)
+/* Returns the serial of a new attempt. */
+static uint64_t command_begin(struct command *command, const struct command_found *found)
 {
     struct command_group *group = command->group;
     command->phase = PHASE_RUNNING;
     command->failed = 0;
     command->attempts = command->attempt->identity.attempt;
     list_push_back(&group->launched, &command->link);
-    group->options.hooks->started(group->options.data, command->task, command->attempts);
+    return group->options.hooks->started(group->options.data, command->task, command->attempts,
+                                         found);
 }
 
 /* Takes up where an earlier daemon left the command, if one did. */
@@ -99,7 +107,8 @@ static bool command_adopt(struct command *command)
     const bool cancelled = command->cancelled;
     command->attempt = attempt;
     attempt->command = command;
-    command_begin(command);
+    const struct command_found found = adopt_describe(attempt);
+    (void)command_begin(command, &found);
     if (attempt->outcome) {
         command_conclude(command);
         return true;
@@ -125,6 +134,8 @@ void command_advance(struct command *command)
         return;
     if (command->cancelled)
         command_report_cancelled(command);
+    else if (adopt_blocks(command))
+        list_push_back(&command->group->commands->blocked, &command->link);
     else if (!possible || command->refusal)
         command_fail(command, possible ? command->refusal : error.message);
     else if (command->failed > 0)
@@ -191,7 +202,6 @@ void command_launch(struct command *command)
         .grace_ns = config->grace,
         .output_limit = config->max_output,
         .note = note,
-        .note_size = adopt_write_note(attempt, note),
     };
     struct command_line line;
     struct error error;
@@ -206,13 +216,16 @@ void command_launch(struct command *command)
     order.directory = line.directory.data;
     order.input = line.input.data;
     order.input_size = line.input.size;
+    attempt->started = clock_now();
+    attempt->started_wall = clock_wall();
+    attempt->serial = command_begin(command, NULL);
+    order.note_size = adopt_write_note(attempt, note);
     attempt->handle = agent ? hub_start(agent, &order, attempt)
                             : runners_start(group->commands->runners, &order, attempt);
     command_line_fini(&line);
-    attempt->started = clock_now();
-    attempt->started_wall = clock_wall();
     lend_enter(attempt);
-    command_begin(command);
+    if (command->cancelled) /* by the `started` hook */
+        runner_attempt_cancel(attempt->handle);
 }
 
 void command_cancel(struct command *command)
@@ -221,10 +234,12 @@ void command_cancel(struct command *command)
     command->cancelled = true;
     switch (command->phase) {
     case PHASE_DUE:
+        command_defer(command);
+        return;
     case PHASE_FINISHING:
         return;
     case PHASE_RUNNING:
-        if (!command->attempt->outcome)
+        if (command->attempt->handle && !command->attempt->outcome)
             runner_attempt_cancel(command->attempt->handle);
         return;
     case PHASE_CHECKING:

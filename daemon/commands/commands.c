@@ -265,7 +265,7 @@ void commands_close(struct command_group *group)
     /* Until the old runners are accounted for, there is no telling what the job has running. */
     group->closing = 1U + group->loading + !commands->recovered;
     if (commands->recovered)
-        adopt_discard(commands, group->options.job, group);
+        adopt_stop_unclaimed(group);
     command_group_step_close(group);
 }
 
@@ -279,7 +279,7 @@ void commands_job_ended(struct commands *commands, uint64_t job)
 {
     if (commands->stopped)
         return;
-    adopt_discard(commands, job, NULL);
+    adopt_job_ended(commands, job);
     logs_changed(commands, job, LOG_JOB_ENDED);
 }
 

@@ -13,6 +13,7 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "graph/program.h"
 #include "jobs.pb-c.h"
 #include "value/value.h"
@@ -52,9 +53,24 @@ struct command_outcome {
     struct command_ticket *ticket;
 };
 
+/* An attempt that an earlier daemon made, as its runner's spool has it. A spool also keeps some
+ * attempts that were released long ago: only the job's records can tell which these are. */
+struct command_found {
+    struct digest task;   /* command_task_key() of its path */
+    uint32_t attempt;     /* its number */
+    uint64_t serial;      /* what `started` returned for it; 0 if release ede041c launched it */
+    struct digest inputs; /* of a command with `writes`; else, or if they were unknown, zero */
+    uid_t uid;            /* whose spool it is in: believe the rest only if they own the job */
+    bool running;
+};
+
 /* `data` is the group's, and `task` what was given to command_start(). */
 struct command_hooks {
-    void (*started)(void *data, void *task, uint32_t attempt);
+    /* With `found` NULL, an attempt is launched as soon as this returns. Return its serial: a
+     * number that is never 0 and never used again in this job, which the spool then keeps.
+     * Otherwise the command has claimed that attempt, and the result is ignored. */
+    uint64_t (*started)(void *data, void *task, uint32_t attempt,
+                        const struct command_found *found);
     void (*ended)(void *data, void *task, const struct command_outcome *outcome);
     /* An attempt's logs have grown by this much. All is told before it has `ended`. */
     void (*wrote)(void *data, uint64_t bytes, bool running);
@@ -94,10 +110,21 @@ void commands_destroy(struct commands *commands);
 void commands_register(struct commands *commands, struct api *api, struct jobs *jobs);
 
 /* Call once at start, with every unfinished job. What earlier daemons left running for other jobs
- * is stopped. Commands of these jobs keep their reservations, and are attached to by
- * command_start(); those that nobody starts again are stopped when their group closes. No command
- * is launched before this call, nor until every old runner is accounted for. */
-void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count);
+ * is stopped. Attempts of these jobs keep their reservations, and are claimed by command_start().
+ * Those that nobody claims are stopped when their group closes, and leave the spool at
+ * commands_job_ended(). `recovered`, which may be NULL, is called once when every old runner is
+ * accounted for. No command is launched or claimed before it has returned. */
+void commands_recover(struct commands *commands, const uint64_t *jobs, size_t count,
+                      void (*recovered)(void *data), void *data);
+
+/* From `recovered` on: shows `keep` each unclaimed attempt of a job, with those of one task in the
+ * order of their numbers. If it returns false the attempt is discarded: it is stopped if it runs,
+ * and leaves the spool. Its task starts nothing until then. `keep` may call nothing here but
+ * command_task_key(). The job needs no group. */
+typedef bool command_keep_fn(void *data, const struct command_found *found);
+void commands_found(struct commands *commands, uint64_t job, command_keep_fn *keep, void *data);
+struct digest command_task_key(struct span path);
+
 /* Whether every old runner is accounted for. The next two need that. */
 bool commands_are_recovered(const struct commands *commands);
 /* Whether an earlier daemon made attempts for this job that no command has attached to. */
@@ -129,7 +156,8 @@ struct command_past {
     double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
 };
 
-/* Runs a command effect, which must stay valid until the final outcome. */
+/* Runs a command effect, which must stay valid until the final outcome. If an earlier daemon made
+ * attempts at it, it claims those numbered above `past.attempts` and discards the others. */
 struct command *command_start(struct command_group *group, const struct effect *effect,
                               struct command_past past, void *task);
 /* A final outcome follows, once its processes are gone. It may be called more than once. */
@@ -157,8 +185,8 @@ bool commands_is_running(const struct commands *commands, uid_t uid, const Wire_
 /* The outcome is on disk, so its runner may forget it. NULL is fine, as is a closed group. */
 void commands_recorded(struct commands *commands, struct command_ticket *ticket);
 
-/* The job has ended, and that is on disk: ends the streams that follow its output. Call it for
- * every job, with or without a group. */
+/* The job has ended, and that is on disk: discards its unclaimed attempts, and ends the streams
+ * that follow its output. Call it for every job, with or without a group. */
 void commands_job_ended(struct commands *commands, uint64_t job);
 /* Removes a finished job's logs, off the loop. */
 void commands_forget(struct commands *commands, uint64_t job);

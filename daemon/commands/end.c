@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "commands/internal.h"
 #include "logs/logs.h"
+#include "store/store.h"
 
 /* Doubling stops here, unless `retry_delay` is longer to begin with. */
 #define LONGEST_BACKOFF (300 * SECOND)
@@ -121,12 +122,28 @@ void command_succeed(struct command *command)
         report(command, WIRE__TASK_STATE__TASK_SUCCEEDED, "", (struct value){0});
 }
 
+struct pending_release {
+    struct commands *commands;
+    struct command_ticket *ticket;
+};
+
+static void release_when_stored(void *data, const struct error *error)
+{
+    struct pending_release *pending = data;
+    if (!error)
+        commands_recorded(pending->commands, pending->ticket);
+    free(pending);
+}
+
 /* An attempt that the machine's end cut short is no failure of the command's. */
 static void run_again(struct command *command)
 {
     tell_growth(command);
     logs_index_append(command);
-    runner_attempt_release(command->attempt->handle);
+    struct pending_release *pending = mem_new(struct pending_release);
+    *pending = (struct pending_release){command->group->commands,
+                                        (struct command_ticket *)command->attempt->handle};
+    store_barrier(pending->commands->store, release_when_stored, pending);
     command_try_again(command);
 }
 

@@ -10,7 +10,7 @@ struct command_status command_status(const struct command *command)
 {
     struct command_status status = {.attempt = command->attempts, .node = ""};
     const struct attempt *attempt = command->attempt;
-    if (attempt && attempt->handle) {
+    if (attempt && (attempt->handle || command->phase == PHASE_RUNNING)) {
         status.running = true;
         status.node = attempt->place ? attempt->place->name : "";
         status.started = (double)attempt->started_wall / 1e9;

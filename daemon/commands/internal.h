@@ -47,15 +47,17 @@ struct commands {
     size_t checking;
     struct map kept; /* by uid: the bytes of last successes, under a quota on storage */
 
-    struct map groups;    /* by job */
-    struct map running;   /* attempts, by struct runner_identity */
-    struct map orphans;   /* by job: what earlier daemons left, until command_start() claims it */
-    struct list unwanted; /* orphans that are being stopped */
-    struct map loans;     /* identities, by loan */
-    struct map lenders;   /* how many loans, by struct runner_identity */
+    struct map groups;   /* by job */
+    struct map running;  /* attempts, by struct runner_identity */
+    struct map orphans;  /* by job: what earlier daemons left, until command_start() claims it */
+    struct list blocked; /* commands that wait for a discarded orphan of their task to stop */
+    struct map loans;    /* identities, by loan */
+    struct map lenders;  /* how many loans, by struct runner_identity */
     uint64_t last_loan;
     struct map followers; /* lists of log streams, by job */
 
+    void (*on_recovered)(void *data);
+    void *on_recovered_data;
     bool recovered;
     bool stopped;
 };
@@ -98,6 +100,7 @@ struct attempt {
     struct runner_log logs[RUNNER_STREAMS];
     struct runner_outcome *outcome; /* once it has ended */
     struct digest inputs;           /* of a command with `writes`; zero if they can't be known */
+    uint64_t serial;
     uint64_t started_wall, started;
     uint64_t told_bytes; /* of its logs, to the `wrote` hook */
     char *holders;       /* who keeps its output open */
@@ -112,7 +115,7 @@ struct attempt {
     struct policy_amounts *own_demand;
     struct attempt *next_orphan;
     struct command_group *closes; /* the group that waits for this unclaimed attempt to stop */
-    struct list unwanted;
+    bool discarded;
 };
 
 enum command_phase {
@@ -196,8 +199,6 @@ bool command_may_be_stray(const struct command *command);
 void command_enqueue(struct command *command);
 void command_admit(struct attempt *attempt);
 void command_launch(struct command *command);
-/* The attempt in `command->attempt` is running or has run. */
-void command_begin(struct command *command);
 void command_free(struct command *command);
 struct runner_identity command_identity(uint64_t job, uid_t uid, struct span path,
                                         uint32_t attempt);
@@ -224,8 +225,14 @@ void command_evict(struct command *command);
 /* adopt.c */
 /* The next attempt that an earlier daemon made at this command, or NULL. */
 struct attempt *adopt_claim(const struct command *command);
-/* Stops what is left of a job. `group`, unless NULL, has `closing` raised until that is done. */
-void adopt_discard(struct commands *commands, uint64_t job, struct command_group *group);
+/* After adopt_claim() found nothing: whether a discarded attempt at this task is still running. */
+bool adopt_blocks(const struct command *command);
+struct command_found adopt_describe(const struct attempt *attempt);
+/* Stops the group's unclaimed attempts, and raises its `closing` until they have ended. */
+void adopt_stop_unclaimed(struct command_group *group);
+void adopt_job_ended(struct commands *commands, uint64_t job);
+/* Whether the job was unfinished when this daemon started, and still is. */
+bool adopt_expects(const struct commands *commands, uint64_t job);
 void adopt_orphan_ended(struct attempt *attempt);
 void adopt_fini(struct commands *commands);
 /* What adoption needs of a granted attempt. Returns its size. */

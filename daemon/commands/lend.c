@@ -26,8 +26,9 @@ void lend_enter(struct attempt *attempt)
 
 void lend_leave(struct attempt *attempt)
 {
-    if (attempt->handle && attempt->request.node)
-        map_remove(&attempt->commands->running, IDENTITY_KEY(&attempt->identity));
+    struct map *running = &attempt->commands->running;
+    if (attempt->handle && map_get(running, IDENTITY_KEY(&attempt->identity)) == attempt)
+        map_remove(running, IDENTITY_KEY(&attempt->identity));
 }
 
 static struct runner_identity identity_of(uid_t uid, const Wire__Caller *caller)
@@ -41,7 +42,7 @@ bool commands_is_running(const struct commands *commands, uid_t uid, const Wire_
     if (!caller)
         return false;
     if (!commands->recovered)
-        return map_find(&commands->orphans, MAP_ID(caller->job)) != NULL;
+        return adopt_expects(commands, caller->job);
     const struct runner_identity identity = identity_of(uid, caller);
     return map_find(&commands->running, IDENTITY_KEY(&identity)) != NULL;
 }

@@ -183,7 +183,7 @@ void places_let_go(struct command_group *group)
 static bool job_is_unfinished(void *context, uint64_t job)
 {
     const struct commands *commands = context;
-    return map_find(&commands->groups, MAP_ID(job)) || map_find(&commands->orphans, MAP_ID(job));
+    return map_find(&commands->groups, MAP_ID(job)) || adopt_expects(commands, job);
 }
 
 const struct slurm_hooks *places_hooks(void)

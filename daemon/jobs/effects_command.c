@@ -18,8 +18,10 @@ void task_start_command(struct task *task)
     task->command = command_start(task->job->group, task->effect, past, task);
 }
 
-static void on_command_started(void *data, void *handle, uint32_t attempt)
+static uint64_t on_command_started(void *data, void *handle, uint32_t attempt,
+                                   const struct command_found *found)
 {
+    (void)found;
     struct job *job = data;
     struct task *task = handle;
     Record__Result record = task_begin_record(task, WIRE__TASK_STATE__TASK_RUNNING);
@@ -29,6 +31,7 @@ static void on_command_started(void *data, void *handle, uint32_t attempt)
     job_update_state(job);
     events_task_changed(job, record.path, record.state, attempt);
     effect_started(task->effect);
+    return attempt;
 }
 
 struct receipt {

@@ -311,7 +311,7 @@ void load_resume_all(struct jobs *jobs)
         ids[count++] = job->id;
     if (count > 0)
         log_info("resuming %zu unfinished job%s", count, count == 1 ? "" : "s");
-    commands_recover(jobs->commands, ids, count);
+    commands_recover(jobs->commands, ids, count, NULL, NULL);
     free(ids);
     if (jobs->support) {
         vec_each (&jobs->support->crashes, note)
