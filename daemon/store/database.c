@@ -127,6 +127,7 @@ static bool check_format(struct database *database, uint64_t size, struct error 
                          "the store %s has format version %s, which is newer than this taskloomd's "
                          "version %d: upgrade Taskloom",
                          database->path, answer, STORE_FORMAT_VERSION);
+    database->outdated = strtol(answer, NULL, 10) < STORE_FORMAT_VERSION;
     if (size > CHECKED_SIZE_LIMIT)
         return true;
     if (!ask(database, "PRAGMA quick_check(1)", answer, sizeof answer, error))
@@ -173,6 +174,26 @@ void database_close(struct database *database)
     sqlite3_close(database->connection);
     free(database->path);
     *database = (struct database){0};
+}
+
+/* Version 2 only added kinds of records and items, so migrating means raising the number. That is
+ * part of the first write, and not of opening, so that an upgraded daemon starts on a full disk. */
+bool database_begin(struct database *database, struct error *error)
+{
+    if (!database->outdated)
+        return database_run(database, SQL_BEGIN, NULL, 0, error);
+    char *script = mem_printf("BEGIN; PRAGMA user_version = %d", STORE_FORMAT_VERSION);
+    const bool begun = execute(database, script, error);
+    free(script);
+    return begun;
+}
+
+bool database_commit(struct database *database, struct error *error)
+{
+    if (!database_run(database, SQL_COMMIT, NULL, 0, error))
+        return false;
+    database->outdated = false;
+    return true;
 }
 
 void database_roll_back(struct database *database)

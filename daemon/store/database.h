@@ -51,13 +51,16 @@ struct database {
     sqlite3 *connection;
     sqlite3_stmt *statements[SQL_COUNT];
     char *path;
-    bool damaged; /* nothing more may be written */
+    bool damaged;  /* nothing more may be written */
+    bool outdated; /* it has an earlier format version, until the next commit */
 };
 
 /* Makes the database if `directory` has none. On failure, still call database_close(). */
 bool database_open(struct database *database, const char *directory, struct error *error);
 void database_close(struct database *database);
 
+bool database_begin(struct database *database, struct error *error);
+bool database_commit(struct database *database, struct error *error);
 /* Abandons the transaction, if there is one. */
 void database_roll_back(struct database *database);
 /* Moves the log into the database so that its space is used again, or with `shrink` given back. */

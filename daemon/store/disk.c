@@ -102,7 +102,7 @@ bool disk_begin(struct disk *disk, struct error *error)
     disk->discarded.count = 0;
     disk->shrink = false;
     disk->last_job = 0;
-    return database_run(&disk->database, SQL_BEGIN, NULL, 0, error);
+    return database_begin(&disk->database, error);
 }
 
 bool disk_commit(struct disk *disk, struct error *error)
@@ -113,7 +113,7 @@ bool disk_commit(struct disk *disk, struct error *error)
             return file_failed(disk, *file, "sync", error);
         synced[file->folder] = true;
     }
-    if (!database_run(&disk->database, SQL_COMMIT, NULL, 0, error))
+    if (!database_commit(&disk->database, error))
         return false;
     vec_each (&disk->discarded, file)
         remove_file(disk, *file);

@@ -18,7 +18,7 @@
 #include "base/error.h"
 
 enum {
-    STORE_FORMAT_VERSION = 1
+    STORE_FORMAT_VERSION = 2
 };
 
 struct store;

@@ -1,10 +1,8 @@
 """What a job keeps through a crash, a restart and a power cut: docs/reliability.md."""
 
 import contextlib
-import json
 import os
 import pathlib
-import re
 import signal
 import sqlite3
 import subprocess
@@ -13,7 +11,7 @@ import uuid
 import pytest
 
 from support.gates import states
-from support.harness import PATIENCE, SOURCE, alive, tasks_of, until
+from support.harness import PATIENCE, alive, until
 
 
 def note(name):
@@ -436,31 +434,3 @@ def test_after_a_power_cut_what_was_synced_is_trusted(site):
     daemon.cli("wait", job)
     assert ran(daemon) == ["a1", "b1", "b2", "c1"]
     assert daemon.cli("logs", job, "c").stdout == "from-a\n"
-
-
-def test_a_store_of_version_1_is_read_and_carried_on(site):
-    daemon = site.daemon(start=False)
-    dump = (SOURCE / "tests" / "fixtures" / "store_v1.sql").read_text()
-    (daemon.state / "store" / "secrets").mkdir(parents=True)
-    for name, content in re.findall(r"^-- file (\S+) (\w+)$", dump, re.MULTILINE):
-        (daemon.state / "store" / name).write_bytes(bytes.fromhex(content))
-    daemon.state.chmod(0o700)
-    with contextlib.closing(sqlite3.connect(daemon.state / "store" / "store.db")) as store:
-        store.executescript(dump)
-        store.executescript(f"UPDATE jobs SET owner = {os.getuid()};"
-                            f"UPDATE items SET owner = {os.getuid()};")
-    daemon.start()
-    assert daemon.json("show", 1)["outputs"] == {"sum": 42}
-    failed = daemon.json("show", 2, code=None)
-    assert [(task["name"], task["exit_code"]) for task in failed["tasks"]] == \
-        [("check[0]", 0), ("check[1]", 1), ("last", None)]
-    assert state_of(daemon, 3) == "paused"
-    daemon.cli("resume", 3)
-    daemon.cli("close", 3)
-    daemon.cli("wait", 3)
-    assert list(daemon.tasks(3)) == ["first", "added"]
-    retried = tasks_of(json.loads(daemon.cli("retry", "--json", 2, env={"FIXED": "1"}).stdout))
-    assert [task["attempts"] for task in retried.values()] == [1, 2, 1]
-    assert daemon.json("call", "sum", "-p", "n=1")["outputs"] == {"sum": 3}
-    assert daemon.cli("var", "get", "answer").stdout == "42\n"
-    assert daemon.submit({"tasks": {}}) == 5

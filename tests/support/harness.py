@@ -57,6 +57,7 @@ class Daemon:
         self.state = site.root / name
         self.socket = self.state / "taskloom.sock"
         self.log = site.root / f"{self.state.name}.log"
+        self.programs = TASKLOOMD.parent
         self.process = None
 
     @property
@@ -67,7 +68,7 @@ class Daemon:
         """Starts the daemon, perhaps under a wrapper that execs it, without waiting for it."""
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*wrapper, TASKLOOMD, "--state-dir", self.state, *self.flags],
+                [*wrapper, self.programs / "taskloomd", "--state-dir", self.state, *self.flags],
                 env={**self.site.env, **self.env}, cwd=self.site.root,
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
 
@@ -137,6 +138,7 @@ class Site:
         self.work = self.root / "work"
         self.work.mkdir()
         self.mark = uuid.uuid4().hex
+        self.programs = TASKLOOM.parent
         self.files = 0
         self.daemons = []
         self.children = []
@@ -167,7 +169,7 @@ class Site:
         options = {"cwd": self.work, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
                    "stderr": subprocess.PIPE, **options}
         argv = [item if isinstance(item, bytes) else str(item) for item in arguments]
-        child = subprocess.Popen([TASKLOOM, *argv], env={**self.env, **(env or {})}, **options)
+        child = subprocess.Popen([self.programs / "taskloom", *argv], env={**self.env, **(env or {})}, **options)
         self.children.append(child)
         return child
 
