@@ -186,7 +186,7 @@ void command_launch(struct command *command)
     const struct command_group *group = command->group;
     const struct config *config = group->commands->config;
     struct attempt *attempt = command->attempt;
-    struct hub_agent *agent = attempt->place ? place_agent(attempt->place) : NULL;
+    struct agent_link *agent = attempt->place ? place_agent(attempt->place) : NULL;
     if (attempt->place && !agent) {
         command_try_again(command);
         return;
@@ -220,7 +220,7 @@ void command_launch(struct command *command)
     attempt->started_wall = clock_wall();
     attempt->serial = command_begin(command, NULL);
     order.note_size = adopt_write_note(attempt, note);
-    attempt->handle = agent ? hub_start(agent, &order, attempt)
+    attempt->handle = agent ? agents_start(agent, &order, attempt)
                             : runners_start(group->commands->runners, &order, attempt);
     command_line_fini(&line);
     lend_enter(attempt);

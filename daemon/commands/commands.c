@@ -255,8 +255,8 @@ static void group_finished(void *data, const char *stopped)
 void command_group_step_close(struct command_group *group)
 {
     if (--group->closing == 0)
-        hub_finish_job(slurm_hub(group->commands->slurm), group->options.job, group->options.uid,
-                       group_finished, group);
+        agents_finish_job(slurm_agents(group->commands->slurm), group->options.job,
+                          group->options.uid, group_finished, group);
 }
 
 void commands_close(struct command_group *group)

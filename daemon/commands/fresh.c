@@ -5,7 +5,7 @@
  * before it starts: an edit made while it runs is then seen as a change the next time. */
 #include "base/mem.h"
 #include "commands/internal.h"
-#include "runner/errand.h"
+#include "runner/file_request.h"
 #include "store/history.h"
 #include "store/store.h"
 
@@ -35,7 +35,7 @@ struct freshness {
     struct success *last; /* until an attempt starts */
     size_t last_size;
     uint64_t *stale; /* the `changed_ns` of each file, before the first attempt */
-    struct runner_errand *errand;
+    struct file_request *errand;
     bool counted; /* in `commands->checking` */
 };
 
@@ -309,7 +309,7 @@ bool fresh_interrupt(struct command *command)
         return true;
     if (!freshness->errand)
         return false;
-    runner_errand_abandon(freshness->errand);
+    file_request_abandon(freshness->errand);
     freshness->errand = NULL;
     stop_checking(command);
     return true;

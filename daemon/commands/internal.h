@@ -15,7 +15,7 @@
 #include "runner/command_context.h"
 #include "runner/runners.h"
 
-struct hub_agent;
+struct agent_link;
 
 struct commands {
     uv_loop_t *loop;
@@ -274,7 +274,7 @@ void place_enter(struct attempt *attempt, struct place *place);
 void place_leave(struct attempt *attempt);
 void place_forget(struct attempt *attempt);
 /* NULL if nothing may start there now. */
-struct hub_agent *place_agent(const struct place *place);
+struct agent_link *place_agent(const struct place *place);
 /* Of an attempt that was found; NULL for this machine. */
 struct place *place_of(const struct runner_attempt *handle);
 /* True if the attempt's failure will be reported, or found to be an eviction, later. */

@@ -46,14 +46,14 @@ void place_forget(struct attempt *attempt)
         place_release(attempt->place);
 }
 
-struct hub_agent *place_agent(const struct place *place)
+struct agent_link *place_agent(const struct place *place)
 {
     return place->host && slurm_node_is_usable(place->host) ? place->host->agent : NULL;
 }
 
 struct place *place_of(const struct runner_attempt *handle)
 {
-    const struct slurm_node *host = hub_agent_of(handle);
+    const struct slurm_node *host = agents_data_of(handle);
     return host ? host->data : NULL;
 }
 

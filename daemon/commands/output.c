@@ -2,7 +2,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "commands/internal.h"
-#include "runner/log.h"
+#include "runner/shared/log.h"
 
 struct output_work {
     uv_work_t request;

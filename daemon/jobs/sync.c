@@ -6,7 +6,7 @@
 #include "config/config.h"
 #include "jobs/checkpoint.h"
 #include "jobs/control.h"
-#include "runner/errand.h"
+#include "runner/file_request.h"
 
 struct sync_mark {
     uint64_t job;
@@ -20,7 +20,7 @@ struct sync {
     uid_t owner;
     struct map directories;
     VEC(struct sync_mark) marks;
-    struct runner_errand *errand;
+    struct file_request *errand;
 };
 
 static void sync_destroy(struct sync *sync)
@@ -141,7 +141,7 @@ void sync_note_success(struct job *job)
 void sync_stop(struct jobs *jobs)
 {
     list_each (&jobs->syncs, sync, struct sync, link) {
-        runner_errand_abandon(sync->errand);
+        file_request_abandon(sync->errand);
         sync_destroy(sync);
     }
 }

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/vec.h"
 #include "logs.pb-c.h"
-#include "runner/log.h"
+#include "runner/shared/log.h"
 
 /* One attempt's output, and how much of it has been sent. */
 struct log_piece {

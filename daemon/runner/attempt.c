@@ -13,7 +13,7 @@ struct preparation {
     struct runners *runners;
     struct runner_attempt *attempt;
     struct buffer request; /* a struct start and its strings */
-    char new_runner[sizeof(((struct link *)0)->name)];
+    char new_runner[sizeof(((struct runner_link *)0)->name)];
     const void *input;
     size_t input_size;
     int runner_fds[2];
@@ -27,7 +27,7 @@ enum {
     ROOM_RETRY_MILLISECONDS = 250
 };
 
-struct runner_attempt *attempt_create(struct link *link, uint32_t slot, uint64_t serial)
+struct runner_attempt *attempt_create(struct runner_link *link, uint32_t slot, uint64_t serial)
 {
     struct runner_attempt *attempt = mem_new(struct runner_attempt);
     *attempt = (struct runner_attempt){.link = link, .slot = slot, .serial = serial};
@@ -44,7 +44,7 @@ void runner_attempt_release(struct runner_attempt *attempt)
         attempt->remote->release(attempt);
         return;
     }
-    struct link *link = attempt->link;
+    struct runner_link *link = attempt->link;
     assert(link->attempt != attempt);
     link->taken_slots[attempt->slot / 64] &= ~(UINT64_C(1) << attempt->slot % 64);
     link->unreleased--;
@@ -55,7 +55,7 @@ void runner_attempt_release(struct runner_attempt *attempt)
 
 void attempt_end(struct runner_attempt *attempt, struct runner_outcome *outcome)
 {
-    struct link *link = attempt->link;
+    struct runner_link *link = attempt->link;
     outcome->message[RUNNER_MESSAGE_SIZE - 1] = '\0';
     for (size_t i = 0; i < RUNNER_STREAMS; i++) {
         outcome->logs[i].job = attempt->logs[i].job;
@@ -84,18 +84,18 @@ void runner_attempt_listen(struct runner_attempt *attempt, const struct runner_e
 
 void runner_attempt_cancel(struct runner_attempt *attempt)
 {
-    const struct link *link = attempt->link;
+    const struct runner_link *link = attempt->link;
     const struct channel_message message = {
         .type = MESSAGE_CANCEL, .body = &attempt->serial, .size = sizeof attempt->serial};
     if (++attempt->cancels > 2)
         return;
     if (attempt->remote)
         attempt->remote->cancel(attempt);
-    else if (link->attempt == attempt && attempt->sent && link->peer)
-        peer_send(link->peer, &message);
+    else if (link->attempt == attempt && attempt->sent && link->channel)
+        watch_send(link->channel, &message);
 }
 
-static uint32_t free_slot(const struct link *link)
+static uint32_t free_slot(const struct runner_link *link)
 {
     uint32_t word = 0;
     while (link->taken_slots[word] == UINT64_MAX)
@@ -186,7 +186,7 @@ static void send_start(struct runner_attempt *attempt, struct channel_message *m
     message->body = request->data;
     message->size = request->size;
     attempt->sent = true;
-    peer_send(attempt->link->peer, message);
+    watch_send(attempt->link->channel, message);
 }
 
 static void end_unstarted(struct runner_attempt *attempt, enum runner_end end, const char *message)
@@ -200,7 +200,7 @@ static void end_unstarted(struct runner_attempt *attempt, enum runner_end end, c
 static void proceed(struct preparation *preparation)
 {
     struct runner_attempt *attempt = preparation->attempt;
-    struct link *link = attempt->link;
+    struct runner_link *link = attempt->link;
     struct error *error = &preparation->error;
     if (*preparation->new_runner && !error->code && !attempt->cancels) {
         const struct launch launch = {.role = LAUNCH_RUNNER, .uid = link->uid};
@@ -213,7 +213,7 @@ static void proceed(struct preparation *preparation)
         end_unstarted(attempt, RUNNER_CANCELLED, "cancelled");
     else if (error->code)
         end_unstarted(attempt, RUNNER_NOT_STARTED, error->message);
-    else if (!link->peer)
+    else if (!link->channel)
         end_unstarted(attempt, RUNNER_LOST, "lost: its runner was killed");
     else
         send_start(attempt, &preparation->message, &preparation->request);
@@ -289,7 +289,7 @@ static void start_slowly(struct runners *runners, struct runner_attempt *attempt
     preparation->input = command->input;
     preparation->input_size = command->input_size;
     preparation->runner_fds[0] = preparation->runner_fds[1] = -1;
-    if (!attempt->link->peer)
+    if (!attempt->link->channel)
         memcpy(preparation->new_runner, attempt->link->name, sizeof preparation->new_runner);
     runners_offload(runners, prepare, on_prepared, preparation);
 }
@@ -299,7 +299,7 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
 {
     assert(data && !runners->recovering);
     const struct runner_identity *identity = &command->identity;
-    struct link *link = link_take_idle(runners, identity->uid, identity->job);
+    struct runner_link *link = link_take_idle(runners, identity->uid, identity->job);
     if (!link)
         link = link_create(runners, identity->uid, NULL);
     const bool brings_logs = !link->logs.file || link->logs.job != identity->job;

@@ -3,7 +3,7 @@
 #define TASKLOOM_RUNNER_COMMAND_CONTEXT_H
 
 #include "jobs.pb-c.h"
-#include "runner/attempt.h"
+#include "runner/shared/attempt.h"
 
 struct command_context {
     struct runner_strings environment;

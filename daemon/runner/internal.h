@@ -5,29 +5,31 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/vec.h"
-#include "runner/channel.h"
-#include "runner/log.h"
-#include "runner/message.h"
 #include "runner/remote.h"
+#include "runner/shared/channel.h"
+#include "runner/shared/log.h"
+#include "runner/shared/message.h"
 
-/* How long a runner or clerk waits for more work. Lower forks more; higher keeps more processes. */
+/* How long a runner or helper waits for more work. Lower forks more; higher keeps more processes.
+ */
 #define IDLE_TIME (5 * SECOND)
 /* None gets new work past this age, so that a change to a user's groups takes hold. */
 #define REUSE_TIME (60 * SECOND)
 
 /* One end of a channel, watched by the loop. */
-struct peer;
+struct channel_watch;
 
-/* `message` is NULL once the other end has closed; the owner then calls peer_close(). */
-typedef void peer_heard_fn(void *owner, const struct channel_message *message);
+/* `message` is NULL once the other end has closed; the owner then calls watch_close(). */
+typedef void watch_heard_fn(void *owner, const struct channel_message *message);
 
 /* Takes the socket. */
-struct peer *peer_open(struct runners *runners, int socket, peer_heard_fn *heard, void *owner);
+struct channel_watch *watch_open(struct runners *runners, int socket, watch_heard_fn *heard,
+                                 void *owner);
 /* If the message can't be sent, the channel is shut, and that is heard later as its closing. */
-void peer_send(struct peer *peer, const struct channel_message *message);
-void peer_listen(struct peer *peer, bool listening);
+void watch_send(struct channel_watch *channel, const struct channel_message *message);
+void watch_listen(struct channel_watch *channel, bool listening);
 /* Does nothing to NULL, and leaves NULL. */
-void peer_close(struct peer **peer);
+void watch_close(struct channel_watch **channel);
 
 enum link_state {
     LINK_BUSY,     /* it has an attempt, perhaps not sent yet */
@@ -40,12 +42,12 @@ enum link_state {
 };
 
 /* The daemon's view of one runner and its spool file. */
-struct link {
+struct runner_link {
     struct runners *runners;
     struct list all;
     struct list queue; /* in `idle` or `dying` */
     enum link_state state;
-    struct peer *peer;
+    struct channel_watch *channel;
     char name[64]; /* of the spool: UID-BOOT-RANDOM */
     uint32_t uid;
     bool adopted;
@@ -67,7 +69,7 @@ struct runners {
     void *context;
     char *spool_dir, *log_dir;
     uint64_t boot;
-    struct peer *launcher;
+    struct channel_watch *launcher;
     int launcher_socket;
     uint64_t launches;
     struct buffer inbox, outbox;
@@ -79,14 +81,14 @@ struct runners {
     bool lacks_room;
     VEC(struct log_pair) spare_logs;
     struct list finishes;
-    struct list errand_queues;
+    struct list file_queues;
     struct list hosts;
 
     bool recovering;
     size_t unsettled; /* old runners that have neither answered nor let go of their lock */
 
     uv_timer_t idle_timer, dying_timer, recovery_timer, room_timer;
-    size_t references; /* handles and chores that will still call back */
+    size_t references; /* handles and offloaded tasks that will still call back */
     bool closing;
 };
 
@@ -99,7 +101,7 @@ int runners_launch(struct runners *runners, const struct launch *launch, const i
                    size_t more_count, struct error *error);
 void runners_kill(struct runners *runners, uint64_t launch_id);
 
-/* Sees that idle runners and clerks are looked at in due time. */
+/* Sees that idle runners and helpers are looked at in due time. */
 void runners_watch_idle(struct runners *runners);
 
 /* files.c: any thread */
@@ -121,24 +123,24 @@ void link_files_salvage(const struct runners *runners, const struct spool_conten
 
 /* link.c */
 
-struct link *link_create(struct runners *runners, uint32_t uid, const char *name);
+struct runner_link *link_create(struct runners *runners, uint32_t uid, const char *name);
 /* An idle runner of this user's, one that has this job's logs open if there is; or NULL. */
-struct link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job);
-void link_connect(struct link *link, int socket);
+struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job);
+void link_connect(struct runner_link *link, int socket);
 /* For one with no attempt and no background: it waits for more, or is let go. */
-void link_rest(struct link *link);
-void link_retire(struct link *link);
+void link_rest(struct runner_link *link);
+void link_retire(struct runner_link *link);
 /* For one that hung up: waits until its lock is free. */
-void link_mourn(struct link *link);
+void link_await_exit(struct runner_link *link);
 /* Deletes it if it is gone and has nothing unreleased. */
-void link_collect(struct link *link);
-void link_destroy(struct link *link);
+void link_collect(struct runner_link *link);
+void link_destroy(struct runner_link *link);
 /* Returns true while some are still idle. */
 bool links_expire(struct runners *runners, uint64_t now);
 
 /* attempt.c */
 
-struct runner_attempt *attempt_create(struct link *link, uint32_t slot, uint64_t serial);
+struct runner_attempt *attempt_create(struct runner_link *link, uint32_t slot, uint64_t serial);
 /* Puts right the fields of the outcome's logs that a runner isn't trusted with. */
 void attempt_end(struct runner_attempt *attempt, struct runner_outcome *outcome);
 void attempts_destroy(struct runners *runners);
@@ -146,9 +148,9 @@ void attempts_destroy(struct runners *runners);
 /* job.c */
 
 /* Gives the link's log pair back, for its job's next runner. */
-void job_shelve_logs(struct link *link);
+void job_shelve_logs(struct runner_link *link);
 /* The link has no background processes any more. */
-void job_background_gone(struct link *link, const char *stopped);
+void job_background_gone(struct runner_link *link, const char *stopped);
 void jobs_abandon_finishes(struct runners *runners);
 
 /* recovery.c */
@@ -156,10 +158,10 @@ void jobs_abandon_finishes(struct runners *runners);
 /* An old runner has said hello, or is known to be gone. */
 void recovery_settle(struct runners *runners);
 
-/* errand.c and host.c */
+/* request.c and host.c */
 
-bool clerks_expire(struct runners *runners, uint64_t now);
-void clerks_destroy(struct runners *runners);
+bool file_helpers_expire(struct runners *runners, uint64_t now);
+void file_helpers_destroy(struct runners *runners);
 void hosts_hear(struct runners *runners, const struct host_end *end);
 void hosts_destroy(struct runners *runners);
 

@@ -30,7 +30,7 @@ void runners_shelve_logs(struct runners *runners, struct log_pair pair)
         mem_check(vec_push(&runners->spare_logs, pair));
 }
 
-void job_shelve_logs(struct link *link)
+void job_shelve_logs(struct runner_link *link)
 {
     runners_shelve_logs(link->runners, link->logs);
     link->logs = (struct log_pair){0};
@@ -87,7 +87,7 @@ static void tidy_logs(struct job_finish *finish)
     runners_offload(finish->runners, remove_logs, on_logs_removed, finish);
 }
 
-void job_background_gone(struct link *link, const char *stopped)
+void job_background_gone(struct runner_link *link, const char *stopped)
 {
     struct job_finish *finish = link->finish;
     if (!finish)
@@ -103,14 +103,14 @@ void job_background_gone(struct link *link, const char *stopped)
         tidy_logs(finish);
 }
 
-static void dismiss(struct link *link, struct job_finish *finish)
+static void dismiss(struct runner_link *link, struct job_finish *finish)
 {
     if (link->state == LINK_IDLE && link->logs.file)
-        peer_send(link->peer, &(struct channel_message){.type = MESSAGE_CLOSE_LOGS});
+        watch_send(link->channel, &(struct channel_message){.type = MESSAGE_CLOSE_LOGS});
     if (link->state != LINK_BUSY)
         link->logs = (struct log_pair){0};
     if (link->state == LINK_HOLDING) {
-        peer_send(link->peer, &(struct channel_message){.type = MESSAGE_STOP});
+        watch_send(link->channel, &(struct channel_message){.type = MESSAGE_STOP});
         link->state = LINK_STOPPING;
     }
     /* The launcher may still be stopping what a dying runner left. */
@@ -127,7 +127,7 @@ static void begin_finish(struct runners *runners, struct job_finish wanted)
     struct job_finish *finish = mem_copy(&wanted, sizeof wanted);
     finish->runners = runners;
     list_push_back(&runners->finishes, &finish->waiting);
-    list_each (&runners->links, link, struct link, all)
+    list_each (&runners->links, link, struct runner_link, all)
         if (link->job == finish->job)
             dismiss(link, finish);
     for (size_t i = runners->spare_logs.count; i-- > 0;)

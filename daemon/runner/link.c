@@ -11,28 +11,29 @@ enum {
 };
 
 /* Work on a link's files, off the loop. */
-struct file_chore {
+struct file_work {
     struct runners *runners;
-    struct link *link;
-    char name[sizeof(((struct link *)0)->name)];
+    struct runner_link *link;
+    char name[sizeof(((struct runner_link *)0)->name)];
     struct runner_attempt attempt; /* to find the fate of; serial 0 for none */
     bool locked;
     struct runner_outcome outcome;
 };
 
-static struct file_chore *file_chore_create(struct link *link)
+static struct file_work *file_work_create(struct runner_link *link)
 {
-    struct file_chore *chore = mem_new(struct file_chore);
-    chore->runners = link->runners;
-    chore->link = link;
-    memcpy(chore->name, link->name, sizeof chore->name);
-    return chore;
+    struct file_work *task = mem_new(struct file_work);
+    task->runners = link->runners;
+    task->link = link;
+    memcpy(task->name, link->name, sizeof task->name);
+    return task;
 }
 
-struct link *link_create(struct runners *runners, uint32_t uid, const char *name)
+struct runner_link *link_create(struct runners *runners, uint32_t uid, const char *name)
 {
-    struct link *link = mem_new(struct link);
-    *link = (struct link){.runners = runners, .uid = uid, .adopted = name, .born_ns = clock_now()};
+    struct runner_link *link = mem_new(struct runner_link);
+    *link = (struct runner_link){
+        .runners = runners, .uid = uid, .adopted = name, .born_ns = clock_now()};
     if (name)
         text_copy(link->name, sizeof link->name, name);
     else
@@ -42,9 +43,9 @@ struct link *link_create(struct runners *runners, uint32_t uid, const char *name
     return link;
 }
 
-void link_destroy(struct link *link)
+void link_destroy(struct runner_link *link)
 {
-    peer_close(&link->peer);
+    watch_close(&link->channel);
     list_remove(&link->all);
     list_remove(&link->queue);
     free(link->hello);
@@ -54,31 +55,31 @@ void link_destroy(struct link *link)
 
 static void remove_files(void *data)
 {
-    const struct file_chore *chore = data;
-    link_files_remove(chore->runners, chore->name);
+    const struct file_work *task = data;
+    link_files_remove(task->runners, task->name);
 }
 
-void link_collect(struct link *link)
+void link_collect(struct runner_link *link)
 {
     if (link->state != LINK_GONE || link->unreleased)
         return;
-    runners_offload(link->runners, remove_files, free, file_chore_create(link));
+    runners_offload(link->runners, remove_files, free, file_work_create(link));
     link_destroy(link);
 }
 
-void link_retire(struct link *link)
+void link_retire(struct runner_link *link)
 {
     job_shelve_logs(link);
-    peer_close(&link->peer);
+    watch_close(&link->channel);
     list_remove(&link->queue);
     link->state = LINK_GONE;
     link_collect(link);
 }
 
-void link_rest(struct link *link)
+void link_rest(struct runner_link *link)
 {
     link->idle_since_ns = clock_now();
-    if (link->adopted || !link->peer || link->idle_since_ns - link->born_ns > REUSE_TIME) {
+    if (link->adopted || !link->channel || link->idle_since_ns - link->born_ns > REUSE_TIME) {
         link_retire(link);
         return;
     }
@@ -87,10 +88,10 @@ void link_rest(struct link *link)
     runners_watch_idle(link->runners);
 }
 
-struct link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job)
+struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job)
 {
-    struct link *best = NULL;
-    list_each (&runners->idle, link, struct link, queue) {
+    struct runner_link *best = NULL;
+    list_each (&runners->idle, link, struct runner_link, queue) {
         if (link->uid != uid || link->unreleased == SPOOL_SLOTS)
             continue;
         const bool has_logs = link->logs.file && link->logs.job == job;
@@ -106,7 +107,7 @@ struct link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job)
 
 bool links_expire(struct runners *runners, uint64_t now)
 {
-    list_each (&runners->idle, link, struct link, queue)
+    list_each (&runners->idle, link, struct runner_link, queue)
         if (now - link->idle_since_ns >= IDLE_TIME)
             link_retire(link);
     return !list_empty(&runners->idle);
@@ -115,12 +116,12 @@ bool links_expire(struct runners *runners, uint64_t now)
 /* It may have noted the end just before it died. */
 static void examine(void *data)
 {
-    struct file_chore *chore = data;
-    const struct runner_attempt *attempt = &chore->attempt;
-    chore->locked = link_files_locked(chore->runners, chore->name);
-    if (chore->locked || !attempt->serial)
+    struct file_work *task = data;
+    const struct runner_attempt *attempt = &task->attempt;
+    task->locked = link_files_locked(task->runners, task->name);
+    if (task->locked || !attempt->serial)
         return;
-    struct spool_contents *contents = link_files_read(chore->runners, chore->name, NULL, false);
+    struct spool_contents *contents = link_files_read(task->runners, task->name, NULL, false);
     struct spool_record *record = &contents->slots[attempt->slot];
     if (record->serial != attempt->serial) {
         *record = (struct spool_record){.kind = SPOOL_STARTED,
@@ -129,12 +130,12 @@ static void examine(void *data)
         memcpy(record->outcome.logs, attempt->logs, sizeof attempt->logs);
     }
     if (record->kind == SPOOL_ENDED) {
-        chore->outcome = record->outcome;
-        chore->outcome.background = 0;
+        task->outcome = record->outcome;
+        task->outcome.background = 0;
     } else {
-        link_files_salvage(chore->runners, contents, attempt->slot, &chore->outcome);
+        link_files_salvage(task->runners, contents, attempt->slot, &task->outcome);
         if (record->started_ns)
-            chore->outcome.duration_ns = clock_now() - record->started_ns;
+            task->outcome.duration_ns = clock_now() - record->started_ns;
     }
     free(contents);
 }
@@ -142,11 +143,12 @@ static void examine(void *data)
 static void on_dying_timer(uv_timer_t *timer)
 {
     struct runners *runners = timer->data;
-    for (struct link *link; (link = list_pop_front(&runners->dying, struct link, queue));)
-        link_mourn(link);
+    for (struct runner_link *link;
+         (link = list_pop_front(&runners->dying, struct runner_link, queue));)
+        link_await_exit(link);
 }
 
-static void bury(struct link *link, struct runner_outcome *outcome)
+static void bury(struct runner_link *link, struct runner_outcome *outcome)
 {
     struct runners *runners = link->runners;
     link->state = LINK_GONE;
@@ -166,31 +168,31 @@ static void bury(struct link *link, struct runner_outcome *outcome)
 
 static void on_examined(void *data)
 {
-    struct file_chore *chore = data;
-    struct runners *runners = chore->runners;
-    if (!runners->closing && !chore->locked) {
-        bury(chore->link, &chore->outcome);
+    struct file_work *task = data;
+    struct runners *runners = task->runners;
+    if (!runners->closing && !task->locked) {
+        bury(task->link, &task->outcome);
     } else if (!runners->closing) {
-        list_push_back(&runners->dying, &chore->link->queue);
+        list_push_back(&runners->dying, &task->link->queue);
         if (!uv_is_active((uv_handle_t *)&runners->dying_timer))
             (void)uv_timer_start(&runners->dying_timer, on_dying_timer, LOCK_RETRY_MILLISECONDS, 0);
     }
-    free(chore);
+    free(task);
 }
 
-void link_mourn(struct link *link)
+void link_await_exit(struct runner_link *link)
 {
-    peer_close(&link->peer);
+    watch_close(&link->channel);
     list_remove(&link->queue);
     link->state = LINK_DYING;
     link->logs = (struct log_pair){0}; /* where they end is no longer known */
-    struct file_chore *chore = file_chore_create(link);
+    struct file_work *task = file_work_create(link);
     if (link->attempt)
-        chore->attempt = *link->attempt;
-    runners_offload(link->runners, examine, on_examined, chore);
+        task->attempt = *link->attempt;
+    runners_offload(link->runners, examine, on_examined, task);
 }
 
-static bool hear_hello(struct link *link, const struct channel_message *message)
+static bool hear_hello(struct runner_link *link, const struct channel_message *message)
 {
     if (message->type != MESSAGE_HELLO || message->size != sizeof(struct hello))
         return false;
@@ -198,12 +200,12 @@ static bool hear_hello(struct link *link, const struct channel_message *message)
     if (!spool_record_sound(&hello.latest))
         return false;
     link->hello = mem_copy(&hello, sizeof hello);
-    peer_listen(link->peer, false); /* the rest waits until its attempt has an owner */
+    watch_listen(link->channel, false); /* the rest waits until its attempt has an owner */
     recovery_settle(link->runners);
     return true;
 }
 
-static bool hear_of_attempt(struct link *link, const struct channel_message *message)
+static bool hear_of_attempt(struct runner_link *link, const struct channel_message *message)
 {
     struct runner_attempt *attempt = link->attempt;
     const struct runner_events *events = attempt->events;
@@ -230,7 +232,7 @@ static bool hear_of_attempt(struct link *link, const struct channel_message *mes
 }
 
 /* False for a message that makes no sense in the link's state. */
-static bool hear(struct link *link, const struct channel_message *message)
+static bool hear(struct runner_link *link, const struct channel_message *message)
 {
     if (link->state == LINK_GREETING)
         return hear_hello(link, message);
@@ -251,16 +253,16 @@ static bool hear(struct link *link, const struct channel_message *message)
 
 static void on_heard(void *owner, const struct channel_message *message)
 {
-    struct link *link = owner;
+    struct runner_link *link = owner;
     if (message && hear(link, message))
         return;
     if (link->attempt && !link->attempt->sent)
-        peer_close(&link->peer); /* the attempt's preparation finds it so */
+        watch_close(&link->channel); /* the attempt's preparation finds it so */
     else
-        link_mourn(link);
+        link_await_exit(link);
 }
 
-void link_connect(struct link *link, int socket)
+void link_connect(struct runner_link *link, int socket)
 {
-    link->peer = peer_open(link->runners, socket, on_heard, link);
+    link->channel = watch_open(link->runners, socket, on_heard, link);
 }

@@ -35,13 +35,13 @@ static uint32_t uid_in(const char *name)
     return (uint32_t)strtoul(name, NULL, 10);
 }
 
-static bool from_this_boot(const struct link *link)
+static bool from_this_boot(const struct runner_link *link)
 {
     const char *dash = strchr(link->name, '-');
     return dash && strtoull(dash + 1, NULL, 16) == link->runners->boot;
 }
 
-static void conclude(const struct link *link, struct spool_contents *contents, uint32_t slot)
+static void conclude(const struct runner_link *link, struct spool_contents *contents, uint32_t slot)
 {
     struct spool_record *record = &contents->slots[slot];
     struct runner_outcome outcome = record->outcome;
@@ -56,7 +56,7 @@ static void conclude(const struct link *link, struct spool_contents *contents, u
     record->outcome = outcome;
 }
 
-static void read_spool(struct recovery *recovery, struct link *link)
+static void read_spool(struct recovery *recovery, struct runner_link *link)
 {
     const struct spool_record *live = link->hello ? &link->hello->latest : NULL;
     struct spool_contents *contents =
@@ -88,13 +88,13 @@ static void read_spool(struct recovery *recovery, struct link *link)
     }
 }
 
-static void resume(struct link *link)
+static void resume(struct runner_link *link)
 {
     if (link->hello)
         link->job = link->hello->latest.identity.job;
     if (link->hello && (link->attempt || link->hello->holds_background)) {
         link->state = link->attempt ? LINK_BUSY : LINK_HOLDING;
-        peer_listen(link->peer, true);
+        watch_listen(link->channel, true);
     } else {
         link_retire(link);
     }
@@ -138,7 +138,7 @@ void recovery_settle(struct runners *runners)
     if (--runners->unsettled)
         return;
     struct recovery recovery = {0};
-    list_each (&runners->links, link, struct link, all) {
+    list_each (&runners->links, link, struct runner_link, all) {
         read_spool(&recovery, link);
         resume(link);
     }
@@ -159,11 +159,11 @@ void recovery_settle(struct runners *runners)
 
 static void approach(struct runners *runners, const char *name)
 {
-    struct link *link = link_create(runners, uid_in(name), name);
+    struct runner_link *link = link_create(runners, uid_in(name), name);
     runners->unsettled++;
     const int socket = link_files_connect(runners, name);
     if (socket < 0) {
-        link_mourn(link);
+        link_await_exit(link);
         return;
     }
     link->state = LINK_GREETING;
@@ -172,7 +172,7 @@ static void approach(struct runners *runners, const char *name)
 
 static void consider(struct runners *runners, const char *file)
 {
-    char name[sizeof(((struct link *)0)->name)];
+    char name[sizeof(((struct runner_link *)0)->name)];
     text_copy(name, sizeof name, file);
     char *dot = strchr(name, '.');
     if (!dot)
@@ -190,7 +190,7 @@ static void consider(struct runners *runners, const char *file)
 static void on_overdue(uv_timer_t *timer)
 {
     const struct runners *runners = timer->data;
-    list_each (&runners->links, link, struct link, all)
+    list_each (&runners->links, link, struct runner_link, all)
         if (link->state != LINK_GONE && !link->hello)
             log_warning("no command starts until the runner that holds %s answers or ends",
                         link_path(runners, link->name, ".spool").text);

@@ -15,7 +15,7 @@ struct remote_calls {
 
 struct runner_attempt {
     const struct remote_calls *remote; /* NULL for a local one */
-    struct link *link;                 /* NULL for a remote one */
+    struct runner_link *link;          /* NULL for a remote one */
     struct list all;
     const struct runner_events *events; /* of a local one */
     void *data;                         /* NULL for an adopted one that nobody wants */

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "runner/internal.h"
 
-struct chore {
+struct offloaded {
     uv_work_t request;
     struct runners *runners;
     void (*work)(void *data);
@@ -21,29 +21,29 @@ struct chore {
     void *data;
 };
 
-static void on_chore(uv_work_t *request)
+static void on_work(uv_work_t *request)
 {
-    const struct chore *chore = request->data;
-    chore->work(chore->data);
+    const struct offloaded *task = request->data;
+    task->work(task->data);
 }
 
-static void on_chore_done(uv_work_t *request, int status)
+static void on_work_done(uv_work_t *request, int status)
 {
     (void)status;
-    struct chore *chore = request->data;
-    chore->done(chore->data);
-    runners_drop_reference(chore->runners);
-    free(chore);
+    struct offloaded *task = request->data;
+    task->done(task->data);
+    runners_drop_reference(task->runners);
+    free(task);
 }
 
 void runners_offload(struct runners *runners, void (*work)(void *data), void (*done)(void *data),
                      void *data)
 {
-    struct chore *chore = mem_new(struct chore);
-    *chore = (struct chore){
-        .request.data = chore, .runners = runners, .work = work, .done = done, .data = data};
+    struct offloaded *task = mem_new(struct offloaded);
+    *task = (struct offloaded){
+        .request.data = task, .runners = runners, .work = work, .done = done, .data = data};
     runners->references++;
-    (void)uv_queue_work(runners->loop, &chore->request, on_chore, on_chore_done);
+    (void)uv_queue_work(runners->loop, &task->request, on_work, on_work_done);
 }
 
 void runners_drop_reference(struct runners *runners)
@@ -102,7 +102,7 @@ static void hear_launcher(void *owner, const struct channel_message *message)
     if (!message) {
         /* Only a new daemon can make another: this one is large, and may have given up root. */
         log_error("the launcher has died, so the daemon stops; the next one carries on its jobs");
-        peer_listen(runners->launcher, false);
+        watch_listen(runners->launcher, false);
         (void)kill(getpid(), SIGTERM);
     } else if (message->type == MESSAGE_HOST_ENDED && message->size == sizeof(struct host_end)) {
         hosts_hear(runners, message->body);
@@ -114,7 +114,7 @@ static void on_idle_timer(uv_timer_t *timer)
     struct runners *runners = timer->data;
     const uint64_t now = clock_now();
     const bool runners_left = links_expire(runners, now);
-    if (clerks_expire(runners, now) || runners_left)
+    if (file_helpers_expire(runners, now) || runners_left)
         runners_watch_idle(runners);
 }
 
@@ -149,7 +149,7 @@ struct runners *runners_create(const struct runners_options *options, struct err
         runners->references++;
     }
     runners->launcher_socket = options->launcher.socket;
-    runners->launcher = peer_open(runners, options->launcher.socket, hear_launcher, runners);
+    runners->launcher = watch_open(runners, options->launcher.socket, hear_launcher, runners);
     if (identify_boot(runners, options->boot_id, error) &&
         io_make_directories(runners->spool_dir, 0700, error) &&
         io_make_directories(runners->log_dir, 0700, error))
@@ -169,15 +169,15 @@ void runners_destroy(struct runners *runners)
         return;
     runners->closing = true;
     attempts_destroy(runners);
-    list_each (&runners->links, link, struct link, all) {
+    list_each (&runners->links, link, struct runner_link, all) {
         if (link->state == LINK_IDLE && !link->unreleased)
             link_files_remove(runners, link->name);
         link_destroy(link);
     }
     jobs_abandon_finishes(runners);
-    clerks_destroy(runners);
+    file_helpers_destroy(runners);
     hosts_destroy(runners);
-    peer_close(&runners->launcher);
+    watch_close(&runners->launcher);
     uv_close((uv_handle_t *)&runners->idle_timer, on_timer_closed);
     uv_close((uv_handle_t *)&runners->dying_timer, on_timer_closed);
     uv_close((uv_handle_t *)&runners->recovery_timer, on_timer_closed);

@@ -14,8 +14,8 @@
 #include <uv.h>
 
 #include "base/error.h"
-#include "runner/attempt.h"
-#include "runner/launcher.h"
+#include "runner/process/launcher.h"
+#include "runner/shared/attempt.h"
 
 struct runners;
 struct runner_attempt;

@@ -11,7 +11,7 @@
 #include "net/certificate.h"
 #include "net/doorbell.h"
 #include "net/listen.h"
-#include "runner/launcher.h"
+#include "runner/process/launcher.h"
 #include "service/status.h"
 #include "service/supervisor.h"
 #include "workers/support.h"

@@ -10,7 +10,7 @@
 #include "jobs/jobs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
-#include "runner/account.h"
+#include "runner/process/account.h"
 #include "runner/runners.h"
 #include "service/admin.h"
 #include "service/metrics.h"

@@ -2,7 +2,7 @@
  * a log that is said to be whole matches its checksum. It works in the current directory. */
 #include "fuzz.h"
 
-#include "runner/log.h"
+#include "runner/shared/log.h"
 
 #include <unistd.h>
 

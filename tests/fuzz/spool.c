@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "base/macros.h"
-#include "runner/spool.h"
+#include "runner/shared/spool.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

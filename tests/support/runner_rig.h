@@ -3,8 +3,8 @@
 #define TASKLOOM_TESTS_SUPPORT_RUNNER_RIG_H
 
 #include "base/buffer.h"
-#include "runner/log.h"
 #include "runner/runners.h"
+#include "runner/shared/log.h"
 #include "support/suite.h"
 
 enum {

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "runner/spool.h"
+#include "runner/shared/spool.h"
 
 #define OUT(outcome) rig_log(rig, &(outcome)->logs[RUNNER_STDOUT])
 #define ERR(outcome) rig_log(rig, &(outcome)->logs[RUNNER_STDERR])

@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "runner/spool.h"
+#include "runner/shared/spool.h"
 
 #define OUT(outcome) rig_log(rig, &(outcome)->logs[RUNNER_STDOUT])
 

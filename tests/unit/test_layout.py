@@ -27,12 +27,15 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/config": f"{COMMON} lib/pool",
     "daemon/net": f"{COMMON} daemon/config",
     "daemon/store": "lib/base",
-    "daemon/runner": "lib/base proto daemon/config",
+    "daemon/runner/shared": "lib/base proto",
+    "daemon/runner/process": "lib/base daemon/config daemon/runner/shared",
+    "daemon/runner": "lib/base proto daemon/config daemon/runner/shared daemon/runner/process",
     "daemon/api": f"{COMMON} daemon/config daemon/net daemon/store daemon/runner",
     "daemon/workers": f"{COMMON} {ENGINE} daemon/config daemon/runner",
     "daemon/cluster/agent": f"{COMMON} lib/pool daemon/config daemon/net daemon/runner",
+    "daemon/cluster/remote": f"{COMMON} daemon/config daemon/net daemon/runner daemon/cluster/agent",
     "daemon/cluster/slurm": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api "
-                            "daemon/cluster/agent",
+                            "daemon/cluster/remote",
     "daemon/state": f"{COMMON} client/lib daemon/config daemon/store daemon/api",
     "daemon/logs": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api",
     "daemon/commands": f"{COMMON} {ENGINE} lib/policy daemon/config daemon/store daemon/runner daemon/api "
@@ -45,6 +48,9 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
                       "daemon/workers daemon/cluster/slurm daemon/commands daemon/jobs daemon/calls",
     "daemon/main.c": "lib/base daemon/config daemon/cluster/agent daemon/service",
 }.items()}
+for allowed in MAY_INCLUDE.values():
+    if "daemon/runner" in allowed:
+        allowed |= {"daemon/runner/shared", "daemon/runner/process"}
 # These still include folders above their own.
 UNTANGLING = ("daemon/logs/",)
 SEARCHED = [SOURCE / folder for folder in ("lib", "daemon", "client", "client/include", ".")]

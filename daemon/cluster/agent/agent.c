@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "cluster/agent/workshop.h"
+#include "cluster/agent/dispatcher.h"
 
 enum {
     CREDENTIAL_LIMIT = 1 << 20
@@ -23,16 +23,16 @@ struct agent {
     uv_signal_t signals[COUNT_OF(watched_signals)];
     struct agent_credential credential;
     struct node node;
-    struct workshop workshop;
+    struct dispatcher dispatcher;
     struct error error;
 };
 
 static void leave(struct agent *agent)
 {
-    struct workshop *workshop = &agent->workshop;
-    uplink_destroy(workshop->uplink);
-    runners_destroy(workshop->runners);
-    uv_close((uv_handle_t *)&workshop->timer, NULL);
+    struct dispatcher *dispatcher = &agent->dispatcher;
+    uplink_destroy(dispatcher->uplink);
+    runners_destroy(dispatcher->runners);
+    uv_close((uv_handle_t *)&dispatcher->timer, NULL);
     for (size_t i = 0; i < COUNT_OF(agent->signals); i++) {
         uv_close((uv_handle_t *)&agent->signals[i], NULL);
         (void)signal(watched_signals[i], SIG_IGN); /* there are still files to delete */
@@ -43,7 +43,7 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct agent *agent = handle->data;
     if (number == SIGCONT) {
-        workshop_hush(&agent->workshop);
+        dispatcher_pause_reports(&agent->dispatcher);
         return;
     }
     error_format(&agent->error, ERROR_CANCELLED, "stopped by SIG%s", sigabbrev_np(number));
@@ -52,17 +52,17 @@ static void on_signal(uv_signal_t *handle, int number)
 
 static void on_connected(void *data)
 {
-    workshop_send_inventory(&((struct agent *)data)->workshop);
+    dispatcher_send_inventory(&((struct agent *)data)->dispatcher);
 }
 
 static void on_order(void *data, Wire__AgentVerb verb, const void *message)
 {
-    workshop_obey(&((struct agent *)data)->workshop, verb, message);
+    dispatcher_obey(&((struct agent *)data)->dispatcher, verb, message);
 }
 
 static void on_flushing(void *data)
 {
-    workshop_send_reports(&((struct agent *)data)->workshop);
+    dispatcher_send_reports(&((struct agent *)data)->dispatcher);
 }
 
 static void on_uplink_ended(void *data, const struct error *error)
@@ -79,36 +79,36 @@ static void on_runners_ready(void *context, const char *damage)
     static const struct uplink_events events = {on_connected, on_order, on_flushing,
                                                 on_uplink_ended};
     struct agent *agent = context;
-    agent->workshop.uplink = uplink_create(&agent->loop, &agent->credential, &agent->node.hello,
-                                           &events, agent, &agent->error);
-    if (!agent->workshop.uplink)
+    agent->dispatcher.uplink = uplink_create(&agent->loop, &agent->credential, &agent->node.hello,
+                                             &events, agent, &agent->error);
+    if (!agent->dispatcher.uplink)
         leave(agent);
 }
 
 static void serve(struct agent *agent, struct launcher launcher, const char *folder)
 {
     /* The folder is new, so there is nothing to find. */
-    static const struct runner_events events = {.output = workshop_on_output,
-                                                .held = workshop_on_held,
-                                                .ended = workshop_on_ended,
+    static const struct runner_events events = {.output = dispatcher_on_output,
+                                                .held = dispatcher_on_held,
+                                                .ended = dispatcher_on_ended,
                                                 .recovered = on_runners_ready};
     mem_check(uv_loop_init(&agent->loop) == 0);
     node_init(&agent->node);
-    workshop_init(&agent->workshop, &agent->loop, &agent->node);
+    dispatcher_init(&agent->dispatcher, &agent->loop, &agent->node);
     for (size_t i = 0; i < COUNT_OF(agent->signals); i++) {
         (void)uv_signal_init(&agent->loop, &agent->signals[i]);
         agent->signals[i].data = agent;
         (void)uv_signal_start(&agent->signals[i], on_signal, watched_signals[i]);
     }
     const struct runners_options options = {&agent->loop, launcher, folder, NULL};
-    agent->workshop.runners = runners_create(&options, &agent->error);
-    if (agent->workshop.runners)
-        runners_recover(agent->workshop.runners, &events, agent);
+    agent->dispatcher.runners = runners_create(&options, &agent->error);
+    if (agent->dispatcher.runners)
+        runners_recover(agent->dispatcher.runners, &events, agent);
     else
         leave(agent);
     (void)uv_run(&agent->loop, UV_RUN_DEFAULT);
     (void)uv_loop_close(&agent->loop);
-    workshop_fini(&agent->workshop);
+    dispatcher_fini(&agent->dispatcher);
     node_fini(&agent->node);
 }
 

@@ -5,7 +5,7 @@
 #include "proto/address.h"
 #include "proto/agent.pb-c.h"
 #include "proto/frame.h"
-#include "runner/attempt.h"
+#include "runner/shared/attempt.h"
 
 enum {
     AGENT_PROTOCOL_VERSION = 1,

@@ -69,7 +69,7 @@ static void allocation_forget(struct slurm_allocation *allocation)
     struct slurm *slurm = allocation->queue->slurm;
     allocation->state = SLURM_GONE;
     store_delete(slurm->options.store, STORE_INSISTENT, key_of(allocation), NULL, NULL);
-    hub_end_allocation(slurm->hub, allocation->key);
+    agents_end_allocation(slurm->agents, allocation->key);
     allocation_free(allocation);
     slurm_wake(slurm);
 }
@@ -170,7 +170,7 @@ static void stored(void *data, const struct error *error)
     if (slurm->stopped)
         return;
     struct error refusal;
-    if (!error && !hub_open_allocation(slurm->hub, allocation->key, queue->uid, &refusal))
+    if (!error && !agents_open_allocation(slurm->agents, allocation->key, queue->uid, &refusal))
         error = &refusal;
     if (error)
         queue_back_off(queue, mem_text(error->message));
@@ -180,7 +180,7 @@ static void stored(void *data, const struct error *error)
     }
     char *directory = directory_of(queue);
     struct tool_order order = {.directory = directory, .key = allocation->key, .done = submitted};
-    hub_script(slurm->hub, allocation->key, &order.input);
+    agents_script(slurm->agents, allocation->key, &order.input);
     if (queue->settings->held) {
         tool_argument(&order, "/bin/sh");
         tool_argument(&order, "-s");
@@ -269,7 +269,7 @@ void allocation_give_back(struct slurm_allocation *allocation)
         return;
     /* If its agents don't leave, the next poll cancels it. */
     if (!allocation->running && !list_empty(&allocation->nodes))
-        hub_dismiss_allocation(allocation->queue->slurm->hub, allocation->key);
+        agents_dismiss_allocation(allocation->queue->slurm->agents, allocation->key);
     else
         allocation_cancel(allocation);
     allocation->queue->last_poll = clock_now();

@@ -18,7 +18,7 @@ enum {
     MAX_ALLOCATIONS = 4096,
 };
 
-struct waiter {
+struct queue_waiter {
     struct list link;
     struct request *request;
     struct slurm_queue *queue;
@@ -116,7 +116,7 @@ static bool check_add(const struct slurm *slurm, uid_t uid, const Wire__QueueAdd
 
 static void added(void *data, const struct error *error)
 {
-    struct waiter *waiter = data;
+    struct queue_waiter *waiter = data;
     waiter->queue->pending--;
     waiter->queue->removed |= error != NULL;
     slurm_wake(waiter->queue->slurm);
@@ -127,9 +127,9 @@ static void added(void *data, const struct error *error)
     free(waiter);
 }
 
-static struct waiter *waiter_create(struct request *request, struct slurm_queue *queue)
+static struct queue_waiter *waiter_create(struct request *request, struct slurm_queue *queue)
 {
-    struct waiter *waiter = mem_new(struct waiter);
+    struct queue_waiter *waiter = mem_new(struct queue_waiter);
     waiter->request = request;
     waiter->queue = queue;
     queue->pending++;
@@ -182,7 +182,7 @@ static void handle_add(void *context, struct request *request, const void *messa
 
 void handlers_answer_removers(struct slurm_queue *queue, const struct error *error)
 {
-    list_each (&queue->removers, waiter, struct waiter, link) {
+    list_each (&queue->removers, waiter, struct queue_waiter, link) {
         if (error)
             request_fail(waiter->request, error);
         else
@@ -194,7 +194,7 @@ void handlers_answer_removers(struct slurm_queue *queue, const struct error *err
 
 static void removal_stored(void *data, const struct error *error)
 {
-    struct waiter *waiter = data;
+    struct queue_waiter *waiter = data;
     struct slurm_queue *queue = waiter->queue;
     queue->pending--;
     list_push_back(&queue->removers, &waiter->link);

@@ -12,7 +12,7 @@
 
 struct slurm {
     struct slurm_options options;
-    struct hub *hub;
+    struct agents *agents;
     struct list queues;
     struct map allocations; /* by key */
     size_t rebooted;        /* how many of those are from before this machine restarted */

@@ -107,7 +107,7 @@ void slurm_wake(struct slurm *slurm)
         uv_timer_start(&slurm->timer, tick, 0, TICK_MILLISECONDS);
 }
 
-static void *agent_joined(void *context, struct hub_agent *agent, const struct hub_offer *offer)
+static void *agent_joined(void *context, struct agent_link *agent, const struct agent_offer *offer)
 {
     struct slurm *slurm = context;
     struct slurm_allocation *allocation = map_get(&slurm->allocations, MAP_ID(offer->allocation));
@@ -153,7 +153,7 @@ struct slurm *slurm_create(const struct slurm_options *options, struct error *er
         slurm_destroy(slurm);
         return NULL;
     }
-    slurm->hub = hub_create(&(struct hub_options){
+    slurm->agents = agents_create(&(struct agents_options){
         .loop = options->loop,
         .runners = options->runners,
         .config = options->config,
@@ -169,11 +169,11 @@ void slurm_recover(struct slurm *slurm)
     list_each (&slurm->queues, queue, struct slurm_queue, link) {
         list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
             struct error error;
-            if (!hub_open_allocation(slurm->hub, allocation->key, queue->uid, &error))
+            if (!agents_open_allocation(slurm->agents, allocation->key, queue->uid, &error))
                 queue_back_off(queue, mem_text(error.message));
         }
     }
-    hub_recover(slurm->hub);
+    agents_recover(slurm->agents);
     list_each (&slurm->queues, queue, struct slurm_queue, link) {
         list_each (&queue->allocations, allocation, struct slurm_allocation, link)
             allocation_settle(allocation);
@@ -182,9 +182,9 @@ void slurm_recover(struct slurm *slurm)
     slurm_wake(slurm);
 }
 
-struct hub *slurm_hub(const struct slurm *slurm)
+struct agents *slurm_agents(const struct slurm *slurm)
 {
-    return slurm->hub;
+    return slurm->agents;
 }
 
 bool slurm_has_strays(const struct slurm *slurm, uid_t uid)
@@ -220,7 +220,7 @@ void slurm_stop(struct slurm *slurm)
     error_format(&error, ERROR_UNAVAILABLE, "the daemon is stopping");
     list_each (&slurm->queues, queue, struct slurm_queue, link)
         handlers_answer_removers(queue, &error);
-    hub_destroy(slurm->hub);
+    agents_destroy(slurm->agents);
     uv_close((uv_handle_t *)&slurm->timer, NULL);
 }
 

@@ -7,7 +7,7 @@
 #define TASKLOOM_CLUSTER_SLURM_SLURM_H
 
 #include "base/list.h"
-#include "cluster/agent/hub.h"
+#include "cluster/remote/agents.h"
 #include "queues.pb-c.h"
 
 struct api;
@@ -78,8 +78,8 @@ struct slurm_allocation {
 struct slurm_node {
     struct slurm_allocation *allocation;
     struct list link;
-    struct hub_agent *agent;
-    struct hub_offer offer;
+    struct agent_link *agent;
+    struct agent_offer offer;
     bool reachable;
     void *data; /* the owner's */
 };
@@ -119,7 +119,7 @@ void *slurm_found(struct slurm *slurm, struct runner_attempt *attempt,
                   const struct runner_found *found);
 /* For the runners' `recovered`. Attempts on nodes are found before it returns. */
 void slurm_recover(struct slurm *slurm);
-struct hub *slurm_hub(const struct slurm *slurm);
+struct agents *slurm_agents(const struct slurm *slurm);
 
 /* Work has begun to wait: `measure` is called soon, and then for as long as it says so. */
 void slurm_wake(struct slurm *slurm);

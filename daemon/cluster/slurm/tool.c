@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "cluster/slurm/internal.h"
 #include "cluster/slurm/words.h"
-#include "runner/log.h"
+#include "runner/shared/log.h"
 
 #define TOOL_TIMEOUT (120 * SECOND)
 #define TOOL_GRACE (10 * SECOND)

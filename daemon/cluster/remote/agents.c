@@ -1,0 +1,192 @@
+/* Allocations, and the agents in them. */
+#include "cluster/remote/internal.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "runner/shared/log.h"
+
+struct agents *agents_create(const struct agents_options *options)
+{
+    struct agents *agents = mem_new(struct agents);
+    agents->options = *options;
+    agents->folder = mem_printf("%s/agents", options->config->state_dir);
+    agents->program = realpath("/proc/self/exe", NULL);
+    if (!agents->program)
+        agents->program = mem_text("taskloomd");
+    agents->next_ticket = runner_log_new_file();
+    journal_init(&agents->journal, agents->folder);
+    (void)uv_timer_init(options->loop, &agents->tidy_timer);
+    agents->tidy_timer.data = agents;
+    return agents;
+}
+
+static void agent_destroy(struct agent_link *agent)
+{
+    if (agent->caller)
+        agent->caller->agent = NULL;
+    list_remove(&agent->siblings);
+    map_fini(&agent->attempts);
+    map_fini(&agent->jobs);
+    map_fini(&agent->finishes);
+    free(agent);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+void agents_destroy(struct agents *agents)
+{
+    if (!agents)
+        return;
+    map_each (&agents->allocations, entry) {
+        struct agent_allocation *allocation = entry->value;
+        list_each (&allocation->agents, agent, struct agent_link, siblings)
+            agent_destroy(agent);
+        free(allocation);
+    }
+    map_fini(&agents->allocations);
+    list_each (&agents->attempts, attempt, struct remote_attempt, base.all)
+        remote_attempt_destroy(attempt);
+    remote_finishes_destroy(agents);
+    agent_port_fini(&agents->port);
+    journal_fini(&agents->journal);
+    arena_fini(&agents->scratch);
+    free(agents->folder);
+    free(agents->program);
+    uv_close((uv_handle_t *)&agents->tidy_timer, on_closed);
+}
+
+static void on_tidy_timer(uv_timer_t *timer)
+{
+    struct agents *agents = timer->data;
+    if (agents->allocations.count)
+        return;
+    agent_port_close(&agents->port);
+    journal_tidy(&agents->journal);
+}
+
+void agents_tidy_soon(struct agents *agents)
+{
+    if (!agents->allocations.count)
+        (void)uv_timer_start(&agents->tidy_timer, on_tidy_timer, 1, 0);
+}
+
+bool agents_open_allocation(struct agents *agents, uint64_t id, uid_t uid, struct error *error)
+{
+    if (map_get(&agents->allocations, MAP_ID(id)))
+        return true;
+    struct error ignored;
+    if (!agent_port_open(&agents->port, agents->options.loop, agents->options.config,
+                         agents->folder, &agents_server_events, agents, error ? error : &ignored))
+        return false;
+    struct agent_allocation *allocation = mem_new(struct agent_allocation);
+    *allocation = (struct agent_allocation){.id = id, .uid = uid};
+    mem_check(map_put(&agents->allocations, MAP_ID(id), allocation));
+    return true;
+}
+
+static void append_quoted(struct buffer *script, const char *word)
+{
+    buffer_append_text(script, "'");
+    for (; *word; word++)
+        if (*word == '\'')
+            buffer_append_text(script, "'\\''");
+        else
+            buffer_append(script, word, 1);
+    buffer_append_text(script, "'");
+}
+
+/* srun gives its standard input to every node, so the credential needs no shared file. */
+void agents_script(const struct agents *agents, uint64_t id, struct buffer *script)
+{
+    const struct agent_allocation *allocation = map_get(&agents->allocations, MAP_ID(id));
+    buffer_append_text(script,
+                       "#!/bin/sh\n"
+                       "unset SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_NTASKS_PER_NODE\n"
+                       "exec srun --job-name=taskloom-agent --nodes=\"$SLURM_JOB_NUM_NODES\" "
+                       "--ntasks=\"$SLURM_JOB_NUM_NODES\" --ntasks-per-node=1 --whole --overlap "
+                       "--cpu-bind=none --mpi=none --export=ALL --kill-on-bad-exit=1 --wait=0 "
+                       "--input=all --chdir=/ ");
+    append_quoted(script, agents->program);
+    buffer_append_text(script, " --agent - <<'END OF CREDENTIAL'\n");
+    const struct agent_credential credential =
+        agent_port_credential(&agents->port, id, allocation->uid);
+    agent_credential_write(&credential, script);
+    buffer_append_text(script, "\nEND OF CREDENTIAL\n");
+}
+
+bool agents_has_room(const struct agents *agents, const struct agent_offer *offer,
+                     uint64_t instance, struct error *error)
+{
+    const uint64_t quota = agents->options.config->user_connections;
+    if (!quota)
+        return true;
+    uint64_t count = 0;
+    map_each (&agents->allocations, entry) {
+        const struct agent_allocation *allocation = entry->value;
+        list_each (&allocation->agents, agent, struct agent_link, siblings) {
+            if (allocation->id == offer->allocation && agent->instance == instance)
+                return true;
+            count += allocation->uid == offer->uid;
+        }
+    }
+    return count < quota ||
+           error_set(error, ERROR_DENIED, "you have %" PRIu64 " agents (user-connections)", quota);
+}
+
+struct agent_link *agent_link_join(struct agents *agents, const struct agent_offer *offer,
+                                   uint64_t instance)
+{
+    struct agent_allocation *allocation = map_get(&agents->allocations, MAP_ID(offer->allocation));
+    if (!allocation)
+        return NULL;
+    list_each (&allocation->agents, known, struct agent_link, siblings)
+        if (known->instance == instance)
+            return known;
+    struct agent_link *agent = mem_new(struct agent_link);
+    *agent = (struct agent_link){.agents = agents, .offer = *offer, .instance = instance};
+    agent->data = agents->options.events.joined(agents->options.context, agent, offer);
+    allocation = map_get(&agents->allocations, MAP_ID(offer->allocation));
+    if (!agent->data || !allocation) {
+        agent_destroy(agent);
+        return NULL;
+    }
+    list_push_front(&allocation->agents, &agent->siblings);
+    return agent;
+}
+
+static void dismiss(struct agent_allocation *allocation)
+{
+    allocation->dismissed = true;
+    list_each (&allocation->agents, agent, struct agent_link, siblings)
+        agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_DISMISS, NULL);
+}
+
+void agents_dismiss_allocation(struct agents *agents, uint64_t id)
+{
+    struct agent_allocation *allocation = map_get(&agents->allocations, MAP_ID(id));
+    if (allocation)
+        dismiss(allocation);
+}
+
+void agents_end_allocation(struct agents *agents, uint64_t id)
+{
+    struct agent_allocation *allocation = map_remove(&agents->allocations, MAP_ID(id));
+    if (!allocation)
+        return;
+    list_each (&allocation->agents, agent, struct agent_link, siblings) {
+        if (agent->caller)
+            agents_send_away(agent->caller);
+        remote_finishes_forgo(agent);
+        map_fini(&agent->jobs);
+    }
+    list_each (&allocation->agents, agent, struct agent_link, siblings) {
+        remote_attempts_evict(agent, "its allocation ended");
+        agent_destroy(agent);
+    }
+    free(allocation);
+    agents_tidy_soon(agents);
+}

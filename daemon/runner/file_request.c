@@ -1,0 +1,281 @@
+/* Queues each user's requests for that user's helpers. */
+#include "runner/file_request.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/mem.h"
+#include "runner/internal.h"
+
+/* For each user. Fewer lets a few large files hold up the rest; more only crowds the disk. */
+enum {
+    HELPERS_PER_USER = 8
+};
+
+struct file_queue {
+    struct runners *runners;
+    struct list all;
+    uid_t uid;
+    struct list waiting;
+    struct list helpers; /* the idle ones first */
+    unsigned helper_count;
+};
+
+struct file_helper {
+    struct file_queue *queue;
+    struct list place;
+    struct channel_watch *channel;
+    uint64_t id;
+    uint64_t born_ns, idle_since_ns;
+    struct file_request *request;
+};
+
+struct file_request {
+    struct runners *runners;
+    struct list waiting;
+    struct file_helper *helper;
+    bool concluding; /* a task has it */
+    enum message_type type;
+    struct buffer request;
+    size_t count;
+    runner_hashed_fn *hashed;
+    runner_synced_fn *synced;
+    void *data;
+    struct error error;
+};
+
+static void serve(struct file_queue *queue);
+
+static void request_destroy(struct file_request *request)
+{
+    list_remove(&request->waiting);
+    buffer_fini(&request->request);
+    free(request);
+}
+
+/* The logs are the daemon's, so it syncs them itself. */
+static void sync_logs(void *data)
+{
+    struct file_request *request = data;
+    if (request->error.code)
+        return;
+    const char *dir = request->runners->log_dir;
+    int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || syncfs(fd) < 0)
+        error_format_system(&request->error, errno, "cannot sync the file system of %s", dir);
+    io_close(&fd);
+}
+
+static void on_concluded(void *data)
+{
+    struct file_request *request = data;
+    const struct error *error = request->error.code ? &request->error : NULL;
+    if (!request->runners->closing && request->synced)
+        request->synced(request->data, error);
+    else if (!request->runners->closing && request->hashed)
+        request->hashed(request->data, NULL, 0, error);
+    request_destroy(request);
+}
+
+/* Ends a sync, or any request that has failed. */
+static void conclude(struct file_request *request)
+{
+    request->concluding = true;
+    runners_offload(request->runners, sync_logs, on_concluded, request);
+}
+
+static void helper_destroy(struct file_helper *helper)
+{
+    watch_close(&helper->channel);
+    list_remove(&helper->place);
+    helper->queue->helper_count--;
+    free(helper);
+}
+
+static void helper_rest(struct file_helper *helper)
+{
+    helper->idle_since_ns = clock_now();
+    if (helper->idle_since_ns - helper->born_ns > REUSE_TIME) {
+        helper_destroy(helper);
+        return;
+    }
+    list_remove(&helper->place);
+    list_push_front(&helper->queue->helpers, &helper->place);
+}
+
+static void hear_helper(void *owner, const struct channel_message *message)
+{
+    struct file_helper *helper = owner;
+    struct file_queue *queue = helper->queue;
+    struct file_request *request = helper->request;
+    const uint32_t type = message && request ? message->type : 0;
+    const bool hashed = type == MESSAGE_HASHED && request->hashed &&
+                        message->size == request->count * sizeof(struct runner_fingerprint);
+    const bool synced = type == MESSAGE_SYNCED && request->synced;
+    helper->request = NULL;
+    if (hashed || synced)
+        helper_rest(helper);
+    else
+        helper_destroy(helper);
+    serve(queue);
+    if (hashed) {
+        request->hashed(request->data, message->body, request->count, NULL);
+        request_destroy(request);
+    } else if (request) {
+        if (type == MESSAGE_REFUSED || (synced && message->size))
+            error_format(&request->error, synced ? ERROR_IO : ERROR_DENIED, "%s",
+                         (const char *)message->body);
+        else if (!synced)
+            error_format(&request->error, ERROR_IO, "the process that read the files was killed");
+        conclude(request);
+    }
+}
+
+static struct file_helper *helper_create(struct file_queue *queue, struct error *error)
+{
+    struct runners *runners = queue->runners;
+    const struct launch launch = {
+        .id = ++runners->launches, .role = LAUNCH_FILE_HELPER, .uid = queue->uid};
+    const int socket = runners_launch(runners, &launch, NULL, 0, error);
+    if (socket < 0)
+        return NULL;
+    struct file_helper *helper = mem_new(struct file_helper);
+    *helper = (struct file_helper){.queue = queue, .id = launch.id, .born_ns = clock_now()};
+    helper->channel = watch_open(runners, socket, hear_helper, helper);
+    queue->helper_count++;
+    return helper;
+}
+
+static void serve(struct file_queue *queue)
+{
+    while (!list_empty(&queue->waiting)) {
+        struct file_helper *helper = list_first(&queue->helpers, struct file_helper, place);
+        const bool idle = helper && !helper->request;
+        if (!idle && queue->helper_count == HELPERS_PER_USER)
+            break;
+        struct file_request *request =
+            list_pop_front(&queue->waiting, struct file_request, waiting);
+        if (!idle)
+            helper = helper_create(queue, &request->error);
+        if (!helper) {
+            conclude(request);
+            continue;
+        }
+        list_remove(&helper->place);
+        list_push_back(&queue->helpers, &helper->place);
+        helper->request = request;
+        request->helper = helper;
+        const struct channel_message message = {
+            .type = request->type, .body = request->request.data, .size = request->request.size};
+        watch_send(helper->channel, &message);
+    }
+    runners_watch_idle(queue->runners);
+}
+
+static struct file_queue *queue_of(struct runners *runners, uid_t uid)
+{
+    list_each (&runners->file_queues, queue, struct file_queue, all)
+        if (queue->uid == uid)
+            return queue;
+    struct file_queue *queue = mem_new(struct file_queue);
+    *queue = (struct file_queue){.runners = runners, .uid = uid};
+    list_push_back(&runners->file_queues, &queue->all);
+    return queue;
+}
+
+static struct file_request *enqueue(uid_t uid, const struct file_request *filled)
+{
+    struct file_request *request = mem_copy(filled, sizeof *filled);
+    if (request->request.failed) {
+        (void)error_no_memory(&request->error);
+        conclude(request);
+        return request;
+    }
+    struct file_queue *queue = queue_of(request->runners, uid);
+    list_push_back(&queue->waiting, &request->waiting);
+    serve(queue);
+    return request;
+}
+
+static void append_string(struct buffer *request, const char *text)
+{
+    buffer_append(request, text, strlen(text) + 1);
+}
+
+struct file_request *runners_hash(struct runners *runners, uid_t uid, const char *directory,
+                                  const struct runner_file *files, size_t count,
+                                  runner_hashed_fn *done, void *data)
+{
+    struct file_request request = {
+        .runners = runners, .type = MESSAGE_HASH, .count = count, .hashed = done, .data = data};
+    append_string(&request.request, directory);
+    for (size_t i = 0; i < count; i++) {
+        buffer_append(&request.request, &files[i].known, sizeof files[i].known);
+        append_string(&request.request, files[i].path);
+        buffer_append_text(&request.request, files[i].search ? "=" : ""); /* a PATH may be empty */
+        append_string(&request.request, files[i].search ? files[i].search : "");
+    }
+    return enqueue(uid, &request);
+}
+
+struct file_request *runners_sync(struct runners *runners, uid_t uid, const char *const *paths,
+                                  size_t count, runner_synced_fn *done, void *data)
+{
+    struct file_request request = {
+        .runners = runners, .type = MESSAGE_SYNC, .synced = done, .data = data};
+    for (size_t i = 0; i < count; i++)
+        append_string(&request.request, paths[i]);
+    return enqueue(uid, &request);
+}
+
+void file_request_abandon(struct file_request *request)
+{
+    if (request->concluding) {
+        request->hashed = NULL;
+        request->synced = NULL;
+        return;
+    }
+    struct file_helper *helper = request->helper;
+    request_destroy(request);
+    if (helper) {
+        struct file_queue *queue = helper->queue;
+        runners_kill(queue->runners, helper->id);
+        helper_destroy(helper);
+        serve(queue);
+    }
+}
+
+bool file_helpers_expire(struct runners *runners, uint64_t now)
+{
+    bool some_idle = false;
+    list_each (&runners->file_queues, queue, struct file_queue, all) {
+        list_each (&queue->helpers, helper, struct file_helper, place) {
+            if (!helper->request && now - helper->idle_since_ns >= IDLE_TIME)
+                helper_destroy(helper);
+            else
+                some_idle |= !helper->request;
+        }
+        if (!queue->helper_count) {
+            list_remove(&queue->all);
+            free(queue);
+        }
+    }
+    return some_idle;
+}
+
+void file_helpers_destroy(struct runners *runners)
+{
+    list_each (&runners->file_queues, queue, struct file_queue, all) {
+        list_each (&queue->waiting, request, struct file_request, waiting)
+            request_destroy(request);
+        list_each (&queue->helpers, helper, struct file_helper, place) {
+            if (helper->request)
+                request_destroy(helper->request);
+            helper_destroy(helper);
+        }
+        list_remove(&queue->all);
+        free(queue);
+    }
+}

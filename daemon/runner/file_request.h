@@ -1,0 +1,34 @@
+/*
+ * Work on a user's files, done off the loop by a process with that user's rights.
+ *
+ * Loop thread only. Arguments are copied. `done` fires once, never from inside a call, unless the
+ * request is abandoned first; the handle dies with either. `error` is NULL if the request was run.
+ */
+#ifndef TASKLOOM_RUNNER_FILE_REQUEST_H
+#define TASKLOOM_RUNNER_FILE_REQUEST_H
+
+#include "runner/runners.h"
+#include "runner/shared/file.h"
+
+struct file_request;
+
+/* `prints` has one entry for each file, in order. */
+typedef void runner_hashed_fn(void *data, const struct runner_fingerprint *prints, size_t count,
+                              const struct error *error);
+
+struct file_request *runners_hash(struct runners *runners, uid_t uid, const char *directory,
+                                  const struct runner_file *files, size_t count,
+                                  runner_hashed_fn *done, void *data);
+
+typedef void runner_synced_fn(void *data, const struct error *error);
+
+/*
+ * Calls syncfs() once for each file system that holds one of these absolute paths (or, if it is
+ * gone, its nearest parent), and for the one that holds the logs.
+ */
+struct file_request *runners_sync(struct runners *runners, uid_t uid, const char *const *paths,
+                                  size_t count, runner_synced_fn *done, void *data);
+
+void file_request_abandon(struct file_request *request);
+
+#endif

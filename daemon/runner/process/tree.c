@@ -1,0 +1,227 @@
+#include "runner/process/tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+enum {
+    NAMES_SHOWN = 6,
+    KERNEL_FLAG_EXITING = 4
+};
+
+/* The numbers after the state in /proc/PID/stat. */
+enum {
+    FIELD_PARENT,
+    FIELD_GROUP,
+    FIELD_FLAGS = 5,
+    FIELD_THREADS = 16,
+    FIELD_COUNT
+};
+
+static bool read_process(int proc, const char *pid, struct tree_process *process)
+{
+    char text[512];
+    (void)snprintf(text, sizeof text, "%s/stat", pid);
+    int fd = openat(proc, text, O_RDONLY | O_CLOEXEC);
+    const ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    io_close(&fd);
+    if (size <= 0)
+        return false;
+    text[size] = '\0';
+    const char *name = strchr(text, '(');
+    char *rest = strrchr(text, ')');
+    if (!name || !rest || strlen(rest) < 4)
+        return false;
+    *rest = '\0';
+    rest += 3;
+    long fields[FIELD_COUNT];
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        fields[i] = strtol(rest, &rest, 10);
+    *process = (struct tree_process){
+        .pid = (pid_t)strtol(pid, NULL, 10),
+        .parent = (pid_t)fields[FIELD_PARENT],
+        .group = (pid_t)fields[FIELD_GROUP],
+        /* A process lives on after its first thread if it has others. */
+        .ending = (fields[FIELD_FLAGS] & KERNEL_FLAG_EXITING) && fields[FIELD_THREADS] <= 1};
+    text_copy(process->name, sizeof process->name, name + 1);
+    return true;
+}
+
+static int by_parent(const void *left, const void *right)
+{
+    const struct tree_process *a = left;
+    const struct tree_process *b = right;
+    return a->parent != b->parent ? a->parent - b->parent : a->pid - b->pid;
+}
+
+static void list_all(struct tree *all)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        struct tree_process process;
+        if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9' &&
+            read_process(dirfd(proc), entry->d_name, &process))
+            mem_check(vec_push(&all->processes, process));
+    }
+    (void)closedir(proc);
+    if (all->processes.count)
+        qsort(all->processes.items, all->processes.count, sizeof(struct tree_process), by_parent);
+}
+
+static size_t first_child(const struct tree *all, pid_t parent)
+{
+    size_t low = 0;
+    size_t high = all->processes.count;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (all->processes.items[middle].parent < parent)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void tree_list(struct tree *tree, bool (*spare)(void *context, pid_t child), void *context)
+{
+    struct tree all = {0};
+    list_all(&all);
+    *tree = (struct tree){0};
+    const pid_t self = getpid();
+    pid_t parent = self;
+    for (size_t next = 0;; parent = tree->processes.items[next++].pid) {
+        for (size_t i = first_child(&all, parent);
+             i < all.processes.count && all.processes.items[i].parent == parent; i++) {
+            const struct tree_process *child = &all.processes.items[i];
+            if (child->pid != self && !(parent == self && spare && spare(context, child->pid)))
+                mem_check(vec_push(&tree->processes, *child));
+        }
+        if (next == tree->processes.count)
+            break;
+    }
+    tree_fini(&all);
+}
+
+void tree_fini(struct tree *tree)
+{
+    vec_fini(&tree->processes);
+}
+
+void tree_keep_living(struct tree *tree)
+{
+    size_t kept = 0;
+    vec_each (&tree->processes, process)
+        if (!process->ending)
+            tree->processes.items[kept++] = *process;
+    tree->processes.count = kept;
+}
+
+/* It reads the links rather than following them, which could hang on a dead file server. */
+static bool holds(pid_t pid, char targets[2][32])
+{
+    char text[32];
+    (void)snprintf(text, sizeof text, "/proc/%d/fd", pid);
+    DIR *fds = opendir(text);
+    if (!fds)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(fds));) {
+        const ssize_t size = readlinkat(dirfd(fds), entry->d_name, text, sizeof text - 1);
+        text[MAX(size, 0)] = '\0';
+        found = size > 0 && (strcmp(text, targets[0]) == 0 || strcmp(text, targets[1]) == 0);
+    }
+    (void)closedir(fds);
+    return found;
+}
+
+void tree_keep_holders(struct tree *tree, int pipe, int other_pipe)
+{
+    const int pipes[] = {pipe, other_pipe};
+    char targets[2][32] = {0};
+    for (size_t i = 0; i < COUNT_OF(pipes); i++) {
+        struct stat status;
+        if (pipes[i] >= 0 && fstat(pipes[i], &status) == 0)
+            (void)snprintf(targets[i], sizeof targets[i], "pipe:[%lu]", status.st_ino);
+    }
+    size_t kept = 0;
+    vec_each (&tree->processes, process)
+        if (holds(process->pid, targets))
+            tree->processes.items[kept++] = *process;
+    tree->processes.count = kept;
+}
+
+void tree_signal(const struct tree *tree, int signal)
+{
+    /*
+     * A group is signalled as one, which also reaches members forked since the listing. Only
+     * commands of the same user share the session, so only they could have joined one.
+     */
+    const pid_t own_group = getpgrp();
+    VEC(pid_t) groups = {0};
+    vec_each (&tree->processes, process) {
+        const bool alone = process->group == own_group || process->group <= 1;
+        bool done = false;
+        vec_each (&groups, group)
+            done |= *group == process->group;
+        if (!done && !alone)
+            mem_check(vec_push(&groups, process->group));
+        if (!done)
+            (void)kill(alone ? process->pid : -process->group, signal);
+    }
+    vec_fini(&groups);
+}
+
+void tree_describe(const struct tree *tree, char *text, size_t size)
+{
+    struct buffer names = {0};
+    const size_t shown = MIN(tree->processes.count, NAMES_SHOWN);
+    for (size_t i = 0; i < shown; i++) {
+        const struct tree_process *process = &tree->processes.items[i];
+        buffer_append_text(&names, i ? ", " : "");
+        text_escape(&names, process->name, strlen(process->name));
+        buffer_printf(&names, " (pid %d)", process->pid);
+    }
+    if (shown < tree->processes.count)
+        buffer_printf(&names, " and %zu more", tree->processes.count - shown);
+    text_copy(text, size, buffer_text(&names));
+    buffer_fini(&names);
+}
+
+void tree_stop_begin(struct tree_stop *stop, uint64_t grace_ns)
+{
+    if (stop->kill_at) {
+        grace_ns = 0;
+    } else {
+        struct tree tree;
+        tree_list(&tree, NULL, NULL);
+        tree_signal(&tree, SIGTERM);
+        tree_signal(&tree, SIGCONT); /* a stopped process can't act on SIGTERM */
+        tree_fini(&tree);
+    }
+    stop->kill_at = clock_now() + MIN(grace_ns, UINT64_MAX / 4);
+    stop->give_up_at = stop->kill_at + TREE_KILL_PATIENCE;
+}
+
+bool tree_stop_continue(struct tree_stop *stop)
+{
+    const uint64_t now = clock_now();
+    if (now < stop->kill_at)
+        return true;
+    const bool overdue = stop->kill_at >= stop->give_up_at;
+    struct tree tree;
+    tree_list(&tree, NULL, NULL);
+    tree_signal(&tree, SIGKILL);
+    tree_fini(&tree);
+    stop->kill_at = now + TREE_KILL_INTERVAL;
+    return !overdue;
+}

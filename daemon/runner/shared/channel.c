@@ -1,0 +1,121 @@
+#include "runner/shared/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "proto/descriptors.h"
+
+enum {
+    INLINE_LIMIT = 32 * 1024,
+    BODY_LIMIT = 1 << 30
+};
+
+struct header {
+    uint32_t type;
+    uint32_t spilled; /* the body's size if it is in the last descriptor, else 0 */
+};
+
+_Static_assert(CHANNEL_MAX_FDS + 1 <= FRAME_MAX_DESCRIPTORS, "a spilled body takes one more");
+
+int channel_memfd(const char *name, const void *bytes, size_t size)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && (!io_write_at(fd, bytes, size, 0) ||
+                    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0))
+        io_close(&fd);
+    return fd;
+}
+
+static bool send_packet(int socket, struct iovec parts[2], const int *fds, size_t count, int flags)
+{
+    ssize_t sent;
+    do
+        sent = descriptors_send(socket, parts, 2, fds, count, flags);
+    while (sent < 0 && errno == EINTR);
+    return sent >= 0;
+}
+
+bool channel_send(int socket, const struct channel_message *message, int flags)
+{
+    struct header header = {.type = message->type};
+    struct iovec parts[2] = {{&header, sizeof header}, {unconst(message->body), message->size}};
+    if (message->size <= INLINE_LIMIT)
+        return send_packet(socket, parts, message->fds, message->fd_count, flags);
+    if (message->size > BODY_LIMIT) {
+        errno = E2BIG;
+        return false;
+    }
+    int fds[CHANNEL_MAX_FDS + 1];
+    memcpy(fds, message->fds, sizeof message->fds);
+    int *spill = &fds[message->fd_count];
+    *spill = channel_memfd("message", message->body, message->size);
+    header.spilled = (uint32_t)message->size;
+    parts[1].iov_len = 0;
+    const bool sent = *spill >= 0 && send_packet(socket, parts, fds, message->fd_count + 1, flags);
+    io_close(spill);
+    return sent;
+}
+
+bool channel_send_body(int socket, uint32_t type, const void *body, size_t size)
+{
+    const struct channel_message message = {.type = type, .body = body, .size = size};
+    return channel_send(socket, &message, 0);
+}
+
+bool channel_send_text(int socket, uint32_t type, const char *text)
+{
+    return channel_send_body(socket, type, text, strlen(text));
+}
+
+static bool read_spilled(int fd, size_t size, struct buffer *storage)
+{
+    char *room = size <= BODY_LIMIT ? buffer_reserve(storage, size) : NULL;
+    /* Only a memfd has seals, and reading one can't hang. */
+    return room && fcntl(fd, F_GET_SEALS) > 0 && io_read_at(fd, room, size, 0) == (ssize_t)size;
+}
+
+enum channel_status channel_receive(int socket, struct buffer *storage,
+                                    struct channel_message *message, int flags)
+{
+    buffer_clear(storage);
+    struct header header = {0};
+    struct descriptors received;
+    struct iovec parts[2] = {{&header, sizeof header},
+                             {buffer_reserve(storage, INLINE_LIMIT), INLINE_LIMIT}};
+    ssize_t got;
+    /* A channel that died with mail unread is reported once, ahead of what it had sent. */
+    do
+        got = descriptors_receive(socket, parts, 2, &received, flags);
+    while (got < 0 && (errno == EINTR || errno == ECONNRESET));
+    if (got < 0)
+        return errno == EAGAIN ? CHANNEL_EMPTY : CHANNEL_CLOSED;
+
+    int *fds = received.fds;
+    size_t count = received.count;
+    bool sound = (size_t)got >= sizeof header && !received.cut;
+    if (sound && header.spilled) {
+        sound = count > 0 && read_spilled(fds[count - 1], header.spilled, storage);
+        if (count > 0)
+            io_close(&fds[--count]);
+    }
+    if (!sound || count > CHANNEL_MAX_FDS) {
+        while (count)
+            io_close(&fds[--count]);
+        return CHANNEL_CLOSED;
+    }
+    buffer_commit(storage, header.spilled ? header.spilled : (size_t)got - sizeof header);
+    *message = (struct channel_message){
+        .type = header.type, .body = storage->data, .size = storage->size, .fd_count = count};
+    memcpy(message->fds, fds, count * sizeof(int));
+    return CHANNEL_MESSAGE;
+}
+
+void channel_close_fds(struct channel_message *message)
+{
+    while (message->fd_count)
+        io_close(&message->fds[--message->fd_count]);
+}

@@ -1,0 +1,81 @@
+/*
+ * What the daemon, the launcher and the launcher's children say to each other over channels. All
+ * are one program on one machine, so bodies are plain structs. A runner may be adopted by a later
+ * version of the daemon: types and bodies that it uses are only ever added to.
+ */
+#ifndef TASKLOOM_RUNNER_SHARED_MESSAGE_H
+#define TASKLOOM_RUNNER_SHARED_MESSAGE_H
+
+#include "runner/shared/spool.h"
+
+enum message_type {
+    /* To the launcher. */
+    MESSAGE_LAUNCH = 1, /* struct launch; a socket, and for a runner its spool and listener */
+    MESSAGE_KILL,       /* struct launch, of which only `id` counts */
+    /* From the launcher. */
+    MESSAGE_HOST_ENDED, /* struct host_end */
+    /* From any of its children. */
+    MESSAGE_REFUSED, /* text: why it won't run. A host's comes as MESSAGE_HOST_ENDED */
+    /* To a runner. */
+    MESSAGE_START,  /* struct start and its strings; the descriptors that it announces */
+    MESSAGE_CANCEL, /* uint64_t: the attempt's serial */
+    MESSAGE_STOP,   /* stop the background processes */
+    MESSAGE_CLOSE_LOGS,
+    /* From a runner. */
+    MESSAGE_HELLO,   /* struct hello, to a daemon that adopts it */
+    MESSAGE_OUTPUT,  /* uint64_t[RUNNER_STREAMS]: the sizes so far */
+    MESSAGE_HELD,    /* text: who keeps the output open */
+    MESSAGE_ENDED,   /* struct runner_outcome */
+    MESSAGE_CLEAR,   /* the background processes have ended by themselves */
+    MESSAGE_STOPPED, /* text: the background processes that it stopped */
+    /* To a helper, and its answers. */
+    MESSAGE_HASH,   /* the directory; then for each file its known fingerprint, path and PATH */
+    MESSAGE_HASHED, /* struct runner_fingerprint[] */
+    MESSAGE_SYNC,   /* paths */
+    MESSAGE_SYNCED, /* text: what failed, or nothing */
+};
+
+enum launch_role {
+    LAUNCH_RUNNER,
+    LAUNCH_FILE_HELPER,
+    LAUNCH_HOST,
+    LAUNCH_ROLES
+};
+
+struct launch {
+    uint64_t id;
+    uint32_t role;
+    uint32_t uid;
+};
+
+struct host_end {
+    uint64_t id;
+    int64_t status;
+    char refusal[RUNNER_MESSAGE_SIZE];
+};
+
+/* The strings follow in this order, each with its NUL. */
+enum start_part {
+    START_DIRECTORY,
+    START_ARGV,
+    START_ENVIRONMENT,
+    START_VARIABLES,
+    START_PARTS
+};
+
+struct start {
+    struct spool_record record; /* all but the times */
+    struct runner_traits traits;
+    uint64_t cpus[RUNNER_CPU_WORDS];
+    uint64_t timeout_ns, grace_ns, output_limit;
+    uint64_t sizes[START_PARTS];
+    uint32_t brings_logs;  /* two descriptors, which replace those that the runner has */
+    uint32_t brings_input; /* one more */
+};
+
+struct hello {
+    struct spool_record latest; /* blank if it has started nothing */
+    uint64_t holds_background;
+};
+
+#endif

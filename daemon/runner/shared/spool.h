@@ -1,0 +1,64 @@
+/*
+ * A spool file: one runner's notes of what it started and how that ended.
+ *
+ * The file is written in full when it is made, so a full disk can't stop a note, and zeros or a
+ * short file always mean damage. It has two halves with a record for each slot: starts, then ends.
+ * The daemon picks an attempt's slot, and picks it again only once the store has that attempt. The
+ * file is locked until the runner is gone and the launcher has stopped whatever it left.
+ */
+#ifndef TASKLOOM_RUNNER_SHARED_SPOOL_H
+#define TASKLOOM_RUNNER_SHARED_SPOOL_H
+
+#include "base/error.h"
+#include "runner/shared/attempt.h"
+
+enum {
+    SPOOL_SLOTS = 128,
+    SPOOL_RECORD_SIZE = 1024
+};
+enum {
+    SPOOL_SIZE = 2 * SPOOL_SLOTS * SPOOL_RECORD_SIZE
+};
+
+enum spool_kind {
+    SPOOL_BLANK,
+    SPOOL_STARTED,
+    SPOOL_ENDED
+};
+
+/* An end repeats all that its start says, so either is enough to find the attempt. */
+struct spool_record {
+    uint64_t checksum; /* of the rest, seeded by the format's version */
+    uint32_t kind;     /* enum spool_kind */
+    uint32_t slot;
+    uint64_t serial;     /* counts the runner's attempts, from 1 */
+    uint64_t started_ns; /* by the monotonic clock */
+    struct runner_identity identity;
+    struct runner_outcome outcome; /* a start has the time, and where the logs begin */
+    uint64_t note_size;
+    uint8_t note[RUNNER_NOTE_SIZE];
+    uint8_t unused[56];
+};
+
+struct spool_contents {
+    struct spool_record slots[SPOOL_SLOTS]; /* the latest that is known of each */
+    unsigned damaged;                       /* how many records can't be read */
+};
+
+/* Makes a blank spool and returns its descriptor, locked; or -1. */
+int spool_create(const char *path, struct error *error);
+
+/* Seals the record and writes it to its place. False, with errno, if the disk fails. */
+bool spool_write(int fd, struct spool_record *record);
+
+/* True if the fields that are used as sizes and indices are in range; also ends the message. */
+bool spool_record_sound(struct spool_record *record);
+
+/*
+ * Reads what it can from a spool's bytes, however damaged. `live` is NULL, or the record that a
+ * runner still alive says is its latest: the runner may be writing to that slot.
+ */
+void spool_parse(const void *bytes, size_t size, const struct spool_record *live,
+                 struct spool_contents *contents);
+
+#endif
