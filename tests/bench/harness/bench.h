@@ -22,6 +22,7 @@ enum bench_effort {
 struct bench_options {
     enum bench_effort effort;
     bool json;
+    bool alone;         /* leave out the peers */
     bool verbose;       /* print every sample */
     const char *cases;  /* shell patterns, with commas between; NULL for all */
     const char *traces; /* a folder of WfFormat files, or NULL */
@@ -44,6 +45,9 @@ const struct bench_options *bench_options(const struct bench *bench);
 bool bench_wants(const struct bench *bench, const char *name);
 /* One of three sizes, by effort. */
 uint64_t bench_size(const struct bench *bench, uint64_t full, uint64_t quick, uint64_t smoke);
+
+/* As a `mean_target`: print the mean, which has no target. */
+#define BENCH_MEAN_ONLY (-1.0)
 
 struct bench_case {
     const char *name;

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ static const struct {
     [ENTRANT_ONETBB] = {"oneTBB", MODULE("onetbb"), 1},
     [ENTRANT_OPENMP] = {"OpenMP", MODULE("openmp"), 1},
     [ENTRANT_TASKFLOW_SERIAL] = {"Taskflow", MODULE("taskflow"), 1},
+    [ENTRANT_ONETBB_LIGHTWEIGHT] = {"oneTBB light", MODULE("onetbb-lightweight"), 1},
 };
 
 static bool is_missing(size_t id)
@@ -102,6 +104,7 @@ static const struct runtime *load_runtime(const char *module)
 
 static _Noreturn void serve_trials(const struct entrant *entrant, int channel)
 {
+    (void)prctl(PR_SET_DUMPABLE, entrant->id != ENTRANT_ONETBB_LIGHTWEIGHT);
     struct topology *topology = read_topology();
     int *cpus = mem_array(int, entrant->threads);
     for (uint32_t i = 0; i < entrant->threads; i++)
@@ -135,8 +138,16 @@ static struct outcome exchange(struct entrant *entrant, const struct trial *tria
         dismiss(entrant);
         return outcome;
     }
-    if (io_read_all(entrant->channel, &outcome, sizeof(outcome)) != sizeof(outcome))
-        bench_fail("%s failed on %s", entrant->name, lineup->shape->name);
+    if (io_read_all(entrant->channel, &outcome, sizeof(outcome)) != sizeof(outcome)) {
+        int status = 0;
+        (void)waitpid(entrant->pid, &status, 0);
+        if (entrant->id != ENTRANT_ONETBB_LIGHTWEIGHT || WTERMSIG(status) != SIGSEGV)
+            bench_fail("%s failed on %s", entrant->name, lineup->shape->name);
+        close(entrant->channel);
+        entrant->pid = 0;
+        entrant->gave_up = true;
+        return outcome;
+    }
     (void)kill(entrant->pid, SIGSTOP);
     (void)waitpid(entrant->pid, NULL, WUNTRACED);
     return outcome;

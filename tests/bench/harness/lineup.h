@@ -16,6 +16,7 @@ enum entrant_id {
     ENTRANT_ONETBB,
     ENTRANT_OPENMP,
     ENTRANT_TASKFLOW_SERIAL,
+    ENTRANT_ONETBB_LIGHTWEIGHT, /* drops out of the graphs on which it overflows its stack */
     ENTRANT_COUNT
 };
 

@@ -28,6 +28,7 @@ static int usage(FILE *out, int status)
     (void)fputs("usage: taskloom-bench SUITE... [OPTION...]\n\n"
                 "  --quick          fewer rounds: a suite takes under 45 s\n"
                 "  --smoke          tiny sizes: checks that it runs, not how fast\n"
+                "  --alone          leave out the peers, to compare two builds or to profile\n"
                 "  --json           a line of JSON for each case\n"
                 "  --case PATTERN   only these cases, as in 'rerun/*,first/chain'\n"
                 "  --traces DIR     a folder of WfFormat files, for `grain` and `traces`\n"
@@ -80,20 +81,19 @@ static void run_suite(struct bench *bench, const char *name)
 /* The exit status if the program should end now, or -1. */
 static int parse_options(int argc, char **argv, struct bench_options *options)
 {
-    static const struct option flags[] = {{"quick", no_argument, NULL, 'q'},
-                                          {"smoke", no_argument, NULL, 's'},
-                                          {"json", no_argument, NULL, 'j'},
-                                          {"verbose", no_argument, NULL, 'v'},
-                                          {"case", required_argument, NULL, 'c'},
-                                          {"traces", required_argument, NULL, 't'},
-                                          {"chart", required_argument, NULL, 'C'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"quick", no_argument, NULL, 'q'},        {"smoke", no_argument, NULL, 's'},
+        {"json", no_argument, NULL, 'j'},         {"alone", no_argument, NULL, 'a'},
+        {"verbose", no_argument, NULL, 'v'},      {"case", required_argument, NULL, 'c'},
+        {"traces", required_argument, NULL, 't'}, {"chart", required_argument, NULL, 'C'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
         if (flag == 'q' || flag == 's')
             options->effort = flag == 'q' ? BENCH_QUICK : BENCH_SMOKE;
         else if (flag == 'j')
             options->json = true;
+        else if (flag == 'a')
+            options->alone = true;
         else if (flag == 'v')
             options->verbose = true;
         else if (flag == 'c')

@@ -102,7 +102,7 @@ void bench_report(struct bench *bench, const struct bench_case *spec, double our
     if (!peer_name)
         peer = NAN;
     double advantage = spec->rate ? ours / peer : peer / ours;
-    if (spec->mean_target > 0 && isfinite(advantage))
+    if (spec->mean_target != 0 && isfinite(advantage))
         add_to_group(bench, spec, advantage);
     if (bench->options.json) {
         json_t *row =
@@ -187,6 +187,8 @@ void bench_compare(struct bench *bench, const struct bench_case *spec,
 {
     if (!bench_wants(bench, spec->name))
         return;
+    if (bench->options.alone)
+        count = 1;
     struct standing *standings = mem_array(struct standing, count);
     for (size_t i = 0; i < count; i++)
         standings[i] = (struct standing){.median = NAN, .best = NAN, .out = !contenders[i].sample};

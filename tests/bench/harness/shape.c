@@ -9,7 +9,9 @@
 #include <stdio.h>
 
 enum {
-    MAX_PARENTS = 8
+    MAX_PARENTS = 32,
+    MAX_RANDOM_PARENTS = 8,
+    LAYER_WIDTH = 32
 };
 
 struct parents {
@@ -57,7 +59,7 @@ static void scattered(uint32_t task, uint32_t size, struct parents *parents)
 {
     (void)size;
     uint64_t random = shape_mix(task);
-    for (uint64_t left = task ? random % (MAX_PARENTS + 1) : 0; left > 0; left--) {
+    for (uint64_t left = task ? random % (MAX_RANDOM_PARENTS + 1) : 0; left > 0; left--) {
         random = shape_mix(random);
         uint32_t parent = (uint32_t)(random % task);
         bool repeated = false;
@@ -79,14 +81,37 @@ static void stencil(uint32_t task, uint32_t width, struct parents *parents)
         add(parents, task - width + 1);
 }
 
+/* Each task reads `count` tasks of the layer before, from the one above it round to the right. */
+static void layered(uint32_t task, uint32_t count, struct parents *parents)
+{
+    const uint32_t column = task % LAYER_WIDTH;
+    for (uint32_t i = 0; task >= LAYER_WIDTH && i < count; i++)
+        add(parents, task - column - LAYER_WIDTH + (column + i) % LAYER_WIDTH);
+}
+
+static void independent(uint32_t task, uint32_t size, struct parents *parents)
+{
+    (void)task, (void)size, (void)parents;
+}
+
 static const struct kind {
     const char *name;
     void (*parents)(uint32_t task, uint32_t size, struct parents *parents);
     uint32_t size; /* what `parents` is given; 0 for the number of tasks */
-} kinds[SHAPE_KIND_COUNT] = {
-    {"chain", chain, 0},         {"fanout", fanout, 0},    {"tree", tree, 0},
-    {"wavefront", wavefront, 0}, {"random", scattered, 0}, {"stencil2", stencil, 2},
+} kinds[] = {
+    {"chain", chain, 0},
+    {"fanout", fanout, 0},
+    {"tree", tree, 0},
+    {"wavefront", wavefront, 0},
+    {"random", scattered, 0},
+    {"stencil2", stencil, 2},
     {"stencil16", stencil, 16},
+    {"layered2", layered, 2},
+    {"layered4", layered, 4},
+    {"layered8", layered, 8},
+    {"layered16", layered, 16},
+    {"layered32", layered, 32},
+    {"independent", independent, 0},
 };
 
 const char *shape_kind(size_t index)
@@ -98,7 +123,7 @@ struct shape *shape_create(const char *name, uint32_t count)
 {
     const struct kind *kind = kinds;
     while (strcmp(kind->name, name) != 0)
-        if (++kind == kinds + SHAPE_KIND_COUNT)
+        if (++kind == kinds + COUNT_OF(kinds))
             bench_fail("there is no shape \"%s\"", name);
     uint32_t size = kind->size ? kind->size : count;
     if (kind->parents == wavefront) {

@@ -22,7 +22,8 @@ enum {
 /* chain, fanout, tree, wavefront, random, stencil2, stencil16. */
 const char *shape_kind(size_t index);
 
-/* Has `count` tasks, or for a wavefront the largest square within that. */
+/* One of those kinds; "layeredN", 32 wide with N = 2, 4, 8, 16 or 32 parents a task; or
+ * "independent". It has `count` tasks, or for a wavefront the largest square within that. */
 struct shape *shape_create(const char *name, uint32_t count);
 /* The same graph with its tasks numbered in a random, but fixed, order. */
 struct shape *shape_shuffle(const struct shape *shape);

@@ -150,7 +150,9 @@ static void drop_graph(struct track *track)
 
 static void build_graph(struct track *track)
 {
-    track->graph = track->runtime->build(track->self, track->shape, &track->workload);
+    struct checked_work *work = track->trial.work;
+    track->graph =
+        track->runtime->build(track->self, track->shape, work ? &work->workload : &track->workload);
 }
 
 static void run_checked(struct track *track)
@@ -289,12 +291,16 @@ static void time_repeats(struct track *track)
             spent += repeat(track);
     }
     (void)least_tally(track);
+    if (trial->work)
+        trial->work->clear(trial->work);
     uint64_t spent = 0;
     uint64_t repeats = 0;
     do {
         spent += repeat(track);
         repeats++;
     } while (spent < trial->measure_ns);
+    if (trial->work && !trial->work->is_right(trial->work))
+        bench_fail("%s: a wrong answer", track->shape->name);
     double least = (double)least_tally(track);
     track->outcome.run_ns = (double)spent / (trial->mode == TRIAL_LAUNCH ? least : (double)repeats);
     track->outcome.least_share = least / (double)(repeats * track->shape->count);

@@ -11,12 +11,20 @@ enum trial_mode {
     TRIAL_LAUNCH, /* a parallel loop; only those that reach every thread count */
 };
 
+/* Task bodies that compute something. It must exist before the runtimes' processes start. */
+struct checked_work {
+    struct workload workload;
+    void (*clear)(struct checked_work *work);    /* forgets the results, before each trial */
+    bool (*is_right)(struct checked_work *work); /* checks them, after it */
+};
+
 struct trial {
     enum trial_mode mode;
     double task_ns; /* the mean length of a task, spread as the shape's durations; 0 is empty */
     bool jitter;    /* in each run, a random half of the tasks take ten times the others' time */
     uint64_t measure_ns; /* repeats for at least this long; a new graph first settles */
     uint32_t check_runs;
+    struct checked_work *work; /* if set, what the tasks do, instead of `task_ns` */
 };
 
 struct outcome {

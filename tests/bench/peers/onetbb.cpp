@@ -11,6 +11,12 @@ namespace
 {
 
 using Message = tbb::flow::continue_msg;
+#ifdef LIGHTWEIGHT
+// A node runs inside the call that makes it ready, so a deep graph overflows the stack.
+using Node = tbb::flow::continue_node<Message, tbb::flow::lightweight>;
+#else
+using Node = tbb::flow::continue_node<Message>;
+#endif
 
 struct Arena {
     struct Pinner : tbb::task_scheduler_observer {
@@ -38,7 +44,7 @@ struct Arena {
 
 struct Flow {
     tbb::flow::graph graph;
-    std::vector<tbb::flow::continue_node<Message>> nodes;
+    std::vector<Node> nodes;
     std::vector<uint32_t> roots;
 };
 
@@ -59,7 +65,7 @@ void *build(void *, const shape *shape, workload *work)
     runtime_build(
         shape,
         [&](uint32_t task) {
-            flow->nodes.emplace_back(flow->graph, [=](const Message &) { work->body(work, task); });
+            flow->nodes.emplace_back(flow->graph, [=](const Message &) noexcept { work->body(work, task); });
             if (shape->starts[task] == shape->starts[task + 1])
                 flow->roots.push_back(task);
         },
