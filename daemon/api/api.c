@@ -106,7 +106,7 @@ static void receive_chunk(struct session *session, struct frame frame, const uin
 
 /* The program that came ahead of the request becomes the request's. */
 static bool claim_program(struct session *session, struct request *request,
-                          const struct handler *handler, struct error *error)
+                          const struct verb_spec *verb, struct error *error)
 {
     struct incoming *incoming = &session->incoming;
     if (incoming->id != request->id)
@@ -115,8 +115,8 @@ static bool claim_program(struct session *session, struct request *request,
         *error = *incoming->refusal;
         return false;
     }
-    if (!handler->takes_program)
-        return error_set(error, ERROR_PROTOCOL, "%s takes no program", handler->name);
+    if (!verb->takes_program)
+        return error_set(error, ERROR_PROTOCOL, "%s takes no program", verb->name);
     depot_trim(incoming->program);
     request->program = incoming->program;
     request->held_bytes += incoming->bytes;
@@ -124,16 +124,15 @@ static bool claim_program(struct session *session, struct request *request,
     return true;
 }
 
-static bool permit(const struct request *request, const struct handler *handler, size_t length,
+static bool permit(const struct request *request, const struct verb_spec *verb, size_t length,
                    struct error *error)
 {
-    if (handler->access != ACCESS_READ && request->peer.read_only)
+    if (verb->access != ACCESS_READ && request->peer.read_only)
         return error_set(error, ERROR_DENIED, "this token is read-only, so it cannot %s",
-                         handler->name);
-    if (handler->access == ACCESS_ADMIN && !request->peer.admin)
-        return error_set(error, ERROR_DENIED, "only an administrator may %s", handler->name);
-    if (handler->takes_program && handler->access != ACCESS_READ &&
-        !request_may_run(request, error))
+                         verb->summary);
+    if (verb->access == ACCESS_ADMIN && !request->peer.admin)
+        return error_set(error, ERROR_DENIED, "only an administrator may %s", verb->summary);
+    if (verb->takes_program && verb->access != ACCESS_READ && !request_may_run(request, error))
         return false;
     const bool modest = length <= AFFORDABLE_BYTES && !request->descriptor_count &&
                         request->session->by_id.count < AFFORDABLE_REQUESTS;
@@ -145,16 +144,16 @@ static void dispatch(struct session *session, struct frame frame, const uint8_t 
 {
     struct api *api = session->api;
     struct request *request = request_create(session, frame, descriptors);
-    const struct route *route = frame.verb < API_VERBS ? &api->routes[frame.verb] : NULL;
-    const struct handler *handler = route ? route->handler : NULL;
+    const struct route *route = frame.verb < VERB_LIMIT ? &api->routes[frame.verb] : NULL;
+    const struct verb_spec *verb = route && route->handle ? &verb_specs[frame.verb] : NULL;
     const void *message = NULL;
     struct error error;
-    if (!handler)
+    if (!verb)
         error_format(&error, ERROR_PROTOCOL, "taskloomd " TASKLOOM_VERSION " has no verb %u",
                      frame.verb);
-    else if (permit(request, handler, frame.length, &error) &&
-             claim_program(session, request, handler, &error))
-        message = frame_unpack(handler->type, body, frame.length, &request->arena, &error);
+    else if (permit(request, verb, frame.length, &error) &&
+             claim_program(session, request, verb, &error))
+        message = frame_unpack(verb->request, body, frame.length, &request->arena, &error);
     if (session->incoming.id)
         drop_program(session);
     if (!message) {
@@ -162,7 +161,7 @@ static void dispatch(struct session *session, struct frame frame, const uint8_t 
         return;
     }
     api->current = request;
-    handler->handle(route->context, request, message);
+    route->handle(route->context, request, message);
     if (api->current)
         request_outlived_handler(request);
     api->current = NULL;
@@ -268,10 +267,7 @@ struct api *api_create(const struct api_options *options)
 {
     static const struct server_events events = {on_opened, on_expect, on_frame, on_drained,
                                                 on_closed};
-    static const struct handler ping = {.verb = WIRE__VERB__VERB_PING,
-                                        .name = "ping",
-                                        .type = &wire__empty__descriptor,
-                                        .handle = handle_ping};
+    static const struct handler ping = {VERB_PING, handle_ping};
     struct api *api = mem_new(struct api);
     api->options = *options;
     api->server = server_create(options->loop, options->config, &events, api);
@@ -286,8 +282,9 @@ struct api *api_create(const struct api_options *options)
 void api_register(struct api *api, const struct handler *handlers, size_t count, void *context)
 {
     for (const struct handler *handler = handlers; handler < handlers + count; handler++) {
-        assert(handler->verb < API_VERBS && !api->routes[handler->verb].handler);
-        api->routes[handler->verb] = (struct route){handler, context, mem_new(struct latency)};
+        assert(!api->routes[handler->verb].handle);
+        api->routes[handler->verb] =
+            (struct route){handler->handle, context, mem_new(struct latency)};
     }
 }
 
@@ -307,7 +304,7 @@ void api_destroy(struct api *api)
     if (!api)
         return;
     request_free_spares(api);
-    for (size_t verb = 0; verb < API_VERBS; verb++)
+    for (size_t verb = 0; verb < VERB_LIMIT; verb++)
         free(api->routes[verb].latency);
     vec_each (&api->user_list, user) {
         free((*user)->name);
@@ -340,9 +337,7 @@ const struct api_user *api_user_at(const struct api *api, size_t index)
     return index < api->user_list.count ? api->user_list.items[index] : NULL;
 }
 
-const struct latency *api_latency(const struct api *api, size_t verb, const char **name)
+const struct latency *api_latency(const struct api *api, size_t verb)
 {
-    const struct route *route = &api->routes[verb];
-    *name = route->handler ? route->handler->name : NULL;
-    return route->latency;
+    return api->routes[verb].latency;
 }

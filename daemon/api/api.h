@@ -10,10 +10,6 @@
 
 struct tokens;
 
-enum {
-    API_VERBS = 256
-};
-
 /* All of these outlive the api. */
 struct api_options {
     uv_loop_t *loop;
@@ -52,7 +48,7 @@ const struct api_user *api_user(const struct api *api, uid_t uid);
 const struct api_user *api_user_at(const struct api *api, size_t index);
 
 /* NULL for a verb that has no handler. */
-const struct latency *api_latency(const struct api *api, size_t verb, const char **name);
+const struct latency *api_latency(const struct api *api, size_t verb);
 
 /* Whether the asker is one for whom the launcher runs work. */
 bool request_may_run(const struct request *request, struct error *error);

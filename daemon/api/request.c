@@ -118,7 +118,7 @@ void request_free_spares(struct api *api)
 static struct frame begin_reply(struct request *request, uint8_t flags)
 {
     const struct route *route =
-        request->verb < API_VERBS ? &request->api->routes[request->verb] : NULL;
+        request->verb < VERB_LIMIT ? &request->api->routes[request->verb] : NULL;
     if (request->arrival && route && route->latency)
         latency_record(route->latency, clock_now() - request->arrival);
     request->arrival = 0;

@@ -1,6 +1,6 @@
 /* What a request handler sees. Everything here runs on the loop thread.
  *
- * A feature keeps a static table of handlers and gives it to api_register(). A handler owns the
+ * A feature binds its handlers to verbs (proto/verbs.h) with api_register(). A handler owns the
  * request that it is given, and must end it exactly once, at once or later, with request_reply(),
  * request_fail() or request_refuse(). Until then the request stays valid whatever happens to its
  * connection; replies to a client that has gone are dropped. Replies are only queued: no call here
@@ -15,6 +15,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "proto/verbs.h"
 
 struct api;
 struct arena;
@@ -37,24 +38,16 @@ static inline bool peer_may_access(const struct peer *peer, uid_t owner)
     return peer->uid == owner || peer->admin;
 }
 
-enum access {
-    ACCESS_READ,  /* anyone who may connect */
-    ACCESS_WRITE, /* not a read-only token */
-    ACCESS_ADMIN, /* an administrator, and not by a read-only token */
-};
+/* `message` is the verb's request, and lasts until the request ends. Its enums are unchecked, and
+ * its submessages may be NULL. The asker has the access that the verb needs. */
+typedef void request_handler(void *context, struct request *request, const void *message);
 
 struct handler {
-    uint16_t verb;
-    const char *name; /* "submit": for status, metrics and messages */
-    const ProtobufCMessageDescriptor *type;
-    enum access access;
-    /* `message` is of `type`, and lasts until the request ends. Its enums are unchecked, and its
-     * submessages may be NULL. */
-    void (*handle)(void *context, struct request *request, const void *message);
-    bool takes_program; /* may be preceded by a program */
+    enum verb_number verb;
+    request_handler *handle;
 };
 
-/* The table and `context` must outlive the api. */
+/* `context` is given to each of these handlers, and must outlive the api. */
 void api_register(struct api *api, const struct handler *handlers, size_t count, void *context);
 
 const struct peer *request_peer(const struct request *request);

@@ -9,7 +9,7 @@
 #include "base/vec.h"
 
 struct route {
-    const struct handler *handler;
+    request_handler *handle;
     void *context;
     struct latency *latency;
 };
@@ -17,7 +17,7 @@ struct route {
 struct api {
     struct api_options options;
     struct server *server;
-    struct route routes[API_VERBS];
+    struct route routes[VERB_LIMIT];
 
     struct list sessions;
     struct map users; /* by uid */

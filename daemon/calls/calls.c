@@ -178,12 +178,7 @@ static void handle_call(void *context, struct request *request, const void *mess
 
 void calls_register(struct calls *calls, struct api *api)
 {
-    static const struct handler handler = {WIRE__CALL_VERB__VERB_CALL,
-                                           "call",
-                                           &wire__call_request__descriptor,
-                                           ACCESS_WRITE,
-                                           handle_call,
-                                           true};
+    static const struct handler handler = {VERB_CALL, handle_call};
     calls->depot = api_depot(api);
     api_register(api, &handler, 1, calls);
 }

@@ -325,10 +325,8 @@ static void handle_batch(void *context, struct request *request, const void *dat
 void lazy_register(struct lazy *lazy, struct api *api)
 {
     static const struct handler handlers[] = {
-        {WIRE__LAZY_VERB__VERB_LAZY_OPEN, "lazy_open", &wire__lazy_open__descriptor, ACCESS_WRITE,
-         handle_open, false},
-        {WIRE__LAZY_VERB__VERB_LAZY_BATCH, "lazy", &wire__lazy_batch__descriptor, ACCESS_WRITE,
-         handle_batch, false},
+        {VERB_LAZY_OPEN, handle_open},
+        {VERB_LAZY_BATCH, handle_batch},
     };
     api_register(api, handlers, COUNT_OF(handlers), lazy);
 }

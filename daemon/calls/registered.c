@@ -299,12 +299,9 @@ struct registered *registered_create(struct api *api, struct store *store,
                                      struct compiler *compiler, struct error *error)
 {
     static const struct handler handlers[] = {
-        {WIRE__CALL_VERB__VERB_REGISTER, "register", &wire__graph_name__descriptor, ACCESS_WRITE,
-         handle_register, true},
-        {WIRE__CALL_VERB__VERB_UNREGISTER, "unregister", &wire__graph_name__descriptor,
-         ACCESS_WRITE, handle_unregister, false},
-        {WIRE__CALL_VERB__VERB_REGISTERED, "registered", &wire__empty__descriptor, ACCESS_READ,
-         handle_list, false},
+        {VERB_REGISTER, handle_register},
+        {VERB_UNREGISTER, handle_unregister},
+        {VERB_REGISTERED, handle_list},
     };
     struct registered *registered = mem_new(struct registered);
     *registered = (struct registered){.store = store, .compiler = compiler};

@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "commands/commands.h"
 #include "jobs/job.h"
-#include "trace.pb-c.h"
 
 #define KEY_LIMIT_BYTES 64
 
@@ -38,29 +37,11 @@ const char *handler_text(struct request *request, ProtobufCBinaryData bytes)
     return mem_must(arena_copy(request_arena(request), bytes.data, bytes.len));
 }
 
-#define HANDLER(VERB, name, type, access, takes_program) \
-    { \
-        WIRE__JOBS_VERB__VERB_##VERB, #name, &wire__##type##_request__descriptor, access, \
-            handle_##name, takes_program \
-    }
-
 static const struct handler handlers[] = {
-    HANDLER(SUBMIT, submit, submit, ACCESS_WRITE, true),
-    HANDLER(WAIT, wait, wait, ACCESS_READ, false),
-    HANDLER(LIST, list, list, ACCESS_READ, false),
-    HANDLER(SHOW, show, show, ACCESS_READ, false),
-    HANDLER(WHY, why, why, ACCESS_READ, false),
-    HANDLER(CANCEL, cancel, job, ACCESS_WRITE, false),
-    HANDLER(PAUSE, pause, job, ACCESS_WRITE, false),
-    HANDLER(RESUME, resume, job, ACCESS_WRITE, false),
-    HANDLER(STEP, step, job, ACCESS_WRITE, false),
-    HANDLER(FORGET, forget, job, ACCESS_WRITE, false),
-    HANDLER(RETRY, retry, retry, ACCESS_WRITE, false),
-    HANDLER(ADD, add, add, ACCESS_WRITE, true),
-    HANDLER(CLOSE, close, job, ACCESS_WRITE, false),
-    HANDLER(EVENTS, events, events, ACCESS_READ, false),
-    {WIRE__TRACE_VERB__VERB_TRACE, "trace", &wire__job_request__descriptor, ACCESS_READ,
-     handle_trace, false},
+    {VERB_SUBMIT, handle_submit}, {VERB_WAIT, handle_wait},     {VERB_CANCEL, handle_cancel},
+    {VERB_PAUSE, handle_pause},   {VERB_RESUME, handle_resume}, {VERB_STEP, handle_step},
+    {VERB_FORGET, handle_forget}, {VERB_RETRY, handle_retry},   {VERB_ADD, handle_add},
+    {VERB_CLOSE, handle_close},   {VERB_EVENTS, handle_events},
 };
 
 void jobs_register(struct jobs *jobs, struct api *api)

@@ -4,11 +4,9 @@
 
 #include "api/endings.h"
 
-typedef void jobs_handler(void *jobs, struct request *request, const void *message);
-
-jobs_handler handle_submit, handle_add, handle_retry, handle_forget;
-jobs_handler handle_cancel, handle_pause, handle_resume, handle_step, handle_close;
-jobs_handler handle_wait, handle_list, handle_show, handle_why, handle_events, handle_trace;
+request_handler handle_submit, handle_add, handle_retry, handle_forget;
+request_handler handle_cancel, handle_pause, handle_resume, handle_step, handle_close;
+request_handler handle_wait, handle_events;
 
 /* Refuses the request, and returns false, if its key is too long. */
 bool handler_check_key(struct request *request, ProtobufCBinaryData key);

@@ -105,11 +105,6 @@ static void handle_plan(void *context, struct request *request, const void *mess
 /* Compiling loads a graph's plugins, which runs their code, so this is not for read-only tokens. */
 void planner_register(struct planner *planner, struct api *api)
 {
-    static const struct handler handler = {WIRE__CALL_VERB__VERB_PLAN,
-                                           "plan",
-                                           &wire__plan_request__descriptor,
-                                           ACCESS_WRITE,
-                                           handle_plan,
-                                           true};
+    static const struct handler handler = {VERB_PLAN, handle_plan};
     api_register(api, &handler, 1, planner);
 }

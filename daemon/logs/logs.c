@@ -277,8 +277,7 @@ static void handle_logs(void *context, struct request *request, const void *mess
 void logs_register(struct commands *commands, struct api *api)
 {
     static const struct handler handlers[] = {
-        {WIRE__LOGS_VERB__VERB_LOGS, "logs", &wire__logs_request__descriptor, ACCESS_READ,
-         handle_logs, false},
+        {VERB_LOGS, handle_logs},
     };
     api_register(api, handlers, COUNT_OF(handlers), commands);
 }

@@ -116,14 +116,10 @@ static void handle_reload(void *context, struct request *request, const void *me
 void admin_register(struct daemon *daemon)
 {
     static const struct handler handlers[] = {
-        {WIRE__ADMIN_VERB__VERB_STATUS, "status", &wire__empty__descriptor, ACCESS_READ,
-         handle_status, false},
-        {WIRE__ADMIN_VERB__VERB_STOP, "stop", &wire__stop__descriptor, ACCESS_ADMIN, handle_stop,
-         false},
-        {WIRE__ADMIN_VERB__VERB_DRAIN, "drain", &wire__drain__descriptor, ACCESS_ADMIN,
-         handle_drain, false},
-        {WIRE__ADMIN_VERB__VERB_RELOAD, "reload", &wire__empty__descriptor, ACCESS_ADMIN,
-         handle_reload, false},
+        {VERB_STATUS, handle_status},
+        {VERB_STOP, handle_stop},
+        {VERB_DRAIN, handle_drain},
+        {VERB_RELOAD, handle_reload},
     };
     api_register(daemon->api, handlers, COUNT_OF(handlers), daemon);
     admin_register_tokens(daemon);

@@ -15,6 +15,7 @@
 #include "service/admin.h"
 #include "service/metrics.h"
 #include "service/process.h"
+#include "views/views.h"
 #include "workers/hosts.h"
 
 #include <sys/stat.h>
@@ -208,6 +209,7 @@ static bool start_api(struct daemon *daemon, struct error *error)
     daemon->lazy = (struct lazy){.compiler = &daemon->compiler, .engine = daemon->engine};
     lazy_register(&daemon->lazy, daemon->api);
     jobs_register(daemon->jobs, daemon->api);
+    views_register(daemon->jobs, daemon->api);
     admin_register(daemon);
     return true;
 }

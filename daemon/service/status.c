@@ -181,10 +181,10 @@ static void add_traffic(const struct daemon *daemon, Wire__Status *status, struc
     status->connections->accepted = counts.accepted;
     status->connections->refused = counts.refused;
 
-    status->latency = new_list(arena, API_VERBS);
-    for (size_t verb = 0; verb < API_VERBS; verb++) {
-        const char *name = NULL;
-        const struct latency *latency = api_latency(daemon->api, verb, &name);
+    status->latency = new_list(arena, VERB_LIMIT);
+    for (size_t verb = 0; verb < VERB_LIMIT; verb++) {
+        const char *name = verb_specs[verb].name;
+        const struct latency *latency = api_latency(daemon->api, verb);
         if (!latency || !latency->count)
             continue;
         Wire__StatusLatency *wire = new_message(arena, &wire__status_latency__descriptor);

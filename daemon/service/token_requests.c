@@ -201,12 +201,9 @@ static void handle_revoke(void *context, struct request *request, const void *me
 void admin_register_tokens(struct daemon *daemon)
 {
     static const struct handler handlers[] = {
-        {WIRE__ADMIN_VERB__VERB_TOKEN_CREATE, "token create", &wire__token_create__descriptor,
-         ACCESS_WRITE, handle_create, false},
-        {WIRE__ADMIN_VERB__VERB_TOKEN_LIST, "token list", &wire__empty__descriptor, ACCESS_READ,
-         handle_list, false},
-        {WIRE__ADMIN_VERB__VERB_TOKEN_REVOKE, "token revoke", &wire__token_revoke__descriptor,
-         ACCESS_WRITE, handle_revoke, false},
+        {VERB_TOKEN_CREATE, handle_create},
+        {VERB_TOKEN_LIST, handle_list},
+        {VERB_TOKEN_REVOKE, handle_revoke},
     };
     api_register(daemon->api, handlers, COUNT_OF(handlers), daemon);
 }

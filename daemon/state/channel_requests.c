@@ -231,19 +231,13 @@ static void handle_taken(void *context, struct request *request, const void *mes
     handler_acknowledge_stored(state->store, request);
 }
 
-#define HANDLER(VERB, name, type, handle) \
-    { \
-        WIRE__STATE_VERB__VERB_##VERB, name, &wire__##type##__descriptor, ACCESS_WRITE, handle, \
-            false \
-    }
-
 static const struct handler handlers[] = {
-    HANDLER(PUSH, "push", push_request, handle_push),
-    HANDLER(PUSH_DONE, "push_done", receipt, handle_push_done),
-    HANDLER(POP, "pop", state_name, handle_pop),
-    HANDLER(TAKEN, "taken", receipt, handle_taken),
-    HANDLER(CHANNEL_CLOSE, "channel_close", state_name, handle_close_channel),
-    HANDLER(CHANNEL_REOPEN, "channel_reopen", state_name, handle_reopen),
+    {VERB_PUSH, handle_push},
+    {VERB_PUSH_DONE, handle_push_done},
+    {VERB_POP, handle_pop},
+    {VERB_TAKEN, handle_taken},
+    {VERB_CHANNEL_CLOSE, handle_close_channel},
+    {VERB_CHANNEL_REOPEN, handle_reopen},
 };
 
 void state_register_channels(struct state *state, struct api *api)

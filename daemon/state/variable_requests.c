@@ -76,14 +76,10 @@ static void handle_remove(void *context, struct request *request, const void *me
 }
 
 static const struct handler handlers[] = {
-    {WIRE__STATE_VERB__VERB_VARIABLE_SET, "var_set", &wire__named_value__descriptor, ACCESS_WRITE,
-     handle_set, false},
-    {WIRE__STATE_VERB__VERB_VARIABLE_GET, "var_get", &wire__state_name__descriptor, ACCESS_READ,
-     handle_get, false},
-    {WIRE__STATE_VERB__VERB_VARIABLE_LIST, "var_list", &wire__empty__descriptor, ACCESS_READ,
-     handle_list_variables, false},
-    {WIRE__STATE_VERB__VERB_VARIABLE_REMOVE, "var_rm", &wire__state_name__descriptor, ACCESS_WRITE,
-     handle_remove, false},
+    {VERB_VARIABLE_SET, handle_set},
+    {VERB_VARIABLE_GET, handle_get},
+    {VERB_VARIABLE_LIST, handle_list_variables},
+    {VERB_VARIABLE_REMOVE, handle_remove},
 };
 
 void state_register_variables(struct state *state, struct api *api)

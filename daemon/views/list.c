@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "jobs/handlers.h"
 #include "jobs/job.h"
+#include "views/views.h"
 
 #define PAGE_JOBS 256
 #define UNFINISHED_STATES \

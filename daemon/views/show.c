@@ -3,6 +3,7 @@
 #include "jobs/handlers.h"
 #include "jobs/lookup.h"
 #include "jobs/snapshot.h"
+#include "views/views.h"
 
 #define PAGE_TASKS 1024
 

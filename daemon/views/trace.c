@@ -5,7 +5,7 @@
 #include "jobs/handlers.h"
 #include "jobs/lookup.h"
 #include "jobs/snapshot.h"
-#include "trace.pb-c.h"
+#include "views/views.h"
 
 enum {
     PAGE_SPANS = 1024,

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "jobs/handlers.h"
 #include "jobs/lookup.h"
+#include "views/views.h"
 
 void why_init(struct why *why, struct arena *arena, uint64_t id, Wire__JobState state)
 {

@@ -45,7 +45,8 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/views": f"{COMMON} {ENGINE} daemon/store daemon/api daemon/commands daemon/jobs",
     "daemon/calls": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/api daemon/jobs",
     "daemon/service": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/store daemon/runner daemon/api "
-                      "daemon/workers daemon/cluster/slurm daemon/commands daemon/jobs daemon/calls",
+                      "daemon/workers daemon/cluster/slurm daemon/commands daemon/jobs daemon/views "
+                      "daemon/calls",
     "daemon/main.c": "lib/base daemon/config daemon/cluster/agent daemon/service",
 }.items()}
 for allowed in MAY_INCLUDE.values():

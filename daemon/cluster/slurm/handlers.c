@@ -300,12 +300,9 @@ static void handle_list(void *context, struct request *request, const void *mess
 void slurm_register(struct slurm *slurm, struct api *api)
 {
     static const struct handler handlers[] = {
-        {WIRE__QUEUES_VERB__VERB_QUEUE_ADD, "queue add", &wire__queue_add__descriptor, ACCESS_WRITE,
-         handle_add, false},
-        {WIRE__QUEUES_VERB__VERB_QUEUE_LIST, "queue list", &wire__empty__descriptor, ACCESS_READ,
-         handle_list, false},
-        {WIRE__QUEUES_VERB__VERB_QUEUE_REMOVE, "queue remove", &wire__queue_remove__descriptor,
-         ACCESS_WRITE, handle_remove, false},
+        {VERB_QUEUE_ADD, handle_add},
+        {VERB_QUEUE_LIST, handle_list},
+        {VERB_QUEUE_REMOVE, handle_remove},
     };
     api_register(api, handlers, COUNT_OF(handlers), slurm);
 }
