@@ -1,5 +1,5 @@
 /* Every request that a client may send once it is welcomed. Include verbs.h, which explains the
- * columns, and not this file: it is read once for the constants and once for the table.
+ * columns, and not this file: it is read several times, each with its own VERB().
  *
  * VERB(CONSTANT, the .proto's enum, name, request, reply, access, resend, summary, the rest) */
 

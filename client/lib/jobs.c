@@ -1,20 +1,8 @@
 /* Waiting for jobs, looking at them and steering them. */
 #include "client/lib/jobs.h"
 
-#define CHANGE(name) \
-    { \
-        .verb = WIRE__JOBS_VERB__VERB_##name, .reply = &wire__job_reply__descriptor, \
-        .resends = true \
-    }
-
-static const struct request_kind wait_kind = {.verb = WIRE__JOBS_VERB__VERB_WAIT,
-                                              .reply = &wire__wait_reply__descriptor,
-                                              .resends = true,
-                                              .lasts = true,
-                                              .updates = true,
-                                              .judges = true};
-static const struct request_kind show_kind = {
-    .verb = WIRE__JOBS_VERB__VERB_SHOW, .reply = &wire__job_report__descriptor, .resends = true};
+static const struct request_kind wait_kind = {.verb = VERB_WAIT, .reports_outcome = true};
+static const struct request_kind show_kind = {.verb = VERB_SHOW};
 
 bool job_is_named(tl_job job, struct error *error)
 {
@@ -70,37 +58,37 @@ static tl_reply *change(tl_client *client, const struct request_kind *kind, tl_j
 
 tl_reply *tl_cancel(tl_client *client, tl_job job)
 {
-    static const struct request_kind kind = CHANGE(CANCEL);
+    static const struct request_kind kind = {.verb = VERB_CANCEL};
     return change(client, &kind, job);
 }
 
 tl_reply *tl_pause(tl_client *client, tl_job job)
 {
-    static const struct request_kind kind = CHANGE(PAUSE);
+    static const struct request_kind kind = {.verb = VERB_PAUSE};
     return change(client, &kind, job);
 }
 
 tl_reply *tl_resume(tl_client *client, tl_job job)
 {
-    static const struct request_kind kind = CHANGE(RESUME);
+    static const struct request_kind kind = {.verb = VERB_RESUME};
     return change(client, &kind, job);
 }
 
 tl_reply *tl_step(tl_client *client, tl_job job)
 {
-    static const struct request_kind kind = CHANGE(STEP);
+    static const struct request_kind kind = {.verb = VERB_STEP};
     return change(client, &kind, job);
 }
 
 tl_reply *tl_forget(tl_client *client, tl_job job)
 {
-    static const struct request_kind kind = CHANGE(FORGET);
+    static const struct request_kind kind = {.verb = VERB_FORGET};
     return change(client, &kind, job);
 }
 
 tl_reply *tl_close(tl_client *client, tl_job job)
 {
-    static const struct request_kind kind = CHANGE(CLOSE);
+    static const struct request_kind kind = {.verb = VERB_CLOSE};
     return change(client, &kind, job);
 }
 
@@ -120,7 +108,7 @@ static bool retry(tl_reply *reply, tl_job job, const char *from, const tl_option
 
 tl_reply *tl_retry(tl_client *client, tl_job job, const char *from, const tl_options *options)
 {
-    static const struct request_kind kind = CHANGE(RETRY);
+    static const struct request_kind kind = {.verb = VERB_RETRY};
     struct error error;
     tl_reply *reply = reply_create(client, &kind);
     return !reply || retry(reply, job, from, options ? options : &(tl_options){0}, &error)

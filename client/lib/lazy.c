@@ -3,7 +3,6 @@
 #include "client/lib/reply.h"
 #include "client/lib/value.h"
 #include "proto/frame.h"
-#include "proto/lazy.pb-c.h"
 
 #include <stdlib.h>
 
@@ -37,8 +36,7 @@ struct lazy_queue {
     struct shared_values shared;
 };
 
-static const struct request_kind batch_kind = {.verb = WIRE__LAZY_VERB__VERB_LAZY_BATCH,
-                                               .reply = &wire__lazy_reply__descriptor};
+static const struct request_kind batch_kind = {.verb = VERB_LAZY_BATCH};
 
 void client_destroy_lazy_queue(tl_client *client)
 {
@@ -77,8 +75,7 @@ static void forget_operands(struct lazy_queue *queue)
 /* The first time, and after the connection was lost. */
 static void open_space(tl_client *client, struct lazy_queue *queue)
 {
-    static const struct request_kind kind = {
-        .verb = WIRE__LAZY_VERB__VERB_LAZY_OPEN, .reply = &wire__empty__descriptor, .lasts = true};
+    static const struct request_kind kind = {.verb = VERB_LAZY_OPEN};
     if (!tl_done(queue->space))
         return;
     tl_release(queue->space);
@@ -255,9 +252,7 @@ static bool report_lost_batch(tl_reply *reply, struct error *error)
 
 tl_reply *tl_lazy_sync(tl_client *client)
 {
-    static const struct request_kind kind = {.verb = WIRE__LAZY_VERB__VERB_LAZY_BATCH,
-                                             .reply = &wire__lazy_reply__descriptor,
-                                             .proceed = report_lost_batch};
+    static const struct request_kind kind = {.verb = VERB_LAZY_BATCH, .proceed = report_lost_batch};
     struct lazy_queue *queue = queue_of(client);
     tl_reply *reply = queue ? send_queue(client, queue, 0, true) : NULL;
     if (reply)

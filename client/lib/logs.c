@@ -4,7 +4,6 @@
 #include "base/map.h"
 #include "client/lib/jobs.h"
 #include "client/lib/reply.h"
-#include "proto/logs.pb-c.h"
 
 #include <stdlib.h>
 
@@ -128,13 +127,8 @@ static bool start(tl_reply *reply, tl_job job, const tl_log_options *options, st
 
 tl_reply *tl_logs(tl_client *client, tl_job job, const tl_log_options *options)
 {
-    static const struct request_kind kind = {.verb = WIRE__LOGS_VERB__VERB_LOGS,
-                                             .reply = &wire__logs_reply__descriptor,
-                                             .resends = true,
-                                             .lasts = true,
-                                             .receive = receive,
-                                             .resume = resume,
-                                             .destroy_state = destroy_follower};
+    static const struct request_kind kind = {
+        .verb = VERB_LOGS, .receive = receive, .resume = resume, .destroy_state = destroy_follower};
     struct error error;
     tl_reply *reply = reply_create(client, &kind);
     return !reply || start(reply, job, options, &error) ? reply : reply_fail(reply, &error);

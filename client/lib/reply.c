@@ -128,8 +128,10 @@ void *reply_decode(tl_reply *reply, struct error *error)
 {
     if (reply->decoded)
         return reply->decoded;
-    void *message = frame_unpack(reply->kind->reply, (const uint8_t *)reply->body.data,
-                                 reply->body.size, &reply->arena, error);
+    const ProtobufCMessageDescriptor *type =
+        reply->kind->reply ? reply->kind->reply : reply_verb(reply)->reply;
+    void *message = frame_unpack(type, (const uint8_t *)reply->body.data, reply->body.size,
+                                 &reply->arena, error);
     if (message && shared_fill_in(&reply->shared, message, error))
         reply->decoded = message;
     return reply->decoded;
@@ -149,7 +151,7 @@ static bool transmit(tl_reply *reply, const void *request, const struct program 
 {
     if (!reply->keeps_body)
         forget_body(reply);
-    const struct link_request outgoing = {.verb = reply->kind->verb,
+    const struct link_request outgoing = {.verb = (uint16_t)reply->kind->verb,
                                           .message = request,
                                           .program = program,
                                           .descriptors = reply->shared.sent.items,
@@ -174,10 +176,15 @@ bool reply_save(tl_reply *reply, const void *message, struct error *error)
     return true;
 }
 
+static bool is_resendable(const tl_reply *reply)
+{
+    return reply_verb(reply)->resend != RESEND_NEVER && !reply->kind->sent_once;
+}
+
 bool reply_send(tl_reply *reply, const void *request, const struct program *program,
                 struct error *error)
 {
-    const bool is_needed_again = reply->kind->resends || reply->kind->proceed;
+    const bool is_needed_again = is_resendable(reply) || reply->kind->proceed;
     if (is_needed_again && (!reply_save(reply, request, error) ||
                             (program && !program_copy(&reply->program, program, error))))
         return false;
@@ -193,8 +200,8 @@ tl_reply *reply_request(tl_client *client, const struct request_kind *kind, cons
 
 static bool may_resend(tl_reply *reply)
 {
-    return reply->kind->resends && !reply->abandoned &&
-           (reply->kind->lasts || ++reply->losses < MOST_LOSSES);
+    return is_resendable(reply) && !reply->abandoned &&
+           (reply_verb(reply)->waits || ++reply->losses < MOST_LOSSES);
 }
 
 static bool resend(tl_reply *reply, struct error *error)
@@ -209,7 +216,7 @@ static bool take_part(tl_reply *reply, const struct link_reply *part, struct err
 {
     const struct request_kind *kind = reply->kind;
     /* Protobuf reads messages that stand end to end as one, with their lists joined. */
-    if (kind->updates)
+    if (reply_verb(reply)->replies == REPLIES_UPDATES)
         forget_body(reply);
     else
         forget_decoding(reply);
@@ -261,7 +268,8 @@ static void on_link_reply(void *data, const struct link_reply *part)
         return;
     enter_callbacks(reply);
     advance(reply, part);
-    const bool is_update = part->more && reply->kind->updates && reply->status == TL_OK;
+    const bool is_update =
+        part->more && reply_verb(reply)->replies == REPLIES_UPDATES && reply->status == TL_OK;
     if (reply->callback && (is_update || !reply->in_flight))
         reply->callback(reply, reply->context);
     leave_callbacks(reply);
@@ -310,7 +318,7 @@ bool tl_ready(tl_reply *reply, double seconds)
 
 void tl_abandon(tl_reply *reply)
 {
-    if (!reply || !reply->in_flight || reply->abandoned || !reply->kind->lasts)
+    if (!reply || !reply->in_flight || reply->abandoned || !reply_verb(reply)->waits)
         return;
     reply->abandoned = true;
     link_abandon(reply->client->link, reply->in_flight);

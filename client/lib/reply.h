@@ -10,15 +10,15 @@
 #include "client/lib/client.h"
 #include "client/lib/shared.h"
 #include "graph/program.h"
+#include "proto/verbs.h"
 
-/* What differs between requests. Any hook may be NULL. */
+/* What the library does for one kind of request, beyond what its verb's row says. Only `verb` is
+ * required. */
 struct request_kind {
-    uint16_t verb;
-    const ProtobufCMessageDescriptor *reply;
-    bool resends; /* sending it twice does no harm */
-    bool lasts;   /* it waits or streams, and ends early when nobody wants it */
-    bool updates; /* each part replaces the one before instead of adding to it, and is announced */
-    bool judges;  /* its result is how the job or the call ended */
+    enum verb_number verb;
+    const ProtobufCMessageDescriptor *reply; /* of the body, if that is not the verb's reply */
+    bool sent_once;       /* not sent again after a lost connection, whatever the verb allows */
+    bool reports_outcome; /* tl_result() is how the job or the call ended */
     /* Sees the body after each part. */
     bool (*receive)(tl_reply *reply, struct error *error);
     /* Brings the request up to date before it is sent again. */
@@ -58,6 +58,11 @@ struct tl_reply {
     tl_report *report;
     struct buffer json;
 };
+
+static inline const struct verb_spec *reply_verb(const tl_reply *reply)
+{
+    return &verb_specs[reply->kind->verb];
+}
 
 /* NULL only without a client or without memory. Resets the client's scratch arena. */
 tl_reply *reply_create(tl_client *client, const struct request_kind *kind);

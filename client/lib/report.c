@@ -2,9 +2,6 @@
 #include "client/lib/json.h"
 #include "client/lib/reply.h"
 #include "client/lib/value.h"
-#include "proto/calls.pb-c.h"
-#include "proto/lazy.pb-c.h"
-#include "proto/state.pb-c.h"
 
 #include <string.h>
 
@@ -19,7 +16,8 @@ static const ProtobufCMessage *message_of(tl_reply *reply)
 {
     if (!reply)
         return NULL;
-    const bool is_readable = tl_ready(reply, TL_FOREVER) || reply->kind->updates;
+    const bool is_readable =
+        tl_ready(reply, TL_FOREVER) || reply_verb(reply)->replies == REPLIES_UPDATES;
     if (!is_readable || reply->status != TL_OK)
         return NULL;
     struct error error;
@@ -170,7 +168,7 @@ tl_status tl_result(tl_reply *reply)
         return TL_UNAVAILABLE;
     if (!tl_ready(reply, TL_FOREVER))
         return TL_STATE;
-    if (reply->status != TL_OK || !reply->kind->judges)
+    if (reply->status != TL_OK || !reply->kind->reports_outcome)
         return reply->status;
     const Wire__JobReport *job = job_in(message_of(reply));
     if (reply->status != TL_OK)

@@ -1,18 +1,14 @@
 /* Variables and channels. */
 #include "client/lib/reply.h"
 #include "client/lib/value.h"
-#include "proto/state.pb-c.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
-#define VERB(name) WIRE__STATE_VERB__VERB_##name
-
 tl_reply *tl_var_set(tl_client *client, const char *name, tl_value value)
 {
-    static const struct request_kind kind = {
-        .verb = VERB(VARIABLE_SET), .reply = &wire__empty__descriptor, .resends = true};
+    static const struct request_kind kind = {.verb = VERB_VARIABLE_SET};
     struct error error;
     Wire__NamedValue request;
     Wire__Value room;
@@ -33,8 +29,7 @@ static tl_reply *ask_by_name(tl_client *client, const struct request_kind *kind,
 
 tl_reply *tl_var_get(tl_client *client, const char *name)
 {
-    static const struct request_kind kind = {
-        .verb = VERB(VARIABLE_GET), .reply = &wire__value__descriptor, .resends = true};
+    static const struct request_kind kind = {.verb = VERB_VARIABLE_GET};
     return ask_by_name(client, &kind, name);
 }
 
@@ -63,8 +58,7 @@ static struct sender *sender_for(tl_client *client, const char *channel, struct 
 
 void client_end_senders(tl_client *client)
 {
-    static const struct request_kind kind = {.verb = VERB(PUSH_DONE),
-                                             .reply = &wire__empty__descriptor};
+    static const struct request_kind kind = {.verb = VERB_PUSH_DONE};
     map_each (&client->senders, entry) {
         struct sender *sender = entry->value;
         Wire__Receipt request = WIRE__RECEIPT__INIT;
@@ -94,8 +88,7 @@ static bool push(tl_reply *reply, const tl_named *named, struct error *error)
 
 tl_reply *tl_push(tl_client *client, const char *channel, tl_value value)
 {
-    static const struct request_kind kind = {
-        .verb = VERB(PUSH), .reply = &wire__empty__descriptor, .resends = true, .lasts = true};
+    static const struct request_kind kind = {.verb = VERB_PUSH};
     struct error error;
     tl_reply *reply = reply_create(client, &kind);
     return !reply || push(reply, &(tl_named){channel, value}, &error) ? reply
@@ -111,12 +104,9 @@ struct keeper {
  * be sent again, and not the pop. */
 static bool acknowledge(tl_reply *reply, const Wire__Receipt *receipt, struct error *error)
 {
-    static const struct request_kind once = {.verb = VERB(TAKEN),
-                                             .reply = &wire__empty__descriptor};
-    static const struct request_kind again = {.verb = VERB(TAKEN),
-                                              .reply = &wire__pop_reply__descriptor,
-                                              .resends = true,
-                                              .destroy_state = free};
+    static const struct request_kind once = {.verb = VERB_TAKEN, .sent_once = true};
+    static const struct request_kind again = {
+        .verb = VERB_TAKEN, .reply = &wire__pop_reply__descriptor, .destroy_state = free};
     if (!reply_save(reply, receipt, error))
         return false;
     tl_reply *sent = reply_request(reply->client, &once, receipt);
@@ -151,12 +141,8 @@ static bool receive_value(tl_reply *reply, struct error *error)
 tl_reply *tl_pop(tl_client *client, const char *channel,
                  bool (*keep)(tl_value value, void *context), void *context)
 {
-    static const struct request_kind kind = {.verb = VERB(POP),
-                                             .reply = &wire__pop_reply__descriptor,
-                                             .resends = true,
-                                             .lasts = true,
-                                             .receive = receive_value,
-                                             .destroy_state = free};
+    static const struct request_kind kind = {
+        .verb = VERB_POP, .receive = receive_value, .destroy_state = free};
     struct keeper *keeper = keep ? malloc(sizeof *keeper) : NULL;
     if (keep && !keeper)
         return NULL;

@@ -2,7 +2,6 @@
 #include "client/lib/graph.h"
 #include "client/lib/jobs.h"
 #include "client/lib/value.h"
-#include "proto/calls.pb-c.h"
 
 static const tl_options default_options;
 
@@ -76,9 +75,7 @@ static tl_reply *submit_as(const struct request_kind *kind, tl_client *client, t
 
 tl_reply *tl_submit(tl_client *client, tl_graph *graph, const tl_options *options)
 {
-    static const struct request_kind kind = {.verb = WIRE__JOBS_VERB__VERB_SUBMIT,
-                                             .reply = &wire__job_reply__descriptor,
-                                             .resends = true};
+    static const struct request_kind kind = {.verb = VERB_SUBMIT};
     return submit_as(&kind, client, graph, options);
 }
 
@@ -90,10 +87,7 @@ static bool wait_for_submitted(tl_reply *reply, struct error *error)
 
 tl_reply *tl_run(tl_client *client, tl_graph *graph, const tl_options *options)
 {
-    static const struct request_kind kind = {.verb = WIRE__JOBS_VERB__VERB_SUBMIT,
-                                             .reply = &wire__job_reply__descriptor,
-                                             .resends = true,
-                                             .proceed = wait_for_submitted};
+    static const struct request_kind kind = {.verb = VERB_SUBMIT, .proceed = wait_for_submitted};
     return submit_as(&kind, client, graph, options);
 }
 
@@ -111,8 +105,7 @@ static tl_reply *send_graph(tl_client *client, const struct request_kind *kind, 
 
 tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph)
 {
-    static const struct request_kind kind = {
-        .verb = WIRE__JOBS_VERB__VERB_ADD, .reply = &wire__job_reply__descriptor, .resends = true};
+    static const struct request_kind kind = {.verb = VERB_ADD};
     struct error error;
     if (!client || !job_is_named(job, &error))
         return reply_refuse(client, &error);
@@ -125,8 +118,7 @@ tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph)
 
 tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph)
 {
-    static const struct request_kind kind = {
-        .verb = WIRE__CALL_VERB__VERB_REGISTER, .reply = &wire__empty__descriptor, .resends = true};
+    static const struct request_kind kind = {.verb = VERB_REGISTER};
     Wire__GraphName request = WIRE__GRAPH_NAME__INIT;
     request.name = wire_text(name);
     return send_graph(client, &kind, graph, &request);
@@ -134,9 +126,7 @@ tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph)
 
 tl_reply *tl_plan(tl_client *client, tl_graph *graph, tl_plan_format format)
 {
-    static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_PLAN,
-                                             .reply = &wire__plan_reply__descriptor,
-                                             .resends = true};
+    static const struct request_kind kind = {.verb = VERB_PLAN};
     _Static_assert((int)TL_PLAN_DOT == (int)WIRE__PLAN_FORMAT__PLAN_DOT, "the same formats");
     Wire__PlanRequest request = WIRE__PLAN_REQUEST__INIT;
     request.format = (Wire__PlanFormat)format;
@@ -175,8 +165,7 @@ static bool give_context_if_asked(tl_reply *reply, struct error *error)
  */
 static bool confirm_report(tl_reply *reply, struct error *error)
 {
-    static const struct request_kind kind = {.verb = WIRE__STATE_VERB__VERB_TAKEN,
-                                             .reply = &wire__empty__descriptor};
+    static const struct request_kind kind = {.verb = VERB_TAKEN, .sent_once = true};
     if (!reply->in_flight || reply->abandoned)
         return true;
     const Wire__JobReport *report = reply_decode(reply, error);
@@ -204,10 +193,8 @@ static bool call_by_name(tl_reply *reply, const char *name, const tl_options *op
 
 tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options)
 {
-    static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_CALL,
-                                             .reply = &wire__job_report__descriptor,
-                                             .lasts = true,
-                                             .judges = true,
+    static const struct request_kind kind = {.verb = VERB_CALL,
+                                             .reports_outcome = true,
                                              .receive = confirm_report,
                                              .proceed = give_context_if_asked};
     struct error error;
@@ -230,11 +217,8 @@ static bool call_graph(tl_reply *reply, tl_graph *graph, const tl_options *optio
 
 tl_reply *tl_call_graph(tl_client *client, tl_graph *graph, const tl_options *options)
 {
-    static const struct request_kind kind = {.verb = WIRE__CALL_VERB__VERB_CALL,
-                                             .reply = &wire__job_report__descriptor,
-                                             .lasts = true,
-                                             .judges = true,
-                                             .receive = confirm_report};
+    static const struct request_kind kind = {
+        .verb = VERB_CALL, .reports_outcome = true, .receive = confirm_report};
     struct error error;
     tl_reply *reply = reply_create(client, &kind);
     return !reply || call_graph(reply, graph, options ? options : &default_options, &error)

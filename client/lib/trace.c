@@ -1,9 +1,7 @@
 /* A job's timeline. */
 #include "client/lib/jobs.h"
-#include "proto/trace.pb-c.h"
 
-static const struct request_kind trace_kind = {
-    .verb = WIRE__TRACE_VERB__VERB_TRACE, .reply = &wire__trace_reply__descriptor, .resends = true};
+static const struct request_kind trace_kind = {.verb = VERB_TRACE};
 
 tl_reply *tl_trace(tl_client *client, tl_job job)
 {

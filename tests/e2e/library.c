@@ -370,6 +370,12 @@ START_TEST(queries_take_and_give_json)
     assert_reply(tl_query(client, "list", "{\"states\": \"failed\"}"), TL_INVALID, "array");
     assert_reply(tl_query(client, "status", "{\"a\": 1}"), TL_INVALID, "no argument");
     assert_reply(tl_query(client, "list", "["), TL_INVALID, "not JSON");
+    assert_reply(tl_query(client, "submit", NULL), TL_INVALID, "there is no query");
+    assert_reply(tl_query(client, "forget", NULL), TL_INVALID, "0 is no job's id");
+    assert_reply(tl_query(client, "retry", "{\"job\": 1}"), TL_OK, "");
+    assert_reply(tl_wait(client, 1), TL_FAILED, "");
+    assert_reply(tl_query(client, "forget", "{\"job\": 1}"), TL_OK, "");
+    ck_assert_str_eq(tl_json(tl_query(client, "list", NULL)), "{\"jobs\": []}");
     library_stop(&server, client);
 }
 END_TEST

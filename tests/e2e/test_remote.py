@@ -226,8 +226,11 @@ def test_between_two_network_namespaces(site):
     hello = pb.Hello(version=1, token=good["token"].encode()).SerializeToString()
     clear = (HEADER.pack(len(hello), 1, pb.VERB_HELLO, 0, 0) + hello).hex()
     answer = client(sys.executable, "-c", "import socket; s = socket.create_connection(('10.77.0.1', 7420));"
-                    f"s.sendall(bytes.fromhex('{clear}')); print(s.makefile('rb').read())")
-    assert "0.1" not in answer.stdout and (answer.returncode == 0 or "reset" in answer.stderr)
+                    f"s.sendall(bytes.fromhex('{clear}')); print(s.makefile('rb').read().hex())")
+    # A hello in the clear gets a TLS alert at most (record type 21, in 7 bytes), and never a frame.
+    assert answer.returncode == 0 or "ConnectionResetError" in answer.stderr
+    received = bytes.fromhex(answer.stdout)
+    assert received == b"" or (received[0], len(received)) == (21, 7)
 
     # A peer that vanishes without a word is noticed.
     site.children.append(subprocess.Popen([*there, TASKLOOM, "--server", site.file(good), "events"],
