@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A state is one of these, under a count of bytes: those received, or those in the box. */
+/* A box's state has one of these in its low bits. The bits above count bytes: when it is OPEN,
+ * those that the reader has received; when it is FULL, those in the box. */
 enum {
     CLOSED,
     OPEN,
@@ -24,7 +25,7 @@ enum {
 /* Whoever changes `state` releases, and whoever acts on it acquires: that hands `data` over. */
 struct mailbox_side {
     _Atomic uint64_t state;
-    _Atomic uint64_t written; /* at the last write to the socket. Only a hint, so relaxed */
+    _Atomic uint64_t written; /* the writer's total after it last used the socket; only a hint */
     char data[CAPACITY];
 };
 

@@ -1,12 +1,16 @@
-/* A page that the two ends of a Unix socket share, through which a few bytes reach a reader that is
- * polling with no system call on either side.
+/* A page of memory that the two ends of a Unix socket share. Through it, up to 2 KB at a time reach
+ * a reader that is polling, with no system call on either side. Each connection has its own.
  *
- * It only shortcuts the socket, and the bytes keep their order. A reader opens its box with the
- * number of bytes that it has received. A writer may fill the box only if that is the number it has
- * written, and otherwise uses the socket. The reader closes its box before it reads the socket or
- * sleeps, so nothing is overtaken and no wake-up is needed. Neither end trusts the page.
+ * The page holds one box for each direction. It is only a shortcut beside the socket, and the bytes
+ * of both form one stream, in order:
  *
- * A zeroed mailbox has no page. One thread at each end. */
+ * - A reader that starts to poll opens its box, and writes in it how many bytes it has received.
+ * - A writer may fill the box only if that is the number it has written, which shows that nothing
+ * is still on its way through the socket. Otherwise it uses the socket.
+ * - The reader closes its box, taking what is in it, before it reads the socket or sleeps. So the
+ *   socket's bytes never overtake the box's, and a sleeping reader is always woken by the socket.
+ *
+ * Neither end trusts what the page holds. A zeroed mailbox has no page. One thread at each end. */
 #ifndef TASKLOOM_PROTO_MAILBOX_H
 #define TASKLOOM_PROTO_MAILBOX_H
 
@@ -27,7 +31,13 @@ int mailbox_create(struct mailbox *mailbox, uint64_t written);
 bool mailbox_join(struct mailbox *mailbox, int fd, uint64_t written);
 void mailbox_fini(struct mailbox *mailbox);
 
-/* The writer's side: try to post, and after writing to the socket instead, say so. */
+static inline bool mailbox_is_mapped(const struct mailbox *mailbox)
+{
+    return mailbox->in != NULL;
+}
+
+/* The writer's side. If posting fails, write to the socket, and then give the new total to
+ * mailbox_note_written(): from that a polling reader learns that the socket has something. */
 bool mailbox_post(struct mailbox *mailbox, uint64_t written, const void *data, size_t size);
 void mailbox_note_written(struct mailbox *mailbox, uint64_t written);
 

@@ -1,10 +1,15 @@
-/* Bounded polling, as both ends do it before they sleep on a socket.
+/* Decides whether a thread that waits for its peer should poll for a moment before it sleeps. The
+ * daemon's loop and the client library both use it. A zeroed one is ready.
  *
- * Waking a sleeper costs ten times a whole round trip between two pollers, so a short poll is worth
- * a try while waits follow each other briskly. It is wasted when the peer is slow, so each poll
- * that doesn't pay is followed by a growing number of waits with none. It is harmful when the cores
- * are oversubscribed, because Linux charges a yield as a whole time slice: so a lone request never
- * polls, and a poller that loses its core takes a long rest. A zeroed one is ready.
+ * Waking a sleeping thread costs ten times a whole round trip between two that poll. But polling
+ * can also do harm, so three rules limit it:
+ *
+ * - A thread polls only once several waits have come in quick succession. A lone request never
+ * does.
+ * - A poll that finds nothing in time is followed by a growing number of waits with no poll, as the
+ *   peer is slow.
+ * - A thread that yields and loses its core for long stops polling for many waits. The cores are
+ *   then oversubscribed, and Linux charges each yield as a whole time slice.
  */
 #ifndef TASKLOOM_PROTO_POLLING_H
 #define TASKLOOM_PROTO_POLLING_H
@@ -20,14 +25,17 @@ enum {
     POLLING_BRISK_WAITS = 6,
     POLLING_BRISK = 400 * MICROSECOND,
     /* A poller that has had its core to itself offers it to others only after this long. */
-    POLLING_SELFISH = 8 * MICROSECOND,
-    /* A yield that takes longer than the first went to another thread, which may be the one that is
-     * awaited. Longer than the second, it went to one that keeps cores. */
+    POLLING_SPIN = 8 * MICROSECOND,
+    /* A yield that takes longer than this ran another thread, which may be the awaited one. The
+     * next so many tries then yield at once. */
     POLLING_SHARED = 1000,
-    POLLING_DISPLACED = 500 * MICROSECOND,
-    POLLING_MAX_REST = 64,
-    POLLING_DISPLACED_REST = 2048,
     POLLING_SHARED_YIELDS = 16,
+    /* One that takes longer than this ran a thread that computes. So many waits then get no poll.
+     */
+    POLLING_DISPLACED = 500 * MICROSECOND,
+    POLLING_DISPLACED_REST = 2048,
+    /* The most waits that get no poll after one that found nothing. */
+    POLLING_MAX_REST = 64,
 };
 
 struct polling {
@@ -37,7 +45,7 @@ struct polling {
     uint32_t brisk;   /* waits so far that came soon after another */
     uint32_t rest;    /* waits to come that get no poll */
     uint32_t penalty; /* the length of the last rest */
-    uint32_t shared;  /* yields to come that aren't put off */
+    uint32_t shared;  /* tries to come that yield without spinning first */
 };
 
 /* Whether to poll now, for up to `budget` nanoseconds. */
@@ -73,7 +81,7 @@ static inline bool polling_continue(struct polling *polling)
         polling->penalty = MIN(2 * polling->penalty + 1, POLLING_MAX_REST);
         return false;
     }
-    if (!polling->shared && polling->now - polling->started < POLLING_SELFISH) {
+    if (!polling->shared && polling->now - polling->started < POLLING_SPIN) {
         cpu_relax();
         return true;
     }

@@ -87,7 +87,8 @@ static ssize_t receive(struct stream *stream, void *room, size_t size)
     return count;
 }
 
-/* A large frame is read to its end and just past, so that little is ever left to move. */
+/* A large frame is read up to the header of the next and no further, so that compact() has few
+ * bytes to move afterwards. */
 static size_t read_size(const struct stream *stream)
 {
     struct frame frame;
@@ -110,12 +111,13 @@ bool stream_stop_polling(struct stream *stream)
 
 enum stream_result stream_poll(struct stream *stream)
 {
-    if (!stream->mailbox.in)
+    if (!mailbox_is_mapped(&stream->mailbox))
         return stream_read(stream);
     if (!mailbox_look(&stream->mailbox, stream->read))
         return STREAM_BLOCKED;
     const enum stream_result result = stream_read(stream);
-    /* Open again before any answer leaves, to be in time for what follows that. */
+    /* Reading closed the box. Open it before any reply leaves, or the peer's next request would
+     * find it closed and go by the socket. */
     (void)mailbox_look(&stream->mailbox, stream->read);
     return result;
 }

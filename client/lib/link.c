@@ -25,7 +25,6 @@ struct link {
     struct stream stream; /* with no socket, its output is what is held for the next */
     struct arena arena;
     Wire__Welcome *welcome;
-    struct polling polling;
 
     struct link_pending pending;
     uint64_t deliveries;
@@ -37,6 +36,10 @@ struct link {
     int epoll, timer; /* -1 until link_descriptor() */
     uint32_t watched; /* the socket's events in `epoll` */
 };
+
+/* Whether polling pays depends on how often the thread waits and on who shares its core. So a
+ * thread that goes round many connections polls as one with a single busy connection does. */
+static _Thread_local struct polling polling;
 
 static void deliver(struct link *link, struct link_slot *slot, const struct link_reply *reply)
 {
@@ -290,15 +293,14 @@ static bool sleep_until(struct link *link, uint64_t now, uint64_t deadline)
 static bool poll_briefly(struct link *link, uint64_t now, uint64_t deadline)
 {
     const uint64_t before = link->deliveries;
-    if (link->stream.fd < 0 ||
-        !polling_begin(&link->polling, now, MIN(POLL_BUDGET, deadline - now)))
+    if (link->stream.fd < 0 || !polling_begin(&polling, now, MIN(POLL_BUDGET, deadline - now)))
         return false;
     do {
         if (step(link, stream_poll) || link->deliveries != before) {
-            polling_paid(&link->polling);
+            polling_paid(&polling);
             return true;
         }
-    } while (polling_continue(&link->polling));
+    } while (polling_continue(&polling));
     return false;
 }
 

@@ -1,6 +1,6 @@
 #include "link_pending.h"
 
-/* An id is a slot's index, under a count of that slot's uses. */
+/* An id has a slot's index in its low bits, and above them how often that slot has been used. */
 enum {
     INDEX_BITS = 24,
     INDEX_MASK = (1 << INDEX_BITS) - 1

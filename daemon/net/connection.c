@@ -16,20 +16,20 @@ enum {
     LARGE_FRAME = 256 << 10,
 };
 
-static void unsettle(struct connection *connection)
+static void mark_pending(struct connection *connection)
 {
-    if (!list_linked(&connection->unsettled))
-        list_push_back(&connection->server->unsettled, &connection->unsettled);
+    if (!list_linked(&connection->pending))
+        list_push_back(&connection->server->pending, &connection->pending);
 }
 
 static void close_soon(struct connection *connection)
 {
     connection->closing = true;
-    unsettle(connection);
+    mark_pending(connection);
 }
 
-/* Called before a stranger leaves that list, and not twice. */
-static void uncount_stranger(struct connection *connection)
+/* Takes it off the list of unauthenticated connections, and out of their counts. Once only. */
+static void forget_unauthenticated(struct connection *connection)
 {
     struct server *server = connection->server;
     list_remove(&connection->link);
@@ -43,8 +43,8 @@ void connection_authenticate(struct connection *connection)
     struct server *server = connection->server;
     if (connection->closing)
         return;
-    uncount_stranger(connection);
-    list_push_back(&server->members, &connection->link);
+    forget_unauthenticated(connection);
+    list_push_back(&server->authenticated, &connection->link);
     ++*(connection->stream.tls ? &server->counts.remote : &server->counts.local);
     connection->authenticated = true;
 }
@@ -58,7 +58,7 @@ bool connection_send(struct connection *connection, struct frame frame, const vo
         return false;
     connection->congested |= stream_unwritten(&connection->stream) > HIGH_WATER ||
                              connection->stream.attached.count > FRAME_MAX_DESCRIPTORS;
-    unsettle(connection);
+    mark_pending(connection);
     return true;
 }
 
@@ -83,7 +83,7 @@ void connection_refuse(struct connection *connection, const struct error *reason
     connection_send_error(connection, (struct frame){0}, reason);
     close_soon(connection);
     if (!connection->authenticated)
-        uncount_stranger(connection);
+        forget_unauthenticated(connection);
 }
 
 static bool check_header(struct connection *connection, struct frame frame, struct error *error)
@@ -102,7 +102,7 @@ static bool check_header(struct connection *connection, struct frame frame, stru
     return connection->server->events->expect(connection->data, frame.length, error);
 }
 
-static bool is_listening(const struct connection *connection)
+static bool takes_requests(const struct connection *connection)
 {
     return !connection->held && !connection->congested && !connection->closing;
 }
@@ -111,7 +111,7 @@ static bool deliver_frames(struct connection *connection, struct error *error)
 {
     struct stream *stream = &connection->stream;
     struct frame frame;
-    while (is_listening(connection) && stream_header(stream, &frame)) {
+    while (takes_requests(connection) && stream_header(stream, &frame)) {
         if (!check_header(connection, frame, error))
             return false;
         const uint8_t *body = stream_body(stream, frame);
@@ -139,25 +139,22 @@ static void destroy(struct connection *connection)
 {
     struct server *server = connection->server;
     connection->closing = true;
-    if (server->latest == connection) {
-        poller_drop_favourite(server);
-        server->latest = NULL;
-    }
+    list_remove(&connection->polled);
     if (connection->authenticated) {
         list_remove(&connection->link);
         --*(connection->stream.tls ? &server->counts.remote : &server->counts.local);
     } else if (list_linked(&connection->link)) {
-        uncount_stranger(connection);
+        forget_unauthenticated(connection);
     }
     server->events->closed(connection->data);
-    list_remove(&connection->unsettled);
+    list_remove(&connection->pending);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     stream_fini(&connection->stream);
 }
 
 static enum stream_result note_read(struct connection *connection, enum stream_result result)
 {
-    connection->closing = result == STREAM_CLOSED;
+    connection->closing |= result == STREAM_CLOSED;
     if (result == STREAM_PROGRESS && connection->authenticated)
         poller_note_arrival(connection->server, connection);
     return result;
@@ -169,54 +166,51 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     const struct tls *tls = connection->stream.tls;
     if (status < 0)
         connection->closing = true;
-    else if (!is_listening(connection))
+    else if (!takes_requests(connection))
         connection->closing |= (events & UV_DISCONNECT) != 0;
     else if (events != UV_WRITABLE || (tls && tls_read_needs_write(tls)))
         note_read(connection, stream_read(&connection->stream));
-    connection_settle(connection);
+    connection_process(connection);
 }
 
-enum favour connection_poll(struct connection *connection)
+enum mailbox_result connection_poll(struct connection *connection)
 {
-    const struct server *server = connection->server;
+    if (!takes_requests(connection) ||
+        note_read(connection, stream_poll(&connection->stream)) == STREAM_BLOCKED)
+        return MAILBOX_EMPTY;
     const uint64_t written = connection->stream.written;
-    if (note_read(connection, stream_poll(&connection->stream)) == STREAM_BLOCKED)
-        return FAVOUR_QUIET;
-    connection_settle(connection);
-    return server->favourite && connection->stream.written != written ? FAVOUR_ANSWERED
-                                                                      : FAVOUR_DEFERRED;
+    connection_process(connection);
+    /* If that closed it, its memory lasts until the end of the loop's turn. */
+    return !connection->closing && connection->stream.written != written ? MAILBOX_ANSWERED
+                                                                         : MAILBOX_UNANSWERED;
 }
 
 void connection_watch(struct connection *connection)
 {
     struct stream *stream = &connection->stream;
     int events = UV_DISCONNECT;
-    if (is_listening(connection))
+    if (takes_requests(connection))
         events |= UV_READABLE;
     if (stream_unwritten(stream) ||
-        (is_listening(connection) && stream->tls && tls_read_needs_write(stream->tls)))
+        (takes_requests(connection) && stream->tls && tls_read_needs_write(stream->tls)))
         events |= UV_WRITABLE;
-    if (connection->server->favourite == connection) {
-        if (events != (UV_READABLE | UV_DISCONNECT))
-            connection->server->favourite = NULL;
-        else
-            events = 0;
-    }
-    if (events && stream_stop_polling(stream))
-        unsettle(connection);
+    if (events != (UV_READABLE | UV_DISCONNECT))
+        list_remove(&connection->polled);
+    /* A mailbox that nobody checks must be closed, and a request may have just been put in it. */
+    if (!list_linked(&connection->polled) && stream_stop_polling(stream))
+        mark_pending(connection);
     if (events != connection->watched)
-        (void)(events ? uv_poll_start(&connection->poll, events, on_ready)
-                      : uv_poll_stop(&connection->poll));
+        (void)uv_poll_start(&connection->poll, events, on_ready);
     connection->watched = events;
 }
 
-void connection_settle(struct connection *connection)
+void connection_process(struct connection *connection)
 {
     struct stream *stream = &connection->stream;
     struct error error;
     if (!deliver_frames(connection, &error))
         connection_refuse(connection, &error);
-    list_remove(&connection->unsettled);
+    list_remove(&connection->pending);
     if ((stream_unwritten(stream) && stream_write(stream) == STREAM_CLOSED) ||
         connection->closing) {
         destroy(connection);
@@ -275,7 +269,7 @@ struct connection *connection_create(struct server *server, int fd, struct tls_c
     connection->poll.data = connection;
     connection->opened = uv_now(server->loop);
     name_origin(connection, from);
-    list_push_back(&server->strangers, &connection->link);
+    list_push_back(&server->unauthenticated, &connection->link);
     server->counts.unauthenticated++;
     struct map_entry *origin = mem_must(map_insert(&server->origins, MAP_TEXT(connection->origin)));
     origin->number++;
@@ -304,7 +298,7 @@ void connection_offer_mailbox(struct connection *connection)
 void connection_hold(struct connection *connection, bool held)
 {
     if (connection->held != held && !connection->closing)
-        unsettle(connection);
+        mark_pending(connection);
     connection->held = held;
 }
 

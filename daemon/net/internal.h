@@ -18,13 +18,14 @@ struct server {
     void *context;
 
     struct list listeners;
-    struct list strangers; /* connections before authentication, oldest first */
-    struct list members;   /* the others */
-    struct list unsettled; /* those with something to do before the loop next sleeps */
-    struct map origins;    /* the number of strangers from each */
+    struct list unauthenticated; /* connections that have not been welcomed yet, oldest first */
+    struct list authenticated;   /* the others */
+    struct list
+        pending;        /* those with something to write, deliver or close before the loop sleeps */
+    struct map origins; /* the number of unauthenticated connections from each address or user */
     struct server_counts counts;
 
-    uv_prepare_t settler;
+    uv_prepare_t prepare;
     uv_idle_t poller; /* while it is active, the loop doesn't sleep */
     uv_timer_t hello_timer;
     uv_timer_t accept_timer;
@@ -32,23 +33,25 @@ struct server {
 
     struct polling polling;
     bool is_polling;
-    uint64_t arrival;
+    struct list polled;      /* connections whose mailboxes are checked while `is_polling` */
+    uint64_t arrival;        /* when bytes last came from anyone */
+    uint64_t socket_arrival; /* and from a connection that has no mailbox */
     struct doorbell *bell;
     struct doorbell silent_bell; /* for a server that was given none */
-    struct connection *latest;   /* from which bytes last came, `streak` times running */
-    uint32_t streak;
-    struct connection *favourite; /* read directly, and not through epoll */
 };
 
 struct connection {
     struct server *server;
     struct stream stream;
     uv_poll_t poll;
-    int watched;
+    int watched; /* the events that epoll has been asked for */
     void *data;
 
     struct list link;
-    struct list unsettled;
+    struct list pending;
+    struct list polled;
+    uint64_t arrival;         /* when its bytes last came */
+    uint32_t polled_arrivals; /* how often they came while the loop was polling */
     struct ucred credentials;
     char origin[INET6_ADDRSTRLEN];
     uint64_t opened; /* by the loop's clock */
@@ -66,29 +69,29 @@ struct connection *connection_create(struct server *server, int fd, struct tls_c
                                      const struct sockaddr_storage *from);
 
 /* Writes, resumes or closes, as the connection's state asks. */
-void connection_settle(struct connection *connection);
+void connection_process(struct connection *connection);
 
 /* Asks epoll for the events that the connection's state calls for. */
 void connection_watch(struct connection *connection);
 
+/* Sends the peer a mailbox, if it takes one and has not been sent one before. */
 void connection_offer_mailbox(struct connection *connection);
 
-enum favour {
-    FAVOUR_QUIET,
-    FAVOUR_ANSWERED,
-    FAVOUR_DEFERRED
+enum mailbox_result {
+    MAILBOX_EMPTY,
+    MAILBOX_ANSWERED,  /* a request came, and a reply has been written */
+    MAILBOX_UNANSWERED /* a request came, and its work goes on elsewhere */
 };
 
-/* Reads the favourite once, and serves what came. It may be gone afterwards. */
-enum favour connection_poll(struct connection *connection);
+/* Checks the connection's mailbox once, and serves what came. It may be gone afterwards. */
+enum mailbox_result connection_poll(struct connection *connection);
 
-/* Bytes have come or gone, so more are likely soon. */
+/* Bytes have come or gone, so more are likely soon: these start or prolong the polling. */
 void poller_note_arrival(struct server *server, struct connection *connection);
 void poller_extend(struct server *server, uint64_t now);
 
 /* Makes the loop go round once more without sleeping. */
 void poller_take_turn(struct server *server);
 void poller_use_short_slices(bool wanted);
-void poller_drop_favourite(struct server *server);
 
 #endif

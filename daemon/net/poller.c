@@ -1,20 +1,27 @@
-/* Keeps the loop awake for a moment after traffic.
+/* Keeps the loop awake for a moment after traffic, and serves the mailboxes meanwhile.
  *
- * A client that sends request after request becomes the favourite: its socket leaves the epoll set
- * and is read directly, or through a mailbox with no system call at all. Anyone else's traffic ends
- * that, and the loop still takes a whole turn every few requests. */
+ * A local client that sends request after request is given a mailbox (proto/mailbox.h). While the
+ * loop polls, it checks in turn the mailbox of every connection that was active lately, which costs
+ * one read of a cache line for each and no system call. Every socket also stays in the epoll set,
+ * so starting and stopping to poll a connection costs no system call either. */
 #include "net/internal.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    STREAK_FOR_FAVOUR = 4,
-    DIRECT_TURN = 30 * MICROSECOND, /* the most that timers and other sockets are kept waiting */
+    /* A connection gets a mailbox once its bytes have found the loop polling this many times. */
+    ARRIVALS_FOR_MAILBOX = 4,
+    /* A mailbox that stays empty this long is no longer checked, until its socket has traffic. It
+     * lets one thread go round hundreds of connections, even by their sockets at first. */
+    MAILBOX_IDLE = 10 * MILLISECOND,
+    /* The longest that checking mailboxes keeps timers and sockets waiting. */
+    LONGEST_TURN = 30 * MICROSECOND,
 };
 
-/* With short time slices, and no greater share, a sleeping loop wakes ahead of busy commands. A
- * polling one must have the usual ones, or its yields don't reach the thread that it waits for.
+/* Asks the kernel for short time slices, or for the usual ones. With short ones, a loop that wakes
+ * preempts busy commands, though it gets no greater share of the core. While it polls it needs the
+ * usual ones: otherwise sched_yield() picks it again, and not the thread that it is waiting for.
  * Linux before 6.12 ignores this. */
 void poller_use_short_slices(bool wanted)
 {
@@ -45,37 +52,59 @@ static void set_polling(struct server *server, bool polling)
     server->is_polling = polling;
 }
 
-void poller_drop_favourite(struct server *server)
+static void stop_checking(struct connection *connection)
 {
-    struct connection *favourite = server->favourite;
-    server->favourite = NULL;
-    server->streak = 0;
-    if (favourite && !favourite->closing)
-        connection_watch(favourite);
+    list_remove(&connection->polled);
+    connection_watch(connection);
 }
 
 static void stop_polling(struct server *server)
 {
     set_polling(server, false);
-    poller_drop_favourite(server);
+    list_each (&server->polled, connection, struct connection, polled)
+        stop_checking(connection);
     doorbell_watch(server->bell, false);
     (void)uv_idle_stop(&server->poller);
 }
 
-/* Returning gives the loop a turn, which also sends what has been queued. */
+/* Serves each mailbox once. The result is MAILBOX_UNANSWERED if that of any was. */
+static enum mailbox_result check_mailboxes(struct server *server)
+{
+    enum mailbox_result all = MAILBOX_EMPTY;
+    list_each (&server->polled, connection, struct connection, polled) {
+        if (server->polling.now > connection->arrival + MAILBOX_IDLE) {
+            stop_checking(connection);
+            continue;
+        }
+        const enum mailbox_result one = connection_poll(connection);
+        all = MAX(all, one);
+    }
+    return all;
+}
+
+/* Whether the next request is as likely to come by a socket, which only a turn of the loop reads.
+ */
+static bool expects_socket_traffic(const struct server *server)
+{
+    return list_empty(&server->polled) ||
+           server->polling.now < server->socket_arrival + POLLING_BRISK;
+}
+
+/* Returning gives the loop a turn, in which it runs timers, sends what is queued and reads sockets.
+ */
 static void on_poll(uv_idle_t *poller)
 {
     struct server *server = poller->data;
-    const uint64_t turn_ends = clock_now() + DIRECT_TURN;
-    while (!doorbell_check(server->bell) && list_empty(&server->unsettled)) {
-        const enum favour result =
-            server->favourite ? connection_poll(server->favourite) : FAVOUR_QUIET;
+    const uint64_t turn_ends = clock_now() + LONGEST_TURN;
+    while (!doorbell_check(server->bell) && list_empty(&server->pending)) {
+        const enum mailbox_result result = check_mailboxes(server);
         if (!server->is_polling ||
-            (result == FAVOUR_QUIET && !polling_continue(&server->polling))) {
+            (result == MAILBOX_EMPTY && !polling_continue(&server->polling))) {
             stop_polling(server);
             return;
         }
-        if (!server->favourite || result == FAVOUR_DEFERRED || server->polling.now >= turn_ends)
+        if (result == MAILBOX_UNANSWERED || expects_socket_traffic(server) ||
+            server->polling.now >= turn_ends)
             return;
     }
 }
@@ -97,15 +126,15 @@ void poller_extend(struct server *server, uint64_t now)
 
 void poller_note_arrival(struct server *server, struct connection *connection)
 {
-    server->arrival = clock_now();
-    if (server->is_polling)
+    server->arrival = connection->arrival = clock_now();
+    if (server->is_polling) {
         polling_paid(&server->polling);
-    if (server->latest != connection)
-        poller_drop_favourite(server);
-    server->latest = connection;
-    if (server->is_polling && !server->favourite && ++server->streak >= STREAK_FOR_FAVOUR) {
-        server->favourite = connection;
-        connection_offer_mailbox(connection);
+        if (++connection->polled_arrivals == ARRIVALS_FOR_MAILBOX)
+            connection_offer_mailbox(connection);
     }
     poller_extend(server, server->arrival);
+    if (!mailbox_is_mapped(&connection->stream.mailbox))
+        server->socket_arrival = server->arrival;
+    else if (server->is_polling && !list_linked(&connection->polled))
+        list_push_back(&server->polled, &connection->polled);
 }

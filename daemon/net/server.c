@@ -12,7 +12,7 @@ enum {
     ACCEPT_PAUSE_MS = 100,
 };
 
-struct listener {
+struct server_socket {
     struct server *server;
     struct list link;
     uv_poll_t poll;
@@ -20,22 +20,22 @@ struct listener {
     struct tls_context *tls;
 };
 
-/* Runs before the loop waits. Whatever becomes unsettled meanwhile has the next turn, so that one
- * fast stream can't keep the loop to itself. */
-static void on_settle(uv_prepare_t *settler)
+/* Processes the pending connections before the loop waits. One that becomes pending meanwhile is
+ * left for the loop's next turn, so that a fast stream can't keep the loop to itself. */
+static void on_prepare(uv_prepare_t *prepare)
 {
-    struct server *server = settler->data;
-    if (list_empty(&server->unsettled))
+    struct server *server = prepare->data;
+    if (list_empty(&server->pending))
         return;
     struct list turn = {0};
     for (struct connection *each;
-         (each = list_pop_front(&server->unsettled, struct connection, unsettled));)
-        list_push_back(&turn, &each->unsettled);
+         (each = list_pop_front(&server->pending, struct connection, pending));)
+        list_push_back(&turn, &each->pending);
     server->arrival = clock_now();
     while (!list_empty(&turn))
-        connection_settle(list_first(&turn, struct connection, unsettled));
+        connection_process(list_first(&turn, struct connection, pending));
     poller_extend(server, clock_now());
-    if (!list_empty(&server->unsettled))
+    if (!list_empty(&server->pending))
         poller_take_turn(server);
 }
 
@@ -43,8 +43,8 @@ static void on_hello_timer(uv_timer_t *timer)
 {
     struct server *server = timer->data;
     const uint64_t timeout = clock_milliseconds(server->config->hello_timeout);
-    list_each (&server->strangers, stranger, struct connection, link) {
-        const uint64_t age = uv_now(server->loop) - stranger->opened;
+    list_each (&server->unauthenticated, connection, struct connection, link) {
+        const uint64_t age = uv_now(server->loop) - connection->opened;
         if (age < timeout) {
             (void)uv_timer_start(timer, on_hello_timer, timeout - age, 0);
             return;
@@ -52,21 +52,21 @@ static void on_hello_timer(uv_timer_t *timer)
         struct error error;
         error_format(&error, ERROR_TIMEOUT, "no hello came within %s (hello-timeout)",
                      units_duration(server->config->hello_timeout).text);
-        connection_refuse(stranger, &error);
+        connection_refuse(connection, &error);
     }
 }
 
-/* The oldest stranger from the origin that has most makes room, so a flood displaces only itself.
- */
-static void displace_stranger(struct server *server)
+/* Makes room for a new connection. It closes the oldest unauthenticated one from the origin that
+ * has the most of them, so that a flood from one address pushes out only its own connections. */
+static void drop_one_unauthenticated(struct server *server)
 {
     struct connection *chosen = NULL;
     uint64_t most = 0;
-    list_each (&server->strangers, stranger, struct connection, link) {
-        const uint64_t count = map_find(&server->origins, MAP_TEXT(stranger->origin))->number;
+    list_each (&server->unauthenticated, connection, struct connection, link) {
+        const uint64_t count = map_find(&server->origins, MAP_TEXT(connection->origin))->number;
         if (count > most) {
             most = count;
-            chosen = stranger;
+            chosen = connection;
         }
     }
     struct error error;
@@ -81,7 +81,7 @@ static void on_connection(uv_poll_t *poll, int status, int events);
 static void on_accept_timer(uv_timer_t *timer)
 {
     struct server *server = timer->data;
-    list_each (&server->listeners, listener, struct listener, link)
+    list_each (&server->listeners, listener, struct server_socket, link)
         (void)uv_poll_start(&listener->poll, UV_READABLE, on_connection);
 }
 
@@ -89,7 +89,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 {
     (void)status;
     (void)events;
-    struct listener *listener = poll->data;
+    struct server_socket *listener = poll->data;
     struct server *server = listener->server;
     for (int i = 0; i < ACCEPTS_IN_A_TURN; i++) {
         struct sockaddr_storage from = {0};
@@ -98,7 +98,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
             accept4(listener->fd, (struct sockaddr *)&from, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
             log_warning("cannot accept a connection: %s", strerror(errno));
-            displace_stranger(server);
+            drop_one_unauthenticated(server);
             (void)uv_poll_stop(poll);
             (void)uv_timer_start(&server->accept_timer, on_accept_timer, ACCEPT_PAUSE_MS, 0);
         }
@@ -106,7 +106,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
             return;
         server->counts.accepted++;
         if (server->counts.unauthenticated >= server->config->max_unauthenticated)
-            displace_stranger(server);
+            drop_one_unauthenticated(server);
         if (connection_create(server, fd, listener->tls, &from) &&
             !uv_is_active((uv_handle_t *)&server->hello_timer))
             on_hello_timer(&server->hello_timer);
@@ -120,13 +120,13 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     *server = (struct server){.loop = loop, .config = config, .events = events, .context = context};
     server->bell = &server->silent_bell;
     poller_use_short_slices(true);
-    (void)uv_prepare_init(loop, &server->settler);
+    (void)uv_prepare_init(loop, &server->prepare);
     (void)uv_idle_init(loop, &server->poller);
     (void)uv_timer_init(loop, &server->hello_timer);
     (void)uv_timer_init(loop, &server->accept_timer);
-    server->settler.data = server->poller.data = server;
+    server->prepare.data = server->poller.data = server;
     server->hello_timer.data = server->accept_timer.data = server;
-    (void)uv_prepare_start(&server->settler, on_settle);
+    (void)uv_prepare_start(&server->prepare, on_prepare);
     return server;
 }
 
@@ -137,8 +137,8 @@ void server_watch_doorbell(struct server *server, struct doorbell *bell)
 
 void server_listen(struct server *server, int fd, struct tls_context *tls)
 {
-    struct listener *listener = mem_new(struct listener);
-    *listener = (struct listener){.server = server, .fd = fd, .tls = tls};
+    struct server_socket *listener = mem_new(struct server_socket);
+    *listener = (struct server_socket){.server = server, .fd = fd, .tls = tls};
     /* This also makes it non-blocking, which one from systemd is not. */
     mem_check(uv_poll_init(server->loop, &listener->poll, fd) == 0);
     listener->poll.data = listener;
@@ -162,24 +162,24 @@ void server_destroy(struct server *server)
 {
     if (!server)
         return;
-    list_each (&server->listeners, listener, struct listener, link) {
+    list_each (&server->listeners, listener, struct server_socket, link) {
         uv_close((uv_handle_t *)&listener->poll, on_listener_closed);
         io_close(&listener->fd);
     }
     /* All are marked first, so that none hears of what closing another brings about. */
-    struct list *const lists[] = {&server->strangers, &server->members};
+    struct list *const lists[] = {&server->unauthenticated, &server->authenticated};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_each (lists[i], connection, struct connection, link) {
             connection->closing = true;
-            if (!list_linked(&connection->unsettled))
-                list_push_back(&server->unsettled, &connection->unsettled);
+            if (!list_linked(&connection->pending))
+                list_push_back(&server->pending, &connection->pending);
         }
-    while (!list_empty(&server->unsettled))
-        connection_settle(list_first(&server->unsettled, struct connection, unsettled));
+    while (!list_empty(&server->pending))
+        connection_process(list_first(&server->pending, struct connection, pending));
     map_fini(&server->origins);
     doorbell_watch(server->bell, false);
 
-    uv_handle_t *const handles[] = {(uv_handle_t *)&server->settler, (uv_handle_t *)&server->poller,
+    uv_handle_t *const handles[] = {(uv_handle_t *)&server->prepare, (uv_handle_t *)&server->poller,
                                     (uv_handle_t *)&server->hello_timer,
                                     (uv_handle_t *)&server->accept_timer};
     server->open_handles = COUNT_OF(handles);

@@ -60,7 +60,7 @@ const struct ucred *connection_credentials(const struct connection *connection);
 /* For the log: an IP address, or "uid N". */
 const char *connection_origin(const struct connection *connection);
 
-/* Lifts the limits on strangers. */
+/* Lifts the limits that hold until a peer has said who it is. */
 void connection_authenticate(struct connection *connection);
 
 /* The peer is local, and may be offered a mailbox if it turns out to be busy. */

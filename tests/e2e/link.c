@@ -9,6 +9,7 @@
 #include "support/suite.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
 
@@ -111,7 +112,7 @@ START_TEST(more_requests_than_any_buffer_holds_are_all_answered)
 END_TEST
 
 /* Brisk requests are polled for, with a mailbox on a quiet machine. Pauses of about the daemon's
- * polling time, other clients and large requests each make the ends fall back to the socket. */
+ * polling time and large requests each make the ends fall back to the socket. */
 START_TEST(no_request_is_lost_between_polling_and_sleeping)
 {
     struct link *links[] = {start(),
@@ -137,6 +138,55 @@ START_TEST(no_request_is_lost_between_polling_and_sleeping)
     ck_assert_uint_eq(tally.lost + tally.failed, 0);
     link_close(links[1]);
     finish(links[0]);
+}
+END_TEST
+
+/* Each thread goes round its own connections, which come and go, and leave requests unanswered. */
+static void *use_several_links(void *seed)
+{
+    struct link *links[8] = {0};
+    struct tally tallies[COUNT_OF(links)] = {0};
+    uint64_t *state = seed;
+    for (size_t turn = 0; turn < 4000; turn++) {
+        const size_t i = turn % COUNT_OF(links);
+        const uint32_t choice = random_below(state, 500);
+        if (!links[i])
+            links[i] = link_open(&(struct link_options){.server = server.socket}, NULL);
+        assert_quietly(links[i]);
+        tallies[i] = (struct tally){0};
+        /* A burst is more than the daemon takes in at once, and than a mailbox holds. */
+        const size_t requests = choice == 0 ? 5000 : 1 + choice % 2;
+        for (size_t sent = 0; sent < requests; sent++)
+            ping(links[i], &tallies[i]);
+        if (choice == 1 || choice == 2) {
+            link_close(links[i]);
+            links[i] = NULL;
+            continue;
+        }
+        if (choice == 3)
+            (void)nanosleep(&(struct timespec){.tv_nsec = 11 * MILLISECOND}, NULL);
+        await_replies(links[i], &tallies[i], requests);
+        assert_quietly(tallies[i].replies == requests && tallies[i].lost + tallies[i].failed == 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        link_close(links[i]);
+    return NULL;
+}
+
+START_TEST(many_busy_clients_each_get_their_own_replies)
+{
+    struct link *idle = start();
+    pthread_t threads[4];
+    uint64_t seeds[COUNT_OF(threads)];
+    uint64_t state = suite_seed();
+    (void)use_several_links(&state);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        seeds[i] = random_next(&state);
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, use_several_links, &seeds[i]), 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
+    finish(idle);
 }
 END_TEST
 
@@ -218,7 +268,7 @@ START_TEST(the_daemon_stops_cleanly_under_calls)
 }
 END_TEST
 
-SUITE(no_request_is_lost_between_polling_and_sleeping,
+SUITE(no_request_is_lost_between_polling_and_sleeping, many_busy_clients_each_get_their_own_replies,
       more_requests_than_any_buffer_holds_are_all_answered,
       a_callers_loop_drives_a_large_program_and_a_reconnection,
       writing_to_a_dead_daemon_raises_no_signal, a_wait_ends_by_time_by_a_signal_or_by_abandoning,

@@ -17,6 +17,14 @@ static int nothing(struct tlk_call *call)
     return TLK_OK;
 }
 
+static int plus(struct tlk_call *call)
+{
+    if (call->in[0].type != TLK_I64 || call->in[1].type != TLK_I64)
+        return tlk_fail(call, "wants two integers");
+    return tlk_return_i64(call, 0,
+                          *(const int64_t *)call->in[0].data + *(const int64_t *)call->in[1].data);
+}
+
 /* Notes when its task ran. */
 static int stamp(struct tlk_call *call)
 {
@@ -37,5 +45,6 @@ static int collect(struct tlk_call *call)
     return TLK_OK;
 }
 
-TLK_PLUGIN({.name = "nothing", .run = nothing}, {.name = "stamp", .run = stamp},
-           {.name = "collect", .run = collect, .outputs = 1})
+TLK_PLUGIN({.name = "nothing", .run = nothing},
+           {.name = "plus", .run = plus, .min_inputs = 2, .max_inputs = 2, .outputs = 1},
+           {.name = "stamp", .run = stamp}, {.name = "collect", .run = collect, .outputs = 1})
