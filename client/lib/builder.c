@@ -5,10 +5,8 @@
 
 tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op)
 {
-    const tl_task task = graph_add_task(graph->columns, op);
-    if (name && task != GRAPH_NONE)
-        graph_set_name(graph->columns, task, name);
-    return task;
+    return name ? graph_add_named_task(graph->columns, op, name)
+                : graph_add_task(graph->columns, op);
 }
 
 static inline bool is_last_kernel(const tl_graph *graph, const char *kernel)

@@ -8,10 +8,15 @@ void graph_fail(struct graph *graph, const char *fault)
         graph->fault = fault;
 }
 
+void graph_fail_for_memory(struct graph *graph)
+{
+    graph_fail(graph, no_memory);
+}
+
 static bool allocated(struct graph *graph, bool success)
 {
     if (!success)
-        graph_fail(graph, no_memory);
+        graph_fail_for_memory(graph);
     return success;
 }
 
@@ -29,9 +34,9 @@ bool graph_reserve_words(struct graph *graph, graph_words *words, size_t extra)
 }
 
 /* Lengthens a per-task column to `count` with copies of `filler`. */
-static bool pad(struct graph *graph, graph_words *column, size_t count, size_t filler)
+static inline bool pad(struct graph *graph, graph_words *column, size_t count, size_t filler)
 {
-    if (count > column->count && !graph_reserve_words(graph, column, count - column->count))
+    if (count > column->capacity && !graph_reserve_words(graph, column, count - column->count))
         return false;
     while (column->count < count)
         column->items[column->count++] = (uint32_t)filler;
@@ -46,25 +51,23 @@ static bool has_task(struct graph *graph, uint32_t task)
 }
 
 void graph_list_add_slowly(struct graph *graph, struct graph_lists *lists, uint32_t task,
-                           const uint32_t *words, size_t count)
+                           uint32_t word)
 {
-    if (count == 0 || !has_task(graph, task))
+    if (!has_task(graph, task))
         return;
     if (task + 1 >= lists->ends.count) {
-        if (graph_reserve_words(graph, &lists->words, count) &&
+        if (graph_reserve_words(graph, &lists->words, 1) &&
             pad(graph, &lists->ends, (size_t)task + 1, lists->words.count)) {
-            (void)vec_append(&lists->words, words, count);
+            lists->words.items[lists->words.count++] = word;
             lists->ends.items[task] = (uint32_t)lists->words.count;
         }
         return;
     }
     graph_words *late = lists == &graph->after ? &graph->late_after : &graph->late_inputs;
-    if (late->capacity - late->count < 2 * count && !graph_reserve_words(graph, late, 2 * count))
+    if (late->capacity - late->count < 2 && !graph_reserve_words(graph, late, 2))
         return;
-    for (size_t i = 0; i < count; i++) {
-        late->items[late->count++] = task;
-        late->items[late->count++] = words[i];
-    }
+    late->items[late->count++] = task;
+    late->items[late->count++] = word;
 }
 
 uint32_t graph_add_text(struct graph *graph, const char *text)
@@ -74,8 +77,10 @@ uint32_t graph_add_text(struct graph *graph, const char *text)
     const size_t offset = graph->texts.count;
     const size_t size = strlen(text) + 1;
     if (!fits(graph, offset + size, UINT32_MAX) ||
-        !allocated(graph, vec_append(&graph->texts, text, size)))
+        !allocated(graph, vec_reserve(&graph->texts, size)))
         return 0;
+    memcpy(graph->texts.items + offset, text, size);
+    graph->texts.count += size;
     return (uint32_t)offset;
 }
 
@@ -117,6 +122,18 @@ void graph_set_name(struct graph *graph, uint32_t task, const char *name)
         graph_fail(graph, "a task was named twice");
     else if ((graph->names.items[task] = graph_add_text(graph, name)))
         allocated(graph, names_enter(graph, task) != GRAPH_NONE);
+}
+
+uint32_t graph_add_named_task(struct graph *graph, uint32_t op, const char *name)
+{
+    const uint32_t task = graph_add_task(graph, op);
+    if (task == GRAPH_NONE || !pad(graph, &graph->names, (size_t)task + 1, 0))
+        return GRAPH_NONE;
+    graph->names.items[task] = graph_add_text(graph, name);
+    if (!graph->index_is_behind)
+        graph->first_unindexed = task;
+    graph->index_is_behind = true;
+    return task;
 }
 
 uint32_t graph_earlier_task(struct graph *graph, const char *name)

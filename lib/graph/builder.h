@@ -14,7 +14,7 @@
 void graph_fail(struct graph *graph, const char *fault);
 bool graph_reserve_words(struct graph *graph, graph_words *words, size_t extra);
 void graph_list_add_slowly(struct graph *graph, struct graph_lists *lists, uint32_t task,
-                           const uint32_t *words, size_t count);
+                           uint32_t word);
 
 /* An op for tasks to share; asking again gives the same one. `name` is for kinds whose argument is
  * a text, and `subgraph` for the others (see enum task_kind). */
@@ -32,20 +32,19 @@ static inline uint32_t graph_add_task(struct graph *graph, uint32_t op)
 }
 
 static inline void graph_list_add(struct graph *graph, struct graph_lists *lists, uint32_t task,
-                                  const uint32_t *words, size_t count)
+                                  uint32_t word)
 {
-    /* The task either has the last list or comes right after it. */
+    /* The quick way needs room, and a task that has the last list or comes right after it. */
     const size_t next = (size_t)task + 1;
     const size_t size = lists->words.count;
     if (unlikely(next - lists->ends.count > 1 || task >= lists->ends.capacity ||
-                 count > lists->words.capacity - size)) {
-        graph_list_add_slowly(graph, lists, task, words, count);
+                 size == lists->words.capacity)) {
+        graph_list_add_slowly(graph, lists, task, word);
         return;
     }
-    for (size_t i = 0; i < count; i++)
-        lists->words.items[size + i] = words[i];
-    lists->words.count = size + count;
-    lists->ends.items[task] = (uint32_t)(size + count);
+    lists->words.items[size] = word;
+    lists->words.count = size + 1;
+    lists->ends.items[task] = (uint32_t)(size + 1);
     lists->ends.count = next;
 }
 
@@ -53,18 +52,24 @@ static inline void graph_list_add(struct graph *graph, struct graph_lists *lists
 static inline void graph_add_after(struct graph *graph, uint32_t task, const uint32_t *parents,
                                    size_t count)
 {
-    graph_list_add(graph, &graph->after, task, parents, count);
+    for (size_t i = 0; i < count; i++)
+        graph_list_add(graph, &graph->after, task, parents[i]);
 }
 
 /* Appends references to the task's `in`. */
 static inline void graph_add_inputs(struct graph *graph, uint32_t task, const uint32_t *refs,
                                     size_t count)
 {
-    graph_list_add(graph, &graph->inputs, task, refs, count);
+    for (size_t i = 0; i < count; i++)
+        graph_list_add(graph, &graph->inputs, task, refs[i]);
 }
 
 /* Names a task, once. A name that is taken or malformed is refused by program_validate(). */
 void graph_set_name(struct graph *graph, uint32_t task, const char *name);
+/* Adds a task with a name, which enters the index only when graph_find() is next called. Most
+ * graphs that programs build are sent without a name being looked up, and so never pay for the
+ * index. */
+uint32_t graph_add_named_task(struct graph *graph, uint32_t op, const char *name);
 /* The stand-in for an open job's earlier task of that name; asking again gives the same one. */
 uint32_t graph_earlier_task(struct graph *graph, const char *name);
 

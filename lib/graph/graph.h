@@ -127,13 +127,17 @@ struct graph {
 
     /* Derived by program_validate(). */
     uint32_t *order;            /* parents before children; NULL when 0, 1, 2... is such an order */
-    struct graph_lists parents; /* empty when it would equal `after`; see graph_parent_lists() */
+    struct graph_lists parents; /* empty if `after` or `inputs` would equal it */
+    bool inputs_are_parents;    /* every input is a task, and no task waits for any other */
+    uint32_t input_tags;        /* a bit for each ref_tag among the inputs */
     uint32_t kinds;             /* a bit for each task_kind among the ops */
 
     /* Tasks and parameters by name (names.c). */
     uint32_t *name_slots;
     size_t name_capacity;
     size_t name_count;
+    bool index_is_behind; /* only before validation: see graph_add_named_task() */
+    uint32_t first_unindexed;
 
     /* The builder's own. */
     graph_words late_after; /* pairs of task and word that arrived out of task order */
@@ -188,6 +192,8 @@ static inline struct words graph_inputs(const struct graph *graph, uint32_t task
 /* Every task that each task waits for, through `after` or any reference. A parent may repeat. */
 static inline const struct graph_lists *graph_parent_lists(const struct graph *graph)
 {
+    if (graph->inputs_are_parents)
+        return &graph->inputs;
     return graph->parents.words.count ? &graph->parents : &graph->after;
 }
 

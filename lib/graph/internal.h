@@ -4,6 +4,24 @@
 
 #include "graph/builder.h"
 
+/* Four words at once, for the loops over the largest columns. It may be at any word's address. */
+typedef uint32_t word_vector __attribute__((vector_size(16), aligned(4), may_alias));
+enum {
+    VECTOR_WORDS = sizeof(word_vector) / sizeof(uint32_t)
+};
+
+static inline word_vector word_vector_at(const uint32_t *words)
+{
+    return *(const word_vector *)words;
+}
+
+static inline bool word_vector_any(word_vector words)
+{
+    return words[0] | words[1] | words[2] | words[3];
+}
+
+void graph_fail_for_memory(struct graph *graph);
+
 /* Enters a named task or a parameter in the index. Gives the reference that has that name now,
  * which is another if the name was taken, or GRAPH_NONE without memory. */
 uint32_t names_enter(struct graph *graph, uint32_t ref);
@@ -11,7 +29,7 @@ void names_forget(struct graph *graph);
 bool names_check(const char *name, struct error *error);
 
 /* The passes of validation, in order. Each trusts what the earlier ones checked. */
-bool validate_layout(const struct graph *graph, uint64_t value_limit, struct error *error);
+bool validate_layout(struct graph *graph, uint64_t value_limit, struct error *error);
 bool validate_meaning(struct program *program, uint32_t index, struct error *error);
 bool validate_order(struct program *program, uint32_t index, struct error *error);
 

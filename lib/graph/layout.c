@@ -4,46 +4,40 @@
 
 #include "base/units.h"
 
-struct layout {
+struct layout_check {
     const struct graph *graph;
     uint8_t *constant_starts; /* a bit per word of `constants` */
     struct error *error;
 };
 
-static bool malformed(const struct layout *layout, const char *what)
+static bool malformed(const struct layout_check *layout, const char *what)
 {
     return error_set(layout->error, ERROR_INVALID, "the graph is malformed: %s", what);
 }
 
-/* The two loops that run over the largest columns are written for the vectoriser. */
-typedef uint32_t lanes __attribute__((vector_size(16), aligned(4), may_alias));
-enum {
-    LANES = sizeof(lanes) / sizeof(uint32_t)
-};
-
 static bool all_below(const graph_words *words, size_t bound)
 {
     const uint32_t limit = (uint32_t)MIN(bound, UINT32_MAX);
-    lanes outside = {0};
+    word_vector outside = {0};
     size_t i = 0;
-    for (; i + LANES <= words->count; i += LANES)
-        outside |= (lanes)(*(const lanes *)(words->items + i) >= limit);
+    for (; i + VECTOR_WORDS <= words->count; i += VECTOR_WORDS)
+        outside |= (word_vector)(word_vector_at(words->items + i) >= limit);
     for (; i < words->count; i++)
         outside[0] |= words->items[i] >= limit;
-    return !(outside[0] | outside[1] | outside[2] | outside[3]);
+    return !word_vector_any(outside);
 }
 
 static bool lists_hold_together(const struct graph_lists *lists, size_t tasks)
 {
     const uint32_t *ends = lists->ends.items;
     const size_t count = lists->ends.count;
-    lanes falls = {0};
+    word_vector falls = {0};
     size_t i = 1;
-    for (; i + LANES <= count; i += LANES)
-        falls |= (lanes)(*(const lanes *)(ends + i) < *(const lanes *)(ends + i - 1));
+    for (; i + VECTOR_WORDS <= count; i += VECTOR_WORDS)
+        falls |= (word_vector)(word_vector_at(ends + i) < word_vector_at(ends + i - 1));
     for (; i < count; i++)
         falls[0] |= ends[i] < ends[i - 1];
-    return !(falls[0] | falls[1] | falls[2] | falls[3]) && count <= tasks &&
+    return !word_vector_any(falls) && count <= tasks &&
            (count ? ends[count - 1] : 0) == lists->words.count;
 }
 
@@ -52,14 +46,14 @@ static bool is_text(const struct graph *graph, uint32_t text)
     return text == 0 || text < graph->texts.count;
 }
 
-static bool is_constant(const struct layout *layout, uint32_t ref)
+static bool is_constant(const struct layout_check *layout, uint32_t ref)
 {
     const uint32_t at = ref_index(ref);
     return ref_tag(ref) == REF_CONSTANT && at < layout->graph->constants.count &&
            layout->constant_starts[at / 8] & (1U << at % 8);
 }
 
-static bool is_ref(const struct layout *layout, uint32_t ref)
+static inline bool is_ref(const struct layout_check *layout, uint32_t ref)
 {
     const struct graph *graph = layout->graph;
     switch (ref_tag(ref)) {
@@ -82,7 +76,7 @@ static bool is_ref(const struct layout *layout, uint32_t ref)
     }
 }
 
-static bool check_constants(struct layout *layout, uint64_t value_limit)
+static bool check_constants(struct layout_check *layout, uint64_t value_limit)
 {
     const size_t count = layout->graph->constants.count;
     if (count && !(layout->constant_starts = calloc(count / 8 + 1, 1)))
@@ -101,7 +95,7 @@ static bool check_constants(struct layout *layout, uint64_t value_limit)
     return true;
 }
 
-static bool check_tasks(const struct layout *layout)
+static bool check_tasks(const struct layout_check *layout)
 {
     const struct graph *graph = layout->graph;
     const size_t tasks = graph->task_ops.count;
@@ -113,13 +107,34 @@ static bool check_tasks(const struct layout *layout)
         return malformed(layout, "a task waits for one that doesn't exist");
     if (graph->names.count > tasks || !all_below(&graph->names, MAX(graph->texts.count, 1)))
         return malformed(layout, "a name lies outside the tasks or the texts");
-    vec_each (&graph->inputs.words, input)
-        if (!is_ref(layout, *input))
-            return malformed(layout, "an input refers to nothing");
     return true;
 }
 
-static bool check_tables(const struct layout *layout)
+/* Most inputs are tasks, so a block of them is first tested as a whole for being only that. */
+static bool check_inputs(const struct layout_check *layout, uint32_t *tags)
+{
+    enum {
+        BLOCK = 256
+    };
+    const graph_words *inputs = &layout->graph->inputs.words;
+    uint32_t seen = 0;
+    for (size_t first = 0; first < inputs->count; first += BLOCK) {
+        const graph_words block = {inputs->items + first, MIN(BLOCK, inputs->count - first), 0};
+        if (all_below(&block, layout->graph->task_ops.count)) {
+            seen |= 1U << REF_TASK;
+            continue;
+        }
+        vec_each (&block, input) {
+            if (!is_ref(layout, *input))
+                return malformed(layout, "an input refers to nothing");
+            seen |= 1U << ref_tag(*input);
+        }
+    }
+    *tags = seen;
+    return true;
+}
+
+static bool check_tables(const struct layout_check *layout)
 {
     const struct graph *graph = layout->graph;
     if (graph->texts.count && (graph->texts.items[0] || vec_last(&graph->texts)))
@@ -142,7 +157,8 @@ static bool check_tables(const struct layout *layout)
 }
 
 /* `budget` bounds the items looked at, as many rows might name one long list. */
-static bool is_sweep(const struct layout *layout, const struct graph_attribute *row, size_t *budget)
+static bool is_sweep(const struct layout_check *layout, const struct graph_attribute *row,
+                     size_t *budget)
 {
     if (!is_constant(layout, row->ref))
         return false;
@@ -160,7 +176,7 @@ static bool is_sweep(const struct layout *layout, const struct graph_attribute *
     return true;
 }
 
-static bool check_attributes(const struct layout *layout)
+static bool check_attributes(const struct layout_check *layout)
 {
     const struct graph *graph = layout->graph;
     uint32_t previous = 0;
@@ -183,11 +199,12 @@ static bool check_attributes(const struct layout *layout)
     return true;
 }
 
-bool validate_layout(const struct graph *graph, uint64_t value_limit, struct error *error)
+bool validate_layout(struct graph *graph, uint64_t value_limit, struct error *error)
 {
-    struct layout layout = {.graph = graph, .error = error};
+    struct layout_check layout = {.graph = graph, .error = error};
     const bool sound = check_constants(&layout, value_limit) && check_tables(&layout) &&
-                       check_tasks(&layout) && check_attributes(&layout);
+                       check_tasks(&layout) && check_inputs(&layout, &graph->input_tags) &&
+                       check_attributes(&layout);
     free(layout.constant_starts);
     return sound;
 }

@@ -258,21 +258,24 @@ static bool check_task(struct check *check)
 static bool check_tasks(struct check *check)
 {
     const struct graph *graph = check->graph;
-    /* Past this, a graph of kernels has only bare tasks, in which nothing can be wrong. */
-    uint32_t end = graph->kinds == KIND_BIT(TASK_KERNEL) ? (uint32_t)graph->inputs.ends.count
-                                                         : graph_task_count(graph);
-    vec_each (&graph->attributes, row)
-        end = row->task == GRAPH_WHOLE ? end : MAX(end, row->task + 1);
+    /* Nothing can be wrong with a kernel that has no attributes and none of the inputs that
+     * check_ref() looks at. If all tasks without attributes are like that, they are skipped. */
+    const bool only_with_rows = graph->kinds == KIND_BIT(TASK_KERNEL) &&
+                                !(graph->input_tags & (1U << REF_EACH | 1U << REF_VARIABLE));
     size_t next = 0;
-    for (check->task = 0; check->task < end; check->task++) {
-        const bool has_rows =
-            next < graph->attributes.count && graph->attributes.items[next].task == check->task;
-        check->rows = has_rows ? attributes_from(graph, next) : (struct attributes){0};
+    for (check->task = 0;; check->task++) {
+        const uint32_t next_with_rows =
+            next < graph->attributes.count ? graph->attributes.items[next].task : GRAPH_WHOLE;
+        if (only_with_rows)
+            check->task = next_with_rows;
+        if (check->task >= graph_task_count(graph))
+            return true;
+        check->rows =
+            check->task == next_with_rows ? attributes_from(graph, next) : (struct attributes){0};
         next += check->rows.count;
         if (!check_task(check))
             return false;
     }
-    return true;
 }
 
 static bool check_whole(struct check *check)

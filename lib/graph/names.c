@@ -1,5 +1,9 @@
-/* The namespace that a graph's tasks and parameters share: an open-addressed table of references,
- * which costs about ten bytes a name because the names stay in the graph's texts. */
+/* The namespace that a graph's tasks and parameters share: an open-addressed hash table, which
+ * costs about ten bytes a name because the names stay in the graph's texts.
+ *
+ * A slot's low bits, those that `name_capacity - 1` masks, hold twice the index of a task, or of a
+ * parameter plus one. The bits above hold part of the name's hash, so that a probe seldom has to
+ * compare texts. A free slot is GRAPH_NONE. */
 #include "graph/internal.h"
 
 #include <stdio.h>
@@ -10,45 +14,79 @@ static const char *name_of(const struct graph *graph, uint32_t ref)
                                                        : graph->names.items[ref]);
 }
 
-/* The name's slot, or the free one where it would go. */
-static uint32_t *probe(const struct graph *graph, const char *name)
+static uint32_t ref_in_slot(const struct graph *graph, uint32_t slot)
 {
-    for (uint64_t at = hash_bytes(name, strlen(name), (uintptr_t)graph->name_slots);; at++) {
-        uint32_t *slot = &graph->name_slots[at & (graph->name_capacity - 1)];
-        if (*slot == GRAPH_NONE || strcmp(name_of(graph, *slot), name) == 0)
+    const uint32_t entry = slot & (uint32_t)(graph->name_capacity - 1);
+    return ref_make(entry & 1 ? REF_PARAM : REF_TASK, entry >> 1);
+}
+
+/* The name's slot, or the free one where it would go. `hash_bits` gets a slot's high bits. */
+static inline uint32_t *probe(const struct graph *graph, const char *name, uint32_t *hash_bits)
+{
+    const uint32_t mask = (uint32_t)(graph->name_capacity - 1);
+    const uint64_t hash = hash_bytes(name, strlen(name), (uintptr_t)graph->name_slots);
+    /* The top bit stays clear, so that no slot in use equals GRAPH_NONE. */
+    *hash_bits = (uint32_t)(hash >> 33) & ~mask;
+    for (uint64_t at = hash;; at++) {
+        uint32_t *slot = &graph->name_slots[at & mask];
+        if (*slot == GRAPH_NONE || ((*slot & ~mask) == *hash_bits &&
+                                    strcmp(name_of(graph, ref_in_slot(graph, *slot)), name) == 0))
             return slot;
     }
 }
 
-static bool grow(struct graph *graph)
+static uint32_t insert(struct graph *graph, uint32_t ref)
 {
-    uint32_t *old = graph->name_slots;
-    const size_t old_capacity = graph->name_capacity;
-    size_t capacity = MAX(2 * old_capacity, 16);
-    while (capacity < 2 * graph->names.count)
+    uint32_t hash_bits = 0;
+    uint32_t *slot = probe(graph, name_of(graph, ref), &hash_bits);
+    if (*slot != GRAPH_NONE)
+        return ref_in_slot(graph, *slot);
+    *slot = hash_bits | ref_index(ref) << 1 | (ref_tag(ref) == REF_PARAM);
+    graph->name_count++;
+    return ref;
+}
+
+static bool grow(struct graph *graph, size_t needed)
+{
+    const struct graph old = {.name_slots = graph->name_slots,
+                              .name_capacity = graph->name_capacity};
+    size_t capacity = 16;
+    while (capacity < needed)
         capacity *= 2;
-    uint32_t *slots = malloc(capacity * sizeof *slots);
+    uint32_t *slots = capacity <= 1U << 31 ? malloc(capacity * sizeof *slots) : NULL;
     if (!slots)
         return false;
     graph->name_slots = memset(slots, 0xff, capacity * sizeof *slots);
     graph->name_capacity = capacity;
-    for (size_t i = 0; i < old_capacity; i++)
-        if (old[i] != GRAPH_NONE)
-            *probe(graph, name_of(graph, old[i])) = old[i];
-    free(old);
+    graph->name_count = 0;
+    for (size_t i = 0; i < old.name_capacity; i++)
+        if (old.name_slots[i] != GRAPH_NONE)
+            insert(graph, ref_in_slot(&old, old.name_slots[i]));
+    free(old.name_slots);
     return true;
+}
+
+/* This keeps the table at most half full, and every index within a slot's low bits. */
+static inline bool make_room(struct graph *graph)
+{
+    const size_t needed = 2 * (graph->names.count + graph->params.count);
+    return likely(needed <= graph->name_capacity) || grow(graph, needed);
 }
 
 uint32_t names_enter(struct graph *graph, uint32_t ref)
 {
-    if (2 * graph->name_count >= graph->name_capacity && !grow(graph))
-        return GRAPH_NONE;
-    uint32_t *slot = probe(graph, name_of(graph, ref));
-    if (*slot == GRAPH_NONE) {
-        *slot = ref;
-        graph->name_count++;
+    return make_room(graph) ? insert(graph, ref) : GRAPH_NONE;
+}
+
+static void catch_up(struct graph *graph)
+{
+    graph->index_is_behind = false;
+    for (uint32_t task = graph->first_unindexed; task < graph->names.count; task++) {
+        if (graph->names.items[task] && names_enter(graph, task) == GRAPH_NONE) {
+            graph_fail_for_memory(graph);
+            return;
+        }
     }
-    return *slot;
 }
 
 void names_forget(struct graph *graph)
@@ -57,10 +95,27 @@ void names_forget(struct graph *graph)
     graph->name_slots = NULL;
     graph->name_capacity = 0;
     graph->name_count = 0;
+    graph->index_is_behind = false;
+}
+
+/* Whether the name is what nearly all are: printable ASCII, with none of : / [ and ]. */
+static bool is_plain(const char *name)
+{
+    static const bool allowed[256] = {[' ' ... '.'] = true,
+                                      ['0' ... '9'] = true,
+                                      [';' ... 'Z'] = true,
+                                      ['\\'] = true,
+                                      ['^' ... '~'] = true};
+    size_t length = 0;
+    while (length < GRAPH_MAX_NAME && allowed[(unsigned char)name[length]])
+        length++;
+    return length > 0 && name[length] == 0;
 }
 
 bool names_check(const char *name, struct error *error)
 {
+    if (is_plain(name))
+        return true;
     const size_t length = strnlen(name, GRAPH_MAX_NAME + 1);
     if (length == 0)
         return error_set(error, ERROR_INVALID, "a name is empty");
@@ -80,7 +135,12 @@ bool names_check(const char *name, struct error *error)
 
 uint32_t graph_find(const struct graph *graph, const char *name)
 {
-    return graph->name_count ? *probe(graph, name) : GRAPH_NONE;
+    /* Only a graph that is being built can be behind, and that belongs to one thread. */
+    if (graph->index_is_behind)
+        catch_up(unconst(graph));
+    uint32_t hash_bits = 0;
+    const uint32_t slot = graph->name_count ? *probe(graph, name, &hash_bits) : GRAPH_NONE;
+    return slot == GRAPH_NONE ? GRAPH_NONE : ref_in_slot(graph, slot);
 }
 
 static bool has_name(const struct graph *graph, uint32_t task)

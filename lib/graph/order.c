@@ -3,69 +3,115 @@
 
 enum {
     BLOCK = 2048,
+    LONG_LIST = 6, /* parents a task, on average */
     MEMBERS_SHOWN = 12
 };
 
-static void add_parent(struct graph *graph, uint32_t ref)
+/* Appends the tasks that some references name, and gives the new end. It has no branch on whether a
+ * reference is a task, and so may write one word past that end. */
+static inline uint32_t *append_tasks(const struct graph *graph, uint32_t *end, struct words refs)
 {
-    const uint32_t parent = graph_ref_task(graph, ref);
-    if (parent != GRAPH_NONE)
-        graph->parents.words.items[graph->parents.words.count++] = parent;
+    for (uint32_t i = 0; i < refs.count; i++) {
+        const uint32_t ref = refs.items[i];
+        const uint32_t task =
+            unlikely(ref_tag(ref) == REF_OUTPUT) ? graph_link(graph, ref)->task : ref;
+        *end = task;
+        end += ref_tag(task) == REF_TASK;
+    }
+    return end;
 }
 
-/* Fills `parents`, if references add anything to `after`. */
-static bool gather_parents(struct graph *graph)
+static bool merge_parents(struct graph *graph, size_t parents_in_rows)
 {
-    size_t referred = 0;
-    vec_each (&graph->inputs.words, ref)
-        referred += graph_ref_task(graph, *ref) != GRAPH_NONE;
-    vec_each (&graph->attributes, row)
-        referred += graph_ref_task(graph, row->ref) != GRAPH_NONE;
     struct graph_lists *parents = &graph->parents;
-    parents->ends.count = parents->words.count = 0;
-    if (referred == 0)
-        return true;
-    if (!vec_reserve(&parents->ends, graph->task_ops.count) ||
-        !vec_reserve(&parents->words, graph->after.words.count + referred))
+    const uint32_t tasks = graph_task_count(graph);
+    if (!vec_reserve(&parents->ends, tasks) ||
+        !vec_reserve(&parents->words,
+                     graph->after.words.count + graph->inputs.words.count + parents_in_rows + 1))
         return false;
+    const struct graph_lists after = graph->after;
+    const struct graph_lists inputs = graph->inputs;
+    const size_t rows = parents_in_rows ? graph->attributes.count : 0;
+    uint32_t *end = parents->words.items;
     size_t row = 0;
-    for (uint32_t task = 0; task < graph_task_count(graph); task++) {
-        const struct words lists[] = {graph_after(graph, task), graph_inputs(graph, task)};
-        for (size_t list = 0; list < COUNT_OF(lists); list++)
-            for (uint32_t i = 0; i < lists[list].count; i++)
-                add_parent(graph, lists[list].items[i]);
-        for (; row < graph->attributes.count && graph->attributes.items[row].task == task; row++)
-            add_parent(graph, graph->attributes.items[row].ref);
-        parents->ends.items[parents->ends.count++] = (uint32_t)parents->words.count;
+    for (uint32_t task = 0; task < tasks; task++) {
+        end = append_tasks(graph, end, graph_list(&after, task));
+        end = append_tasks(graph, end, graph_list(&inputs, task));
+        for (; row < rows && graph->attributes.items[row].task == task; row++)
+            end = append_tasks(graph, end, (struct words){&graph->attributes.items[row].ref, 1});
+        parents->ends.items[task] = (uint32_t)(end - parents->words.items);
     }
+    parents->ends.count = tasks;
+    parents->words.count = (size_t)(end - parents->words.items);
     return true;
 }
 
-/* Whether every task comes after its parents already. That holds if the largest parent named so
- * far is always less than the task, which needs no loop per task, whose length the processor
- * would keep guessing wrong. */
-static bool is_in_order(const struct graph_lists *lists)
+/* Sets what graph_parent_lists() reads. Lists are made only if neither column will do as it is. */
+static bool gather_parents(struct graph *graph)
+{
+    size_t parents_in_rows = 0;
+    vec_each (&graph->attributes, row)
+        parents_in_rows += graph_ref_task(graph, row->ref) != GRAPH_NONE;
+    graph->parents.ends.count = graph->parents.words.count = 0;
+    graph->inputs_are_parents =
+        graph->input_tags == 1U << REF_TASK && !graph->after.words.count && !parents_in_rows;
+    const bool after_is_parents =
+        !(graph->input_tags & (1U << REF_TASK | 1U << REF_OUTPUT)) && !parents_in_rows;
+    return graph->inputs_are_parents || after_is_parents || merge_parents(graph, parents_in_rows);
+}
+
+/* is_in_order() for short lists. It checks that the largest parent named so far is always less than
+ * the task. That needs no loop for each task, whose length the processor would keep guessing wrong.
+ */
+static bool short_lists_are_in_order(const struct graph_lists *lists)
 {
     const uint32_t *ends = lists->ends.items;
-    uint32_t above[BLOCK + 1] = {0}; /* one more than the largest of the words before each */
+    uint32_t above[BLOCK + 1]; /* one more than the largest of the words before each */
+    uint32_t bound = 0;
     uint32_t task = 0;
     bool early = false;
     for (size_t base = 0; base < lists->words.count && !early; base += BLOCK) {
         const size_t size = MIN(BLOCK, lists->words.count - base);
-        uint32_t bound = above[0];
+        above[0] = bound;
         for (size_t i = 0; i < size; i++) {
             const uint32_t next = lists->words.items[base + i] + 1;
             above[i + 1] = bound = MAX(bound, next);
         }
         for (; task < lists->ends.count && ends[task] <= base + size; task++)
             early |= above[ends[task] - base] > task;
-        above[0] = bound;
     }
     return !early;
 }
 
+/* The same for long lists, four words at a time. Vectors are read backwards from a list's end, and
+ * the last may reach into earlier lists: in order, those hold only earlier tasks too. */
+static bool long_lists_are_in_order(const struct graph_lists *lists)
+{
+    const uint32_t *words = lists->words.items;
+    word_vector early = {0};
+    uint32_t begin = 0;
+    for (uint32_t task = 0; task < lists->ends.count; task++) {
+        uint32_t at = lists->ends.items[task];
+        for (; at > begin && at >= VECTOR_WORDS; at -= VECTOR_WORDS)
+            early |= (word_vector)(word_vector_at(words + at - VECTOR_WORDS) >= task);
+        for (; at > begin; at--)
+            early |= (uint32_t)(words[at - 1] >= task);
+        begin = lists->ends.items[task];
+        if (task % BLOCK == 0 && word_vector_any(early))
+            return false;
+    }
+    return !word_vector_any(early);
+}
+
+/* Whether every task comes after its parents already. */
+static bool is_in_order(const struct graph_lists *lists)
+{
+    return lists->words.count > LONG_LIST * lists->ends.count ? long_lists_are_in_order(lists)
+                                                              : short_lists_are_in_order(lists);
+}
+
 /* One step of a depth-first walk towards parents. */
-struct visit {
+struct path_step {
     uint32_t task;
     uint32_t next; /* the positions in the parent lists that are still to follow */
     uint32_t end;
@@ -77,8 +123,9 @@ enum mark {
     PLACED
 };
 
-static bool report_cycle(const struct program *program, uint32_t index, const struct visit *path,
-                         size_t depth, uint32_t repeated, struct error *error)
+static bool report_cycle(const struct program *program, uint32_t index,
+                         const struct path_step *path, size_t depth, uint32_t repeated,
+                         struct error *error)
 {
     const struct graph *graph = program_graph(program, index);
     size_t first = depth - 1;
@@ -96,15 +143,16 @@ static bool report_cycle(const struct program *program, uint32_t index, const st
     return program_place_error(program, index, repeated, NULL, error);
 }
 
-static struct visit enter(const struct graph_lists *lists, uint8_t *marks, uint32_t task)
+static struct path_step enter(const struct graph_lists *lists, uint8_t *marks, uint32_t task)
 {
     marks[task] = ON_PATH;
     if (task >= lists->ends.count)
-        return (struct visit){task, 0, 0};
-    return (struct visit){task, task ? lists->ends.items[task - 1] : 0, lists->ends.items[task]};
+        return (struct path_step){task, 0, 0};
+    return (struct path_step){task, task ? lists->ends.items[task - 1] : 0,
+                              lists->ends.items[task]};
 }
 
-static bool walk(struct program *program, uint32_t index, uint8_t *marks, struct visit *path,
+static bool walk(struct program *program, uint32_t index, uint8_t *marks, struct path_step *path,
                  struct error *error)
 {
     struct graph *graph = program->graphs.items[index];
@@ -113,7 +161,7 @@ static bool walk(struct program *program, uint32_t index, uint8_t *marks, struct
     for (uint32_t root = 0; root < graph_task_count(graph); root++) {
         if (marks[root] != UNSEEN)
             continue;
-        struct visit top = enter(&lists, marks, root);
+        struct path_step top = enter(&lists, marks, root);
         for (size_t depth = 0;;) {
             if (top.next == top.end) {
                 marks[top.task] = PLACED;
@@ -146,7 +194,7 @@ bool validate_order(struct program *program, uint32_t index, struct error *error
         return true;
     const size_t tasks = graph_task_count(graph);
     uint8_t *marks = calloc(tasks, sizeof *marks);
-    struct visit *path = reallocarray(NULL, tasks, sizeof *path);
+    struct path_step *path = reallocarray(NULL, tasks, sizeof *path);
     graph->order = reallocarray(NULL, tasks, sizeof *graph->order);
     const bool ordered = marks && path && graph->order ? walk(program, index, marks, path, error)
                                                        : error_no_memory(error);

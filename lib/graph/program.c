@@ -39,8 +39,9 @@ static void clear_graph(struct graph *graph)
     free(graph->order);
     graph->order = NULL;
     graph->kinds = 0;
-    vec_fini(&graph->parents.ends);
-    vec_fini(&graph->parents.words);
+    graph->input_tags = 0;
+    graph->inputs_are_parents = false;
+    graph->parents.ends.count = graph->parents.words.count = 0;
     names_forget(graph);
     graph->late_after.count = 0;
     graph->late_inputs.count = 0;
@@ -53,6 +54,8 @@ static void destroy_graph(struct graph *graph)
     clear_graph(graph);
     for (size_t column = 0; column < GRAPH_COLUMN_COUNT; column++)
         free(graph->columns[column].items);
+    vec_fini(&graph->parents.ends);
+    vec_fini(&graph->parents.words);
     vec_fini(&graph->late_after);
     vec_fini(&graph->late_inputs);
     free(graph);

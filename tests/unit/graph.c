@@ -3,6 +3,8 @@
 #include "proto/graph_codec.h"
 #include "support/suite.h"
 
+#include <stdio.h>
+
 enum {
     MOST_TASKS = 3000,
     MOST_PARENTS = 4
@@ -93,6 +95,147 @@ START_TEST(one_edge_against_the_flow_is_found_wherever_it_is)
             ancestor = model.parents[ancestor][0];
         (round % 2 ? graph_add_after : graph_add_inputs)(graph, ancestor, &child, 1);
         assert_fails(finish(&program, &error), "a cycle");
+        program_fini(&program);
+    }
+}
+
+/* Each round picks which ways of naming a parent its tasks use, and how many parents they have. One
+ * in three has a single parent that comes no earlier than its task. */
+START_TEST(parents_are_all_the_tasks_named_in_any_way)
+{
+    enum {
+        AFTER,
+        INPUT,
+        OUTPUT,
+        CONDITION,
+        CONSTANT,
+        WAYS,
+        TASKS = 150,
+        MOST = 40
+    };
+    static uint32_t times_named[TASKS][TASKS];
+    uint64_t random = suite_seed();
+    for (uint32_t round = 0; round < 12 << WAYS; round++) {
+        struct program program = {0};
+        struct error error;
+        struct graph *graph = program_add_graph(&program);
+        const struct value_view view = view_of_scalar(VALUE_I64, &random);
+        const uint32_t constant = graph_add_constant(graph, &view);
+        const uint32_t most = 1 + random_below(&random, MOST);
+        const uint32_t odd_task = round % 3 ? GRAPH_NONE : random_below(&random, TASKS);
+        bool has_cycle = false;
+        memset(times_named, 0, sizeof times_named);
+        for (uint32_t task = 0; task < TASKS; task++) {
+            graph_add_task(graph, graph_named_op(graph, TASK_KERNEL, "noop"));
+            const uint32_t count = task ? random_below(&random, most + 1) : task == odd_task;
+            const uint32_t odd_edge = task == odd_task ? random_below(&random, count) : count;
+            for (uint32_t i = 0; i < count; i++) {
+                const uint32_t way = random_below(&random, WAYS);
+                if (!(round >> way & 1))
+                    continue;
+                const uint32_t parent = i == odd_edge ? task : random_below(&random, task);
+                const uint32_t ref =
+                    way == CONSTANT ? constant : graph_output_ref(graph, parent, way == OUTPUT);
+                if (way == CONDITION)
+                    graph_set_ref(graph, task, KEY_IF, ref);
+                else
+                    (way == AFTER ? graph_add_after : graph_add_inputs)(graph, task, &ref, 1);
+                times_named[task][parent] += way != CONSTANT;
+                has_cycle |= way != CONSTANT && parent == task;
+            }
+        }
+        if (has_cycle) {
+            assert_fails(finish(&program, &error), "a cycle");
+        } else {
+            assert_succeeds(finish(&program, &error));
+            assert_quietly(!graph->order);
+            for (uint32_t task = 0; task < TASKS; task++) {
+                const struct words parents = graph_parents(graph, task);
+                for (uint32_t i = 0; i < parents.count; i++)
+                    assert_quietly(times_named[task][parents.items[i]]-- > 0);
+                for (uint32_t other = 0; other < task; other++)
+                    assert_quietly(times_named[task][other] == 0);
+            }
+        }
+        program_fini(&program);
+    }
+}
+
+START_TEST(one_bad_input_is_found_among_many_good_ones)
+{
+    const struct {
+        uint32_t ref;
+        const char *message;
+    } faults[] = {{0, "refers to nothing"}, /* becomes the task after the last */
+
+                  {ref_make(REF_PARAM, 0), "refers to nothing"},
+                  {GRAPH_NONE, "refers to nothing"},
+                  {ref_make(REF_EACH, 0), "variable that isn't there"}};
+    uint64_t random = suite_seed();
+    for (size_t round = 0; round < 200; round++) {
+        struct program program = {0};
+        struct error error;
+        struct graph *graph = program_add_graph(&program);
+        const uint32_t noop = graph_named_op(graph, TASK_KERNEL, "noop");
+        const uint32_t tasks = 1 + random_below(&random, 2000);
+        const uint32_t bad = random_below(&random, tasks);
+        graph_add_task(graph, noop);
+        for (uint32_t i = 0; i < tasks; i++)
+            graph_add_inputs(graph, graph_add_task(graph, noop), &i, 1);
+        const uint32_t ref = faults[round % COUNT_OF(faults)].ref;
+        graph->inputs.words.items[bad] = ref_tag(ref) == REF_TASK ? tasks + 1 : ref;
+        assert_fails(finish(&program, &error), faults[round % COUNT_OF(faults)].message);
+        program_fini(&program);
+    }
+}
+
+START_TEST(names_are_found_while_building_and_afterwards)
+{
+    enum {
+        NAMES = 5000
+    };
+    static uint32_t refs[NAMES];
+    uint64_t random = suite_seed();
+    struct program program = {0};
+    struct error error;
+    struct graph *graph = program_add_graph(&program);
+    const uint32_t noop = graph_named_op(graph, TASK_KERNEL, "noop");
+    char name[16];
+    for (uint32_t i = 0; i < NAMES; i++) {
+        (void)snprintf(name, sizeof name, "n%u", i);
+        const uint32_t way = random_below(&random, 8);
+        if (way == 0)
+            refs[i] = graph_add_param(graph, name, GRAPH_NONE);
+        else if (way == 1)
+            graph_set_name(graph, refs[i] = graph_add_task(graph, noop), name);
+        else
+            refs[i] = graph_add_named_task(graph, noop, name);
+        if (way == 2)
+            graph_add_task(graph, noop);
+        const uint32_t earlier = random_below(&random, i + 1);
+        (void)snprintf(name, sizeof name, "n%u", earlier);
+        assert_quietly(random_below(&random, 20) || graph_find(graph, name) == refs[earlier]);
+    }
+    assert_succeeds(finish(&program, &error));
+    for (uint32_t i = 0; i < 2 * NAMES; i++) {
+        (void)snprintf(name, sizeof name, "n%u", i);
+        assert_quietly(graph_find(graph, name) == (i < NAMES ? refs[i] : GRAPH_NONE));
+    }
+    graph_add_named_task(graph, noop, "n77");
+    assert_fails(finish(&program, &error), "\"n77\" is used twice");
+    program_fini(&program);
+}
+
+START_TEST(a_name_is_printable_and_has_no_separator)
+{
+    for (int byte = 1; byte < 256; byte++) {
+        struct program program = {0};
+        struct error error;
+        struct graph *graph = program_add_graph(&program);
+        graph_add_named_task(graph, graph_named_op(graph, TASK_KERNEL, "noop"),
+                             (char[]){'a', (char)byte, 0});
+        ck_assert_int_eq(finish(&program, &error),
+                         byte >= ' ' && byte <= '~' && !strchr(":/[]", byte));
         program_fini(&program);
     }
 }
@@ -269,8 +412,9 @@ START_TEST(templates_replace_only_declared_names_once)
 }
 
 SUITE(edges_keep_their_order_however_they_are_declared,
-      one_edge_against_the_flow_is_found_wherever_it_is,
-      a_long_chain_declared_backwards_needs_no_stack,
+      one_edge_against_the_flow_is_found_wherever_it_is, parents_are_all_the_tasks_named_in_any_way,
+      one_bad_input_is_found_among_many_good_ones, names_are_found_while_building_and_afterwards,
+      a_name_is_printable_and_has_no_separator, a_long_chain_declared_backwards_needs_no_stack,
       a_program_survives_chunks_and_storage_unchanged,
       damaged_columns_are_refused_or_still_safe_to_read, limits_count_sweeps_and_name_themselves,
       an_op_that_no_task_uses_is_checked_too, a_builder_remembers_its_first_misuse,
