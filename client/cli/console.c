@@ -89,8 +89,26 @@ void console_print(struct console *console, const char *format, ...)
     va_start(list, format);
     buffer_printf_list(&console->out, format, list);
     va_end(list);
+    console_flush_if_full(console);
+}
+
+void console_flush_if_full(struct console *console)
+{
     if (console->out.size >= FLUSH_SIZE && !console->holds_results)
         console_flush(console);
+}
+
+struct json_out console_begin_json(struct console *console)
+{
+    struct json_out json = {.buffer = &console->out};
+    json_out_begin_object(&json, NULL);
+    return json;
+}
+
+void console_end_json(struct console *console, struct json_out *json)
+{
+    json_out_end_object(json);
+    console_print(console, "\n");
 }
 
 PRINTF_LIKE(3, 0)

@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/json_out.h"
 
 #include <stdint.h>
 
@@ -52,6 +53,12 @@ void console_end_line(struct console *console, struct stream *stream);
 
 void console_print(struct console *console, const char *format, ...) PRINTF_LIKE(2, 3);
 void console_flush(struct console *console);
+/* For those who append to `out` themselves, so that a long result doesn't pile up in memory. */
+void console_flush_if_full(struct console *console);
+
+/* A result that is one JSON object on a line. Write its members in between. */
+struct json_out console_begin_json(struct console *console);
+void console_end_json(struct console *console, struct json_out *json);
 
 /* A whole line on standard error; the second with the program's name before it. */
 void console_say(struct console *console, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -75,6 +75,45 @@ bool document_query(struct cli *cli, const char *query, json_t *arguments,
     return printed;
 }
 
+/* Recursion is as deep as the document, which the parser bounds. */
+void document_write(struct json_out *out, const char *key, const json_t *value)
+{
+    char digits[24];
+    const char *name = NULL;
+    const json_t *member = NULL;
+    switch (json_typeof(value)) {
+    case JSON_OBJECT:
+        json_out_begin_object(out, key);
+        json_object_foreach (unconst(value), name, member)
+            document_write(out, name, member);
+        json_out_end_object(out);
+        break;
+    case JSON_ARRAY:
+        json_out_begin_array(out, key);
+        for (size_t i = 0; i < json_array_size(value); i++)
+            document_write(out, NULL, json_array_get(value, i));
+        json_out_end_array(out);
+        break;
+    case JSON_STRING:
+        json_out_bytes(out, key,
+                       (struct span){json_string_value(value), json_string_length(value)});
+        break;
+    case JSON_INTEGER:
+        (void)snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+        json_out_raw(out, key, digits);
+        break;
+    case JSON_REAL:
+        json_out_real(out, key, json_real_value(value));
+        break;
+    case JSON_TRUE:
+    case JSON_FALSE:
+        json_out_bool(out, key, json_is_true(value));
+        break;
+    case JSON_NULL:
+        json_out_null(out, key);
+    }
+}
+
 json_t *document_of_flag(const struct cli *cli, enum flag flag)
 {
     json_t *values = json_array();
@@ -115,14 +154,12 @@ const char *document_show(struct cli *cli, const json_t *value)
             console, (struct span){json_string_value(value), json_string_length(value)});
     if (json_is_string(json_object_get(value, "base64")))
         return show_base64(console, json_string_value(json_object_get(value, "base64")));
-    if (json_is_real(value))
-        return console_format(console, "%s", text_real(json_real_value(value)).text);
-    if (json_is_integer(value))
-        return console_format(console, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    const char *safe = console_safe(console, text ? text : "");
-    free(text);
-    return safe;
+    struct buffer json = {0};
+    document_write(&(struct json_out){.buffer = &json}, NULL, value);
+    console->out.failed |= json.failed;
+    const char *kept = console_format(console, "%s", buffer_text(&json));
+    buffer_fini(&json);
+    return kept;
 }
 
 uint64_t field_count(const json_t *object, const char *key)
@@ -133,15 +170,6 @@ uint64_t field_count(const json_t *object, const char *key)
 const char *field_text(struct cli *cli, const json_t *object, const char *key)
 {
     return document_show(cli, json_object_get(object, key));
-}
-
-const char *format_json(struct cli *cli, const char *text)
-{
-    char *json = tl_value_json(tl_text(console_safe(&cli->console, text)));
-    cli->console.out.failed |= !json;
-    const char *kept = console_format(&cli->console, "%s", json ? json : "");
-    free(json);
-    return kept;
 }
 
 const char *format_duration(struct cli *cli, double seconds)

@@ -23,6 +23,9 @@ bool document_print(struct cli *cli, tl_reply *reply, document_printer *printer)
 bool document_query(struct cli *cli, const char *query, json_t *arguments,
                     document_printer *printer);
 
+/* Writes a part of a parsed document. */
+void document_write(struct json_out *out, const char *key, const json_t *value);
+
 /* Each value of a repeated flag, as an array. */
 json_t *document_of_flag(const struct cli *cli, enum flag flag);
 
@@ -48,8 +51,6 @@ struct field {
 /* `fields` ends with a zeroed one. With `apart`, a blank line comes first. */
 void document_print_table(struct cli *cli, json_t *rows, const struct field *fields, bool apart);
 
-/* As a JSON string, in quotes. */
-const char *format_json(struct cli *cli, const char *text);
 const char *format_duration(struct cli *cli, double seconds);
 /* "7 succeeded (2 up to date), 1 failed" */
 const char *format_counts(struct cli *cli, const tl_counts *counts);

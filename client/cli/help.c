@@ -143,8 +143,11 @@ void verb_help(struct cli *cli)
 
 void verb_version(struct cli *cli)
 {
-    if (cli_has(cli, FLAG_JSON))
-        console_print(&cli->console, "{\"version\": \"%s\"}\n", tl_version());
-    else
+    if (!cli_has(cli, FLAG_JSON)) {
         console_print(&cli->console, "taskloom %s\n", tl_version());
+        return;
+    }
+    struct json_out json = console_begin_json(&cli->console);
+    json_out_text(&json, "version", tl_version());
+    console_end_json(&cli->console, &json);
 }

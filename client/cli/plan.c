@@ -18,8 +18,11 @@ void verb_check(struct cli *cli)
 {
     struct source source = {0};
     if (source_read_graph(&source, cli, cli_operand(cli, 0), false) &&
-        check_with_daemon(cli, &source) && cli_has(cli, FLAG_JSON))
-        console_print(&cli->console, "{\"valid\": true}\n");
+        check_with_daemon(cli, &source) && cli_has(cli, FLAG_JSON)) {
+        struct json_out json = console_begin_json(&cli->console);
+        json_out_bool(&json, "valid", true);
+        console_end_json(&cli->console, &json);
+    }
     source_fini(&source);
 }
 

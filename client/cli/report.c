@@ -17,35 +17,23 @@ enum {
 /* Made by assets.cmake. */
 extern const char asset_report_css[], asset_report_js[];
 
-/* Replaces each of the characters in `special` by its code. */
-static const char *encode(struct console *console, const char *text, const char *special,
-                          bool as_json)
+/* Escapes markup. Control characters must have been spelt out already, as by console_safe(). */
+static const char *html(struct cli *cli, const char *text)
 {
+    static const char special[] = "&<>\"'";
     if (!strpbrk(text, special))
         return text;
     struct buffer out = {0};
     for (; *text; text++) {
-        if (!strchr(special, *text))
-            buffer_append(&out, text, 1);
+        if (strchr(special, *text))
+            buffer_printf(&out, "&#%d;", *text);
         else
-            buffer_printf(&out, as_json ? "\\u%04x" : "&#%d;", *text);
+            buffer_append(&out, text, 1);
     }
-    const char *kept = console_format(console, "%s", buffer_text(&out));
-    console->out.failed |= out.failed;
+    const char *kept = console_format(&cli->console, "%s", buffer_text(&out));
+    cli->console.out.failed |= out.failed;
     buffer_fini(&out);
     return kept;
-}
-
-/* Of text that is safe already. */
-static const char *html(struct cli *cli, const char *text)
-{
-    return encode(&cli->console, text, "&<>\"'", false);
-}
-
-/* A string that can't end the script element around it. */
-static const char *script_string(struct cli *cli, const char *text)
-{
-    return encode(&cli->console, format_json(cli, text), "<", true);
 }
 
 static const char *duration(struct cli *cli, uint64_t nanoseconds)
@@ -187,13 +175,41 @@ static void print_slowest(struct cli *cli, const struct timeline *timeline)
 }
 
 /* The index of its entry in the legend. */
-static int class_of(const struct bar *bar)
+static unsigned class_of(const struct bar *bar)
 {
     if (strcmp(bar->span->state, "failed") == 0)
         return 3;
     if (bar->critical)
         return 2;
     return timeline_is_work(bar) && strcmp(bar->span->state, "cancelled") != 0;
+}
+
+/* What report.js draws: a list of tracks, each with its name and its bars. */
+static void print_tracks(struct console *console, const struct timeline *timeline)
+{
+    struct json_out json = {.buffer = &console->out, .in_html = true};
+    json_out_begin_array(&json, NULL);
+    for (size_t i = 0; i < timeline->bar_count; i++) {
+        const struct bar *bar = &timeline->bars[i];
+        if (timeline_starts_track(timeline, i)) {
+            json_out_begin_object(&json, NULL);
+            json_out_text(&json, "name", console_safe(console, timeline_track_name(console, bar)));
+            json_out_begin_array(&json, "bars");
+        }
+        json_out_begin_array(&json, NULL);
+        json_out_unsigned(&json, NULL, bar->start);
+        json_out_unsigned(&json, NULL, bar->span->duration);
+        json_out_unsigned(&json, NULL, class_of(bar));
+        json_out_text(&json, NULL, console_safe(console, timeline_bar_name(console, bar)));
+        json_out_end_array(&json);
+        if (i + 1 == timeline->bar_count || timeline_starts_track(timeline, i + 1)) {
+            json_out_end_array(&json);
+            json_out_end_object(&json);
+        }
+        console_flush_if_full(console);
+        console_forget(console);
+    }
+    json_out_end_array(&json);
 }
 
 static void print_timeline(struct cli *cli, const struct timeline *timeline)
@@ -207,19 +223,9 @@ static void print_timeline(struct cli *cli, const struct timeline *timeline)
         "<span class=\"failure\">failed</span></p>\n"
         "<canvas id=\"timeline\" role=\"img\" aria-label=\"When each task ran\"></canvas>\n"
         "<p id=\"pointed\" class=\"note\">Point at a task to name it. Drag to zoom in, and "
-        "double-click to zoom out.</p>\n<script type=\"application/json\" id=\"tracks\">[");
-    for (size_t i = 0; i < timeline->bar_count; i++) {
-        const struct bar *bar = &timeline->bars[i];
-        const bool is_first = timeline_starts_track(timeline, i);
-        if (is_first)
-            console_print(console, "%s\n{\"name\":%s,\"bars\":[", i ? "]}," : "",
-                          script_string(cli, timeline_track_name(console, bar)));
-        console_print(console, "%s[%" PRIu64 ",%" PRIu64 ",%d,%s]", is_first ? "" : ",", bar->start,
-                      bar->span->duration, class_of(bar),
-                      script_string(cli, timeline_bar_name(console, bar)));
-        console_forget(console);
-    }
-    console_print(console, "]}]</script>\n<div class=\"tables\">\n");
+        "double-click to zoom out.</p>\n<script type=\"application/json\" id=\"tracks\">");
+    print_tracks(console, timeline);
+    console_print(console, "</script>\n<div class=\"tables\">\n");
     print_critical_path(cli, timeline);
     print_slowest(cli, timeline);
     console_print(console, "</div>\n<script>\n%s</script>\n", asset_report_js);
@@ -236,32 +242,36 @@ static void print_page(struct cli *cli, const json_t *job, const struct timeline
         console_print(&cli->console, "<p>Nothing was timed. Kernels are only with --trace.</p>\n");
 }
 
-static void print_entry(struct cli *cli, const struct bar *bar, bool is_first)
+static void print_entry(struct console *console, struct json_out *json, const struct bar *bar)
 {
-    console_print(&cli->console, "%s{\"name\": %s, \"start\": %s, \"seconds\": %s}",
-                  is_first ? "" : ", ", format_json(cli, timeline_bar_name(&cli->console, bar)),
-                  text_real((double)bar->start / SECOND).text,
-                  text_real((double)bar->span->duration / SECOND).text);
-    console_forget(&cli->console);
+    json_out_begin_object(json, NULL);
+    json_out_text(json, "name", console_safe(console, timeline_bar_name(console, bar)));
+    json_out_real(json, "start", (double)bar->start / SECOND);
+    json_out_real(json, "seconds", (double)bar->span->duration / SECOND);
+    json_out_end_object(json);
+    console_flush_if_full(console);
+    console_forget(console);
 }
 
 static void print_document(struct cli *cli, tl_job job, const struct timeline *timeline)
 {
     struct console *console = &cli->console;
-    console_print(console,
-                  "{\"id\": %" PRIu64
-                  ", \"seconds\": %s, \"work_seconds\": %s, \"tracks\": %" PRIu32
-                  ", \"critical_path\": [",
-                  job, text_real((double)timeline->length / SECOND).text,
-                  text_real((double)timeline->work / SECOND).text, timeline->track_count);
-    for (size_t i = 1; i <= timeline->critical_path.count; i++)
-        print_entry(cli, timeline->critical_path.items[timeline->critical_path.count - i], i == 1);
-    console_print(console, "], \"slowest\": [");
+    struct json_out json = console_begin_json(console);
+    json_out_unsigned(&json, "id", job);
+    json_out_real(&json, "seconds", (double)timeline->length / SECOND);
+    json_out_real(&json, "work_seconds", (double)timeline->work / SECOND);
+    json_out_unsigned(&json, "tracks", timeline->track_count);
+    json_out_begin_array(&json, "critical_path");
+    for (size_t i = timeline->critical_path.count; i > 0; i--)
+        print_entry(console, &json, timeline->critical_path.items[i - 1]);
+    json_out_end_array(&json);
     const struct bar *slowest[MOST_SLOWEST + 1];
     const size_t count = find_slowest(timeline, slowest);
+    json_out_begin_array(&json, "slowest");
     for (size_t i = 0; i < count; i++)
-        print_entry(cli, slowest[i], i == 0);
-    console_print(console, "]}\n");
+        print_entry(console, &json, slowest[i]);
+    json_out_end_array(&json);
+    console_end_json(console, &json);
 }
 
 void verb_report(struct cli *cli)

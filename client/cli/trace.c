@@ -1,43 +1,79 @@
 /* A job's timeline in Chrome's Trace Event format, which Perfetto opens. */
 #include "cli/actions.h"
-#include "cli/document.h"
 #include "cli/timeline.h"
 
 #include <inttypes.h>
 
-/* The format counts in microseconds. */
-#define TIME "%" PRIu64 ".%03" PRIu64
-#define MICROSECONDS(nanoseconds) (nanoseconds) / 1000, (nanoseconds) % 1000
+struct trace_writer {
+    struct console *console;
+    struct json_out json;
+};
 
-/* Leaves the event's object open. */
-static void begin_event(struct console *console, const char *phase, const struct bar *bar)
+/* The format counts in microseconds. Three decimals keep every nanosecond, as a double might not.
+ */
+static void write_time(struct trace_writer *writer, const char *key, uint64_t nanoseconds)
 {
-    console_print(console, ",\n{\"ph\": \"%s\", \"pid\": 1, \"tid\": %" PRIu32 ", \"ts\": " TIME,
-                  phase, bar->track + 2, MICROSECONDS(bar->start));
+    json_out_raw(&writer->json, key,
+                 console_format(writer->console, "%" PRIu64 ".%03" PRIu64, nanoseconds / 1000,
+                                nanoseconds % 1000));
 }
 
-static void print_track(struct cli *cli, const struct bar *bar)
+/* The event happens at the start of `bar`, on its track; with NULL, it is about the whole job. */
+static void begin_event(struct trace_writer *writer, const char *phase, const char *name,
+                        const struct bar *bar)
 {
-    struct console *console = &cli->console;
-    begin_event(console, "M", bar);
-    console_print(console, ", \"name\": \"thread_name\", \"args\": {\"name\": %s}}",
-                  format_json(cli, timeline_track_name(console, bar)));
+    json_out_begin_object(&writer->json, NULL);
+    json_out_text(&writer->json, "ph", phase);
+    json_out_text(&writer->json, "name", console_safe(writer->console, name));
+    json_out_unsigned(&writer->json, "pid", 1);
+    if (bar) {
+        json_out_unsigned(&writer->json, "tid", bar->track + 2);
+        write_time(writer, "ts", bar->start);
+    }
 }
 
-static void print_bar(struct cli *cli, const struct bar *bar)
+static void end_event(struct trace_writer *writer)
 {
-    struct console *console = &cli->console;
-    const tl_span *span = bar->span;
-    begin_event(console, "X", bar);
-    console_print(console,
-                  ", \"dur\": " TIME ", \"cat\": \"%s\", \"name\": %s, "
-                  "\"args\": {\"state\": \"%s\", \"critical\": %s}}",
-                  MICROSECONDS(span->duration), span->kind,
-                  format_json(cli, timeline_bar_name(console, bar)), span->state,
-                  bar->critical ? "true" : "false");
+    json_out_end_object(&writer->json);
+    console_flush_if_full(writer->console);
+    console_forget(writer->console);
 }
 
-static void print_arrows(struct console *console, const struct timeline *timeline)
+/* Names the job, or the track of `bar`. */
+static void write_label(struct trace_writer *writer, const struct bar *bar, const char *label)
+{
+    begin_event(writer, "M", bar ? "thread_name" : "process_name", bar);
+    json_out_begin_object(&writer->json, "args");
+    json_out_text(&writer->json, "name", console_safe(writer->console, label));
+    json_out_end_object(&writer->json);
+    end_event(writer);
+}
+
+static void write_bar(struct trace_writer *writer, const struct bar *bar)
+{
+    begin_event(writer, "X", timeline_bar_name(writer->console, bar), bar);
+    write_time(writer, "dur", bar->span->duration);
+    json_out_text(&writer->json, "cat", bar->span->kind);
+    json_out_begin_object(&writer->json, "args");
+    json_out_text(&writer->json, "state", bar->span->state);
+    json_out_bool(&writer->json, "critical", bar->critical);
+    json_out_end_object(&writer->json);
+    end_event(writer);
+}
+
+/* An arrow is two "flow" events with one id. The second binds to the bar that encloses it. */
+static void write_arrow_end(struct trace_writer *writer, const struct bar *bar, size_t id,
+                            bool is_head)
+{
+    begin_event(writer, is_head ? "f" : "s", "after", bar);
+    json_out_text(&writer->json, "cat", "edge");
+    json_out_unsigned(&writer->json, "id", id);
+    if (is_head)
+        json_out_text(&writer->json, "bp", "e");
+    end_event(writer);
+}
+
+static void write_arrows(struct trace_writer *writer, const struct timeline *timeline)
 {
     const uint32_t *edges = timeline->source.edges;
     for (size_t i = 0; i < timeline->source.edge_count; i++) {
@@ -46,34 +82,33 @@ static void print_arrows(struct console *console, const struct timeline *timelin
         /* After a retry, a task may be older than what it depends on. */
         if (!from || !to || from->start > to->start)
             continue;
-        begin_event(console, "s", from);
-        console_print(console, ", \"cat\": \"edge\", \"name\": \"after\", \"id\": %zu}", i + 1);
-        begin_event(console, "f", to);
-        console_print(console,
-                      ", \"cat\": \"edge\", \"name\": \"after\", \"id\": %zu, \"bp\": \"e\"}",
-                      i + 1);
+        write_arrow_end(writer, from, i + 1, false);
+        write_arrow_end(writer, to, i + 1, true);
     }
+}
+
+static void write_trace(struct console *console, tl_job job, const struct timeline *timeline)
+{
+    struct trace_writer writer = {console, console_begin_json(console)};
+    json_out_text(&writer.json, "displayTimeUnit", "ns");
+    json_out_begin_array(&writer.json, "traceEvents");
+    write_label(&writer, NULL, console_format(console, "job %" PRIu64, job));
+    for (size_t i = 0; i < timeline->bar_count; i++) {
+        const struct bar *bar = &timeline->bars[i];
+        if (timeline_starts_track(timeline, i))
+            write_label(&writer, bar, timeline_track_name(console, bar));
+        write_bar(&writer, bar);
+    }
+    write_arrows(&writer, timeline);
+    json_out_end_array(&writer.json);
+    console_end_json(console, &writer.json);
 }
 
 void verb_trace(struct cli *cli)
 {
-    struct console *console = &cli->console;
     struct timeline timeline = {0};
     tl_job job = 0;
-    if (cli_job(cli, cli_operand(cli, 0), &job) && timeline_init(&timeline, cli, job)) {
-        console_print(
-            console,
-            "{\"displayTimeUnit\": \"ns\", \"traceEvents\": [\n{\"ph\": \"M\", \"pid\": 1, "
-            "\"name\": \"process_name\", \"args\": {\"name\": \"job %" PRIu64 "\"}}",
-            job);
-        for (size_t i = 0; i < timeline.bar_count; i++) {
-            if (timeline_starts_track(&timeline, i))
-                print_track(cli, &timeline.bars[i]);
-            print_bar(cli, &timeline.bars[i]);
-            console_forget(console);
-        }
-        print_arrows(console, &timeline);
-        console_print(console, "\n]}\n");
-    }
+    if (cli_job(cli, cli_operand(cli, 0), &job) && timeline_init(&timeline, cli, job))
+        write_trace(&cli->console, job, &timeline);
     timeline_fini(&timeline);
 }

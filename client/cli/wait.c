@@ -93,18 +93,15 @@ void verb_wait(struct cli *cli)
 static void print_chunk(const tl_chunk *chunk, void *context)
 {
     struct cli *cli = context;
-    char *task = tl_value_json(tl_text(chunk->task));
-    char *data = tl_value_json(tl_bytes(chunk->data, chunk->size));
-    if (!task || !data)
-        (void)cli_no_memory(cli);
-    else if (chunk->size)
-        console_print(&cli->console,
-                      "{\"task\": %s, \"attempt\": %" PRIu32
-                      ", \"stream\": \"%s\", \"data\": %s}\n",
-                      task, chunk->attempt, chunk->is_stderr ? "stderr" : "stdout", data);
+    if (chunk->size) {
+        struct json_out json = console_begin_json(&cli->console);
+        json_out_text(&json, "task", chunk->task);
+        json_out_unsigned(&json, "attempt", chunk->attempt);
+        json_out_text(&json, "stream", chunk->is_stderr ? "stderr" : "stdout");
+        json_out_bytes(&json, "data", (struct span){chunk->data, chunk->size});
+        console_end_json(&cli->console, &json);
+    }
     console_flush(&cli->console);
-    free(task);
-    free(data);
 }
 
 /* Waits for a stream to end, or for its output to fail. */
@@ -152,17 +149,16 @@ static void print_events(tl_reply *reply, void *context)
 {
     struct cli *cli = context;
     json_t *part = tl_json(reply) ? document_read(cli, reply) : NULL;
-    if (field_count(part, "dropped"))
-        console_print(&cli->console, "{\"dropped\": %" PRIu64 "}\n", field_count(part, "dropped"));
+    if (field_count(part, "dropped")) {
+        struct json_out json = console_begin_json(&cli->console);
+        json_out_unsigned(&json, "dropped", field_count(part, "dropped"));
+        console_end_json(&cli->console, &json);
+    }
     size_t i = 0;
     json_t *event = NULL;
     json_array_foreach (json_object_get(part, "events"), i, event) {
-        char *line = json_dumps(event, JSON_REAL_PRECISION(16));
-        if (line)
-            console_print(&cli->console, "%s\n", line);
-        else
-            (void)cli_no_memory(cli);
-        free(line);
+        document_write(&(struct json_out){.buffer = &cli->console.out}, NULL, event);
+        console_print(&cli->console, "\n");
     }
     console_flush(&cli->console);
     json_decref(part);

@@ -12,8 +12,9 @@
 #include <protobuf-c/protobuf-c.h>
 
 /* Tensors are nested arrays, in which numbers that aren't finite are strings. */
-void json_write_view(struct buffer *out, const struct value_view *view);
-bool json_write_message(struct buffer *out, const ProtobufCMessage *message, struct error *error);
+void json_write_view(struct buffer *buffer, const struct value_view *view);
+bool json_write_message(struct buffer *buffer, const ProtobufCMessage *message,
+                        struct error *error);
 
 /* Makes a message in the arena from a JSON object, whose values are not objects themselves. */
 void *json_read_message(const ProtobufCMessageDescriptor *type, const char *text,

@@ -1,5 +1,6 @@
 #include "plan/describe.h"
 
+#include "base/json_out.h"
 #include "base/macros.h"
 #include "base/units.h"
 #include "plan/describe_survey.h"
@@ -19,7 +20,8 @@ struct page {
     struct buffer *out;
     enum describe_format format;
     const struct survey *survey;
-    size_t listed; /* names so far in the present list */
+    struct json_out *json; /* writes to `out`; one for all the units */
+    size_t listed;         /* names so far in the present list */
 };
 
 static void put(struct page *page, const char *text)
@@ -27,7 +29,8 @@ static void put(struct page *page, const char *text)
     buffer_append_text(page->out, text);
 }
 
-/* JSON and DOT quote alike, but for control characters, which only a graph's own name can have. */
+/* For a terminal, or as a quoted label of DOT. Only a graph's own name can have control characters.
+ */
 static void put_text(struct page *page, const char *text)
 {
     if (page->format == DESCRIBE_TEXT) {
@@ -37,10 +40,10 @@ static void put_text(struct page *page, const char *text)
     put(page, "\"");
     for (const char *at = text; *at; at++) {
         if ((unsigned char)*at < ' ')
-            buffer_printf(page->out, page->format == DESCRIBE_JSON ? "\\u%04x" : "\\\\x%02x", *at);
+            buffer_printf(page->out, "\\\\x%02x", *at);
         else if (*at == '"' || *at == '\\')
             buffer_printf(page->out, "\\%c", *at);
-        else if (*at == '&' && page->format == DESCRIBE_DOT)
+        else if (*at == '&')
             put(page, "&amp;");
         else
             buffer_append(page->out, at, 1);
@@ -54,22 +57,28 @@ static void put_task(struct page *page, uint32_t task)
     put_text(page, graph_task_name(page->survey->unit->graph, task & STEP_TASK, &spare));
 }
 
+static void json_task(struct page *page, const char *key, uint32_t task)
+{
+    struct short_text spare;
+    json_out_text(page->json, key,
+                  graph_task_name(page->survey->unit->graph, task & STEP_TASK, &spare));
+}
+
 static void list_task(struct page *page, uint32_t task, const char *separator)
 {
-    bool text = page->format == DESCRIBE_TEXT;
-    if (page->listed++ >= SHOWN_NAMES && text)
+    if (page->listed++ >= SHOWN_NAMES)
         return;
-    put(page, page->listed == 1 ? "" : text ? separator : ", ");
+    put(page, page->listed == 1 ? "" : separator);
     put_task(page, task);
-    if (text && task & STEP_SOURCE)
+    if (task & STEP_SOURCE)
         put(page, " (source)");
 }
 
 static void end_list(struct page *page)
 {
-    if (page->format == DESCRIBE_TEXT && page->listed > SHOWN_NAMES)
+    if (page->listed > SHOWN_NAMES)
         buffer_printf(page->out, " ... %zu more", page->listed - SHOWN_NAMES);
-    put(page, page->format == DESCRIBE_TEXT ? "\n" : "]");
+    put(page, "\n");
     page->listed = 0;
 }
 
@@ -170,38 +179,61 @@ static void text_unit(struct page *page)
                   unit->slot_count, plural(unit->slot_count), survey->arena_values);
 }
 
+static void json_lane(struct page *page, const struct lane *lane)
+{
+    json_out_begin_object(page->json, NULL);
+    json_out_text(page->json, "class", class_names[lane->kind]);
+    json_out_begin_array(page->json, "tasks");
+    vec_each (&lane->steps, step)
+        json_task(page, NULL, *step);
+    json_out_end_array(page->json);
+    json_out_begin_array(page->json, "sources");
+    vec_each (&lane->steps, step)
+        if (*step & STEP_SOURCE)
+            json_task(page, NULL, *step);
+    json_out_end_array(page->json);
+    json_out_end_object(page->json);
+}
+
 static void json_lanes(struct page *page)
 {
     const struct lanes *lanes = page->survey->lanes;
-    put(page, ",\n \"lanes\": [");
-    for (uint32_t lane = 0; lane < lanes->count; lane++) {
-        buffer_printf(page->out, "%s\n  {\"class\": \"%s\", \"tasks\": [", lane ? "," : "",
-                      class_names[lanes->items[lane].kind]);
-        list_lane(page, &lanes->items[lane]);
-        put(page, ", \"sources\": [");
-        vec_each (&lanes->items[lane].steps, step)
-            if (*step & STEP_SOURCE)
-                list_task(page, *step, NULL);
-        end_list(page);
-        put(page, "}");
-    }
-    put(page, "],\n \"events\": [");
-    size_t rows = 0;
+    struct json_out *json = page->json;
+    json_out_begin_array(json, "lanes");
+    for (uint32_t lane = 0; lane < lanes->count; lane++)
+        json_lane(page, &lanes->items[lane]);
+    json_out_end_array(json);
+    json_out_begin_array(json, "events");
     for (uint32_t lane = 0; lane < lanes->count; lane++)
         vec_each (&lanes->items[lane].waits, wait) {
-            put(page, rows++ ? ",\n  {\"from\": " : "\n  {\"from\": ");
-            put_task(page, signaller(lanes, wait));
-            put(page, ", \"to\": ");
-            put_task(page, lanes->items[lane].steps.items[wait->step]);
-            buffer_printf(page->out, ", \"from_lane\": %u, \"to_lane\": %u}", wait->lane, lane);
+            json_out_begin_object(json, NULL);
+            json_task(page, "from", signaller(lanes, wait));
+            json_task(page, "to", lanes->items[lane].steps.items[wait->step]);
+            json_out_unsigned(json, "from_lane", wait->lane);
+            json_out_unsigned(json, "to_lane", lane);
+            json_out_end_object(json);
         }
-    put(page, "]");
+    json_out_end_array(json);
+}
+
+static void json_chains(struct page *page)
+{
+    json_out_begin_array(page->json, "chains");
+    vec_each (&page->survey->heads, head) {
+        json_out_begin_array(page->json, NULL);
+        for (uint32_t task = *head; task != GRAPH_NONE; task = page->survey->fused[task])
+            json_task(page, NULL, task);
+        json_out_end_array(page->json);
+    }
+    json_out_end_array(page->json);
 }
 
 static void json_seconds(struct page *page, const char *key, uint64_t nanoseconds)
 {
-    buffer_printf(page->out, ", \"%s\": %s", key,
-                  page->survey->hinted ? text_real((double)nanoseconds / 1e9).text : "null");
+    if (page->survey->hinted)
+        json_out_real(page->json, key, (double)nanoseconds / 1e9);
+    else
+        json_out_null(page->json, key);
 }
 
 /* The top graph's object stays open, as the subgraphs go inside it. */
@@ -209,27 +241,29 @@ static void json_unit(struct page *page)
 {
     const struct survey *survey = page->survey;
     const struct plan_unit *unit = survey->unit;
-    put(page, unit->index > 1 ? ",\n{\"name\": " : "{\"name\": ");
-    if (unit_name(unit))
-        put_text(page, unit_name(unit));
-    else
-        put(page, "null");
-    buffer_printf(page->out,
-                  ", \"tasks\": %u, \"edges\": %" PRIu64 ", \"region\": %s,\n \"chains\": [",
-                  unit->task_count, survey->edges, unit->flat ? "true" : "false");
-    vec_each (&survey->heads, head) {
-        put(page, head == survey->heads.items ? "[" : ", [");
-        list_chain(page, *head);
-    }
-    put(page, "]");
+    struct json_out *json = page->json;
+    json_out_begin_object(json, NULL);
+    json_out_text(json, "name", unit_name(unit));
+    json_out_unsigned(json, "tasks", unit->task_count);
+    json_out_unsigned(json, "edges", survey->edges);
+    json_out_bool(json, "region", unit->flat);
+    json_chains(page);
     json_lanes(page);
-    put(page, ",\n \"critical_path\": [");
-    list_path(page);
+    json_out_begin_array(json, "critical_path");
+    vec_each (&survey->path, task)
+        json_task(page, NULL, *task);
+    json_out_end_array(json);
     json_seconds(page, "critical_seconds", survey->span);
     json_seconds(page, "work_seconds", survey->work);
     json_seconds(page, "lanes_seconds", survey->lanes->makespan);
-    buffer_printf(page->out, ",\n \"memory\": {\"values\": %u, \"arena_values\": %u}%s",
-                  unit->slot_count, survey->arena_values, unit->index ? "}" : ",\n \"graphs\": [");
+    json_out_begin_object(json, "memory");
+    json_out_unsigned(json, "values", unit->slot_count);
+    json_out_unsigned(json, "arena_values", survey->arena_values);
+    json_out_end_object(json);
+    if (unit->index)
+        json_out_end_object(json);
+    else
+        json_out_begin_array(json, "graphs");
 }
 
 static void dot_edge(struct page *page, uint32_t from, uint32_t to, const char *style)
@@ -290,12 +324,13 @@ bool plan_describe(const struct plan *plan, enum describe_format format, uint32_
 {
     if ((size_t)format >= COUNT_OF(formats))
         return error_set(error, ERROR_INVALID, "a plan has no format %d", format);
+    struct json_out json = {.buffer = out};
     buffer_append_text(out, formats[format].head);
     for (uint32_t index = 0; index < plan->unit_count; index++) {
         struct survey survey;
         bool surveyed = survey_init(&survey, &plan->units[index], workers, error);
         if (surveyed)
-            formats[format].unit(&(struct page){out, format, &survey, 0});
+            formats[format].unit(&(struct page){out, format, &survey, &json, 0});
         survey_fini(&survey);
         if (!surveyed)
             return false;
