@@ -1,6 +1,6 @@
 # Everything but main() is a library, so that tests can link it.
 
-taskloom_messages(records jobs taskloom_messages)
+taskloom_messages(records jobs/core taskloom_messages)
 taskloom_messages(hosting workers taskloom_messages)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -5,8 +5,8 @@
 #include "base/units.h"
 #include "config/config.h"
 #include "jobs/jobs.h"
-#include "jobs/programs.h"
-#include "jobs/runs.h"
+#include "jobs/programs/planner.h"
+#include "jobs/programs/runs.h"
 #include "proto/calls.pb-c.h"
 
 #include <inttypes.h>

@@ -7,8 +7,8 @@
 #include "calls/batch.h"
 #include "config/config.h"
 #include "graph/builder.h"
-#include "jobs/compile.h"
-#include "jobs/runs.h"
+#include "jobs/programs/compile.h"
+#include "jobs/programs/runs.h"
 #include "proto/values.h"
 
 #include <inttypes.h>

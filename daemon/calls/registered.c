@@ -4,7 +4,7 @@
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "jobs/programs.h"
+#include "jobs/programs/planner.h"
 #include "proto/calls.pb-c.h"
 #include "proto/taskloom.pb-c.h"
 #include "proto/values.h"

@@ -4,7 +4,7 @@
 #define TASKLOOM_CALLS_REGISTERED_H
 
 #include "api/request.h"
-#include "jobs/compile.h"
+#include "jobs/programs/compile.h"
 
 struct registered;
 struct store;

@@ -1,7 +1,7 @@
 #include "jobs/context.h"
 
 #include "base/mem.h"
-#include "jobs/record.h"
+#include "jobs/core/record.h"
 
 static void context_destroy(struct context *context)
 {

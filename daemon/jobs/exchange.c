@@ -4,13 +4,13 @@
 
 #include "base/mem.h"
 #include "jobs/lookup.h"
-#include "jobs/snapshot.h"
+#include "jobs/reports/snapshot.h"
 #include "jobs/usage.h"
 #include "state/names.h"
 
 void exchange_set(struct task *task)
 {
-    struct job *job = task->job;
+    struct job *job = job_of(task->machine);
     const struct effect *effect = task->effect;
     struct error error;
     const bool set = meter_has_room(&job->jobs->state.meter, job->owner, 0, &error) &&
@@ -27,10 +27,9 @@ static bool may_record(const struct job *job, struct error *error)
 
 /* ---- Look-ups ---- */
 
-static bool stop_awaiting(struct task *task)
+static void stop_awaiting(struct task *task)
 {
     job_await_destroy(task->waiting);
-    return true;
 }
 
 static const struct value *find_output(const struct snapshot *end, const char *name,
@@ -66,7 +65,7 @@ static void on_job_ended(void *data, const struct snapshot *end, const struct er
 
 void exchange_look_up(struct task *task)
 {
-    struct job *job = task->job;
+    struct job *job = job_of(task->machine);
     const struct effect *effect = task->effect;
     const struct graph_link *link = graph_link(effect->graph, effect->ref);
     struct error error;
@@ -82,7 +81,7 @@ void exchange_look_up(struct task *task)
                      job->id);
         task_settle(task, NULL, &error);
     } else {
-        task->stop = stop_awaiting;
+        task->withdraw = stop_awaiting;
         task->waiting = job_await(job->jobs, graph_link_job(link), job->owner, on_job_ended, task);
     }
 }
@@ -92,17 +91,16 @@ void exchange_look_up(struct task *task)
 /* The same under any daemon that runs this job, and for no other job anywhere. */
 static struct parcel_id identify(const struct task *task, uint32_t retries)
 {
-    const struct job *job = task->job;
+    const struct job *job = job_of(task->machine);
     struct parcel_id id = {.owner = job->owner, .sender = {job->id, retries}, .sequence = 1};
     digest_add(&id.sender, &job->submitted, sizeof job->submitted);
     digest_add(&id.sender, task->effect->path, strlen(task->effect->path));
     return id;
 }
 
-static bool stop_offering(struct task *task)
+static void stop_offering(struct task *task)
 {
     offer_withdraw(task->waiting);
-    return true;
 }
 
 static void on_offer_settled(void *task, const struct error *error)
@@ -112,14 +110,14 @@ static void on_offer_settled(void *task, const struct error *error)
 
 static void offer_here(struct task *task)
 {
-    struct job *job = task->job;
-    const struct offer_options options = {.id = identify(task, job->controls.retries),
+    struct job *job = job_of(task->machine);
+    const struct offer_options options = {.id = identify(task, job->machine.controls.retries),
                                           .origin = job->id,
                                           .recorded = true,
                                           .value = task->effect->inputs[0],
                                           .settled = on_offer_settled,
                                           .data = task};
-    task->stop = stop_offering;
+    task->withdraw = stop_offering;
     channel_offer(&job->jobs->state.channels, task->effect->name, &options,
                   (struct offer **)&task->waiting);
 }
@@ -129,10 +127,9 @@ static const char *peer_of(const struct effect *effect)
     return attributes_text(effect->graph, graph_attributes(effect->graph, effect->task), KEY_TO);
 }
 
-static bool stop_shipping(struct task *task)
+static void stop_shipping(struct task *task)
 {
     shipment_end(task->waiting, false);
-    return true;
 }
 
 static void on_delivery_stored(void *shipment, const struct error *error)
@@ -148,9 +145,10 @@ static void on_shipment_settled(void *data, const struct error *error)
         task_settle(task, NULL, error);
         return;
     }
-    const struct effect_result result = {.state = TASK_SUCCEEDED};
-    task_record(task, &result, STORE_LAZY, on_delivery_stored, task->waiting);
-    task_complete(task, &result);
+    struct store *store = job_of(task->machine)->jobs->store;
+    void *shipment = task->waiting;
+    task_settle(task, NULL, NULL);
+    store_barrier(store, on_delivery_stored, shipment);
 }
 
 /* A send that was cancelled may have been taken all the same, so `retry` keeps its identity. */
@@ -163,9 +161,9 @@ static void ship(struct task *task)
                                              .settled = on_shipment_settled,
                                              .data = task};
     struct error error;
-    task->waiting = peers_send(&task->job->jobs->state.peers, &options, &error);
+    task->waiting = peers_send(&job_of(task->machine)->jobs->state.peers, &options, &error);
     if (task->waiting)
-        task->stop = stop_shipping;
+        task->withdraw = stop_shipping;
     else
         task_settle(task, NULL, &error);
 }
@@ -189,7 +187,7 @@ void exchange_send(struct task *task)
 
 const char *exchange_obstacle(const struct task *task)
 {
-    return task->stop == stop_shipping ? shipment_obstacle(task->waiting) : NULL;
+    return task->withdraw == stop_shipping ? shipment_obstacle(task->waiting) : NULL;
 }
 
 /* ---- Receiving ---- */
@@ -199,12 +197,11 @@ struct receiving {
     struct task *task;
 };
 
-static bool stop_receiving(struct task *task)
+static void stop_receiving(struct task *task)
 {
     struct receiving *receiving = task->waiting;
     receiver_withdraw(&receiving->receiver);
     free(receiving);
-    return true;
 }
 
 static void on_received(struct receiver *receiver, const struct value *value,
@@ -226,7 +223,7 @@ static void on_received(struct receiver *receiver, const struct value *value,
 
 void exchange_receive(struct task *task)
 {
-    struct job *job = task->job;
+    struct job *job = job_of(task->machine);
     struct error error;
     if (!name_check(task->effect->name, "channel", &error) || !may_record(job, &error)) {
         task_settle(task, NULL, &error);
@@ -236,7 +233,7 @@ void exchange_receive(struct task *task)
     receiving->receiver.borrower = job_is_call(job) ? &job->borrower : NULL;
     receiving->receiver.receive = on_received;
     receiving->task = task;
-    task->stop = stop_receiving;
+    task->withdraw = stop_receiving;
     task->waiting = receiving;
     channel_await(&job->jobs->state.channels, job->owner, task->effect->name, &receiving->receiver);
 }

@@ -2,7 +2,7 @@
 #ifndef TASKLOOM_JOBS_EXCHANGE_H
 #define TASKLOOM_JOBS_EXCHANGE_H
 
-#include "jobs/effects.h"
+#include "jobs/job.h"
 
 void exchange_set(struct task *task);
 void exchange_look_up(struct task *task);

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
+#include "api/checks.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"
 #include "config/config.h"
-#include "jobs/handlers.h"
 #include "jobs/lookup.h"
 #include "jobs/usage.h"
 

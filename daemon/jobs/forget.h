@@ -10,4 +10,7 @@ void expiry_schedule(struct jobs *jobs);
 /* Looks for expired jobs soon, whatever was scheduled. */
 void expiry_restart(struct jobs *jobs);
 
+/* Its context is the struct jobs. */
+request_handler handle_forget;
+
 #endif

@@ -2,11 +2,9 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "commands/commands.h"
-#include "jobs/checkpoint.h"
-#include "jobs/effects.h"
-#include "jobs/events.h"
+#include "jobs/actions.h"
 #include "jobs/lifecycle.h"
+#include "jobs/reports/snapshot.h"
 #include "jobs/usage.h"
 
 /* A sweep may have something to say about each of its instances. */
@@ -25,16 +23,23 @@ void jobs_schedule(struct jobs *jobs, enum jobs_timer timer, uv_timer_cb fire, u
         uv_timer_start(&jobs->timers[timer], fire, clock_milliseconds(delay), 0);
 }
 
+static void on_message(struct run_handler *handler, const struct message *message)
+{
+    struct job *job = container_of(handler, struct job, handler);
+    if (!job->jobs->stopping)
+        machine_handle(&job->machine, message);
+}
+
 struct job *job_create(struct jobs *jobs, uint64_t id, uid_t owner, enum job_phase phase)
 {
     struct job *job = mem_new(struct job);
-    job->handler.handle = effects_handle;
+    job->handler.handle = on_message;
     job->jobs = jobs;
-    job->usage = usage_of(jobs, owner);
+    job->charges.usage = usage_of(jobs, owner);
     job->id = job->borrower.origin = id;
     job->owner = owner;
-    job->phase = phase;
     job->began = clock_now();
+    machine_init(&job->machine, &job_actions, job_is_call(job) ? 0 : id, phase);
     wire__caller__init(&job->caller);
     mem_check(map_put(&jobs->live, MAP_ID(id), job));
     jobs->calls += job_is_call(job);
@@ -72,7 +77,7 @@ void job_remove(struct job *job, const struct snapshot *end)
     job_wake_all(job, end);
     if (!jobs->stopping) {
         context_release(&jobs->contexts, job->context);
-        run_destroy(job->run);
+        run_destroy(job->machine.run);
     }
     const bool was_call = job_is_call(job);
     job_destroy(job);
@@ -83,45 +88,21 @@ void job_remove(struct job *job, const struct snapshot *end)
 void job_destroy(struct job *job)
 {
     job_drop_prerequisites(job);
-    effects_abandon(job);
-    checkpoints_drop(job);
+    machine_fini(&job->machine);
     borrower_settle(&job->borrower, false);
     list_each (&job->children, child, struct job, sibling)
         list_remove(&child->sibling);
     list_remove(&job->sibling);
-    list_remove(&job->deferred);
-    list_remove(&job->unloaded);
+    list_remove(&job->resuming);
     list_remove(&job->unsynced);
-    vec_fini(&job->after);
-    map_each (&job->controls.origins, origin)
-        free(origin->value);
-    map_fini(&job->controls.origins);
-    map_fini(&job->controls.keys);
-    free(job->controls.reason);
-    free(job->controls.from);
     file_writers_fini(&job->writers);
     vec_each (&job->notices, notice)
         free(*notice);
     vec_fini(&job->notices);
-    results_fini(&job->results);
     parts_fini(&job->parts);
     free(job->caller.task.data);
-    free(job->retry_key);
     free(job->name);
     free(job);
-}
-
-void job_set_submission(struct job *job, const Record__Submitted *submitted)
-{
-    const Wire__RunOptions *options = submitted->options;
-    job->controls.boot = submitted->boot;
-    job->controls.open = submitted->open;
-    job->controls.released = submitted->n_after == 0;
-    job->controls.force = options && options->force;
-    job->controls.trace = options && options->trace;
-    job->controls.dry_run = options && (options->dry_run || options->n_dry_kernels);
-    if (submitted->n_after)
-        mem_check(vec_append(&job->after, submitted->after, submitted->n_after));
 }
 
 void job_set_plan(struct job *job, struct plan *plan)
@@ -135,7 +116,7 @@ void job_set_plan(struct job *job, struct plan *plan)
 
 bool job_needs_context(const struct job *job)
 {
-    return job->parts.kinds & KIND_BIT(TASK_RUN) || job->controls.open;
+    return job->parts.kinds & KIND_BIT(TASK_RUN) || job->machine.controls.open;
 }
 
 void job_set_caller(struct job *job, const Wire__Caller *caller)
@@ -160,28 +141,29 @@ const Wire__Context *job_context(const struct job *job)
     return job->context ? job->context->message : job->call_context;
 }
 
-void job_set_state(struct job *job, Wire__JobState state)
+static void announce(const struct job *job, const char *path, const char *state, uint32_t attempt)
 {
-    if (job->counted && job->state == state)
-        return;
-    if (job->counted)
-        job->usage->jobs[job->state]--;
-    job->state = state;
-    if (job_is_call(job))
-        return;
-    job->counted = true;
-    job->usage->jobs[state]++;
-    events_job_changed(job);
+    if (!job_is_call(job))
+        list_each (&job->jobs->observers, observer, struct job_observer, link)
+            observer->changed(observer, job, path, state, attempt);
 }
 
-void job_update_state(struct job *job)
+void job_set_state(struct job *job, Wire__JobState state)
 {
-    if (job->controls.paused)
-        job_set_state(job, WIRE__JOB_STATE__JOB_PAUSED);
-    else if (job->has_started && job->controls.released)
-        job_set_state(job, WIRE__JOB_STATE__JOB_RUNNING);
-    else
-        job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
+    static const char *const names[JOB_STATE_COUNT] = {"queued",    "running", "paused",
+                                                       "succeeded", "failed",  "cancelled"};
+    if (job->charges.counted && job->state == state)
+        return;
+    usage_set_state(job, state);
+    announce(job, "", names[state], 0);
+}
+
+void job_announce_task(const struct job *job, const char *path, Wire__TaskState state,
+                       uint32_t attempt)
+{
+    static const char *const names[TASK_STATE_COUNT] = {
+        "waiting", "ready", "running", "succeeded", "failed", "cancelled", "skipped"};
+    announce(job, path, names[state], attempt);
 }
 
 void job_notice(struct job *job, const char *text)
@@ -192,23 +174,6 @@ void job_notice(struct job *job, const char *text)
     mem_check(vec_push(&job->notices, mem_text(last ? "further notices are left out" : text)));
 }
 
-void job_append(struct job *job, enum store_mode mode, struct draft *draft, enum record_kind kind,
-                const char *path, const void *body, store_done_fn *done, void *data)
-{
-    if (job_is_call(job)) {
-        vec_each (&draft->pieces, piece)
-            if (piece->release)
-                piece->release(piece->owner);
-        if (done)
-            done(data, NULL);
-    } else {
-        const struct history_entry entry = draft_entry(draft, kind, path, body);
-        history_append(job->jobs->store, mode, job->id, &entry, done, data);
-        usage_add_bytes(job, draft->size);
-    }
-    draft_fini(draft);
-}
-
 void job_report(const struct job *job, Wire__JobReport *report)
 {
     wire__job_report__init(report);
@@ -217,19 +182,17 @@ void job_report(const struct job *job, Wire__JobReport *report)
     report->state = job->state;
     report->submitted = job->submitted;
     report->seconds = (double)(clock_now() - job->began) / (double)SECOND;
-    report->open = job->controls.open;
+    report->open = job->machine.controls.open;
     report->uid = job->owner;
-    report->retries = job->controls.retries;
-    report->dry_run = job->controls.dry_run;
+    report->retries = job->machine.controls.retries;
+    report->dry_run = job->machine.controls.dry_run;
 }
 
-Wire__TaskCounts job_count(const struct job *job)
+void job_take_snapshot(struct job *job, struct snapshot *snapshot, bool final)
 {
-    uint64_t states[TASK_STATE_COUNT];
-    run_count(job->run, states);
-    Wire__TaskCounts counts = counts_to_wire(states);
-    counts.cached = job->cached;
-    return counts;
+    job_report(job, &snapshot->report);
+    snapshot_take(snapshot, &job->machine, &job->parts, final);
+    snapshot_set_notices(snapshot, job->notices.items, job->notices.count);
 }
 
 struct history_job job_row(const struct job *job, Record__Summary *summary, struct arena *arena)
@@ -242,11 +205,10 @@ struct history_job job_row(const struct job *job, Record__Summary *summary, stru
     summary->caller = job->caller.job ? unconst(&job->caller) : NULL;
     summary->began = brief.retries ? jobs_now() - brief.seconds : 0;
     summary->parts = (uint32_t)job->parts.list.count;
-    summary->retry_key = (ProtobufCBinaryData){job->retry_key_size, (uint8_t *)job->retry_key};
     const struct history_job row = {.id = job->id,
                                     .owner = job->owner,
                                     .state = brief.state,
-                                    .bytes = job->bytes,
+                                    .bytes = job->charges.bytes,
                                     .summary = record_pack(summary, arena)};
     summary->report = whole;
     return row;
@@ -258,4 +220,27 @@ void job_reply(struct request *request, uint64_t id, Wire__JobState state)
     reply.id = id;
     reply.state = state;
     request_reply(request, &reply);
+}
+
+struct acknowledgement {
+    struct request *request;
+    uint64_t id;
+    Wire__JobState state;
+};
+
+static void on_recorded(void *data, const struct error *error)
+{
+    const struct acknowledgement *answer = data;
+    if (error)
+        request_fail(answer->request, error);
+    else
+        job_reply(answer->request, answer->id, answer->state);
+}
+
+void job_acknowledge(const struct job *job, struct request *request)
+{
+    struct acknowledgement *answer =
+        mem_must(arena_new(request_arena(request), struct acknowledgement));
+    *answer = (struct acknowledgement){request, job->id, job->state};
+    store_barrier(job->jobs->store, on_recorded, answer);
 }

@@ -1,35 +1,25 @@
-/* An unfinished job, and the set of them. Private to daemon/jobs, on the loop thread.
+/* An unfinished job, and the set of them. On the loop thread.
  *
- *     submit ──> STORING ──────────────┐
- *     start-up ─> STORED ─> LOADING ─> ACTIVE ─> ENDING ─> gone from memory
- *     retry ─────────────────┘
- *
- * Whatever steers a job is a record, which is applied by the same function when it is written and
- * when it is read back. A call with effects is a job too, one whose records are never written. */
+ * What a job does is decided by its state machine (jobs/core/machine.h). The rest of this folder is
+ * the shell around that: it reads the job's records, passes events in, and carries actions out on
+ * the store, the commands and the channels. A call with effects is a job that stores nothing. */
 #ifndef TASKLOOM_JOBS_JOB_H
 #define TASKLOOM_JOBS_JOB_H
 
 #include "api/request.h"
-#include "jobs/add_files.h"
 #include "jobs/context.h"
+#include "jobs/core/machine.h"
 #include "jobs/jobs.h"
-#include "jobs/part.h"
-#include "jobs/results.h"
-#include "jobs/runs.h"
+#include "jobs/programs/parts.h"
+#include "jobs/programs/runs.h"
+#include "jobs/programs/writers.h"
 #include "state/state.h"
 
+struct job;
 struct snapshot;
 
 /* Set in the id of a call. */
 #define JOB_CALL_BIT (UINT64_C(1) << 63)
-
-enum job_phase {
-    JOB_STORING, /* its submission is not yet on disk */
-    JOB_STORED,  /* an earlier daemon's, of which only the row has been read */
-    JOB_LOADING,
-    JOB_ACTIVE,
-    JOB_ENDING, /* its run is over, but its processes are not gone or its end is not on disk */
-};
 
 /* Waits on one of a job's lists, and has been taken off it when `wake` is called. `end` is NULL
  * unless the job has ended, and lasts for the call. */
@@ -38,78 +28,52 @@ struct job_waiter {
     void (*wake)(struct job_waiter *waiter, const struct snapshot *end);
 };
 
-/* What its control records add up to. */
-struct job_controls {
-    uint64_t boot;
-    uint64_t steps;
-    uint32_t cancels;
-    uint32_t retries;
-    bool open;
-    bool paused;
-    bool released;
-    bool force;
-    bool trace;
-    bool dry_run;
-    bool fails;         /* cancelled by the daemon, and to be called failed */
-    char *reason;       /* why the daemon cancelled it, or NULL */
-    char *from;         /* the path that its latest retry named, or NULL */
-    struct map keys;    /* of the requests that have been carried out */
-    struct map origins; /* struct add_origin, by its digest */
+/* Hears of every change of a job's state, with the path "", and of its tasks' attempts. */
+struct job_observer {
+    struct list link; /* in jobs->observers */
+    void (*changed)(struct job_observer *observer, const struct job *job, const char *path,
+                    const char *state, uint32_t attempt);
+};
+
+/* What a job counts for in its owner's quotas. See jobs/usage.h. */
+struct job_charges {
+    struct jobs_usage *usage;
+    bool counted;   /* among the jobs in its state */
+    uint64_t bytes; /* stored */
+    uint64_t tasks;
+    uint64_t memory;
 };
 
 struct job {
     struct run_handler handler;
+    struct machine machine;
     struct jobs *jobs;
-    struct jobs_usage *usage; /* its owner's */
     uint64_t id;
     uid_t owner;
-    enum job_phase phase;
-    Wire__JobState state;
-    bool counted; /* in `usage` */
-    bool busy;    /* an addition is being compiled */
     char *name;
     double submitted;
-    uint64_t began;  /* its latest run, by clock_now() */
-    uint64_t bytes;  /* stored */
-    uint64_t tasks;  /* as charged to `usage` */
-    uint64_t memory; /* likewise */
-    char *retry_key;
-    size_t retry_key_size;
+    uint64_t began;       /* its latest run, by clock_now() */
+    Wire__JobState state; /* as last announced */
+    struct job_charges charges;
 
-    struct job_controls controls;
     struct parts parts;
     struct file_writers writers;
-    struct results results;
     struct context *context;           /* or NULL */
     const Wire__Context *call_context; /* a call's, which is not stored */
-
-    struct run *run;
-    struct command_group *group; /* or NULL */
-    struct list effects;         /* struct task: all that are in our hands */
-    bool has_started;            /* a command, or anything at all if it has none */
-    bool replaying;              /* paused, but its run is not, so that it reaches the records */
-    uint64_t cached;             /* top-level tasks and instances that were up to date */
+    struct command_group *group;       /* or NULL */
     VEC(char *) notices;
-    struct list checkpoints;  /* that wait for a sync */
     struct borrower borrower; /* what a call has received: see call.c */
-
-    /* A recovered job's cancel or fail_fast takes hold once this many results have been replayed,
-     * and its orphans adopted. */
-    uint64_t due;
-    uint64_t replay_deadline; /* or at this time, by clock_now() */
-    bool lenient;             /* its run is, until then */
-    bool orphans_sifted;      /* those whose ends are on record have been dropped */
-    struct list deferred;     /* in jobs->deferred_cancels, until then */
-
-    VEC(uint64_t) after; /* the jobs that it was submitted after, until each has succeeded */
     VEC(struct job_await *) prerequisites;
 
     Wire__Caller caller; /* its `job` is 0 unless this one is nested */
     struct list sibling; /* in the caller's job's `children` */
     struct list children;
-    struct list unloaded; /* in jobs->unloaded */
+
+    struct load *load;    /* while its records are being read */
+    bool adding;          /* an addition is being compiled, and other changes wait for it */
+    struct list resuming; /* in one of the lists of `jobs->recovery` */
     struct list unsynced; /* in jobs->unsynced */
-    struct list parked;   /* struct job_waiter: until it is next settled, or is gone */
+    struct list parked;   /* struct job_waiter: until it can next be changed, or is gone */
     struct list watchers; /* struct job_waiter: until it has ended */
 };
 
@@ -118,7 +82,6 @@ enum jobs_timer {
     TIMER_PROGRESS,
     TIMER_SYNC,
     TIMER_EXPIRY,
-    TIMER_CANCELS,
     TIMER_EVENTS,
     TIMER_COUNT
 };
@@ -146,14 +109,18 @@ struct jobs {
     struct map live; /* struct job, by id; calls too */
     uint64_t calls;  /* how many of those are calls */
     VEC(struct jobs_usage *) usages;
+    struct list observers;
 
-    struct list unloaded; /* load.c */
-    size_t loading;
-    size_t crashes_unrecorded;
-    struct list deferred_cancels; /* control.c */
-    struct list progress;         /* wait.c */
-    struct list listeners;        /* events.c */
-    struct list unsynced;         /* sync.c */
+    struct {
+        struct list unloaded;
+        struct list postponed; /* the daemon was short of something to load them */
+        struct list adopting;  /* until `runners_known` */
+        size_t loading;
+        size_t crashes_unrecorded;
+        bool runners_known;
+    } recovery;
+    struct list progress; /* wait.c */
+    struct list unsynced; /* sync.c */
     struct list syncs;
     struct map forgetting; /* forget.c: ids */
     bool expiring;
@@ -167,6 +134,17 @@ static inline bool job_is_call(const struct job *job)
 static inline struct job *job_find(const struct jobs *jobs, uint64_t id)
 {
     return map_get(&jobs->live, MAP_ID(id));
+}
+
+static inline struct job *job_of(const struct machine *machine)
+{
+    return container_of(unconst(machine), struct job, machine);
+}
+
+/* Whether it has a run to look into, which may be over. */
+static inline bool job_is_readable(const struct job *job)
+{
+    return job->machine.phase >= JOB_ADOPTING && job->machine.run;
 }
 
 /* What work fails with when the daemon's stop cuts it short. */
@@ -184,8 +162,6 @@ void job_remove(struct job *job, const struct snapshot *end);
 /* Only frees it, and not its run or its group. */
 void job_destroy(struct job *job);
 
-/* Sets the controls that a job begins with. */
-void job_set_submission(struct job *job, const Record__Submitted *submitted);
 /* Gives a new job its first part, its name and its date. */
 void job_set_plan(struct job *job, struct plan *plan);
 /* Makes it a nested job of the caller's. */
@@ -197,26 +173,25 @@ bool job_needs_context(const struct job *job);
 /* NULL if it has none. */
 const Wire__Context *job_context(const struct job *job);
 
+/* Announces the state, if it is news. */
 void job_set_state(struct job *job, Wire__JobState state);
-/* Works out queued, running or paused. */
-void job_update_state(struct job *job);
+void job_announce_task(const struct job *job, const char *path, Wire__TaskState state,
+                       uint32_t attempt);
 void job_wake_parked(struct job *job);
 void job_wake_all(struct job *job, const struct snapshot *end);
 void job_notice(struct job *job, const char *text);
 
-/* Writes a draft with this body, and finishes the draft. For a call, `done` runs at once. */
-void job_append(struct job *job, enum store_mode mode, struct draft *draft, enum record_kind kind,
-                const char *path, const void *body, store_done_fn *done, void *data);
-
 /* The report's plain fields, which borrow from the job. */
 void job_report(const struct job *job, Wire__JobReport *report);
-/* For a job that has a run. */
-Wire__TaskCounts job_count(const struct job *job);
+/* For a readable job, or one that is closing. `final` gives it the state that it ends in. */
+void job_take_snapshot(struct job *job, struct snapshot *snapshot, bool final);
 
 /* Its row, from the arena. `summary` is completed from the job; its report must be set. */
 struct history_job job_row(const struct job *job, Record__Summary *summary, struct arena *arena);
 
 /* Answers with a JobReply. */
 void job_reply(struct request *request, uint64_t id, Wire__JobState state);
+/* The same with the job's present state, once all that has been recorded of it is on disk. */
+void job_acknowledge(const struct job *job, struct request *request);
 
 #endif

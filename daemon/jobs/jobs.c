@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "commands/commands.h"
 #include "jobs/forget.h"
-#include "jobs/load.h"
+#include "jobs/recovery.h"
 #include "jobs/sync.h"
 #include "jobs/usage.h"
 
@@ -46,7 +46,7 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
         history_survey(jobs->store, add_total, jobs, &jobs->last_id, error) &&
         variables_load(&jobs->state.variables, error) &&
         channels_load(&jobs->state.channels, jobs->store, &jobs->state.meter, error) &&
-        load_find_unfinished(jobs, error))
+        recovery_find_unfinished(jobs, error))
         jobs->commands = commands_create(options->loop, options->config, options->store,
                                          options->runners, options->topology, error);
     if (!jobs->commands) {
@@ -58,7 +58,7 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
         jobs->timers[i].data = jobs;
     }
     channels_start(&jobs->state.channels, options->loop);
-    load_resume_all(jobs);
+    recovery_begin(jobs);
     expiry_restart(jobs);
     return jobs;
 }

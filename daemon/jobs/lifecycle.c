@@ -5,13 +5,14 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "commands/commands.h"
-#include "jobs/control.h"
-#include "jobs/effects.h"
+#include "jobs/actions.h"
 #include "jobs/forget.h"
+#include "jobs/load.h"
 #include "jobs/lookup.h"
-#include "jobs/snapshot.h"
+#include "jobs/reports/snapshot.h"
 #include "jobs/usage.h"
+
+/* ---- Starting ---- */
 
 bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *error)
 {
@@ -19,42 +20,47 @@ bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *er
            error_set(error, ERROR_STATE, "the daemon is draining, and takes no new jobs");
 }
 
-static struct run_failure *list_failures(const struct job *job, size_t *count)
-{
-    VEC(struct run_failure) failures = {0};
-    list_each (&job->results.all, result, struct result, link)
-        if (result->source == RECORD__SOURCE__FAILURE && result_is_final(result))
-            mem_check(
-                vec_push(&failures, (struct run_failure){result->path,
-                                                         result->message ? result->message : ""}));
-    *count = failures.count;
-    return failures.items;
-}
-
 bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct value *params,
                  struct error *error)
 {
-    const struct job_controls *controls = &job->controls;
-    /* A paused job that has something to replay runs as far as its records and its running commands
-     * go. Its new effects are held back instead. */
-    job->replaying = controls->paused && controls->released && !list_empty(&job->results.all);
-    struct run_options options = {
-        .params = params,
-        .data = &job->handler,
-        .owner = job->owner,
-        .tag = job_is_call(job) ? 0 : job->id,
-        .open = controls->open || job->parts.list.count > 1,
-        .paused = !job->replaying && (controls->paused || !controls->released),
-        .recorded = !job_is_call(job),
-    };
+    const struct part *parts = job->parts.list.items;
+    struct run_options options = {.params = params,
+                                  .data = &job->handler,
+                                  .owner = job->owner,
+                                  .open = job->parts.list.count > 1};
     struct arena arena = {0};
-    struct run_failure *failures = list_failures(job, &options.failure_count);
-    options.failures = failures;
-    if (run_options_from_wire(&options, wire, &arena, error))
-        job->run = run_create(job->jobs->engine, job->parts.list.items[0].plan, &options, error);
-    free(failures);
+    bool prepared = run_options_from_wire(&options, wire, &arena, error) &&
+                    machine_prepare(&job->machine, job->jobs->engine, parts->plan, &options, error);
     arena_fini(&arena);
-    return job->run != NULL;
+    for (size_t i = 1; prepared && i < job->parts.list.count; i++)
+        prepared = machine_add_plan(&job->machine, parts[i].plan, error) ||
+                   error_prefix(error, "cannot add its tasks again");
+    return prepared;
+}
+
+static void open_group(struct job *job, bool recovered)
+{
+    const struct job_controls *controls = &job->machine.controls;
+    const struct command_group_options options = {
+        .job = job->id,
+        .uid = job->owner,
+        .program = job->parts.list.items[0].program,
+        .context = job_context(job),
+        .retries = controls->retries,
+        .force = controls->force,
+        .forced_path = controls->from,
+        .nested = job->caller.job != 0,
+        .recovered = recovered,
+        .hooks = &job_command_hooks,
+        .data = job,
+    };
+    job->group = commands_open(job->jobs->commands, &options);
+}
+
+void job_open_commands(struct job *job, bool recovered)
+{
+    if (job_needs_context(job))
+        open_group(job, recovered);
 }
 
 void job_drop_prerequisites(struct job *job)
@@ -68,7 +74,7 @@ static void on_prerequisite(void *data, const struct snapshot *end, const struct
 {
     struct job *job = data;
     if (end && end->report.state == WIRE__JOB_STATE__JOB_SUCCEEDED) {
-        control_note_success(job, end->report.id);
+        machine_note_success(&job->machine, end->report.id);
         return;
     }
     char *reason =
@@ -76,77 +82,102 @@ static void on_prerequisite(void *data, const struct snapshot *end, const struct
                          end->report.state == WIRE__JOB_STATE__JOB_FAILED ? "failed"
                                                                           : "was cancelled")
             : mem_printf("cannot wait for an earlier job: %s", error->message);
-    control_abort(job, reason, false);
+    job_abort(job, reason, false);
     free(reason);
 }
 
-static void await_prerequisites(struct job *job)
+void job_start(struct job *job)
 {
-    vec_each (&job->after, id)
-        mem_check(vec_push(&job->prerequisites,
-                           job_await(job->jobs, *id, job->owner, on_prerequisite, job)));
-}
-
-static void open_group(struct job *job, bool recovered)
-{
-    const struct command_group_options options = {
-        .job = job->id,
-        .uid = job->owner,
-        .program = job->parts.list.items[0].program,
-        .context = job_context(job),
-        .retries = job->controls.retries,
-        .force = job->controls.force,
-        .forced_path = job->controls.from,
-        .nested = job->caller.job != 0,
-        .recovered = recovered,
-        .hooks = &effects_command_hooks,
-        .data = job,
-    };
-    job->group = commands_open(job->jobs->commands, &options);
-}
-
-static void add_later_parts(struct job *job)
-{
-    for (size_t i = 1; i < job->parts.list.count; i++) {
-        struct error error;
-        if (!run_add(job->run, job->parts.list.items[i].plan, &error)) {
-            error_format_prefix(&error, "cannot add its tasks again");
-            control_abort(job, error.message, true);
-            return;
-        }
-    }
-    if (job->parts.list.count > 1 && !job->controls.open)
-        run_close(job->run);
-}
-
-void job_start(struct job *job, bool recovered)
-{
-    job->phase = JOB_ACTIVE;
-    job->has_started = job->parts.kinds != KIND_BIT(TASK_RUN) || !list_empty(&job->results.all);
-    if (job_needs_context(job))
-        open_group(job, recovered);
-    job_update_state(job);
-    job->lenient = false;
-    if (run_start(job->run)) {
-        job_finish(job);
-        return;
-    }
-    add_later_parts(job);
+    const struct job_controls *controls = &job->machine.controls;
     usage_set_tasks(job, job->parts.instance_count);
-    if (!job->controls.released && !job->controls.cancels)
-        await_prerequisites(job);
-    control_restore(job, recovered);
-    job_wake_parked(job);
+    if (!controls->cancels)
+        vec_each (&controls->after, id)
+            mem_check(vec_push(&job->prerequisites,
+                               job_await(job->jobs, *id, job->owner, on_prerequisite, job)));
+    /* Only a call can be gone at once, and nothing is parked on one. */
+    const bool is_call = job_is_call(job);
+    machine_start(&job->machine);
+    if (!is_call)
+        job_wake_parked(job);
 }
 
-struct ending {
+void job_accept(struct job *job, uint64_t bytes)
+{
+    if (job->context)
+        job->context->stored = true;
+    usage_add_bytes(job, bytes);
+    job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
+    if (job->jobs->stopping)
+        return;
+    job_open_commands(job, false);
+    job_start(job);
+}
+
+/* ---- Cancelling, when nobody has asked ---- */
+
+struct pending_abort {
+    struct job_waiter waiter;
+    struct jobs *jobs;
+    uint64_t id;
+    char *reason;
+    bool fails;
+};
+
+static void abort_when_stored(struct job_waiter *waiter, const struct snapshot *end)
+{
+    (void)end;
+    struct pending_abort *pending = container_of(waiter, struct pending_abort, waiter);
+    struct job *job = job_find(pending->jobs, pending->id);
+    if (job && !pending->jobs->stopping)
+        job_abort(job, pending->reason, pending->fails);
+    free(pending->reason);
+    free(pending);
+}
+
+void job_abort(struct job *job, const char *reason, bool fails)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__CANCEL;
+    control.reason = wire_text(reason);
+    control.fails = fails;
+    const enum job_phase phase = job->machine.phase;
+    if (phase == JOB_STORED || phase == JOB_LOADING) {
+        /* At once, so that it is on disk together with whatever has caused it. */
+        load_append(job, &control);
+        job_cancel_nested(job, "");
+    } else if (phase == JOB_REOPENING || phase == JOB_STORING) {
+        struct pending_abort *pending = mem_new(struct pending_abort);
+        *pending = (struct pending_abort){
+            {.wake = abort_when_stored}, job->jobs, job->id, mem_text(reason), fails};
+        job_park(job, &pending->waiter);
+    } else if (machine_is_active(&job->machine) && !job->machine.controls.cancels) {
+        machine_steer(&job->machine, &control);
+    }
+}
+
+void job_cancel_nested(struct job *job, const char *path)
+{
+    list_each (&job->children, child, struct job, sibling)
+        if (path_is_within(wire_span(child->caller.task), span_of(path)))
+            job_abort(child, "the command that submitted it was cancelled", false);
+}
+
+void jobs_cancel_all(struct jobs *jobs)
+{
+    map_each (&jobs->live, entry)
+        job_abort(entry->value, "the daemon was told to stop and cancel its jobs", false);
+}
+
+/* ---- Ending ---- */
+
+struct job_ending {
     struct job *job;
     struct snapshot snapshot;
 };
 
 static void on_end_stored(void *data, const struct error *error)
 {
-    struct ending *ending = data;
+    struct job_ending *ending = data;
     struct job *job = ending->job;
     struct jobs *jobs = job->jobs;
     if (!error) {
@@ -160,73 +191,55 @@ static void on_end_stored(void *data, const struct error *error)
     free(ending);
 }
 
-static void record_end(struct job *job)
+void job_record_end(struct job *job)
 {
-    struct ending *ending = mem_new(struct ending);
+    struct jobs *jobs = job->jobs;
+    struct job_ending *ending = mem_new(struct job_ending);
     ending->job = job;
-    job->controls.open = false;
-    if (!job->run)
+    job->group = NULL;
+    machine_enter(&job->machine, JOB_ENDING);
+    if (!job->machine.run)
         parts_fini(&job->parts);
-    snapshot_take(&ending->snapshot, job, SNAPSHOT_FINAL);
+    job_take_snapshot(job, &ending->snapshot, true);
     if (job_is_call(job)) {
         /* What it has set or sent is on disk before it is answered. */
         if (job->parts.kinds & (KIND_BIT(TASK_SET) | KIND_BIT(TASK_SEND)))
-            store_barrier(job->jobs->store, on_end_stored, ending);
+            store_barrier(jobs->store, on_end_stored, ending);
         else
             on_end_stored(ending, NULL);
         return;
     }
-    context_release(&job->jobs->contexts, job->context);
+    context_release(&jobs->contexts, job->context);
     job->context = NULL;
     Record__Summary summary = RECORD__SUMMARY__INIT;
-    snapshot_take_spans(&ending->snapshot, job);
-    snapshot_store(&ending->snapshot, job, &summary);
+    snapshot_take_spans(&ending->snapshot, &job->machine);
+    usage_add_bytes(job, snapshot_store(&ending->snapshot, jobs->store, &summary));
     struct history_job row = job_row(job, &summary, &ending->snapshot.arena);
     row.ended = clock_wall();
-    history_update(job->jobs->store, STORE_INSISTENT, &row, on_end_stored, ending);
+    history_update(jobs->store, STORE_INSISTENT, &row, on_end_stored, ending);
 }
 
-void job_on_commands_closed(void *data)
+void job_close(struct job *job)
 {
-    struct job *job = data;
-    job->group = NULL;
-    record_end(job);
-}
-
-void job_finish(struct job *job)
-{
-    job->phase = JOB_ENDING;
     job_drop_prerequisites(job);
-    list_remove(&job->deferred);
     list_remove(&job->unsynced);
     if (job->group)
         commands_close(job->group);
     else
-        record_end(job);
+        job_record_end(job);
 }
 
 void job_fail(struct job *job, const struct error *error)
 {
     log_error("job %" PRIu64 " cannot be resumed: %s", job->id, error->message);
-    free(job->controls.reason);
-    job->controls.reason = mem_printf("cannot resume the job: %s", error->message);
-    job->controls.fails = true;
-    job->controls.cancels++;
+    run_destroy(job->machine.run);
     /* Closing a group stops the commands that still run, and an empty graph will do to open one. */
     struct compiled blank = {0};
     mem_must(program_add_graph(&blank.program));
     parts_fini(&job->parts);
     parts_add(&job->parts, &blank);
     open_group(job, true);
-    job_finish(job);
-}
-
-void job_accept(struct job *job, uint64_t bytes)
-{
-    if (job->context)
-        job->context->stored = true;
-    usage_add_bytes(job, bytes);
-    job_set_state(job, WIRE__JOB_STATE__JOB_QUEUED);
-    if (!job->jobs->stopping)
-        job_start(job, false);
+    char *reason = mem_printf("cannot resume the job: %s", error->message);
+    machine_give_up(&job->machine, reason);
+    free(reason);
 }

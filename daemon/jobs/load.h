@@ -15,20 +15,16 @@ struct job_loaded {
 /* `loaded` lasts for the call, and is NULL on an error. */
 typedef void job_loaded_fn(void *data, const struct job_loaded *loaded, const struct error *error);
 
-/* Fills in the parts, controls and results of a job in JOB_LOADING, and its context if
- * it has one. `loaded` is called once, and never before this returns. */
+/* Fills in the parts, controls and results of a job in JOB_LOADING or JOB_REOPENING, and its
+ * context if it has one. `loaded` is called once, and never before this returns. */
 void job_load(struct job *job, job_loaded_fn *loaded, void *data);
+
+/* Appends a control record to a job in JOB_STORED or JOB_LOADING, which will read it in its turn.
+ */
+void load_append(struct job *job, const Record__Control *control);
 
 /* Makes a job in memory from its row, with nothing loaded yet. */
 struct job *job_from_row(struct jobs *jobs, const struct history_job *row,
                          const Record__Summary *summary, enum job_phase phase);
-
-/* Puts the store's unfinished jobs in JOB_STORED. Blocks. */
-bool load_find_unfinished(struct jobs *jobs, struct error *error);
-/* Starts to resume them, the oldest first. A kernel that has crashed a daemon will fail. */
-void load_resume_all(struct jobs *jobs);
-
-/* Resumes a job in JOB_STORED without waiting for its turn. */
-void load_resume(struct job *job);
 
 #endif

@@ -2,11 +2,9 @@
 
 #include <inttypes.h>
 
+#include "api/checks.h"
 #include "base/mem.h"
-#include "jobs/handlers.h"
-#include "jobs/load.h"
-#include "jobs/snapshot.h"
-#include "workers/hosts.h"
+#include "jobs/recovery.h"
 
 static bool no_such_job(uint64_t id, struct error *error)
 {
@@ -18,8 +16,8 @@ static bool no_such_job(uint64_t id, struct error *error)
 void job_park(struct job *job, struct job_waiter *waiter)
 {
     list_push_back(&job->parked, &waiter->link);
-    if (job->phase == JOB_STORED)
-        load_resume(job);
+    if (job->machine.phase == JOB_STORED)
+        recovery_resume(job);
 }
 
 /* A row is no longer the truth about a job that is being forgotten. */
@@ -36,7 +34,12 @@ struct lookup {
     enum lookup_purpose purpose;
     job_found_fn *callback;
     void *data;
-    bool checked; /* that the job's host answers */
+
+    ProtobufCBinaryData key; /* of a change that may have been made already; or empty */
+    struct history_record_query
+        query;            /* of the search for that key among a finished job's records */
+    uint64_t searched;    /* the end of the job as it was searched, or 0 */
+    Wire__JobState state; /* that it had ended in */
 };
 
 /* The lookup is in the request's arena, and so is gone once that has been answered. */
@@ -58,30 +61,74 @@ static bool stopped(const struct lookup *lookup)
     return true;
 }
 
-static void on_host_answered(void *job)
+/* Lets the caller go, for a request that has been answered or is about to be. */
+static void dismiss(const struct lookup *lookup)
 {
-    job_wake_parked(job);
-}
-
-static bool waits_for_host(struct lookup *lookup, struct job *job)
-{
-    const bool waits = !lookup->checked && job->run && hosts_check(job->run, on_host_answered);
-    lookup->checked = true;
-    return waits;
+    lookup->callback(lookup->data, lookup->request, NULL);
 }
 
 static void offer_live(struct lookup *lookup, struct job *job)
 {
-    const bool settled = job->phase == JOB_ACTIVE && !job->busy;
-    const bool readable = job->phase >= JOB_ACTIVE && job->run;
-    if (!peer_may_access(request_peer(lookup->request), job->owner))
+    const bool ready = lookup->purpose == LOOKUP_TO_READ
+                           ? job_is_readable(job)
+                           : machine_is_active(&job->machine) && !job->adding;
+    if (!peer_may_access(request_peer(lookup->request), job->owner)) {
         refuse(lookup, NULL);
-    else if ((settled || (readable && lookup->purpose == LOOKUP_TO_READ)) &&
-             !waits_for_host(lookup, job))
+    } else if (!ready) {
+        job_park(job, &lookup->waiter);
+    } else if (machine_knows_key(&job->machine, lookup->key)) {
+        dismiss(lookup);
+        job_acknowledge(job, lookup->request);
+    } else {
         lookup->callback(lookup->data, lookup->request,
                          &(struct found_job){.id = job->id, .owner = job->owner, .live = job});
+    }
+}
+
+static bool has_key(const struct history_record *record, ProtobufCBinaryData key)
+{
+    struct arena arena = {0};
+    const bool added = record->kind == RECORD_ADDED;
+    const void *body =
+        record_unpack(added ? &record__added__descriptor : &record__control__descriptor,
+                      record->body, &arena, NULL);
+    const bool same =
+        body && span_equal(wire_span(key), wire_span(added ? ((const Record__Added *)body)->key
+                                                           : ((const Record__Control *)body)->key));
+    arena_fini(&arena);
+    return same;
+}
+
+static void look(struct job_waiter *waiter, const struct snapshot *end);
+
+static void on_keyed_records(void *data, const struct history_page *page, const struct error *error)
+{
+    struct lookup *lookup = data;
+    if (error) {
+        refuse(lookup, error);
+        return;
+    }
+    for (size_t i = 0; i < page->count; i++) {
+        if (has_key(&page->records[i], lookup->key)) {
+            dismiss(lookup);
+            job_reply(lookup->request, lookup->id, lookup->state);
+            return;
+        }
+    }
+    lookup->query.after = page->last;
+    if (page->more && !lookup->jobs->stopping)
+        history_read(lookup->jobs->store, &lookup->query, on_keyed_records, lookup);
     else
-        job_park(job, &lookup->waiter);
+        look(&lookup->waiter, NULL); /* anew, as the job may have been retried meanwhile */
+}
+
+static void search_for_key(struct lookup *lookup, const struct history_job *row)
+{
+    lookup->searched = row->ended;
+    lookup->state = (Wire__JobState)row->state;
+    lookup->query = (struct history_record_query){
+        .job = row->id, .kinds = RECORD_BIT(RECORD_ADDED) | RECORD_BIT(RECORD_CONTROL)};
+    history_read(lookup->jobs->store, &lookup->query, on_keyed_records, lookup);
 }
 
 static void offer_row(struct lookup *lookup, const struct history_job *row)
@@ -113,11 +160,13 @@ static void on_row(void *data, const struct history_job *rows, size_t count,
     struct job *job = job_find(lookup->jobs, rows->id);
     if (job)
         offer_live(lookup, job);
-    else if (row_stands(lookup->jobs, rows) &&
-             peer_may_access(request_peer(lookup->request), rows->owner))
-        offer_row(lookup, rows);
-    else
+    else if (!row_stands(lookup->jobs, rows) ||
+             !peer_may_access(request_peer(lookup->request), rows->owner))
         refuse(lookup, NULL);
+    else if (lookup->key.len && lookup->searched != rows->ended)
+        search_for_key(lookup, rows);
+    else
+        offer_row(lookup, rows);
 }
 
 static void look(struct job_waiter *waiter, const struct snapshot *end)
@@ -138,12 +187,50 @@ static void look(struct job_waiter *waiter, const struct snapshot *end)
     history_read_jobs(lookup->jobs->store, &query, on_row, lookup);
 }
 
+static void begin(struct lookup lookup)
+{
+    lookup.waiter.wake = look;
+    struct lookup *kept =
+        mem_must(arena_copy(request_arena(lookup.request), &lookup, sizeof lookup));
+    look(&kept->waiter, NULL);
+}
+
 void job_lookup(struct jobs *jobs, struct request *request, uint64_t id,
                 enum lookup_purpose purpose, job_found_fn *callback, void *data)
 {
-    struct lookup *lookup = mem_must(arena_new(request_arena(request), struct lookup));
-    *lookup = (struct lookup){{.wake = look}, jobs, request, id, purpose, callback, data, false};
-    look(&lookup->waiter, NULL);
+    begin((struct lookup){.jobs = jobs,
+                          .request = request,
+                          .id = id,
+                          .purpose = purpose,
+                          .callback = callback,
+                          .data = data});
+}
+
+void job_lookup_once(struct jobs *jobs, struct request *request, uint64_t id,
+                     ProtobufCBinaryData key, job_found_fn *callback, void *data)
+{
+    begin((struct lookup){.jobs = jobs,
+                          .request = request,
+                          .id = id,
+                          .purpose = LOOKUP_TO_CHANGE,
+                          .callback = callback,
+                          .data = data,
+                          .key = key});
+}
+
+void job_get_snapshot(struct jobs *jobs, const struct found_job *found, unsigned content,
+                      snapshot_fn *loaded, void *data)
+{
+    if (!found->live) {
+        snapshot_load(jobs->store, jobs->compiler, found->row, content, loaded, data);
+        return;
+    }
+    struct snapshot snapshot = {0};
+    job_take_snapshot(found->live, &snapshot, false);
+    if (content & SNAPSHOT_SPANS)
+        snapshot_take_spans(&snapshot, &found->live->machine);
+    loaded(data, &snapshot, NULL);
+    snapshot_fini(&snapshot);
 }
 
 /* ---- For other modules ---- */
@@ -185,12 +272,13 @@ static void on_found_for_info(void *data, struct request *request, const struct 
         return;
     }
     const struct job *job = found->live;
-    lookup->info = (struct job_info){found->id, found->owner, !job,
-                                     job ? job->controls.retries : found->summary->report->retries};
+    lookup->info =
+        (struct job_info){found->id, found->owner, !job,
+                          job ? job->machine.controls.retries : found->summary->report->retries};
     if (job || !*lookup->path)
         finish_info_lookup(lookup, job ? &job->parts : NULL, NULL);
     else
-        snapshot_load(lookup->jobs, found->row, SNAPSHOT_PARTS, on_parts, lookup);
+        job_get_snapshot(lookup->jobs, found, SNAPSHOT_PARTS, on_parts, lookup);
 }
 
 void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
@@ -211,8 +299,8 @@ bool jobs_task_ended(struct jobs *jobs, uint64_t id, const char *path)
 {
     const struct job *job = job_find(jobs, id);
     struct task_explanation explanation;
-    return job && job->phase >= JOB_ACTIVE && job->run &&
-           run_explain(job->run, path, &explanation, NULL, NULL, NULL, NULL) &&
+    return job && job_is_readable(job) &&
+           run_explain(job->machine.run, path, &explanation, NULL, NULL, NULL, NULL) &&
            explanation.state >= TASK_SUCCEEDED;
 }
 
@@ -262,7 +350,8 @@ static void on_awaited_row(void *data, const struct history_job *rows, size_t co
         return;
     if (count > 0 && rows->owner == await->owner && row_stands(await->jobs, rows)) {
         await->reading = true;
-        snapshot_load(await->jobs, rows, SNAPSHOT_OUTCOME, on_outcome, await);
+        snapshot_load(await->jobs->store, await->jobs->compiler, rows, SNAPSHOT_OUTCOME, on_outcome,
+                      await);
         return;
     }
     struct error missing;

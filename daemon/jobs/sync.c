@@ -4,8 +4,6 @@
 #include "base/mem.h"
 #include "commands/commands.h"
 #include "config/config.h"
-#include "jobs/checkpoint.h"
-#include "jobs/control.h"
 #include "runner/file_request.h"
 
 struct sync_mark {
@@ -20,7 +18,7 @@ struct sync {
     uid_t owner;
     struct map directories;
     VEC(struct sync_mark) marks;
-    struct file_request *errand;
+    struct file_request *request;
 };
 
 static void sync_destroy(struct sync *sync)
@@ -68,7 +66,7 @@ static void add_job(struct sync *sync, const struct job *job)
     vec_each (&job->parts.list, part)
         vec_each (&part->program.graphs, graph)
             add_graph(sync, base, *graph);
-    mem_check(vec_push(&sync->marks, (struct sync_mark){job->id, job->results.serial}));
+    mem_check(vec_push(&sync->marks, (struct sync_mark){job->id, job->machine.results.serial}));
 }
 
 static void on_synced(void *data, const struct error *error)
@@ -78,16 +76,12 @@ static void on_synced(void *data, const struct error *error)
         log_warning("cannot sync the directories of running jobs: %s", error->message);
     vec_each (&sync->marks, mark) {
         struct job *job = job_find(sync->jobs, mark->job);
-        if (!job || job->phase != JOB_ACTIVE)
+        if (!job || !machine_is_active(&job->machine))
             continue;
-        Record__Control control = RECORD__CONTROL__INIT;
-        control.action = RECORD__ACTION__SYNCED;
-        control.serial = mark->serial;
         if (error)
             sync_note_success(job);
         else
-            control_record(job, &control, NULL, NULL);
-        checkpoints_flush(job);
+            machine_synced(&job->machine, mark->serial);
     }
     sync_destroy(sync);
 }
@@ -98,7 +92,7 @@ static void start(struct sync *sync)
     size_t count = 0;
     map_each (&sync->directories, entry)
         paths[count++] = map_key(entry);
-    sync->errand = runners_sync(sync->jobs->runners, sync->owner, paths, count, on_synced, sync);
+    sync->request = runners_sync(sync->jobs->runners, sync->owner, paths, count, on_synced, sync);
     free((void *)paths);
 }
 
@@ -118,13 +112,13 @@ static void on_sync_timer(uv_timer_t *timer)
     struct jobs *jobs = timer->data;
     list_each (&jobs->unsynced, job, struct job, unsynced) {
         struct sync *sync = sync_of(jobs, job->owner);
-        if (sync->errand)
+        if (sync->request)
             continue; /* the last one is still going */
         list_remove(&job->unsynced);
         add_job(sync, job);
     }
     list_each (&jobs->syncs, sync, struct sync, link)
-        if (!sync->errand)
+        if (!sync->request)
             start(sync);
     if (!list_empty(&jobs->unsynced))
         jobs_schedule(jobs, TIMER_SYNC, on_sync_timer, jobs->config->sync_interval);
@@ -141,7 +135,7 @@ void sync_note_success(struct job *job)
 void sync_stop(struct jobs *jobs)
 {
     list_each (&jobs->syncs, sync, struct sync, link) {
-        file_request_abandon(sync->errand);
+        file_request_abandon(sync->request);
         sync_destroy(sync);
     }
 }

@@ -25,22 +25,31 @@ const struct jobs_usage *jobs_usage(const struct jobs *jobs, size_t index)
     return index < jobs->usages.count ? jobs->usages.items[index] : NULL;
 }
 
+void usage_set_state(struct job *job, Wire__JobState state)
+{
+    struct job_charges *charges = &job->charges;
+    charges->usage->jobs[job->state] -= charges->counted;
+    job->state = state;
+    charges->counted = !job_is_call(job);
+    charges->usage->jobs[state] += charges->counted;
+}
+
 void usage_set_tasks(struct job *job, uint64_t tasks)
 {
-    job->usage->tasks += tasks - job->tasks;
-    job->tasks = tasks;
+    job->charges.usage->tasks += tasks - job->charges.tasks;
+    job->charges.tasks = tasks;
 }
 
 void usage_add_bytes(struct job *job, uint64_t bytes)
 {
-    job->usage->stored_bytes += bytes;
-    job->bytes += bytes;
+    job->charges.usage->stored_bytes += bytes;
+    job->charges.bytes += bytes;
 }
 
 void usage_free_bytes(struct job *job, uint64_t bytes)
 {
-    job->usage->stored_bytes -= bytes;
-    job->bytes -= bytes;
+    job->charges.usage->stored_bytes -= bytes;
+    job->charges.bytes -= bytes;
 }
 
 uint64_t usage_footprint(const struct job *job, const struct value *params,
@@ -56,23 +65,23 @@ uint64_t usage_footprint(const struct job *job, const struct value *params,
 
 void usage_add_memory(struct job *job, uint64_t bytes)
 {
-    job->usage->job_memory += bytes;
-    job->memory += bytes;
+    job->charges.usage->job_memory += bytes;
+    job->charges.memory += bytes;
 }
 
 void usage_release(struct job *job)
 {
     usage_set_tasks(job, 0);
-    job->usage->job_memory -= job->memory;
-    job->memory = 0;
+    job->charges.usage->job_memory -= job->charges.memory;
+    job->charges.memory = 0;
     if (job_is_call(job))
-        usage_free_bytes(job, job->bytes);
+        usage_free_bytes(job, job->charges.bytes);
 }
 
 bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *error)
 {
     const struct config *config = job->jobs->config;
-    const struct jobs_usage *usage = job->usage;
+    const struct jobs_usage *usage = job->charges.usage;
     if (config->user_tasks && usage->tasks + tasks > config->user_tasks)
         return error_set(error, ERROR_LIMIT,
                          "%" PRIu64 " more tasks would pass your quota of %" PRIu64
@@ -96,7 +105,7 @@ static bool has_storage(const struct config *config, const struct jobs_usage *us
 
 bool usage_check_bytes(const struct job *job, uint64_t bytes, struct error *error)
 {
-    return has_storage(job->jobs->config, job->usage, bytes, error);
+    return has_storage(job->jobs->config, job->charges.usage, bytes, error);
 }
 
 static bool has_memory(const struct config *config, uint64_t bytes, const char *holders,
@@ -109,7 +118,7 @@ static bool has_memory(const struct config *config, uint64_t bytes, const char *
 
 bool usage_check_memory(const struct job *job, uint64_t bytes, struct error *error)
 {
-    return has_memory(job->jobs->config, job->usage->job_memory + bytes, "unfinished jobs",
+    return has_memory(job->jobs->config, job->charges.usage->job_memory + bytes, "unfinished jobs",
                       "Wait for them, or cancel some", error);
 }
 

@@ -7,6 +7,8 @@
 /* It stays where it is. */
 struct jobs_usage *usage_of(struct jobs *jobs, uid_t uid);
 
+/* Sets the job's state, and counts it there. */
+void usage_set_state(struct job *job, Wire__JobState state);
 void usage_set_tasks(struct job *job, uint64_t tasks);
 void usage_add_bytes(struct job *job, uint64_t bytes);
 void usage_free_bytes(struct job *job, uint64_t bytes);

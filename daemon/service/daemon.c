@@ -9,7 +9,7 @@
 #include "cluster/slurm/slurm.h"
 #include "commands/commands.h"
 #include "jobs/jobs.h"
-#include "jobs/runs.h"
+#include "jobs/programs/runs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "runner/runners.h"

@@ -7,7 +7,7 @@
 #include "calls/calls.h"
 #include "calls/lazy.h"
 #include "config/config.h"
-#include "jobs/programs.h"
+#include "jobs/programs/planner.h"
 #include "net/certificate.h"
 #include "net/doorbell.h"
 #include "net/listen.h"

@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "commands/commands.h"
 #include "jobs/jobs.h"
-#include "jobs/runs.h"
+#include "jobs/programs/runs.h"
 #include "kernels/variants.h"
 #include "plan/cache.h"
 #include "pool/pool.h"

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "store/store.h"
 
-/* These numbers are on disk. jobs/record.proto has the bodies. */
+/* These numbers are on disk. jobs/core/record.proto has the bodies. */
 enum record_kind {
     RECORD_SUBMITTED = 0,
     RECORD_ADDED = 1,

@@ -1,7 +1,9 @@
 /* Lists jobs a page at a time, reading the next only when the client has taken the last. */
+#include "api/checks.h"
+#include "api/endings.h"
 #include "base/mem.h"
-#include "jobs/handlers.h"
 #include "jobs/job.h"
+#include "jobs/reports/snapshot.h"
 #include "views/views.h"
 
 #define PAGE_JOBS 256
@@ -24,14 +26,14 @@ static Wire__JobReport *describe(const struct jobs *jobs, const struct history_j
                                  struct arena *arena, struct error *error)
 {
     const struct job *job = job_find(jobs, row->id);
-    if (!job || job->phase < JOB_ACTIVE || !job->run) {
+    if (!job || !job_is_readable(job)) {
         const Record__Summary *summary = record_summary(row, arena, error);
         return summary ? summary->report : NULL;
     }
     Wire__JobReport *report = mem_must(arena_new(arena, Wire__JobReport));
     job_report(job, report);
     report->counts = mem_must(arena_new(arena, Wire__TaskCounts));
-    *report->counts = job_count(job);
+    *report->counts = snapshot_count(&job->machine);
     return report;
 }
 

@@ -1,8 +1,9 @@
 /* Streams a snapshot's tasks, as fast as the client reads them. */
+#include "api/checks.h"
+#include "api/endings.h"
 #include "base/mem.h"
-#include "jobs/handlers.h"
 #include "jobs/lookup.h"
-#include "jobs/snapshot.h"
+#include "jobs/reports/snapshot.h"
 #include "views/views.h"
 
 #define PAGE_TASKS 1024
@@ -155,8 +156,8 @@ static void on_found(void *data, struct request *request, const struct found_job
     (void)request;
     struct showing *showing = data;
     if (found)
-        snapshot_get(showing->jobs, found, SNAPSHOT_OUTCOME | SNAPSHOT_PARTS | SNAPSHOT_STATES,
-                     on_read, showing);
+        job_get_snapshot(showing->jobs, found, SNAPSHOT_OUTCOME | SNAPSHOT_PARTS | SNAPSHOT_STATES,
+                         on_read, showing);
 }
 
 void handle_show(void *jobs, struct request *request, const void *message)

@@ -1,10 +1,10 @@
 /* Streams when and where a job's tasks ran: its commands, its kernels' spans, and then its edges.
  */
+#include "api/endings.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "jobs/handlers.h"
 #include "jobs/lookup.h"
-#include "jobs/snapshot.h"
+#include "jobs/reports/snapshot.h"
 #include "views/views.h"
 
 enum {
@@ -138,8 +138,8 @@ static void on_found(void *data, struct request *request, const struct found_job
     (void)request;
     struct tracing *tracing = data;
     if (found)
-        snapshot_get(tracing->jobs, found, SNAPSHOT_PARTS | SNAPSHOT_STATES | SNAPSHOT_SPANS,
-                     on_snapshot, tracing);
+        job_get_snapshot(tracing->jobs, found, SNAPSHOT_PARTS | SNAPSHOT_STATES | SNAPSHOT_SPANS,
+                         on_snapshot, tracing);
 }
 
 void handle_trace(void *jobs, struct request *request, const void *message)

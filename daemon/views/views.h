@@ -9,6 +9,6 @@ struct jobs;
 void views_register(struct jobs *jobs, struct api *api);
 
 /* Their context is the struct jobs. */
-request_handler handle_list, handle_show, handle_why, handle_trace;
+request_handler handle_list, handle_show, handle_why, handle_events, handle_trace;
 
 #endif

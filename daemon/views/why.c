@@ -1,7 +1,7 @@
 #include "views/why.h"
 
+#include "api/checks.h"
 #include "base/mem.h"
-#include "jobs/handlers.h"
 #include "jobs/lookup.h"
 #include "views/views.h"
 
@@ -144,8 +144,8 @@ static void on_found(void *data, struct request *request, const struct found_job
     if (found && found->live)
         answer(question, found->live, NULL);
     else if (found)
-        snapshot_load(question->jobs, found->row, SNAPSHOT_PARTS | SNAPSHOT_STATES, on_read,
-                      question);
+        job_get_snapshot(question->jobs, found, SNAPSHOT_PARTS | SNAPSHOT_STATES, on_read,
+                         question);
 }
 
 void handle_why(void *jobs, struct request *request, const void *message)

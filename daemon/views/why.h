@@ -3,7 +3,8 @@
 #ifndef TASKLOOM_VIEWS_WHY_H
 #define TASKLOOM_VIEWS_WHY_H
 
-#include "jobs/snapshot.h"
+#include "jobs/job.h"
+#include "jobs/reports/snapshot.h"
 
 enum {
     WHY_TASKS = 10, /* that are explained when none is named */

@@ -1,6 +1,7 @@
 /* What holds back the tasks of an unfinished job, from the engine and the commands. */
 #include <inttypes.h>
 
+#include "commands/commands.h"
 #include "jobs/exchange.h"
 #include "views/why.h"
 
@@ -16,7 +17,7 @@ static bool visit_dependent(void *why, const struct task_view *task)
 
 static ProtobufCBinaryData explain_prerequisites(struct why *why, const struct job *job)
 {
-    vec_each (&job->after, id)
+    vec_each (&job->machine.controls.after, id)
         if (job_find(job->jobs, *id))
             return why_text(why, "waits for job %" PRIu64, *id);
     return wire_text("waits for earlier jobs");
@@ -24,7 +25,7 @@ static ProtobufCBinaryData explain_prerequisites(struct why *why, const struct j
 
 static ProtobufCBinaryData explain_pause(struct why *why, const struct job *job)
 {
-    if (!job->controls.released)
+    if (!job->machine.controls.released)
         return explain_prerequisites(why, job);
     return why_text(why, "waits because the job is paused: `taskloom resume %" PRIu64 "`", job->id);
 }
@@ -37,8 +38,11 @@ static ProtobufCBinaryData explain_effect(struct why *why, const struct task *ta
         command_explain(task->command, text, sizeof text);
         return why_text(why, "%s", text);
     }
-    if (task->held)
-        return explain_pause(why, task->job);
+    if (task->phase == TASK_HELD &&
+        (task->machine->controls.paused || !task->machine->controls.released))
+        return explain_pause(why, job_of(task->machine));
+    if (task->phase < TASK_STARTED)
+        return wire_text("waits until what came before it is on disk");
     if (exchange_obstacle(task))
         return why_text(why, "waits for its peer: %s", exchange_obstacle(task));
     if (effect->kind == EFFECT_SEND)
@@ -55,7 +59,7 @@ static ProtobufCBinaryData explain_effect(struct why *why, const struct task *ta
 static const struct task *find_effect(const struct job *job, const char *path)
 {
     const struct task *found = NULL;
-    list_each (&job->effects, task, struct task, link) {
+    list_each (&job->machine.tasks, task, struct task, link) {
         if (!path_is_within(span_of(task->effect->path), span_of(path)))
             continue;
         found = task;
@@ -91,11 +95,12 @@ static bool explain_task(struct why *why, struct job *job, const char *path, str
 {
     struct task_explanation explanation;
     why_begin_task(why, path, WIRE__TASK_STATE__TASK_WAITING);
-    if (!run_explain(job->run, path, &explanation, visit_dependency, visit_dependent, why, error))
+    if (!run_explain(job->machine.run, path, &explanation, visit_dependency, visit_dependent, why,
+                     error))
         return false;
     Wire__TaskWhy *task = why->task;
     const struct task *effect = find_effect(job, path);
-    const struct result *result = results_find(&job->results, path);
+    const struct result *result = results_find(&job->machine.results, path);
     task->state = (Wire__TaskState)explanation.state;
     task->reason = effect ? explain_effect(why, effect) : explain_hold(why, job, &explanation);
     const char *inner = effect ? effect->effect->path + strlen(path) : "";
@@ -113,12 +118,13 @@ static bool explain_task(struct why *why, struct job *job, const char *path, str
 static void explain_first_tasks(struct why *why, struct job *job)
 {
     uint8_t states[4096];
-    const uint32_t total = run_task_count(job->run);
+    const uint32_t total = run_task_count(job->machine.run);
     for (int state = TASK_RUNNING; state >= TASK_WAITING; state--) {
         const size_t room = state == TASK_RUNNING ? WHY_TASKS / 2 : WHY_TASKS;
         for (uint32_t top = 0; top < total && why->reply.n_tasks < room; top++) {
             if (top % sizeof states == 0)
-                run_states(job->run, top, MIN(total - top, (uint32_t)sizeof states), states);
+                run_states(job->machine.run, top, MIN(total - top, (uint32_t)sizeof states),
+                           states);
             if (states[top % sizeof states] == state && parts_resolve(&job->parts, top) == top &&
                 !explain_task(why, job, parts_name(&job->parts, top, why->arena), NULL))
                 why->reply.n_tasks--;
@@ -128,20 +134,26 @@ static void explain_first_tasks(struct why *why, struct job *job)
 
 static ProtobufCBinaryData explain_job(struct why *why, const struct job *job)
 {
-    if (job->phase == JOB_ENDING) {
+    if (job->machine.phase >= JOB_CLOSING) {
         const char *problem = store_problem(job->jobs->store);
         return problem ? why_text(why, "has ended, but that can't be recorded: %s", problem)
                        : wire_text("is ending");
     }
-    if (job->controls.cancels)
+    if (job->machine.phase == JOB_ADOPTING)
+        return wire_text("waits for the last daemon's runners to say what they are running");
+    if (job->machine.phase == JOB_REPLAYING && job->machine.controls.cancels)
+        return wire_text(
+            "is being cancelled, but first computes again the kernels that its earlier results "
+            "depend on. A third cancel gives that up");
+    if (job->machine.controls.cancels)
         return wire_text("is being cancelled");
-    if (!job->controls.released)
+    if (!job->machine.controls.released)
         return explain_prerequisites(why, job);
-    if (job->controls.paused)
+    if (job->machine.controls.paused)
         return why_text(why, "is paused until `taskloom resume %" PRIu64 "`", job->id);
-    const Wire__TaskCounts counts = job_count(job);
+    const Wire__TaskCounts counts = snapshot_count(&job->machine);
     const uint64_t left = counts.waiting + counts.ready + counts.running;
-    if (left == 0 && job->controls.open)
+    if (left == 0 && job->machine.controls.open)
         return why_text(why, "is open, and waits for more tasks or `taskloom close %" PRIu64 "`",
                         job->id);
     return why_text(why, "has %" PRIu64 " running, %" PRIu64 " ready and %" PRIu64 " waiting",

@@ -65,7 +65,8 @@ void activity_return(struct executor *executor, struct frame *frame);
 
 static inline bool activity_needs_checkpoint(const struct activity *activity)
 {
-    return atomic_load_explicit(&activity->effects, memory_order_relaxed) >= CHECKPOINT_EFFECTS;
+    return atomic_load_explicit(&activity->effects, memory_order_relaxed) >=
+           activity->site.frame->run->engine->options.checkpoint_effects;
 }
 
 /* ---- For the files that give activities their steps ---- */

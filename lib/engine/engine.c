@@ -18,6 +18,8 @@ struct engine *engine_create(const struct engine_options *options, struct error 
     engine->worker_count = pool_size(options->pool);
     if (!options->window)
         engine->options.window = MAX(SWEEP_WINDOW, SWEEP_WINDOW_PER_WORKER * engine->worker_count);
+    if (!options->checkpoint_effects)
+        engine->options.checkpoint_effects = CHECKPOINT_EFFECTS;
     if (!options->max_depth)
         engine->options.max_depth = DEFAULT_MAX_DEPTH;
     if (!options->max_tasks)

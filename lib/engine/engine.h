@@ -34,8 +34,9 @@ struct engine_options {
     /* Called on any thread, the owner's included, and not again until engine_next() gave false. */
     void (*wake)(void *data);
     void *data;
-    uint32_t window;    /* how many instances of a sweep may wait to start; 0 for a default */
-    uint32_t max_depth; /* of nested calls; 0 for 100,000 */
+    uint32_t window; /* how many instances of a sweep may wait to start; 0 for a default */
+    uint32_t checkpoint_effects; /* between two checkpoints of a loop; 0 for a default */
+    uint32_t max_depth;          /* of nested calls; 0 for 100,000 */
     uint64_t max_tasks; /* of one run, counting live frames and sweeps' instances; 0: 20 million */
     struct memory *memory;          /* borrowed, or NULL */
     struct variant_cache *variants; /* borrowed, or NULL */
@@ -145,7 +146,9 @@ void run_close(struct run *run);
 void run_expect_record(struct run *run, uint32_t top);
 /* An effect or a failure has led to such a record. MESSAGE_CAUGHT_UP follows the last. */
 void run_reach_record(struct run *run, uint32_t top);
-/* No record is due any longer. */
+/* Whether none is due. */
+bool run_has_caught_up(const struct run *run);
+/* Makes that so, without waiting for them. */
 void run_abandon_replay(struct run *run);
 /* After MESSAGE_CAUGHT: bytes for a later run's `catches`, which the caller frees. */
 struct buffer run_take_catches(struct run *run);

@@ -8,6 +8,7 @@ from support.harness import SOURCE
 
 COMMON = "lib/base lib/value lib/graph proto"
 ENGINE = "lib/pool lib/kernels lib/plan lib/engine"
+JOBS = "daemon/jobs/core daemon/jobs/programs daemon/jobs/reports daemon/jobs"
 
 # Each part may include itself and the parts named for it, which must come before it.
 MAY_INCLUDE = {part: set(others.split()) for part, others in {
@@ -40,13 +41,19 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/logs": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api",
     "daemon/commands": f"{COMMON} {ENGINE} lib/policy daemon/config daemon/store daemon/runner daemon/api "
                        "daemon/cluster/slurm daemon/logs",
-    "daemon/jobs": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/runner daemon/api "
-                   "daemon/workers daemon/state daemon/commands",
-    "daemon/views": f"{COMMON} {ENGINE} daemon/store daemon/api daemon/commands daemon/jobs",
-    "daemon/calls": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/api daemon/jobs",
+    "daemon/jobs/core": f"{COMMON} {ENGINE} daemon/store",
+    "daemon/jobs/programs": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/api daemon/workers "
+                            "daemon/jobs/core",
+    "daemon/jobs/reports": f"{COMMON} {ENGINE} daemon/store daemon/api daemon/commands daemon/jobs/core "
+                           "daemon/jobs/programs",
+    "daemon/jobs": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/runner daemon/api daemon/workers "
+                   "daemon/state daemon/commands daemon/jobs/core daemon/jobs/programs daemon/jobs/reports",
+    "daemon/jobs/requests": f"{COMMON} {ENGINE} {JOBS} daemon/api daemon/commands",
+    "daemon/views": f"{COMMON} {ENGINE} {JOBS} daemon/store daemon/api daemon/commands",
+    "daemon/calls": f"{COMMON} {ENGINE} {JOBS} daemon/config daemon/store daemon/api",
     "daemon/service": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/store daemon/runner daemon/api "
-                      "daemon/workers daemon/cluster/slurm daemon/commands daemon/jobs daemon/views "
-                      "daemon/calls",
+                      "daemon/workers daemon/cluster/slurm daemon/commands daemon/views "
+                      f"daemon/calls {JOBS}",
     "daemon/main.c": "lib/base daemon/config daemon/cluster/agent daemon/service",
 }.items()}
 for allowed in MAY_INCLUDE.values():
@@ -98,3 +105,15 @@ def test_each_folder_includes_only_what_it_may():
 def test_libraries_stay_in_their_folders(header, users):
     names = [str(path.relative_to(SOURCE)) for path in FILES if f"#include <{header}>" in path.read_text()]
     assert names and [name for name in names if not name.startswith(users)] == []
+
+
+def test_the_job_machine_calls_nothing_that_does_io_or_reads_a_clock():
+    """It uses the store's types, and one of its functions, which only compares paths."""
+    calls = {name for path in (SOURCE / "daemon/jobs/core").glob("*.[ch]")
+             for name in re.findall(r"\b((?:store|history|secrets|clock|uv|io|log)_\w+)\(", path.read_text())}
+    assert calls == {"history_passes_hold"}
+
+
+def test_no_folder_of_the_daemon_outgrows_its_name():
+    counts = {folder: len(list((SOURCE / folder).glob("*.c"))) for folder in MAY_INCLUDE if folder.startswith("daemon/")}
+    assert {folder: count for folder, count in counts.items() if count > 15} == {}

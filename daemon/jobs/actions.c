@@ -1,0 +1,147 @@
+#include "jobs/actions.h"
+
+#include "base/mem.h"
+#include "jobs/exchange.h"
+#include "jobs/lifecycle.h"
+#include "jobs/sync.h"
+#include "jobs/usage.h"
+
+/* ---- The store ---- */
+
+/* A job outlives its writes, since its end is the last of them. */
+struct pending_write {
+    struct job *job;
+    bool is_cause;
+    struct command_ticket *ticket;
+};
+
+static void on_written(void *data, const struct error *error)
+{
+    struct pending_write *pending = data;
+    struct job *job = pending->job;
+    if (!error && !job->jobs->stopping) {
+        commands_recorded(job->jobs->commands, pending->ticket);
+        if (pending->is_cause)
+            machine_stored(&job->machine);
+    }
+    free(pending);
+}
+
+static void write_record(struct machine *machine, const struct machine_write *write)
+{
+    struct job *job = job_of(machine);
+    struct pending_write *pending = NULL;
+    if (write->is_cause || write->receipt) {
+        pending = mem_new(struct pending_write);
+        *pending = (struct pending_write){job, write->is_cause, write->receipt};
+    }
+    history_append(job->jobs->store, write->is_cause ? STORE_INSISTENT : STORE_LAZY, job->id,
+                   write->entry, pending ? on_written : NULL, pending);
+    usage_add_bytes(job, write->size);
+}
+
+static void prune(struct machine *machine, const struct history_passes *passes, uint64_t size)
+{
+    struct job *job = job_of(machine);
+    usage_free_bytes(job, size);
+    history_prune(job->jobs->store, job->id, passes);
+}
+
+/* ---- Effects ---- */
+
+static void start_command(struct task *task)
+{
+    const struct attempt_history history = task_history(task);
+    const struct command_past past = {history.attempts, history.failures, history.evictions,
+                                      history.failed};
+    task->command = command_start(job_of(task->machine)->group, task->effect, past, task);
+}
+
+static void start(struct task *task)
+{
+    static void (*const starters[])(struct task *) = {
+        [EFFECT_COMMAND] = start_command,   [EFFECT_SET] = exchange_set,
+        [EFFECT_SEND] = exchange_send,      [EFFECT_RECV] = exchange_receive,
+        [EFFECT_LOOKUP] = exchange_look_up,
+    };
+    starters[task->effect->kind](task);
+}
+
+static bool stop(struct task *task)
+{
+    if (task->command)
+        command_cancel(task->command);
+    if (task->withdraw)
+        task->withdraw(task);
+    return task->withdraw != NULL;
+}
+
+static bool has_succeeded(void *data, struct span path)
+{
+    const struct task *task = data;
+    const struct result *result = map_get(&task->machine->results.by_path, path.data, path.size);
+    return result && result->state == WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
+static void on_output(void *task, struct value value, const struct error *error)
+{
+    task_settle(task, &value, error);
+}
+
+static void read_output(struct task *task)
+{
+    const struct job *job = job_of(task->machine);
+    commands_read_output(job->jobs->commands, job->id, task->effect->path, has_succeeded, on_output,
+                         task);
+}
+
+static void hold_commands(struct machine *machine, bool held)
+{
+    if (job_of(machine)->group)
+        commands_pause(job_of(machine)->group, held);
+}
+
+/* ---- The job as a whole ---- */
+
+static void cancel_nested(struct machine *machine, const char *path)
+{
+    job_cancel_nested(job_of(machine), path);
+}
+
+static void sync_files(struct machine *machine)
+{
+    sync_note_success(job_of(machine));
+}
+
+static void changed(struct machine *machine)
+{
+    job_set_state(job_of(machine), machine_state(machine));
+    if (machine->controls.cancels)
+        job_drop_prerequisites(job_of(machine));
+}
+
+static void task_changed(struct machine *machine, const char *path, Wire__TaskState state,
+                         uint32_t attempt)
+{
+    job_announce_task(job_of(machine), path, state, attempt);
+}
+
+static void close_job(struct machine *machine)
+{
+    job_close(job_of(machine));
+}
+
+const struct machine_actions job_actions = {
+    .write = write_record,
+    .prune = prune,
+    .start = start,
+    .stop = stop,
+    .read_output = read_output,
+    .hold_commands = hold_commands,
+    .cancel_nested = cancel_nested,
+    .sync_files = sync_files,
+    .changed = changed,
+    .task_changed = task_changed,
+    .close = close_job,
+    .task_key = command_task_key,
+};

@@ -1,0 +1,281 @@
+/* Whatever steers a job is a record. This applies them, and makes the run and the effects obey. */
+#include "base/mem.h"
+#include "jobs/core/internal.h"
+
+/* One command's additions of one program. An attempt may add the same unnamed tasks several times,
+ * so a later attempt's Nth addition is a repeat only if there have been N before. */
+struct addition_origin {
+    uint32_t made;
+    uint32_t attempt;
+    uint32_t asked; /* by that attempt */
+};
+
+void controls_fini(struct job_controls *controls)
+{
+    map_each (&controls->origins, origin)
+        free(origin->value);
+    map_fini(&controls->origins);
+    map_fini(&controls->keys);
+    vec_fini(&controls->after);
+    free(controls->reason);
+    free(controls->from);
+}
+
+bool machine_knows_key(const struct machine *machine, ProtobufCBinaryData key)
+{
+    return key.len > 0 && map_find(&machine->controls.keys, key.data, key.len);
+}
+
+static void note_key(struct job_controls *controls, ProtobufCBinaryData key)
+{
+    if (key.len > 0)
+        mem_must(map_insert(&controls->keys, key.data, key.len));
+}
+
+/* ---- Applying records ---- */
+
+void machine_apply_submission(struct machine *machine, const Record__Submitted *submitted)
+{
+    struct job_controls *controls = &machine->controls;
+    const Wire__RunOptions *options = submitted->options;
+    controls->boot = submitted->boot;
+    controls->open = controls->submitted_open = submitted->open;
+    controls->released = submitted->n_after == 0;
+    controls->force = options && options->force;
+    controls->trace = options && options->trace;
+    controls->dry_run = options && (options->dry_run || options->n_dry_kernels);
+    if (submitted->n_after)
+        mem_check(vec_append(&controls->after, submitted->after, submitted->n_after));
+}
+
+static struct addition_origin *find_origin(struct job_controls *controls, ProtobufCBinaryData key,
+                                           uint32_t attempt)
+{
+    struct map_entry *entry = mem_must(map_insert(&controls->origins, key.data, key.len));
+    if (!entry->value)
+        entry->value = mem_new(struct addition_origin);
+    struct addition_origin *origin = entry->value;
+    if (origin->attempt != attempt)
+        *origin = (struct addition_origin){.made = origin->made, .attempt = attempt};
+    return origin;
+}
+
+void machine_apply_addition(struct machine *machine, const Record__Added *added)
+{
+    note_key(&machine->controls, added->key);
+    if (added->origin.len) {
+        struct addition_origin *origin =
+            find_origin(&machine->controls, added->origin, added->attempt);
+        origin->asked = ++origin->made;
+    }
+}
+
+/* A job that never began has nothing for its `always` tasks to clear up. */
+static bool cancel_stops_everything(const struct job_controls *controls)
+{
+    return controls->cancels > 1 || !controls->released;
+}
+
+static void apply_stop(struct job_controls *controls, enum stop level)
+{
+    controls->failed_first |= controls->stop == STOP_NONE && level == STOP_FAILED;
+    controls->stop = MAX(controls->stop, MIN(level, STOP_ABORTED));
+}
+
+static void apply_cancel(struct job_controls *controls, const Record__Control *control)
+{
+    /* The daemon's own cancels have a reason, and never count as a second one. */
+    if (controls->cancels && control->reason.len)
+        return;
+    controls->open = controls->paused = false;
+    if (controls->cancels++ == 0) {
+        controls->fails = control->fails;
+        replace_text(&controls->reason, control->reason);
+    }
+    apply_stop(controls, cancel_stops_everything(controls) ? STOP_ABORTED : STOP_CANCELLED);
+}
+
+static void apply_retry(struct machine *machine, const Record__Control *control, struct span stale)
+{
+    struct job_controls *controls = &machine->controls;
+    controls->retries++;
+    controls->cancels = 0;
+    controls->stop = STOP_NONE;
+    controls->open = controls->paused = controls->fails = controls->failed_first = false;
+    controls->force = control->force;
+    controls->boot = control->boot;
+    replace_text(&controls->reason, (ProtobufCBinaryData){0});
+    replace_text(&controls->from, control->from);
+    buffer_clear(&machine->catches);
+    results_retry(&machine->results, stale);
+}
+
+static void apply_success(struct job_controls *controls, const Record__Control *control)
+{
+    controls->released = control->action == RECORD__ACTION__RELEASE;
+    size_t kept = 0;
+    vec_each (&controls->after, other)
+        if (*other != control->job && !controls->released)
+            controls->after.items[kept++] = *other;
+    controls->after.count = kept;
+}
+
+void machine_apply_control(struct machine *machine, const Record__Control *control,
+                           struct span payload)
+{
+    struct job_controls *controls = &machine->controls;
+    note_key(controls, control->key);
+    switch (control->action) {
+    case RECORD__ACTION__CANCEL:
+        apply_cancel(controls, control);
+        break;
+    case RECORD__ACTION__STOP:
+        apply_stop(controls, (enum stop)control->level);
+        break;
+    case RECORD__ACTION__CAUGHT:
+        /* A run that exists is the one that caught them. */
+        if (!machine->run)
+            mem_check(buffer_append(&machine->catches, payload.data, payload.size));
+        break;
+    case RECORD__ACTION__PAUSE:
+    case RECORD__ACTION__RESUME:
+        controls->paused = control->action == RECORD__ACTION__PAUSE;
+        break;
+    case RECORD__ACTION__STEP:
+        controls->steps++;
+        break;
+    case RECORD__ACTION__CLOSE:
+        controls->open = false;
+        break;
+    case RECORD__ACTION__MET:
+    case RECORD__ACTION__RELEASE:
+        apply_success(controls, control);
+        break;
+    case RECORD__ACTION__REPEATED:
+        find_origin(controls, control->origin, control->attempt)->asked++;
+        break;
+    case RECORD__ACTION__RETRY:
+        apply_retry(machine, control, payload);
+        break;
+    case RECORD__ACTION__REBOOT:
+        controls->boot = control->boot;
+        results_reboot(&machine->results);
+        break;
+    case RECORD__ACTION__SYNCED:
+        machine->results.synced = MAX(machine->results.synced, control->serial);
+        break;
+    case RECORD__ACTION__FOUND:
+        results_note_unrecorded_starts(&machine->results, control->serial);
+        break;
+    case RECORD__ACTION__CLAIMED:
+        machine->results.first_unrecorded = 0;
+        break;
+    default:
+        break;
+    }
+}
+
+void controls_record(struct machine *machine, const Record__Control *control,
+                     struct buffer *payload, enum record_weight weight)
+{
+    struct draft draft = {0};
+    machine_apply_control(machine, control,
+                          payload ? (struct span){payload->data, payload->size} : (struct span){0});
+    if (payload)
+        draft_add_buffer(&draft, payload);
+    machine_write(machine, &draft, RECORD_CONTROL, "", control, weight, NULL);
+}
+
+/* ---- Obeying them ---- */
+
+static bool is_paused(const struct job_controls *controls)
+{
+    return controls->paused || (!controls->released && !controls->cancels);
+}
+
+bool machine_holds(const struct machine *machine)
+{
+    return is_paused(&machine->controls) || machine->causes_stored < machine->last_steering;
+}
+
+/* Pure kernels leave no trace outside, so the run need not wait for the disk. */
+static void steer_run(struct machine *machine)
+{
+    const struct job_controls *controls = &machine->controls;
+    struct run *run = machine->run;
+    if (controls->failed_first)
+        run_repeat_stop(run, STOP_FAILED);
+    const uint32_t cancels = controls->cancels ? 1U + cancel_stops_everything(controls) : 0;
+    for (; machine->cancels_told < cancels; machine->cancels_told++)
+        run_cancel(run);
+    run_repeat_stop(run, controls->stop);
+    /* The way out when a kernel that the replay has to compute again takes too long. */
+    if (controls->cancels > 2)
+        run_abandon_replay(run);
+    run_pause(run, is_paused(controls));
+    for (; machine->steps_told < controls->steps; machine->steps_told++)
+        (void)run_step(run);
+    if (!controls->open)
+        run_close(run);
+}
+
+void controls_enforce(struct machine *machine)
+{
+    machine->actions->changed(machine);
+    if (machine->phase == JOB_ADOPTING)
+        return;
+    steer_run(machine);
+    machine->actions->hold_commands(machine, machine_holds(machine));
+    effects_enforce(machine);
+}
+
+void machine_steer(struct machine *machine, const Record__Control *control)
+{
+    const uint32_t cancels = machine->controls.cancels;
+    controls_record(machine, control, NULL, RECORD_IS_CAUSE);
+    machine->last_steering = machine->causes;
+    machine->rebooted |= control->action == RECORD__ACTION__REBOOT;
+    if (machine->controls.cancels > cancels)
+        machine->actions->cancel_nested(machine, "");
+    if (machine_is_active(machine))
+        controls_enforce(machine);
+}
+
+void machine_note_success(struct machine *machine, uint64_t earlier)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__RELEASE;
+    control.job = earlier;
+    vec_each (&machine->controls.after, other)
+        if (*other != earlier)
+            control.action = RECORD__ACTION__MET;
+    if (!machine->controls.released && !machine->controls.cancels)
+        machine_steer(machine, &control);
+}
+
+/* ---- Additions ---- */
+
+bool machine_repeats_addition(struct machine *machine, const Record__Added *added)
+{
+    const struct addition_origin *origin =
+        added->origin.len ? find_origin(&machine->controls, added->origin, added->attempt) : NULL;
+    if (!origin || origin->asked == origin->made)
+        return false;
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__REPEATED;
+    control.key = added->key;
+    control.origin = added->origin;
+    control.attempt = added->attempt;
+    controls_record(machine, &control, NULL, RECORD_IS_CAUSE);
+    return true;
+}
+
+void machine_record_addition(struct machine *machine, const Record__Added *added,
+                             struct buffer *packed)
+{
+    struct draft draft = {0};
+    machine_apply_addition(machine, added);
+    draft_add_buffer(&draft, packed);
+    machine_write(machine, &draft, RECORD_ADDED, "", added, RECORD_IS_CAUSE, NULL);
+    machine->actions->changed(machine);
+}

@@ -1,0 +1,280 @@
+/* Answers the effects of a job's run: from its results where it has one, and otherwise by having
+ * them carried out and recording what came of it. */
+#include <assert.h>
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/core/internal.h"
+
+#define TO(phase) (1U << (phase))
+
+/* A task may be answered, and so freed, in any phase. */
+static const unsigned transitions[TASK_PHASE_COUNT] = {
+    [TASK_NEW] = TO(TASK_AWAITS_CAUSES) | TO(TASK_HELD) | TO(TASK_STARTED),
+    [TASK_AWAITS_CAUSES] = TO(TASK_HELD) | TO(TASK_STARTED),
+    [TASK_HELD] = TO(TASK_HELD) | TO(TASK_STARTED),
+    [TASK_STARTED] = TO(TASK_STOPPING),
+};
+
+static void enter(struct task *task, enum task_phase phase, struct list *queue)
+{
+    assert(transitions[task->phase] & TO(phase));
+    task->phase = phase;
+    if (queue)
+        list_push_back(queue, &task->queue);
+}
+
+/* ---- Results ---- */
+
+void task_describe(const struct task *task, Record__Result *record)
+{
+    const struct effect *effect = task->effect;
+    record->path = unconst(effect->path);
+    record->source = effect->kind == EFFECT_COMMAND   ? RECORD__SOURCE__COMMAND
+                     : effect->kind == EFFECT_RESTORE ? RECORD__SOURCE__CHECKPOINT
+                                                      : RECORD__SOURCE__EFFECT;
+    record->top = effect->top;
+    record->digest_low = effect->digest.low;
+    record->digest_high = effect->digest.high;
+}
+
+void machine_write_result(struct machine *machine, Record__Result *record,
+                          const struct value *values, enum record_weight weight, void *receipt)
+{
+    struct draft draft = {0};
+    /* A failure may be noted before the attempts that were found have had their serials set aside.
+     */
+    record->serial = machine->results.serial + (record->source != RECORD__SOURCE__FAILURE);
+    record->values = draft_add_values(&draft, values, record->n_values);
+    struct result *result = results_apply(&machine->results, record, NULL);
+    result->bytes +=
+        machine_write(machine, &draft, RECORD_RESULT, record->path, record, weight, receipt);
+}
+
+void task_count_cached(const struct task *task, bool cached)
+{
+    task->machine->cached += cached && !strchr(task->effect->path, '/');
+}
+
+void task_complete(struct task *task, const struct effect_result *result)
+{
+    struct effect *effect = task->effect;
+    list_remove(&task->link);
+    list_remove(&task->queue);
+    free(task);
+    effect_complete(effect, result);
+}
+
+/* An output that is read from a command's log can be read again, and an object can't be stored. */
+static bool needs_record(const struct task *task, const struct effect_result *result)
+{
+    const enum effect_kind kind = task->effect->kind;
+    return task->machine->job && kind != EFFECT_OUTPUT && kind != EFFECT_COMMAND &&
+           (kind != EFFECT_KERNEL || values_are_storable(result->values, result->value_count));
+}
+
+void task_answer(struct task *task, const struct effect_result *result)
+{
+    struct machine *machine = task->machine;
+    if (needs_record(task, result)) {
+        Record__Result record = RECORD__RESULT__INIT;
+        task_describe(task, &record);
+        record.state = (Wire__TaskState)result->state;
+        record.n_values = result->value_count;
+        record.number = result->number;
+        record.closed = result->closed;
+        record.message = wire_text(result->message);
+        /* Variables and channels are in the same store, so a crash takes them back together with
+         * this. Only a command or another daemon could act on a result that is then replaced. */
+        machine_write_result(machine, &record, result->values,
+                             machine->acts_outside ? RECORD_IS_CAUSE : RECORD_IS_NOTE, NULL);
+    }
+    task_complete(task, result);
+}
+
+void task_settle(struct task *task, const struct value *value, const struct error *error)
+{
+    const struct effect_result failure = {.state = TASK_FAILED,
+                                          .message = error ? error->message : NULL};
+    const struct effect_result success = {
+        .state = TASK_SUCCEEDED, .values = value, .value_count = value ? 1 : 0};
+    task_answer(task, error ? &failure : &success);
+}
+
+void machine_note_failure(struct machine *machine, const struct run_failure *failure, uint32_t top)
+{
+    struct result *known = results_find(&machine->results, failure->path);
+    machine_reach(machine, known);
+    if (known && known->state == WIRE__TASK_STATE__TASK_FAILED)
+        return;
+    machine->actions->task_changed(machine, failure->path, WIRE__TASK_STATE__TASK_FAILED, 0);
+    /* A loop keeps its checkpoint, from which it will come to the same failure. */
+    if (known && known->source == RECORD__SOURCE__CHECKPOINT)
+        return;
+    Record__Result record = RECORD__RESULT__INIT;
+    record.path = unconst(failure->path);
+    record.source = RECORD__SOURCE__FAILURE;
+    record.top = top;
+    record.state = WIRE__TASK_STATE__TASK_FAILED;
+    record.message = wire_text(failure->message);
+    machine_write_result(machine, &record, NULL, RECORD_IS_CAUSE, NULL);
+}
+
+/* ---- Starting and stopping ---- */
+
+static void start(struct task *task)
+{
+    enter(task, TASK_STARTED, NULL);
+    if (task->effect->kind == EFFECT_KERNEL)
+        effect_execute(task->effect);
+    else
+        task->machine->actions->start(task);
+}
+
+static void stop(struct task *task, const struct effect_result *result)
+{
+    if (task->phase == TASK_STOPPING)
+        return;
+    const bool started = task->phase == TASK_STARTED;
+    if (started)
+        enter(task, TASK_STOPPING, NULL);
+    if (!started || task->machine->actions->stop(task))
+        task_answer(task, result);
+}
+
+void effects_time_out(struct task *task)
+{
+    stop(task, &(struct effect_result){.state = TASK_FAILED, .message = "timed out"});
+}
+
+static bool is_to_stop(const struct task *task)
+{
+    const struct machine *machine = task->machine;
+    return task->effect->tolerance < machine->controls.stop &&
+           machine->causes_stored >= machine->last_steering;
+}
+
+/* For a task whose causes are on disk. A command is started even if it is to stop or to wait: that
+ * launches nothing yet, and is what adopts an attempt that is running already. */
+static void advance(struct task *task)
+{
+    if (task->effect->kind == EFFECT_COMMAND && task->phase < TASK_STARTED)
+        start(task);
+    if (is_to_stop(task))
+        stop(task, &(struct effect_result){.state = TASK_CANCELLED});
+    else if (task->phase < TASK_STARTED && machine_holds(task->machine))
+        enter(task, TASK_HELD, &task->machine->held);
+    else if (task->phase < TASK_STARTED)
+        start(task);
+}
+
+void effects_proceed(struct machine *machine)
+{
+    for (struct task *task; (task = list_first(&machine->awaiting, struct task, queue)) &&
+                            task->cause <= machine->causes_stored;) {
+        list_remove(&task->queue);
+        advance(task);
+    }
+}
+
+void effects_enforce(struct machine *machine)
+{
+    /* Going on with one task may answer another, which then leaves this list. */
+    struct list affected = {0};
+    if (machine->controls.stop != STOP_NONE)
+        list_each (&machine->tasks, task, struct task, link)
+            if (task->phase == TASK_STARTED && is_to_stop(task))
+                list_push_back(&affected, &task->queue);
+    for (struct task *task; (task = list_pop_front(&machine->held, struct task, queue));)
+        list_push_back(&affected, &task->queue);
+    for (struct task *task; (task = list_pop_front(&affected, struct task, queue));)
+        advance(task);
+}
+
+void effects_fini(struct machine *machine)
+{
+    list_each (&machine->tasks, task, struct task, link) {
+        if (task->withdraw)
+            task->withdraw(task);
+        free(task);
+    }
+}
+
+/* ---- Replaying ---- */
+
+static void answer_from(struct task *task, struct result *result)
+{
+    const struct effect *effect = task->effect;
+    task_count_cached(task, result->cached);
+    if (effect->kind == EFFECT_COMMAND && effect->wants_value && result->value_count == 0 &&
+        result->state == WIRE__TASK_STATE__TASK_SUCCEEDED) {
+        /* Its reader was added after it had ended. */
+        enter(task, TASK_STARTED, NULL);
+        task->machine->actions->read_output(task);
+        return;
+    }
+    task_complete(task, &(struct effect_result){.state = (enum task_state)result->state,
+                                                .closed = result->closed,
+                                                .message = result->message ? result->message : "",
+                                                .values = result->values,
+                                                .value_count = result->value_count,
+                                                .number = result->number});
+    result_drop_values(result);
+}
+
+static void refuse_result(struct task *task)
+{
+    struct error error;
+    error_format(&error, ERROR_FAILED,
+                 "its inputs are not those that it had before the daemon restarted, so its result "
+                 "was not used. `taskloom retry %" PRIu64 "` runs it again",
+                 task->machine->job);
+    Record__Result record = RECORD__RESULT__INIT;
+    task_describe(task, &record);
+    record.state = WIRE__TASK_STATE__TASK_FAILED;
+    record.message = wire_text(error.message);
+    machine_write_result(task->machine, &record, NULL, RECORD_IS_CAUSE, NULL);
+    task_complete(task, &(struct effect_result){.state = TASK_FAILED, .message = error.message});
+}
+
+/* False if the effect has to be carried out. */
+static bool replay(struct task *task)
+{
+    struct machine *machine = task->machine;
+    struct result *result = results_find(&machine->results, task->effect->path);
+    machine_reach(machine, result);
+    if (!result || !result_is_final(result))
+        return false;
+    if (digest_equal(result->digest, task->effect->digest)) {
+        answer_from(task, result);
+        return true;
+    }
+    /* After a retry or a power cut, other inputs are to be expected. */
+    if (result->epoch != machine->results.epoch) {
+        result_reset(result);
+        return false;
+    }
+    refuse_result(task);
+    return true;
+}
+
+void effects_take(struct machine *machine, struct effect *effect)
+{
+    struct task *task = mem_new(struct task);
+    *task = (struct task){.machine = machine, .effect = effect, .cause = machine->causes};
+    effect->data = task;
+    list_push_back(&machine->tasks, &task->link);
+    if (effect->kind == EFFECT_COMMAND)
+        attempts_reach(task);
+    if (effect->kind == EFFECT_RESTORE) {
+        checkpoint_restore(task);
+    } else if (effect->kind == EFFECT_CHECKPOINT) {
+        checkpoint_take(task);
+    } else if (effect->kind == EFFECT_OUTPUT) {
+        enter(task, TASK_STARTED, NULL);
+        machine->actions->read_output(task);
+    } else if (!replay(task)) {
+        enter(task, TASK_AWAITS_CAUSES, &machine->awaiting);
+        effects_proceed(machine);
+    }
+}

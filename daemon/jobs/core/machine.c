@@ -1,0 +1,235 @@
+/* A job's phases, and its run from the making to the end. */
+#include <assert.h>
+
+#include "base/mem.h"
+#include "jobs/core/internal.h"
+
+#define TO(phase) (1U << (phase))
+
+static const unsigned transitions[JOB_PHASE_COUNT] = {
+    [JOB_STORED] = TO(JOB_LOADING),
+    [JOB_LOADING] = TO(JOB_STORED) | TO(JOB_ADOPTING) | TO(JOB_CLOSING),
+    [JOB_REOPENING] = TO(JOB_STORING),
+    [JOB_STORING] = TO(JOB_REPLAYING) | TO(JOB_RUNNING),
+    [JOB_ADOPTING] = TO(JOB_REPLAYING) | TO(JOB_RUNNING),
+    [JOB_REPLAYING] = TO(JOB_RUNNING) | TO(JOB_CLOSING),
+    [JOB_RUNNING] = TO(JOB_CLOSING),
+    [JOB_CLOSING] = TO(JOB_ENDING),
+};
+
+void machine_init(struct machine *machine, const struct machine_actions *actions, uint64_t job,
+                  enum job_phase phase)
+{
+    *machine = (struct machine){.actions = actions, .job = job, .phase = phase};
+}
+
+void machine_fini(struct machine *machine)
+{
+    effects_fini(machine);
+    checkpoints_fini(machine);
+    controls_fini(&machine->controls);
+    results_fini(&machine->results);
+    buffer_fini(&machine->catches);
+    map_fini(&machine->unclaimed);
+}
+
+void machine_enter(struct machine *machine, enum job_phase phase)
+{
+    assert(transitions[machine->phase] & TO(phase));
+    machine->phase = phase;
+}
+
+void machine_unload(struct machine *machine)
+{
+    machine_enter(machine, JOB_STORED);
+    machine_fini(machine);
+    machine_init(machine, machine->actions, machine->job, JOB_STORED);
+}
+
+Wire__JobState machine_state(const struct machine *machine)
+{
+    if (machine->controls.paused)
+        return WIRE__JOB_STATE__JOB_PAUSED;
+    return machine->has_started && machine->controls.released ? WIRE__JOB_STATE__JOB_RUNNING
+                                                              : WIRE__JOB_STATE__JOB_QUEUED;
+}
+
+/* ---- Records ---- */
+
+uint64_t machine_write(struct machine *machine, struct draft *draft, enum record_kind kind,
+                       const char *path, const void *body, enum record_weight weight, void *receipt)
+{
+    if (!machine->job) {
+        draft_discard(draft);
+        return 0;
+    }
+    const struct history_entry entry = draft_entry(draft, kind, path, body);
+    const struct machine_write write = {&entry, draft->size, weight == RECORD_IS_CAUSE, receipt};
+    machine->causes += write.is_cause;
+    machine->actions->write(machine, &write);
+    draft_fini(draft);
+    return write.size;
+}
+
+void machine_stored(struct machine *machine)
+{
+    machine->causes_stored++;
+    if (!machine_is_active(machine))
+        return;
+    if (machine->causes_stored == machine->last_steering)
+        controls_enforce(machine);
+    effects_proceed(machine);
+}
+
+/* ---- Making the run ---- */
+
+static bool sends_to_a_peer(const struct graph *graph)
+{
+    if (graph->kinds & KIND_BIT(TASK_SEND))
+        vec_each (&graph->attributes, row)
+            if (row->key == KEY_TO)
+                return true;
+    return false;
+}
+
+static void survey(struct machine *machine, const struct plan *plan)
+{
+    vec_each (&plan->program.graphs, graph) {
+        machine->acts_outside |= (*graph)->kinds & KIND_BIT(TASK_RUN) || sends_to_a_peer(*graph);
+        machine->has_started |=
+            ((*graph)->kinds & ~(KIND_BIT(TASK_RUN) | KIND_BIT(TASK_EARLIER))) != 0;
+    }
+}
+
+static struct run_failure *list_failures(const struct machine *machine, size_t *count)
+{
+    VEC(struct run_failure) failures = {0};
+    list_each (&machine->results.all, result, struct result, link)
+        if (result->source == RECORD__SOURCE__FAILURE && result_is_final(result))
+            mem_check(
+                vec_push(&failures, (struct run_failure){result->path,
+                                                         result->message ? result->message : ""}));
+    *count = failures.count;
+    return failures.items;
+}
+
+bool machine_prepare(struct machine *machine, struct engine *engine, struct plan *plan,
+                     struct run_options *options, struct error *error)
+{
+    struct run_failure *failures = list_failures(machine, &options->failure_count);
+    options->failures = failures;
+    options->catches = (struct span){machine->catches.data, machine->catches.size};
+    options->open |= machine->controls.submitted_open;
+    options->recorded = machine->job != 0;
+    options->tag = machine->job;
+    machine->run = run_create(engine, plan, options, error);
+    free(failures);
+    buffer_fini(&machine->catches);
+    if (!machine->run)
+        return false;
+    machine->acts_outside = machine->controls.submitted_open;
+    machine->has_started = !list_empty(&machine->results.all) ||
+                           graph_task_count(program_graph(&plan->program, 0)) == 0;
+    survey(machine, plan);
+    list_each (&machine->results.all, result, struct result, link) {
+        result->due = result->state != WIRE__TASK_STATE__TASK_WAITING;
+        if (result->due)
+            run_expect_record(machine->run, result->top);
+    }
+    return true;
+}
+
+bool machine_add_plan(struct machine *machine, struct plan *plan, struct error *error)
+{
+    if (!run_add(machine->run, plan, error))
+        return false;
+    survey(machine, plan);
+    return true;
+}
+
+/* ---- The run ---- */
+
+static void close_job(struct machine *machine)
+{
+    machine_enter(machine, JOB_CLOSING);
+    machine->controls.open = false;
+    machine->actions->close(machine);
+}
+
+void machine_start(struct machine *machine)
+{
+    machine_enter(machine, run_has_caught_up(machine->run) ? JOB_RUNNING : JOB_REPLAYING);
+    controls_enforce(machine);
+    if (machine->results.serial > machine->results.synced)
+        machine->actions->sync_files(machine);
+    if (run_start(machine->run))
+        close_job(machine);
+}
+
+void machine_give_up(struct machine *machine, const char *reason)
+{
+    free(machine->controls.reason);
+    machine->controls.reason = mem_text(reason);
+    machine->controls.fails = true;
+    machine->controls.cancels++;
+    machine->run = NULL;
+    close_job(machine);
+}
+
+void machine_reach(struct machine *machine, struct result *result)
+{
+    if (!result || !result->due)
+        return;
+    result->due = false;
+    run_reach_record(machine->run, result->top);
+}
+
+static void note_stop(struct machine *machine, enum stop level)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__STOP;
+    control.level = level;
+    if (level > machine->controls.stop)
+        machine_steer(machine, &control);
+}
+
+static void note_catches(struct machine *machine)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__CAUGHT;
+    struct buffer catches = run_take_catches(machine->run);
+    controls_record(machine, &control, &catches, RECORD_IS_CAUSE);
+}
+
+void machine_handle(struct machine *machine, const struct message *message)
+{
+    switch (message->kind) {
+    case MESSAGE_EFFECT:
+        effects_take(machine, message->effect);
+        break;
+    case MESSAGE_CANCEL:
+        /* A stop reaches the effects through its record, once that is on disk. */
+        if (message->timed_out)
+            effects_time_out(message->effect->data);
+        break;
+    case MESSAGE_EXECUTED:
+        task_answer(message->effect->data, message->result);
+        break;
+    case MESSAGE_FAILURE:
+        machine_note_failure(machine, &message->failure, message->top);
+        break;
+    case MESSAGE_STOPPED:
+        note_stop(machine, message->stop);
+        break;
+    case MESSAGE_CAUGHT:
+        note_catches(machine);
+        break;
+    case MESSAGE_CAUGHT_UP:
+        if (machine->phase == JOB_REPLAYING)
+            machine_enter(machine, JOB_RUNNING);
+        break;
+    case MESSAGE_ENDED:
+        close_job(machine);
+        break;
+    }
+}

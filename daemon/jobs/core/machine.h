@@ -1,0 +1,265 @@
+/* A job as a state machine. It decides what becomes of each of a run's effects, and what is to be
+ * recorded. It does no I/O and reads no clock: events come in through the functions below, and
+ * what has to be done goes out through `struct machine_actions`. It steers the job's run itself, as
+ * the engine does no I/O either.
+ *
+ * Two rules make a restart invisible:
+ *
+ * - All that the machine knows is what its records add up to. A record is applied by the same
+ *   function when it is written and when it is read back. What depends on timing, such as a stop
+ *   and the tasks that it caught, is a record too, and is never worked out again.
+ * - Nothing happens before its cause is on disk. Records that a crash could replace with different
+ *   ones are *causes*, and are numbered. An effect is neither started nor stopped until the causes
+ *   that were written before it have been stored.
+ *
+ * A call with effects has a machine too, which writes nothing. One thread at a time. An action may
+ * call back into the machine, but must not free it. */
+#ifndef TASKLOOM_JOBS_CORE_MACHINE_H
+#define TASKLOOM_JOBS_CORE_MACHINE_H
+
+#include "engine/engine.h"
+#include "jobs/core/results.h"
+
+/*     submit, call ──────────> STORING ───┐    ┌─> REPLAYING ─┬───────────┐
+ *     retry ────> REOPENING ──────┘       ├────┤              v           v
+ *     start-up ─> STORED <─> LOADING ─> ADOPTING └─────────> RUNNING ─> CLOSING ─> ENDING
+ *
+ * machine.c has the table. */
+enum job_phase {
+    JOB_STORED,    /* an earlier daemon's, of which only the row has been read */
+    JOB_LOADING,   /* its records are being read */
+    JOB_REOPENING, /* likewise, but it had ended and is to be retried */
+    JOB_STORING,   /* its submission or retry is not yet on disk */
+    JOB_ADOPTING,  /* it has a run, which starts once the earlier daemons' attempts are known */
+    JOB_REPLAYING, /* its run has yet to reach all of its records */
+    JOB_RUNNING,
+    JOB_CLOSING, /* its run is over, and what is left of its processes is being stopped */
+    JOB_ENDING,  /* its end is not yet on disk */
+    JOB_PHASE_COUNT
+};
+
+/* What a job's submission and its control records add up to. */
+struct job_controls {
+    uint64_t boot;
+    uint64_t steps;
+    uint32_t cancels;
+    uint32_t retries;
+    enum stop stop;
+    bool failed_first; /* fail_fast or max_fails struck before any cancel */
+    bool submitted_open;
+    bool open;
+    bool paused;
+    bool released; /* every job in `after` has succeeded */
+    bool force;
+    bool trace;
+    bool dry_run;
+    bool fails;          /* cancelled by the daemon, and to be called failed */
+    char *reason;        /* why the daemon cancelled it, or NULL */
+    char *from;          /* the path that its latest retry named, or NULL */
+    VEC(uint64_t) after; /* the jobs that it still waits for */
+    struct map keys;     /* of the requests that have been carried out */
+    struct map origins;  /* struct addition_origin, by its digest */
+};
+
+enum task_phase {
+    TASK_NEW,
+    TASK_AWAITS_CAUSES,
+    TASK_HELD, /* by a pause, or by the jobs that this one waits for */
+    TASK_STARTED,
+    TASK_STOPPING,
+    TASK_PHASE_COUNT
+};
+
+/* An effect that the machine has yet to answer. */
+struct task {
+    struct list link;  /* in the machine's `tasks` */
+    struct list queue; /* in its `awaiting` or `held` */
+    struct machine *machine;
+    struct effect *effect;
+    enum task_phase phase;
+    uint64_t cause; /* the latest when it came */
+
+    /* For whoever carries it out. */
+    struct command *command;
+    void (*withdraw)(struct task *task); /* gives up waiting, and frees `waiting`; or NULL */
+    void *waiting;
+};
+
+/* A record to append. The entry lasts for the call, and must be given to the store. */
+struct machine_write {
+    const struct history_entry *entry;
+    uint64_t size;
+    bool is_cause; /* write it without delay, and call machine_stored() when it is on disk */
+    void *receipt; /* what was given with a command's outcome, or NULL */
+};
+
+struct machine_actions {
+    void (*write)(struct machine *machine, const struct machine_write *write);
+    /* Deletes the results that the next write replaces, which took `size` bytes. */
+    void (*prune)(struct machine *machine, const struct history_passes *passes, uint64_t size);
+    /* Carries out an effect, other than a kernel or a loop's checkpoint. */
+    void (*start)(struct task *task);
+    /* Settles the task with what the command at its path has written to its log. */
+    void (*read_output)(struct task *task);
+    /* True if it has been withdrawn. Otherwise it ends as usual, though a command does so sooner.
+     */
+    bool (*stop)(struct task *task);
+    /* While commands are held, those that were started wait in their queue. */
+    void (*hold_commands)(struct machine *machine, bool held);
+    /* Cancels the jobs that the command at `path` has submitted, or with "" those of any. */
+    void (*cancel_nested)(struct machine *machine, const char *path);
+    /* Syncs the commands' files in due course, and then calls machine_synced(). */
+    void (*sync_files)(struct machine *machine);
+    /* machine_state() may have changed. */
+    void (*changed)(struct machine *machine);
+    void (*task_changed)(struct machine *machine, const char *path, Wire__TaskState state,
+                         uint32_t attempt);
+    /* It has entered JOB_CLOSING. */
+    void (*close)(struct machine *machine);
+    /* What runners know a command's path by. */
+    struct digest (*task_key)(struct span path);
+};
+
+/* Only daemon/jobs/core writes these fields. */
+struct machine {
+    const struct machine_actions *actions;
+    uint64_t job; /* its id; 0 for a call */
+    enum job_phase phase;
+    struct job_controls controls;
+    struct results results;
+    struct buffer catches; /* that were read back, until the run is made */
+
+    struct run *run;
+    bool acts_outside; /* it may run commands or send to peers, which can't be taken back */
+    bool rebooted;     /* this daemon found that the computer had been restarted */
+    bool has_started;  /* a command, or anything at all if it has other tasks */
+    uint32_t cancels_told;
+    uint64_t steps_told;
+    uint64_t cached; /* top-level tasks and instances that were up to date */
+
+    uint64_t causes;        /* how many have been written */
+    uint64_t causes_stored; /* and how many of those are on disk */
+    uint64_t last_steering; /* the latest cause that stopped, paused or released the job */
+
+    struct list tasks;    /* oldest first */
+    struct list awaiting; /* likewise */
+    struct list held;
+    struct list checkpoints; /* that wait for a sync */
+    struct map unclaimed;    /* attempts.c */
+};
+
+/* ---- machine.c: phases and the run ---- */
+
+void machine_init(struct machine *machine, const struct machine_actions *actions, uint64_t job,
+                  enum job_phase phase);
+/* Withdraws its tasks. It leaves the run to its caller. */
+void machine_fini(struct machine *machine);
+
+/* Forgets the records that a job in JOB_LOADING has been given, and takes it back to JOB_STORED. */
+void machine_unload(struct machine *machine);
+
+/* Asserts that the transition is legal. */
+void machine_enter(struct machine *machine, enum job_phase phase);
+
+/* Whether it has a run that has not ended. */
+static inline bool machine_is_active(const struct machine *machine)
+{
+    return machine->phase >= JOB_ADOPTING && machine->phase <= JOB_RUNNING;
+}
+
+/* Queued, running or paused. */
+Wire__JobState machine_state(const struct machine *machine);
+
+/* Makes the run, once the records have been applied. Of the options, the caller sets those that
+ * don't follow from the records. Nothing starts. */
+bool machine_prepare(struct machine *machine, struct engine *engine, struct plan *plan,
+                     struct run_options *options, struct error *error);
+/* Gives the run the tasks of an addition, whether that is new or was read back. */
+bool machine_add_plan(struct machine *machine, struct plan *plan, struct error *error);
+
+/* Starts the run, which may have ended when this returns. */
+void machine_start(struct machine *machine);
+/* Ends a job that could not be loaded, as failed. */
+void machine_give_up(struct machine *machine, const char *reason);
+
+/* Takes a message of the run's. */
+void machine_handle(struct machine *machine, const struct message *message);
+/* The next cause is on disk. */
+void machine_stored(struct machine *machine);
+
+/* ---- controls.c: steering ---- */
+
+/* These apply a record that was read back, or that the caller writes before the run starts. */
+void machine_apply_submission(struct machine *machine, const Record__Submitted *submitted);
+void machine_apply_control(struct machine *machine, const Record__Control *control,
+                           struct span payload);
+void machine_apply_addition(struct machine *machine, const Record__Added *added);
+
+/* Whether a request with this key has been carried out. */
+bool machine_knows_key(const struct machine *machine, ProtobufCBinaryData key);
+/* Whether new effects have to wait. */
+bool machine_holds(const struct machine *machine);
+
+/* Records an action and carries it out. */
+void machine_steer(struct machine *machine, const Record__Control *control);
+/* A job that this one was submitted after has succeeded. */
+void machine_note_success(struct machine *machine, uint64_t earlier);
+
+/* If an earlier attempt of the same command has made this addition, records so and gives true. */
+bool machine_repeats_addition(struct machine *machine, const Record__Added *added);
+/* Records an addition whose plan the run has taken. Empties `packed`, which is its program. */
+void machine_record_addition(struct machine *machine, const Record__Added *added,
+                             struct buffer *packed);
+
+/* ---- effects.c: what came of an effect ---- */
+
+/* Records the result, answers the engine and frees the task. */
+void task_answer(struct task *task, const struct effect_result *result);
+/* The same, with a value, NULL for none, or a failure if `error` is set. */
+void task_settle(struct task *task, const struct value *value, const struct error *error);
+
+/* Records that a kernel failed, so that it fails again without running. */
+void machine_note_failure(struct machine *machine, const struct run_failure *failure, uint32_t top);
+
+/* ---- attempts.c: commands ---- */
+
+/* What is on record of a task's command. */
+struct attempt_history {
+    uint32_t attempts;  /* the highest that is over */
+    uint32_t failures;  /* that count against its `retries` */
+    uint32_t evictions; /* that don't, as their allocation ended */
+    double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
+};
+struct attempt_history task_history(const struct task *task);
+
+/* An attempt is about to start, or has been adopted. Gives the serial to keep with a new one. */
+uint64_t task_attempt_started(struct task *task, uint32_t attempt);
+/* An attempt is over. `record` says how, with the state TASK_READY if another one follows. Any
+ * other state ends the task, with `value` as its output. */
+void task_attempt_ended(struct task *task, Record__Result *record, struct value value,
+                        void *receipt);
+
+/* An attempt that an earlier daemon made for this job, as its runner knows it. */
+struct found_attempt {
+    struct digest key;
+    uint32_t attempt;
+    uint64_t serial; /* 0 if it is from a release that kept none */
+    bool running;
+};
+
+/* Sorts the attempts that were found into those to adopt and those that are over and on record.
+ * Begin with a zeroed one, in JOB_ADOPTING. */
+struct attempt_sorter {
+    struct map results; /* by key, from the first attempt on */
+    uint64_t highest;   /* serial of those whose start is not on record */
+};
+bool machine_adopts(struct machine *machine, struct attempt_sorter *sorter,
+                    const struct found_attempt *found);
+void machine_finish_sorting(struct machine *machine, struct attempt_sorter *sorter);
+
+/* ---- checkpoints.c ---- */
+
+/* The files of the commands up to this serial are on disk. */
+void machine_synced(struct machine *machine, uint64_t serial);
+
+#endif

@@ -1,0 +1,159 @@
+#include "jobs/core/results.h"
+
+#include "base/mem.h"
+
+void result_drop_values(struct result *result)
+{
+    record_free_values(result->values, result->value_count);
+    result->values = NULL;
+    result->value_count = 0;
+}
+
+static void result_destroy(struct result *result)
+{
+    list_remove(&result->link);
+    result_drop_values(result);
+    free(result->message);
+    free(result->node);
+    free(result);
+}
+
+void results_fini(struct results *results)
+{
+    list_each (&results->all, result, struct result, link)
+        result_destroy(result);
+    map_fini(&results->by_path);
+}
+
+struct result *results_find(const struct results *results, const char *path)
+{
+    return map_get(&results->by_path, MAP_TEXT(path));
+}
+
+static struct result *find_or_add(struct results *results, const char *path)
+{
+    const size_t size = strlen(path);
+    struct map_entry *entry = mem_must(map_insert(&results->by_path, path, size));
+    if (!entry->value) {
+        struct result *result = mem_must(calloc(1, sizeof *result + size + 1));
+        memcpy(result->path, path, size + 1);
+        entry->value = result;
+    }
+    return entry->value;
+}
+
+static void note_attempt(struct result *result, const Record__Result *record)
+{
+    result->ran = true;
+    result->failures += record->state == WIRE__TASK_STATE__TASK_READY;
+    result->background = record->background;
+    result->exit_code = (int16_t)record->exit_code;
+    result->signal = (uint8_t)record->signal;
+    result->started = record->started;
+    result->seconds = record->seconds;
+    result->max_rss = record->max_rss;
+    replace_text(&result->node, record->node);
+}
+
+struct result *results_apply(struct results *results, const Record__Result *record,
+                             struct value *values)
+{
+    struct result *result = find_or_add(results, record->path);
+    list_remove(&result->link);
+    list_push_back(&results->all, &result->link);
+    result->serial = record->serial;
+    results->serial = MAX(results->serial, record->serial);
+    result->source = (uint8_t)record->source;
+    result->state = (uint8_t)record->state;
+    result->top = record->top;
+    result->epoch = results->epoch;
+    result->begun = MAX(result->begun, record->attempt);
+    result_drop_values(result);
+    if (record->state == WIRE__TASK_STATE__TASK_RUNNING)
+        return result;
+    result->attempts = record->source == RECORD__SOURCE__CHECKPOINT
+                           ? record->earlier_attempts
+                           : MAX(result->attempts, record->attempt);
+    result->earlier_passes = record->earlier_passes;
+    result->digest = (struct digest){record->digest_low, record->digest_high};
+    result->values = values;
+    result->value_count = values ? (uint32_t)record->n_values : 0;
+    result->number = record->number;
+    result->closed = record->closed;
+    result->cached = record->cached;
+    replace_text(&result->message, record->message);
+    if (record->ran)
+        note_attempt(result, record);
+    else
+        result->evictions += record->state == WIRE__TASK_STATE__TASK_READY;
+    return result;
+}
+
+void result_reset(struct result *result)
+{
+    result->state = WIRE__TASK_STATE__TASK_WAITING;
+    result->attempts = result->begun;
+    result->ran = result->cached = result->background = result->due = false;
+    replace_text(&result->message, (ProtobufCBinaryData){0});
+    result_drop_values(result);
+}
+
+uint64_t results_prune(struct results *results, const struct history_passes *passes,
+                       uint32_t *attempt)
+{
+    uint64_t bytes = 0;
+    for (struct list *link = results->all.previous; link && link != &results->all;) {
+        struct result *result = container_of(link, struct result, link);
+        const struct span path = span_of(result->path);
+        link = link->previous;
+        if (history_passes_hold(passes, path)) {
+            bytes += result->bytes;
+            *attempt = MAX(*attempt, result->begun);
+            map_remove(&results->by_path, path.data, path.size);
+            result_destroy(result);
+        } else if (span_equal(path, passes->loop)) {
+            bytes += result->bytes;
+            result->bytes = 0;
+            if (!passes->search_all)
+                break;
+        }
+    }
+    return bytes;
+}
+
+void results_note_unrecorded_starts(struct results *results, uint64_t serial)
+{
+    if (!results->first_unrecorded)
+        results->first_unrecorded = results->serial + 1;
+    results->serial = MAX(results->serial, serial);
+}
+
+void results_retry(struct results *results, struct span stale)
+{
+    for (size_t at = 0; at < stale.size;) {
+        const size_t size = strnlen(stale.data + at, stale.size - at);
+        struct result *result = map_get(&results->by_path, stale.data + at, size);
+        if (result)
+            result_reset(result);
+        at += size + 1;
+    }
+    list_each (&results->all, result, struct result, link) {
+        result->failures = result->evictions = 0;
+        if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
+            result_reset(result);
+    }
+    results->synced = results->serial;
+    results->first_unrecorded = 0;
+    results->epoch++;
+}
+
+void results_reboot(struct results *results)
+{
+    list_each (&results->all, result, struct result, link) {
+        const bool undone = result->state == WIRE__TASK_STATE__TASK_SUCCEEDED &&
+                            (result->serial > results->synced || result->background);
+        if (result->source == RECORD__SOURCE__COMMAND && (undone || !result_is_final(result)))
+            result_reset(result);
+    }
+    results->epoch++;
+}

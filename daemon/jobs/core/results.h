@@ -1,0 +1,92 @@
+/* What a job's records say about each path, in memory. It changes only through results_apply() and
+ * the resets, both as things happen and when the records are read again, so the two can't differ.
+ * A zeroed one is empty. */
+#ifndef TASKLOOM_JOBS_CORE_RESULTS_H
+#define TASKLOOM_JOBS_CORE_RESULTS_H
+
+#include "base/hash.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "jobs/core/record.h"
+
+struct result {
+    struct list link; /* oldest first */
+    uint64_t serial;
+    struct digest digest;
+    struct value *values; /* only of one that was read back, until it is replayed */
+    uint64_t number;
+    uint64_t earlier_passes; /* of a checkpoint: see record.proto, with `attempts` and `begun` */
+    char *message;
+    char *node;
+    double started;
+    double seconds;
+    uint64_t max_rss;
+    uint64_t bytes; /* that this daemon has stored about it */
+    uint32_t value_count;
+    uint32_t top;
+    uint32_t epoch;
+    uint32_t begun;    /* the highest attempt that has started */
+    uint32_t attempts; /* the highest that has ended */
+    uint32_t failures; /* that count against its `retries` */
+    uint32_t evictions;
+    int16_t exit_code;
+    uint8_t signal;
+    uint8_t state;  /* Wire__TaskState; TASK_WAITING once it has been reset */
+    uint8_t source; /* Record__Source */
+    bool ran : 1;
+    bool cached : 1;
+    bool background : 1;
+    bool closed : 1;
+    bool listed : 1; /* while a snapshot is being taken: it has a row */
+    bool due : 1;    /* it was read back, and the run has yet to come to it */
+    char path[];
+};
+
+struct results {
+    struct map by_path;
+    struct list all;
+    uint64_t serial;           /* the latest result's */
+    uint64_t synced;           /* commands up to this serial have their files on disk */
+    uint64_t first_unrecorded; /* 0, or the serial from which on a start may have no record */
+    uint32_t epoch; /* rises whenever results are reset; older ones may have had other inputs */
+};
+
+void results_fini(struct results *results);
+
+struct result *results_find(const struct results *results, const char *path);
+
+static inline bool result_is_final(const struct result *result)
+{
+    return result->state >= WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
+/* Takes over `values`, which may be NULL. */
+struct result *results_apply(struct results *results, const Record__Result *record,
+                             struct value *values);
+
+/* The task will run again. Its attempts number on. */
+void result_reset(struct result *result);
+void result_drop_values(struct result *result);
+
+/* Drops the results of a loop's earlier passes, and gives the bytes that they and the loop's own
+ * took. Raises `*attempt` to the highest that they had. */
+uint64_t results_prune(struct results *results, const struct history_passes *passes,
+                       uint32_t *attempt);
+
+/* Whether an attempt that started with this serial may have no record of that, and never had. */
+static inline bool results_may_lack_start(const struct results *results, uint64_t serial)
+{
+    return serial > results->serial ||
+           (results->first_unrecorded && serial >= results->first_unrecorded);
+}
+
+/* Sets the serials up to this one aside for such attempts. */
+void results_note_unrecorded_starts(struct results *results, uint64_t serial);
+
+/* Resets all that did not succeed, and the paths in `stale`, each ended by a NUL. */
+void results_retry(struct results *results, struct span stale);
+
+/* Resets the commands that a power cut may have undone. */
+void results_reboot(struct results *results);
+
+#endif

@@ -1,0 +1,110 @@
+#include "jobs/programs/planner.h"
+
+#include "api/api.h"
+#include "base/mem.h"
+#include "plan/describe.h"
+#include "pool/pool.h"
+#include "proto/calls.pb-c.h"
+
+static void compile(struct compiler *compiler, struct request *request, struct compile_order order,
+                    compiled_fn *done, void *data)
+{
+    struct program *program = request_take_program(request);
+    if (!program) {
+        struct error error;
+        error_format(&error, ERROR_INVALID, "no graph came with the request");
+        done(data, NULL, &error);
+        return;
+    }
+    order.owner = request_peer(request)->uid;
+    order.program = program;
+    compile_program(compiler, &order, done, data);
+    program_fini(program);
+    free(program);
+}
+
+void compile_request(struct compiler *compiler, struct request *request, bool pack,
+                     compiled_fn *done, void *data)
+{
+    compile(compiler, request, (struct compile_order){.pack = pack}, done, data);
+}
+
+void compile_addition(struct compiler *compiler, struct request *request, struct registry *registry,
+                      compiled_fn *done, void *data)
+{
+    compile(compiler, request, (struct compile_order){.registry = registry, .pack = true}, done,
+            data);
+}
+
+/* In its request's arena. */
+struct description {
+    uv_work_t work;
+    struct planner *planner;
+    struct request *request;
+    Wire__PlanFormat format;
+    struct plan *plan;
+    struct buffer text;
+    bool made;
+    struct error error;
+};
+
+static void describe(uv_work_t *work)
+{
+    static const enum describe_format formats[] = {[WIRE__PLAN_FORMAT__PLAN_TEXT] = DESCRIBE_TEXT,
+                                                   [WIRE__PLAN_FORMAT__PLAN_JSON] = DESCRIBE_JSON,
+                                                   [WIRE__PLAN_FORMAT__PLAN_DOT] = DESCRIBE_DOT};
+    struct description *self = work->data;
+    self->made = plan_describe(self->plan, formats[self->format], pool_size(self->planner->pool),
+                               &self->text, &self->error);
+}
+
+static void on_described(uv_work_t *work, int status)
+{
+    (void)status;
+    struct description *self = work->data;
+    struct buffer text = self->text;
+    Wire__PlanReply reply = WIRE__PLAN_REPLY__INIT;
+    reply.description = (ProtobufCBinaryData){text.size, (uint8_t *)text.data};
+    plan_release(self->plan);
+    if (self->made)
+        request_reply(self->request, &reply);
+    else
+        request_fail(self->request, &self->error);
+    buffer_fini(&text);
+}
+
+static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
+{
+    struct description *self = data;
+    if (!compiled) {
+        request_fail(self->request, error);
+    } else if (self->format == WIRE__PLAN_FORMAT__PLAN_CHECK) {
+        request_reply(self->request, NULL);
+    } else {
+        self->plan = plan_retain(compiled->plan);
+        self->work.data = self;
+        (void)uv_queue_work(self->planner->compiler->loop, &self->work, describe, on_described);
+    }
+}
+
+static void handle_plan(void *context, struct request *request, const void *message)
+{
+    const Wire__PlanFormat format = ((const Wire__PlanRequest *)message)->format;
+    if ((unsigned)format > WIRE__PLAN_FORMAT__PLAN_DOT) {
+        request_refuse(request, ERROR_INVALID, "a plan has no format with the number %d", format);
+        return;
+    }
+    struct description *self = mem_must(arena_new(request_arena(request), struct description));
+    self->planner = context;
+    self->request = request;
+    self->format = format;
+    request_keep_order(request);
+    compile_request(self->planner->compiler, request, false, on_compiled, self);
+}
+
+/* Compiling loads a graph's plugins, which runs their code, so this is not for read-only tokens. */
+void planner_register(struct planner *planner, struct api *api)
+{
+    static const struct handler handler = {VERB_PLAN, handle_plan};
+    api_register(api, &handler, 1, planner);
+}

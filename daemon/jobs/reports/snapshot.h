@@ -1,0 +1,98 @@
+/* All that can be shown of a job at one moment. It is taken from a run or read from the store, and
+ * owns what it holds, so whatever reports on jobs need not know which. */
+#ifndef TASKLOOM_JOBS_REPORTS_SNAPSHOT_H
+#define TASKLOOM_JOBS_REPORTS_SNAPSHOT_H
+
+#include "jobs/core/machine.h"
+#include "jobs/programs/parts.h"
+#include "trace.pb-c.h"
+
+struct request;
+
+enum snapshot_content {
+    SNAPSHOT_OUTCOME = 1, /* outputs, sweeps and notices */
+    SNAPSHOT_PARTS = 2,
+    SNAPSHOT_STATES = 4, /* and rows */
+    SNAPSHOT_SPANS = 8,
+};
+
+/* A zeroed one is empty. */
+struct snapshot {
+    struct arena arena;
+    Wire__JobReport report; /* without tasks */
+    struct value *outputs;  /* those of the report */
+    struct parts parts;
+    /* A TaskState for each top-level task, or nothing if all have succeeded. */
+    struct buffer states;
+    /* The tasks of which more than a state is known, and all that are not top-level. */
+    struct buffer rows;
+    struct buffer spans;
+    uint64_t dropped_spans;
+};
+
+void snapshot_fini(struct snapshot *snapshot);
+
+/* Leaves zeros behind. */
+struct snapshot snapshot_move(struct snapshot *snapshot);
+
+/* Fills in a snapshot whose report has its plain fields. If it is `final`, the job is ending, and
+ * it gets the state that the job ends in. The results' `listed` marks are used meanwhile. */
+void snapshot_take(struct snapshot *snapshot, struct machine *machine, const struct parts *parts,
+                   bool final);
+void snapshot_set_notices(struct snapshot *snapshot, char *const *notices, size_t count);
+/* Adds the spans of a traced job's kernels. */
+void snapshot_take_spans(struct snapshot *snapshot, const struct machine *machine);
+
+/* The tasks of a job that has a run, by state. */
+Wire__TaskCounts snapshot_count(const struct machine *machine);
+
+/* Appends the records that the job's row can't hold, gives their size, and fills in the summary.
+ * The snapshot keeps only its outcome. */
+uint64_t snapshot_store(struct snapshot *snapshot, struct store *store, Record__Summary *summary);
+
+/* `snapshot` is NULL on an error. The callback may snapshot_move() it away. */
+typedef void snapshot_fn(void *data, struct snapshot *snapshot, const struct error *error);
+
+/* Reads a finished job. `loaded` is called once, perhaps before this returns. */
+void snapshot_load(struct store *store, struct compiler *compiler, const struct history_job *row,
+                   unsigned content, snapshot_fn *loaded, void *data);
+
+/* Makes these the report's outputs, taking over the values. The names must be in the arena. */
+void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const char **names,
+                          size_t count);
+
+/* The report as this request's next reply is to have it, with large outputs as memfds. */
+Wire__JobReport snapshot_report_for(const struct snapshot *snapshot, struct request *request);
+
+void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task);
+
+Wire__TaskState snapshot_state(const struct snapshot *snapshot, uint32_t top);
+
+/* From the arena, or NULL at the end. `offset` starts at 0. */
+Wire__TraceSpan *snapshot_next_span(const struct snapshot *snapshot, size_t *offset,
+                                    struct arena *arena);
+
+struct task_row {
+    uint32_t top;
+    uint32_t size;
+    const char *bytes;
+};
+
+/* Walks the tasks in the graph's order, each followed by what is inside it. */
+struct task_cursor {
+    const struct snapshot *snapshot;
+    VEC(struct task_row) rows;
+    size_t next_row;
+    uint32_t next_top;
+    uint32_t top;   /* of the task that was given last */
+    bool only_rows; /* pass over the tasks of which only a state is known */
+};
+
+/* Starts at this top-level task. */
+bool task_cursor_init(struct task_cursor *cursor, const struct snapshot *snapshot, uint32_t top,
+                      struct error *error);
+void task_cursor_fini(struct task_cursor *cursor);
+/* From the arena, or NULL at the end. */
+Wire__TaskReport *task_cursor_next(struct task_cursor *cursor, struct arena *arena);
+
+#endif

@@ -1,0 +1,218 @@
+/* A finished job's snapshot in the store: its row's summary and up to three last records. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/programs/packed.h"
+#include "jobs/reports/snapshot.h"
+
+static uint64_t append(const struct snapshot *snapshot, struct store *store, struct draft *draft,
+                       enum record_kind kind, const void *body)
+{
+    const struct history_entry entry = draft_entry(draft, kind, "", body);
+    history_append(store, STORE_INSISTENT, snapshot->report.id, &entry, NULL, NULL);
+    draft_fini(draft);
+    return draft->size;
+}
+
+static uint64_t store_outcome(struct snapshot *snapshot, struct store *store)
+{
+    const Wire__JobReport *report = &snapshot->report;
+    struct draft draft = {0};
+    Record__Outcome outcome = RECORD__OUTCOME__INIT;
+    outcome.n_outputs = report->n_outputs;
+    outcome.outputs = draft_add_values(&draft, snapshot->outputs, report->n_outputs);
+    for (size_t i = 0; i < report->n_outputs; i++)
+        outcome.outputs[i]->name = report->outputs[i]->name;
+    outcome.n_sweeps = report->n_sweeps;
+    outcome.sweeps = report->sweeps;
+    outcome.n_notices = report->n_notices;
+    outcome.notices = report->notices;
+    return append(snapshot, store, &draft, RECORD_OUTCOME, &outcome);
+}
+
+static uint64_t store_tasks(struct snapshot *snapshot, struct store *store)
+{
+    struct draft draft = {0};
+    Record__Tasks tasks = RECORD__TASKS__INIT;
+    tasks.count = (uint32_t)snapshot->states.size;
+    draft_add_buffer(&draft, &snapshot->states);
+    draft_add_buffer(&draft, &snapshot->rows);
+    return append(snapshot, store, &draft, RECORD_TASKS, &tasks);
+}
+
+static uint64_t store_spans(struct snapshot *snapshot, struct store *store)
+{
+    struct draft draft = {0};
+    Record__Spans spans = RECORD__SPANS__INIT;
+    spans.dropped = snapshot->dropped_spans;
+    draft_add_buffer(&draft, &snapshot->spans);
+    return append(snapshot, store, &draft, RECORD_SPANS, &spans);
+}
+
+uint64_t snapshot_store(struct snapshot *snapshot, struct store *store, Record__Summary *summary)
+{
+    Wire__JobReport *report = &snapshot->report;
+    summary->report = report;
+    summary->has_outcome = report->n_outputs || report->n_sweeps || report->n_notices;
+    summary->has_tasks = snapshot->states.size > 0;
+    summary->has_spans = snapshot->spans.size > 0;
+    uint64_t size = summary->has_spans ? store_spans(snapshot, store) : 0;
+    size += summary->has_outcome ? store_outcome(snapshot, store) : 0;
+    return size + (summary->has_tasks ? store_tasks(snapshot, store) : 0);
+}
+
+struct reading {
+    struct store *store;
+    struct compiler *compiler;
+    struct snapshot snapshot;
+    struct history_record_query query;
+    uint32_t last_kinds; /* the last records that are still wanted */
+    struct packed_parts packed;
+    uint32_t part_count; /* that are wanted */
+    snapshot_fn *loaded;
+    void *data;
+};
+
+static void finish(void *data, const struct error *error)
+{
+    struct reading *reading = data;
+    reading->loaded(reading->data, error ? NULL : &reading->snapshot, error);
+    packed_parts_fini(&reading->packed);
+    snapshot_fini(&reading->snapshot);
+    free(reading);
+}
+
+static bool read_outcome(struct snapshot *snapshot, const struct history_record *record,
+                         struct error *error)
+{
+    const Record__Outcome *outcome =
+        record_unpack(&record__outcome__descriptor, record->body, &snapshot->arena, error);
+    struct span payload = record->payload;
+    struct value *values = NULL;
+    if (!outcome ||
+        !record_take_values(outcome->outputs, outcome->n_outputs, &payload, &values, error))
+        return false;
+    const char **names =
+        mem_must(arena_array(&snapshot->arena, const char *, outcome->n_outputs + 1));
+    for (size_t i = 0; i < outcome->n_outputs; i++)
+        names[i] = outcome->outputs[i]->name;
+    snapshot_set_outputs(snapshot, values, names, outcome->n_outputs);
+    snapshot->report.n_sweeps = outcome->n_sweeps;
+    snapshot->report.sweeps = outcome->sweeps;
+    snapshot->report.n_notices = outcome->n_notices;
+    snapshot->report.notices = outcome->notices;
+    return true;
+}
+
+static bool read_tasks(struct snapshot *snapshot, const struct history_record *record,
+                       struct error *error)
+{
+    const Record__Tasks *tasks =
+        record_unpack(&record__tasks__descriptor, record->body, &snapshot->arena, error);
+    if (!tasks)
+        return false;
+    const struct span payload = record->payload;
+    const size_t count = MIN(tasks->count, payload.size);
+    return (buffer_append(&snapshot->states, payload.data, count) &&
+            buffer_append(&snapshot->rows, payload.data + count, payload.size - count)) ||
+           error_no_memory(error);
+}
+
+static bool read_spans(struct snapshot *snapshot, const struct history_record *record,
+                       struct error *error)
+{
+    const Record__Spans *spans =
+        record_unpack(&record__spans__descriptor, record->body, &snapshot->arena, error);
+    if (!spans)
+        return false;
+    snapshot->dropped_spans = spans->dropped;
+    return buffer_append(&snapshot->spans, record->payload.data, record->payload.size) ||
+           error_no_memory(error);
+}
+
+static bool read_record(struct reading *reading, const struct history_record *record,
+                        struct error *error)
+{
+    reading->last_kinds &= ~RECORD_BIT(record->kind);
+    if (record->kind == RECORD_OUTCOME)
+        return read_outcome(&reading->snapshot, record, error);
+    if (record->kind == RECORD_TASKS)
+        return read_tasks(&reading->snapshot, record, error);
+    if (record->kind == RECORD_SPANS)
+        return read_spans(&reading->snapshot, record, error);
+    return packed_parts_add(&reading->packed, record, error);
+}
+
+static void read_on(struct reading *reading);
+
+static void on_page(void *data, const struct history_page *page, const struct error *error)
+{
+    struct reading *reading = data;
+    struct error cause;
+    if (!error && reading->compiler->stopped) {
+        error_format(&cause, ERROR_UNAVAILABLE, "the daemon is stopping");
+        error = &cause;
+    }
+    for (size_t i = 0; !error && i < page->count; i++)
+        if (!read_record(reading, &page->records[i], &cause))
+            error = &cause;
+    if (!error && page->count == 0 && !page->more) {
+        error_format(&cause, ERROR_NOT_FOUND, "the records of job %" PRIu64 " are gone",
+                     reading->query.job);
+        error = &cause;
+    }
+    if (error) {
+        finish(reading, error);
+        return;
+    }
+    reading->query.after = page->last;
+    read_on(reading);
+}
+
+static void read_on(struct reading *reading)
+{
+    struct history_record_query *query = &reading->query;
+    if (reading->last_kinds) {
+        query->kinds = reading->last_kinds;
+        query->limit = 1;
+    } else if (reading->packed.list.count < reading->part_count) {
+        query->after = query->backwards ? 0 : query->after;
+        query->backwards = false;
+        query->kinds = RECORD_BIT(RECORD_SUBMITTED) | RECORD_BIT(RECORD_ADDED);
+        query->limit = reading->part_count - (uint32_t)reading->packed.list.count;
+    } else {
+        const struct compile_order order = {.owner = reading->snapshot.report.uid,
+                                            .validate_only = true};
+        packed_parts_compile(&reading->packed, reading->compiler, &order, &reading->snapshot.parts,
+                             finish, reading);
+        return;
+    }
+    history_read(reading->store, query, on_page, reading);
+}
+
+void snapshot_load(struct store *store, struct compiler *compiler, const struct history_job *row,
+                   unsigned content, snapshot_fn *loaded, void *data)
+{
+    struct reading *reading = mem_new(struct reading);
+    *reading = (struct reading){.store = store,
+                                .compiler = compiler,
+                                .query = {.job = row->id, .payloads = true, .backwards = true},
+                                .loaded = loaded,
+                                .data = data};
+    struct error error;
+    const Record__Summary *summary = record_summary(row, &reading->snapshot.arena, &error);
+    if (!summary) {
+        finish(reading, &error);
+        return;
+    }
+    reading->snapshot.report = *summary->report;
+    if (content & SNAPSHOT_OUTCOME && summary->has_outcome)
+        reading->last_kinds |= RECORD_BIT(RECORD_OUTCOME);
+    if (content & SNAPSHOT_STATES && summary->has_tasks)
+        reading->last_kinds |= RECORD_BIT(RECORD_TASKS);
+    if (content & SNAPSHOT_SPANS && summary->has_spans)
+        reading->last_kinds |= RECORD_BIT(RECORD_SPANS);
+    if (content & SNAPSHOT_PARTS)
+        reading->part_count = summary->parts;
+    read_on(reading);
+}

@@ -1,0 +1,21 @@
+#include "jobs/requests/handlers.h"
+
+#include "api/api.h"
+#include "commands/commands.h"
+#include "jobs/forget.h"
+#include "jobs/job.h"
+
+static const struct handler handlers[] = {
+    {VERB_SUBMIT, handle_submit}, {VERB_WAIT, handle_wait},     {VERB_CANCEL, handle_cancel},
+    {VERB_PAUSE, handle_pause},   {VERB_RESUME, handle_resume}, {VERB_STEP, handle_step},
+    {VERB_FORGET, handle_forget}, {VERB_RETRY, handle_retry},   {VERB_ADD, handle_add},
+    {VERB_CLOSE, handle_close},
+};
+
+void jobs_register(struct jobs *jobs, struct api *api)
+{
+    api_register(api, handlers, COUNT_OF(handlers), jobs);
+    commands_register(jobs->commands, api, jobs);
+    state_register_variables(&jobs->state, api);
+    state_register_channels(&jobs->state, api);
+}

@@ -1,0 +1,12 @@
+/* The handlers of jobs.proto's requests. Their context is the struct jobs. */
+#ifndef TASKLOOM_JOBS_REQUESTS_HANDLERS_H
+#define TASKLOOM_JOBS_REQUESTS_HANDLERS_H
+
+#include "api/checks.h"
+#include "api/endings.h"
+
+request_handler handle_submit, handle_add, handle_retry;
+request_handler handle_cancel, handle_pause, handle_resume, handle_step, handle_close;
+request_handler handle_wait;
+
+#endif

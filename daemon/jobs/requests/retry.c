@@ -1,0 +1,198 @@
+/* A retry is a recovery that was asked for: the job is loaded, some of its results are reset, and
+ * its plan runs again. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "commands/commands.h"
+#include "jobs/lifecycle.h"
+#include "jobs/load.h"
+#include "jobs/lookup.h"
+#include "jobs/requests/handlers.h"
+#include "jobs/requests/stale.h"
+#include "jobs/usage.h"
+
+/* In the request's arena. */
+struct retry {
+    struct jobs *jobs;
+    struct request *request;
+    const Wire__RetryRequest *message;
+    struct job *job;
+    const Wire__Context *context; /* or NULL */
+    struct snapshot end;          /* of its last run */
+    uint64_t bytes;               /* of the new record */
+};
+
+static void give_up(struct retry *retry, const struct error *error)
+{
+    snapshot_fini(&retry->end);
+    job_remove(retry->job, NULL);
+    request_fail(retry->request, error);
+}
+
+static void on_stored(void *data, const struct error *error)
+{
+    struct retry *retry = data;
+    struct job *job = retry->job;
+    if (error) {
+        give_up(retry, error);
+        return;
+    }
+    snapshot_fini(&retry->end);
+    job_accept(job, retry->bytes);
+    job_reply(retry->request, job->id, job->state);
+}
+
+static void store(struct retry *retry, const Record__Control *control, struct buffer *stale)
+{
+    struct job *job = retry->job;
+    machine_enter(&job->machine, JOB_STORING);
+    if (retry->context && job_needs_context(job))
+        job->context = context_share(&job->jobs->contexts, job->owner, retry->context);
+    struct draft draft = {0};
+    draft_add_buffer(&draft, stale);
+    const struct history_entry entry = draft_entry(&draft, RECORD_CONTROL, "", control);
+    history_append(job->jobs->store, STORE_REFUSABLE, job->id, &entry, NULL, NULL);
+    retry->bytes = draft.size;
+
+    Wire__JobReport report;
+    job_report(job, &report);
+    report.state = WIRE__JOB_STATE__JOB_QUEUED;
+    Record__Summary summary = RECORD__SUMMARY__INIT;
+    summary.report = &report;
+    const struct history_job row = job_row(job, &summary, &draft.arena);
+    history_update(job->jobs->store, STORE_REFUSABLE, &row, on_stored, retry);
+    draft_fini(&draft);
+}
+
+static bool admit(struct job *job, const struct job_loaded *loaded, const Wire__Context *context,
+                  struct error *error)
+{
+    vec_each (&job->parts.list, part)
+        if (!commands_check(job->jobs->commands, job->owner, &part->program, error))
+            return false;
+    usage_add_memory(job, usage_footprint(job, loaded->params, context));
+    return job_prepare(job, loaded->options, loaded->params, error) &&
+           usage_check_tasks(job, job->parts.instance_count, error) &&
+           usage_check_bytes(job, 0, error) && usage_check_memory(job, 0, error);
+}
+
+/* Leaves out PWD, which is not true of another directory. */
+static ProtobufCBinaryData without_pwd(ProtobufCBinaryData environment, struct arena *arena)
+{
+    const char *entries = mem_must(arena_copy(arena, environment.data, environment.len));
+    ProtobufCBinaryData kept = {0, mem_must(arena_array(arena, uint8_t, environment.len + 1))};
+    for (size_t at = 0, size = 0; at < environment.len; at += size) {
+        size = strlen(entries + at) + 1;
+        if (!text_starts_with(entries + at, "PWD=")) {
+            memcpy(kept.data + kept.len, entries + at, size);
+            kept.len += size;
+        }
+    }
+    return kept;
+}
+
+/* The caller's, but in the job's own directory: that is where its tasks have left their files. */
+static const Wire__Context *choose_context(const struct retry *retry,
+                                           const ProtobufCBinaryData *directory)
+{
+    const Wire__Context *given = retry->message->context;
+    if (!directory ||
+        span_equal(wire_span(*directory), given ? wire_span(given->directory) : span_of("")))
+        return given;
+    struct arena *arena = request_arena(retry->request);
+    Wire__Context *context = mem_must(arena_new(arena, Wire__Context));
+    wire__context__init(context);
+    context->umask = 022;
+    context->login_environment = true;
+    if (given)
+        *context = *given;
+    context->directory.data = mem_must(arena_copy(arena, directory->data, directory->len));
+    context->directory.len = directory->len;
+    context->environment = without_pwd(context->environment, arena);
+    return context;
+}
+
+static void on_loaded(void *data, const struct job_loaded *loaded, const struct error *error)
+{
+    struct retry *retry = data;
+    struct job *job = retry->job;
+    const Wire__RetryRequest *message = retry->message;
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__RETRY;
+    control.boot = retry->jobs->boot;
+    control.key = message->key;
+    control.force = message->force;
+    control.from = message->from;
+    struct buffer stale = {0};
+    struct error cause;
+    bool admitted =
+        loaded &&
+        stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
+    if (admitted) {
+        machine_apply_control(&job->machine, &control, (struct span){stale.data, stale.size});
+        retry->context = choose_context(retry, loaded->directory);
+        admitted = admit(job, loaded, retry->context, &cause);
+    }
+    if (admitted)
+        store(retry, &control, &stale);
+    else
+        give_up(retry, error ? error : &cause);
+    buffer_fini(&stale);
+}
+
+static void on_end_read(void *data, struct snapshot *end, const struct error *error)
+{
+    struct retry *retry = data;
+    if (error) {
+        give_up(retry, error);
+        return;
+    }
+    retry->end = snapshot_move(end);
+    job_load(retry->job, on_loaded, retry);
+}
+
+static void begin(struct retry *retry, const struct found_job *found)
+{
+    const Wire__RetryRequest *message = retry->message;
+    const bool nested = job_of_caller(retry->jobs, found->owner, message->caller) != NULL;
+    struct error error;
+    if (!jobs_check_accepting(retry->jobs, nested, &error)) {
+        request_fail(retry->request, &error);
+        return;
+    }
+    struct job *job = job_from_row(retry->jobs, found->row, found->summary, JOB_REOPENING);
+    retry->job = job;
+    job->charges.bytes = found->row->bytes;
+    if (nested)
+        job_set_caller(job, message->caller);
+    job_get_snapshot(retry->jobs, found, SNAPSHOT_STATES, on_end_read, retry);
+}
+
+static void on_found(void *data, struct request *request, const struct found_job *found)
+{
+    struct retry *retry = data;
+    if (!found)
+        return;
+    const Wire__RetryRequest *message = retry->message;
+    const struct job *job = found->live;
+    const Wire__JobState state = job ? job->state : found->summary->report->state;
+    if (found->owner != request_peer(request)->uid)
+        request_refuse(request, ERROR_DENIED, "only its owner may retry job %" PRIu64, found->id);
+    else if (state == WIRE__JOB_STATE__JOB_SUCCEEDED && message->from.len == 0)
+        job_reply(request, found->id, state);
+    else if (job)
+        request_refuse(request, ERROR_STATE,
+                       "job %" PRIu64 " has not ended: wait for it, or cancel it first", found->id);
+    else
+        begin(retry, found);
+}
+
+void handle_retry(void *jobs, struct request *request, const void *message)
+{
+    const Wire__RetryRequest *asked = message;
+    if (!handler_check_key(request, asked->key) || !handler_check_may_run(request))
+        return;
+    struct retry *retry = mem_must(arena_new(request_arena(request), struct retry));
+    *retry = (struct retry){.jobs = jobs, .request = request, .message = asked};
+    job_lookup_once(jobs, request, asked->job, asked->key, on_found, retry);
+}

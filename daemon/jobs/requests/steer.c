@@ -1,0 +1,84 @@
+/* The requests that steer a job: cancel, pause, resume, step and close. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "jobs/lookup.h"
+#include "jobs/requests/handlers.h"
+
+/* Whether the job is as the action would leave it. */
+static bool changes_nothing(const struct job_controls *controls, Record__Action action)
+{
+    return (action == RECORD__ACTION__PAUSE && controls->paused) ||
+           (action == RECORD__ACTION__RESUME && !controls->paused) ||
+           (action == RECORD__ACTION__CLOSE && !controls->open);
+}
+
+static void steer_live(struct request *request, struct job *job, const Record__Control *control)
+{
+    const struct job_controls *controls = &job->machine.controls;
+    const Record__Action action = control->action;
+    if (controls->cancels && (action == RECORD__ACTION__PAUSE || action == RECORD__ACTION__STEP)) {
+        request_refuse(request, ERROR_STATE, "job %" PRIu64 " is being cancelled", job->id);
+    } else if (action == RECORD__ACTION__STEP &&
+               job->parts.list.items[0].plan->strategy != STRATEGY_STEP) {
+        request_refuse(request, ERROR_STATE,
+                       "job %" PRIu64 " runs by itself: only a graph whose strategy is \"step\" "
+                       "takes steps",
+                       job->id);
+    } else {
+        /* Even then its key is recorded, so that a late repeat can't undo what others did since. */
+        if (control->key.len || !changes_nothing(controls, action))
+            machine_steer(&job->machine, control);
+        job_acknowledge(job, request);
+    }
+}
+
+static void on_found(void *data, struct request *request, const struct found_job *found)
+{
+    const Record__Control *control = data;
+    if (!found)
+        return;
+    if (found->live)
+        steer_live(request, found->live, control);
+    else if (control->action == RECORD__ACTION__CANCEL || control->action == RECORD__ACTION__CLOSE)
+        job_reply(request, found->id, found->summary->report->state);
+    else
+        request_refuse(request, ERROR_STATE, "job %" PRIu64 " has already ended", found->id);
+}
+
+static void handle(struct jobs *jobs, struct request *request, const Wire__JobRequest *message,
+                   Record__Action action)
+{
+    if (!handler_check_key(request, message->key))
+        return;
+    Record__Control *control = mem_must(arena_new(request_arena(request), Record__Control));
+    record__control__init(control);
+    control->action = action;
+    control->key = message->key;
+    job_lookup_once(jobs, request, message->job, message->key, on_found, control);
+}
+
+void handle_cancel(void *jobs, struct request *request, const void *message)
+{
+    handle(jobs, request, message, RECORD__ACTION__CANCEL);
+}
+
+void handle_pause(void *jobs, struct request *request, const void *message)
+{
+    handle(jobs, request, message, RECORD__ACTION__PAUSE);
+}
+
+void handle_resume(void *jobs, struct request *request, const void *message)
+{
+    handle(jobs, request, message, RECORD__ACTION__RESUME);
+}
+
+void handle_step(void *jobs, struct request *request, const void *message)
+{
+    handle(jobs, request, message, RECORD__ACTION__STEP);
+}
+
+void handle_close(void *jobs, struct request *request, const void *message)
+{
+    handle(jobs, request, message, RECORD__ACTION__CLOSE);
+}

@@ -1,0 +1,224 @@
+/* A submission is compiled, checked and given a run, then stored, and only then started. */
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "commands/commands.h"
+#include "jobs/lifecycle.h"
+#include "jobs/lookup.h"
+#include "jobs/programs/planner.h"
+#include "jobs/requests/handlers.h"
+#include "jobs/usage.h"
+
+#define AFTER_LIMIT 1000
+
+/* In the request's arena. */
+struct submission {
+    struct jobs *jobs;
+    struct request *request;
+    const Wire__SubmitRequest *message;
+    uid_t owner;
+    uint64_t *after; /* with `last` resolved */
+    size_t after_count;
+    struct job *job;
+    uint64_t bytes;
+    struct error *refusal;
+};
+
+static void on_existing(void *data, struct request *request, const struct found_job *found)
+{
+    (void)data;
+    if (found)
+        job_reply(request, found->id,
+                  found->live ? found->live->state : found->summary->report->state);
+}
+
+static void reply_existing(const struct submission *submission, uint64_t id)
+{
+    job_lookup(submission->jobs, submission->request, id, LOOKUP_TO_READ, on_existing, NULL);
+}
+
+static void on_key_checked(void *data, const struct history_job *rows, size_t count,
+                           const struct error *error)
+{
+    (void)error;
+    const struct submission *submission = data;
+    if (count > 0)
+        reply_existing(submission, rows->id);
+    else
+        request_fail(submission->request, submission->refusal);
+}
+
+/* A submission that is sent again has made its job already, whatever speaks against it now. */
+static void refuse(struct submission *submission, const struct error *error)
+{
+    const struct history_job_query query = {.which = HISTORY_BY_KEY,
+                                            .owner = submission->owner,
+                                            .key = wire_span(submission->message->key),
+                                            .limit = 1};
+    if (query.key.size == 0 || submission->jobs->stopping) {
+        request_fail(submission->request, error);
+        return;
+    }
+    submission->refusal =
+        mem_must(arena_copy(request_arena(submission->request), error, sizeof *error));
+    history_read_jobs(submission->jobs->store, &query, on_key_checked, submission);
+}
+
+static void on_created(void *data, uint64_t id, const struct error *error)
+{
+    struct submission *submission = data;
+    struct job *job = submission->job;
+    if (error || id != job->id) {
+        job_remove(job, NULL);
+        if (error)
+            refuse(submission, error);
+        else
+            reply_existing(submission, id);
+        return;
+    }
+    job_accept(job, submission->bytes);
+    job_reply(submission->request, id, job->state);
+}
+
+/* `record` has all but the parameters. */
+static void store(struct submission *submission, Record__Submitted *record,
+                  const struct value *params, struct buffer *packed)
+{
+    struct job *job = submission->job;
+    const Wire__SubmitRequest *message = submission->message;
+    if (message->context && job_needs_context(job))
+        job->context = context_share(&job->jobs->contexts, job->owner, message->context);
+    if (job_needs_context(job)) {
+        record->has_directory_case = RECORD__SUBMITTED__HAS_DIRECTORY_DIRECTORY;
+        record->directory = message->context ? message->context->directory : wire_text("");
+    }
+    struct draft draft = {0};
+    record->n_params = part_graph(job->parts.list.items)->params.count;
+    record->params = draft_add_values(&draft, params, record->n_params);
+    draft_add_buffer(&draft, packed);
+    const struct history_entry entry = draft_entry(&draft, RECORD_SUBMITTED, "", record);
+    Wire__JobReport report;
+    job_report(job, &report);
+    Record__Summary summary = RECORD__SUMMARY__INIT;
+    summary.report = &report;
+    const struct history_job row = job_row(job, &summary, &draft.arena);
+    submission->bytes = draft.size;
+    history_create(job->jobs->store, &row, wire_span(message->key), &entry, on_created, submission);
+    draft_fini(&draft);
+}
+
+static bool admit(struct submission *submission, const Record__Submitted *record,
+                  struct value *params, uint64_t bytes, struct error *error)
+{
+    struct job *job = submission->job;
+    const Wire__SubmitRequest *message = submission->message;
+    const struct part *part = job->parts.list.items;
+    if (job_of_caller(job->jobs, job->owner, message->caller))
+        job_set_caller(job, message->caller);
+    machine_apply_submission(&job->machine, record);
+    if (!jobs_check_accepting(job->jobs, job->caller.job != 0, error) ||
+        !commands_check(job->jobs->commands, job->owner, &part->program, error) ||
+        !run_params_take(submission->request, part_graph(part), message->params, message->n_params,
+                         params, error) ||
+        !job_prepare(job, record->options, params, error))
+        return false;
+    for (size_t i = 0; i < part_graph(part)->params.count; i++)
+        bytes += value_view_of(&params[i]).size;
+    const uint64_t tasks = job->parts.instance_count;
+    const uint64_t memory =
+        usage_footprint(job, params, job_needs_context(job) ? message->context : NULL);
+    if (!usage_check_tasks(job, tasks, error) || !usage_check_bytes(job, bytes, error) ||
+        !usage_check_memory(job, memory, error))
+        return false;
+    usage_add_memory(job, memory);
+    usage_set_tasks(job, tasks);
+    return true;
+}
+
+static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
+{
+    struct submission *submission = data;
+    struct jobs *jobs = submission->jobs;
+    if (error) {
+        refuse(submission, error);
+        return;
+    }
+    Record__Submitted record = RECORD__SUBMITTED__INIT;
+    record.options = submission->message->options;
+    record.open = submission->message->open;
+    record.after = submission->after;
+    record.n_after = submission->after_count;
+    record.boot = jobs->boot;
+    struct job *job = job_create(jobs, jobs->last_id + 1, submission->owner, JOB_STORING);
+    submission->job = job;
+    job_set_plan(job, compiled->plan);
+
+    const size_t count = part_graph(job->parts.list.items)->params.count;
+    struct value *params = mem_array(struct value, count);
+    struct error cause;
+    if (admit(submission, &record, params, compiled->packed.size, &cause)) {
+        jobs->last_id++;
+        store(submission, &record, params, &compiled->packed);
+    } else {
+        job_remove(job, NULL);
+        refuse(submission, &cause);
+    }
+    record_free_values(params, count);
+}
+
+static void check_next_prerequisite(struct submission *submission);
+
+static void on_prerequisite(void *data, struct request *request, const struct found_job *found)
+{
+    struct submission *submission = data;
+    if (!found)
+        return;
+    if (found->owner != submission->owner) {
+        request_refuse(request, ERROR_DENIED,
+                       "job %" PRIu64 " is another user's, and a job waits only for its owner's",
+                       found->id);
+        return;
+    }
+    const Wire__RunOptions *options = submission->message->options;
+    if ((found->live ? found->live->machine.controls.dry_run : found->summary->report->dry_run) &&
+        !(options && (options->dry_run || options->n_dry_kernels))) {
+        request_refuse(request, ERROR_STATE,
+                       "job %" PRIu64 " is a dry run, so it does none of what this one waits for",
+                       found->id);
+        return;
+    }
+    submission->after[submission->after_count++] = found->id;
+    check_next_prerequisite(submission);
+}
+
+static void check_next_prerequisite(struct submission *submission)
+{
+    const Wire__SubmitRequest *message = submission->message;
+    if (submission->after_count < message->n_after)
+        job_lookup(submission->jobs, submission->request, message->after[submission->after_count],
+                   LOOKUP_TO_READ, on_prerequisite, submission);
+    else
+        compile_request(submission->jobs->compiler, submission->request, true, on_compiled,
+                        submission);
+}
+
+void handle_submit(void *jobs, struct request *request, const void *message)
+{
+    const Wire__SubmitRequest *submit = message;
+    if (!handler_check_key(request, submit->key) || !handler_check_may_run(request))
+        return;
+    if (submit->n_after > AFTER_LIMIT) {
+        request_refuse(request, ERROR_LIMIT, "a job may wait for %d others at most", AFTER_LIMIT);
+        return;
+    }
+    struct arena *arena = request_arena(request);
+    struct submission *submission = mem_must(arena_new(arena, struct submission));
+    *submission = (struct submission){
+        .jobs = jobs,
+        .request = request,
+        .message = submit,
+        .owner = request_peer(request)->uid,
+        .after = mem_must(arena_array(arena, uint64_t, submit->n_after + 1)),
+    };
+    check_next_prerequisite(submission);
+}
