@@ -18,36 +18,38 @@ enum {
     STATE_BITS = 2,
     STATE_MASK = (1 << STATE_BITS) - 1
 };
-enum {
-    CAPACITY = 2032
-};
 
 /* Whoever changes `state` releases, and whoever acts on it acquires: that hands `data` over. */
 struct mailbox_side {
     _Atomic uint64_t state;
     _Atomic uint64_t written; /* the writer's total after it last used the socket; only a hint */
-    char data[CAPACITY];
+    char data[];              /* the rest of its half of the memory */
 };
 
-#define PAGE_BYTES (2 * sizeof(struct mailbox_side))
-
-static bool map(struct mailbox *mailbox, int fd, bool is_daemon, uint64_t written)
+static size_t capacity(const struct mailbox *mailbox)
 {
-    struct mailbox_side *sides = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (sides == MAP_FAILED)
+    return mailbox->size / 2 - sizeof(struct mailbox_side);
+}
+
+static bool map(struct mailbox *mailbox, int fd, size_t size, bool is_daemon, uint64_t written)
+{
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
         return false;
-    *mailbox = (struct mailbox){.in = &sides[!is_daemon], .out = &sides[is_daemon]};
+    struct mailbox_side *const sides[] = {(void *)memory, (void *)(memory + size / 2)};
+    *mailbox = (struct mailbox){.in = sides[!is_daemon], .out = sides[is_daemon], .size = size};
     mailbox_note_written(mailbox, written);
     return true;
 }
 
-int mailbox_create(struct mailbox *mailbox, uint64_t written)
+int mailbox_create(struct mailbox *mailbox, size_t limit, uint64_t written)
 {
-    /* Sealed, as a page that the peer cut short would fault. */
+    const size_t size = limit >= MAILBOX_LARGE ? MAILBOX_LARGE : MAILBOX_SMALL;
+    /* It is sealed because touching memory that the peer had truncated would raise SIGBUS. */
     int fd = memfd_create("taskloom-mailbox", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || fallocate(fd, 0, 0, PAGE_BYTES) != 0 ||
+    if (fd < 0 || fallocate(fd, 0, 0, (off_t)size) != 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
-        !map(mailbox, fd, true, written)) {
+        !map(mailbox, fd, size, true, written)) {
         io_close(&fd);
         return -1;
     }
@@ -59,14 +61,15 @@ int mailbox_create(struct mailbox *mailbox, uint64_t written)
 bool mailbox_join(struct mailbox *mailbox, int fd, uint64_t written)
 {
     struct stat status;
-    return !mailbox->in && fstat(fd, &status) == 0 && status.st_size == PAGE_BYTES &&
-           map(mailbox, fd, false, written);
+    return !mailbox->in && fstat(fd, &status) == 0 &&
+           (status.st_size == MAILBOX_SMALL || status.st_size == MAILBOX_LARGE) &&
+           map(mailbox, fd, (size_t)status.st_size, false, written);
 }
 
 void mailbox_fini(struct mailbox *mailbox)
 {
     if (mailbox->in)
-        (void)munmap(MIN(mailbox->in, mailbox->out), PAGE_BYTES);
+        (void)munmap(MIN(mailbox->in, mailbox->out), mailbox->size);
     *mailbox = (struct mailbox){0};
 }
 
@@ -74,7 +77,7 @@ bool mailbox_post(struct mailbox *mailbox, uint64_t written, const void *data, s
 {
     struct mailbox_side *box = mailbox->out;
     uint64_t expected = written << STATE_BITS | OPEN;
-    if (!box || size > CAPACITY ||
+    if (!box || size > capacity(mailbox) ||
         atomic_load_explicit(&box->state, memory_order_acquire) != expected)
         return false;
     memcpy(box->data, data, size);
@@ -108,7 +111,7 @@ size_t mailbox_close(struct mailbox *mailbox, struct buffer *in)
         atomic_exchange_explicit(&mailbox->in->state, CLOSED, memory_order_acquire);
     if ((state & STATE_MASK) != FULL)
         return 0;
-    const size_t size = MIN(state >> STATE_BITS, CAPACITY);
+    const size_t size = MIN(state >> STATE_BITS, capacity(mailbox));
     buffer_append(in, mailbox->in->data, size);
     return size;
 }

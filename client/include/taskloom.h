@@ -138,6 +138,8 @@ tl_task tl_compute(tl_graph *graph, const char *name, const char *kernel);
 /* Edges. They cost least when they come in the order of the tasks that wait. */
 void tl_after(tl_graph *graph, tl_task task, tl_task parent);
 void tl_input(tl_graph *graph, tl_task task, tl_ref input); /* appends to its `in` */
+/* The same for several at once, which is quicker from about four. */
+void tl_inputs(tl_graph *graph, tl_task task, const tl_ref *inputs, size_t count);
 
 tl_ref tl_constant(tl_graph *graph, tl_value value);
 tl_ref tl_param(tl_graph *graph, const char *name, const tl_value *fallback); /* NULL: required */

@@ -3,12 +3,6 @@
 #include "client/lib/value.h"
 #include "graph/json.h"
 
-tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op)
-{
-    return name ? graph_add_named_task(graph->columns, op, name)
-                : graph_add_task(graph->columns, op);
-}
-
 static inline bool is_last_kernel(const tl_graph *graph, const char *kernel)
 {
     const struct graph *columns = graph->columns;
@@ -62,6 +56,14 @@ void tl_input(tl_graph *graph, tl_task task, tl_ref input)
 {
     if (likely(graph))
         graph_add_inputs(graph->columns, task, &input, 1);
+}
+
+void tl_inputs(tl_graph *graph, tl_task task, const tl_ref *inputs, size_t count)
+{
+    if (likely(graph && inputs))
+        graph_add_inputs(graph->columns, task, inputs, count);
+    else if (count)
+        (void)draft_has(graph, inputs, "inputs");
 }
 
 tl_ref tl_constant(tl_graph *graph, tl_value value)

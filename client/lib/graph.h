@@ -31,7 +31,11 @@ void draft_fail(tl_graph *graph, const struct error *error);
 /* Whether there is a graph and `argument` is there; if not, that is the graph's error. */
 bool draft_has(tl_graph *graph, const void *argument, const char *what);
 
-tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op);
+static inline tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op)
+{
+    return name ? graph_add_named_task(graph->columns, op, name)
+                : graph_add_task(graph->columns, op);
+}
 
 /* The program as it is sent, or NULL with the graph's first error. */
 const struct program *draft_seal(tl_graph *graph, struct error *error);

@@ -116,6 +116,7 @@ static bool send_hello(const char *token, struct stream *stream, uint64_t deadli
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.version = PROTOCOL_VERSION;
     hello.takes_descriptors = hello.takes_mailbox = !token;
+    hello.mailbox_limit = MAILBOX_LARGE;
     if (token)
         hello.token = (ProtobufCBinaryData){strlen(token), unconst(token)};
     const struct frame frame = {.id = 1, .verb = WIRE__VERB__VERB_HELLO};

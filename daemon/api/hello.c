@@ -193,7 +193,7 @@ static bool identify(struct session *session, const Wire__Hello *hello, struct e
     const struct ucred *credentials = connection_credentials(session->connection);
     if (credentials) {
         if (hello->takes_mailbox)
-            connection_allow_mailbox(session->connection);
+            connection_allow_mailbox(session->connection, hello->mailbox_limit);
         session->peer = (struct peer){.uid = credentials->uid,
                                       .pid = credentials->pid,
                                       .takes_descriptors = hello->takes_descriptors};

@@ -278,8 +278,9 @@ struct connection *connection_create(struct server *server, int fd, struct tls_c
     return connection;
 }
 
-void connection_allow_mailbox(struct connection *connection)
+void connection_allow_mailbox(struct connection *connection, uint32_t limit)
 {
+    connection->mailbox_limit = limit;
     connection->wants_mailbox = true;
 }
 
@@ -289,7 +290,8 @@ void connection_offer_mailbox(struct connection *connection)
         return;
     connection->wants_mailbox = false;
     const struct frame frame = {.verb = WIRE__VERB__VERB_MAILBOX, .descriptors = 1};
-    int fd = mailbox_create(&connection->stream.mailbox, connection->stream.written);
+    int fd = mailbox_create(&connection->stream.mailbox, connection->mailbox_limit,
+                            connection->stream.written);
     if (fd >= 0)
         (void)connection_send(connection, frame, NULL, &fd, NULL);
     io_close(&fd);

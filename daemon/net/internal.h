@@ -56,6 +56,7 @@ struct connection {
     char origin[INET6_ADDRSTRLEN];
     uint64_t opened; /* by the loop's clock */
 
+    uint32_t mailbox_limit;
     bool authenticated;
     bool wants_mailbox;
     bool held;

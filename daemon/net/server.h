@@ -63,8 +63,9 @@ const char *connection_origin(const struct connection *connection);
 /* Lifts the limits that hold until a peer has said who it is. */
 void connection_authenticate(struct connection *connection);
 
-/* The peer is local, and may be offered a mailbox if it turns out to be busy. */
-void connection_allow_mailbox(struct connection *connection);
+/* The peer is local, and may be offered a mailbox of up to `limit` bytes if it turns out to be
+ * busy. */
+void connection_allow_mailbox(struct connection *connection, uint32_t limit);
 
 /* While held, no frames are delivered. A peer that leaves is still noticed. */
 void connection_hold(struct connection *connection, bool held);

@@ -31,37 +31,48 @@ static inline uint32_t graph_add_task(struct graph *graph, uint32_t op)
     return (uint32_t)tasks->count++;
 }
 
-static inline void graph_list_add(struct graph *graph, struct graph_lists *lists, uint32_t task,
-                                  uint32_t word)
+/* The quick way needs room, and a task that has the last list or comes right after it. */
+static inline bool graph_list_can_append(const struct graph_lists *lists, uint32_t task,
+                                         size_t count)
 {
-    /* The quick way needs room, and a task that has the last list or comes right after it. */
-    const size_t next = (size_t)task + 1;
-    const size_t size = lists->words.count;
-    if (unlikely(next - lists->ends.count > 1 || task >= lists->ends.capacity ||
-                 size == lists->words.capacity)) {
-        graph_list_add_slowly(graph, lists, task, word);
+    return (size_t)task + 1 - lists->ends.count <= 1 && task < lists->ends.capacity &&
+           count <= lists->words.capacity - lists->words.count;
+}
+
+/* Counts `count` more words for the task, and gives their place. */
+static inline uint32_t *graph_list_extend(struct graph_lists *lists, uint32_t task, size_t count)
+{
+    uint32_t *const room = lists->words.items + lists->words.count;
+    uint32_t *const end = &lists->ends.items[task];
+    lists->words.count += count;
+    lists->ends.count = (size_t)task + 1;
+    *end = (uint32_t)lists->words.count;
+    return room;
+}
+
+static inline void graph_list_add(struct graph *graph, struct graph_lists *lists, uint32_t task,
+                                  const uint32_t *words, size_t count)
+{
+    if (likely(count && graph_list_can_append(lists, task, count))) {
+        memcpy(graph_list_extend(lists, task, count), words, count * sizeof *words);
         return;
     }
-    lists->words.items[size] = word;
-    lists->words.count = size + 1;
-    lists->ends.items[task] = (uint32_t)(size + 1);
-    lists->ends.count = next;
+    for (size_t i = 0; i < count; i++)
+        graph_list_add_slowly(graph, lists, task, words[i]);
 }
 
 /* `task` waits for `parents`. */
 static inline void graph_add_after(struct graph *graph, uint32_t task, const uint32_t *parents,
                                    size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        graph_list_add(graph, &graph->after, task, parents[i]);
+    graph_list_add(graph, &graph->after, task, parents, count);
 }
 
 /* Appends references to the task's `in`. */
 static inline void graph_add_inputs(struct graph *graph, uint32_t task, const uint32_t *refs,
                                     size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        graph_list_add(graph, &graph->inputs, task, refs[i]);
+    graph_list_add(graph, &graph->inputs, task, refs, count);
 }
 
 /* Names a task, once. A name that is taken or malformed is refused by program_validate(). */

@@ -20,11 +20,16 @@ static inline bool word_vector_any(word_vector words)
     return words[0] | words[1] | words[2] | words[3];
 }
 
+bool words_all_below(const uint32_t *words, size_t count, size_t bound);
+
 void graph_fail_for_memory(struct graph *graph);
 
 /* Enters a named task or a parameter in the index. Gives the reference that has that name now,
  * which is another if the name was taken, or GRAPH_NONE without memory. */
 uint32_t names_enter(struct graph *graph, uint32_t ref);
+/* The same for every named task from `first` on. `repeated` gets the first whose name was taken, or
+ * GRAPH_NONE. False without memory. */
+bool names_enter_tasks(struct graph *graph, uint32_t first, uint32_t *repeated);
 void names_forget(struct graph *graph);
 bool names_check(const char *name, struct error *error);
 

@@ -15,16 +15,22 @@ static bool malformed(const struct layout_check *layout, const char *what)
     return error_set(layout->error, ERROR_INVALID, "the graph is malformed: %s", what);
 }
 
-static bool all_below(const graph_words *words, size_t bound)
+bool words_all_below(const uint32_t *words, size_t count, size_t bound)
 {
     const uint32_t limit = (uint32_t)MIN(bound, UINT32_MAX);
     word_vector outside = {0};
     size_t i = 0;
-    for (; i + VECTOR_WORDS <= words->count; i += VECTOR_WORDS)
-        outside |= (word_vector)(word_vector_at(words->items + i) >= limit);
-    for (; i < words->count; i++)
-        outside[0] |= words->items[i] >= limit;
+#pragma GCC unroll 4
+    for (; i < count - count % VECTOR_WORDS; i += VECTOR_WORDS)
+        outside |= (word_vector)(word_vector_at(words + i) >= limit);
+    for (; i < count; i++)
+        outside[0] |= words[i] >= limit;
     return !word_vector_any(outside);
+}
+
+static bool all_below(const graph_words *words, size_t bound)
+{
+    return words_all_below(words->items, words->count, bound);
 }
 
 static bool lists_hold_together(const struct graph_lists *lists, size_t tasks)

@@ -22,32 +22,45 @@ static bool at_key(const struct check *check, const char *key)
 #define refuse(check, key, ...) \
     (error_format((check)->error, ERROR_INVALID, __VA_ARGS__), at_key(check, key))
 
-static bool enter_name(struct check *check, uint32_t ref, uint32_t text, const char *key)
+static bool refuse_repeated(const struct check *check, uint32_t text, const char *key)
+{
+    return refuse(check, key, "the name \"%s\" is used twice among tasks and parameters",
+                  graph_text(check->graph, text));
+}
+
+static inline bool check_name(const struct check *check, uint32_t ref, uint32_t text,
+                              const char *key)
 {
     const char *name = graph_text(check->graph, text);
     if (!names_check(name, check->error))
         return at_key(check, key);
-    const uint32_t holder = names_enter(check->graph, ref);
-    if (holder == GRAPH_NONE)
-        return error_no_memory(check->error);
     /* A task without a name answers to "#INDEX". */
     const uint32_t numbered = name[0] == '#' ? graph_find_task(check->graph, name) : GRAPH_NONE;
-    if (holder != ref || (numbered != GRAPH_NONE && numbered != ref))
-        return refuse(check, key, "the name \"%s\" is used twice among tasks and parameters", name);
-    return true;
+    return numbered == GRAPH_NONE || numbered == ref || refuse_repeated(check, text, key);
 }
 
-static bool check_names(struct check *check)
+static bool check_names(const struct check *check)
 {
-    const struct graph *graph = check->graph;
-    names_forget(check->graph);
-    for (uint32_t i = 0; i < graph->params.count; i++)
-        if (!enter_name(check, ref_make(REF_PARAM, i), graph->params.items[i].name, "params"))
+    struct graph *graph = check->graph;
+    names_forget(graph);
+    for (uint32_t i = 0; i < graph->params.count; i++) {
+        const uint32_t ref = ref_make(REF_PARAM, i);
+        if (!check_name(check, ref, graph->params.items[i].name, "params"))
             return false;
+        const uint32_t holder = names_enter(graph, ref);
+        if (holder == GRAPH_NONE)
+            return error_no_memory(check->error);
+        if (holder != ref)
+            return refuse_repeated(check, graph->params.items[i].name, "params");
+    }
+    /* This bounds the names' lengths, so it comes before they are hashed. */
     for (uint32_t task = 0; task < graph->names.count; task++)
-        if (graph->names.items[task] && !enter_name(check, task, graph->names.items[task], "tasks"))
+        if (graph->names.items[task] && !check_name(check, task, graph->names.items[task], "tasks"))
             return false;
-    return true;
+    uint32_t repeated = GRAPH_NONE;
+    if (!names_enter_tasks(graph, 0, &repeated))
+        return error_no_memory(check->error);
+    return repeated == GRAPH_NONE || refuse_repeated(check, graph->names.items[repeated], "tasks");
 }
 
 /* Parameters and `each` variables reach commands through the environment. */

@@ -20,30 +20,43 @@ static uint32_t ref_in_slot(const struct graph *graph, uint32_t slot)
     return ref_make(entry & 1 ? REF_PARAM : REF_TASK, entry >> 1);
 }
 
-/* The name's slot, or the free one where it would go. `hash_bits` gets a slot's high bits. */
-static inline uint32_t *probe(const struct graph *graph, const char *name, uint32_t *hash_bits)
+/* The table's address is the seed, so that a submitter cannot choose names that collide. */
+static uint64_t hash_name(const struct graph *graph, const char *name)
+{
+    return hash_bytes(name, strlen(name), (uintptr_t)graph->name_slots);
+}
+
+/* A slot's high bits. The top one stays clear, so that no slot in use equals GRAPH_NONE. */
+static uint32_t hash_bits(const struct graph *graph, uint64_t hash)
+{
+    return (uint32_t)(hash >> 33) & ~(uint32_t)(graph->name_capacity - 1);
+}
+
+/* The name's slot, or the free one where it would go. */
+static inline uint32_t *probe(const struct graph *graph, const char *name, uint64_t hash)
 {
     const uint32_t mask = (uint32_t)(graph->name_capacity - 1);
-    const uint64_t hash = hash_bytes(name, strlen(name), (uintptr_t)graph->name_slots);
-    /* The top bit stays clear, so that no slot in use equals GRAPH_NONE. */
-    *hash_bits = (uint32_t)(hash >> 33) & ~mask;
     for (uint64_t at = hash;; at++) {
         uint32_t *slot = &graph->name_slots[at & mask];
-        if (*slot == GRAPH_NONE || ((*slot & ~mask) == *hash_bits &&
+        if (*slot == GRAPH_NONE || ((*slot & ~mask) == hash_bits(graph, hash) &&
                                     strcmp(name_of(graph, ref_in_slot(graph, *slot)), name) == 0))
             return slot;
     }
 }
 
-static uint32_t insert(struct graph *graph, uint32_t ref)
+static inline uint32_t insert_hashed(struct graph *graph, uint32_t ref, uint64_t hash)
 {
-    uint32_t hash_bits = 0;
-    uint32_t *slot = probe(graph, name_of(graph, ref), &hash_bits);
+    uint32_t *slot = probe(graph, name_of(graph, ref), hash);
     if (*slot != GRAPH_NONE)
         return ref_in_slot(graph, *slot);
-    *slot = hash_bits | ref_index(ref) << 1 | (ref_tag(ref) == REF_PARAM);
+    *slot = hash_bits(graph, hash) | ref_index(ref) << 1 | (ref_tag(ref) == REF_PARAM);
     graph->name_count++;
     return ref;
+}
+
+static uint32_t insert(struct graph *graph, uint32_t ref)
+{
+    return insert_hashed(graph, ref, hash_name(graph, name_of(graph, ref)));
 }
 
 static bool grow(struct graph *graph, size_t needed)
@@ -78,15 +91,37 @@ uint32_t names_enter(struct graph *graph, uint32_t ref)
     return make_room(graph) ? insert(graph, ref) : GRAPH_NONE;
 }
 
+/* Names are hashed a batch ahead of their insertion, so that their slots' cache misses overlap. */
+bool names_enter_tasks(struct graph *graph, uint32_t first, uint32_t *repeated)
+{
+    enum {
+        BATCH = 32
+    };
+    *repeated = GRAPH_NONE;
+    if (!make_room(graph))
+        return false;
+    const uint32_t *names = graph->names.items;
+    for (; first < graph->names.count; first += BATCH) {
+        const uint32_t end = MIN(first + BATCH, (uint32_t)graph->names.count);
+        uint64_t hashes[BATCH];
+        for (uint32_t task = first; task < end; task++) {
+            hashes[task - first] = hash_name(graph, graph_text(graph, names[task]));
+            __builtin_prefetch(
+                &graph->name_slots[hashes[task - first] & (graph->name_capacity - 1)]);
+        }
+        for (uint32_t task = first; task < end; task++)
+            if (names[task] && insert_hashed(graph, task, hashes[task - first]) != task)
+                *repeated = MIN(*repeated, task);
+    }
+    return true;
+}
+
 static void catch_up(struct graph *graph)
 {
+    uint32_t repeated = GRAPH_NONE; /* validation will refuse it */
     graph->index_is_behind = false;
-    for (uint32_t task = graph->first_unindexed; task < graph->names.count; task++) {
-        if (graph->names.items[task] && names_enter(graph, task) == GRAPH_NONE) {
-            graph_fail_for_memory(graph);
-            return;
-        }
-    }
+    if (!names_enter_tasks(graph, graph->first_unindexed, &repeated))
+        graph_fail_for_memory(graph);
 }
 
 void names_forget(struct graph *graph)
@@ -138,8 +173,8 @@ uint32_t graph_find(const struct graph *graph, const char *name)
     /* Only a graph that is being built can be behind, and that belongs to one thread. */
     if (graph->index_is_behind)
         catch_up(unconst(graph));
-    uint32_t hash_bits = 0;
-    const uint32_t slot = graph->name_count ? *probe(graph, name, &hash_bits) : GRAPH_NONE;
+    const uint32_t slot =
+        graph->name_count ? *probe(graph, name, hash_name(graph, name)) : GRAPH_NONE;
     return slot == GRAPH_NONE ? GRAPH_NONE : ref_in_slot(graph, slot);
 }
 

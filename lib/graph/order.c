@@ -3,6 +3,7 @@
 
 enum {
     BLOCK = 2048,
+    GROUP = 32,    /* tasks whose parents are gathered together */
     LONG_LIST = 6, /* parents a task, on average */
     MEMBERS_SHOWN = 12
 };
@@ -21,28 +22,70 @@ static inline uint32_t *append_tasks(const struct graph *graph, uint32_t *end, s
     return end;
 }
 
-static bool merge_parents(struct graph *graph, size_t parents_in_rows)
+/* Where a task's list begins, which is also where those before it end. */
+static uint32_t list_start(const struct graph_lists *lists, uint32_t task)
 {
-    struct graph_lists *parents = &graph->parents;
-    const uint32_t tasks = graph_task_count(graph);
-    if (!vec_reserve(&parents->ends, tasks) ||
-        !vec_reserve(&parents->words,
-                     graph->after.words.count + graph->inputs.words.count + parents_in_rows + 1))
+    const size_t before = MIN(task, lists->ends.count);
+    return before ? lists->ends.items[before - 1] : 0;
+}
+
+/* Copies the inputs of the tasks from `first` to before `last` as their parents, if they are all
+ * tasks and there is no `after` among them. In most graphs that holds for all but the first tasks.
+ */
+static bool copy_inputs(struct graph *graph, uint32_t first, uint32_t last)
+{
+    const uint32_t start = list_start(&graph->inputs, first);
+    const uint32_t count = list_start(&graph->inputs, last) - start;
+    if (!count || last > graph->inputs.ends.count ||
+        list_start(&graph->after, first) != list_start(&graph->after, last) ||
+        !words_all_below(graph->inputs.words.items + start, count, graph_task_count(graph)))
         return false;
+    struct graph_lists *parents = &graph->parents;
+    const uint32_t shift = (uint32_t)parents->words.count - start;
+    memcpy(parents->words.items + parents->words.count, graph->inputs.words.items + start,
+           count * sizeof(uint32_t));
+    parents->words.count += count;
+    for (uint32_t task = first; task < last; task++)
+        parents->ends.items[task] = graph->inputs.ends.items[task] + shift;
+    return true;
+}
+
+/* Any tasks' parents. `row` is the first attribute that is not an earlier task's; this gives the
+ * next.
+ */
+static size_t collect_parents(struct graph *graph, uint32_t first, uint32_t last, size_t row)
+{
     const struct graph_lists after = graph->after;
     const struct graph_lists inputs = graph->inputs;
-    const size_t rows = parents_in_rows ? graph->attributes.count : 0;
-    uint32_t *end = parents->words.items;
-    size_t row = 0;
-    for (uint32_t task = 0; task < tasks; task++) {
+    struct graph_lists *parents = &graph->parents;
+    uint32_t *end = parents->words.items + parents->words.count;
+    for (uint32_t task = first; task < last; task++) {
         end = append_tasks(graph, end, graph_list(&after, task));
         end = append_tasks(graph, end, graph_list(&inputs, task));
-        for (; row < rows && graph->attributes.items[row].task == task; row++)
+        for (; row < graph->attributes.count && graph->attributes.items[row].task == task; row++)
             end = append_tasks(graph, end, (struct words){&graph->attributes.items[row].ref, 1});
         parents->ends.items[task] = (uint32_t)(end - parents->words.items);
     }
-    parents->ends.count = tasks;
     parents->words.count = (size_t)(end - parents->words.items);
+    return row;
+}
+
+static bool merge_parents(struct graph *graph, size_t parents_in_rows)
+{
+    const uint32_t tasks = graph_task_count(graph);
+    if (!vec_reserve(&graph->parents.ends, tasks) ||
+        !vec_reserve(&graph->parents.words,
+                     graph->after.words.count + graph->inputs.words.count + parents_in_rows + 1))
+        return false;
+    size_t row = 0;
+    for (uint32_t first = 0; first < tasks; first += GROUP) {
+        const uint32_t last = MIN(first + GROUP, tasks);
+        const bool has_rows =
+            row < graph->attributes.count && graph->attributes.items[row].task < last;
+        if (has_rows || !copy_inputs(graph, first, last))
+            row = collect_parents(graph, first, last, row);
+    }
+    graph->parents.ends.count = tasks;
     return true;
 }
 

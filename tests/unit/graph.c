@@ -131,7 +131,8 @@ START_TEST(parents_are_all_the_tasks_named_in_any_way)
             const uint32_t odd_edge = task == odd_task ? random_below(&random, count) : count;
             for (uint32_t i = 0; i < count; i++) {
                 const uint32_t way = random_below(&random, WAYS);
-                if (!(round >> way & 1))
+                /* In every other pass over the ways, most tasks have only inputs. */
+                if (!(round >> way & 1) || (round >> WAYS & 1 && way != INPUT && task % 70 != 1))
                     continue;
                 const uint32_t parent = i == odd_edge ? task : random_below(&random, task);
                 const uint32_t ref =

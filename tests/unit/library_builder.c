@@ -61,6 +61,31 @@ START_TEST(a_malformed_value_is_refused)
 }
 END_TEST
 
+START_TEST(inputs_given_together_are_like_inputs_given_singly)
+{
+    tl_graph *together = tl_graph_create();
+    tl_graph *singly = tl_graph_create();
+    uint64_t random = suite_seed();
+    for (uint32_t added = 1; added <= 2000; added++) {
+        tl_compute(together, NULL, "noop");
+        tl_compute(singly, NULL, "noop");
+        const tl_task task = random_below(&random, 8) ? added - 1 : random_below(&random, added);
+        tl_ref inputs[40];
+        const size_t count = task ? random_below(&random, COUNT_OF(inputs)) : 0;
+        for (size_t i = 0; i < count; i++)
+            tl_input(singly, task, inputs[i] = random_below(&random, task));
+        tl_inputs(together, task, count ? inputs : NULL, count);
+    }
+    ck_assert(tl_graph_check(together, NULL) && tl_graph_check(singly, NULL));
+    ck_assert(program_equal(&together->draft->program, &singly->draft->program));
+    tl_inputs(together, 1, NULL, 1);
+    assert_refused(together, "inputs can't be NULL");
+    tl_inputs(NULL, 1, NULL, 1);
+    tl_graph_destroy(together);
+    tl_graph_destroy(singly);
+}
+END_TEST
+
 START_TEST(a_graph_remembers_its_first_mistake)
 {
     tl_graph *graph = tl_graph_create();
@@ -178,7 +203,8 @@ START_TEST(what_a_failure_left_null_is_accepted)
 }
 END_TEST
 
-SUITE(values_print_as_json, text_in_json_cannot_steer_a_terminal, other_bytes_print_as_base64,
+SUITE(inputs_given_together_are_like_inputs_given_singly, values_print_as_json,
+      text_in_json_cannot_steer_a_terminal, other_bytes_print_as_base64,
       a_malformed_value_is_refused, a_graph_remembers_its_first_mistake,
       checking_finds_cycles_and_repeated_names, a_kernel_is_told_from_one_whose_name_begins_alike,
       sweep_variables_are_numbered_for_each_task, a_subgraph_belongs_to_one_graph,

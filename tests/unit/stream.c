@@ -69,7 +69,7 @@ static bool is_readable(int fd)
 }
 
 /* Returns how many writes went through the mailbox. */
-static size_t interleave(bool with_mailbox)
+static size_t interleave(size_t mailbox_size)
 {
     int ends[2];
     const int small = 4096;
@@ -77,8 +77,9 @@ static size_t interleave(bool with_mailbox)
     ck_assert_int_eq(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &small, sizeof small), 0);
     struct stream out = {.fd = ends[0]};
     struct stream in = {.fd = ends[1]};
-    if (with_mailbox) {
-        const int page = mailbox_create(&in.mailbox, 0);
+    if (mailbox_size) {
+        const int page = mailbox_create(&in.mailbox, mailbox_size, 0);
+        ck_assert_int_eq(lseek(page, 0, SEEK_END), mailbox_size);
         ck_assert(mailbox_join(&out.mailbox, page, 0));
         ck_assert_int_ne(ftruncate(page, 0), 0);
         close(page);
@@ -118,13 +119,14 @@ static size_t interleave(bool with_mailbox)
 
 START_TEST(frames_and_descriptors_arrive_together_under_any_interleaving)
 {
-    ck_assert_uint_eq(interleave(false), 0);
+    ck_assert_uint_eq(interleave(0), 0);
 }
 END_TEST
 
 START_TEST(a_mailbox_shortcuts_the_socket_and_keeps_the_order)
 {
-    ck_assert_uint_gt(interleave(true), 10);
+    ck_assert_uint_gt(interleave(MAILBOX_SMALL), 10);
+    ck_assert_uint_gt(interleave(MAILBOX_LARGE), 10);
 }
 END_TEST
 
@@ -132,8 +134,8 @@ START_TEST(a_scribbled_mailbox_gives_no_more_than_it_holds)
 {
     struct mailbox mailbox = {0};
     struct buffer in = {0};
-    const int page = mailbox_create(&mailbox, 0);
-    uint8_t junk[4096];
+    const int page = mailbox_create(&mailbox, 0, 0);
+    uint8_t junk[MAILBOX_SMALL];
     ck_assert(mailbox_look(&mailbox, 0));
     ck_assert_int_eq(pwrite(page, memset(junk, 0xfe, sizeof junk), sizeof junk, 0), sizeof junk);
     ck_assert_uint_lt(mailbox_close(&mailbox, &in), sizeof junk / 2);
