@@ -181,7 +181,10 @@ static void learn_scope(struct frame *frame)
 
 static struct digest identify(const struct site *site, enum catch_point point)
 {
-    uint64_t words[6] = {[4] = point, [5] = site->activity ? site->activity->attempt + 1ULL : 0};
+    const struct activity *activity = site->activity;
+    uint64_t words[6] = {[4] = point};
+    if (activity)
+        words[5] = (activity->attempt + 1ULL) << 32 | activity->resolved;
     learn_scope(site->frame);
     describe_site(site, words);
     struct digest digest = {0};

@@ -15,7 +15,7 @@
 
 /* The points at which a stop can catch a task. */
 enum catch_point {
-    CATCH_TASK,      /* before it ran or while it did; for an activity, in its present attempt */
+    CATCH_TASK,      /* before it ran or while it did; for an activity, at its present look-up or attempt */
     CATCH_NEXT_PASS, /* a loop, after the frame's present pass. The site's task is not used */
     CATCH_INSTANCES, /* a sweep's instances, from the one that the catch's number gives */
 };

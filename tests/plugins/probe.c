@@ -110,6 +110,16 @@ static int crash_in_infer(struct tlk_call *call)
     return raise(SIGSEGV);
 }
 
+/* Takes as long as the file that its input names is missing. */
+static int await_file(struct tlk_call *call)
+{
+    char *path = strndup(call->in[0].data, call->in[0].size);
+    while (access(path, F_OK) != 0 && !tlk_cancelled(call))
+        usleep(1000);
+    free(path);
+    return tlk_cancelled(call) ? TLK_FAILED : tlk_return_i64(call, 0, 1);
+}
+
 /* These two mark their file, and then wait: one for a cancel or its timeout, and one for ever. */
 static int patient(struct tlk_call *call)
 {
@@ -307,6 +317,7 @@ TLK_PLUGIN(
      .max_inputs = 1,
      .build = succeed,
      .unbuild = crash_destructor},
+    {.name = "await_file", .run = await_file, ONE},
     {.name = "patient", .run = patient, ONE}, {.name = "deaf", .run = deaf, ONE},
     {.name = "scale",
      .run = scale,

@@ -18,7 +18,7 @@ TASKLOOMD = BUILD / "bin" / "taskloomd"
 # "asan", "tsan" or "". Sanitizers change memory use, so tests of it skip under them.
 SANITIZER = os.environ.get("TASKLOOM_SANITIZE", "")
 # Only a hang should reach this, however busy the machine.
-PATIENCE = 60
+PATIENCE = int(os.environ.get("TASKLOOM_TEST_PATIENCE", "60"))
 
 
 def until(condition, what="the condition"):
