@@ -20,16 +20,35 @@ static int refuse(const struct error *error)
     return EXIT_USAGE;
 }
 
+/* Returns in the first daemon, and again in each that replaces one after a crash. */
+static bool detach(struct daemon *daemon, int *report, struct error *error)
+{
+    struct config fresh;
+    *report = process_detach(error);
+    daemon->restarter = *report < 0 ? NULL : restarter_start(&daemon->config, report, error);
+    if (!daemon->restarter || !daemon->restarter->restarts)
+        return daemon->restarter != NULL;
+    /* The daemon that died may have reloaded its settings. */
+    const bool loaded = config_load_again(&fresh, &daemon->config, error);
+    config_fini(loaded ? &daemon->config : &fresh);
+    if (loaded)
+        daemon->config = fresh;
+    return true;
+}
+
 static int serve(struct daemon *daemon)
 {
     struct error error;
-    const bool detached = daemon->config.action == CONFIG_DETACH;
-    int report = detached ? process_detach(&error) : -1;
-    if (detached && report < 0)
+    int report = -1;
+    if (daemon->config.action == CONFIG_DETACH && !detach(daemon, &report, &error)) {
+        process_report(&report, &error);
         return refuse(&error);
+    }
     const bool ok = daemon_open(daemon, &error) && daemon_start(daemon, &error);
     /* Whoever detaches a daemon wants one to be there, and another's will do. */
     const bool needless = !ok && daemon->lock < 0 && error.code == ERROR_STATE;
+    if (daemon->restarter && (ok || needless))
+        daemon->restarter->wanted = ok && daemon->state != DAEMON_STOPPED;
     process_report(&report, ok || needless ? NULL : &error);
     if (ok)
         daemon_run(daemon);

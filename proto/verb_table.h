@@ -7,9 +7,9 @@
 VERB(PING, VERB, "ping", empty, empty, READ, SAFE, "ask whether the daemon answers")
 
 /* calls.proto */
-VERB(REGISTER, CALL_VERB, "register", graph_name, empty, WRITE, SAFE, "register a graph",
+VERB(REGISTER, CALL_VERB, "register", graph_name, empty, WRITE, KEYED, "register a graph",
      .takes_program = true, .needs_library = true)
-VERB(UNREGISTER, CALL_VERB, "unregister", graph_name, empty, WRITE, NEVER, "unregister a graph")
+VERB(UNREGISTER, CALL_VERB, "unregister", graph_name, empty, WRITE, KEYED, "unregister a graph")
 VERB(REGISTERED, CALL_VERB, "registered", empty, registered_list, READ, SAFE,
      "list the registered graphs")
 VERB(CALL, CALL_VERB, "call", call_request, job_report, WRITE, NEVER, "call a graph",
@@ -45,27 +45,28 @@ VERB(LOGS, LOGS_VERB, "logs", logs_request, logs_reply, READ, RESUMED, "read com
 
 /* admin.proto */
 VERB(STATUS, ADMIN_VERB, "status", empty, status, READ, SAFE, "see the daemon's status")
+/* Not sent again, since that would stop the next daemon too. */
 VERB(STOP, ADMIN_VERB, "stop", stop, stopping, ADMIN, NEVER, "stop the daemon")
 VERB(DRAIN, ADMIN_VERB, "drain", drain, draining, ADMIN, SAFE, "drain the daemon", .waits = true)
-VERB(RELOAD, ADMIN_VERB, "reload", empty, reloaded, ADMIN, NEVER, "reload the settings")
-VERB(TOKEN_CREATE, ADMIN_VERB, "token_create", token_create, connection_file, WRITE, NEVER,
+VERB(RELOAD, ADMIN_VERB, "reload", empty, reloaded, ADMIN, SAFE, "reload the settings")
+VERB(TOKEN_CREATE, ADMIN_VERB, "token_create", token_create, connection_file, WRITE, KEYED,
      "create a token")
 VERB(TOKEN_LIST, ADMIN_VERB, "token_list", empty, token_list, READ, SAFE, "list tokens")
-VERB(TOKEN_REVOKE, ADMIN_VERB, "token_revoke", token_revoke, empty, WRITE, NEVER, "revoke a token")
+VERB(TOKEN_REVOKE, ADMIN_VERB, "token_revoke", token_revoke, empty, WRITE, KEYED, "revoke a token")
 
 /* queues.proto */
-VERB(QUEUE_ADD, QUEUES_VERB, "queue_add", queue_add, empty, WRITE, SAFE, "add a queue")
+VERB(QUEUE_ADD, QUEUES_VERB, "queue_add", queue_add, empty, WRITE, KEYED, "add a queue")
 VERB(QUEUE_LIST, QUEUES_VERB, "queue_list", empty, queue_list, READ, SAFE, "list queues")
-VERB(QUEUE_REMOVE, QUEUES_VERB, "queue_remove", queue_remove, empty, WRITE, SAFE, "remove a queue",
+VERB(QUEUE_REMOVE, QUEUES_VERB, "queue_remove", queue_remove, empty, WRITE, KEYED, "remove a queue",
      .waits = true)
 
 /* state.proto */
-VERB(VARIABLE_SET, STATE_VERB, "var_set", named_value, empty, WRITE, SAFE, "set a variable",
+VERB(VARIABLE_SET, STATE_VERB, "var_set", named_value, empty, WRITE, KEYED, "set a variable",
      .needs_library = true)
 VERB(VARIABLE_GET, STATE_VERB, "var_get", state_name, value, READ, SAFE, "read a variable",
      .needs_library = true)
 VERB(VARIABLE_LIST, STATE_VERB, "var_list", empty, variable_list, READ, SAFE, "list variables")
-VERB(VARIABLE_REMOVE, STATE_VERB, "var_remove", state_name, empty, WRITE, NEVER,
+VERB(VARIABLE_REMOVE, STATE_VERB, "var_remove", state_name, empty, WRITE, KEYED,
      "remove a variable")
 VERB(PUSH, STATE_VERB, "push", push_request, empty, WRITE, RESUMED, "push a value on a channel",
      .waits = true, .needs_library = true)
@@ -73,11 +74,11 @@ VERB(PUSH_DONE, STATE_VERB, "push_done", receipt, empty, WRITE, NEVER, "end a se
      .needs_library = true)
 VERB(POP, STATE_VERB, "pop", state_name, pop_reply, WRITE, RESUMED, "pop a value from a channel",
      .replies = REPLIES_PARTS, .waits = true, .needs_library = true)
-VERB(TAKEN, STATE_VERB, "taken", receipt, empty, WRITE, SAFE, "confirm a popped value",
+VERB(TAKEN, STATE_VERB, "taken", receipt, empty, WRITE, KEYED, "confirm a popped value",
      .needs_library = true)
-VERB(CHANNEL_CLOSE, STATE_VERB, "channel_close", state_name, empty, WRITE, SAFE, "close a channel",
+VERB(CHANNEL_CLOSE, STATE_VERB, "channel_close", state_name, empty, WRITE, KEYED, "close a channel",
      .waits = true)
-VERB(CHANNEL_REOPEN, STATE_VERB, "channel_reopen", state_name, empty, WRITE, SAFE,
+VERB(CHANNEL_REOPEN, STATE_VERB, "channel_reopen", state_name, empty, WRITE, KEYED,
      "reopen a channel")
 
 /* lazy.proto */

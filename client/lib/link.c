@@ -239,7 +239,7 @@ static void reconnect(struct link *link)
         if (link->timer >= 0)
             set_timer(link, 0);
     } else if (error.code != ERROR_UNAVAILABLE || link->target.state_dir ||
-               (link->give_up_at && now >= link->give_up_at)) {
+               (link->give_up_at && !link->target.awaited && now >= link->give_up_at)) {
         fail_all(link, &error, false);
     } else {
         if (!link->give_up_at)
@@ -372,7 +372,7 @@ struct link *link_open(const struct link_options *options, struct error *error)
     }
     *link = (struct link){.stream.fd = -1, .epoll = -1, .timer = -1};
     if (link_target_init(&link->target, options, error))
-        link->welcome = link_dial(&link->target, &link->stream, &link->arena, error);
+        link->welcome = link_dial_first(&link->target, &link->stream, &link->arena, error);
     if (link->welcome)
         return link;
     link_close(link);

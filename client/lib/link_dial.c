@@ -206,3 +206,14 @@ Wire__Welcome *link_dial(const struct link_target *target, struct stream *stream
                  target->tls ? address_format(&target->address).text : target->path, cause.message);
     return NULL;
 }
+
+Wire__Welcome *link_dial_first(const struct link_target *target, struct stream *stream,
+                               struct arena *arena, struct error *error)
+{
+    for (int milliseconds = 5;; milliseconds = MIN(2 * milliseconds, 500)) {
+        Wire__Welcome *welcome = link_dial(target, stream, arena, error);
+        if (welcome || !target->awaited || error->code != ERROR_UNAVAILABLE)
+            return welcome;
+        (void)poll(NULL, 0, milliseconds);
+    }
+}

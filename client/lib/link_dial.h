@@ -10,6 +10,7 @@
 struct link_target {
     char *path;      /* of the socket or the connection file */
     char *state_dir; /* set when this is the user's own daemon, and may be started */
+    bool awaited;    /* it runs this process as a command, so it is waited for without limit */
 
     struct tls_context *tls; /* set for a connection file, like the next two */
     struct address address;
@@ -24,6 +25,10 @@ void link_target_fini(struct link_target *target);
  * try might work. */
 Wire__Welcome *link_dial(const struct link_target *target, struct stream *stream,
                          struct arena *arena, struct error *error);
+
+/* The same, but it keeps trying while an awaited daemon is away. */
+Wire__Welcome *link_dial_first(const struct link_target *target, struct stream *stream,
+                               struct arena *arena, struct error *error);
 
 /* Starts the user's own daemon. Also true when another holds its directory, coming or going. */
 bool link_start_daemon(const char *state_dir, struct error *error);

@@ -58,6 +58,12 @@ static bool read_connection_file(struct link_target *target, struct error *error
     return ok;
 }
 
+static bool is_awaited(const char *path)
+{
+    const char *awaited = secure_getenv("TASKLOOM_AWAIT_SERVER");
+    return awaited && strcmp(awaited, path) == 0;
+}
+
 static bool choose_own(struct link_target *target, bool may_start, struct error *error)
 {
     char *directory = address_user_state_dir(error);
@@ -66,7 +72,8 @@ static bool choose_own(struct link_target *target, bool may_start, struct error 
     struct buffer path = {0};
     buffer_printf(&path, "%s/" ADDRESS_SOCKET_NAME, directory);
     target->path = buffer_take(&path);
-    if (may_start)
+    target->awaited = target->path && is_awaited(target->path);
+    if (may_start && !target->awaited)
         target->state_dir = directory;
     else
         free(directory);
@@ -86,6 +93,7 @@ bool link_target_init(struct link_target *target, const struct link_options *opt
     target->path = strdup(server);
     if (!target->path)
         return error_no_memory(error);
+    target->awaited = is_awaited(server);
     struct stat status;
     if (stat(server, &status) == 0 && (S_ISREG(status.st_mode) || S_ISFIFO(status.st_mode)))
         return read_connection_file(target, error);

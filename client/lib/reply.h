@@ -74,6 +74,11 @@ bool reply_send(tl_reply *reply, const void *request, const struct program *prog
 /* Replaces what would be sent again. */
 bool reply_save(tl_reply *reply, const void *request, struct error *error);
 
+/* Sends the receipt for what a pop or a call has borrowed from channels. Should the connection
+ * break after that, it is the receipt that is sent again, as a request of the kind `again`. */
+bool reply_confirm(tl_reply *reply, const Wire__Receipt *receipt, const struct request_kind *again,
+                   struct error *error);
+
 /* The whole of a request that needs no preparation. */
 tl_reply *reply_request(tl_client *client, const struct request_kind *kind, const void *request);
 

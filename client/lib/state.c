@@ -13,17 +13,20 @@ tl_reply *tl_var_set(tl_client *client, const char *name, tl_value value)
     Wire__NamedValue request;
     Wire__Value room;
     tl_reply *reply = reply_create(client, &kind);
-    return !reply || (public_named_to_wire(&request, &room, &(tl_named){name, value}, reply,
-                                           &error) &&
-                      reply_send(reply, &request, NULL, &error))
-               ? reply
-               : reply_fail(reply, &error);
+    if (!reply)
+        return NULL;
+    if (!public_named_to_wire(&request, &room, &(tl_named){name, value}, reply, &error))
+        return reply_fail(reply, &error);
+    request.key = client_next_key(client);
+    return reply_send(reply, &request, NULL, &error) ? reply : reply_fail(reply, &error);
 }
 
 static tl_reply *ask_by_name(tl_client *client, const struct request_kind *kind, const char *name)
 {
     Wire__StateName request = WIRE__STATE_NAME__INIT;
     request.name = unconst(name ? name : "");
+    if (client && kind->verb == VERB_POP)
+        request.key = client_next_key(client);
     return reply_request(client, kind, &request);
 }
 
@@ -95,18 +98,15 @@ tl_reply *tl_push(tl_client *client, const char *channel, tl_value value)
                                                                       : reply_fail(reply, &error);
 }
 
-struct keeper {
+struct keep_callback {
     bool (*keep)(tl_value value, void *context);
     void *context;
 };
 
-/* From here on the value is this client's. Should the connection break, it is the receipt that must
- * be sent again, and not the pop. */
-static bool acknowledge(tl_reply *reply, const Wire__Receipt *receipt, struct error *error)
+bool reply_confirm(tl_reply *reply, const Wire__Receipt *receipt, const struct request_kind *again,
+                   struct error *error)
 {
     static const struct request_kind once = {.verb = VERB_TAKEN, .sent_once = true};
-    static const struct request_kind again = {
-        .verb = VERB_TAKEN, .reply = &wire__pop_reply__descriptor, .destroy_state = free};
     if (!reply_save(reply, receipt, error))
         return false;
     tl_reply *sent = reply_request(reply->client, &once, receipt);
@@ -114,14 +114,16 @@ static bool acknowledge(tl_reply *reply, const Wire__Receipt *receipt, struct er
     tl_release(sent);
     if (!was_sent)
         return error_no_memory(error);
-    reply->kind = &again;
+    reply->kind = again;
     reply->keeps_body = true;
     return true;
 }
 
 static bool receive_value(tl_reply *reply, struct error *error)
 {
-    const struct keeper *keeper = reply->state;
+    static const struct request_kind again = {
+        .verb = VERB_TAKEN, .reply = &wire__pop_reply__descriptor, .destroy_state = free};
+    const struct keep_callback *keeper = reply->state;
     const Wire__PopReply *lent = reply_decode(reply, error);
     tl_value value;
     if (!lent)
@@ -135,7 +137,7 @@ static bool receive_value(tl_reply *reply, struct error *error)
     if (keeper && !keeper->keep(value, keeper->context))
         return error_set(error, ERROR_CANCELLED,
                          "the value was not kept, and stays in its channel");
-    return acknowledge(reply, lent->receipt, error);
+    return reply_confirm(reply, lent->receipt, &again, error);
 }
 
 tl_reply *tl_pop(tl_client *client, const char *channel,
@@ -143,11 +145,11 @@ tl_reply *tl_pop(tl_client *client, const char *channel,
 {
     static const struct request_kind kind = {
         .verb = VERB_POP, .receive = receive_value, .destroy_state = free};
-    struct keeper *keeper = keep ? malloc(sizeof *keeper) : NULL;
+    struct keep_callback *keeper = keep ? malloc(sizeof *keeper) : NULL;
     if (keep && !keeper)
         return NULL;
     if (keeper)
-        *keeper = (struct keeper){keep, context};
+        *keeper = (struct keep_callback){keep, context};
     tl_reply *reply = ask_by_name(client, &kind, channel);
     if (reply)
         reply->state = keeper;

@@ -121,6 +121,8 @@ tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph)
     static const struct request_kind kind = {.verb = VERB_REGISTER};
     Wire__GraphName request = WIRE__GRAPH_NAME__INIT;
     request.name = wire_text(name);
+    if (client)
+        request.key = client_next_key(client);
     return send_graph(client, &kind, graph, &request);
 }
 
@@ -165,16 +167,12 @@ static bool give_context_if_asked(tl_reply *reply, struct error *error)
  */
 static bool confirm_report(tl_reply *reply, struct error *error)
 {
-    static const struct request_kind kind = {.verb = VERB_TAKEN, .sent_once = true};
+    static const struct request_kind again = {
+        .verb = VERB_TAKEN, .reply = &wire__job_report__descriptor, .reports_outcome = true};
     if (!reply->in_flight || reply->abandoned)
         return true;
     const Wire__JobReport *report = reply_decode(reply, error);
-    if (!report)
-        return false;
-    tl_reply *sent = reply_request(reply->client, &kind, report->receipt);
-    const bool was_sent = !tl_done(sent);
-    tl_release(sent);
-    return was_sent || error_no_memory(error);
+    return report && reply_confirm(reply, report->receipt, &again, error);
 }
 
 static bool call_by_name(tl_reply *reply, const char *name, const tl_options *options,

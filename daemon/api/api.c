@@ -132,6 +132,10 @@ static bool permit(const struct request *request, const struct verb_spec *verb, 
                          verb->summary);
     if (verb->access == ACCESS_ADMIN && !request->peer.admin)
         return error_set(error, ERROR_DENIED, "only an administrator may %s", verb->summary);
+    const struct error *damage = request->api->store_damage;
+    const bool is_stored = verb->resend == RESEND_KEYED || verb->resend == RESEND_RESUMED;
+    if (damage && verb->access == ACCESS_WRITE && is_stored)
+        return error_set(error, damage->code, "%s", damage->message);
     if (verb->takes_program && verb->access != ACCESS_READ && !request_may_run(request, error))
         return false;
     const bool modest = length <= AFFORDABLE_BYTES && !request->descriptor_count &&
@@ -288,6 +292,19 @@ void api_register(struct api *api, const struct handler *handlers, size_t count,
     }
 }
 
+void api_refuse_changes(struct api *api, const struct error *cause)
+{
+    api->store_damage = mem_copy(cause, sizeof *cause);
+    list_each (&api->sessions, session, struct session, link)
+        if (!list_empty(&session->requests))
+            connection_refuse(session->connection, cause);
+}
+
+bool api_is_stopping(const struct api *api)
+{
+    return !api->server;
+}
+
 void api_stop(struct api *api)
 {
     if (!api || !api->server)
@@ -314,6 +331,7 @@ void api_destroy(struct api *api)
     map_fini(&api->users);
     arena_fini(&api->scratch);
     free(api->own_name);
+    free(api->store_damage);
     free(api);
 }
 

@@ -8,6 +8,7 @@
 #include "api/request.h"
 #include "net/server.h"
 
+struct answers;
 struct tokens;
 
 /* All of these outlive the api. */
@@ -15,11 +16,19 @@ struct api_options {
     uv_loop_t *loop;
     const struct config *config;
     const struct tokens *tokens;
+    struct answers *answers;
     void (*deserted)(void *data); /* called when the last client has gone */
     void *data;
 };
 
 struct api *api_create(const struct api_options *options);
+
+/* The store will never be written again: refuses with this cause whatever waits for that, now and
+ * later, by closing the present connections. */
+void api_refuse_changes(struct api *api, const struct error *cause);
+
+/* True from the beginning of api_stop(). */
+bool api_is_stopping(const struct api *api);
 
 /* Closes every connection, which abandons its requests. Those may still be ended afterwards. */
 void api_stop(struct api *api);

@@ -1,6 +1,6 @@
 #include "api/endings.h"
 
-#include "store/store.h"
+#include "api/answers.h"
 
 void handler_give_up(struct request *request)
 {
@@ -22,5 +22,6 @@ void handler_acknowledge_stored(struct store *store, struct request *request)
 {
     static const struct request_hooks none = {0};
     request_watch(request, &none, NULL);
+    request_remember(request, NULL, STORE_INSISTENT);
     store_barrier(store, handler_acknowledge, request);
 }

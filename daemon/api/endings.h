@@ -12,7 +12,8 @@ void handler_give_up(struct request *request);
 /* A store_done_fn that answers a request with an empty reply. */
 void handler_acknowledge(void *request, const struct error *error);
 
-/* The same once all that has been written so far is on disk. The request's hooks are dropped. */
+/* The same once all that has been written so far is on disk, with the answer if the request has a
+ * key. The request's hooks are dropped. */
 void handler_acknowledge_stored(struct store *store, struct request *request);
 
 #endif

@@ -1,5 +1,6 @@
 #include "api/session.h"
 
+#include "api/answers.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
@@ -158,6 +159,8 @@ static void send_reply(struct request *request, const void *reply, uint8_t flags
 
 void request_fail(struct request *request, const struct error *error)
 {
+    if (request->key)
+        request_remember_refusal(request, error);
     if (request->session)
         connection_send_error(request->session->connection, begin_reply(request, 0), error);
     end(request);

@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "api/tokens.h"
+#include "base/hash.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "base/vec.h"
@@ -24,6 +25,7 @@ struct api {
     VEC(struct api_user *) user_list;
     char *own_name;
     uv_timer_t expiry_timer;
+    struct error *store_damage; /* see api_refuse_changes() */
 
     struct request *current; /* the one whose handler is running, until it ends */
     struct list spare;       /* ended requests, kept so that a steady call allocates nothing */
@@ -72,7 +74,8 @@ struct request {
     struct api_user *user;
     uint32_t id;
     uint16_t verb;
-    uint64_t arrival; /* 0 once it has had a reply */
+    struct digest *key; /* set if its answer is to be remembered: see answers.h */
+    uint64_t arrival;   /* 0 once it has had a reply */
     uint64_t held_bytes;
 
     struct program *program;

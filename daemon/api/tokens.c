@@ -96,9 +96,8 @@ void tokens_forget(struct tokens *tokens, const char *id)
     free(map_remove(&tokens->by_id, id, ID_LENGTH));
 }
 
-void tokens_revoke(struct tokens *tokens, const struct token *token, store_done_fn *done,
-                   void *data)
+void tokens_revoke(struct tokens *tokens, const struct token *token)
 {
-    store_delete(tokens->store, STORE_INSISTENT, key_of(token), done, data);
+    store_delete(tokens->store, STORE_INSISTENT, key_of(token), NULL, NULL);
     tokens_forget(tokens, token->id);
 }

@@ -51,8 +51,7 @@ bool tokens_create(struct tokens *tokens, struct token *token, char text[TOKEN_T
 /* Drops a token from memory alone. */
 void tokens_forget(struct tokens *tokens, const char *id);
 
-/* It stops working at once, and `done` is called when that is on disk. */
-void tokens_revoke(struct tokens *tokens, const struct token *token, store_done_fn *done,
-                   void *data);
+/* It stops working at once, and is deleted with this turn's writes. */
+void tokens_revoke(struct tokens *tokens, const struct token *token);
 
 #endif

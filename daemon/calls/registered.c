@@ -1,5 +1,6 @@
 #include "calls/registered.h"
 
+#include "api/answers.h"
 #include "api/api.h"
 #include "base/list.h"
 #include "base/mem.h"
@@ -8,6 +9,7 @@
 #include "proto/calls.pb-c.h"
 #include "proto/taskloom.pb-c.h"
 #include "proto/values.h"
+#include "state/names.h"
 #include "store/store.h"
 
 /* A user's graphs. */
@@ -104,13 +106,6 @@ static void add_entry(struct registered *registered, uid_t owner, struct span na
     shelf->bytes += charge_for(size);
 }
 
-static bool check_name(struct span name, struct error *error)
-{
-    return (name.size && name.size <= GRAPH_MAX_NAME && text_is_printable(name.data, name.size)) ||
-           error_set(error, ERROR_INVALID, "a graph's name is 1 to %d bytes of printable text",
-                     GRAPH_MAX_NAME);
-}
-
 /* Ends the request if there is none. */
 static struct entry *find_entry(struct registered *registered, struct request *request,
                                 struct span name)
@@ -120,7 +115,7 @@ static struct entry *find_entry(struct registered *registered, struct request *r
     if (entry)
         return entry;
     struct error error;
-    if (check_name(name, &error)) {
+    if (name_check(name, "graph", &error)) {
         struct nearest nearest = {
             .wrong = mem_must(arena_copy(request_arena(request), name.data, name.size))};
         map_each (&shelf->entries, slot)
@@ -238,6 +233,7 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     change->plan = plan_retain(compiled->plan);
     shelf->bytes += charge_for(change->size);
     char *blob = buffer_take(&compiled->packed);
+    request_remember(change->request, NULL, STORE_REFUSABLE);
     store_put(change->registered->store, STORE_REFUSABLE, key_of(owner, change->name),
               (struct store_bytes){blob, change->size, free, blob}, on_stored, change);
 }
@@ -246,7 +242,9 @@ static void handle_register(void *context, struct request *request, const void *
 {
     const struct span name = wire_span(((const Wire__GraphName *)message)->name);
     struct error error;
-    if (check_name(name, &error))
+    if (request_is_repeat(request, ((const Wire__GraphName *)message)->key))
+        return;
+    if (name_check(name, "graph", &error))
         compile_request(((struct registered *)context)->compiler, request, true, on_compiled,
                         begin_change(context, request, name));
     else
@@ -257,10 +255,14 @@ static void handle_unregister(void *context, struct request *request, const void
 {
     struct registered *registered = context;
     const struct span name = wire_span(((const Wire__GraphName *)message)->name);
+    if (request_is_repeat(request, ((const Wire__GraphName *)message)->key))
+        return;
     const struct entry *entry = find_entry(registered, request, name);
-    if (entry)
-        store_delete(registered->store, STORE_FREEING, key_of(entry->owner, name), on_stored,
-                     begin_change(registered, request, name));
+    if (!entry)
+        return;
+    request_remember(request, NULL, STORE_FREEING);
+    store_delete(registered->store, STORE_FREEING, key_of(entry->owner, name), on_stored,
+                 begin_change(registered, request, name));
 }
 
 static int by_name(const void *a, const void *b)

@@ -241,6 +241,9 @@ bool command_line_add_grant(struct command_line *line, const struct attempt *att
                   attempt->identity.job, 0, attempt->command->effect->path, 0,
                   attempt->identity.attempt, 0, demand->of[POLICY_CPUS], 0,
                   commands->config->socket, 0);
+    /* From a cluster's node the socket can never be reached, so there is no use in waiting. */
+    if (!attempt->place)
+        buffer_printf(out, "TASKLOOM_AWAIT_SERVER=%s%c", commands->config->socket, 0);
     for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < POLICY_DIMENSIONS; dimension++) {
         if (demand->of[dimension])
             add_resource(out, command_dimension_name(commands, dimension),

@@ -15,7 +15,7 @@ void exchange_set(struct task *task)
     struct error error;
     const bool set = meter_has_room(&job->jobs->state.meter, job->owner, 0, &error) &&
                      variables_set(&job->jobs->state.variables, job->owner, effect->name,
-                                   effect->inputs[0], STORE_LAZY, NULL, NULL, &error);
+                                   effect->inputs[0], &error);
     task_settle(task, NULL, set ? NULL : &error);
 }
 
@@ -89,10 +89,10 @@ void exchange_look_up(struct task *task)
 /* ---- Sending ---- */
 
 /* The same under any daemon that runs this job, and for no other job anywhere. */
-static struct parcel_id identify(const struct task *task, uint32_t retries)
+static struct offer_id identify(const struct task *task, uint32_t retries)
 {
     const struct job *job = job_of(task->machine);
-    struct parcel_id id = {.owner = job->owner, .sender = {job->id, retries}, .sequence = 1};
+    struct offer_id id = {.owner = job->owner, .sender = {job->id, retries}, .sequence = 1};
     digest_add(&id.sender, &job->submitted, sizeof job->submitted);
     digest_add(&id.sender, task->effect->path, strlen(task->effect->path));
     return id;
@@ -127,43 +127,43 @@ static const char *peer_of(const struct effect *effect)
     return attributes_text(effect->graph, graph_attributes(effect->graph, effect->task), KEY_TO);
 }
 
-static void stop_shipping(struct task *task)
+static void stop_offering_to_peer(struct task *task)
 {
-    shipment_end(task->waiting, false);
+    remote_offer_end(task->waiting, false);
 }
 
-static void on_delivery_stored(void *shipment, const struct error *error)
+static void on_delivery_stored(void *offer, const struct error *error)
 {
-    shipment_end(shipment, !error);
+    remote_offer_end(offer, !error);
 }
 
-static void on_shipment_settled(void *data, const struct error *error)
+static void on_remote_offer_settled(void *data, const struct error *error)
 {
     struct task *task = data;
     if (error) {
-        shipment_end(task->waiting, false);
+        remote_offer_end(task->waiting, false);
         task_settle(task, NULL, error);
         return;
     }
     struct store *store = job_of(task->machine)->jobs->store;
-    void *shipment = task->waiting;
+    void *offer = task->waiting;
     task_settle(task, NULL, NULL);
-    store_barrier(store, on_delivery_stored, shipment);
+    store_barrier(store, on_delivery_stored, offer);
 }
 
 /* A send that was cancelled may have been taken all the same, so `retry` keeps its identity. */
-static void ship(struct task *task)
+static void offer_to_peer(struct task *task)
 {
-    const struct shipment_options options = {.peer = peer_of(task->effect),
-                                             .channel = task->effect->name,
-                                             .id = identify(task, 0),
-                                             .value = task->effect->inputs[0],
-                                             .settled = on_shipment_settled,
-                                             .data = task};
+    const struct remote_offer_options options = {.peer = peer_of(task->effect),
+                                                 .channel = task->effect->name,
+                                                 .id = identify(task, 0),
+                                                 .value = task->effect->inputs[0],
+                                                 .settled = on_remote_offer_settled,
+                                                 .data = task};
     struct error error;
     task->waiting = peers_send(&job_of(task->machine)->jobs->state.peers, &options, &error);
     if (task->waiting)
-        task->withdraw = stop_shipping;
+        task->withdraw = stop_offering_to_peer;
     else
         task_settle(task, NULL, &error);
 }
@@ -176,10 +176,10 @@ void exchange_send(struct task *task)
     if (type == VALUE_NONE || type == VALUE_OPAQUE) {
         error_format(&error, ERROR_INVALID, "a channel carries only bytes and tensors");
         task_settle(task, NULL, &error);
-    } else if (!name_check(effect->name, "channel", &error)) {
+    } else if (!name_check(span_of(effect->name), "channel", &error)) {
         task_settle(task, NULL, &error);
     } else if (peer_of(effect)) {
-        ship(task);
+        offer_to_peer(task);
     } else {
         offer_here(task);
     }
@@ -187,7 +187,7 @@ void exchange_send(struct task *task)
 
 const char *exchange_obstacle(const struct task *task)
 {
-    return task->withdraw == stop_shipping ? shipment_obstacle(task->waiting) : NULL;
+    return task->withdraw == stop_offering_to_peer ? remote_offer_obstacle(task->waiting) : NULL;
 }
 
 /* ---- Receiving ---- */
@@ -204,10 +204,8 @@ static void stop_receiving(struct task *task)
     free(receiving);
 }
 
-static void on_received(struct receiver *receiver, const struct value *value,
-                        const struct parcel_id *id)
+static void on_received(struct receiver *receiver, const struct value *value)
 {
-    (void)id;
     struct receiving *receiving = container_of(receiver, struct receiving, receiver);
     struct task *task = receiving->task;
     free(receiving);
@@ -225,7 +223,7 @@ void exchange_receive(struct task *task)
 {
     struct job *job = job_of(task->machine);
     struct error error;
-    if (!name_check(task->effect->name, "channel", &error) || !may_record(job, &error)) {
+    if (!name_check(span_of(task->effect->name), "channel", &error) || !may_record(job, &error)) {
         task_settle(task, NULL, &error);
         return;
     }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/answers.h"
 #include "api/checks.h"
 #include "base/clock.h"
 #include "base/mem.h"
@@ -114,15 +115,21 @@ void expiry_restart(struct jobs *jobs)
 
 static void on_found(void *jobs, struct request *request, const struct found_job *found)
 {
-    if (found && found->live)
+    if (found && found->live) {
         request_refuse(request, ERROR_STATE,
                        "job %" PRIu64 " has not ended: wait for it, or cancel it first", found->id);
-    else if (found)
+    } else if (found) {
+        Wire__JobReply reply = WIRE__JOB_REPLY__INIT;
+        reply.id = found->id;
+        reply.state = (Wire__JobState)found->row->state;
+        request_remember(request, &reply, STORE_FREEING);
         remove_jobs(jobs, found->row, 1, request);
+    }
 }
 
 void handle_forget(void *jobs, struct request *request, const void *message)
 {
-    job_lookup(jobs, request, ((const Wire__JobRequest *)message)->job, LOOKUP_TO_CHANGE, on_found,
-               jobs);
+    const Wire__JobRequest *asked = message;
+    if (!request_is_repeat(request, asked->key))
+        job_lookup(jobs, request, asked->job, LOOKUP_TO_CHANGE, on_found, jobs);
 }

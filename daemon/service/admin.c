@@ -13,6 +13,7 @@
 struct drain_waiter {
     struct list link;
     struct request *request;
+    Wire__Draining reply;
 };
 
 static void handle_status(void *context, struct request *request, const void *message)
@@ -58,6 +59,15 @@ static void on_drain_abandoned(void *data, struct request *request)
     request_refuse(request, ERROR_CANCELLED, "stopped waiting; the daemon is still draining");
 }
 
+static void on_drain_stored(void *data, const struct error *error)
+{
+    const struct drain_waiter *waiter = data;
+    if (error)
+        request_fail(waiter->request, error);
+    else
+        request_reply(waiter->request, &waiter->reply);
+}
+
 static void handle_drain(void *context, struct request *request, const void *message)
 {
     static const struct request_hooks hooks = {.abandoned = on_drain_abandoned};
@@ -73,14 +83,17 @@ static void handle_drain(void *context, struct request *request, const void *mes
         error_format(&error, ERROR_CANCELLED, "the daemon was told to accept jobs again");
         admin_end_drains(daemon, &error);
     }
-    Wire__Draining reply = WIRE__DRAINING__INIT;
-    reply.jobs = jobs_unfinished(daemon->jobs);
-    if (drain->resume || !drain->wait || !reply.jobs) {
-        request_reply(request, &reply);
+    struct drain_waiter *waiter = mem_must(arena_new(request_arena(request), struct drain_waiter));
+    *waiter = (struct drain_waiter){.request = request, .reply = WIRE__DRAINING__INIT};
+    waiter->reply.jobs = jobs_unfinished(daemon->jobs);
+    if (drain->resume || !drain->wait || !waiter->reply.jobs) {
+        /* An administrator must be able to drain a daemon whose disk is failing. */
+        if (store_problem(daemon->store))
+            on_drain_stored(waiter, NULL);
+        else
+            store_barrier(daemon->store, on_drain_stored, waiter);
         return;
     }
-    struct drain_waiter *waiter = mem_must(arena_new(request_arena(request), struct drain_waiter));
-    waiter->request = request;
     list_push_back(&daemon->drain_waiters, &waiter->link);
     request_watch(request, &hooks, waiter);
 }

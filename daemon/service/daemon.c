@@ -19,6 +19,7 @@
 #include "workers/hosts.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Requests get a turn after this many of the engine's messages. */
@@ -98,11 +99,24 @@ const char *daemon_state_name(const struct daemon *daemon)
     return names[daemon->state];
 }
 
+/* Every change of state goes through here, so that what follows a crash agrees with it. */
+static void enter_state(struct daemon *daemon, enum daemon_state state)
+{
+    const struct store_key key = {.space = STORE_DRAINING};
+    if (state == DAEMON_DRAINING)
+        store_put(daemon->store, STORE_INSISTENT, key, (struct store_bytes){0}, NULL, NULL);
+    else if (daemon->state == DAEMON_DRAINING)
+        store_delete(daemon->store, STORE_INSISTENT, key, NULL, NULL);
+    if (daemon->restarter && state >= DAEMON_CANCELLING)
+        daemon->restarter->wanted = false;
+    daemon->state = state;
+}
+
 void daemon_set_state(struct daemon *daemon, enum daemon_state state)
 {
     if (daemon->state >= DAEMON_CANCELLING)
         return;
-    daemon->state = state;
+    enter_state(daemon, state);
     log_info("now %s", daemon_state_name(daemon));
     jobs_set_draining(daemon->jobs, state != DAEMON_SERVING);
     supervisor_refresh(&daemon->supervisor);
@@ -122,8 +136,35 @@ static void on_stop_timer(uv_timer_t *timer)
 
 void daemon_stop(struct daemon *daemon)
 {
-    daemon->state = DAEMON_STOPPED;
+    enter_state(daemon, DAEMON_STOPPED);
     (void)uv_timer_start(&daemon->stop_timer, on_stop_timer, 0, 0);
+}
+
+static void resume_draining(void *daemon, const struct store_item *item)
+{
+    (void)item;
+    daemon_set_state(daemon, DAEMON_DRAINING);
+}
+
+static void on_store_damaged(void *data, const struct error *cause)
+{
+    struct daemon *daemon = data;
+    api_refuse_changes(daemon->api, cause);
+    /* Its jobs can never end, so it would never be idle, and no client can reach it to stop it. */
+    if (daemon->restarter && daemon->socket_inode != daemon_socket_inode(daemon))
+        daemon_stop(daemon);
+}
+
+bool daemon_use_store(struct daemon *daemon, struct error *error)
+{
+    store_on_damage(daemon->store, on_store_damaged, daemon);
+    return store_scan(daemon->store, STORE_DRAINING, resume_draining, daemon, error);
+}
+
+ino_t daemon_socket_inode(const struct daemon *daemon)
+{
+    struct stat status;
+    return stat(daemon->config.socket, &status) == 0 ? status.st_ino : 0;
 }
 
 void daemon_use_inherited_socket(const struct daemon *daemon, struct config *config)
@@ -239,6 +280,9 @@ void daemon_run(struct daemon *daemon)
         bind_loop(daemon);
     supervisor_start(&daemon->supervisor, &daemon->loop, describe, daemon);
     daemon_note_idle(daemon);
+    /* After a crash it is back only for unfinished work. A client would start another. */
+    if (daemon->restarter && daemon->restarter->restarts && daemon->state == DAEMON_SERVING)
+        on_idle_timer(&daemon->idle_timer);
     (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
     supervisor_announce("STOPPING=1");
     log_info("stopping");
@@ -247,10 +291,12 @@ void daemon_run(struct daemon *daemon)
 /* Clients go first, so that none takes the end of a wait for the end of its job. */
 static void stop_modules(struct daemon *daemon)
 {
-    if (daemon->owns_socket)
+    /* If the state directory was deleted, the path may be another daemon's by now. */
+    if (daemon->socket_inode && daemon->socket_inode == daemon_socket_inode(daemon))
         (void)unlink(daemon->config.socket);
     metrics_destroy(daemon->metrics);
     api_stop(daemon->api);
+    answers_prune(&daemon->answers);
     daemon->compiler.stopped = true;
     if (daemon->jobs)
         jobs_stop(daemon->jobs);
@@ -292,6 +338,7 @@ void daemon_fini(struct daemon *daemon)
     lazy_fini(&daemon->lazy);
     api_destroy(daemon->api);
     tokens_fini(&daemon->tokens);
+    answers_fini(&daemon->answers);
     status_load_fini(&daemon->load);
     if (daemon->compiler.plans)
         plan_cache_destroy(daemon->compiler.plans);

@@ -3,6 +3,7 @@
 #ifndef TASKLOOM_SERVICE_DAEMON_H
 #define TASKLOOM_SERVICE_DAEMON_H
 
+#include "api/answers.h"
 #include "api/tokens.h"
 #include "calls/calls.h"
 #include "calls/lazy.h"
@@ -12,6 +13,7 @@
 #include "net/doorbell.h"
 #include "net/listen.h"
 #include "runner/process/launcher.h"
+#include "service/restarter.h"
 #include "service/status.h"
 #include "service/supervisor.h"
 #include "workers/support.h"
@@ -34,11 +36,12 @@ struct daemon {
     uv_timer_t idle_timer;
     uv_timer_t stop_timer;
     struct supervisor supervisor;
+    struct restarter *restarter; /* NULL unless it is detached */
 
     int lock;
     struct launcher launcher;
     struct listen_sockets sockets; /* until the api takes them */
-    bool owns_socket;              /* and so removes it */
+    ino_t socket_inode;            /* of the socket file that it made, and removes; else 0 */
     char *inherited_socket;        /* its path, from socket activation */
     int metrics_socket;
     struct address listen_address; /* as bound; the port is 0 if there is none */
@@ -54,6 +57,7 @@ struct daemon {
     struct runners *runners;
     struct jobs *jobs;
     struct tokens tokens;
+    struct answers answers;
     struct api *api;
     struct registered *registered;
     struct calls calls;
@@ -86,7 +90,7 @@ void daemon_stop(struct daemon *daemon);
 /* Cancels every job, and stops once they have ended. */
 void daemon_cancel_and_stop(struct daemon *daemon);
 
-/* Enters one of the states before DAEMON_STOPPED. */
+/* Enters one of the states before DAEMON_STOPPED. Draining outlasts a crash, but not a stop. */
 void daemon_set_state(struct daemon *daemon, enum daemon_state state);
 const char *daemon_state_name(const struct daemon *daemon);
 

@@ -16,6 +16,12 @@ void daemon_deliver(const struct message *message);
 /* The last client has gone, or the last job has ended. */
 void daemon_note_idle(void *data);
 
+/* Goes on draining if the last daemon was, and begins to watch the store. Blocks. */
+bool daemon_use_store(struct daemon *daemon, struct error *error);
+
+/* The inode of the file at the socket's path, or 0. */
+ino_t daemon_socket_inode(const struct daemon *daemon);
+
 bool daemon_check_cores(const struct config *config, const struct topology *topology,
                         struct error *error);
 

@@ -59,7 +59,7 @@ static bool open_local(struct daemon *daemon, struct error *error)
     /* With multi-user, who may connect is decided by each peer's credentials. */
     const int fd =
         ready ? listen_local(config->socket, config->multi_user ? 0666 : 0600, error) : -1;
-    daemon->owns_socket = fd >= 0;
+    daemon->socket_inode = fd >= 0 ? daemon_socket_inode(daemon) : 0;
     mem_check(fd < 0 || vec_push(&daemon->sockets.local, fd));
     return fd >= 0;
 }
@@ -192,12 +192,14 @@ static bool start_api(struct daemon *daemon, struct error *error)
     const struct api_options options = {.loop = &daemon->loop,
                                         .config = &daemon->config,
                                         .tokens = &daemon->tokens,
+                                        .answers = &daemon->answers,
                                         .deserted = daemon_note_idle,
                                         .data = daemon};
     daemon->api = api_create(&options);
     server_watch_doorbell(api_server(daemon->api), &daemon->engine_bell);
     daemon->registered = registered_create(daemon->api, daemon->store, &daemon->compiler, error);
-    if (!daemon->registered || !tokens_init(&daemon->tokens, daemon->store, error))
+    if (!daemon->registered || !tokens_init(&daemon->tokens, daemon->store, error) ||
+        !answers_init(&daemon->answers, daemon->store, error))
         return false;
     daemon->calls = (struct calls){.compiler = &daemon->compiler,
                                    .engine = daemon->engine,
@@ -233,7 +235,7 @@ static bool start_listening(struct daemon *daemon, struct error *error)
 bool daemon_start(struct daemon *daemon, struct error *error)
 {
     if (!start_engine(daemon, error) || !start_jobs(daemon, error) || !start_api(daemon, error) ||
-        !start_listening(daemon, error))
+        !daemon_use_store(daemon, error) || !start_listening(daemon, error))
         return false;
     log_info("taskloomd " TASKLOOM_VERSION " serves %s%s%s", daemon->config.socket,
              daemon->listen_address.port ? " and " : "",

@@ -1,7 +1,9 @@
 /* Making, listing and revoking tokens. */
 #include "service/admin.h"
 
+#include "api/answers.h"
 #include "api/api.h"
+#include "api/endings.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -18,7 +20,7 @@ enum {
 };
 
 /* In its request's arena. */
-struct minting {
+struct token_creation {
     uv_work_t work;
     struct daemon *daemon;
     struct request *request;
@@ -45,54 +47,60 @@ static struct address_text advertised(const struct daemon *daemon)
 
 static void on_token_stored(void *data, const struct error *error)
 {
-    struct minting *minting = data;
-    struct daemon *daemon = minting->daemon;
+    struct token_creation *creation = data;
+    struct daemon *daemon = creation->daemon;
     if (error) {
-        tokens_forget(&daemon->tokens, minting->token.id);
-        request_fail(minting->request, error);
+        tokens_forget(&daemon->tokens, creation->token.id);
+        request_fail(creation->request, error);
         return;
     }
-    log_info("uid %u made the token %s for %s", request_peer(minting->request)->uid,
-             minting->token.id, minting->token.user);
+    log_info("uid %u made the token %s for %s", request_peer(creation->request)->uid,
+             creation->token.id, creation->token.user);
     struct address_text address = advertised(daemon);
     Wire__ConnectionFile reply = WIRE__CONNECTION_FILE__INIT;
     reply.address = address.text;
     reply.certificate = daemon->certificate.pem;
-    reply.token = minting->text;
-    reply.id = minting->token.id;
-    request_reply(minting->request, &reply);
+    reply.token = creation->text;
+    reply.id = creation->token.id;
+    request_reply(creation->request, &reply);
 }
 
-static bool may_mint(const struct minting *minting, struct error *error)
+static bool may_create(const struct token_creation *creation, struct error *error)
 {
-    const struct daemon *daemon = minting->daemon;
+    const struct daemon *daemon = creation->daemon;
     if (daemon->state == DAEMON_STOPPED)
         return error_set(error, ERROR_UNAVAILABLE, "the daemon is stopping");
-    if (!daemon->config.multi_user && minting->token.uid != geteuid())
+    if (!daemon->config.multi_user && creation->token.uid != geteuid())
         return error_set(error, ERROR_INVALID, "a token for %s needs a daemon with --multi-user",
-                         minting->token.user);
+                         creation->token.user);
     size_t count = 0;
     map_each (&daemon->tokens.by_id, entry)
-        count += ((const struct token *)entry->value)->uid == minting->token.uid;
+        count += ((const struct token *)entry->value)->uid == creation->token.uid;
     return count < MAX_TOKENS_OF_A_USER ||
-           error_set(error, ERROR_LIMIT, "%s has %d tokens; revoke some", minting->token.user,
+           error_set(error, ERROR_LIMIT, "%s has %d tokens; revoke some", creation->token.user,
                      MAX_TOKENS_OF_A_USER);
 }
 
-static void mint(uv_work_t *work, int status)
+static void create_token(uv_work_t *work, int status)
 {
     (void)status;
-    struct minting *minting = work->data;
-    if (!minting->found || !may_mint(minting, &minting->error) ||
-        !tokens_create(&minting->daemon->tokens, &minting->token, minting->text, on_token_stored,
-                       minting, &minting->error))
-        request_fail(minting->request, &minting->error);
+    struct token_creation *creation = work->data;
+    if (!creation->found || !may_create(creation, &creation->error) ||
+        !tokens_create(&creation->daemon->tokens, &creation->token, creation->text, on_token_stored,
+                       creation, &creation->error)) {
+        request_fail(creation->request, &creation->error);
+        return;
+    }
+    Wire__ConnectionFile without_secret = WIRE__CONNECTION_FILE__INIT;
+    without_secret.id = creation->token.id;
+    request_remember(creation->request, &without_secret, STORE_REFUSABLE);
 }
 
 static void find_user(uv_work_t *work)
 {
-    struct minting *minting = work->data;
-    minting->found = account_find(minting->token.user, &minting->token.uid, NULL, &minting->error);
+    struct token_creation *creation = work->data;
+    creation->found =
+        account_find(creation->token.user, &creation->token.uid, NULL, &creation->error);
 }
 
 static bool copy_text(char to[TOKEN_NAME_SIZE], struct span text, const char *what,
@@ -105,13 +113,13 @@ static bool copy_text(char to[TOKEN_NAME_SIZE], struct span text, const char *wh
     return true;
 }
 
-static bool describe_token(struct minting *minting, const Wire__TokenCreate *wire,
+static bool describe_token(struct token_creation *creation, const Wire__TokenCreate *wire,
                            const char *asker, struct error *error)
 {
-    struct token *token = &minting->token;
-    const struct peer *peer = request_peer(minting->request);
+    struct token *token = &creation->token;
+    const struct peer *peer = request_peer(creation->request);
     uint64_t life = 0;
-    if (!minting->daemon->listen_address.port)
+    if (!creation->daemon->listen_address.port)
         return error_set(error, ERROR_STATE,
                          "tokens are for remote clients, and the daemon was "
                          "started without --listen HOST:PORT");
@@ -132,16 +140,25 @@ static bool describe_token(struct minting *minting, const Wire__TokenCreate *wir
 static void handle_create(void *context, struct request *request, const void *message)
 {
     struct daemon *daemon = context;
-    struct minting *minting = mem_must(arena_new(request_arena(request), struct minting));
+    struct token_creation *creation =
+        mem_must(arena_new(request_arena(request), struct token_creation));
     const char *asker = api_user(daemon->api, request_peer(request)->uid)->name;
-    minting->work.data = minting;
-    minting->daemon = daemon;
-    minting->request = request;
-    minting->found = describe_token(minting, message, asker, &minting->error);
-    if (minting->found && strcmp(minting->token.user, asker) != 0)
-        (void)uv_queue_work(&daemon->loop, &minting->work, find_user, mint);
+    /* A token's text is never stored, so a repeat replaces the token whose reply was lost. */
+    const Wire__ConnectionFile *earlier =
+        request_recall(request, ((const Wire__TokenCreate *)message)->key);
+    const struct token *lost = earlier ? tokens_find(&daemon->tokens, earlier->id) : NULL;
+    if (lost) {
+        api_close_token(daemon->api, lost->id);
+        tokens_revoke(&daemon->tokens, lost);
+    }
+    creation->work.data = creation;
+    creation->daemon = daemon;
+    creation->request = request;
+    creation->found = describe_token(creation, message, asker, &creation->error);
+    if (creation->found && strcmp(creation->token.user, asker) != 0)
+        (void)uv_queue_work(&daemon->loop, &creation->work, find_user, create_token);
     else
-        mint(&minting->work, 0);
+        create_token(&creation->work, 0);
 }
 
 static int by_age(const void *a, const void *b)
@@ -176,18 +193,12 @@ static void handle_list(void *context, struct request *request, const void *mess
     request_reply(request, &list);
 }
 
-static void on_revoked(void *data, const struct error *error)
-{
-    if (error)
-        request_fail(data, error);
-    else
-        request_reply(data, NULL);
-}
-
 static void handle_revoke(void *context, struct request *request, const void *message)
 {
     struct daemon *daemon = context;
     const char *id = ((const Wire__TokenRevoke *)message)->id;
+    if (request_is_repeat(request, ((const Wire__TokenRevoke *)message)->key))
+        return;
     const struct token *token = tokens_find(&daemon->tokens, id);
     if (!token || !peer_may_access(request_peer(request), token->uid)) {
         request_refuse(request, ERROR_NOT_FOUND, "no token has that id; see `taskloom token list`");
@@ -195,7 +206,8 @@ static void handle_revoke(void *context, struct request *request, const void *me
     }
     log_info("uid %u revoked the token %s of %s", request_peer(request)->uid, id, token->user);
     api_close_token(daemon->api, id);
-    tokens_revoke(&daemon->tokens, token, on_revoked, request);
+    tokens_revoke(&daemon->tokens, token);
+    handler_acknowledge_stored(daemon->store, request);
 }
 
 void admin_register_tokens(struct daemon *daemon)

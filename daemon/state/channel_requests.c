@@ -1,3 +1,4 @@
+#include "api/answers.h"
 #include "api/endings.h"
 #include "api/named_values.h"
 #include "base/mem.h"
@@ -6,9 +7,9 @@
 #include "state/state.h"
 
 static bool read_id(const struct request *request, ProtobufCBinaryData sender, uint64_t sequence,
-                    struct parcel_id *id, struct error *error)
+                    struct offer_id *id, struct error *error)
 {
-    *id = (struct parcel_id){.owner = request_peer(request)->uid, .sequence = sequence};
+    *id = (struct offer_id){.owner = request_peer(request)->uid, .sequence = sequence};
     if (sender.len != sizeof id->sender)
         return error_set(error, ERROR_INVALID, "a sender is named by %zu bytes", sizeof id->sender);
     memcpy(&id->sender, sender.data, sender.len);
@@ -41,7 +42,7 @@ static void on_push_abandoned(void *data, struct request *request)
 }
 
 static void offer(struct state *state, struct request *request, const char *channel,
-                  struct parcel_id id, struct value value)
+                  struct offer_id id, struct value value)
 {
     static const struct request_hooks hooks = {.abandoned = on_push_abandoned};
     struct error error;
@@ -55,6 +56,7 @@ static void offer(struct state *state, struct request *request, const char *chan
     request_watch(request, &hooks, push);
     const struct offer_options options = {.id = id,
                                           .origin = id.sender.low ^ id.sender.high,
+                                          .pid = request_peer(request)->pid,
                                           .value = value,
                                           .settled = on_settled,
                                           .data = push};
@@ -68,13 +70,13 @@ static bool check_push(const Wire__PushRequest *push, struct error *error)
         return error_set(error, ERROR_INVALID, "a push needs a value");
     if (push->sequence == 0)
         return error_set(error, ERROR_INVALID, "a sender's values are numbered from 1");
-    return name_check(push->value->name, "channel", error);
+    return name_check(span_of(push->value->name), "channel", error);
 }
 
 static void handle_push(void *state, struct request *request, const void *message)
 {
     const Wire__PushRequest *push = message;
-    struct parcel_id id;
+    struct offer_id id;
     struct value value = {0};
     struct error error;
     if (check_push(push, &error) && read_id(request, push->sender, push->sequence, &id, &error) &&
@@ -88,7 +90,7 @@ static void handle_push(void *state, struct request *request, const void *messag
 static void handle_push_done(void *context, struct request *request, const void *message)
 {
     struct state *state = context;
-    struct parcel_id id;
+    struct offer_id id;
     struct error error;
     if (!read_id(request, ((const Wire__Receipt *)message)->sender, 0, &id, &error)) {
         request_fail(request, &error);
@@ -103,7 +105,7 @@ static const char *channel_named(struct request *request, const void *message)
 {
     const char *name = ((const Wire__StateName *)message)->name;
     struct error error;
-    if (name_check(name, "channel", &error))
+    if (name_check(span_of(name), "channel", &error))
         return name;
     request_fail(request, &error);
     return NULL;
@@ -112,9 +114,9 @@ static const char *channel_named(struct request *request, const void *message)
 static void handle_close_channel(void *state, struct request *request, const void *message)
 {
     const char *name = channel_named(request, message);
-    if (name)
+    if (name && !request_is_repeat(request, ((const Wire__StateName *)message)->key))
         offer(state, request, name,
-              (struct parcel_id){.owner = request_peer(request)->uid, .sequence = UINT64_MAX},
+              (struct offer_id){.owner = request_peer(request)->uid, .sequence = UINT64_MAX},
               (struct value){0});
 }
 
@@ -122,7 +124,7 @@ static void handle_reopen(void *context, struct request *request, const void *me
 {
     struct state *state = context;
     const char *name = channel_named(request, message);
-    if (name) {
+    if (name && !request_is_repeat(request, ((const Wire__StateName *)message)->key)) {
         channel_reopen(&state->channels, request_peer(request)->uid, name);
         handler_acknowledge_stored(state->store, request);
     }
@@ -137,7 +139,6 @@ struct pop {
     struct state *state;
     struct request *request;
     const char *channel;
-    struct parcel_id id;
     struct value value; /* from when it is lent until it is sent */
 };
 
@@ -157,9 +158,10 @@ static void send_value(void *data, const struct error *error)
         give_up_pop(pop);
     } else if (list_empty(&pop->borrower.loans)) {
         /* A client of an earlier daemon has said meanwhile that it has this one. */
-        channel_await(&pop->state->channels, (uid_t)pop->id.owner, pop->channel, &pop->receiver);
+        channel_await(&pop->state->channels, request_peer(pop->request)->uid, pop->channel,
+                      &pop->receiver);
     } else {
-        Wire__Receipt receipt = receipt_to_wire(pop->channel, &pop->id);
+        Wire__Receipt receipt = borrower_receipt(&pop->borrower);
         Wire__PopReply reply = WIRE__POP_REPLY__INIT;
         reply.receipt = &receipt;
         reply.value = named_value_to_wire("", value, request_arena(pop->request))->value;
@@ -168,9 +170,9 @@ static void send_value(void *data, const struct error *error)
     value_release(&value);
 }
 
-/* What led to the value must be on disk before it leaves, or a restart might send another. */
-static void on_lent(struct receiver *receiver, const struct value *value,
-                    const struct parcel_id *id)
+/* The loan and what led to the value must be on disk before the value leaves. Otherwise the next
+ * daemon might give it to another receiver, or its sender might offer a different one. */
+static void on_lent(struct receiver *receiver, const struct value *value)
 {
     struct pop *pop = container_of(receiver, struct pop, receiver);
     if (!value) {
@@ -179,7 +181,6 @@ static void on_lent(struct receiver *receiver, const struct value *value,
         request_reply(pop->request, &reply);
         return;
     }
-    pop->id = *id;
     pop->value = value_retain(*value);
     store_barrier(pop->state->store, send_value, pop);
 }
@@ -212,6 +213,12 @@ static void handle_pop(void *context, struct request *request, const void *messa
                         .state = state,
                         .request = request,
                         .channel = name};
+    const ProtobufCBinaryData key = ((const Wire__StateName *)message)->key;
+    if (key.len) {
+        digest_add(&pop->borrower.key, key.data, key.len);
+        pop->borrower.durable = true;
+        pop->borrower.pid = request_peer(request)->pid;
+    }
     request_watch(request, &hooks, pop);
     channel_await(&state->channels, request_peer(request)->uid, name, &pop->receiver);
 }
@@ -220,15 +227,21 @@ static void handle_taken(void *context, struct request *request, const void *mes
 {
     struct state *state = context;
     const Wire__Receipt *receipt = message;
-    struct parcel_id id;
+    struct offer_id id;
     struct error error;
-    if (!name_check(receipt->channel, "channel", &error) ||
+    if (!name_check(span_of(receipt->channel), "channel", &error) ||
         !read_id(request, receipt->sender, receipt->sequence, &id, &error)) {
         request_fail(request, &error);
         return;
     }
-    channel_confirm(&state->channels, receipt->channel, &id);
-    handler_acknowledge_stored(state->store, request);
+    if (request_is_repeat(request, receipt->key))
+        return;
+    if (channel_confirm(&state->channels, &id, receipt))
+        handler_acknowledge_stored(state->store, request);
+    else
+        request_refuse(request, ERROR_UNAVAILABLE,
+                       "the connection was lost, and what had been received went back to its "
+                       "channel");
 }
 
 static const struct handler handlers[] = {
@@ -242,5 +255,6 @@ static const struct handler handlers[] = {
 
 void state_register_channels(struct state *state, struct api *api)
 {
+    state->channels.api = api;
     api_register(api, handlers, COUNT_OF(handlers), state);
 }

@@ -1,29 +1,9 @@
-#include "state/channels.h"
+#include "state/reservations.h"
 
 #include "base/mem.h"
 #include "state/names.h"
 
-/* Exists while it is closed, or something waits on it. */
-struct channel {
-    struct channels *channels;
-    struct list stirred;
-    struct list offers;
-    struct list lent;
-    struct list receivers;
-    uid_t owner;
-    bool closed;
-    char name[];
-};
-
-struct offer {
-    struct list link; /* in the channel's `offers` or `lent` */
-    struct list loan;
-    struct channel *channel;
-    struct borrower *borrower;
-    struct offer_options options; /* `settled` is NULL once it is withdrawn */
-};
-
-static struct channel *channel_of(struct channels *channels, uid_t owner, struct span name)
+struct channel *channel_of(struct channels *channels, uid_t owner, struct span name)
 {
     struct owned_name key;
     owned_name_init(&key, owner, name);
@@ -59,7 +39,7 @@ static void drop_if_unused(struct channel *channel)
     struct owned_name key;
     owned_name_init(&key, channel->owner, span_of(channel->name));
     map_remove(&channel->channels->by_name, MAP_OWNED(key));
-    list_remove(&channel->stirred);
+    list_remove(&channel->changed);
     free(channel);
 }
 
@@ -67,6 +47,10 @@ static void settle(struct offer *offer, const struct error *error)
 {
     list_remove(&offer->link);
     list_remove(&offer->loan);
+    offer_reserve(offer, RESERVED_LOAN, false);
+    offer_reserve(offer, RESERVED_PLACE, false);
+    if (offer->absent)
+        offer_end_absence(offer);
     if (offer->options.settled)
         offer->options.settled(offer->options.data, error);
     value_release(&offer->options.value);
@@ -85,7 +69,15 @@ static void take(struct offer *offer)
 
 static bool closes(const struct offer *offer)
 {
-    return offer->options.value.type == VALUE_NONE;
+    return offer->options.value.type == VALUE_NONE && !offer->absent;
+}
+
+static struct offer *find_offer(const struct list *offers, const struct offer_id *id)
+{
+    list_each (offers, offer, struct offer, link)
+        if (memcmp(&offer->options.id, id, sizeof *id) == 0 && !closes(offer))
+            return offer;
+    return NULL;
 }
 
 /* A value that is lent may come back, so later ones of its origin go only to the same borrower. */
@@ -101,8 +93,8 @@ static void hand_over(struct offer *offer, struct receiver *receiver)
 {
     struct borrower *borrower = receiver->borrower;
     list_remove(&receiver->link);
-    receiver->receive(receiver, &offer->options.value, &offer->options.id);
     if (!borrower || borrower->origin == offer->options.origin) {
+        receiver->receive(receiver, &offer->options.value);
         take(offer);
         return;
     }
@@ -110,6 +102,8 @@ static void hand_over(struct offer *offer, struct receiver *receiver)
     list_remove(&offer->link);
     list_push_back(&offer->channel->lent, &offer->link);
     list_push_back(&borrower->loans, &offer->loan);
+    offer_reserve(offer, RESERVED_LOAN, borrower->durable);
+    receiver->receive(receiver, &offer->options.value);
 }
 
 static void deliver(struct channel *channel)
@@ -117,6 +111,8 @@ static void deliver(struct channel *channel)
     list_each (&channel->offers, offer, struct offer, link) {
         if (closes(offer))
             return;
+        if (offer->absent)
+            continue;
         if (senders_was_taken(&channel->channels->senders, &offer->options.id)) {
             take(offer);
             continue;
@@ -132,7 +128,7 @@ static void deliver(struct channel *channel)
     }
 }
 
-static void turn_away(struct channel *channel)
+static void refuse_all(struct channel *channel)
 {
     list_each (&channel->offers, offer, struct offer, link) {
         struct error error;
@@ -146,7 +142,7 @@ static void turn_away(struct channel *channel)
     }
     list_each (&channel->receivers, receiver, struct receiver, link) {
         list_remove(&receiver->link);
-        receiver->receive(receiver, NULL, NULL);
+        receiver->receive(receiver, NULL);
     }
 }
 
@@ -163,7 +159,7 @@ static void serve(struct channel *channel)
                   (struct store_bytes){0}, NULL, NULL);
     }
     if (channel->closed)
-        turn_away(channel);
+        refuse_all(channel);
     drop_if_unused(channel);
 }
 
@@ -171,40 +167,63 @@ static void on_next_turn(uv_idle_t *idle)
 {
     struct channels *channels = idle->data;
     uv_idle_stop(idle);
-    while (!list_empty(&channels->stirred))
-        serve(list_pop_front(&channels->stirred, struct channel, stirred));
+    while (!list_empty(&channels->changed))
+        serve(list_pop_front(&channels->changed, struct channel, changed));
 }
 
 /* Not served at once: when a connection or the daemon goes, all of its offers are withdrawn one by
  * one, and none that stood behind another may be taken meanwhile. */
-static void stir(struct channel *channel)
+static void serve_next_turn(struct channel *channel)
 {
     struct channels *channels = channel->channels;
-    if (channels->stopped || list_linked(&channel->stirred))
+    if (channels->stopped || list_linked(&channel->changed))
         return;
-    list_push_back(&channels->stirred, &channel->stirred);
+    list_push_back(&channels->changed, &channel->changed);
     uv_idle_start(&channels->next_turn, on_next_turn);
+}
+
+/* The stand-in that has kept this offer's place since a restart, or a new offer at the end. */
+static struct offer *place_offer(struct channel *channel, const struct offer_id *id)
+{
+    struct offer *offer = channel->absent_senders ? find_offer(&channel->offers, id) : NULL;
+    if (offer && offer->absent) {
+        offer_end_absence(offer);
+        return offer;
+    }
+    offer = mem_new(struct offer);
+    offer->channel = channel;
+    list_push_back(&channel->offers, &offer->link);
+    return offer;
+}
+
+static void reserve_places(const struct list *offers)
+{
+    list_each (offers, offer, struct offer, link)
+        if (offer->options.settled && !closes(offer))
+            offer_reserve(offer, RESERVED_PLACE, true);
 }
 
 void channel_offer(struct channels *channels, const char *name, const struct offer_options *options,
                    struct offer **offer)
 {
     struct channel *channel = channel_of(channels, (uid_t)options->id.owner, span_of(name));
-    struct offer *made = *offer = mem_new(struct offer);
-    made->channel = channel;
+    struct offer *made = *offer = place_offer(channel, &options->id);
     made->options = *options;
     made->options.value = value_retain(options->value);
-    list_push_back(&channel->offers, &made->link);
-    if (!closes(made) && senders_was_taken(&channels->senders, &options->id))
+    if (closes(made)) {
+        reserve_places(&channel->lent);
+        reserve_places(&channel->offers);
+    } else if (senders_was_taken(&channels->senders, &options->id)) {
         take(made);
+    }
     serve(channel);
 }
 
 void offer_withdraw(struct offer *offer)
 {
     offer->options.settled = NULL;
-    stir(offer->channel);
-    if (!offer->borrower)
+    serve_next_turn(offer->channel);
+    if (!offer->borrower || offer->absent)
         settle(offer, NULL);
 }
 
@@ -213,6 +232,11 @@ void channel_await(struct channels *channels, uid_t owner, const char *name,
 {
     receiver->channel = channel_of(channels, owner, span_of(name));
     list_push_back(&receiver->channel->receivers, &receiver->link);
+    /* A pop that is sent again never got the value that an earlier daemon lent it. */
+    list_each (&receiver->channel->lent, lent, struct offer, link)
+        if (lent->absent && receiver->borrower &&
+            digest_equal(lent->borrower->key, receiver->borrower->key))
+            settle(lent, NULL);
     serve(receiver->channel);
 }
 
@@ -221,30 +245,37 @@ void receiver_withdraw(struct receiver *receiver)
     if (!list_linked(&receiver->link))
         return;
     list_remove(&receiver->link);
-    stir(receiver->channel);
+    serve_next_turn(receiver->channel);
 }
 
 static void give_back(struct offer *offer)
 {
     list_remove(&offer->loan);
     list_remove(&offer->link);
+    offer_reserve(offer, RESERVED_LOAN, false);
     offer->borrower = NULL;
     list_push_front(&offer->channel->offers, &offer->link);
     if (!offer->options.settled)
         settle(offer, NULL);
 }
 
-const struct parcel_id *borrower_first(const struct borrower *borrower, const char **channel)
+Wire__Receipt borrower_receipt(const struct borrower *borrower)
 {
-    const struct offer *offer = list_first(&borrower->loans, struct offer, loan);
-    if (!offer)
-        return NULL;
-    *channel = offer->channel->name;
-    return &offer->options.id;
+    struct offer *first = list_first(&borrower->loans, struct offer, loan);
+    struct offer_id *id = &first->options.id;
+    Wire__Receipt receipt = WIRE__RECEIPT__INIT;
+    receipt.channel = first->channel->name;
+    receipt.sender = (ProtobufCBinaryData){sizeof id->sender, (uint8_t *)&id->sender};
+    receipt.sequence = id->sequence;
+    receipt.several = first != list_last(&borrower->loans, struct offer, loan);
+    if (!digest_equal(borrower->key, (struct digest){0}))
+        receipt.key = (ProtobufCBinaryData){sizeof borrower->key, unconst(&borrower->key)};
+    return receipt;
 }
 
 void borrower_move(struct borrower *to, struct borrower *from)
 {
+    mem_check(uv_random(NULL, NULL, &to->key, sizeof to->key, 0, NULL) == 0);
     while (!list_empty(&from->loans)) {
         struct offer *offer = list_pop_front(&from->loans, struct offer, loan);
         offer->borrower = to;
@@ -257,7 +288,7 @@ void borrower_settle(struct borrower *borrower, bool taken)
     while (!list_empty(&borrower->loans)) {
         struct offer *offer = taken ? list_first(&borrower->loans, struct offer, loan)
                                     : list_last(&borrower->loans, struct offer, loan);
-        stir(offer->channel);
+        serve_next_turn(offer->channel);
         if (taken)
             take(offer);
         else
@@ -265,31 +296,37 @@ void borrower_settle(struct borrower *borrower, bool taken)
     }
 }
 
-Wire__Receipt receipt_to_wire(const char *channel, const struct parcel_id *id)
+/* A value that has gone back may still be taken while it waits, but only if it is all that the
+ * receipt is for. A receipt with no key can't be checked, and is believed. */
+static bool is_valid(const Wire__Receipt *receipt, const struct offer *lent,
+                     const struct offer *waiting)
 {
-    Wire__Receipt receipt = WIRE__RECEIPT__INIT;
-    receipt.channel = unconst(channel);
-    receipt.sender = (ProtobufCBinaryData){sizeof id->sender, unconst(&id->sender)};
-    receipt.sequence = id->sequence;
-    return receipt;
+    if (receipt->key.len == 0)
+        return true;
+    if (!lent)
+        return waiting && !receipt->several;
+    return receipt->key.len == sizeof lent->borrower->key &&
+           memcmp(receipt->key.data, &lent->borrower->key, receipt->key.len) == 0;
 }
 
-void channel_confirm(struct channels *channels, const char *name, const struct parcel_id *id)
+bool channel_confirm(struct channels *channels, const struct offer_id *id,
+                     const Wire__Receipt *receipt)
 {
-    struct channel *channel = channel_of(channels, (uid_t)id->owner, span_of(name));
-    struct borrower *borrower = NULL;
-    list_each (&channel->lent, offer, struct offer, link) {
-        if (memcmp(&offer->options.id, id, sizeof *id) == 0) {
-            borrower = offer->borrower;
-            take(offer);
-            break;
-        }
-    }
-    if (!borrower && meter_has_room(channels->meter, channel->owner, 0, NULL))
+    struct channel *channel = channel_of(channels, (uid_t)id->owner, span_of(receipt->channel));
+    struct offer *lent = find_offer(&channel->lent, id);
+    struct borrower *borrower = lent && !lent->absent ? lent->borrower : NULL;
+    struct offer *waiting = borrower ? NULL : find_offer(&channel->offers, id);
+    const bool valid = is_valid(receipt, lent, waiting);
+    if (valid && lent)
+        take(lent);
+    if (valid && waiting)
+        take(waiting);
+    if (valid && !lent && !waiting && meter_has_room(channels->meter, channel->owner, 0, NULL))
         senders_note_taken(&channels->senders, id);
-    if (borrower && borrower->confirmed)
+    if (valid && borrower && borrower->confirmed)
         borrower->confirmed(borrower);
     serve(channel);
+    return valid;
 }
 
 void channel_reopen(struct channels *channels, uid_t owner, const char *name)
@@ -313,23 +350,27 @@ bool channels_load(struct channels *channels, struct store *store, const struct 
     *channels = (struct channels){
         .store = store, .meter = meter, .senders = {.store = store, .meter = meter}};
     return senders_load(&channels->senders, error) &&
-           store_scan(store, STORE_CHANNELS, load_closed, channels, error);
+           store_scan(store, STORE_CHANNELS, load_closed, channels, error) &&
+           reservations_load(channels, error);
 }
 
 void channels_start(struct channels *channels, uv_loop_t *loop)
 {
     uv_idle_init(loop, &channels->next_turn);
     channels->next_turn.data = channels;
+    reservations_start(channels, loop);
 }
 
 void channels_stop(struct channels *channels)
 {
     channels->stopped = true;
     uv_close((uv_handle_t *)&channels->next_turn, NULL);
+    uv_close((uv_handle_t *)&channels->absence_timer, NULL);
 }
 
 void channels_fini(struct channels *channels)
 {
+    reservations_fini(channels);
     map_each (&channels->by_name, entry)
         free(entry->value);
     map_fini(&channels->by_name);

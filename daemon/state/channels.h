@@ -1,6 +1,7 @@
-/* Channels: where senders and receivers meet. A channel stores nothing. A value stays its sender's
- * until it is taken, and what both sides write about that is written in one loop turn, and so in
- * one transaction.
+/* Channels: where senders and receivers meet. A channel stores no values. A sender *offers* one and
+ * keeps it until it is taken, and what both sides record about that is written in one loop turn,
+ * and so in one transaction. A receiver outside the daemon first *borrows* the value, and takes it
+ * by sending back a receipt.
  *
  * Loop thread only. A callback may run before the call that causes it has returned, and must not
  * call anything here, except that `confirmed` may settle its borrower. */
@@ -11,16 +12,20 @@
 #include "state/senders.h"
 #include "value/value.h"
 
+struct api;
 struct channel;
 struct offer;
 
 struct channels {
     struct store *store;
     const struct meter *meter;
+    const struct api *api;
     struct senders senders;
     struct map by_name;
-    struct list stirred; /* channels that have lost an offer, and are looked at next turn */
+    struct list changed; /* channels that have lost an offer, and are served next turn */
     uv_idle_t next_turn;
+    struct list absent; /* of struct absent_client: see reservations.c */
+    uv_timer_t absence_timer;
     bool stopped;
 };
 
@@ -33,8 +38,9 @@ void channels_stop(struct channels *channels);
 void channels_fini(struct channels *channels);
 
 struct offer_options {
-    struct parcel_id id;
+    struct offer_id id;
     uint64_t origin;    /* offers of one origin are taken in order */
+    pid_t pid;          /* of the sender, if that is a local client */
     bool recorded;      /* the sender records by itself that the value was taken */
     struct value value; /* "no value" closes the channel once all before it is taken */
     /* Called once, unless the offer is withdrawn. `error` is NULL if the value was taken. */
@@ -50,7 +56,10 @@ void offer_withdraw(struct offer *offer);
 /* Holds values that are not yet taken for good. A zeroed one is empty. */
 struct borrower {
     struct list loans;
-    uint64_t origin;                              /* its own offers need no loan */
+    uint64_t origin;   /* its own offers need no loan */
+    struct digest key; /* what its receipt must show; zero for a pop that gave no key */
+    bool durable;      /* its loan is stored, so that the next daemon keeps the value for it */
+    pid_t pid;         /* of a durable one that is a local client */
     void (*confirmed)(struct borrower *borrower); /* by channel_confirm(); may be NULL */
 };
 
@@ -59,9 +68,8 @@ struct receiver {
     struct list link;
     struct channel *channel;
     struct borrower *borrower; /* NULL takes the value for good */
-    /* Called once. Both are NULL if the channel is closed, and else last for the call. */
-    void (*receive)(struct receiver *receiver, const struct value *value,
-                    const struct parcel_id *id);
+    /* Called once. `value` is NULL if the channel is closed, and else lasts for the call. */
+    void (*receive)(struct receiver *receiver, const struct value *value);
 };
 
 void channel_await(struct channels *channels, uid_t owner, const char *name,
@@ -69,19 +77,17 @@ void channel_await(struct channels *channels, uid_t owner, const char *name,
 /* Does nothing to one that has been served. */
 void receiver_withdraw(struct receiver *receiver);
 
-/* The first value that it has borrowed, and its channel's name; or NULL. */
-const struct parcel_id *borrower_first(const struct borrower *borrower, const char **channel);
-/* Gives all its loans to one that has none. */
+/* The receipt for all that it has borrowed, which must be something. It lasts as the loans do. */
+Wire__Receipt borrower_receipt(const struct borrower *borrower);
+/* Gives all its loans to one that has none, and gives that one a new key. */
 void borrower_move(struct borrower *to, struct borrower *from);
-
 /* Takes all that it has borrowed for good, or gives it back. */
 void borrower_settle(struct borrower *borrower, bool taken);
 
-/* Borrows both. */
-Wire__Receipt receipt_to_wire(const char *channel, const struct parcel_id *id);
-
-/* A client says that it has this value, perhaps from an earlier daemon. */
-void channel_confirm(struct channels *channels, const char *name, const struct parcel_id *id);
+/* A client shows a receipt, perhaps from an earlier daemon. False if the value went back to the
+ * channel and can no longer be had. */
+bool channel_confirm(struct channels *channels, const struct offer_id *id,
+                     const Wire__Receipt *receipt);
 
 /* Lets a closed channel take values again. */
 void channel_reopen(struct channels *channels, uid_t owner, const char *name);

@@ -10,10 +10,9 @@ void owned_name_init(struct owned_name *key, uid_t owner, struct span name)
     key->size = sizeof owner + size;
 }
 
-bool name_check(const char *name, const char *what, struct error *error)
+bool name_check(struct span name, const char *what, struct error *error)
 {
-    const size_t size = strlen(name);
-    return (size > 0 && size <= GRAPH_MAX_NAME && text_is_printable(name, size)) ||
+    return (name.size && name.size <= GRAPH_MAX_NAME && text_is_printable(name.data, name.size)) ||
            error_set(error, ERROR_INVALID, "a %s's name is 1 to %d bytes of printable text", what,
                      GRAPH_MAX_NAME);
 }

@@ -1,4 +1,4 @@
-/* Variables and channels have names that are private to each user. */
+/* Variables, channels and registered graphs have names that are private to each user. */
 #ifndef TASKLOOM_STATE_NAMES_H
 #define TASKLOOM_STATE_NAMES_H
 
@@ -19,7 +19,7 @@ struct owned_name {
 /* The name must have passed name_check(). */
 void owned_name_init(struct owned_name *key, uid_t owner, struct span name);
 
-/* `what` is "variable" or "channel". */
-bool name_check(const char *name, const char *what, struct error *error);
+/* `what` is "variable", "channel" or "graph". */
+bool name_check(struct span name, const char *what, struct error *error);
 
 #endif

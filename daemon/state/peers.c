@@ -8,7 +8,7 @@
 #include "config/config.h"
 #include "lib/link.h"
 #include "proto/graph_codec.h"
-#include "state/channels.h"
+#include "state.pb-c.h"
 
 #define FIRST_DELAY (20 * MILLISECOND)
 #define LONGEST_DELAY (5 * SECOND)
@@ -16,8 +16,8 @@
 struct peer_link {
     struct peers *peers;
     char *path;
-    struct list shipments; /* those that have not settled, oldest first */
-    struct link *link;     /* NULL while it is down */
+    struct list offers; /* those that have not settled, oldest first */
+    struct link *link;  /* NULL while it is down */
     uv_poll_t *poll;
     uv_timer_t timer; /* to connect, or to send what is new */
     uv_work_t dial;
@@ -29,42 +29,42 @@ struct peer_link {
     char *obstacle;
 };
 
-struct shipment {
+struct remote_offer {
     struct list link;
     struct peer_link *peer;
-    struct shipment_options options; /* `settled` is NULL once it has been ended */
+    struct remote_offer_options options; /* `settled` is NULL once it has been ended */
     char *channel;
     uint32_t request; /* 0 unless it is in flight */
 };
 
-static void shipment_destroy(struct shipment *shipment)
+static void remote_offer_destroy(struct remote_offer *offer)
 {
-    list_remove(&shipment->link);
-    value_release(&shipment->options.value);
-    free(shipment->channel);
-    free(shipment);
+    list_remove(&offer->link);
+    value_release(&offer->options.value);
+    free(offer->channel);
+    free(offer);
 }
 
-static void settle(struct shipment *shipment, const struct error *cause)
+static void settle(struct remote_offer *offer, const struct error *cause)
 {
     struct error error;
     if (cause)
         error_format(&error, cause->code, "the peer %s refused the value: %s",
-                     strrchr(shipment->peer->path, '/') + 1, cause->message);
-    list_remove(&shipment->link);
-    shipment->options.settled(shipment->options.data, cause ? &error : NULL);
+                     strrchr(offer->peer->path, '/') + 1, cause->message);
+    list_remove(&offer->link);
+    offer->options.settled(offer->options.data, cause ? &error : NULL);
 }
 
 static void on_reply(void *data, const struct link_reply *reply)
 {
-    struct shipment *shipment = data;
-    struct peer_link *peer = shipment->peer;
-    shipment->request = 0;
+    struct remote_offer *offer = data;
+    struct peer_link *peer = offer->peer;
+    offer->request = 0;
     peer->broken |= reply->lost || (reply->error && reply->error->code == ERROR_UNAVAILABLE);
-    if (!shipment->options.settled)
-        shipment_destroy(shipment);
+    if (!offer->options.settled)
+        remote_offer_destroy(offer);
     else if (!reply->error || !peer->broken)
-        settle(shipment, reply->error);
+        settle(offer, reply->error);
 }
 
 static void on_forgotten(void *data, const struct link_reply *reply)
@@ -72,25 +72,29 @@ static void on_forgotten(void *data, const struct link_reply *reply)
     ((struct peer_link *)data)->broken |= reply->lost;
 }
 
-static void send_shipment(struct shipment *shipment)
+static ProtobufCBinaryData sender_of(const struct remote_offer *offer)
 {
-    const struct value_view view = value_view_of(&shipment->options.value);
+    const struct digest *sender = &offer->options.id.sender;
+    return (ProtobufCBinaryData){sizeof *sender, unconst(sender)};
+}
+
+static void send_offer(struct remote_offer *offer)
+{
+    const struct value_view view = value_view_of(&offer->options.value);
     Wire__Value value = value_to_wire(&view);
     Wire__NamedValue named = WIRE__NAMED_VALUE__INIT;
-    named.name = shipment->channel;
+    named.name = offer->channel;
     named.value = &value;
     Wire__PushRequest push = WIRE__PUSH_REQUEST__INIT;
     push.value = &named;
-    push.sender = receipt_to_wire("", &shipment->options.id).sender;
-    push.sequence = shipment->options.id.sequence;
-    const struct link_request request = {.verb = WIRE__STATE_VERB__VERB_PUSH,
-                                         .message = &push,
-                                         .callback = on_reply,
-                                         .data = shipment};
+    push.sender = sender_of(offer);
+    push.sequence = offer->options.id.sequence;
+    const struct link_request request = {
+        .verb = WIRE__STATE_VERB__VERB_PUSH, .message = &push, .callback = on_reply, .data = offer};
     struct error error;
-    shipment->request = link_send(shipment->peer->link, &request, &error);
-    if (!shipment->request)
-        settle(shipment, &error);
+    offer->request = link_send(offer->peer->link, &request, &error);
+    if (!offer->request)
+        settle(offer, &error);
 }
 
 static void on_timer(uv_timer_t *timer);
@@ -119,12 +123,12 @@ static void disconnect(struct peer_link *peer)
 
 static void try_again_later(struct peer_link *peer, const char *obstacle)
 {
-    if (!peer->obstacle && !list_empty(&peer->shipments))
+    if (!peer->obstacle && !list_empty(&peer->offers))
         log_warning("cannot reach the peer %s, and will keep trying: %s", peer->path, obstacle);
     free(peer->obstacle);
     peer->obstacle = mem_text(obstacle);
     peer->delay = MIN(MAX(2 * peer->delay, FIRST_DELAY), LONGEST_DELAY);
-    if (!list_empty(&peer->shipments))
+    if (!list_empty(&peer->offers))
         schedule(peer, peer->delay);
 }
 
@@ -174,11 +178,11 @@ static void on_timer(uv_timer_t *timer)
 {
     struct peer_link *peer = timer->data;
     if (peer->link) {
-        list_each (&peer->shipments, shipment, struct shipment, link)
-            if (!shipment->request)
-                send_shipment(shipment);
+        list_each (&peer->offers, offer, struct remote_offer, link)
+            if (!offer->request)
+                send_offer(offer);
         link_flush(peer->link);
-    } else if (!peer->dialling && !list_empty(&peer->shipments)) {
+    } else if (!peer->dialling && !list_empty(&peer->offers)) {
         peer->dialling = uv_queue_work(peer->peers->loop, &peer->dial, dial, on_dialled) == 0;
     }
 }
@@ -220,50 +224,51 @@ static struct peer_link *find_peer(struct peers *peers, uid_t owner, const char 
     return peer;
 }
 
-struct shipment *peers_send(struct peers *peers, const struct shipment_options *options,
-                            struct error *error)
+struct remote_offer *peers_send(struct peers *peers, const struct remote_offer_options *options,
+                                struct error *error)
 {
     struct peer_link *peer = find_peer(peers, (uid_t)options->id.owner, options->peer, error);
     if (!peer)
         return NULL;
-    struct shipment *shipment = mem_new(struct shipment);
-    shipment->peer = peer;
-    shipment->options = *options;
-    shipment->options.value = value_retain(options->value);
-    shipment->channel = mem_text(options->channel);
-    list_push_back(&peer->shipments, &shipment->link);
+    struct remote_offer *offer = mem_new(struct remote_offer);
+    offer->peer = peer;
+    offer->options = *options;
+    offer->options.value = value_retain(options->value);
+    offer->channel = mem_text(options->channel);
+    list_push_back(&peer->offers, &offer->link);
     schedule(peer, 0);
-    return shipment;
+    return offer;
 }
 
-static void release_sender(const struct shipment *shipment)
+static void release_sender(const struct remote_offer *offer)
 {
-    const Wire__Receipt receipt = receipt_to_wire("", &shipment->options.id);
+    Wire__Receipt receipt = WIRE__RECEIPT__INIT;
+    receipt.sender = sender_of(offer);
     const struct link_request request = {.verb = WIRE__STATE_VERB__VERB_PUSH_DONE,
                                          .message = &receipt,
                                          .callback = on_forgotten,
-                                         .data = shipment->peer};
-    (void)link_send(shipment->peer->link, &request, NULL);
+                                         .data = offer->peer};
+    (void)link_send(offer->peer->link, &request, NULL);
 }
 
-void shipment_end(struct shipment *shipment, bool recorded)
+void remote_offer_end(struct remote_offer *offer, bool recorded)
 {
-    struct peer_link *peer = shipment->peer;
-    shipment->options.settled = NULL;
+    struct peer_link *peer = offer->peer;
+    offer->options.settled = NULL;
     if (peer->link)
         schedule(peer, 0);
-    if (shipment->request) {
-        link_abandon(peer->link, shipment->request);
+    if (offer->request) {
+        link_abandon(peer->link, offer->request);
         return;
     }
     if (recorded && peer->link && !peer->broken)
-        release_sender(shipment);
-    shipment_destroy(shipment);
+        release_sender(offer);
+    remote_offer_destroy(offer);
 }
 
-const char *shipment_obstacle(const struct shipment *shipment)
+const char *remote_offer_obstacle(const struct remote_offer *offer)
 {
-    return shipment->peer->obstacle;
+    return offer->peer->obstacle;
 }
 
 void peers_stop(struct peers *peers)

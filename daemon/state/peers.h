@@ -8,7 +8,7 @@
 #include "value/value.h"
 
 struct config;
-struct shipment;
+struct remote_offer;
 
 struct peers {
     uv_loop_t *loop;
@@ -17,29 +17,29 @@ struct peers {
     bool stopped;
 };
 
-/* Closes the connections. Shipments may still be ended, and the loop must run on. */
+/* Closes the connections. Offers may still be ended, and the loop must run on. */
 void peers_stop(struct peers *peers);
 void peers_fini(struct peers *peers);
 
-struct shipment_options {
+struct remote_offer_options {
     const char *peer;
     const char *channel;
-    struct parcel_id id; /* the same whenever this value is sent again */
+    struct offer_id id; /* the same whenever this value is sent again */
     struct value value;
-    /* Called once, unless the shipment has been ended. `error` is NULL if the value was taken. */
+    /* Called once, unless the offer has been ended. `error` is NULL if the value was taken. */
     void (*settled)(void *data, const struct error *error);
     void *data;
 };
 
 /* Refuses a peer that is not configured for the id's owner. Values leave in the order given. */
-struct shipment *peers_send(struct peers *peers, const struct shipment_options *options,
-                            struct error *error);
+struct remote_offer *peers_send(struct peers *peers, const struct remote_offer_options *options,
+                                struct error *error);
 
 /* Frees it, withdrawing its value if that has not been taken. `recorded` says that it will never
  * be sent again, so that the peer may forget it. */
-void shipment_end(struct shipment *shipment, bool recorded);
+void remote_offer_end(struct remote_offer *offer, bool recorded);
 
 /* Why its peer can't be reached at the moment, or NULL. */
-const char *shipment_obstacle(const struct shipment *shipment);
+const char *remote_offer_obstacle(const struct remote_offer *offer);
 
 #endif

@@ -3,34 +3,34 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
-#define KEY_SIZE offsetof(struct parcel_id, sequence)
+#define KEY_SIZE offsetof(struct offer_id, sequence)
 /* A sender that died without saying that it was done is remembered for this long. */
 #define MEMORY (7 * 24 * 3600 * SECOND)
 
-struct progress {
+struct stored_progress {
     uint64_t sequence;
     uint64_t when; /* by clock_wall() */
 };
 
-struct sender {
+struct known_sender {
     struct list link;
-    struct parcel_id last;
+    struct offer_id last;
     uint64_t when;
 };
 
-static struct store_key key_of(const struct parcel_id *id)
+static struct store_key key_of(const struct offer_id *id)
 {
     return (struct store_key){STORE_SENDERS, (uid_t)id->owner, &id->sender, sizeof id->sender};
 }
 
-static void remember(struct senders *senders, const struct parcel_id *id, uint64_t when)
+static void remember(struct senders *senders, const struct offer_id *id, uint64_t when)
 {
     struct map_entry *entry = mem_must(map_insert(&senders->by_key, id, KEY_SIZE));
     if (!entry->value) {
-        entry->value = mem_new(struct sender);
+        entry->value = mem_new(struct known_sender);
         meter_charge(senders->meter, (uid_t)id->owner, METER_ITEM_BYTES);
     }
-    struct sender *sender = entry->value;
+    struct known_sender *sender = entry->value;
     sender->last = *id;
     sender->when = when;
     list_remove(&sender->link);
@@ -40,8 +40,8 @@ static void remember(struct senders *senders, const struct parcel_id *id, uint64
 static void load_one(void *data, const struct store_item *item)
 {
     struct senders *senders = data;
-    struct parcel_id id = {.owner = item->key.owner};
-    struct progress progress;
+    struct offer_id id = {.owner = item->key.owner};
+    struct stored_progress progress;
     if (item->key.name_size != sizeof id.sender || item->size != sizeof progress)
         return;
     memcpy(&id.sender, item->key.name, sizeof id.sender);
@@ -59,23 +59,23 @@ bool senders_load(struct senders *senders, struct error *error)
 
 void senders_fini(struct senders *senders)
 {
-    list_each (&senders->by_age, sender, struct sender, link)
+    list_each (&senders->by_age, sender, struct known_sender, link)
         free(sender);
     map_fini(&senders->by_key);
 }
 
-bool senders_was_taken(const struct senders *senders, const struct parcel_id *id)
+bool senders_was_taken(const struct senders *senders, const struct offer_id *id)
 {
-    const struct sender *sender = map_get(&senders->by_key, id, KEY_SIZE);
+    const struct known_sender *sender = map_get(&senders->by_key, id, KEY_SIZE);
     return sender && sender->last.sequence >= id->sequence;
 }
 
-void senders_note_taken(struct senders *senders, const struct parcel_id *id)
+void senders_note_taken(struct senders *senders, const struct offer_id *id)
 {
     if (senders_was_taken(senders, id))
         return;
-    const struct progress progress = {id->sequence, clock_wall()};
-    const struct sender *oldest = list_first(&senders->by_age, struct sender, link);
+    const struct stored_progress progress = {id->sequence, clock_wall()};
+    const struct known_sender *oldest = list_first(&senders->by_age, struct known_sender, link);
     if (oldest && oldest->when + MEMORY < progress.when)
         senders_forget(senders, &oldest->last);
     remember(senders, id, progress.when);
@@ -83,9 +83,9 @@ void senders_note_taken(struct senders *senders, const struct parcel_id *id)
               (struct store_bytes){.data = &progress, .size = sizeof progress}, NULL, NULL);
 }
 
-void senders_forget(struct senders *senders, const struct parcel_id *id)
+void senders_forget(struct senders *senders, const struct offer_id *id)
 {
-    struct sender *sender = map_remove(&senders->by_key, id, KEY_SIZE);
+    struct known_sender *sender = map_remove(&senders->by_key, id, KEY_SIZE);
     if (!sender)
         return;
     store_delete(senders->store, STORE_LAZY, key_of(id), NULL, NULL);

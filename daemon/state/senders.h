@@ -11,7 +11,7 @@
 #include "store/store.h"
 
 /* Names one value. It has no padding, and its first two fields are a sender's key. */
-struct parcel_id {
+struct offer_id {
     uint64_t owner;
     struct digest sender;
     uint64_t sequence;
@@ -28,9 +28,9 @@ struct senders {
 bool senders_load(struct senders *senders, struct error *error);
 void senders_fini(struct senders *senders);
 
-bool senders_was_taken(const struct senders *senders, const struct parcel_id *id);
-void senders_note_taken(struct senders *senders, const struct parcel_id *id);
+bool senders_was_taken(const struct senders *senders, const struct offer_id *id);
+void senders_note_taken(struct senders *senders, const struct offer_id *id);
 /* The sender will offer nothing again. */
-void senders_forget(struct senders *senders, const struct parcel_id *id);
+void senders_forget(struct senders *senders, const struct offer_id *id);
 
 #endif

@@ -1,3 +1,4 @@
+#include "api/answers.h"
 #include "api/endings.h"
 #include "api/named_values.h"
 #include "base/mem.h"
@@ -13,12 +14,15 @@ static void handle_set(void *context, struct request *request, const void *messa
     const char *problem = store_problem(state->store);
     struct value value = {0};
     struct error error;
+    if (request_is_repeat(request, named->key))
+        return;
     if (problem)
         request_refuse(request, ERROR_IO, "%s", problem);
-    else if (!named_value_take(request, named, &value, &error) ||
-             !meter_has_room(&state->meter, owner, value_view_of(&value).size, &error) ||
-             !variables_set(&state->variables, owner, named->name, value, STORE_INSISTENT,
-                            handler_acknowledge, request, &error))
+    else if (named_value_take(request, named, &value, &error) &&
+             meter_has_room(&state->meter, owner, value_view_of(&value).size, &error) &&
+             variables_set(&state->variables, owner, named->name, value, &error))
+        handler_acknowledge_stored(state->store, request);
+    else
         request_fail(request, &error);
     value_release(&value);
 }
@@ -70,8 +74,11 @@ static void handle_remove(void *context, struct request *request, const void *me
     struct state *state = context;
     const Wire__StateName *asked = message;
     struct error error;
-    if (!variables_remove(&state->variables, request_peer(request)->uid, asked->name,
-                          handler_acknowledge, request, &error))
+    if (request_is_repeat(request, asked->key))
+        return;
+    if (variables_remove(&state->variables, request_peer(request)->uid, asked->name, &error))
+        handler_acknowledge_stored(state->store, request);
+    else
         request_fail(request, &error);
 }
 

@@ -64,7 +64,7 @@ void variables_fini(struct variables *variables)
 bool variables_get(const struct variables *variables, uid_t owner, const char *name,
                    struct value *value, struct error *error)
 {
-    if (!name_check(name, "variable", error))
+    if (!name_check(span_of(name), "variable", error))
         return false;
     struct owned_name key;
     owned_name_init(&key, owner, span_of(name));
@@ -89,9 +89,9 @@ static struct store_key key_of(uid_t owner, const char *name)
 }
 
 bool variables_set(struct variables *variables, uid_t owner, const char *name, struct value value,
-                   enum store_mode mode, store_done_fn *done, void *data, struct error *error)
+                   struct error *error)
 {
-    if (!name_check(name, "variable", error))
+    if (!name_check(span_of(name), "variable", error))
         return false;
     if (value.type == VALUE_NONE || value.type == VALUE_OPAQUE)
         return error_set(error, ERROR_INVALID,
@@ -102,19 +102,19 @@ bool variables_set(struct variables *variables, uid_t owner, const char *name, s
     if (!flat)
         return error_no_memory(error);
     view_flatten(&view, flat);
-    store_put(variables->store, mode, key_of(owner, name),
-              (struct store_bytes){flat, size, free, flat}, done, data);
+    store_put(variables->store, STORE_LAZY, key_of(owner, name),
+              (struct store_bytes){flat, size, free, flat}, NULL, NULL);
     assign(variables, owner, span_of(name), value_retain(value));
     return true;
 }
 
 bool variables_remove(struct variables *variables, uid_t owner, const char *name,
-                      store_done_fn *done, void *data, struct error *error)
+                      struct error *error)
 {
     struct value value;
     if (!variables_get(variables, owner, name, &value, error))
         return false;
-    store_delete(variables->store, STORE_INSISTENT, key_of(owner, name), done, data);
+    store_delete(variables->store, STORE_LAZY, key_of(owner, name), NULL, NULL);
     assign(variables, owner, span_of(name), (struct value){0});
     return true;
 }

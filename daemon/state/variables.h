@@ -27,11 +27,10 @@ void variables_fini(struct variables *variables);
 bool variables_get(const struct variables *variables, uid_t owner, const char *name,
                    struct value *value, struct error *error);
 
-/* These take effect at once, and are written with this turn's writes. `done` may be NULL, and is
- * not called after a refusal. */
+/* These take effect at once, and are written with this turn's writes. */
 bool variables_set(struct variables *variables, uid_t owner, const char *name, struct value value,
-                   enum store_mode mode, store_done_fn *done, void *data, struct error *error);
+                   struct error *error);
 bool variables_remove(struct variables *variables, uid_t owner, const char *name,
-                      store_done_fn *done, void *data, struct error *error);
+                      struct error *error);
 
 #endif

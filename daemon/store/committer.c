@@ -21,7 +21,7 @@ void operations_move(struct list *to, struct list *from)
 
 static void fail_all(struct list *operations, const struct error *error, struct list *finished)
 {
-    list_each (operations, operation, struct operation, link)
+    list_each (operations, operation, struct store_operation, link)
         operation->failure = mem_copy(error, sizeof *error);
     operations_move(finished, operations);
 }
@@ -35,7 +35,7 @@ static void note_trouble(struct committer *committer, const struct error *cause)
                      "%s. New work is refused until there is room again: free some space, for "
                      "example with `taskloom forget`",
                      cause->message);
-    if (!committer->troubled)
+    if (!committer->troubled || cause->code == ERROR_DAMAGED)
         log_error("%s", committer->problem.message);
     committer->troubled = true;
 }
@@ -50,7 +50,7 @@ static bool commit(struct committer *committer, struct list *writes, bool probe,
     struct error error;
     bool applied = disk_begin(disk, &error) &&
                    (!probe || database_run(&disk->database, SQL_PROBE, NULL, 0, &error));
-    list_each (writes, write, struct operation, link)
+    list_each (writes, write, struct store_operation, link)
         applied = applied && write->type->apply(write, disk, &error);
     if (applied && disk_commit(disk, &error)) {
         operations_move(finished, writes);
@@ -89,7 +89,7 @@ static void write_in_trouble(struct committer *committer, struct list *writes,
     const bool stuck = !list_empty(&committer->held);
     struct list refused = {0};
     struct list freeing = {0};
-    list_each (writes, write, struct operation, link) {
+    list_each (writes, write, struct store_operation, link) {
         struct list *destination = &committer->held;
         if (write->mode == STORE_REFUSABLE)
             destination = &refused;
@@ -121,14 +121,14 @@ static void write_all(struct committer *committer, struct list *writes, struct l
 void committer_process(struct committer *committer, struct list *batch, struct list *finished)
 {
     struct list reads = {0};
-    list_each (batch, operation, struct operation, link) {
+    list_each (batch, operation, struct store_operation, link) {
         if (operation->type->reads) {
             list_remove(&operation->link);
             list_push_back(&reads, &operation->link);
         }
     }
     write_all(committer, batch, finished);
-    list_each (&reads, read, struct operation, link) {
+    list_each (&reads, read, struct store_operation, link) {
         struct error error;
         const bool was_damaged = committer->disk.database.damaged;
         if (read->type->apply(read, &committer->disk, &error))

@@ -60,7 +60,7 @@ static bool execute(struct database *database, const char *script, struct error 
 static bool ask(struct database *database, const char *pragma, char *answer, size_t size,
                 struct error *error)
 {
-    struct query query = {.database = database};
+    struct sql_query query = {.database = database};
     query.status = sqlite3_prepare_v2(database->connection, pragma, -1, &query.statement, NULL);
     const unsigned char *text = query_next(&query) ? sqlite3_column_text(query.statement, 0) : NULL;
     text_copy(answer, size, text ? (const char *)text : "");
@@ -96,6 +96,13 @@ static bool create(struct database *database, struct error *error)
     return made;
 }
 
+/* 0 if there is no such file. */
+static ino_t inode_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 static bool find_or_create(struct database *database, uint64_t *size, struct error *error)
 {
     struct stat status;
@@ -105,10 +112,7 @@ static bool find_or_create(struct database *database, uint64_t *size, struct err
     }
     if (errno != ENOENT)
         return error_system(error, errno, "cannot open %s", database->path);
-    char *log = mem_printf("%s-wal", database->path);
-    const bool has_log = access(log, F_OK) == 0;
-    free(log);
-    if (has_log)
+    if (inode_of(database->log_path))
         return report_damage(database, "only its write-ahead log is left", error);
     return create(database, error);
 }
@@ -151,20 +155,26 @@ static bool prepare_statements(struct database *database, struct error *error)
 
 bool database_open(struct database *database, const char *directory, struct error *error)
 {
-    *database = (struct database){.path = mem_printf("%s/store.db", directory)};
+    *database = (struct database){.path = mem_printf("%s/store.db", directory),
+                                  .log_path = mem_printf("%s/store.db-wal", directory)};
     uint64_t size = 0;
     if (!find_or_create(database, &size, error) || !connect_to(database, database->path, error))
         return false;
     /* A checkpoint on closing would write into a store that has just been refused. */
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     /* An exclusive lock needs no shared memory, so the log works on a network file system. */
-    return execute(database, "PRAGMA locking_mode = EXCLUSIVE", error) &&
-           check_format(database, size, error) && prepare_statements(database, error) &&
-           execute(database,
-                   "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                   "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
-                   "PRAGMA journal_size_limit = 8388608",
-                   error);
+    const bool opened = execute(database, "PRAGMA locking_mode = EXCLUSIVE", error) &&
+                        check_format(database, size, error) &&
+                        prepare_statements(database, error) &&
+                        execute(database,
+                                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                                "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
+                                "PRAGMA journal_size_limit = 8388608;"
+                                "SELECT 1 FROM counters", /* the first read opens the log */
+                                error);
+    database->inode = inode_of(database->path);
+    database->log_inode = inode_of(database->log_path);
+    return opened;
 }
 
 void database_close(struct database *database)
@@ -173,13 +183,33 @@ void database_close(struct database *database)
         sqlite3_finalize(database->statements[i]);
     sqlite3_close(database->connection);
     free(database->path);
+    free(database->log_path);
     *database = (struct database){0};
+}
+
+/* Writing to a deleted file succeeds, and no later daemon would find what was written. */
+static bool check_in_place(struct database *database, const char *path, ino_t inode,
+                           struct error *error)
+{
+    struct stat status;
+    const bool found = stat(path, &status) == 0;
+    if (!found && errno != ENOENT && errno != ENOTDIR)
+        return error_set(error, ERROR_IO, "cannot use %s: %s", path, strerror(errno));
+    database->damaged |= !found || status.st_ino != inode;
+    return !database->damaged ||
+           error_set(error, ERROR_DAMAGED,
+                     "%s has been %s while the daemon was running, so nothing more can be stored: "
+                     "restart the daemon",
+                     path, found ? "replaced" : "deleted");
 }
 
 /* Version 2 only added kinds of records and items, so migrating means raising the number. That is
  * part of the first write, and not of opening, so that an upgraded daemon starts on a full disk. */
 bool database_begin(struct database *database, struct error *error)
 {
+    if (!check_in_place(database, database->path, database->inode, error) ||
+        !check_in_place(database, database->log_path, database->log_inode, error))
+        return false;
     if (!database->outdated)
         return database_run(database, SQL_BEGIN, NULL, 0, error);
     char *script = mem_printf("BEGIN; PRAGMA user_version = %d", STORE_FORMAT_VERSION);
@@ -221,23 +251,23 @@ static int bind_parameter(sqlite3_stmt *statement, int index, const struct param
     return sqlite3_bind_int64(statement, index, (sqlite3_int64)parameter->number);
 }
 
-struct query query_start(struct database *database, enum statement statement,
-                         const struct parameter *parameters, size_t count)
+struct sql_query query_start(struct database *database, enum statement statement,
+                             const struct parameter *parameters, size_t count)
 {
-    struct query query = {database, database->statements[statement], SQLITE_OK};
+    struct sql_query query = {database, database->statements[statement], SQLITE_OK};
     for (size_t i = 0; i < count && query.status == SQLITE_OK; i++)
         query.status = bind_parameter(query.statement, (int)i + 1, &parameters[i]);
     return query;
 }
 
-bool query_next(struct query *query)
+bool query_next(struct sql_query *query)
 {
     if (query->status == SQLITE_OK || query->status == SQLITE_ROW)
         query->status = sqlite3_step(query->statement);
     return query->status == SQLITE_ROW;
 }
 
-bool query_finish(struct query *query, struct error *error)
+bool query_finish(struct sql_query *query, struct error *error)
 {
     const int status = query->status;
     const bool fine = status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE ||
@@ -246,12 +276,12 @@ bool query_finish(struct query *query, struct error *error)
     return fine;
 }
 
-uint64_t query_number(const struct query *query, int column)
+uint64_t query_number(const struct sql_query *query, int column)
 {
     return (uint64_t)sqlite3_column_int64(query->statement, column);
 }
 
-struct span query_bytes(const struct query *query, int column)
+struct span query_bytes(const struct sql_query *query, int column)
 {
     const char *data = sqlite3_column_blob(query->statement, column);
     return (struct span){data ? data : "",
@@ -261,7 +291,7 @@ struct span query_bytes(const struct query *query, int column)
 bool database_run(struct database *database, enum statement statement,
                   const struct parameter *parameters, size_t count, struct error *error)
 {
-    struct query query = query_start(database, statement, parameters, count);
+    struct sql_query query = query_start(database, statement, parameters, count);
     while (query_next(&query))
         continue;
     return query_finish(&query, error);
@@ -271,7 +301,7 @@ bool database_number(struct database *database, enum statement statement,
                      const struct parameter *parameters, size_t count, uint64_t *number,
                      struct error *error)
 {
-    struct query query = query_start(database, statement, parameters, count);
+    struct sql_query query = query_start(database, statement, parameters, count);
     *number = query_next(&query) ? query_number(&query, 0) : 0;
     return query_finish(&query, error);
 }

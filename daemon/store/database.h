@@ -5,6 +5,7 @@
 
 #include <sqlite3.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -51,14 +52,17 @@ struct database {
     sqlite3 *connection;
     sqlite3_stmt *statements[SQL_COUNT];
     char *path;
-    bool damaged;  /* nothing more may be written */
-    bool outdated; /* it has an earlier format version, until the next commit */
+    char *log_path;
+    ino_t inode, log_inode; /* of the files that are open */
+    bool damaged;           /* nothing more may be written */
+    bool outdated;          /* it has an earlier format version, until the next commit */
 };
 
 /* Makes the database if `directory` has none. On failure, still call database_close(). */
 bool database_open(struct database *database, const char *directory, struct error *error);
 void database_close(struct database *database);
 
+/* Fails for good once the files have been deleted or replaced. */
 bool database_begin(struct database *database, struct error *error);
 bool database_commit(struct database *database, struct error *error);
 /* Abandons the transaction, if there is one. */
@@ -84,27 +88,27 @@ struct parameter {
 
 /* Walks a statement's rows:
  *
- *     struct query query = query_start(database, SQL_JOB_BY_ID, SQL_WITH(SQL_NUMBER(id)));
+ *     struct sql_query query = query_start(database, SQL_JOB_BY_ID, SQL_WITH(SQL_NUMBER(id)));
  *     while (query_next(&query))
  *         ...
  *     return query_finish(&query, error);
  */
-struct query {
+struct sql_query {
     struct database *database;
     sqlite3_stmt *statement;
     int status;
 };
 
 /* The parameters' bytes must last until the query is finished. */
-struct query query_start(struct database *database, enum statement statement,
-                         const struct parameter *parameters, size_t count);
-bool query_next(struct query *query);
+struct sql_query query_start(struct database *database, enum statement statement,
+                             const struct parameter *parameters, size_t count);
+bool query_next(struct sql_query *query);
 /* May be called before the last row. False if any step failed. */
-bool query_finish(struct query *query, struct error *error);
+bool query_finish(struct sql_query *query, struct error *error);
 
 /* NULL reads as 0, and as no bytes. Bytes last until the next step. */
-uint64_t query_number(const struct query *query, int column);
-struct span query_bytes(const struct query *query, int column);
+uint64_t query_number(const struct sql_query *query, int column);
+struct span query_bytes(const struct sql_query *query, int column);
 
 /* Runs a statement to its end. */
 bool database_run(struct database *database, enum statement statement,

@@ -11,7 +11,7 @@
 #define ROW_OVERHEAD 100
 
 struct forgetting {
-    struct operation operation;
+    struct store_operation operation;
     struct store *store;
     store_done_fn *done;
     void *data;
@@ -36,7 +36,7 @@ static bool delete_some_records(struct disk *disk, uint64_t job, uint64_t *spent
     struct database *database = &disk->database;
     const struct parameter id = SQL_NUMBER(job);
     uint64_t last = 0;
-    struct query query = query_start(database, SQL_RECORDS_SIZES, &id, 1);
+    struct sql_query query = query_start(database, SQL_RECORDS_SIZES, &id, 1);
     while (*spent < STEP_BYTES && query_next(&query)) {
         last = query_number(&query, 0);
         disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&query, 1)});
@@ -47,7 +47,7 @@ static bool delete_some_records(struct disk *disk, uint64_t job, uint64_t *spent
            (*spent >= STEP_BYTES || database_run(database, SQL_FORGOTTEN_DELETE, &id, 1, error));
 }
 
-static bool apply(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct forgetting *forgetting = container_of(operation, struct forgetting, operation);
     struct database *database = &disk->database;
@@ -70,7 +70,7 @@ static bool apply(struct operation *operation, struct disk *disk, struct error *
     return true;
 }
 
-static void finish(struct operation *operation, const struct error *error)
+static void finish(struct store_operation *operation, const struct error *error)
 {
     struct forgetting *forgetting = container_of(operation, struct forgetting, operation);
     if (!error && !forgetting->complete) {

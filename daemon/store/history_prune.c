@@ -3,7 +3,7 @@
 #include "store/operation.h"
 
 struct pruning {
-    struct operation operation;
+    struct store_operation operation;
     uint64_t job;
     struct history_passes passes;
     char path[];
@@ -21,12 +21,12 @@ bool history_passes_hold(const struct history_passes *passes, struct span path)
     return pass < passes->before;
 }
 
-static bool apply(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct pruning *pruning = container_of(operation, struct pruning, operation);
     const struct parameter job = SQL_NUMBER(pruning->job);
     VEC(uint64_t) doomed = {0};
-    struct query query =
+    struct sql_query query =
         query_start(&disk->database, SQL_RESULT_PATHS, SQL_WITH(job, SQL_NUMBER(RECORD_RESULT)));
     for (bool more = true; more && query_next(&query);) {
         const struct span path = query_bytes(&query, 1);
@@ -47,7 +47,7 @@ static bool apply(struct operation *operation, struct disk *disk, struct error *
     return pruned;
 }
 
-static void finish(struct operation *operation, const struct error *error)
+static void finish(struct store_operation *operation, const struct error *error)
 {
     (void)error;
     free(container_of(operation, struct pruning, operation));

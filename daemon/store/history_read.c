@@ -28,7 +28,7 @@ static bool keep_bytes(struct arena *arena, struct span *bytes, struct error *er
 }
 
 struct jobs_read {
-    struct operation operation;
+    struct store_operation operation;
     struct history_job_query query;
     struct arena arena;
     VEC(struct history_job) jobs;
@@ -36,7 +36,7 @@ struct jobs_read {
     void *data;
 };
 
-static bool apply_jobs(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_jobs(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     static const enum statement statements[] = {
         [HISTORY_BY_ID] = SQL_JOB_BY_ID,
@@ -51,7 +51,7 @@ static bool apply_jobs(struct operation *operation, struct disk *disk, struct er
     const struct parameter start = read->query.which == HISTORY_BY_KEY
                                        ? SQL_BYTES(read->query.key)
                                        : SQL_NUMBER(MIN(read->query.id, (uint64_t)INT64_MAX));
-    struct query query =
+    struct sql_query query =
         query_start(&disk->database, statements[read->query.which],
                     SQL_WITH(start, SQL_NUMBER(read->query.owner), SQL_NUMBER(read->query.limit)));
     bool kept = true;
@@ -68,7 +68,7 @@ static bool apply_jobs(struct operation *operation, struct disk *disk, struct er
     return query_finish(&query, error) && kept;
 }
 
-static void finish_jobs(struct operation *operation, const struct error *error)
+static void finish_jobs(struct store_operation *operation, const struct error *error)
 {
     struct jobs_read *read = container_of(operation, struct jobs_read, operation);
     read->found(read->data, read->jobs.items, error ? 0 : read->jobs.count, error);
@@ -88,7 +88,7 @@ void history_read_jobs(struct store *store, const struct history_job_query *quer
 }
 
 struct records_read {
-    struct operation operation;
+    struct store_operation operation;
     struct history_record_query query;
     struct arena arena;
     VEC(struct history_record) records;
@@ -97,7 +97,7 @@ struct records_read {
     void *data;
 };
 
-static bool keep_record(struct records_read *read, struct disk *disk, const struct query *query,
+static bool keep_record(struct records_read *read, struct disk *disk, const struct sql_query *query,
                         struct error *error)
 {
     struct history_record record = {.sequence = query_number(query, COLUMN_SEQUENCE),
@@ -121,13 +121,13 @@ bool path_is_within(struct span path, struct span outer)
            (path.size == outer.size || strchr("/[:", path.data[outer.size]));
 }
 
-static bool apply_records(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_records(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct records_read *read = container_of(operation, struct records_read, operation);
     const struct history_record_query *wanted = &read->query;
     const size_t limit = wanted->limit ? MIN(wanted->limit, PAGE_RECORDS) : PAGE_RECORDS;
     const uint64_t from = wanted->backwards && !wanted->after ? INT64_MAX : wanted->after;
-    struct query query = query_start(
+    struct sql_query query = query_start(
         &disk->database, wanted->backwards ? SQL_RECORDS_BACKWARDS : SQL_RECORDS_IN_ORDER,
         SQL_WITH(SQL_NUMBER(wanted->job), SQL_NUMBER(MIN(from, (uint64_t)INT64_MAX))));
     bool kept = true;
@@ -145,7 +145,7 @@ static bool apply_records(struct operation *operation, struct disk *disk, struct
     return query_finish(&query, error) && kept;
 }
 
-static void finish_records(struct operation *operation, const struct error *error)
+static void finish_records(struct store_operation *operation, const struct error *error)
 {
     struct records_read *read = container_of(operation, struct records_read, operation);
     read->page.records = read->records.items;
@@ -168,12 +168,12 @@ void history_read(struct store *store, const struct history_record_query *query,
     store_submit(store, &read->operation);
 }
 
-struct survey {
+struct history_survey {
     VEC(struct history_total) totals;
     uint64_t highest;
 };
 
-static struct history_total *total_of(struct survey *survey, uid_t owner, uint32_t state)
+static struct history_total *total_of(struct history_survey *survey, uid_t owner, uint32_t state)
 {
     vec_each (&survey->totals, total)
         if (total->owner == owner && total->state == state)
@@ -185,8 +185,8 @@ static struct history_total *total_of(struct survey *survey, uid_t owner, uint32
 /* GROUP BY would sort every row first, in memory. */
 static bool take_survey(void *data, struct disk *disk, struct error *error)
 {
-    struct survey *survey = data;
-    struct query query = query_start(&disk->database, SQL_JOBS_TOTALS, NULL, 0);
+    struct history_survey *survey = data;
+    struct sql_query query = query_start(&disk->database, SQL_JOBS_TOTALS, NULL, 0);
     while (query_next(&query)) {
         struct history_total *total =
             total_of(survey, (uid_t)query_number(&query, 0), (uint32_t)query_number(&query, 1));
@@ -201,7 +201,7 @@ bool history_survey(struct store *store,
                     void (*visit)(void *data, const struct history_total *total), void *data,
                     uint64_t *highest, struct error *error)
 {
-    struct survey survey = {0};
+    struct history_survey survey = {0};
     const bool surveyed = store_read_now(store, take_survey, &survey, error);
     for (size_t i = 0; surveyed && i < survey.totals.count; i++)
         visit(data, &survey.totals.items[i]);

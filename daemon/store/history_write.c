@@ -4,7 +4,7 @@
 #include "store/payload.h"
 
 struct history_write {
-    struct operation operation;
+    struct store_operation operation;
     struct history_job job;
     struct span key;
     uint64_t created_id;
@@ -48,7 +48,7 @@ static struct history_write *write_create(const struct history_job *job, struct 
     return write;
 }
 
-static void finish(struct operation *operation, const struct error *error)
+static void finish(struct store_operation *operation, const struct error *error)
 {
     struct history_write *write = container_of(operation, struct history_write, operation);
     payload_fini(&write->payload);
@@ -63,7 +63,7 @@ static void submit(struct store *store, struct history_write *write,
                    const struct operation_type *type, enum store_mode mode, store_done_fn *done,
                    void *data)
 {
-    write->operation = (struct operation){.type = type, .mode = mode};
+    write->operation = (struct store_operation){.type = type, .mode = mode};
     write->done = done;
     write->data = data;
     store_submit(store, &write->operation);
@@ -78,7 +78,7 @@ bool history_find_last_record(struct disk *disk, uint64_t job, struct error *err
                            &disk->last_sequence, error);
 }
 
-static bool apply_append(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_append(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct history_write *write = container_of(operation, struct history_write, operation);
     if (!history_find_last_record(disk, write->job.id, error))
@@ -101,7 +101,7 @@ void history_append(struct store *store, enum store_mode mode, uint64_t job,
     submit(store, write_create(&row, (struct span){0}, entry), &type, mode, done, data);
 }
 
-static bool apply_create(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_create(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct history_write *write = container_of(operation, struct history_write, operation);
     const struct history_job *job = &write->job;
@@ -131,7 +131,7 @@ void history_create(struct store *store, const struct history_job *job, struct s
     submit(store, write, &type, STORE_REFUSABLE, NULL, data);
 }
 
-static bool apply_update(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_update(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct history_job *job = &container_of(operation, struct history_write, operation)->job;
     return database_run(&disk->database, SQL_JOB_UPDATE,

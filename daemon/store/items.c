@@ -14,7 +14,7 @@ static struct store_key copy_key(struct store_key key)
 }
 
 struct item_write {
-    struct operation operation;
+    struct store_operation operation;
     struct store_key key;
     bool deletes;
     struct payload value;
@@ -22,7 +22,7 @@ struct item_write {
     void *data;
 };
 
-static bool apply_write(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_write(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct item_write *write = container_of(operation, struct item_write, operation);
     if (!payload_delete_rows(disk, SQL_ITEM_DELETE, SQL_WITH(KEY_PARAMETERS(write->key)), error))
@@ -33,7 +33,7 @@ static bool apply_write(struct operation *operation, struct disk *disk, struct e
             database_run(&disk->database, SQL_ITEM_PUT, row, COUNT_OF(row), error));
 }
 
-static void finish_write(struct operation *operation, const struct error *error)
+static void finish_write(struct store_operation *operation, const struct error *error)
 {
     struct item_write *write = container_of(operation, struct item_write, operation);
     payload_fini(&write->value);
@@ -70,7 +70,7 @@ void store_delete(struct store *store, enum store_mode mode, struct store_key ke
 }
 
 struct item_read {
-    struct operation operation;
+    struct store_operation operation;
     struct store_key key;
     struct arena arena;
     VEC(struct store_item) items;
@@ -78,7 +78,7 @@ struct item_read {
     void *data;
 };
 
-static bool read_item(struct item_read *read, struct disk *disk, const struct query *query,
+static bool read_item(struct item_read *read, struct disk *disk, const struct sql_query *query,
                       struct error *error)
 {
     const struct span name = query_bytes(query, 1);
@@ -91,16 +91,16 @@ static bool read_item(struct item_read *read, struct disk *disk, const struct qu
            error_no_memory(error);
 }
 
-static bool apply_get(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_get(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct item_read *read = container_of(operation, struct item_read, operation);
-    struct query query =
+    struct sql_query query =
         query_start(&disk->database, SQL_ITEM_GET, SQL_WITH(KEY_PARAMETERS(read->key)));
     const bool sound = !query_next(&query) || read_item(read, disk, &query, error);
     return query_finish(&query, error) && sound;
 }
 
-static void finish_get(struct operation *operation, const struct error *error)
+static void finish_get(struct store_operation *operation, const struct error *error)
 {
     struct item_read *read = container_of(operation, struct item_read, operation);
     read->found(read->data, error ? NULL : read->items.items, error);
@@ -123,7 +123,7 @@ void store_get(struct store *store, struct store_key key, store_item_fn *found, 
 static bool scan(void *data, struct disk *disk, struct error *error)
 {
     struct item_read *read = data;
-    struct query query =
+    struct sql_query query =
         query_start(&disk->database, SQL_ITEM_SCAN, SQL_WITH(SQL_NUMBER(read->key.space)));
     while (query_next(&query)) {
         struct error cause;

@@ -1,5 +1,5 @@
 /* A piece of work for the store's thread. Private to the store: each kind of read or write embeds
- * a struct operation as its first member. */
+ * a struct store_operation as its first member. */
 #ifndef TASKLOOM_STORE_OPERATION_H
 #define TASKLOOM_STORE_OPERATION_H
 
@@ -7,19 +7,19 @@
 #include "store/disk.h"
 #include "store/store.h"
 
-struct operation;
+struct store_operation;
 
 struct operation_type {
     /* On the store's thread. A write runs inside a transaction, and again if that is tried anew. */
-    bool (*apply)(struct operation *operation, struct disk *disk, struct error *error);
+    bool (*apply)(struct store_operation *operation, struct disk *disk, struct error *error);
     /* On the loop thread, once: reports the result and frees the operation. */
-    void (*finish)(struct operation *operation, const struct error *error);
+    void (*finish)(struct store_operation *operation, const struct error *error);
     bool reads;
     /* Depends on no write that may be waiting for the disk, and so may pass those. */
     bool independent;
 };
 
-struct operation {
+struct store_operation {
     const struct operation_type *type;
     enum store_mode mode; /* of a write */
     struct list link;
@@ -27,12 +27,12 @@ struct operation {
 };
 
 /* Takes over an operation whose `type` and `mode` are set. */
-void store_submit(struct store *store, struct operation *operation);
+void store_submit(struct store *store, struct store_operation *operation);
 
-typedef bool store_errand_fn(void *data, struct disk *disk, struct error *error);
+typedef bool store_read_fn(void *data, struct disk *disk, struct error *error);
 
 /* Runs a read on the store's thread, and blocks until the store has settled. */
-bool store_read_now(struct store *store, store_errand_fn *run, void *data, struct error *error);
+bool store_read_now(struct store *store, store_read_fn *run, void *data, struct error *error);
 
 /* Sets the disk's `last_job` and `last_sequence`. */
 bool history_find_last_record(struct disk *disk, uint64_t job, struct error *error);

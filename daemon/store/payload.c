@@ -86,7 +86,7 @@ bool payload_write(const struct payload *payload, struct disk *disk, struct para
     return written;
 }
 
-bool payload_read(struct disk *disk, const struct query *query, int column, struct arena *arena,
+bool payload_read(struct disk *disk, const struct sql_query *query, int column, struct arena *arena,
                   struct span *bytes, struct error *error)
 {
     const struct disk_file file = {FOLDER_VALUES, query_number(query, column + 1)};
@@ -112,7 +112,7 @@ bool payload_read(struct disk *disk, const struct query *query, int column, stru
 bool payload_delete_rows(struct disk *disk, enum statement statement,
                          const struct parameter *parameters, size_t count, struct error *error)
 {
-    struct query query = query_start(&disk->database, statement, parameters, count);
+    struct sql_query query = query_start(&disk->database, statement, parameters, count);
     while (query_next(&query))
         disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&query, 0)});
     return query_finish(&query, error);

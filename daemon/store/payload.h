@@ -23,7 +23,7 @@ bool payload_write(const struct payload *payload, struct disk *disk, struct para
                    struct error *error);
 
 /* Reads and checks the payload whose columns start at `column`, into the arena. */
-bool payload_read(struct disk *disk, const struct query *query, int column, struct arena *arena,
+bool payload_read(struct disk *disk, const struct sql_query *query, int column, struct arena *arena,
                   struct span *bytes, struct error *error);
 
 /* Runs a statement that deletes rows and returns their files, and discards those. */

@@ -6,7 +6,7 @@
 #include "store/payload.h"
 
 struct secret {
-    struct operation operation;
+    struct store_operation operation;
     struct disk_file file;
     struct arena arena;
     struct span bytes;
@@ -14,7 +14,7 @@ struct secret {
     void *data;
 };
 
-static void finish(struct operation *operation, const struct error *error)
+static void finish(struct store_operation *operation, const struct error *error)
 {
     struct secret *secret = container_of(operation, struct secret, operation);
     if (secret->found)
@@ -27,13 +27,13 @@ static struct secret *submit(struct store *store, const struct operation_type *t
                              enum store_mode mode, uint64_t name)
 {
     struct secret *secret = mem_new(struct secret);
-    secret->operation = (struct operation){.type = type, .mode = mode};
+    secret->operation = (struct store_operation){.type = type, .mode = mode};
     secret->file = (struct disk_file){FOLDER_SECRETS, name};
     store_submit(store, &secret->operation);
     return secret;
 }
 
-static bool apply_put(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_put(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct secret *secret = container_of(operation, struct secret, operation);
     const uint64_t checksum = payload_checksum(secret->bytes);
@@ -49,7 +49,7 @@ void secrets_put(struct store *store, uint64_t name, struct span secret)
     put->bytes.size = secret.size;
 }
 
-static bool apply_erase(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_erase(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     (void)error;
     disk_discard_file(disk, container_of(operation, struct secret, operation)->file);
@@ -62,7 +62,7 @@ void secrets_erase(struct store *store, uint64_t name)
     submit(store, &type, STORE_INSISTENT, name);
 }
 
-static bool apply_get(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_get(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct secret *secret = container_of(operation, struct secret, operation);
     struct span *bytes = &secret->bytes;

@@ -25,14 +25,16 @@ struct store {
     size_t lazy_count;
     uv_idle_t turn_over;
     uv_timer_t lazy_timer;
-    uv_poll_t news;
+    uv_poll_t finished_poll;
     int open_handles;
-    char *problem;
+    struct error problem; /* its code is ERROR_NONE while all is well */
+    void (*damaged)(void *data, const struct error *cause);
+    void *damaged_data;
     pthread_t thread;
 
-    /* An eventfd, for `news`. With a uv_async_t, the loop would spin whenever it had woken up on
-     * the core of the thread that woke it. */
-    int bell;
+    /* An eventfd, for `finished_poll`. With a uv_async_t, the loop would spin whenever it had woken
+     * up on the core of the thread that woke it. */
+    int finished_fd;
 
     /* Shared, under the lock. */
     pthread_mutex_t lock;
@@ -41,7 +43,7 @@ struct store {
     struct list finished;
     bool busy;
     bool stopping;
-    struct error shared_problem; /* its code is ERROR_NONE while all is well */
+    struct error shared_problem;
 
     /* The thread's. */
     struct committer committer;
@@ -91,7 +93,7 @@ static void *serve(void *argument)
         store->busy = false;
         pthread_cond_broadcast(&store->changed);
         pthread_mutex_unlock(&store->lock);
-        (void)eventfd_write(store->bell, 1);
+        (void)eventfd_write(store->finished_fd, 1);
     }
     return NULL;
 }
@@ -117,7 +119,7 @@ static void on_lazy_timer(uv_timer_t *timer)
     hand_over(timer->data);
 }
 
-void store_submit(struct store *store, struct operation *operation)
+void store_submit(struct store *store, struct store_operation *operation)
 {
     list_push_back(&store->gathered, &operation->link);
     if (operation->mode != STORE_LAZY || ++store->lazy_count >= LAZY_LIMIT)
@@ -129,7 +131,8 @@ void store_submit(struct store *store, struct operation *operation)
 static void finish_all(struct list *operations, const struct error *otherwise)
 {
     while (!list_empty(operations)) {
-        struct operation *operation = list_pop_front(operations, struct operation, link);
+        struct store_operation *operation =
+            list_pop_front(operations, struct store_operation, link);
         struct error *failure = operation->failure;
         operation->type->finish(operation, failure ? failure : otherwise);
         free(failure);
@@ -139,20 +142,32 @@ static void finish_all(struct list *operations, const struct error *otherwise)
 static void collect(struct store *store)
 {
     struct list finished = {0};
-    free(store->problem);
+    const bool was_damaged = store->problem.code == ERROR_DAMAGED;
     pthread_mutex_lock(&store->lock);
     operations_move(&finished, &store->finished);
-    store->problem = store->shared_problem.code ? mem_text(store->shared_problem.message) : NULL;
+    if (store->problem.code || store->shared_problem.code)
+        store->problem = store->shared_problem;
     pthread_mutex_unlock(&store->lock);
     finish_all(&finished, NULL);
+    if (store->problem.code == ERROR_DAMAGED && !was_damaged && store->damaged)
+        store->damaged(store->damaged_data, &store->problem);
 }
 
-static void on_news(uv_poll_t *news, int status, int events)
+void store_on_damage(struct store *store, void (*damaged)(void *data, const struct error *cause),
+                     void *data)
+{
+    store->damaged = damaged;
+    store->damaged_data = data;
+    if (store->problem.code == ERROR_DAMAGED)
+        damaged(data, &store->problem);
+}
+
+static void on_finished(uv_poll_t *finished_poll, int status, int events)
 {
     (void)status;
     (void)events;
-    struct store *store = news->data;
-    (void)eventfd_read(store->bell, &(eventfd_t){0});
+    struct store *store = finished_poll->data;
+    (void)eventfd_read(store->finished_fd, &(eventfd_t){0});
     collect(store);
 }
 
@@ -168,48 +183,49 @@ void store_settle(struct store *store)
     } while (!list_empty(&store->gathered));
 }
 
-struct errand {
-    struct operation operation;
-    store_errand_fn *run;
+struct blocking_read {
+    struct store_operation operation;
+    store_read_fn *run;
     void *data;
     struct error *error;
     bool failed;
 };
 
-static bool apply_errand(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_blocking_read(struct store_operation *operation, struct disk *disk,
+                                struct error *error)
 {
-    const struct errand *errand = container_of(operation, struct errand, operation);
-    return errand->run(errand->data, disk, error);
+    const struct blocking_read *read = container_of(operation, struct blocking_read, operation);
+    return read->run(read->data, disk, error);
 }
 
-static void finish_errand(struct operation *operation, const struct error *error)
+static void finish_blocking_read(struct store_operation *operation, const struct error *error)
 {
-    struct errand *errand = container_of(operation, struct errand, operation);
-    errand->failed = error != NULL;
-    if (error && errand->error)
-        *errand->error = *error;
+    struct blocking_read *read = container_of(operation, struct blocking_read, operation);
+    read->failed = error != NULL;
+    if (error && read->error)
+        *read->error = *error;
 }
 
-bool store_read_now(struct store *store, store_errand_fn *run, void *data, struct error *error)
+bool store_read_now(struct store *store, store_read_fn *run, void *data, struct error *error)
 {
-    static const struct operation_type type = {apply_errand, finish_errand, .reads = true};
-    struct errand errand = {{.type = &type}, run, data, error, false};
-    store_submit(store, &errand.operation);
+    static const struct operation_type type = {apply_blocking_read, finish_blocking_read,
+                                               .reads = true};
+    struct blocking_read read = {{.type = &type}, run, data, error, false};
+    store_submit(store, &read.operation);
     store_settle(store);
-    return !errand.failed;
+    return !read.failed;
 }
 
 const char *store_problem(const struct store *store)
 {
-    return store->problem;
+    return store->problem.code ? store->problem.message : NULL;
 }
 
 static void destroy(struct store *store)
 {
-    io_close(&store->bell);
+    io_close(&store->finished_fd);
     pthread_cond_destroy(&store->changed);
     pthread_mutex_destroy(&store->lock);
-    free(store->problem);
     free(store);
 }
 
@@ -225,7 +241,7 @@ static void close_handles(struct store *store)
     committer_close(&store->committer);
     uv_close((uv_handle_t *)&store->turn_over, on_closed);
     uv_close((uv_handle_t *)&store->lazy_timer, on_closed);
-    uv_close((uv_handle_t *)&store->news, on_closed);
+    uv_close((uv_handle_t *)&store->finished_poll, on_closed);
 }
 
 struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *error)
@@ -233,8 +249,8 @@ struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *e
     struct store *store = mem_new(struct store);
     pthread_mutex_init(&store->lock, NULL);
     pthread_cond_init(&store->changed, NULL);
-    store->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (store->bell < 0) {
+    store->finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (store->finished_fd < 0) {
         error_format_system(error, errno, "cannot open the store");
         destroy(store);
         return NULL;
@@ -244,11 +260,11 @@ struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *e
         destroy(store);
         return NULL;
     }
-    mem_check(uv_poll_init(loop, &store->news, store->bell) == 0);
-    uv_poll_start(&store->news, UV_READABLE, on_news);
+    mem_check(uv_poll_init(loop, &store->finished_poll, store->finished_fd) == 0);
+    uv_poll_start(&store->finished_poll, UV_READABLE, on_finished);
     uv_idle_init(loop, &store->turn_over);
     uv_timer_init(loop, &store->lazy_timer);
-    store->news.data = store->turn_over.data = store->lazy_timer.data = store;
+    store->finished_poll.data = store->turn_over.data = store->lazy_timer.data = store;
     store->open_handles = 3;
     publish_problem(store);
     collect(store);
@@ -279,12 +295,12 @@ void store_close(struct store *store)
 }
 
 struct barrier {
-    struct operation operation;
+    struct store_operation operation;
     store_done_fn *done;
     void *data;
 };
 
-static bool apply_barrier(struct operation *operation, struct disk *disk, struct error *error)
+static bool apply_barrier(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     (void)operation;
     (void)disk;
@@ -292,7 +308,7 @@ static bool apply_barrier(struct operation *operation, struct disk *disk, struct
     return true;
 }
 
-static void finish_barrier(struct operation *operation, const struct error *error)
+static void finish_barrier(struct store_operation *operation, const struct error *error)
 {
     struct barrier *barrier = container_of(operation, struct barrier, operation);
     barrier->done(barrier->data, error);

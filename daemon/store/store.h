@@ -36,6 +36,11 @@ void store_close(struct store *store);
 /* Why new work is being refused, or NULL. The store keeps trying, and clears this by itself. */
 const char *store_problem(const struct store *store);
 
+/* Calls `damaged` once, if the store turns out to be damaged, deleted or replaced. Nothing is
+ * written from then on, so insistent writes wait until store_close(). */
+void store_on_damage(struct store *store, void (*damaged)(void *data, const struct error *cause),
+                     void *data);
+
 /* What becomes of a write when the disk is full or failing. */
 enum store_mode {
     STORE_REFUSABLE, /* new work: it fails, and its callback says why */
@@ -70,6 +75,9 @@ enum store_space {
     STORE_QUEUES = 7,
     STORE_ALLOCATIONS = 8,
     STORE_SENDERS = 9,
+    STORE_RESERVATIONS = 10,
+    STORE_ANSWERS = 11,
+    STORE_DRAINING = 12,
 };
 
 struct store_key {

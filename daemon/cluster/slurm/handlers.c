@@ -1,4 +1,5 @@
 /* The requests of queues.proto. Each user has queues of their own. */
+#include "api/answers.h"
 #include "api/api.h"
 #include "base/arena.h"
 #include "base/mem.h"
@@ -52,6 +53,7 @@ static Wire__QueueAdd *settings_from(const Wire__QueueAdd *asked, uid_t uid)
     context.environment = (ProtobufCBinaryData){kept.size, (uint8_t *)kept.data};
     Wire__QueueAdd draft = *asked;
     draft.context = &context;
+    draft.key.len = 0;
     const size_t size = wire__queue_add__get_packed_size(&draft);
     Wire__QueueAdd *settings = NULL;
     if (size <= MAX_SETTINGS_BYTES) {
@@ -153,6 +155,8 @@ static void handle_add(void *context, struct request *request, const void *messa
     struct slurm *slurm = context;
     const Wire__QueueAdd *asked = message;
     const uid_t uid = request_peer(request)->uid;
+    if (request_is_repeat(request, asked->key))
+        return;
     remove_spent(slurm, uid);
     struct slurm_queue *queue = slurm_find_queue(slurm, uid, asked->name);
     struct error error;
@@ -163,6 +167,7 @@ static void handle_add(void *context, struct request *request, const void *messa
         return;
     }
     if (queue) {
+        request_remember(request, NULL, STORE_INSISTENT);
         store_barrier(slurm->options.store, added, waiter_create(request, queue));
         return;
     }
@@ -177,6 +182,7 @@ static void handle_add(void *context, struct request *request, const void *messa
         return;
     }
     queue = queue_create(slurm, slurm_random_key(), uid, settings);
+    request_remember(request, NULL, STORE_REFUSABLE);
     queue_store(queue, STORE_REFUSABLE, added, waiter_create(request, queue));
 }
 
@@ -209,6 +215,8 @@ static void handle_remove(void *context, struct request *request, const void *me
     struct slurm *slurm = context;
     const char *name = ((const Wire__QueueRemove *)message)->name;
     const uid_t uid = request_peer(request)->uid;
+    if (request_is_repeat(request, ((const Wire__QueueRemove *)message)->key))
+        return;
     struct slurm_queue *queue = slurm_find_queue(slurm, uid, name);
     if (!queue) {
         struct error error;
@@ -217,6 +225,7 @@ static void handle_remove(void *context, struct request *request, const void *me
         return;
     }
     queue->removed = true;
+    request_remember(request, NULL, STORE_INSISTENT);
     queue_store(queue, STORE_INSISTENT, removal_stored, waiter_create(request, queue));
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
         if (slurm->recovered)

@@ -42,15 +42,13 @@ static void on_confirmed(struct borrower *received)
 /* What a call has received from channels goes back to them unless its client gets the report. */
 static void answer(struct call *call, struct job *job, Wire__JobReport *report)
 {
-    const char *channel = NULL;
-    const struct parcel_id *first = borrower_first(&job->borrower, &channel);
-    if (!first || request_is_abandoned(call->request)) {
+    if (list_empty(&job->borrower.loans) || request_is_abandoned(call->request)) {
         request_reply(call->request, report);
         return;
     }
-    Wire__Receipt receipt = receipt_to_wire(channel, first);
-    report->receipt = &receipt;
     borrower_move(&call->received, &job->borrower);
+    Wire__Receipt receipt = borrower_receipt(&call->received);
+    report->receipt = &receipt;
     call->received.confirmed = on_confirmed;
     (void)request_stream(call->request, report);
     report->receipt = NULL;
