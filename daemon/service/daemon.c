@@ -22,7 +22,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Requests get a turn after this many of the engine's messages. */
+/* After this many of the engine's messages, the loop polls again, so that requests aren't starved.
+ */
 enum {
     MESSAGES_IN_A_TURN = 256
 };
@@ -288,7 +289,8 @@ void daemon_run(struct daemon *daemon)
     log_info("stopping");
 }
 
-/* Clients go first, so that none takes the end of a wait for the end of its job. */
+/* Connections are closed first. Otherwise stopping the jobs would answer a client's `wait` with an
+ * error, where a lost connection makes it ask the next daemon. */
 static void stop_modules(struct daemon *daemon)
 {
     /* If the state directory was deleted, the path may be another daemon's by now. */

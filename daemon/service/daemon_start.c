@@ -1,4 +1,5 @@
-/* Making the daemon, in the one order that is safe. */
+/* Making the daemon. The order matters: the launcher is forked while the process has no threads and
+ * may still be root, and every socket is bound before root is given up. */
 #include "service/daemon_internal.h"
 
 #include "api/api.h"

@@ -46,7 +46,7 @@ struct restarter *restarter_start(const struct config *config, int *report, stru
         mmap(NULL, sizeof *restarter, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     char name[16] = "";
     (void)prctl(PR_GET_NAME, name);
-    (void)signal(SIGCHLD, SIG_DFL);
+    (void)signal(SIGCHLD, SIG_DFL); /* were it ignored, waitpid() would give no status */
     for (pid_t daemon = restarter == MAP_FAILED ? -1 : fork(); daemon != 0; daemon = fork()) {
         if (daemon < 0 && *report >= 0) {
             error_format_system(error, errno, "cannot go into the background");

@@ -171,8 +171,8 @@ static void on_next_turn(uv_idle_t *idle)
         serve(list_pop_front(&channels->changed, struct channel, changed));
 }
 
-/* Not served at once: when a connection or the daemon goes, all of its offers are withdrawn one by
- * one, and none that stood behind another may be taken meanwhile. */
+/* When a connection closes, its offers are withdrawn one by one. Serving the channel after the
+ * first would deliver the second, out of order, so it is served once they have all gone. */
 static void serve_next_turn(struct channel *channel)
 {
     struct channels *channels = channel->channels;

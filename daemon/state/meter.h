@@ -1,4 +1,4 @@
-/* Counts what each user's variables and channels keep, which is both on disk and in memory. */
+/* How variables and channels charge what they keep, in memory and on disk, to a user's quotas. */
 #ifndef TASKLOOM_STATE_METER_H
 #define TASKLOOM_STATE_METER_H
 

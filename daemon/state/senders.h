@@ -10,7 +10,7 @@
 #include "state/meter.h"
 #include "store/store.h"
 
-/* Names one value. It has no padding, and its first two fields are a sender's key. */
+/* Names one value that is offered. It has no padding, and its first two fields name the sender. */
 struct offer_id {
     uint64_t owner;
     struct digest sender;

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 
-/* Trying again repeats every held write, so it is not done for each new one. */
+/* The least time between two tries of a failing disk. Each try repeats every held write. */
 #define RETRY_INTERVAL (50 * MILLISECOND)
 
 void operations_move(struct list *to, struct list *from)
@@ -26,7 +26,7 @@ static void fail_all(struct list *operations, const struct error *error, struct 
     operations_move(finished, operations);
 }
 
-static void note_trouble(struct committer *committer, const struct error *cause)
+static void note_failure(struct committer *committer, const struct error *cause)
 {
     if (cause->code == ERROR_DAMAGED)
         committer->problem = *cause;
@@ -35,12 +35,13 @@ static void note_trouble(struct committer *committer, const struct error *cause)
                      "%s. New work is refused until there is room again: free some space, for "
                      "example with `taskloom forget`",
                      cause->message);
-    if (!committer->troubled || cause->code == ERROR_DAMAGED)
+    if (!committer->failing || cause->code == ERROR_DAMAGED)
         log_error("%s", committer->problem.message);
-    committer->troubled = true;
+    committer->failing = true;
 }
 
-/* With `probe`, something is written even if the operations write nothing. */
+/* Applies `writes` in one transaction. With `probe`, a counter is written too, so that the disk is
+ * tried even if they change nothing. */
 static bool commit(struct committer *committer, struct list *writes, bool probe,
                    struct list *finished)
 {
@@ -51,13 +52,13 @@ static bool commit(struct committer *committer, struct list *writes, bool probe,
     bool applied = disk_begin(disk, &error) &&
                    (!probe || database_run(&disk->database, SQL_PROBE, NULL, 0, &error));
     list_each (writes, write, struct store_operation, link)
-        applied = applied && write->type->apply(write, disk, &error);
+        applied = applied && (!write->type->apply || write->type->apply(write, disk, &error));
     if (applied && disk_commit(disk, &error)) {
         operations_move(finished, writes);
         return true;
     }
     disk_roll_back(disk);
-    note_trouble(committer, &error);
+    note_failure(committer, &error);
     return false;
 }
 
@@ -67,7 +68,7 @@ static void try_to_recover(struct committer *committer, struct list *finished)
         list_empty(&committer->held) || commit(committer, &committer->held, false, finished);
     if (written && disk_restore_ballast(&committer->disk, NULL) &&
         commit(committer, &committer->held, true, finished)) {
-        committer->troubled = false;
+        committer->failing = false;
         log_info("the store can be written again");
     }
     committer->next_try = clock_now() + RETRY_INTERVAL;
@@ -83,8 +84,9 @@ static void free_space(struct committer *committer, struct list *writes, struct 
     committer->next_try = 0;
 }
 
-static void write_in_trouble(struct committer *committer, struct list *writes,
-                             struct list *finished)
+/* Refuses new work, lets deletions pass, and holds the rest in order. */
+static void write_while_failing(struct committer *committer, struct list *writes,
+                                struct list *finished)
 {
     const bool stuck = !list_empty(&committer->held);
     struct list refused = {0};
@@ -103,19 +105,20 @@ static void write_in_trouble(struct committer *committer, struct list *writes,
     fail_all(&refused, &committer->problem, finished);
     if (!list_empty(&freeing))
         free_space(committer, &freeing, finished);
-    /* Even with nothing to refuse, this commit overwrites what a failed one left in the log. */
+    /* A commit whose sync failed may lie whole in the log, where a crash would bring its refused
+     * writes to life. This one overwrites it, even if nothing is held. */
     if (!stuck)
         (void)commit(committer, &committer->held, true, finished);
 }
 
 static void write_all(struct committer *committer, struct list *writes, struct list *finished)
 {
-    if (committer->troubled && clock_now() >= committer->next_try)
+    if (committer->failing && clock_now() >= committer->next_try)
         try_to_recover(committer, finished);
-    if (list_empty(writes) || (!committer->troubled && commit(committer, writes, false, finished)))
+    if (list_empty(writes) || (!committer->failing && commit(committer, writes, false, finished)))
         return;
     disk_drop_ballast(&committer->disk, BALLAST_HALF);
-    write_in_trouble(committer, writes, finished);
+    write_while_failing(committer, writes, finished);
 }
 
 void committer_process(struct committer *committer, struct list *batch, struct list *finished)
@@ -135,7 +138,7 @@ void committer_process(struct committer *committer, struct list *batch, struct l
             continue;
         read->failure = mem_copy(&error, sizeof error);
         if (committer->disk.database.damaged && !was_damaged)
-            note_trouble(committer, &error);
+            note_failure(committer, &error);
     }
     operations_move(finished, &reads);
 }
@@ -154,7 +157,7 @@ bool committer_open(struct committer *committer, const char *state_dir, struct e
         return false;
     struct error cause;
     if (!disk_restore_ballast(&committer->disk, &cause))
-        note_trouble(committer, &cause);
+        note_failure(committer, &cause);
     return true;
 }
 

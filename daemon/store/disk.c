@@ -204,8 +204,9 @@ bool disk_restore_ballast(struct disk *disk, struct error *error)
     const off_t size = lseek(disk->ballast, 0, SEEK_END);
     if (size >= whole)
         return true;
-    /* Asking first leaves the last free bytes to running commands, even for a moment. Some room
-     * must remain beside the ballast, or the next write would drop it again. */
+    /* Check the free space first: a posix_fallocate() that fails takes the last free bytes from
+     * running commands for a moment. Some room must remain beside the ballast, or the next write
+     * would fail and drop it again. */
     struct statvfs space;
     const uint64_t needed = (uint64_t)(whole - size) + BALLAST_HALF_SIZE / 4;
     int cause = ENOSPC;

@@ -1,4 +1,5 @@
-/* The store's directory: the database, and the files that stand and fall with its transactions.
+/* The store's directory: the database, and the files that are made and removed as part of its
+ * transactions.
  * Private to the store, and used by one thread at a time.
  *
  *     store.db   the database

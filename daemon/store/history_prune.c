@@ -25,14 +25,14 @@ static bool apply(struct store_operation *operation, struct disk *disk, struct e
 {
     const struct pruning *pruning = container_of(operation, struct pruning, operation);
     const struct parameter job = SQL_NUMBER(pruning->job);
-    VEC(uint64_t) doomed = {0};
+    VEC(uint64_t) replaced = {0};
     struct sql_query query =
         query_start(&disk->database, SQL_RESULT_PATHS, SQL_WITH(job, SQL_NUMBER(RECORD_RESULT)));
     for (bool more = true; more && query_next(&query);) {
         const struct span path = query_bytes(&query, 1);
         const bool is_checkpoint = span_equal(path, pruning->passes.loop);
         if (is_checkpoint || history_passes_hold(&pruning->passes, path)) {
-            mem_check(vec_push(&doomed, query_number(&query, 0)));
+            mem_check(vec_push(&replaced, query_number(&query, 0)));
             disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&query, 2)});
         }
         more = !is_checkpoint || pruning->passes.search_all;
@@ -40,10 +40,10 @@ static bool apply(struct store_operation *operation, struct disk *disk, struct e
     bool pruned = query_finish(&query, error);
     /* The next record still numbers on from the last one, which a reader may have seen. */
     pruned = pruned && history_find_last_record(disk, pruning->job, error);
-    vec_each (&doomed, sequence)
+    vec_each (&replaced, sequence)
         pruned = pruned && database_run(&disk->database, SQL_RECORD_DELETE,
                                         SQL_WITH(job, SQL_NUMBER(*sequence)), error);
-    vec_fini(&doomed);
+    vec_fini(&replaced);
     return pruned;
 }
 

@@ -183,7 +183,7 @@ static struct history_total *total_of(struct history_survey *survey, uid_t owner
 }
 
 /* GROUP BY would sort every row first, in memory. */
-static bool take_survey(void *data, struct disk *disk, struct error *error)
+static bool sum_up_jobs(void *data, struct disk *disk, struct error *error)
 {
     struct history_survey *survey = data;
     struct sql_query query = query_start(&disk->database, SQL_JOBS_TOTALS, NULL, 0);
@@ -202,7 +202,7 @@ bool history_survey(struct store *store,
                     uint64_t *highest, struct error *error)
 {
     struct history_survey survey = {0};
-    const bool surveyed = store_read_now(store, take_survey, &survey, error);
+    const bool surveyed = store_read_now(store, sum_up_jobs, &survey, error);
     for (size_t i = 0; surveyed && i < survey.totals.count; i++)
         visit(data, &survey.totals.items[i]);
     *highest = survey.highest;

@@ -6,7 +6,8 @@
 #include "base/mem.h"
 #include "base/units.h"
 
-/* Both count: machines made from one image often share an id, and unnamed ones share a name. */
+/* The host's name and its machine id: machines made from one image often share an id, and unnamed
+ * ones share a name. */
 static char *describe_host(void)
 {
     struct utsname system = {0};

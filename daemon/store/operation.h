@@ -10,7 +10,8 @@
 struct store_operation;
 
 struct operation_type {
-    /* On the store's thread. A write runs inside a transaction, and again if that is tried anew. */
+    /* On the store's thread. A write runs inside a transaction, and again if that is retried.
+     * NULL for a write that changes nothing. */
     bool (*apply)(struct store_operation *operation, struct disk *disk, struct error *error);
     /* On the loop thread, once: reports the result and frees the operation. */
     void (*finish)(struct store_operation *operation, const struct error *error);

@@ -16,12 +16,12 @@
 #define LAZY_MILLISECONDS 100
 #define LAZY_LIMIT 512
 
-/* How often a troubled store looks whether the disk is well again. */
+/* How often a store whose writes fail tries the disk again. */
 #define RECOVERY_INTERVAL (250 * MILLISECOND)
 
 struct store {
     /* The loop's. */
-    struct list gathered; /* handed over together, once this turn is over */
+    struct list gathered; /* queued in this loop turn; the thread gets them together after it */
     size_t lazy_count;
     uv_idle_t turn_over;
     uv_timer_t lazy_timer;
@@ -32,8 +32,8 @@ struct store {
     void *damaged_data;
     pthread_t thread;
 
-    /* An eventfd, for `finished_poll`. With a uv_async_t, the loop would spin whenever it had woken
-     * up on the core of the thread that woke it. */
+    /* An eventfd that wakes the loop when `finished` has grown. With a uv_async_t, the loop would
+     * spin whenever it had woken up on the core of the thread that woke it. */
     int finished_fd;
 
     /* Shared, under the lock. */
@@ -51,7 +51,7 @@ struct store {
 
 static void publish_problem(struct store *store)
 {
-    if (store->committer.troubled)
+    if (store->committer.failing)
         store->shared_problem = store->committer.problem;
     else
         store->shared_problem.code = ERROR_NONE;
@@ -62,7 +62,7 @@ static void wait_for_work(struct store *store)
     const uint64_t deadline = clock_now() + RECOVERY_INTERVAL;
     const struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
     while (list_empty(&store->queued) && !store->stopping) {
-        if (!store->committer.troubled)
+        if (!store->committer.failing)
             pthread_cond_wait(&store->changed, &store->lock);
         else if (pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &until))
             return;
@@ -300,14 +300,6 @@ struct barrier {
     void *data;
 };
 
-static bool apply_barrier(struct store_operation *operation, struct disk *disk, struct error *error)
-{
-    (void)operation;
-    (void)disk;
-    (void)error;
-    return true;
-}
-
 static void finish_barrier(struct store_operation *operation, const struct error *error)
 {
     struct barrier *barrier = container_of(operation, struct barrier, operation);
@@ -317,7 +309,7 @@ static void finish_barrier(struct store_operation *operation, const struct error
 
 void store_barrier(struct store *store, store_done_fn *done, void *data)
 {
-    static const struct operation_type type = {.apply = apply_barrier, .finish = finish_barrier};
+    static const struct operation_type type = {.finish = finish_barrier};
     struct barrier *barrier = mem_new(struct barrier);
     *barrier = (struct barrier){{.type = &type, .mode = STORE_INSISTENT}, done, data};
     store_submit(store, &barrier->operation);

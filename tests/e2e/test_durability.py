@@ -12,6 +12,7 @@ import pytest
 
 from support.gates import states
 from support.harness import PATIENCE, alive, until
+from support.kernels import PROBE, kernel
 
 
 def note(name):
@@ -189,24 +190,35 @@ def test_a_cancel_goes_on_and_its_clean_up_runs_once_and_last(daemon):
     assert states(daemon, job)["tidy"] == "succeeded"
 
 
-def test_a_cancel_right_after_a_restart_finds_the_job_as_far_as_it_had_come(daemon):
+def slow_to_replay(site):
+    """A daemon, a pure kernel, and the file without which that kernel can't be computed again."""
+    gate = site.work / "computable"
+    gate.touch()
+    daemon = site.daemon("--cpus", 3, "--workers", 2, "--grace", "10m", "--plugins", PROBE.parent)
+    return daemon, kernel("await_file", {"text": str(gate)}), gate
+
+
+def test_a_cancel_right_after_a_restart_finds_the_job_as_far_as_it_had_come(site):
+    daemon, again, gate = slow_to_replay(site)
     job = daemon.submit({"tasks": {
-        "again": {"kernel": "spin", "in": [150_000_000]},
+        "again": again,
         "a": {"run": note("a"), "after": ["again"]},
         "b": {"run": gated("b"), "after": ["a"]},
         "tidy": {"run": "! kill -0 $(cat b.pid)", "after": ["b"], "on": "always"}}})
     await_run(daemon, "b1")
+    gate.unlink()
     daemon.restart()
     daemon.cli("cancel", job)
+    gate.touch()
     daemon.cli("wait", job, code=3)
     assert {name: (task["state"], task["attempts"]) for name, task in daemon.tasks(job).items()} == {
         "again": ("succeeded", 1), "a": ("succeeded", 1), "b": ("cancelled", 1), "tidy": ("succeeded", 1)}
 
 
 def test_fail_fast_strikes_again_only_once_the_job_is_as_far_as_it_had_come(site):
-    daemon = site.daemon("--cpus", 3, "--grace", "10m")
+    daemon, again, gate = slow_to_replay(site)
     job = daemon.submit({"fail_fast": True, "tasks": {
-        "again": {"kernel": "spin", "in": [150_000_000]},
+        "again": again,
         "a": {"run": note("a"), "after": ["again"]},
         "b": {"run": f"trap '' TERM; {gated('b')}", "after": ["a"]},
         "c": {"run": note("c"), "after": ["b"]},
@@ -215,7 +227,10 @@ def test_fail_fast_strikes_again_only_once_the_job_is_as_far_as_it_had_come(site
     await_run(daemon, "b1")
     release(daemon, "fail")
     until(lambda: states(daemon, job)["bad"] == "failed")
+    gate.unlink()
     daemon.restart(signal.SIGTERM)
+    until(lambda: states(daemon, job)["bad"] == "failed")
+    gate.touch()
     until(lambda: states(daemon, job)["a"] == "succeeded")
     release(daemon)
     daemon.cli("wait", job, code=1)
