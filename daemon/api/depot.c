@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 enum {
-    LARGE_TASKS = 1 << 16,
     FULL_CHUNK = 64 << 10, /* a first chunk of this size is seldom the last */
     HUGE_BYTES = 4 << 20,
     KEEP_MS = 1000,
@@ -30,9 +29,17 @@ void depot_close(struct depot *depot)
     uv_close((uv_handle_t *)&depot->timer, NULL);
 }
 
+static size_t reserved_bytes(const struct graph *graph)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < GRAPH_COLUMN_COUNT; i++)
+        bytes += graph->columns[i].capacity * graph_column_item_size(i);
+    return bytes;
+}
+
 void depot_give(struct depot *depot, struct program *cleared)
 {
-    if (cleared->graphs.count && cleared->graphs.items[0]->task_ops.capacity >= LARGE_TASKS &&
+    if (cleared->graphs.count && reserved_bytes(cleared->graphs.items[0]) >= FULL_CHUNK &&
         uv_timer_start(&depot->timer, on_timer, KEEP_MS, 0) == 0) {
         const struct program older = depot->spare;
         depot->spare = *cleared;
@@ -66,8 +73,18 @@ void depot_prepare(struct depot *depot, struct program *program, uint64_t receiv
 
 void depot_trim(struct program *program)
 {
-    for (size_t i = 0; program->graphs.count && i < GRAPH_COLUMN_COUNT; i++) {
-        struct graph_column *column = &program->graphs.items[0]->columns[i];
+    if (!program->graphs.count)
+        return;
+    struct graph *graph = program->graphs.items[0];
+    /* Validation will fill `parents` with about as many words as these two columns have. */
+    if (graph->parents.words.capacity >
+            2 * (graph->after.words.count + graph->inputs.words.count) ||
+        graph->parents.ends.capacity > 2 * graph->task_ops.count) {
+        vec_fini(&graph->parents.ends);
+        vec_fini(&graph->parents.words);
+    }
+    for (size_t i = 0; i < GRAPH_COLUMN_COUNT; i++) {
+        struct graph_column *column = &graph->columns[i];
         if (column->capacity <= 2 * column->count + KIB)
             continue;
         void *items = reallocarray(column->items, column->count + 1, graph_column_item_size(i));

@@ -3,18 +3,29 @@
 #include "base/list.h"
 #include "base/mem.h"
 
-struct entry {
-    struct list link; /* least recently used first */
+enum {
+    /* More would catch the second use of more graphs, and make each new one find colder memory. */
+    PROBATION_PLANS = 4,
+    /* A graph that comes again within about this many others is recognised. */
+    HISTORY_SLOTS = 1 << 14,
+};
+
+struct cached_plan {
+    struct list link;
     struct digest key;
     struct plan *plan;
+    bool on_probation;
 };
 
 struct plan_cache {
     pthread_mutex_t lock;
     struct map entries;
-    struct list by_use;
+    struct list probation; /* plans that were asked for once, oldest first */
+    size_t probation_count;
+    struct list by_use; /* the others, least recently used first */
     size_t max_bytes;
     struct plan_cache_stats stats;
+    uint32_t history[HISTORY_SLOTS]; /* part of the key of the last plan that fell on each slot */
 };
 
 struct plan_cache *plan_cache_create(size_t max_bytes)
@@ -27,7 +38,7 @@ struct plan_cache *plan_cache_create(size_t max_bytes)
 
 static void release_entries(struct list *entries, struct program *spare)
 {
-    list_each (entries, entry, struct entry, link) {
+    list_each (entries, entry, struct cached_plan, link) {
         plan_recycle(entry->plan, spare);
         free(entry);
     }
@@ -37,19 +48,27 @@ void plan_cache_destroy(struct plan_cache *cache)
 {
     if (!cache)
         return;
+    release_entries(&cache->probation, NULL);
     release_entries(&cache->by_use, NULL);
     map_fini(&cache->entries);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
 
+static void unlink_entry(struct plan_cache *cache, struct cached_plan *entry)
+{
+    list_remove(&entry->link);
+    cache->probation_count -= entry->on_probation;
+    entry->on_probation = false;
+}
+
 static struct plan *find(struct plan_cache *cache, struct digest key)
 {
     pthread_mutex_lock(&cache->lock);
-    struct entry *entry = map_get(&cache->entries, &key, sizeof key);
+    struct cached_plan *entry = map_get(&cache->entries, &key, sizeof key);
     struct plan *plan = entry ? plan_retain(entry->plan) : NULL;
     if (entry) {
-        list_remove(&entry->link);
+        unlink_entry(cache, entry);
         list_push_back(&cache->by_use, &entry->link);
     }
     ++*(entry ? &cache->stats.hits : &cache->stats.misses);
@@ -59,7 +78,9 @@ static struct plan *find(struct plan_cache *cache, struct digest key)
 
 static void evict(struct plan_cache *cache, struct list *evicted)
 {
-    struct entry *oldest = list_pop_front(&cache->by_use, struct entry, link);
+    struct list *list = cache->probation_count ? &cache->probation : &cache->by_use;
+    struct cached_plan *oldest = list_first(list, struct cached_plan, link);
+    unlink_entry(cache, oldest);
     map_remove(&cache->entries, &oldest->key, sizeof oldest->key);
     cache->stats.plans--;
     cache->stats.bytes -= oldest->plan->bytes;
@@ -72,12 +93,18 @@ static void keep(struct plan_cache *cache, struct digest key, struct plan *plan,
     struct list evicted = {0};
     pthread_mutex_lock(&cache->lock);
     if (!map_get(&cache->entries, &key, sizeof key)) {
-        while (cache->stats.bytes + plan->bytes > cache->max_bytes)
+        uint32_t *seen = &cache->history[key.low % HISTORY_SLOTS];
+        const bool is_new = *seen != (uint32_t)key.high;
+        *seen = (uint32_t)key.high;
+        while (cache->stats.bytes + plan->bytes > cache->max_bytes ||
+               (is_new && cache->probation_count == PROBATION_PLANS))
             evict(cache, &evicted);
-        struct entry *entry = mem_new(struct entry);
-        *entry = (struct entry){.key = key, .plan = plan_retain(plan)};
+        struct cached_plan *entry = mem_new(struct cached_plan);
+        *entry =
+            (struct cached_plan){.key = key, .plan = plan_retain(plan), .on_probation = is_new};
         mem_check(map_put(&cache->entries, &key, sizeof key, entry));
-        list_push_back(&cache->by_use, &entry->link);
+        list_push_back(is_new ? &cache->probation : &cache->by_use, &entry->link);
+        cache->probation_count += is_new;
         cache->stats.plans++;
         cache->stats.bytes += plan->bytes;
     }

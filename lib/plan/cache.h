@@ -1,4 +1,9 @@
-/* A bounded cache of plans by their programs' content. Any thread. */
+/* A bounded cache of plans by their programs' content. Any thread.
+ *
+ * Most graphs come only once. Keeping their plans would make each new graph touch fresh pages,
+ * which costs more than compiling it. So, as in Johnson and Shasha's 2Q, a new plan is on probation
+ * among the last few, and stays only if it is asked for again. A graph that returns later than that
+ * is recognised by its digest, is compiled a second time, and then stays. */
 #ifndef TASKLOOM_PLAN_CACHE_H
 #define TASKLOOM_PLAN_CACHE_H
 

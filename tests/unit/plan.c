@@ -94,5 +94,22 @@ START_TEST(the_cache_is_bounded_and_keeps_what_is_used)
 }
 END_TEST
 
-SUITE(what_cannot_run_is_refused_with_its_place, chains_are_fused_and_links_are_made_on_demand,
-      the_cache_finds_plans_by_content_and_owner, the_cache_is_bounded_and_keeps_what_is_used)
+START_TEST(the_cache_keeps_only_graphs_that_come_again)
+{
+    struct rig *rig = rig_create(1, NULL);
+    struct plan_cache *cache = plan_cache_create(1 << 30);
+    for (int i = 1000; i < 2000; i++)
+        plan_release(compile_sum(cache, rig, i, 0));
+    ck_assert_uint_eq(plan_cache_stats(cache).plans, 4);
+    for (int i = 0; i < 3 * 50; i++)
+        plan_release(compile_sum(cache, rig, i % 50, 0));
+    /* The third round hits, but for the rare graphs that share a slot of the history. */
+    ck_assert_uint_ge(plan_cache_stats(cache).hits, 44);
+    plan_cache_destroy(cache);
+    rig_destroy(rig);
+}
+END_TEST
+
+SUITE(the_cache_keeps_only_graphs_that_come_again, what_cannot_run_is_refused_with_its_place,
+      chains_are_fused_and_links_are_made_on_demand, the_cache_finds_plans_by_content_and_owner,
+      the_cache_is_bounded_and_keeps_what_is_used)
