@@ -1,11 +1,8 @@
-/* Attempts that an earlier daemon started. Each is an orphan, which holds its reservation, until
- * its job runs again as far as its task and claims it.
- *
- * `commands->orphans` has a struct orphans for every job that was unfinished at the start. */
+#include "commands/adopt.h"
+
 #include "base/clock.h"
 #include "base/mem.h"
-#include "cluster/slurm/slurm.h"
-#include "commands/internal.h"
+#include "commands/nodes.h"
 
 /* Consecutive indices of one dimension. That is named by a hash, since the next daemon's resources
  * may be listed in another order. */
@@ -28,6 +25,7 @@ struct note {
 #define NOTE_MAGIC UINT64_C(0x3265746f6e2d6c74) /* "tl-note2" */
 #define NOTE_RANGES ((RUNNER_NOTE_SIZE - offsetof(struct note, ranges)) / sizeof(struct note_range))
 
+/* `commands->orphans` has one for every job that was unfinished when the daemon started. */
 struct orphans {
     struct map tasks; /* by task key: the first of a chain of attempts, lowest number first */
     bool job_ended;   /* all are discarded, and this is freed with the last of them */
@@ -35,7 +33,7 @@ struct orphans {
 
 static uint32_t dimension_hash(const struct commands *commands, unsigned dimension)
 {
-    const char *name = command_dimension_name(commands, dimension);
+    const char *name = needs_dimension_name(commands, dimension);
     return (uint32_t)hash_bytes(name, strlen(name), dimension == POLICY_CORES);
 }
 
@@ -82,11 +80,11 @@ static size_t read_note(const struct runner_found *found, struct note *note)
     return (end - MIN(end, offsetof(struct note, ranges))) / sizeof *note->ranges;
 }
 
-/* The note has been in its user's hands, so it may ask for no more than there is. */
+/* The user can write to the spool, so what the note asks for is cut down to the capacity. */
 static void reserve_again(struct attempt *attempt, const struct note *note, size_t range_count)
 {
     struct commands *commands = attempt->commands;
-    struct policy_node *node = attempt->place ? attempt->place->node : commands->local;
+    struct policy_node *node = attempt->node ? attempt->node->slots : commands->local;
     const struct policy_amounts *capacity = policy_node_capacity(node);
     struct policy_amounts *demand = attempt->own_demand = mem_new(struct policy_amounts);
     demand->of[POLICY_CPUS] = MIN(note->cpus, capacity->of[POLICY_CPUS]);
@@ -107,9 +105,9 @@ static void reserve_again(struct attempt *attempt, const struct note *note, size
     attempt->request.demand = demand;
     policy_adopt(attempt->own_share, &attempt->request, node, indices.items);
     vec_fini(&indices);
-    if (attempt->place)
-        place_enter(attempt, attempt->place);
-    lend_enter(attempt);
+    if (attempt->node)
+        node_enter(attempt->node, attempt);
+    attempt_set_running(attempt);
 }
 
 static void *adopt_found(void *context, struct runner_attempt *handle,
@@ -118,9 +116,8 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     struct commands *commands = context;
     struct orphans *orphans = map_get(&commands->orphans, MAP_ID(found->identity.job));
     if (!orphans)
-        return slurm_found(commands->slurm, handle, found);
-    struct attempt *attempt = mem_new(struct attempt);
-    attempt->commands = commands;
+        return cluster_found(commands->cluster, handle, found);
+    struct attempt *attempt = attempt_new(commands, NULL);
     attempt->handle = handle;
     attempt->identity = found->identity;
     attempt->started_wall = found->started_unix_ns;
@@ -130,8 +127,8 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     const size_t range_count = read_note(found, &note);
     attempt->serial = note.serial;
     attempt->inputs = note.inputs;
-    attempt->place = place_of(handle);
-    if (found->running || attempt->place)
+    attempt->node = cluster_node_of(handle);
+    if (found->running || attempt->node)
         reserve_again(attempt, &note, range_count);
 
     struct map_entry *task =
@@ -151,18 +148,18 @@ static void adopt_recovered(void *context, const char *damage)
     struct commands *commands = context;
     if (commands->stopped)
         return;
-    slurm_recover(commands->slurm);
+    cluster_recover(commands->cluster);
     commands->recovered = true;
     map_each (&commands->groups, entry) {
         struct command_group *group = entry->value;
         if (damage && group->options.recovered)
-            group->options.hooks->notice(group->options.data, damage);
+            command_group_notice(group, damage);
         if (group->closing) {
             adopt_stop_unclaimed(group);
             command_group_step_close(group);
         }
     }
-    commands_wake(commands);
+    commands_unblock(commands);
     if (commands->on_recovered)
         commands->on_recovered(commands->on_recovered_data);
 }
@@ -264,8 +261,7 @@ void adopt_orphan_ended(struct attempt *attempt)
     if (attempt->discarded) {
         release(attempt);
         free_if_done(commands, job);
-        list_each (&commands->blocked, command, struct command, link)
-            command_defer(command);
+        commands_unblock(commands);
     }
     if (group)
         command_group_step_close(group);
@@ -300,25 +296,21 @@ void commands_found(struct commands *commands, uint64_t job, command_keep_fn *ke
     each_orphan(orphans_of(commands, job), review, &(struct orphan_review){keep, data});
 }
 
-static struct attempt *next_orphan(const struct command_group *group, const char *path,
-                                   uint32_t ended)
-{
-    for (struct attempt *attempt = first_orphan(group, path), *next; attempt; attempt = next) {
-        next = attempt->next_orphan;
-        if (attempt->identity.uid != group->options.uid || attempt->identity.attempt <= ended)
-            discard(attempt);
-        else if (!attempt->discarded)
-            return attempt;
-    }
-    return NULL;
-}
-
 struct attempt *adopt_claim(const struct command *command)
 {
-    struct attempt *attempt = next_orphan(command->group, command->effect->path, command->attempts);
-    if (attempt)
-        unchain(attempt);
-    return attempt;
+    const struct command_group *group = command->group;
+    for (struct attempt *attempt = first_orphan(group, command->effect->path), *next; attempt;
+         attempt = next) {
+        next = attempt->next_orphan;
+        if (attempt->identity.uid != group->options.uid ||
+            attempt->identity.attempt <= command->attempts) {
+            discard(attempt);
+        } else if (!attempt->discarded) {
+            unchain(attempt);
+            return attempt;
+        }
+    }
+    return NULL;
 }
 
 bool adopt_blocks(const struct command *command)
@@ -327,22 +319,6 @@ bool adopt_blocks(const struct command *command)
     while (attempt && attempt->identity.uid != command->group->options.uid)
         attempt = attempt->next_orphan;
     return attempt != NULL;
-}
-
-bool commands_are_recovered(const struct commands *commands)
-{
-    return commands->recovered;
-}
-
-bool commands_have_orphans(const struct command_group *group)
-{
-    const struct orphans *orphans = orphans_of(group->commands, group->options.job);
-    return orphans && orphans->tasks.count > 0;
-}
-
-void commands_drop_orphans(struct command_group *group, const char *path, uint32_t ended)
-{
-    (void)next_orphan(group, path, ended);
 }
 
 static void stop_for_group(struct attempt *attempt, void *data)

@@ -1,197 +1,281 @@
-/* A command's way from the engine's effect to a running process. */
+/* A command's states, and its way from the engine's effect to a running process. */
+#include "commands/command.h"
+
 #include "base/clock.h"
 #include "base/mem.h"
-#include "cluster/slurm/slurm.h"
-#include "commands/internal.h"
+#include "commands/adopt.h"
+#include "commands/durations.h"
+#include "commands/line.h"
+#include "commands/nodes.h"
+#include "files/fresh.h"
+#include "store/history.h"
 
-struct digest command_task_key(struct span path)
+#include <assert.h>
+
+static inline bool is_legal(enum command_state from, enum command_state to)
 {
-    struct digest key = {0};
-    digest_add(&key, path.data, path.size);
-    return key;
+#define TO(state) (1U << COMMAND_##state)
+    static const unsigned successors[] = {
+        [COMMAND_DUE] = TO(DUE) | TO(BLOCKED) | TO(CHECKING) | TO(QUEUED) | TO(RUNNING) |
+                        TO(REPORTING) | TO(BACKOFF),
+        [COMMAND_BLOCKED] = TO(DUE),
+        [COMMAND_CHECKING] = TO(DUE) | TO(FINISHING),
+        [COMMAND_QUEUED] = TO(DUE) | TO(PREPARING),
+        [COMMAND_PREPARING] = TO(DUE) | TO(RUNNING) | TO(REPORTING),
+        [COMMAND_RUNNING] = TO(DUE) | TO(CONFIRMING) | TO(FINISHING) | TO(REPORTING),
+        [COMMAND_CONFIRMING] = TO(DUE) | TO(REPORTING),
+        [COMMAND_FINISHING] = TO(REPORTING),
+        [COMMAND_REPORTING] = TO(BACKOFF),
+        [COMMAND_BACKOFF] = TO(DUE),
+    };
+#undef TO
+    return successors[from] >> to & 1;
 }
 
-struct runner_identity command_identity(uint64_t job, uid_t uid, struct span path, uint32_t attempt)
+static struct command *backoff_command(const struct heap_node *node)
 {
-    struct runner_identity identity = {.job = job, .attempt = attempt, .uid = uid};
-    const struct digest key = command_task_key(path);
-    _Static_assert(sizeof key == sizeof identity.task, "a task's key is its path's digest");
-    memcpy(identity.task, &key, sizeof key);
-    return identity;
+    return container_of(unconst(node), struct command, backoff);
 }
 
-void attempt_unreserve(struct attempt *attempt)
+bool command_retries_sooner(const struct heap_node *a, const struct heap_node *b)
 {
-    lend_leave(attempt);
-    if (attempt->place && attempt->request.node)
-        place_leave(attempt);
-    policy_remove(&attempt->request);
+    return backoff_command(a)->retry_at < backoff_command(b)->retry_at;
 }
 
-void attempt_free(struct attempt *attempt)
+static void end_backoffs(uv_timer_t *timer)
 {
-    if (!attempt)
-        return;
-    attempt_unreserve(attempt);
-    list_remove(&attempt->doubt);
-    place_forget(attempt);
-    policy_job_destroy(attempt->own_share);
-    free(attempt->own_demand);
-    free(attempt->outcome);
-    free(attempt->holders);
-    free(attempt);
+    struct commands *commands = timer->data;
+    const uint64_t now = clock_now();
+    for (struct heap_node *top; (top = heap_top(&commands->backoffs));) {
+        struct command *command = backoff_command(top);
+        if (command->retry_at > now) {
+            uv_timer_start(timer, end_backoffs, clock_milliseconds(command->retry_at - now), 0);
+            return;
+        }
+        command_enter(command, COMMAND_DUE);
+    }
 }
 
-void command_free(struct command *command)
+static void leave_state(struct command *command)
 {
-    attempt_free(command->attempt);
-    fresh_free(command->freshness);
-    heap_remove(&command->group->commands->backoffs, &command->backoff);
+    struct commands *commands = command->group->commands;
+    commands->queued -= command->state == COMMAND_QUEUED;
+    heap_remove(&commands->backoffs, &command->backoff);
     list_remove(&command->link);
-    list_remove(&command->member);
-    value_release(&command->input);
-    free(command->refusal);
-    free(command);
 }
 
-void command_defer(struct command *command)
+void command_enter(struct command *command, enum command_state state)
 {
-    struct command_group *group = command->group;
-    command->phase = PHASE_DUE;
-    list_remove(&command->link);
-    list_push_back(group->loading ? &group->held : &group->commands->due, &command->link);
-    commands_wake(group->commands);
+    struct commands *commands = command->group->commands;
+    assert(is_legal(command->state, state));
+    leave_state(command);
+    command->state = state;
+    if (state == COMMAND_DUE) {
+        list_push_back(&commands->due, &command->link);
+        commands_wake(commands);
+    } else if (state == COMMAND_BLOCKED) {
+        list_push_back(&commands->blocked, &command->link);
+    } else if (state == COMMAND_QUEUED) {
+        commands->queued++;
+        if (command->settings.site != POLICY_LOCAL)
+            list_push_back(&commands->queued_for_nodes, &command->link);
+    } else if (state == COMMAND_CONFIRMING) {
+        list_push_back(&command->attempt->node->confirming, &command->link);
+    } else if (state == COMMAND_BACKOFF) {
+        mem_check(heap_push(&commands->backoffs, &command->backoff));
+        uv_timer_start(&commands->backoff_timer, end_backoffs, 0, 0);
+    }
 }
 
 void command_try_again(struct command *command)
 {
     attempt_free(command->attempt);
     command->attempt = NULL;
-    command_defer(command);
+    command_enter(command, COMMAND_DUE);
 }
 
 struct command *command_start(struct command_group *group, const struct effect *effect,
                               struct command_past past, void *task)
 {
     struct command *command = mem_new(struct command);
-    command->group = group;
-    command->effect = effect;
-    command->task = task;
-    command->attempts = past.attempts;
-    command->failures = past.failures;
-    command->evictions = past.evictions;
-    command->failed = past.failed;
+    *command = (struct command){.group = group,
+                                .effect = effect,
+                                .task = task,
+                                .attempts = past.attempts,
+                                .failures = past.failures,
+                                .evictions = past.evictions};
+    struct error error;
+    if (!needs_read(group, effect, &command->settings, &error))
+        command->refusal = mem_text(error.message);
+    if (past.failed > 0) {
+        const double delay = (double)command_backoff(command);
+        const double passed = MAX((double)clock_wall() - past.failed * (double)SECOND, 0.0);
+        command->retry_at = passed < delay ? clock_now() + (uint64_t)(delay - passed) : 0;
+    }
     list_push_back(&group->members, &command->member);
-    command_defer(command);
+    command_enter(command, COMMAND_DUE);
     return command;
 }
 
-/* Returns the serial of a new attempt. */
-static uint64_t command_begin(struct command *command, const struct command_found *found)
+void command_free(struct command *command)
 {
-    struct command_group *group = command->group;
-    command->phase = PHASE_RUNNING;
-    command->failed = 0;
+    leave_state(command);
+    attempt_free(command->attempt);
+    fresh_destroy(command->freshness);
+    list_remove(&command->member);
+    value_release(&command->input);
+    free(command->refusal);
+    free(command);
+}
+
+/* `number` is 0 for the recorded output of a command that is up to date. */
+static void label_output(struct command *command, uint32_t number)
+{
+    struct log_source *output = &command->attempt->output;
+    output->path = command->effect->path;
+    output->entry.attempt = number;
+    output->entry.run = command->group->options.retries;
+    if (command->effect->wants_value)
+        output->entry.flags |= LOG_IS_VALUE;
+    if (output->entry.run > 0 || command->attempts > (number ? 1 : 0))
+        output->entry.flags |= LOG_SUPERSEDES;
+}
+
+/* `found` is NULL for a new attempt, whose serial is returned. */
+static uint64_t begin_running(struct command *command, const struct command_found *found)
+{
+    const struct command_group *group = command->group;
+    command_enter(command, COMMAND_RUNNING);
+    command->retry_at = 0;
     command->attempts = command->attempt->identity.attempt;
-    list_push_back(&group->launched, &command->link);
+    label_output(command, command->attempts);
+    job_log_follow(group->log, &command->attempt->output);
     return group->options.hooks->started(group->options.data, command->task, command->attempts,
                                          found);
 }
 
 /* Takes up where an earlier daemon left the command, if one did. */
-static bool command_adopt(struct command *command)
+static bool adopt(struct command *command)
 {
-    struct attempt *attempt = adopt_claim(command);
+    struct attempt *attempt = command->attempt = adopt_claim(command);
     if (!attempt)
         return false;
     const bool cancelled = command->cancelled;
-    command->attempt = attempt;
-    attempt->command = command;
     const struct command_found found = adopt_describe(attempt);
-    (void)command_begin(command, &found);
+    attempt->command = command;
+    (void)begin_running(command, &found);
     if (attempt->outcome) {
         command_conclude(command);
         return true;
     }
     if (cancelled)
         runner_attempt_cancel(attempt->handle);
-    attempt_output(attempt, attempt->logs);
+    attempt_output(attempt, attempt->output.entry.logs);
     return true;
 }
 
-bool command_may_be_stray(const struct command *command)
+static void block(struct command *command, const char *obstacle)
 {
+    command->obstacle = obstacle;
+    command_enter(command, COMMAND_BLOCKED);
+}
+
+bool command_open_freshness(struct command *command)
+{
+    if (command->freshness)
+        return true;
     const struct command_group *group = command->group;
-    return command->demand && command->settings.site != POLICY_LOCAL &&
-           slurm_has_strays(group->commands->slurm, group->options.uid);
+    struct command_line line;
+    struct error error;
+    const bool filled = command_line_init(&line, command, &error);
+    if (filled) {
+        const struct fresh_command declared = {
+            .job = group->options.job,
+            .uid = group->options.uid,
+            .task = command->effect->path,
+            .directory = line.directory.data,
+            .script = line.script,
+            .search = command_line_variable(&line, command, "PATH"),
+            .argv = command_strings(&line.argv),
+            .variables = command_strings(&line.variables),
+            .reads = command_strings(&line.reads),
+            .writes = command_strings(&line.writes),
+            .input = line.input,
+        };
+        command->freshness = fresh_create(group->commands->files, &declared, command);
+    }
+    command_line_fini(&line);
+    if (!filled)
+        command_fail(command, error.message);
+    return filled;
+}
+
+static void check(struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    if (!command_open_freshness(command))
+        return;
+    command_enter(command, COMMAND_CHECKING);
+    fresh_check(command->freshness,
+                options->force ||
+                    (options->forced_path && path_is_within(span_of(command->effect->path),
+                                                            span_of(options->forced_path))));
+}
+
+static void enqueue(struct command *command)
+{
+    struct commands *commands = command->group->commands;
+    const struct command_settings *settings = &command->settings;
+    command->attempt = attempt_new(commands, command);
+    command->attempt->request = (struct policy_request){.demand = settings->demand,
+                                                        .priority = settings->priority,
+                                                        .path = durations_remaining_path(command),
+                                                        .site = settings->site,
+                                                        .length = settings->length};
+    policy_enqueue(command->group->share, &command->attempt->request);
+    command_enter(command, COMMAND_QUEUED);
+    if (settings->site != POLICY_LOCAL &&
+        cluster_next_queue(commands->cluster, command->group->options.uid, NULL))
+        cluster_wake(commands->cluster);
 }
 
 void command_advance(struct command *command)
 {
-    struct error error;
-    const bool possible = command->demand || command_read_keys(command, &error);
-    if (command_adopt(command))
+    const struct command_group *group = command->group;
+    if (!group->commands->recovered)
+        block(command, "waits until the commands of an earlier daemon are found");
+    else if (group->loading)
+        block(command, "is about to be queued");
+    else if (adopt(command))
         return;
-    if (command->cancelled)
-        command_report_cancelled(command);
     else if (adopt_blocks(command))
-        list_push_back(&command->group->commands->blocked, &command->link);
-    else if (!possible || command->refusal)
-        command_fail(command, possible ? command->refusal : error.message);
-    else if (command->failed > 0)
-        command_resume_backoff(command);
-    else if (command_may_be_stray(command))
-        list_push_back(&command->group->commands->quarantined, &command->link);
+        block(command, "waits until an attempt that an earlier daemon left has been stopped");
+    else if (command->cancelled)
+        command_report_cancelled(command);
+    else if (command->refusal)
+        command_fail(command, command->refusal);
+    else if (command->retry_at && command->retry_at > clock_now())
+        command_enter(command, COMMAND_BACKOFF);
+    else if (command->settings.site != POLICY_LOCAL &&
+             cluster_has_strays(group->commands->cluster, group->options.uid))
+        block(command, "waits until " CLUSTER_NAME
+                       " has ended the allocations from before this machine restarted");
     else if (command->settings.writes && !command->freshness)
-        fresh_check(command);
+        check(command);
     else
-        command_enqueue(command);
+        enqueue(command);
 }
 
-void command_enqueue(struct command *command)
-{
-    struct commands *commands = command->group->commands;
-    struct attempt *attempt = command->attempt = mem_new(struct attempt);
-    attempt->commands = commands;
-    attempt->command = command;
-    attempt->request.demand = command->demand;
-    attempt->request.priority = command->settings.priority;
-    attempt->request.path = durations_remaining_path(command);
-    attempt->request.site = command->settings.site;
-    attempt->request.length = command->settings.length;
-    command->phase = PHASE_QUEUED;
-    policy_enqueue(command->group->share, &attempt->request);
-    commands->queued++;
-    if (command->settings.site != POLICY_LOCAL) {
-        list_push_back(&commands->away, &command->link);
-        if (slurm_next_queue(commands->slurm, command->group->options.uid, NULL))
-            slurm_wake(commands->slurm);
-    }
-}
-
-void command_admit(struct attempt *attempt)
-{
-    struct command *command = attempt->command;
-    attempt->commands->queued--;
-    list_remove(&command->link);
-    command->phase = PHASE_PREPARING;
-    if (command->settings.writes)
-        fresh_prepare(command);
-    else
-        command_launch(command);
-}
-
-void command_launch(struct command *command)
+static void launch(struct command *command)
 {
     const struct command_group *group = command->group;
     const struct config *config = group->commands->config;
     struct attempt *attempt = command->attempt;
-    struct agent_link *agent = attempt->place ? place_agent(attempt->place) : NULL;
-    if (attempt->place && !agent) {
+    if (command->cancelled || (attempt->node && !node_is_usable(attempt->node))) {
         command_try_again(command);
         return;
     }
-    attempt->identity = command_identity(group->options.job, group->options.uid,
+    attempt->identity = attempt_identity(group->options.job, group->options.uid,
                                          span_of(command->effect->path), command->attempts + 1);
     char note[RUNNER_NOTE_SIZE];
     struct runner_command order = {
@@ -218,41 +302,77 @@ void command_launch(struct command *command)
     order.input_size = line.input.size;
     attempt->started = clock_now();
     attempt->started_wall = clock_wall();
-    attempt->serial = command_begin(command, NULL);
+    attempt->serial = begin_running(command, NULL);
     order.note_size = adopt_write_note(attempt, note);
-    attempt->handle = agent ? agents_start(agent, &order, attempt)
-                            : runners_start(group->commands->runners, &order, attempt);
+    attempt->handle = attempt->node ? cluster_node_start(attempt->node->host, &order, attempt)
+                                    : runners_start(group->commands->runners, &order, attempt);
     command_line_fini(&line);
-    lend_enter(attempt);
+    attempt_set_running(attempt);
     if (command->cancelled) /* by the `started` hook */
         runner_attempt_cancel(attempt->handle);
 }
 
+void command_admit(struct policy_request *request)
+{
+    struct command *command = container_of(request, struct attempt, request)->command;
+    command_enter(command, COMMAND_PREPARING);
+    if (command->freshness)
+        fresh_prepare(command->freshness);
+    else
+        launch(command);
+}
+
 void command_cancel(struct command *command)
 {
-    struct commands *commands = command->group->commands;
+    const enum command_state state = command->state;
+    const struct attempt *attempt = command->attempt;
     command->cancelled = true;
-    switch (command->phase) {
-    case PHASE_DUE:
-        command_defer(command);
+    /* In the states that are not named here, what it waits for comes back and sees the flag. */
+    if (state == COMMAND_RUNNING && attempt->handle && !attempt->outcome)
+        runner_attempt_cancel(attempt->handle);
+    else if (state == COMMAND_BLOCKED || state == COMMAND_QUEUED || state == COMMAND_BACKOFF ||
+             ((state == COMMAND_CHECKING || state == COMMAND_PREPARING) &&
+              fresh_interrupt(command->freshness)))
+        command_try_again(command);
+}
+
+static void on_checked(void *data, const struct runner_log *output)
+{
+    struct command *command = data;
+    if (!output) {
+        command_enter(command, COMMAND_DUE);
         return;
-    case PHASE_FINISHING:
-        return;
-    case PHASE_RUNNING:
-        if (command->attempt->handle && !command->attempt->outcome)
-            runner_attempt_cancel(command->attempt->handle);
-        return;
-    case PHASE_CHECKING:
-    case PHASE_PREPARING:
-        if (!fresh_interrupt(command))
-            return;
-        break;
-    case PHASE_QUEUED:
-        commands->queued--;
-        break;
-    case PHASE_BACKOFF:
-        heap_remove(&commands->backoffs, &command->backoff);
-        break;
     }
-    command_try_again(command);
+    command->attempt = attempt_new(command->group->commands, command);
+    memcpy(command->attempt->output.entry.logs, output, RUNNER_STREAMS * sizeof *output);
+    label_output(command, 0);
+    command_enter(command, COMMAND_FINISHING);
+    command_succeed(command);
+}
+
+static void on_prepared(void *data, struct digest inputs)
+{
+    struct command *command = data;
+    command->attempt->inputs = inputs;
+    launch(command);
+}
+
+static void on_recorded(void *command, const struct error *error)
+{
+    if (error)
+        command_fail(command, error->message);
+    else
+        command_succeed(command);
+}
+
+static void on_notice(void *data, const char *text)
+{
+    const struct command *command = data;
+    command_group_notice(command->group, text);
+}
+
+const struct fresh_hooks *command_fresh_hooks(void)
+{
+    static const struct fresh_hooks hooks = {on_checked, on_prepared, on_recorded, on_notice};
+    return &hooks;
 }

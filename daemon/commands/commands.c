@@ -1,9 +1,9 @@
 /* The command scheduler's turn of the loop, and its groups. */
-#include "base/clock.h"
 #include "base/mem.h"
-#include "cluster/slurm/slurm.h"
-#include "commands/internal.h"
-#include "logs/logs.h"
+#include "commands/adopt.h"
+#include "commands/durations.h"
+#include "commands/nodes.h"
+#include "files/fresh.h"
 #include "pool/topology.h"
 
 #include <inttypes.h>
@@ -11,27 +11,19 @@
 _Static_assert(POLICY_FIRST_RESOURCE + CONFIG_MAX_RESOURCES + 1 <= POLICY_DIMENSIONS,
                "every resource needs a dimension");
 
-void commands_dispatch(struct commands *commands)
-{
-    if (!commands->recovered || commands->stopped)
-        return;
-    for (struct policy_request *next; (next = policy_next(commands->policy, commands->local));)
-        command_admit(container_of(next, struct attempt, request));
-    places_dispatch(commands);
-}
-
 /* Everything that became ready in one turn of the loop competes for the free slots together. */
 static void take_turn(uv_idle_t *turn)
 {
     struct commands *commands = turn->data;
     uv_idle_stop(turn);
-    if (!commands->recovered)
-        return;
     struct command *command;
     while (!commands->stopped && (command = list_pop_front(&commands->due, struct command, link)))
         command_advance(command);
-    fresh_pump(commands);
-    commands_dispatch(commands);
+    if (commands->stopped)
+        return;
+    for (struct policy_request *next; (next = policy_next(commands->policy, commands->local));)
+        command_admit(next);
+    nodes_dispatch(commands);
 }
 
 void commands_wake(struct commands *commands)
@@ -40,38 +32,10 @@ void commands_wake(struct commands *commands)
         uv_idle_start(&commands->turn, take_turn);
 }
 
-static struct command *backoff_command(const struct heap_node *node)
+void commands_unblock(struct commands *commands)
 {
-    return container_of(unconst(node), struct command, backoff);
-}
-
-static bool retries_sooner(const struct heap_node *a, const struct heap_node *b)
-{
-    return backoff_command(a)->retry_at < backoff_command(b)->retry_at;
-}
-
-static void end_backoffs(uv_timer_t *timer)
-{
-    struct commands *commands = timer->data;
-    const uint64_t now = clock_now();
-    for (struct heap_node *top; (top = heap_top(&commands->backoffs));) {
-        struct command *command = backoff_command(top);
-        if (command->retry_at > now) {
-            uv_timer_start(timer, end_backoffs, clock_milliseconds(command->retry_at - now), 0);
-            return;
-        }
-        heap_remove(&commands->backoffs, top);
-        command_defer(command);
-    }
-}
-
-void commands_back_off(struct command *command, uint64_t delay)
-{
-    struct commands *commands = command->group->commands;
-    command->phase = PHASE_BACKOFF;
-    command->retry_at = clock_now() + delay;
-    mem_check(heap_push(&commands->backoffs, &command->backoff));
-    end_backoffs(&commands->timer);
+    list_each (&commands->blocked, command, struct command, link)
+        command_enter(command, COMMAND_DUE);
 }
 
 static uint64_t machine_memory(void)
@@ -117,29 +81,44 @@ static bool open_local_node(struct commands *commands, const struct topology *to
     return true;
 }
 
+static void free_parts(struct commands *commands)
+{
+    files_destroy(commands->files);
+    logs_destroy(commands->logs);
+    policy_node_destroy(commands->local);
+    free(commands->cores);
+    free(commands);
+}
+
+static bool open_files(struct commands *commands, struct error *error)
+{
+    const struct files_options options = {
+        commands->config,      commands->store,
+        commands->runners,     commands->logs,
+        command_fresh_hooks(), policy_node_capacity(commands->local)->of[POLICY_CORES]};
+    return (commands->files = files_create(&options, error)) != NULL;
+}
+
 struct commands *commands_create(uv_loop_t *loop, const struct config *config, struct store *store,
                                  struct runners *runners, const struct topology *topology,
                                  struct error *error)
 {
     struct commands *commands = mem_new(struct commands);
-    commands->loop = loop;
     commands->config = config;
     commands->store = store;
     commands->runners = runners;
-    const struct slurm_options cluster = {loop, config, store, runners, places_hooks(), commands};
-    if (!open_local_node(commands, topology, error) || !fresh_survey(commands, error) ||
-        !(commands->slurm = slurm_create(&cluster, error))) {
-        policy_node_destroy(commands->local);
-        map_fini(&commands->kept);
-        free(commands->cores);
-        free(commands);
+    commands->logs = logs_create(loop, config, store, runners_log_dir(runners));
+    const struct cluster_options cluster = {loop, config, store, runners, nodes_hooks(), commands};
+    if (!open_local_node(commands, topology, error) || !open_files(commands, error) ||
+        !(commands->cluster = cluster_create(&cluster, error))) {
+        free_parts(commands);
         return NULL;
     }
     commands->policy = policy_create();
-    commands->backoffs.before = retries_sooner;
+    commands->backoffs.before = command_retries_sooner;
     uv_idle_init(loop, &commands->turn);
-    uv_timer_init(loop, &commands->timer);
-    commands->turn.data = commands->timer.data = commands;
+    uv_timer_init(loop, &commands->backoff_timer);
+    commands->turn.data = commands->backoff_timer.data = commands;
     return commands;
 }
 
@@ -148,10 +127,11 @@ void commands_stop(struct commands *commands)
     if (!commands || commands->stopped)
         return;
     commands->stopped = true;
-    logs_stop(commands);
-    slurm_stop(commands->slurm);
+    files_stop(commands->files);
+    logs_stop(commands->logs);
+    cluster_stop(commands->cluster);
     uv_close((uv_handle_t *)&commands->turn, NULL);
-    uv_close((uv_handle_t *)&commands->timer, NULL);
+    uv_close((uv_handle_t *)&commands->backoff_timer, NULL);
 }
 
 static void group_free(struct command_group *group)
@@ -159,8 +139,9 @@ static void group_free(struct command_group *group)
     list_each (&group->members, command, struct command, member)
         command_free(command);
     durations_close(group);
-    places_let_go(group);
-    map_fini(&group->told);
+    nodes_release_group(group);
+    job_log_close(group->log);
+    map_fini(&group->queue_news);
     map_each (&group->demands, demand)
         free(demand->value);
     map_fini(&group->demands);
@@ -177,15 +158,11 @@ void commands_destroy(struct commands *commands)
     map_each (&commands->groups, group)
         group_free(group->value);
     map_fini(&commands->groups);
-    slurm_destroy(commands->slurm);
-    map_fini(&commands->followers);
-    map_fini(&commands->kept);
-    lend_fini(commands);
+    cluster_destroy(commands->cluster);
+    loans_fini(commands);
     heap_fini(&commands->backoffs);
-    policy_node_destroy(commands->local);
     policy_destroy(commands->policy);
-    free(commands->cores);
-    free(commands);
+    free_parts(commands);
 }
 
 struct command_group *commands_open(struct commands *commands,
@@ -194,7 +171,8 @@ struct command_group *commands_open(struct commands *commands,
     struct command_group *group = mem_new(struct command_group);
     group->commands = commands;
     group->options = *options;
-    group->indexed = options->recovered || options->retries > 0;
+    group->log =
+        job_log_open(commands->logs, options->job, !options->recovered && !options->retries);
     group->share = policy_job_create(commands->policy, options->uid);
     if (options->nested)
         policy_job_borrow(group->share);
@@ -204,13 +182,9 @@ struct command_group *commands_open(struct commands *commands,
     return group;
 }
 
-void command_group_loaded(struct command_group *group)
+void command_group_notice(const struct command_group *group, const char *text)
 {
-    group->loading = false;
-    list_each (&group->held, command, struct command, link)
-        command_defer(command);
-    if (group->closing)
-        command_group_step_close(group);
+    group->options.hooks->notice(group->options.data, text);
 }
 
 const char *commands_directory(const struct command_group *group)
@@ -222,8 +196,8 @@ void commands_pause(struct command_group *group, bool paused)
 {
     group->paused = paused;
     policy_job_pause(group->share, paused);
-    if (!list_empty(&group->commands->away))
-        slurm_wake(group->commands->slurm);
+    if (!list_empty(&group->commands->queued_for_nodes))
+        cluster_wake(group->commands->cluster);
     commands_wake(group->commands);
 }
 
@@ -242,7 +216,7 @@ static void group_finished(void *data, const char *stopped)
     const struct command_group_options options = group->options;
     if (stopped) {
         char *text = mem_printf("stopped what was left running in the background: %s", stopped);
-        options.hooks->notice(options.data, text);
+        command_group_notice(group, text);
         free(text);
     }
     if (command_group_is_call(group))
@@ -255,8 +229,8 @@ static void group_finished(void *data, const char *stopped)
 void command_group_step_close(struct command_group *group)
 {
     if (--group->closing == 0)
-        agents_finish_job(slurm_agents(group->commands->slurm), group->options.job,
-                          group->options.uid, group_finished, group);
+        cluster_finish_job(group->commands->cluster, group->options.job, group->options.uid,
+                           group_finished, group);
 }
 
 void commands_close(struct command_group *group)
@@ -280,7 +254,7 @@ void commands_job_ended(struct commands *commands, uint64_t job)
     if (commands->stopped)
         return;
     adopt_job_ended(commands, job);
-    logs_changed(commands, job, LOG_JOB_ENDED);
+    logs_job_ended(commands->logs, job);
 }
 
 void commands_forget(struct commands *commands, uint64_t job)
@@ -289,16 +263,21 @@ void commands_forget(struct commands *commands, uint64_t job)
         runners_forget_job(commands->runners, job);
 }
 
-void commands_register(struct commands *commands, struct api *api, struct jobs *jobs)
+void commands_read_output(struct commands *commands, uint64_t job, const char *path,
+                          command_path_fn *counts, log_value_fn *done, void *data)
 {
-    commands->jobs = jobs;
-    logs_register(commands, api);
-    slurm_register(commands->slurm, api);
+    logs_load_task(commands->logs, job, path, counts, done, data);
 }
 
-struct slurm *commands_slurm(const struct commands *commands)
+void commands_register(struct commands *commands, struct api *api, struct log_lookups lookups)
 {
-    return commands->slurm;
+    logs_register(commands->logs, api, lookups);
+    cluster_register(commands->cluster, api);
+}
+
+struct cluster *commands_cluster(const struct commands *commands)
+{
+    return commands->cluster;
 }
 
 struct command_totals commands_totals(const struct commands *commands)
@@ -312,12 +291,12 @@ bool commands_reservation(const struct commands *commands, size_t index,
     const size_t local = POLICY_CORES + commands->config->resources.count;
     if (index >= local) {
         *reservation = commands->node_cpus;
-        reservation->name = "cpus on Slurm nodes";
+        reservation->name = "cpus on " CLUSTER_NAME " nodes";
         return index == local && index < 2 + CONFIG_MAX_RESOURCES && reservation->capacity > 0;
     }
     const unsigned dimension = (unsigned)(index < POLICY_CORES ? index : index + 1);
     *reservation = (struct command_reservation){
-        .name = command_dimension_name(commands, dimension),
+        .name = needs_dimension_name(commands, dimension),
         .used = policy_node_used(commands->local)->of[dimension],
         .capacity = policy_node_capacity(commands->local)->of[dimension],
     };

@@ -16,18 +16,18 @@
 #include "base/hash.h"
 #include "graph/program.h"
 #include "jobs.pb-c.h"
+#include "logs/logs.h"
 #include "value/value.h"
 
 struct api;
+struct cluster;
 struct command;
 struct command_group;
 struct command_ticket;
 struct commands;
 struct config;
 struct effect;
-struct jobs;
 struct runners;
-struct slurm;
 struct store;
 struct topology;
 
@@ -106,8 +106,8 @@ void commands_stop(struct commands *commands);
 /* After commands_stop(), once the loop has run dry. Frees the groups that are still open. */
 void commands_destroy(struct commands *commands);
 
-/* Registers the requests for queues, and `logs`, which finds jobs through `jobs`. */
-void commands_register(struct commands *commands, struct api *api, struct jobs *jobs);
+/* Registers the requests for queues and for logs. */
+void commands_register(struct commands *commands, struct api *api, struct log_lookups lookups);
 
 /* Call once at start, with every unfinished job. What earlier daemons left running for other jobs
  * is stopped. Attempts of these jobs keep their reservations, and are claimed by command_start().
@@ -124,13 +124,6 @@ void commands_recover(struct commands *commands, const uint64_t *jobs, size_t co
 typedef bool command_keep_fn(void *data, const struct command_found *found);
 void commands_found(struct commands *commands, uint64_t job, command_keep_fn *keep, void *data);
 struct digest command_task_key(struct span path);
-
-/* Whether every old runner is accounted for. The next two need that. */
-bool commands_are_recovered(const struct commands *commands);
-/* Whether an earlier daemon made attempts for this job that no command has attached to. */
-bool commands_have_orphans(const struct command_group *group);
-/* Lets go of those at `path` whose numbers are at most `ended`. */
-void commands_drop_orphans(struct command_group *group, const char *path, uint32_t ended);
 
 /* Refuses a validated program with a command that could never be admitted. */
 bool commands_check(const struct commands *commands, uid_t uid, const struct program *program,
@@ -195,12 +188,11 @@ void commands_forget(struct commands *commands, uint64_t job);
  * joined in their order. `counts` leaves out the paths of which only an earlier run had output.
  * `value` lasts for the call, and is "no value" when `error` is set. */
 typedef bool command_path_fn(void *data, struct span path);
-typedef void command_output_fn(void *data, struct value value, const struct error *error);
 void commands_read_output(struct commands *commands, uint64_t job, const char *path,
-                          command_path_fn *counts, command_output_fn *done, void *data);
+                          command_path_fn *counts, log_value_fn *done, void *data);
 
-/* The Slurm queues, for slurm_has_allocations() and slurm_release_all(). */
-struct slurm *commands_slurm(const struct commands *commands);
+/* For cluster_has_allocations() and cluster_release_all(). */
+struct cluster *commands_cluster(const struct commands *commands);
 
 /* For `status`. */
 struct command_totals {

@@ -1,11 +1,11 @@
-/* Keeps a job's forecast: loaded before its first command is queued, and stored when it ends. */
+#include "commands/durations.h"
+
 #include "base/mem.h"
-#include "commands/internal.h"
 #include "graph/program.h"
 #include "policy/forecast.h"
 #include "store/store.h"
 
-struct durations {
+struct group_durations {
     struct forecast forecast;
     struct map paths; /* by the address of a graph, which lasts as long as the run */
     bool kept;        /* a lone command has no use for its duration */
@@ -41,18 +41,21 @@ static void loaded(void *data, const struct store_item *item, const struct error
         return;
     if (item)
         forecast_unpack(&group->durations->forecast, (struct span){item->value, item->size});
-    command_group_loaded(group);
+    group->loading = false;
+    commands_unblock(group->commands);
+    if (group->closing)
+        command_group_step_close(group);
 }
 
 void durations_open(struct command_group *group)
 {
-    group->durations = mem_new(struct durations);
+    group->durations = mem_new(struct group_durations);
     group->loading = group->durations->kept = has_an_order_to_choose(&group->options.program);
     if (group->loading)
         store_get(group->commands->store, key_of(group), loaded, group);
 }
 
-static uint64_t path_in(struct durations *durations, const struct graph *graph, uint32_t task)
+static uint64_t path_in(struct group_durations *durations, const struct graph *graph, uint32_t task)
 {
     struct map_entry *entry = mem_must(map_insert(&durations->paths, MAP_ID((uintptr_t)graph)));
     if (!entry->value)
@@ -60,10 +63,10 @@ static uint64_t path_in(struct durations *durations, const struct graph *graph, 
     return entry->value ? ((const uint64_t *)entry->value)[task] : 0;
 }
 
-uint64_t durations_remaining_path(struct command *command)
+uint64_t durations_remaining_path(const struct command *command)
 {
     const struct effect *effect = command->effect;
-    struct durations *durations = command->group->durations;
+    struct group_durations *durations = command->group->durations;
     const struct graph *top = program_graph(&command->group->options.program, 0);
     uint64_t path = path_in(durations, effect->graph, effect->task);
     if (effect->graph_index != 0 && effect->top < graph_task_count(top))
@@ -73,7 +76,7 @@ uint64_t durations_remaining_path(struct command *command)
 
 void durations_learn(const struct command *command, uint64_t duration)
 {
-    struct durations *durations = command->group->durations;
+    struct group_durations *durations = command->group->durations;
     if (!durations->kept)
         return;
     forecast_learn(&durations->forecast, command->effect->graph, command->effect->task, duration);
@@ -82,7 +85,7 @@ void durations_learn(const struct command *command, uint64_t duration)
 
 void durations_close(struct command_group *group)
 {
-    struct durations *durations = group->durations;
+    struct group_durations *durations = group->durations;
     struct buffer packed = {0};
     if (durations->learned && !group->commands->stopped &&
         forecast_pack(&durations->forecast, &packed))

@@ -1,8 +1,11 @@
 /* From the end of an attempt to its outcome, and to the next attempt if there is one. */
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "commands/internal.h"
-#include "logs/logs.h"
+#include "commands/adopt.h"
+#include "commands/durations.h"
+#include "commands/nodes.h"
+#include "files/fresh.h"
 #include "store/store.h"
 
 /* Doubling stops here, unless `retry_delay` is longer to begin with. */
@@ -10,28 +13,16 @@
 /* How often a command is run again, at no cost to its `retries`, because its allocation ended. */
 #define MOST_EVICTIONS 5
 
-static uint64_t backoff_delay(const struct command *command)
+uint64_t command_backoff(const struct command *command)
 {
-    uint64_t delay = command->settings.retry_delay;
-    for (uint32_t failure = 1; failure < command->failures && delay && delay < LONGEST_BACKOFF;
-         failure++)
-        delay = MIN(delay * 2, LONGEST_BACKOFF);
-    return delay;
-}
-
-void command_resume_backoff(struct command *command)
-{
-    const double delay = (double)backoff_delay(command);
-    const double passed = (double)clock_wall() - command->failed * (double)SECOND;
-    command->failed = 0;
-    commands_back_off(command, passed < delay ? (uint64_t)(delay - MAX(passed, 0.0)) : 0);
+    return backoff_delay(command->settings.retry_delay, command->failures, LONGEST_BACKOFF);
 }
 
 static void describe_attempt(const struct attempt *attempt, struct command_outcome *outcome)
 {
     const struct runner_outcome *end = attempt->outcome;
     outcome->ran = true;
-    outcome->node = attempt->place ? attempt->place->name : "";
+    outcome->node = attempt->node ? attempt->node->name : "";
     outcome->timed_out = end->end == RUNNER_TIMED_OUT;
     outcome->left_background = end->background > 0;
     outcome->exit_code = end->exit_code;
@@ -47,10 +38,17 @@ static void tell_growth(const struct command *command)
     const struct command_group_options *options = &command->group->options;
     struct attempt *attempt = command->attempt;
     const uint64_t before = attempt->told_bytes;
-    attempt->told_bytes = MAX(output_size(attempt->logs), before);
+    attempt->told_bytes = MAX(logs_size(attempt->output.entry.logs), before);
     if (attempt->told_bytes > before)
         options->hooks->wrote(options->data, attempt->told_bytes - before,
                               attempt->handle && !attempt->outcome);
+}
+
+static void index_output(const struct command *command)
+{
+    tell_growth(command);
+    if (!command_group_is_call(command->group))
+        job_log_append(command->group->log, &command->attempt->output);
 }
 
 static void report(struct command *command, Wire__TaskState state, const char *message,
@@ -58,6 +56,7 @@ static void report(struct command *command, Wire__TaskState state, const char *m
 {
     struct command_group *group = command->group;
     struct attempt *attempt = command->attempt;
+    command_enter(command, COMMAND_REPORTING);
     struct command_outcome outcome = {
         .state = state,
         .attempt = command->attempts,
@@ -72,26 +71,23 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     outcome.final = state != WIRE__TASK_STATE__TASK_FAILED || !outcome.ran || command->cancelled ||
                     ++command->failures > command->settings.retries;
     if (attempt && (outcome.ran || outcome.cached)) {
-        outcome.log_bytes = output_size(attempt->logs);
-        tell_growth(command);
-        logs_index_append(command);
+        outcome.log_bytes = logs_size(attempt->output.entry.logs);
+        index_output(command);
     }
-    logs_changed(group->commands, group->options.job, LOG_ATTEMPT_ENDED);
-    list_remove(&command->link);
-    command->phase = PHASE_FINISHING;
+    job_log_task_changed(group->log);
     command->attempt = NULL;
-    /* Its slot is free, whatever the hook does; its message must outlast the hook. */
-    if (attempt) {
+    /* The reservation ends before the hook. The attempt lasts, as `outcome` points into it. */
+    if (attempt)
         attempt_unreserve(attempt);
-        list_remove(&attempt->doubt);
-    }
     group->options.hooks->ended(group->options.data, command->task, &outcome);
     attempt_free(attempt);
     commands_wake(group->commands);
-    if (outcome.final)
+    if (outcome.final) {
         command_free(command);
-    else
-        commands_back_off(command, command->cancelled ? 0 : backoff_delay(command));
+        return;
+    }
+    command->retry_at = command->cancelled ? 0 : clock_now() + command_backoff(command);
+    command_enter(command, COMMAND_BACKOFF);
 }
 
 void command_fail(struct command *command, const char *message)
@@ -114,10 +110,9 @@ static void value_loaded(void *data, struct value value, const struct error *err
 
 void command_succeed(struct command *command)
 {
-    command->phase = PHASE_FINISHING;
     if (command->effect->wants_value)
-        output_load(command->group->commands, &command->attempt->logs[RUNNER_STDOUT], 1,
-                    value_loaded, command);
+        logs_load(command->group->commands->logs,
+                  &command->attempt->output.entry.logs[RUNNER_STDOUT], 1, value_loaded, command);
     else
         report(command, WIRE__TASK_STATE__TASK_SUCCEEDED, "", (struct value){0});
 }
@@ -135,11 +130,11 @@ static void release_when_stored(void *data, const struct error *error)
     free(pending);
 }
 
-/* An attempt that the machine's end cut short is no failure of the command's. */
+/* A reboot or an eviction is no failure of the command's. The attempt leaves the spool once its
+ * entry in the index of logs, and whatever the job has recorded of it, is on disk. */
 static void run_again(struct command *command)
 {
-    tell_growth(command);
-    logs_index_append(command);
+    index_output(command);
     struct pending_release *pending = mem_new(struct pending_release);
     *pending = (struct pending_release){command->group->commands,
                                         (struct command_ticket *)command->attempt->handle};
@@ -154,7 +149,7 @@ void command_evict(struct command *command)
         command_report_cancelled(command);
     } else if (++command->evictions <= MOST_EVICTIONS) {
         options->hooks->evicted(options->data, command->task, command->attempts,
-                                output_size(command->attempt->logs));
+                                logs_size(command->attempt->output.entry.logs));
         run_again(command);
     } else {
         command_fail(command, "its allocations keep ending under it; give it a \"cost\", or its "
@@ -164,23 +159,24 @@ void command_evict(struct command *command)
 
 void command_conclude(struct command *command)
 {
-    const struct runner_outcome *outcome = command->attempt->outcome;
-    command->phase = PHASE_FINISHING;
-    if (outcome->background)
-        place_hold_for_job(command);
+    const struct attempt *attempt = command->attempt;
+    const struct runner_outcome *outcome = attempt->outcome;
+    if (outcome->background && attempt->node)
+        node_hold_for_group(attempt->node, command->group);
     if (runner_succeeded(outcome)) {
         durations_learn(command, outcome->duration_ns);
-        if (command->settings.writes)
-            fresh_record(command);
-        else
+        command_enter(command, COMMAND_FINISHING);
+        if (!command->settings.writes)
             command_succeed(command);
+        else if (command_open_freshness(command))
+            fresh_record(command->freshness, attempt->inputs, attempt->output.entry.logs);
     } else if (outcome->end == RUNNER_REBOOTED) {
         run_again(command);
     } else if (outcome->end == RUNNER_EVICTED) {
         command_evict(command);
     } else if (outcome->end == RUNNER_CANCELLED) {
         command_report_cancelled(command);
-    } else if (!place_doubts(command)) {
+    } else if (!node_begin_confirming(command)) {
         command_fail(command, outcome->message);
     }
 }
@@ -192,7 +188,7 @@ void attempt_ended(void *data, const struct runner_outcome *outcome)
     if (commands->stopped)
         return;
     attempt->outcome = mem_copy(outcome, sizeof *outcome);
-    memcpy(attempt->logs, outcome->logs, sizeof attempt->logs);
+    memcpy(attempt->output.entry.logs, outcome->logs, sizeof attempt->output.entry.logs);
     attempt_unreserve(attempt);
     commands_wake(commands);
     if (attempt->command)
@@ -204,10 +200,11 @@ void attempt_ended(void *data, const struct runner_outcome *outcome)
 void attempt_output(void *data, const struct runner_log logs[RUNNER_STREAMS])
 {
     struct attempt *attempt = data;
-    memmove(attempt->logs, logs, sizeof attempt->logs);
-    logs_changed(attempt->commands, attempt->identity.job, LOG_GREW);
-    if (attempt->command && !attempt->commands->stopped)
-        tell_growth(attempt->command);
+    memmove(attempt->output.entry.logs, logs, sizeof attempt->output.entry.logs);
+    if (!attempt->command || attempt->commands->stopped)
+        return;
+    job_log_grew(attempt->command->group->log);
+    tell_growth(attempt->command);
 }
 
 void attempt_held(void *data, const char *holders)
@@ -217,9 +214,8 @@ void attempt_held(void *data, const char *holders)
     attempt->holders = mem_text(holders);
     if (!attempt->command || attempt->commands->stopped)
         return;
-    const struct command_group_options *options = &attempt->command->group->options;
     char *text = mem_printf("%s has exited, but its output is kept open by %s",
                             attempt->command->effect->path, holders);
-    options->hooks->notice(options->data, text);
+    command_group_notice(attempt->command->group, text);
     free(text);
 }

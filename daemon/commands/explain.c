@@ -1,8 +1,7 @@
 /* What a command is doing, or waits for, in words. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "cluster/slurm/slurm.h"
-#include "commands/internal.h"
+#include "commands/nodes.h"
 
 #include <inttypes.h>
 
@@ -10,9 +9,9 @@ struct command_status command_status(const struct command *command)
 {
     struct command_status status = {.attempt = command->attempts, .node = ""};
     const struct attempt *attempt = command->attempt;
-    if (attempt && (attempt->handle || command->phase == PHASE_RUNNING)) {
+    if (attempt && (attempt->handle || command->state == COMMAND_RUNNING)) {
         status.running = true;
-        status.node = attempt->place ? attempt->place->name : "";
+        status.node = attempt->node ? attempt->node->name : "";
         status.started = (double)attempt->started_wall / 1e9;
         status.seconds = (double)(clock_now() - attempt->started) / 1e9;
     }
@@ -36,10 +35,10 @@ static void explain_queued(const struct command *command, struct buffer *out)
     const unsigned dimension = wait.dimension;
     buffer_printf(
         out, "waits for %s: it needs %s, and %s of %s are free",
-        command_dimension_name(commands, dimension),
-        command_amount_text(dimension, command->demand->of[dimension]).text,
-        command_amount_text(dimension, wait.available).text,
-        command_amount_text(dimension, policy_node_capacity(commands->local)->of[dimension]).text);
+        needs_dimension_name(commands, dimension),
+        needs_amount_text(dimension, command->settings.demand->of[dimension]).text,
+        needs_amount_text(dimension, wait.available).text,
+        needs_amount_text(dimension, policy_node_capacity(commands->local)->of[dimension]).text);
     if (wait.reason != POLICY_WAITS_FOR_CLAIM)
         return;
     const struct command *first =
@@ -57,11 +56,13 @@ static void explain_running(const struct command *command, struct buffer *out)
     const struct attempt *attempt = command->attempt;
     if (command->cancelled)
         buffer_append_text(out, "is being stopped");
-    else if (attempt->place && attempt->place->host && !attempt->place->host->reachable)
-        buffer_printf(out,
-                      "was running on %s, which is out of reach: it is not run again until Slurm "
-                      "says that its allocation is gone",
-                      attempt->place->name);
+    else if (attempt->node && attempt->node->host &&
+             !cluster_node_is_reachable(attempt->node->host))
+        buffer_printf(
+            out,
+            "was running on %s, which is out of reach: it is not run again until " CLUSTER_NAME
+            " says that its allocation is gone",
+            attempt->node->name);
     else if (attempt->holders)
         buffer_printf(out, "has exited, but its output is kept open by %s", attempt->holders);
     else
@@ -75,35 +76,34 @@ static void explain_running(const struct command *command, struct buffer *out)
 static void explain(const struct command *command, struct buffer *out)
 {
     const uint64_t now = clock_now();
-    switch (command->phase) {
-    case PHASE_DUE:
-        buffer_append_text(
-            out,
-            command_may_be_stray(command)
-                ? "waits until Slurm has ended the allocations from before this machine restarted"
-            : command->group->commands->recovered
-                ? "is about to be queued"
-                : "waits until the commands of an earlier daemon are found");
+    switch (command->state) {
+    case COMMAND_DUE:
+        buffer_append_text(out, "is about to be queued");
         break;
-    case PHASE_CHECKING:
+    case COMMAND_BLOCKED:
+        buffer_append_text(out, command->obstacle);
+        break;
+    case COMMAND_CHECKING:
         buffer_append_text(out, "is being checked: it may be up to date");
         break;
-    case PHASE_QUEUED:
+    case COMMAND_QUEUED:
         explain_queued(command, out);
         break;
-    case PHASE_PREPARING:
+    case COMMAND_PREPARING:
         buffer_append_text(out, "starts once the files that it reads have been hashed");
         break;
-    case PHASE_RUNNING:
+    case COMMAND_RUNNING:
         explain_running(command, out);
         break;
-    case PHASE_FINISHING:
-        buffer_append_text(
-            out, command->attempt && list_linked(&command->attempt->doubt)
-                     ? "has failed, and Slurm is being asked whether its allocation was the cause"
-                     : "has ended, and its results are being read");
+    case COMMAND_CONFIRMING:
+        buffer_append_text(out, "has failed, and " CLUSTER_NAME
+                                " is being asked whether its allocation was the cause");
         break;
-    case PHASE_BACKOFF:
+    case COMMAND_FINISHING:
+    case COMMAND_REPORTING:
+        buffer_append_text(out, "has ended, and its results are being read");
+        break;
+    case COMMAND_BACKOFF:
         buffer_printf(out, "waits %s to retry: attempt %" PRIu32 " failed",
                       units_duration(command->retry_at - MIN(now, command->retry_at)).text,
                       command->attempts);

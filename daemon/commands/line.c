@@ -1,7 +1,6 @@
-/* Fills a command's values in. They stay data: they go into variables and whole argv items, and a
- * shell string is never rewritten. */
+#include "commands/line.h"
+
 #include "base/units.h"
-#include "commands/internal.h"
 #include "graph/template.h"
 
 #include <ctype.h>
@@ -202,7 +201,7 @@ static void pin(struct command_line *line, const struct attempt *attempt,
     const uint64_t count = attempt->request.demand->of[POLICY_CORES];
     for (uint64_t i = 0; i < count; i++) {
         const uint32_t index = attempt->request.indices[i];
-        const int core = attempt->place ? (int)index : attempt->commands->cores[index];
+        const int core = attempt->node ? (int)index : attempt->commands->cores[index];
         cpus[core / 64] |= UINT64_C(1) << (core % 64);
     }
     if (command_line_variable(line, attempt->command, "OMP_NUM_THREADS"))
@@ -230,7 +229,7 @@ bool command_line_add_grant(struct command_line *line, const struct attempt *att
     const struct policy_amounts *demand = attempt->request.demand;
     if (demand->of[POLICY_CORES])
         pin(line, attempt, cpus);
-    else if (!attempt->place)
+    else if (!attempt->node)
         memcpy(cpus, commands->unpinned, sizeof commands->unpinned);
 
     add_working_directory(line, attempt->command);
@@ -242,11 +241,11 @@ bool command_line_add_grant(struct command_line *line, const struct attempt *att
                   attempt->identity.attempt, 0, demand->of[POLICY_CPUS], 0,
                   commands->config->socket, 0);
     /* From a cluster's node the socket can never be reached, so there is no use in waiting. */
-    if (!attempt->place)
+    if (!attempt->node)
         buffer_printf(out, "TASKLOOM_AWAIT_SERVER=%s%c", commands->config->socket, 0);
     for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < POLICY_DIMENSIONS; dimension++) {
         if (demand->of[dimension])
-            add_resource(out, command_dimension_name(commands, dimension),
+            add_resource(out, needs_dimension_name(commands, dimension),
                          attempt->request.indices + policy_indices_before(demand, dimension),
                          demand->of[dimension]);
     }

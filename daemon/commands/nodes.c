@@ -1,183 +1,148 @@
-/* Commands on the nodes of Slurm queues: placing them, and what becomes of them when a node goes.
- */
-#include "base/clock.h"
+#include "commands/nodes.h"
+
 #include "base/mem.h"
-#include "cluster/slurm/slurm.h"
-#include "commands/internal.h"
+#include "commands/adopt.h"
 
-static void place_release(struct place *place)
+void node_unref(struct remote_node *node)
 {
-    if (--place->references)
+    if (--node->references)
         return;
-    policy_node_destroy(place->node);
-    free(place);
+    policy_node_destroy(node->slots);
+    free(node->name);
+    free(node);
 }
 
-/* Only places with a free cpu are looked at when work arrives. */
-static void place_open(struct place *place)
+/* Only nodes that may have a free cpu are looked at when work arrives. */
+static void node_open(void *data)
 {
-    if (!list_linked(&place->open))
-        list_push_front(&place->commands->open_places, &place->open);
-    commands_wake(place->commands);
+    struct remote_node *node = data;
+    if (!list_linked(&node->open))
+        list_push_front(&node->commands->open_nodes, &node->open);
+    commands_wake(node->commands);
 }
 
-void place_enter(struct attempt *attempt, struct place *place)
+void node_enter(struct remote_node *node, struct attempt *attempt)
 {
-    attempt->place = place;
-    place->references++;
-    place->host->allocation->running++;
-    place->commands->node_cpus.used += attempt->request.demand->of[POLICY_CPUS];
+    attempt->node = node;
+    node->references++;
+    node->commands->node_cpus.used += attempt->request.demand->of[POLICY_CPUS];
+    cluster_node_hold(node->host);
 }
 
-void place_leave(struct attempt *attempt)
+void node_leave(struct remote_node *node, const struct attempt *attempt)
 {
-    struct place *place = attempt->place;
-    place->commands->node_cpus.used -= attempt->request.demand->of[POLICY_CPUS];
-    if (place->host) {
-        place->host->allocation->running--;
-        place->host->allocation->in_use = true;
-        place_open(place);
+    node->commands->node_cpus.used -= attempt->request.demand->of[POLICY_CPUS];
+    if (node->host) {
+        cluster_node_release(node->host);
+        node_open(node);
     }
 }
 
-void place_forget(struct attempt *attempt)
+bool node_is_usable(const struct remote_node *node)
 {
-    if (attempt->place)
-        place_release(attempt->place);
+    return node->host && cluster_node_is_usable(node->host);
 }
 
-struct agent_link *place_agent(const struct place *place)
+static void fill(struct remote_node *node)
 {
-    return place->host && slurm_node_is_usable(place->host) ? place->host->agent : NULL;
-}
-
-struct place *place_of(const struct runner_attempt *handle)
-{
-    const struct slurm_node *host = agents_data_of(handle);
-    return host ? host->data : NULL;
-}
-
-static void fill(struct place *place)
-{
-    const uint64_t now = clock_now();
-    const uint64_t deadline = place->host->allocation->deadline;
-    policy_node_set_time_left(place->node, deadline - MIN(deadline, now));
-    for (struct policy_request *next; (next = policy_next(place->commands->policy, place->node));) {
-        struct attempt *attempt = container_of(next, struct attempt, request);
-        place_enter(attempt, place);
-        command_admit(attempt);
+    policy_node_set_time_left(node->slots, cluster_node_time_left(node->host));
+    for (struct policy_request *next; (next = policy_next(node->commands->policy, node->slots));) {
+        node_enter(node, container_of(next, struct attempt, request));
+        command_admit(next);
     }
-    if (policy_node_used(place->node)->of[POLICY_CPUS] >=
-        policy_node_capacity(place->node)->of[POLICY_CPUS])
-        list_remove(&place->open);
+    if (policy_node_used(node->slots)->of[POLICY_CPUS] >=
+        policy_node_capacity(node->slots)->of[POLICY_CPUS])
+        list_remove(&node->open);
 }
 
-void places_dispatch(struct commands *commands)
+void nodes_dispatch(struct commands *commands)
 {
-    list_each (&commands->open_places, place, struct place, open) {
-        if (list_empty(&commands->away))
+    list_each (&commands->open_nodes, node, struct remote_node, open) {
+        if (list_empty(&commands->queued_for_nodes))
             return;
-        if (!place_agent(place))
-            list_remove(&place->open);
-        else if (policy_has_work(commands->policy, place->node))
-            fill(place);
+        if (!node_is_usable(node))
+            list_remove(&node->open);
+        else if (policy_has_work(commands->policy, node->slots))
+            fill(node);
     }
 }
 
-static void node_joined(void *context, struct slurm_node *host)
+static void *node_joined(void *context, struct cluster_node *host,
+                         const struct cluster_offer *offer)
 {
     struct commands *commands = context;
     struct policy_amounts capacity = {0};
-    capacity.of[POLICY_CPUS] = host->offer.cpus;
-    capacity.of[POLICY_MEMORY] = host->offer.memory;
-    capacity.of[POLICY_CORES] = MIN(host->offer.cpus, RUNNER_CPU_WORDS * 64);
-    capacity.of[commands->gpu] = MIN(host->offer.gpus, POLICY_MAX_INDICES);
-    struct place *place = host->data = mem_new(struct place);
-    place->commands = commands;
-    place->host = host;
-    place->references = 1;
-    commands->node_cpus.capacity += host->offer.cpus;
-    place->node = policy_node_create(&capacity);
-    policy_node_assign(place->node, host->allocation->queue->uid, host->allocation->queue->id);
-    text_copy(place->name, sizeof place->name, host->offer.node);
+    capacity.of[POLICY_CPUS] = offer->size.cpus;
+    capacity.of[POLICY_MEMORY] = offer->size.memory;
+    capacity.of[POLICY_CORES] = MIN(offer->size.cpus, RUNNER_CPU_WORDS * UINT64_C(64));
+    capacity.of[commands->gpu] = MIN(offer->size.gpus, POLICY_MAX_INDICES);
+    struct remote_node *node = mem_new(struct remote_node);
+    *node = (struct remote_node){.commands = commands,
+                                 .host = host,
+                                 .slots = policy_node_create(&capacity),
+                                 .references = 1,
+                                 .name = mem_text(offer->name)};
+    policy_node_assign(node->slots, offer->uid, offer->queue);
+    commands->node_cpus.capacity += offer->size.cpus;
+    return node;
 }
 
-static void node_changed(void *context, struct slurm_node *host)
+/* When an allocation ends, all of its processes are signalled. A command there may then be seen to
+ * fail before the cluster knows that the node is going. */
+bool node_begin_confirming(struct command *command)
 {
-    (void)context;
-    place_open(host->data);
-}
-
-/* Slurm signals every process of an allocation that it ends, so a command there may be seen to
- * fail before anything is known of the allocation. */
-bool place_doubts(struct command *command)
-{
-    const struct attempt *attempt = command->attempt;
+    struct attempt *attempt = command->attempt;
     const uint32_t end = attempt->outcome->end;
-    if (!attempt->place || !attempt->place->host || command->cancelled ||
+    if (!attempt->node || !attempt->node->host || command->cancelled ||
         (end != RUNNER_EXITED && end != RUNNER_SIGNALLED && end != RUNNER_LOST))
         return false;
-    struct slurm_queue *queue = attempt->place->host->allocation->queue;
-    command->attempt->deciding_poll = queue->polls_begun + 1;
-    list_push_back(&attempt->commands->doubted, &command->attempt->doubt);
-    slurm_poll_soon(queue);
+    attempt->deciding_check = cluster_node_check(attempt->node->host);
+    command_enter(command, COMMAND_CONFIRMING);
     return true;
 }
 
-static void polled(void *context, struct slurm_queue *queue, bool answered)
+static void node_checked(void *data, uint64_t check, bool healthy)
 {
-    struct commands *commands = context;
-    list_each (&commands->doubted, attempt, struct attempt, doubt) {
-        const struct slurm_node *host = attempt->place->host;
-        const struct slurm_allocation *allocation = host->allocation;
-        if (allocation->queue != queue)
-            continue;
-        const bool healthy = !allocation->given_back &&
-                             (answered ? allocation->state < SLURM_ENDING : host->reachable);
-        if (attempt->deciding_poll > queue->polls_begun)
-            slurm_poll_soon(queue);
-        else if (healthy || attempt->command->cancelled)
-            command_fail(attempt->command, attempt->outcome->message);
+    const struct remote_node *node = data;
+    list_each (&node->confirming, command, struct command, link) {
+        if (command->attempt->deciding_check > check)
+            (void)cluster_node_check(node->host);
+        else if (healthy || command->cancelled)
+            command_fail(command, command->attempt->outcome->message);
     }
 }
 
-static void node_gone(void *context, struct slurm_node *host)
+static void node_gone(void *data)
 {
-    struct commands *commands = context;
-    struct place *place = host->data;
-    place->host = NULL;
-    commands->node_cpus.capacity -= host->offer.cpus;
-    list_remove(&place->open);
-    list_each (&commands->doubted, attempt, struct attempt, doubt) {
-        if (attempt->place == place && !commands->stopped)
-            command_evict(attempt->command);
+    struct remote_node *node = data;
+    node->host = NULL;
+    node->commands->node_cpus.capacity -= policy_node_capacity(node->slots)->of[POLICY_CPUS];
+    list_remove(&node->open);
+    list_each (&node->confirming, command, struct command, link) {
+        if (!node->commands->stopped)
+            command_evict(command);
     }
-    place_release(place);
+    node_unref(node);
 }
 
-void place_hold_for_job(const struct command *command)
+void node_hold_for_group(struct remote_node *node, struct command_group *group)
 {
-    const struct place *place = command->attempt->place;
-    if (!place || !place->host)
+    if (!node->host || map_get(&group->held_nodes, MAP_ID((uintptr_t)node)))
         return;
-    struct map_entry *entry =
-        mem_must(map_insert(&command->group->kept_places, MAP_ID((uintptr_t)place)));
-    if (entry->value)
-        return;
-    entry->value = command->attempt->place;
-    command->attempt->place->references++;
-    place->host->allocation->running++;
+    mem_check(map_put(&group->held_nodes, MAP_ID((uintptr_t)node), node));
+    node->references++;
+    cluster_node_hold(node->host);
 }
 
-void places_let_go(struct command_group *group)
+void nodes_release_group(struct command_group *group)
 {
-    map_each (&group->kept_places, entry) {
-        struct place *place = entry->value;
-        if (place->host)
-            place->host->allocation->running--;
-        place_release(place);
+    map_each (&group->held_nodes, entry) {
+        struct remote_node *node = entry->value;
+        if (node->host)
+            cluster_node_release(node->host);
+        node_unref(node);
     }
-    map_fini(&group->kept_places);
+    map_fini(&group->held_nodes);
 }
 
 static bool job_is_unfinished(void *context, uint64_t job)
@@ -186,14 +151,14 @@ static bool job_is_unfinished(void *context, uint64_t job)
     return map_find(&commands->groups, MAP_ID(job)) || adopt_expects(commands, job);
 }
 
-const struct slurm_hooks *places_hooks(void)
+const struct cluster_hooks *nodes_hooks(void)
 {
-    static const struct slurm_hooks hooks = {
+    static const struct cluster_hooks hooks = {
         .measure = demand_measure,
         .node_joined = node_joined,
-        .node_changed = node_changed,
+        .node_changed = node_open,
+        .node_checked = node_checked,
         .node_gone = node_gone,
-        .polled = polled,
         .job_is_unfinished = job_is_unfinished,
     };
     return &hooks;

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "calls.pb-c.h"
 #include "jobs.pb-c.h"
+#include "logs/logs.h"
 
 struct api;
 struct commands;
@@ -91,16 +92,6 @@ struct jobs_usage {
 
 /* One entry for each user who has had a job. NULL once `index` is past the last. */
 const struct jobs_usage *jobs_usage(const struct jobs *jobs, size_t index);
-
-/* Valid during the callback. */
-struct job_info {
-    uint64_t id;
-    uid_t owner;
-    bool ended;
-    uint32_t retries;
-};
-
-typedef void jobs_found_fn(void *data, struct request *request, const struct job_info *job);
 
 /* The one ownership check. Finds job `id`, or with 0 the asker's last. If there is none that the
  * asker may see, `found` gets NULL and the request has already been refused. Unlike the other

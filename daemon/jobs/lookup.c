@@ -272,9 +272,8 @@ static void on_found_for_info(void *data, struct request *request, const struct 
         return;
     }
     const struct job *job = found->live;
-    lookup->info =
-        (struct job_info){found->id, found->owner, !job,
-                          job ? job->machine.controls.retries : found->summary->report->retries};
+    lookup->info = (struct job_info){
+        found->id, !job, job ? job->machine.controls.retries : found->summary->report->retries};
     if (job || !*lookup->path)
         finish_info_lookup(lookup, job ? &job->parts : NULL, NULL);
     else

@@ -90,5 +90,4 @@ void log_batch_fini(struct log_batch *batch)
     vec_fini(&batch->chunks);
     vec_fini(&batch->pointers);
     buffer_fini(&batch->bytes);
-    free(batch->folder);
 }

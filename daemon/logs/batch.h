@@ -20,7 +20,7 @@ struct log_piece {
 
 /* Zero it and set `folder`. */
 struct log_batch {
-    char *folder;
+    const char *folder;
     VEC(struct log_piece *) pieces; /* to send. It owns those that have a sequence */
     size_t done;                    /* how many of them have been read whole */
     struct error damage;            /* the first that was met; the rest is still read */

@@ -1,46 +1,69 @@
-/* Where each ended attempt's output lies. */
-#include "base/mem.h"
-#include "logs/logs.h"
+/* Each job's index: the records that say where its ended attempts' output lies. */
+#include "logs/index.h"
 
-struct log_entry logs_entry_of(const struct command *command)
+#include "base/buffer.h"
+#include "base/mem.h"
+#include "base/vec.h"
+
+struct logs *logs_create(uv_loop_t *loop, const struct config *config, struct store *store,
+                         const char *folder)
 {
-    const struct attempt *attempt = command->attempt;
-    struct log_entry entry = {
-        .attempt = attempt->identity.attempt,
-        .run = command->group->options.retries,
-    };
-    memcpy(entry.logs, attempt->logs, sizeof entry.logs);
-    if (command->effect->wants_value)
-        entry.flags |= LOG_IS_VALUE;
-    if (entry.run > 0 || command->attempts > (attempt->handle ? 1 : 0))
-        entry.flags |= LOG_SUPERSEDES;
-    return entry;
+    struct logs *logs = mem_new(struct logs);
+    *logs =
+        (struct logs){.loop = loop, .config = config, .store = store, .folder = mem_text(folder)};
+    return logs;
 }
 
-void logs_index_append(const struct command *command)
+void logs_destroy(struct logs *logs)
 {
-    struct command_group *group = command->group;
-    const struct log_entry entry = logs_entry_of(command);
-    if (command_group_is_call(group) ||
-        (output_is_silent(entry.logs) && !(entry.flags & LOG_SUPERSEDES)))
+    map_fini(&logs->jobs);
+    free(logs->folder);
+    free(logs);
+}
+
+struct job_log *job_log_open(struct logs *logs, uint64_t job, bool is_new)
+{
+    struct job_log *log = map_get(&logs->jobs, MAP_ID(job));
+    if (!log) {
+        log = mem_new(struct job_log);
+        *log = (struct job_log){.logs = logs, .job = job, .appended = !is_new};
+        mem_check(map_put(&logs->jobs, MAP_ID(job), log));
+    }
+    log->references++;
+    return log;
+}
+
+void job_log_close(struct job_log *log)
+{
+    if (--log->references == 0)
+        free(map_remove(&log->logs->jobs, MAP_ID(log->job)));
+}
+
+void job_log_follow(struct job_log *log, struct log_source *source)
+{
+    list_push_back(&log->sources, &source->link);
+}
+
+void job_log_append(struct job_log *log, struct log_source *source)
+{
+    const struct log_entry *entry = &source->entry;
+    list_remove(&source->link);
+    if (!logs_size(entry->logs) && !(entry->flags & LOG_SUPERSEDES))
         return;
-    const struct span path = span_of(command->effect->path);
+    const struct span path = span_of(source->path);
     struct buffer body = {0};
-    mem_check(buffer_append(&body, &entry, sizeof entry) &&
+    mem_check(buffer_append(&body, entry, sizeof *entry) &&
               buffer_append(&body, path.data, path.size));
     const struct history_entry record = {
-        .kind = RECORD_LOG,
-        .path = path,
-        .body = {body.data, body.size},
-    };
-    history_append(group->commands->store, STORE_LAZY, group->options.job, &record, NULL, NULL);
+        .kind = RECORD_LOG, .path = path, .body = {body.data, body.size}};
+    history_append(log->logs->store, STORE_LAZY, log->job, &record, NULL, NULL);
     buffer_fini(&body);
-    group->indexed = true;
-    logs_changed(group->commands, group->options.job, LOG_INDEXED);
+    log->appended++;
+    job_log_grew(log);
 }
 
-bool logs_index_parse(const struct history_record *record, struct log_entry *entry,
-                      struct span *path)
+bool log_index_parse(const struct history_record *record, struct log_entry *entry,
+                     struct span *path)
 {
     if (record->body.size < sizeof *entry)
         return false;
@@ -58,12 +81,12 @@ struct found_output {
 };
 
 struct output_search {
-    struct commands *commands;
+    struct logs *logs;
     uint64_t job;
     char *path;
     VEC(struct found_output) found;
-    command_path_fn *counts;
-    command_output_fn *done;
+    bool (*counts)(void *data, struct span path);
+    log_value_fn *done;
     void *data;
 };
 
@@ -88,7 +111,7 @@ static void load_latest(struct output_search *search)
         if (i + 1 == count || found[i + 1].instance != found[i].instance)
             logs[kept++] = found[i].log;
     }
-    output_load(search->commands, logs, kept, search->done, search->data);
+    logs_load(search->logs, logs, kept, search->done, search->data);
     free(logs);
 }
 
@@ -96,7 +119,7 @@ static void note_output(struct output_search *search, const struct history_recor
 {
     struct log_entry entry;
     struct span path;
-    if (!logs_index_parse(record, &entry, &path) || !search->counts(search->data, path))
+    if (!log_index_parse(record, &entry, &path) || !search->counts(search->data, path))
         return;
     /* Past the task's own path there is nothing, or an instance's "[N]". */
     const size_t own = strlen(search->path);
@@ -114,7 +137,7 @@ static void search_on(struct output_search *search, uint64_t after);
 static void page_read(void *data, const struct history_page *page, const struct error *error)
 {
     struct output_search *search = data;
-    const bool stopped = search->commands->stopped;
+    const bool stopped = search->logs->stopped;
     for (size_t i = 0; !stopped && page && i < page->count; i++)
         note_output(search, &page->records[i]);
     if (!stopped && page && page->more) {
@@ -138,18 +161,13 @@ static void search_on(struct output_search *search, uint64_t after)
         .kinds = RECORD_BIT(RECORD_LOG),
         .path = span_of(search->path),
     };
-    history_read(search->commands->store, &query, page_read, search);
+    history_read(search->logs->store, &query, page_read, search);
 }
 
-void commands_read_output(struct commands *commands, uint64_t job, const char *path,
-                          command_path_fn *counts, command_output_fn *done, void *data)
+void logs_load_task(struct logs *logs, uint64_t job, const char *path,
+                    bool (*counts)(void *data, struct span path), log_value_fn *done, void *data)
 {
     struct output_search *search = mem_new(struct output_search);
-    *search = (struct output_search){.commands = commands,
-                                     .job = job,
-                                     .path = mem_text(path),
-                                     .counts = counts,
-                                     .done = done,
-                                     .data = data};
+    *search = (struct output_search){logs, job, mem_text(path), {0}, counts, done, data};
     search_on(search, 0);
 }

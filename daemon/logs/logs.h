@@ -3,8 +3,49 @@
 #ifndef TASKLOOM_LOGS_LOGS_H
 #define TASKLOOM_LOGS_LOGS_H
 
-#include "commands/internal.h"
-#include "store/history.h"
+#include <uv.h>
+
+#include "base/list.h"
+#include "base/text.h"
+#include "logs.pb-c.h"
+#include "runner/runners.h"
+#include "value/value.h"
+
+struct api;
+struct config;
+struct job_log;
+struct jobs;
+struct logs;
+struct request;
+struct store;
+
+/* Everything given must outlive the result. `folder` is runners_log_dir(). */
+struct logs *logs_create(uv_loop_t *loop, const struct config *config, struct store *store,
+                         const char *folder);
+/* Ends every stream. */
+void logs_stop(struct logs *logs);
+/* Once the loop has run dry and every job's log is closed. */
+void logs_destroy(struct logs *logs);
+
+/* What a stream needs to know of its job. Valid during the callback. */
+struct job_info {
+    uint64_t id;
+    bool ended;
+    uint32_t retries;
+};
+typedef void jobs_found_fn(void *data, struct request *request, const struct job_info *job);
+
+/* How streams find their jobs: see jobs_lookup_task() and jobs_task_ended(). */
+struct log_lookups {
+    struct jobs *jobs;
+    void (*find)(struct jobs *jobs, struct request *request, uint64_t id, ProtobufCBinaryData path,
+                 jobs_found_fn *found, void *data);
+    bool (*task_ended)(struct jobs *jobs, uint64_t id, const char *path);
+};
+/* Registers the `logs` request. */
+void logs_register(struct logs *logs, struct api *api, struct log_lookups lookups);
+
+/* ---- For whoever runs the commands ---- */
 
 enum {
     LOG_IS_VALUE = 1,   /* its standard output is another task's input */
@@ -20,23 +61,50 @@ struct log_entry {
     uint64_t flags;
 };
 
-/* index.c */
-struct log_entry logs_entry_of(const struct command *command);
-void logs_index_append(const struct command *command);
-/* False if the record is too short to be one. */
-bool logs_index_parse(const struct history_record *record, struct log_entry *entry,
-                      struct span *path);
-
-/* logs.c */
-enum log_news {
-    LOG_GREW,
-    LOG_INDEXED,
-    LOG_ATTEMPT_ENDED,
-    LOG_JOB_ENDED,
+/* One attempt's output. Its owner keeps `entry.logs` up to date. */
+struct log_source {
+    struct log_entry entry;
+    const char *path;
+    struct list link; /* private; list_remove() it if the attempt is dropped without an end */
 };
-/* Tells the job's streams, which act on it later. */
-void logs_changed(struct commands *commands, uint64_t job, enum log_news news);
-void logs_register(struct commands *commands, struct api *api);
-void logs_stop(struct commands *commands);
+
+/* The bytes of both streams. */
+static inline uint64_t logs_size(const struct runner_log logs[RUNNER_STREAMS])
+{
+    return logs[RUNNER_STDOUT].size + logs[RUNNER_STDERR].size;
+}
+
+/* `is_new` says that the index has nothing of the job, which saves streams from reading it. */
+struct job_log *job_log_open(struct logs *logs, uint64_t job, bool is_new);
+void job_log_close(struct job_log *log);
+/* Streams follow the source from now until it is given to job_log_append(). */
+void job_log_follow(struct job_log *log, struct log_source *source);
+/* One of the followed sources has more bytes. */
+void job_log_grew(struct job_log *log);
+/* Enters a complete source in the index. The write is lazy. */
+void job_log_append(struct job_log *log, struct log_source *source);
+/* A task may have ended, and with it the streams that follow only that task. */
+void job_log_task_changed(struct job_log *log);
+/* The job's end is on disk: its streams send what is left and end. */
+void logs_job_ended(struct logs *logs, uint64_t job);
+
+/* ---- Work on the files, which is done off the loop ---- */
+
+/* `value` lasts for the call, and is "no value" on an error. Never called after logs_stop(). */
+typedef void log_value_fn(void *data, struct value value, const struct error *error);
+/* Joins the bytes of `parts` into one value. */
+void logs_load(struct logs *logs, const struct runner_log *parts, size_t count, log_value_fn *done,
+               void *data);
+/* Loads what the task at `path` last wrote to standard output, or what a sweep's instances did, in
+ * their order. Paths for which `counts` is false are left out. */
+void logs_load_task(struct logs *logs, uint64_t job, const char *path,
+                    bool (*counts)(void *data, struct span path), log_value_fn *done, void *data);
+
+/* `copies` is NULL on a failure. Never called after logs_stop(). */
+typedef void log_copied_fn(void *data, const struct runner_log *copies);
+/* Copies both streams into `job`'s folder. If they are empty, `done` is called at once. */
+void logs_copy(struct logs *logs, const struct runner_log streams[RUNNER_STREAMS], uint64_t job,
+               log_copied_fn *done, void *data);
+void logs_remove_copies(struct logs *logs, const struct runner_log copies[RUNNER_STREAMS]);
 
 #endif

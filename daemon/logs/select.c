@@ -62,7 +62,7 @@ void log_selection_survey(struct log_selection *selection, const struct history_
 {
     struct log_entry entry;
     struct span path;
-    if (logs_index_parse(record, &entry, &path) && entry.flags & LOG_SUPERSEDES)
+    if (log_index_parse(record, &entry, &path) && entry.flags & LOG_SUPERSEDES)
         supersede(selection, path, record->sequence);
 }
 
@@ -101,16 +101,15 @@ static struct log_piece *select_entry(struct log_selection *selection,
     return piece;
 }
 
-bool log_selection_note_running(struct log_selection *selection, const struct command_group *group)
+bool log_selection_note_running(struct log_selection *selection, const struct job_log *log)
 {
     bool more = false;
-    list_each (&group->launched, command, struct command, link) {
-        const struct log_entry entry = logs_entry_of(command);
-        const struct span path = span_of(command->effect->path);
-        const bool supersedes = entry.flags & LOG_SUPERSEDES && !selection->caught_up;
-        struct log_piece *piece = supersedes || !output_is_silent(entry.logs)
-                                      ? select_entry(selection, &entry, path)
-                                      : NULL;
+    list_each (&log->sources, source, struct log_source, link) {
+        const struct log_entry *entry = &source->entry;
+        const struct span path = span_of(source->path);
+        const bool supersedes = entry->flags & LOG_SUPERSEDES && !selection->caught_up;
+        struct log_piece *piece =
+            supersedes || logs_size(entry->logs) ? select_entry(selection, entry, path) : NULL;
         if (piece && supersedes && log_selection_needs_survey(selection))
             supersede(selection, path, UINT64_MAX);
         for (size_t stream = 0; piece && selection->asked->follow && stream < RUNNER_STREAMS;
@@ -132,7 +131,7 @@ void log_selection_add_ended(struct log_selection *selection, const struct histo
 {
     struct log_entry entry;
     struct span path;
-    if (!logs_index_parse(record, &entry, &path))
+    if (!log_index_parse(record, &entry, &path))
         return;
     const size_t open_before = selection->open.count;
     struct log_piece *piece = select_entry(selection, &entry, path);

@@ -3,7 +3,7 @@
 #define TASKLOOM_LOGS_SELECT_H
 
 #include "logs/batch.h"
-#include "logs/logs.h"
+#include "logs/index.h"
 
 struct log_selection {
     const Wire__LogsRequest *asked;
@@ -23,7 +23,7 @@ bool log_selection_needs_survey(const struct log_selection *selection);
 void log_selection_survey(struct log_selection *selection, const struct history_record *record);
 
 /* Notes how far the running attempts have come. True if some of that was left for a later call. */
-bool log_selection_note_running(struct log_selection *selection, const struct command_group *group);
+bool log_selection_note_running(struct log_selection *selection, const struct job_log *log);
 /* These add to the batch, if there is anything to send. */
 void log_selection_add_ended(struct log_selection *selection, const struct history_record *record,
                              struct log_batch *batch);

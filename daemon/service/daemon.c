@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "cluster/slurm/slurm.h"
+#include "cluster/cluster.h"
 #include "commands/commands.h"
 #include "jobs/jobs.h"
 #include "jobs/programs/runs.h"
@@ -60,9 +60,9 @@ static bool is_idle(const struct daemon *daemon)
            jobs_unfinished(daemon->jobs) == 0;
 }
 
-static struct slurm *slurm_of(const struct daemon *daemon)
+static struct cluster *cluster_of(const struct daemon *daemon)
 {
-    return commands_slurm(jobs_commands(daemon->jobs));
+    return commands_cluster(jobs_commands(daemon->jobs));
 }
 
 static void on_allocations_released(void *data)
@@ -73,7 +73,7 @@ static void on_allocations_released(void *data)
 static void on_idle_timer(uv_timer_t *timer)
 {
     struct daemon *daemon = timer->data;
-    if (slurm_has_allocations(slurm_of(daemon))) {
+    if (cluster_has_allocations(cluster_of(daemon))) {
         daemon_note_idle(daemon);
     } else if (daemon->config.idle_exit && is_idle(daemon)) {
         log_info("leaving, as there is no client or unfinished job");
@@ -88,7 +88,7 @@ void daemon_note_idle(void *data)
         return;
     admin_end_drains(daemon, NULL);
     if (daemon->state == DAEMON_CANCELLING)
-        slurm_release_all(slurm_of(daemon), on_allocations_released, daemon);
+        cluster_release_all(cluster_of(daemon), on_allocations_released, daemon);
     else if (daemon->config.idle_exit)
         (void)uv_timer_start(&daemon->idle_timer, on_idle_timer,
                              clock_milliseconds(daemon->config.idle_exit), 0);

@@ -35,32 +35,33 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/workers": f"{COMMON} {ENGINE} daemon/config daemon/runner",
     "daemon/cluster/agent": f"{COMMON} lib/pool daemon/config daemon/net daemon/runner",
     "daemon/cluster/remote": f"{COMMON} daemon/config daemon/net daemon/runner daemon/cluster/agent",
+    "daemon/cluster": "lib/base daemon/runner",
     "daemon/cluster/slurm": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api "
-                            "daemon/cluster/remote",
+                            "daemon/cluster daemon/cluster/remote",
     "daemon/state": f"{COMMON} client/lib daemon/config daemon/store daemon/api",
     "daemon/logs": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api",
+    "daemon/files": "lib/base daemon/config daemon/store daemon/runner daemon/logs",
     "daemon/commands": f"{COMMON} {ENGINE} lib/policy daemon/config daemon/store daemon/runner daemon/api "
-                       "daemon/cluster/slurm daemon/logs",
+                       "daemon/cluster daemon/logs daemon/files",
     "daemon/jobs/core": f"{COMMON} {ENGINE} daemon/store",
     "daemon/jobs/programs": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/api daemon/workers "
                             "daemon/jobs/core",
     "daemon/jobs/reports": f"{COMMON} {ENGINE} daemon/store daemon/api daemon/commands daemon/jobs/core "
                            "daemon/jobs/programs",
     "daemon/jobs": f"{COMMON} {ENGINE} daemon/config daemon/store daemon/runner daemon/api daemon/workers "
-                   "daemon/state daemon/commands daemon/jobs/core daemon/jobs/programs daemon/jobs/reports",
+                   "daemon/state daemon/logs daemon/commands daemon/jobs/core daemon/jobs/programs "
+                   "daemon/jobs/reports",
     "daemon/jobs/requests": f"{COMMON} {ENGINE} {JOBS} daemon/api daemon/commands",
     "daemon/views": f"{COMMON} {ENGINE} {JOBS} daemon/store daemon/api daemon/commands",
     "daemon/calls": f"{COMMON} {ENGINE} {JOBS} daemon/config daemon/store daemon/api daemon/state",
     "daemon/service": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/store daemon/runner daemon/api "
-                      "daemon/workers daemon/cluster/slurm daemon/commands daemon/views "
+                      "daemon/workers daemon/cluster daemon/commands daemon/views "
                       f"daemon/calls {JOBS}",
     "daemon/main.c": "lib/base daemon/config daemon/cluster/agent daemon/service",
 }.items()}
 for allowed in MAY_INCLUDE.values():
     if "daemon/runner" in allowed:
         allowed |= {"daemon/runner/shared", "daemon/runner/process"}
-# These still include folders above their own.
-UNTANGLING = ("daemon/logs/",)
 SEARCHED = [SOURCE / folder for folder in ("lib", "daemon", "client", "client/include", ".")]
 FILES = sorted(path for top in ("lib", "proto", "client", "daemon") for path in (SOURCE / top).rglob("*.[ch]"))
 
@@ -96,8 +97,7 @@ def test_every_folder_has_a_rule():
 def test_each_folder_includes_only_what_it_may():
     assert [f"{path.relative_to(SOURCE)} includes {name}"
             for path in FILES for name, part in included_parts(path)
-            if part != part_of(path) and part not in MAY_INCLUDE[part_of(path)]
-            and not str(path.relative_to(SOURCE)).startswith(UNTANGLING)] == []
+            if part != part_of(path) and part not in MAY_INCLUDE[part_of(path)]] == []
 
 
 @pytest.mark.parametrize("header, users", [("uv.h", "daemon/"), ("sqlite3.h", "daemon/store/"),

@@ -32,7 +32,7 @@ static struct store_key key_of(const struct slurm_allocation *allocation)
                               sizeof allocation->key};
 }
 
-static struct slurm_allocation *allocation_create(struct slurm_queue *queue, uint64_t key)
+static struct slurm_allocation *allocation_create(struct cluster_queue *queue, uint64_t key)
 {
     struct slurm_allocation *allocation = mem_new(struct slurm_allocation);
     allocation->queue = queue;
@@ -46,42 +46,42 @@ static struct slurm_allocation *allocation_create(struct slurm_queue *queue, uin
         text_copy(allocation->job, sizeof allocation->job, job ? job : "");
     }
     list_push_back(&queue->allocations, &allocation->link);
-    mem_check(map_put(&queue->slurm->allocations, MAP_ID(key), allocation));
+    mem_check(map_put(&queue->cluster->allocations, MAP_ID(key), allocation));
     return allocation;
 }
 
 void allocation_free(struct slurm_allocation *allocation)
 {
-    struct slurm *slurm = allocation->queue->slurm;
-    list_each (&allocation->nodes, node, struct slurm_node, link) {
-        slurm->options.hooks->node_gone(slurm->options.context, node);
+    struct cluster *cluster = allocation->queue->cluster;
+    list_each (&allocation->nodes, node, struct cluster_node, link) {
+        cluster->options.hooks->node_gone(node->data);
         list_remove(&node->link);
         free(node);
     }
-    slurm->rebooted -= allocation->rebooted;
-    map_remove(&slurm->allocations, MAP_ID(allocation->key));
+    cluster->rebooted -= allocation->rebooted;
+    map_remove(&cluster->allocations, MAP_ID(allocation->key));
     list_remove(&allocation->link);
     free(allocation);
 }
 
 static void allocation_forget(struct slurm_allocation *allocation)
 {
-    struct slurm *slurm = allocation->queue->slurm;
+    struct cluster *cluster = allocation->queue->cluster;
     allocation->state = SLURM_GONE;
-    store_delete(slurm->options.store, STORE_INSISTENT, key_of(allocation), NULL, NULL);
-    agents_end_allocation(slurm->agents, allocation->key);
+    store_delete(cluster->options.store, STORE_INSISTENT, key_of(allocation), NULL, NULL);
+    agents_end_allocation(cluster->agents, allocation->key);
     allocation_free(allocation);
-    slurm_wake(slurm);
+    cluster_wake(cluster);
 }
 
-static char *directory_of(const struct slurm_queue *queue)
+static char *directory_of(const struct cluster_queue *queue)
 {
     const ProtobufCBinaryData directory = queue->settings->context->directory;
     return mem_copy(directory.data, directory.len);
 }
 
 /* `key` says whether the allocation came to nothing, and so whether its last words matter. */
-static void last_words_read(struct slurm_queue *queue, uint64_t key,
+static void last_words_read(struct cluster_queue *queue, uint64_t key,
                             const struct tool_result *result)
 {
     if (!key || !queue->problem || !*result->output)
@@ -95,7 +95,7 @@ static void last_words_read(struct slurm_queue *queue, uint64_t key,
 
 void allocation_end(struct slurm_allocation *allocation, const char *how)
 {
-    struct slurm_queue *queue = allocation->queue;
+    struct cluster_queue *queue = allocation->queue;
     log_info("queue %s: Slurm job %s %s", queue->settings->name, allocation->job, how);
     const bool in_vain = list_empty(&allocation->nodes) && !allocation->given_back;
     if (in_vain)
@@ -112,18 +112,19 @@ void allocation_end(struct slurm_allocation *allocation, const char *how)
     allocation_forget(allocation);
 }
 
-static void holder_ended(struct slurm_queue *queue, uint64_t key, const struct tool_result *result)
+static void holder_ended(struct cluster_queue *queue, uint64_t key,
+                         const struct tool_result *result)
 {
     queue->spent = true;
     free(queue->problem);
     queue->problem =
         mem_printf("its allocation is over%s%s", *result->complaint ? ": " : "", result->complaint);
-    allocation_forget(map_get(&queue->slurm->allocations, MAP_ID(key)));
+    allocation_forget(map_get(&queue->cluster->allocations, MAP_ID(key)));
 }
 
-static void submitted(struct slurm_queue *queue, uint64_t key, const struct tool_result *result)
+static void submitted(struct cluster_queue *queue, uint64_t key, const struct tool_result *result)
 {
-    struct slurm_allocation *allocation = map_get(&queue->slurm->allocations, MAP_ID(key));
+    struct slurm_allocation *allocation = map_get(&queue->cluster->allocations, MAP_ID(key));
     if (allocation->state == SLURM_SUBMITTING)
         allocation->state = SLURM_PENDING;
     slurm_poll_soon(queue);
@@ -164,13 +165,13 @@ static void add_sbatch(struct tool_order *order, const struct slurm_allocation *
 static void stored(void *data, const struct error *error)
 {
     struct slurm_allocation *allocation = data;
-    struct slurm_queue *queue = allocation->queue;
-    struct slurm *slurm = queue->slurm;
+    struct cluster_queue *queue = allocation->queue;
+    struct cluster *cluster = queue->cluster;
     queue->pending--;
-    if (slurm->stopped)
+    if (cluster->stopped)
         return;
     struct error refusal;
-    if (!error && !agents_open_allocation(slurm->agents, allocation->key, queue->uid, &refusal))
+    if (!error && !agents_open_allocation(cluster->agents, allocation->key, queue->uid, &refusal))
         error = &refusal;
     if (error)
         queue_back_off(queue, mem_text(error->message));
@@ -180,7 +181,7 @@ static void stored(void *data, const struct error *error)
     }
     char *directory = directory_of(queue);
     struct tool_order order = {.directory = directory, .key = allocation->key, .done = submitted};
-    agents_script(slurm->agents, allocation->key, &order.input);
+    agents_script(cluster->agents, allocation->key, &order.input);
     if (queue->settings->held) {
         tool_argument(&order, "/bin/sh");
         tool_argument(&order, "-s");
@@ -195,46 +196,46 @@ static void stored(void *data, const struct error *error)
     free(directory);
 }
 
-void allocation_submit(struct slurm_queue *queue)
+void allocation_submit(struct cluster_queue *queue)
 {
     struct slurm_allocation *allocation = allocation_create(queue, slurm_random_key());
     const struct allocation_record record = {queue->id,
-                                             runners_boot(queue->slurm->options.runners)};
+                                             runners_boot(queue->cluster->options.runners)};
     queue->pending++;
-    store_put(queue->slurm->options.store, STORE_REFUSABLE, key_of(allocation),
+    store_put(queue->cluster->options.store, STORE_REFUSABLE, key_of(allocation),
               (struct store_bytes){.data = &record, .size = sizeof record}, stored, allocation);
 }
 
 void allocation_restore(void *data, const struct store_item *item)
 {
-    struct slurm *slurm = data;
+    struct cluster *cluster = data;
     uint64_t key;
     struct allocation_record record;
     if (item->key.name_size != sizeof key || item->size != sizeof record)
         return;
     memcpy(&record, item->value, sizeof record);
     memcpy(&key, item->key.name, sizeof key);
-    list_each (&slurm->queues, queue, struct slurm_queue, link) {
+    list_each (&cluster->queues, queue, struct cluster_queue, link) {
         if (queue->id != record.queue)
             continue;
         struct slurm_allocation *allocation = allocation_create(queue, key);
         allocation->state = SLURM_PENDING;
         allocation->restored = true;
-        allocation->rebooted = record.boot != runners_boot(slurm->options.runners);
-        slurm->rebooted += allocation->rebooted;
+        allocation->rebooted = record.boot != runners_boot(cluster->options.runners);
+        cluster->rebooted += allocation->rebooted;
     }
 }
 
-void *slurm_found(struct slurm *slurm, struct runner_attempt *attempt,
-                  const struct runner_found *found)
+void *cluster_found(struct cluster *cluster, struct runner_attempt *attempt,
+                    const struct runner_found *found)
 {
     const uint64_t job = found->identity.job;
     if (job >> 62 != SLURM_TOOL_JOB >> 62)
         return NULL;
     struct slurm_allocation *allocation =
-        map_get(&slurm->allocations, MAP_ID(job & ~SLURM_TOOL_JOB));
+        map_get(&cluster->allocations, MAP_ID(job & ~SLURM_TOOL_JOB));
     if (!allocation || allocation->holder || allocation->queue->uid != found->identity.uid) {
-        runners_forget_job(slurm->options.runners, job);
+        runners_forget_job(cluster->options.runners, job);
         return NULL;
     }
     return allocation->holder =
@@ -269,7 +270,7 @@ void allocation_give_back(struct slurm_allocation *allocation)
         return;
     /* If its agents don't leave, the next poll cancels it. */
     if (!allocation->running && !list_empty(&allocation->nodes))
-        agents_dismiss_allocation(allocation->queue->slurm->agents, allocation->key);
+        agents_dismiss_allocation(allocation->queue->cluster->agents, allocation->key);
     else
         allocation_cancel(allocation);
     allocation->queue->last_poll = clock_now();

@@ -22,7 +22,7 @@ enum {
 struct queue_waiter {
     struct list link;
     struct request *request;
-    struct slurm_queue *queue;
+    struct cluster_queue *queue;
 };
 
 /* A queue outlives its submitter's session, so it keeps only what Slurm's tools need. */
@@ -77,7 +77,7 @@ static bool same_settings(const Wire__QueueAdd *a, const Wire__QueueAdd *b)
     return same;
 }
 
-static bool check_add(const struct slurm *slurm, uid_t uid, const Wire__QueueAdd *asked,
+static bool check_add(const struct cluster *cluster, uid_t uid, const Wire__QueueAdd *asked,
                       struct error *error)
 {
     const char *name = asked->name;
@@ -91,7 +91,8 @@ static bool check_add(const struct slurm *slurm, uid_t uid, const Wire__QueueAdd
     if (!words_check_arguments(asked->arguments, asked->n_arguments, error))
         return false;
     size_t count = 0;
-    for (const struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));)
+    for (const struct cluster_queue *queue = NULL;
+         (queue = cluster_next_queue(cluster, uid, queue));)
         count++;
     if (count >= MAX_QUEUES_PER_USER)
         return error_set(error, ERROR_LIMIT, "a user may have %d queues", MAX_QUEUES_PER_USER);
@@ -121,7 +122,7 @@ static void added(void *data, const struct error *error)
     struct queue_waiter *waiter = data;
     waiter->queue->pending--;
     waiter->queue->removed |= error != NULL;
-    slurm_wake(waiter->queue->slurm);
+    cluster_wake(waiter->queue->cluster);
     if (error)
         request_fail(waiter->request, error);
     else
@@ -129,7 +130,7 @@ static void added(void *data, const struct error *error)
     free(waiter);
 }
 
-static struct queue_waiter *waiter_create(struct request *request, struct slurm_queue *queue)
+static struct queue_waiter *waiter_create(struct request *request, struct cluster_queue *queue)
 {
     struct queue_waiter *waiter = mem_new(struct queue_waiter);
     waiter->request = request;
@@ -139,26 +140,26 @@ static struct queue_waiter *waiter_create(struct request *request, struct slurm_
 }
 
 /* A `run --allocation` that was killed leaves its queue, which must not use up the user's. */
-static void remove_spent(struct slurm *slurm, uid_t uid)
+static void remove_spent(struct cluster *cluster, uid_t uid)
 {
-    for (struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));) {
+    for (struct cluster_queue *queue = NULL; (queue = cluster_next_queue(cluster, uid, queue));) {
         if (!queue->spent)
             continue;
         queue->removed = true;
         queue_store(queue, STORE_INSISTENT, NULL, NULL);
-        slurm_wake(slurm);
+        cluster_wake(cluster);
     }
 }
 
 static void handle_add(void *context, struct request *request, const void *message)
 {
-    struct slurm *slurm = context;
+    struct cluster *cluster = context;
     const Wire__QueueAdd *asked = message;
     const uid_t uid = request_peer(request)->uid;
     if (request_is_repeat(request, asked->key))
         return;
-    remove_spent(slurm, uid);
-    struct slurm_queue *queue = slurm_find_queue(slurm, uid, asked->name);
+    remove_spent(cluster, uid);
+    struct cluster_queue *queue = cluster_find_queue(cluster, uid, asked->name);
     struct error error;
     if (queue && !same_settings(queue->settings, asked)) {
         request_refuse(request, ERROR_STATE,
@@ -168,10 +169,10 @@ static void handle_add(void *context, struct request *request, const void *messa
     }
     if (queue) {
         request_remember(request, NULL, STORE_INSISTENT);
-        store_barrier(slurm->options.store, added, waiter_create(request, queue));
+        store_barrier(cluster->options.store, added, waiter_create(request, queue));
         return;
     }
-    if (!request_may_run(request, &error) || !check_add(slurm, uid, asked, &error)) {
+    if (!request_may_run(request, &error) || !check_add(cluster, uid, asked, &error)) {
         request_fail(request, &error);
         return;
     }
@@ -181,12 +182,12 @@ static void handle_add(void *context, struct request *request, const void *messa
                        units_size(MAX_SETTINGS_BYTES).text);
         return;
     }
-    queue = queue_create(slurm, slurm_random_key(), uid, settings);
+    queue = queue_create(cluster, slurm_random_key(), uid, settings);
     request_remember(request, NULL, STORE_REFUSABLE);
     queue_store(queue, STORE_REFUSABLE, added, waiter_create(request, queue));
 }
 
-void handlers_answer_removers(struct slurm_queue *queue, const struct error *error)
+void handlers_answer_removers(struct cluster_queue *queue, const struct error *error)
 {
     list_each (&queue->removers, waiter, struct queue_waiter, link) {
         if (error)
@@ -201,10 +202,10 @@ void handlers_answer_removers(struct slurm_queue *queue, const struct error *err
 static void removal_stored(void *data, const struct error *error)
 {
     struct queue_waiter *waiter = data;
-    struct slurm_queue *queue = waiter->queue;
+    struct cluster_queue *queue = waiter->queue;
     queue->pending--;
     list_push_back(&queue->removers, &waiter->link);
-    if (error || queue->slurm->stopped)
+    if (error || queue->cluster->stopped)
         handlers_answer_removers(queue, error);
     else
         queue_reap(queue);
@@ -212,15 +213,15 @@ static void removal_stored(void *data, const struct error *error)
 
 static void handle_remove(void *context, struct request *request, const void *message)
 {
-    struct slurm *slurm = context;
+    struct cluster *cluster = context;
     const char *name = ((const Wire__QueueRemove *)message)->name;
     const uid_t uid = request_peer(request)->uid;
     if (request_is_repeat(request, ((const Wire__QueueRemove *)message)->key))
         return;
-    struct slurm_queue *queue = slurm_find_queue(slurm, uid, name);
+    struct cluster_queue *queue = cluster_find_queue(cluster, uid, name);
     if (!queue) {
         struct error error;
-        slurm_no_such_queue(slurm, uid, name, &error);
+        cluster_no_such_queue(cluster, uid, name, &error);
         request_fail(request, &error);
         return;
     }
@@ -228,10 +229,10 @@ static void handle_remove(void *context, struct request *request, const void *me
     request_remember(request, NULL, STORE_INSISTENT);
     queue_store(queue, STORE_INSISTENT, removal_stored, waiter_create(request, queue));
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
-        if (slurm->recovered)
+        if (cluster->recovered)
             allocation_give_back(allocation);
     }
-    slurm_wake(slurm);
+    cluster_wake(cluster);
 }
 
 static ProtobufCBinaryData bytes_in(struct arena *arena, const char *text)
@@ -262,15 +263,15 @@ static Wire__QueueAllocation *report_allocation(struct arena *arena,
         buffer_fini(&reason);
     }
     size_t count = 0;
-    list_each (&allocation->nodes, node, struct slurm_node, link)
+    list_each (&allocation->nodes, node, struct cluster_node, link)
         count++;
     report->nodes = mem_must(arena_array(arena, char *, count + 1));
-    list_each (&allocation->nodes, node, struct slurm_node, link)
+    list_each (&allocation->nodes, node, struct cluster_node, link)
         report->nodes[report->n_nodes++] = node->offer.node;
     return report;
 }
 
-static Wire__QueueReport *report_queue(struct arena *arena, const struct slurm_queue *queue)
+static Wire__QueueReport *report_queue(struct arena *arena, const struct cluster_queue *queue)
 {
     const Wire__QueueAdd *settings = queue->settings;
     Wire__QueueReport *report = mem_must(arena_new(arena, Wire__QueueReport));
@@ -284,8 +285,8 @@ static Wire__QueueReport *report_queue(struct arena *arena, const struct slurm_q
     report->held = settings->held;
     if (queue->problem || queue->silence)
         report->problem = bytes_in(arena, queue->problem ? queue->problem : queue->silence);
-    report->allocations =
-        mem_must(arena_array(arena, Wire__QueueAllocation *, queue->slurm->allocations.count + 1));
+    report->allocations = mem_must(
+        arena_array(arena, Wire__QueueAllocation *, queue->cluster->allocations.count + 1));
     list_each (&queue->allocations, allocation, struct slurm_allocation, link)
         report->allocations[report->n_allocations++] = report_allocation(arena, allocation);
     return report;
@@ -299,19 +300,19 @@ static void handle_list(void *context, struct request *request, const void *mess
     Wire__QueueReport *reports[MAX_QUEUES_PER_USER];
     Wire__QueueList list = WIRE__QUEUE_LIST__INIT;
     list.queues = reports;
-    for (const struct slurm_queue *queue = NULL;
-         list.n_queues < MAX_QUEUES_PER_USER && (queue = slurm_next_queue(context, uid, queue));)
+    for (const struct cluster_queue *queue = NULL;
+         list.n_queues < MAX_QUEUES_PER_USER && (queue = cluster_next_queue(context, uid, queue));)
         reports[list.n_queues++] = report_queue(&arena, queue);
     request_reply(request, &list);
     arena_fini(&arena);
 }
 
-void slurm_register(struct slurm *slurm, struct api *api)
+void cluster_register(struct cluster *cluster, struct api *api)
 {
     static const struct handler handlers[] = {
         {VERB_QUEUE_ADD, handle_add},
         {VERB_QUEUE_LIST, handle_list},
         {VERB_QUEUE_REMOVE, handle_remove},
     };
-    api_register(api, handlers, COUNT_OF(handlers), slurm);
+    api_register(api, handlers, COUNT_OF(handlers), cluster);
 }

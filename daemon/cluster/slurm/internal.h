@@ -10,8 +10,8 @@
 /* Tools run as attempts of jobs that have this bit, which no real job reaches. */
 #define SLURM_TOOL_JOB (UINT64_C(1) << 62)
 
-struct slurm {
-    struct slurm_options options;
+struct cluster {
+    struct cluster_options options;
     struct agents *agents;
     struct list queues;
     struct map allocations; /* by key */
@@ -31,21 +31,21 @@ struct slurm {
 uint64_t slurm_random_key(void);
 
 /* queue.c. A queue owns its settings, which protobuf-c unpacked. */
-struct slurm_queue *queue_create(struct slurm *slurm, uint64_t id, uid_t uid,
-                                 Wire__QueueAdd *settings);
-void queue_destroy(struct slurm_queue *queue);
-void queue_store(const struct slurm_queue *queue, enum store_mode mode, store_done_fn *done,
+struct cluster_queue *queue_create(struct cluster *cluster, uint64_t id, uid_t uid,
+                                   Wire__QueueAdd *settings);
+void queue_destroy(struct cluster_queue *queue);
+void queue_store(const struct cluster_queue *queue, enum store_mode mode, store_done_fn *done,
                  void *data);
-void queue_restore(void *slurm, const struct store_item *item);
+void queue_restore(void *cluster, const struct store_item *item);
 /* Forgets a removed queue, if nothing of it is left. */
-void queue_reap(struct slurm_queue *queue);
-uint64_t queue_idle(const struct slurm_queue *queue);
-uint32_t queue_nodes_each(const struct slurm_queue *queue);
+void queue_reap(struct cluster_queue *queue);
+uint64_t queue_idle(const struct cluster_queue *queue);
+uint32_t queue_nodes_each(const struct cluster_queue *queue);
 /* Takes the text, and puts the next submission off for longer than last time. */
-void queue_back_off(struct slurm_queue *queue, char *problem);
+void queue_back_off(struct cluster_queue *queue, char *problem);
 
 /* allocation.c */
-void allocation_submit(struct slurm_queue *queue);
+void allocation_submit(struct cluster_queue *queue);
 void allocation_restore(void *data, const struct store_item *item);
 /* Once the runners are accounted for: forgets a held allocation whose holder was not found. */
 void allocation_settle(struct slurm_allocation *allocation);
@@ -60,11 +60,14 @@ struct allocation_name {
 };
 struct allocation_name allocation_name(const struct slurm_allocation *allocation);
 
+/* nodes.c. If `answered`, the allocations' states are as of the poll that is now over. */
+void nodes_report_poll(const struct cluster_queue *queue, bool answered);
+
 /* poll.c */
-void poll_if_due(struct slurm_queue *queue);
+void poll_if_due(struct cluster_queue *queue);
 
 /* handlers.c. With an error, the removal could not be seen through. */
-void handlers_answer_removers(struct slurm_queue *queue, const struct error *error);
+void handlers_answer_removers(struct cluster_queue *queue, const struct error *error);
 
 /* tool.c: runs a program as a queue's user, with the queue's environment. */
 struct tool_result {
@@ -73,7 +76,7 @@ struct tool_result {
     const char *output;
     const char *complaint; /* its standard error on one line, or else how it ended */
 };
-typedef void tool_done_fn(struct slurm_queue *queue, uint64_t key,
+typedef void tool_done_fn(struct cluster_queue *queue, uint64_t key,
                           const struct tool_result *result);
 
 struct tool_order {
@@ -85,10 +88,10 @@ struct tool_order {
     bool holder; /* it has no time limit, and a later daemon can find it by `key` */
 };
 void tool_argument(struct tool_order *order, const char *format, ...) PRINTF_LIKE(2, 3);
-struct slurm_tool *tool_run(struct slurm_queue *queue, struct tool_order *order);
-struct slurm_tool *tool_adopt(struct slurm_queue *queue, struct runner_attempt *attempt,
+struct slurm_tool *tool_run(struct cluster_queue *queue, struct tool_order *order);
+struct slurm_tool *tool_adopt(struct cluster_queue *queue, struct runner_attempt *attempt,
                               uint64_t key, tool_done_fn *done);
 void tool_cancel(struct slurm_tool *tool);
-void tools_abandon(struct slurm *slurm);
+void tools_abandon(struct cluster *cluster);
 
 #endif

@@ -10,22 +10,22 @@
 #define SHORTEST_GAP (500 * MILLISECOND)
 #define LONGEST_GAP (30 * SECOND)
 
-void slurm_poll_soon(struct slurm_queue *queue)
+void slurm_poll_soon(struct cluster_queue *queue)
 {
     queue->poll_gap = SHORTEST_GAP;
-    slurm_wake(queue->slurm);
+    cluster_wake(queue->cluster);
 }
 
 static void note_time_left(struct slurm_allocation *allocation, uint64_t time_left)
 {
-    struct slurm_queue *queue = allocation->queue;
-    const struct slurm_options *options = &queue->slurm->options;
+    struct cluster_queue *queue = allocation->queue;
+    const struct cluster_options *options = &queue->cluster->options;
     allocation->deadline = time_left == UINT64_MAX ? UINT64_MAX : queue->last_poll + time_left;
     /* An allocation of an earlier daemon's says nothing of how long a new one lasts. */
     if (!allocation->restored)
         queue->shape.time = MAX(queue->shape.time, time_left);
-    list_each (&allocation->nodes, node, struct slurm_node, link)
-        options->hooks->node_changed(options->context, node);
+    list_each (&allocation->nodes, node, struct cluster_node, link)
+        options->hooks->node_changed(node->data);
 }
 
 static void apply(struct slurm_allocation *allocation, const struct slurm_row *row)
@@ -64,9 +64,8 @@ static void look_for(struct slurm_allocation *allocation, struct span rows)
         allocation_end(allocation, "was forgotten by Slurm");
 }
 
-static void polled(struct slurm_queue *queue, uint64_t number, const struct tool_result *result)
+static void polled(struct cluster_queue *queue, uint64_t number, const struct tool_result *result)
 {
-    const struct slurm_options *options = &queue->slurm->options;
     queue->polling = false;
     free(queue->silence);
     queue->silence = result->succeeded ? NULL : mem_printf("squeue failed: %s", result->complaint);
@@ -74,7 +73,7 @@ static void polled(struct slurm_queue *queue, uint64_t number, const struct tool
         if (result->succeeded && allocation->poll == number)
             look_for(allocation, span_of(result->output));
     }
-    options->hooks->polled(options->context, queue, result->succeeded);
+    nodes_report_poll(queue, result->succeeded);
     if (queue->silence) {
         struct error error;
         error_format(&error, ERROR_STATE,
@@ -85,7 +84,7 @@ static void polled(struct slurm_queue *queue, uint64_t number, const struct tool
     }
 }
 
-void poll_if_due(struct slurm_queue *queue)
+void poll_if_due(struct cluster_queue *queue)
 {
     const uint64_t now = clock_now();
     if (queue->polling || now < queue->last_poll + queue->poll_gap)

@@ -9,19 +9,19 @@
 #define FIRST_BACKOFF (2 * SECOND)
 #define LONGEST_BACKOFF (300 * SECOND)
 
-struct slurm_queue *queue_create(struct slurm *slurm, uint64_t id, uid_t uid,
-                                 Wire__QueueAdd *settings)
+struct cluster_queue *queue_create(struct cluster *cluster, uint64_t id, uid_t uid,
+                                   Wire__QueueAdd *settings)
 {
-    struct slurm_queue *queue = mem_new(struct slurm_queue);
-    queue->slurm = slurm;
+    struct cluster_queue *queue = mem_new(struct cluster_queue);
+    queue->cluster = cluster;
     queue->id = id;
     queue->uid = uid;
     queue->settings = settings;
-    list_push_back(&slurm->queues, &queue->link);
+    list_push_back(&cluster->queues, &queue->link);
     return queue;
 }
 
-void queue_destroy(struct slurm_queue *queue)
+void queue_destroy(struct cluster_queue *queue)
 {
     list_each (&queue->allocations, allocation, struct slurm_allocation, link)
         allocation_free(allocation);
@@ -32,25 +32,25 @@ void queue_destroy(struct slurm_queue *queue)
     free(queue);
 }
 
-static struct store_key key_of(const struct slurm_queue *queue)
+static struct store_key key_of(const struct cluster_queue *queue)
 {
     return (struct store_key){STORE_QUEUES, queue->uid, &queue->id, sizeof queue->id};
 }
 
 /* A byte that says whether it has been removed, then its settings. */
-void queue_store(const struct slurm_queue *queue, enum store_mode mode, store_done_fn *done,
+void queue_store(const struct cluster_queue *queue, enum store_mode mode, store_done_fn *done,
                  void *data)
 {
     const size_t size = 1 + wire__queue_add__get_packed_size(queue->settings);
     uint8_t *bytes = mem_array(uint8_t, size);
     bytes[0] = queue->removed;
     wire__queue_add__pack(queue->settings, bytes + 1);
-    store_put(queue->slurm->options.store, mode, key_of(queue),
+    store_put(queue->cluster->options.store, mode, key_of(queue),
               (struct store_bytes){.data = bytes, .size = size}, done, data);
     free(bytes);
 }
 
-void queue_restore(void *slurm, const struct store_item *item)
+void queue_restore(void *cluster, const struct store_item *item)
 {
     const uint8_t *bytes = item->value;
     uint64_t id;
@@ -63,59 +63,60 @@ void queue_restore(void *slurm, const struct store_item *item)
         return;
     }
     memcpy(&id, item->key.name, sizeof id);
-    struct slurm_queue *queue = queue_create(slurm, id, item->key.owner, settings);
+    struct cluster_queue *queue = queue_create(cluster, id, item->key.owner, settings);
     queue->removed = bytes[0];
 }
 
-void queue_reap(struct slurm_queue *queue)
+void queue_reap(struct cluster_queue *queue)
 {
     if (!queue->removed || queue->pending || !list_empty(&queue->allocations))
         return;
-    store_delete(queue->slurm->options.store, STORE_INSISTENT, key_of(queue), NULL, NULL);
+    store_delete(queue->cluster->options.store, STORE_INSISTENT, key_of(queue), NULL, NULL);
     handlers_answer_removers(queue, NULL);
     queue_destroy(queue);
 }
 
-struct slurm_queue *slurm_next_queue(const struct slurm *slurm, uid_t uid,
-                                     const struct slurm_queue *previous)
+struct cluster_queue *cluster_next_queue(const struct cluster *cluster, uid_t uid,
+                                         const struct cluster_queue *previous)
 {
-    struct slurm_queue *queue = previous
-                                    ? list_next(&slurm->queues, previous, struct slurm_queue, link)
-                                    : list_first(&slurm->queues, struct slurm_queue, link);
+    struct cluster_queue *queue =
+        previous ? list_next(&cluster->queues, previous, struct cluster_queue, link)
+                 : list_first(&cluster->queues, struct cluster_queue, link);
     while (queue && (queue->uid != uid || queue->removed))
-        queue = list_next(&slurm->queues, queue, struct slurm_queue, link);
+        queue = list_next(&cluster->queues, queue, struct cluster_queue, link);
     return queue;
 }
 
-struct slurm_queue *slurm_find_queue(const struct slurm *slurm, uid_t uid, const char *name)
+struct cluster_queue *cluster_find_queue(const struct cluster *cluster, uid_t uid, const char *name)
 {
-    struct slurm_queue *queue = slurm_next_queue(slurm, uid, NULL);
+    struct cluster_queue *queue = cluster_next_queue(cluster, uid, NULL);
     while (queue && strcmp(queue->settings->name, name) != 0)
-        queue = slurm_next_queue(slurm, uid, queue);
+        queue = cluster_next_queue(cluster, uid, queue);
     return queue;
 }
 
-bool slurm_no_such_queue(const struct slurm *slurm, uid_t uid, const char *name,
-                         struct error *error)
+bool cluster_no_such_queue(const struct cluster *cluster, uid_t uid, const char *name,
+                           struct error *error)
 {
     struct nearest nearest = {.wrong = name};
-    for (const struct slurm_queue *queue = NULL; (queue = slurm_next_queue(slurm, uid, queue));)
+    for (const struct cluster_queue *queue = NULL;
+         (queue = cluster_next_queue(cluster, uid, queue));)
         nearest_offer(&nearest, queue->settings->name);
     return error_set(error, ERROR_INVALID, "there is no queue \"%s\"%s", name,
                      nearest.best ? nearest_hint(&nearest) : "; `taskloom queue add` makes one");
 }
 
-uint64_t queue_idle(const struct slurm_queue *queue)
+uint64_t queue_idle(const struct cluster_queue *queue)
 {
     return queue->settings->idle ? queue->settings->idle : DEFAULT_IDLE;
 }
 
-uint32_t queue_nodes_each(const struct slurm_queue *queue)
+uint32_t queue_nodes_each(const struct cluster_queue *queue)
 {
     return MAX(words_node_count(queue->settings->arguments, queue->settings->n_arguments), 1);
 }
 
-uint32_t slurm_queue_room(const struct slurm_queue *queue)
+uint32_t slurm_queue_room(const struct cluster_queue *queue)
 {
     const uint32_t each = queue_nodes_each(queue);
     uint32_t room = MAX(queue->settings->max_nodes, each) / each * each;
@@ -126,7 +127,7 @@ uint32_t slurm_queue_room(const struct slurm_queue *queue)
     return queue->spent ? 0 : room;
 }
 
-bool slurm_queue_expects_nodes(const struct slurm_queue *queue)
+bool slurm_queue_expects_nodes(const struct cluster_queue *queue)
 {
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
         if (list_empty(&allocation->nodes) && !allocation->given_back)
@@ -135,7 +136,7 @@ bool slurm_queue_expects_nodes(const struct slurm_queue *queue)
     return false;
 }
 
-void queue_back_off(struct slurm_queue *queue, char *problem)
+void queue_back_off(struct cluster_queue *queue, char *problem)
 {
     log_warning("queue %s: %s", queue->settings->name, problem);
     free(queue->problem);
@@ -144,7 +145,7 @@ void queue_back_off(struct slurm_queue *queue, char *problem)
     queue->next_submission = clock_now() + queue->backoff;
 }
 
-bool slurm_queue_explain(const struct slurm_queue *queue, struct buffer *out)
+bool cluster_queue_explain(const struct cluster_queue *queue, struct buffer *out)
 {
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
         if (allocation->state != SLURM_PENDING || !*allocation->reason || allocation->given_back)

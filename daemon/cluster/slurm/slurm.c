@@ -23,7 +23,7 @@ uint64_t slurm_random_key(void)
 
 static bool is_in_contact(const struct slurm_allocation *allocation)
 {
-    list_each (&allocation->nodes, node, struct slurm_node, link) {
+    list_each (&allocation->nodes, node, struct cluster_node, link) {
         if (!node->reachable)
             return false;
     }
@@ -32,7 +32,7 @@ static bool is_in_contact(const struct slurm_allocation *allocation)
 
 static void review(struct slurm_allocation *allocation, uint64_t now)
 {
-    struct slurm_queue *queue = allocation->queue;
+    struct cluster_queue *queue = allocation->queue;
     const bool waiting = list_empty(&allocation->nodes);
     if (allocation->in_use || allocation->running || (waiting && queue->wanted > 0))
         allocation->last_used = now;
@@ -53,15 +53,15 @@ static void review(struct slurm_allocation *allocation, uint64_t now)
                                          "nodes must be able to connect to --agent-listen",
                                          allocation->job));
         allocation_give_back(allocation);
-    } else if (queue->removed || queue->slurm->releasing || allocation->rebooted ||
+    } else if (queue->removed || queue->cluster->releasing || allocation->rebooted ||
                (!queue->settings->held && (now - allocation->last_used > idle || in_the_way))) {
         allocation_give_back(allocation);
     }
 }
 
-static void ask_for_more(struct slurm_queue *queue, uint64_t now)
+static void ask_for_more(struct cluster_queue *queue, uint64_t now)
 {
-    if (queue->removed || queue->slurm->releasing || now < queue->next_submission)
+    if (queue->removed || queue->cluster->releasing || now < queue->next_submission)
         return;
     const uint32_t each = queue_nodes_each(queue);
     uint64_t coming = 0;
@@ -79,119 +79,122 @@ static void ask_for_more(struct slurm_queue *queue, uint64_t now)
 
 static void tick(uv_timer_t *timer)
 {
-    struct slurm *slurm = container_of(timer, struct slurm, timer);
+    struct cluster *cluster = container_of(timer, struct cluster, timer);
     const uint64_t now = clock_now();
-    list_each (&slurm->queues, queue, struct slurm_queue, link)
+    list_each (&cluster->queues, queue, struct cluster_queue, link)
         queue->wanted = 0;
-    const bool waiting = slurm->options.hooks->measure(slurm->options.context);
-    list_each (&slurm->queues, queue, struct slurm_queue, link) {
+    const bool waiting = cluster->options.hooks->measure(cluster->options.context);
+    list_each (&cluster->queues, queue, struct cluster_queue, link) {
         list_each (&queue->allocations, allocation, struct slurm_allocation, link)
             review(allocation, now);
         ask_for_more(queue, now);
         poll_if_due(queue);
         queue_reap(queue);
     }
-    if (!waiting && !slurm->allocations.count)
+    if (!waiting && !cluster->allocations.count)
         uv_timer_stop(timer);
-    if (slurm->released && ((!slurm->allocations.count && list_empty(&slurm->tools)) ||
-                            now > slurm->release_deadline)) {
-        void (*released)(void *data) = slurm->released;
-        slurm->released = NULL;
-        released(slurm->released_data);
+    if (cluster->released && ((!cluster->allocations.count && list_empty(&cluster->tools)) ||
+                              now > cluster->release_deadline)) {
+        void (*released)(void *data) = cluster->released;
+        cluster->released = NULL;
+        released(cluster->released_data);
     }
 }
 
-void slurm_wake(struct slurm *slurm)
+void cluster_wake(struct cluster *cluster)
 {
-    if (slurm->recovered && !slurm->stopped && !uv_is_active((uv_handle_t *)&slurm->timer))
-        uv_timer_start(&slurm->timer, tick, 0, TICK_MILLISECONDS);
+    if (cluster->recovered && !cluster->stopped && !uv_is_active((uv_handle_t *)&cluster->timer))
+        uv_timer_start(&cluster->timer, tick, 0, TICK_MILLISECONDS);
 }
 
 static void *agent_joined(void *context, struct agent_link *agent, const struct agent_offer *offer)
 {
-    struct slurm *slurm = context;
-    struct slurm_allocation *allocation = map_get(&slurm->allocations, MAP_ID(offer->allocation));
+    struct cluster *cluster = context;
+    struct slurm_allocation *allocation = map_get(&cluster->allocations, MAP_ID(offer->allocation));
     if (!allocation)
         return NULL;
-    struct slurm_node *node = mem_new(struct slurm_node);
-    *node = (struct slurm_node){.allocation = allocation, .agent = agent, .offer = *offer};
+    struct cluster_node *node = mem_new(struct cluster_node);
+    *node = (struct cluster_node){.allocation = allocation, .agent = agent, .offer = *offer};
     list_push_back(&allocation->nodes, &node->link);
     allocation->last_used = clock_now();
 
-    struct slurm_queue *queue = allocation->queue;
+    struct cluster_queue *queue = allocation->queue;
     queue->shape.cpus = MAX(queue->shape.cpus, offer->cpus);
     queue->shape.memory = MAX(queue->shape.memory, offer->memory);
     queue->shape.gpus = MAX(queue->shape.gpus, offer->gpus);
     queue->backoff = 0;
     free(queue->problem);
     queue->problem = NULL;
-    slurm->options.hooks->node_joined(slurm->options.context, node);
+    const struct cluster_offer neutral = {
+        offer->node, queue->uid, queue->id, {offer->cpus, offer->memory, offer->gpus}};
+    node->data = cluster->options.hooks->node_joined(cluster->options.context, node, &neutral);
     return node;
 }
 
 static void agent_reachable(void *data, bool reachable)
 {
-    struct slurm_node *node = data;
-    struct slurm_queue *queue = node->allocation->queue;
+    struct cluster_node *node = data;
+    struct cluster_queue *queue = node->allocation->queue;
     node->reachable = reachable;
     slurm_poll_soon(queue);
-    queue->slurm->options.hooks->node_changed(queue->slurm->options.context, node);
+    queue->cluster->options.hooks->node_changed(node->data);
 }
 
 static bool job_is_unfinished(void *context, uint64_t job)
 {
-    const struct slurm *slurm = context;
-    return slurm->options.hooks->job_is_unfinished(slurm->options.context, job);
+    const struct cluster *cluster = context;
+    return cluster->options.hooks->job_is_unfinished(cluster->options.context, job);
 }
 
-struct slurm *slurm_create(const struct slurm_options *options, struct error *error)
+struct cluster *cluster_create(const struct cluster_options *options, struct error *error)
 {
-    struct slurm *slurm = mem_new(struct slurm);
-    slurm->options = *options;
-    if (!store_scan(options->store, STORE_QUEUES, queue_restore, slurm, error) ||
-        !store_scan(options->store, STORE_ALLOCATIONS, allocation_restore, slurm, error)) {
-        slurm_destroy(slurm);
+    struct cluster *cluster = mem_new(struct cluster);
+    cluster->options = *options;
+    if (!store_scan(options->store, STORE_QUEUES, queue_restore, cluster, error) ||
+        !store_scan(options->store, STORE_ALLOCATIONS, allocation_restore, cluster, error)) {
+        cluster_destroy(cluster);
         return NULL;
     }
-    slurm->agents = agents_create(&(struct agents_options){
+    cluster->agents = agents_create(&(struct agents_options){
         .loop = options->loop,
         .runners = options->runners,
         .config = options->config,
         .events = {agent_joined, agent_reachable, job_is_unfinished},
-        .context = slurm,
+        .context = cluster,
     });
-    uv_timer_init(options->loop, &slurm->timer);
-    return slurm;
+    uv_timer_init(options->loop, &cluster->timer);
+    return cluster;
 }
 
-void slurm_recover(struct slurm *slurm)
+void cluster_recover(struct cluster *cluster)
 {
-    list_each (&slurm->queues, queue, struct slurm_queue, link) {
+    list_each (&cluster->queues, queue, struct cluster_queue, link) {
         list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
             struct error error;
-            if (!agents_open_allocation(slurm->agents, allocation->key, queue->uid, &error))
+            if (!agents_open_allocation(cluster->agents, allocation->key, queue->uid, &error))
                 queue_back_off(queue, mem_text(error.message));
         }
     }
-    agents_recover(slurm->agents);
-    list_each (&slurm->queues, queue, struct slurm_queue, link) {
+    agents_recover(cluster->agents);
+    list_each (&cluster->queues, queue, struct cluster_queue, link) {
         list_each (&queue->allocations, allocation, struct slurm_allocation, link)
             allocation_settle(allocation);
     }
-    slurm->recovered = true;
-    slurm_wake(slurm);
+    cluster->recovered = true;
+    cluster_wake(cluster);
 }
 
-struct agents *slurm_agents(const struct slurm *slurm)
+void cluster_finish_job(struct cluster *cluster, uint64_t job, uid_t owner,
+                        void (*done)(void *data, const char *stopped), void *data)
 {
-    return slurm->agents;
+    agents_finish_job(cluster->agents, job, owner, done, data);
 }
 
-bool slurm_has_strays(const struct slurm *slurm, uid_t uid)
+bool cluster_has_strays(const struct cluster *cluster, uid_t uid)
 {
-    if (!slurm->rebooted)
+    if (!cluster->rebooted)
         return false;
-    map_each (&slurm->allocations, entry) {
+    map_each (&cluster->allocations, entry) {
         const struct slurm_allocation *allocation = entry->value;
         if (allocation->rebooted && allocation->queue->uid == uid)
             return true;
@@ -199,36 +202,36 @@ bool slurm_has_strays(const struct slurm *slurm, uid_t uid)
     return false;
 }
 
-bool slurm_has_allocations(const struct slurm *slurm)
+bool cluster_has_allocations(const struct cluster *cluster)
 {
-    return slurm->allocations.count > 0;
+    return cluster->allocations.count > 0;
 }
 
-void slurm_release_all(struct slurm *slurm, void (*done)(void *data), void *data)
+void cluster_release_all(struct cluster *cluster, void (*done)(void *data), void *data)
 {
-    slurm->releasing = true;
-    slurm->release_deadline = clock_now() + RELEASE_PATIENCE;
-    slurm->released = done;
-    slurm->released_data = data;
-    slurm_wake(slurm);
+    cluster->releasing = true;
+    cluster->release_deadline = clock_now() + RELEASE_PATIENCE;
+    cluster->released = done;
+    cluster->released_data = data;
+    cluster_wake(cluster);
 }
 
-void slurm_stop(struct slurm *slurm)
+void cluster_stop(struct cluster *cluster)
 {
-    slurm->stopped = true;
+    cluster->stopped = true;
     struct error error;
     error_format(&error, ERROR_UNAVAILABLE, "the daemon is stopping");
-    list_each (&slurm->queues, queue, struct slurm_queue, link)
+    list_each (&cluster->queues, queue, struct cluster_queue, link)
         handlers_answer_removers(queue, &error);
-    agents_destroy(slurm->agents);
-    uv_close((uv_handle_t *)&slurm->timer, NULL);
+    agents_destroy(cluster->agents);
+    uv_close((uv_handle_t *)&cluster->timer, NULL);
 }
 
-void slurm_destroy(struct slurm *slurm)
+void cluster_destroy(struct cluster *cluster)
 {
-    tools_abandon(slurm);
-    list_each (&slurm->queues, queue, struct slurm_queue, link)
+    tools_abandon(cluster);
+    list_each (&cluster->queues, queue, struct cluster_queue, link)
         queue_destroy(queue);
-    map_fini(&slurm->allocations);
-    free(slurm);
+    map_fini(&cluster->allocations);
+    free(cluster);
 }

@@ -12,7 +12,7 @@
 #define COMPLAINT_BYTES 600
 
 struct slurm_tool {
-    struct slurm_queue *queue;
+    struct cluster_queue *queue;
     struct list link;
     struct runner_attempt *attempt; /* NULL once it has ended */
     uint64_t job;
@@ -64,10 +64,10 @@ static void finished(void *data, const char *stopped)
 {
     (void)stopped;
     struct slurm_tool *tool = data;
-    struct slurm_queue *queue = tool->queue;
-    if (queue->slurm->stopped)
+    struct cluster_queue *queue = tool->queue;
+    if (queue->cluster->stopped)
         return;
-    runners_forget_job(queue->slurm->options.runners, tool->job);
+    runners_forget_job(queue->cluster->options.runners, tool->job);
     char *complaint = words_complaint(span_of(buffer_text(&tool->streams[RUNNER_STDERR])));
     const struct tool_result result = {
         .succeeded = runner_succeeded(&tool->outcome),
@@ -80,33 +80,33 @@ static void finished(void *data, const char *stopped)
     free(complaint);
     tool_free(tool);
     queue->pending--;
-    slurm_wake(queue->slurm);
+    cluster_wake(queue->cluster);
 }
 
 static void streams_read(uv_work_t *work, int status)
 {
     (void)status;
     struct slurm_tool *tool = container_of(work, struct slurm_tool, work);
-    if (!tool->queue->slurm->stopped)
-        runners_finish_job(tool->queue->slurm->options.runners, tool->job, finished, tool);
+    if (!tool->queue->cluster->stopped)
+        runners_finish_job(tool->queue->cluster->options.runners, tool->job, finished, tool);
 }
 
 static void ended(void *data, const struct runner_outcome *outcome)
 {
     struct slurm_tool *tool = data;
-    const struct slurm *slurm = tool->queue->slurm;
-    if (slurm->stopped)
+    const struct cluster *cluster = tool->queue->cluster;
+    if (cluster->stopped)
         return;
     tool->outcome = *outcome;
-    tool->folder = mem_text(runners_log_dir(slurm->options.runners));
+    tool->folder = mem_text(runners_log_dir(cluster->options.runners));
     runner_attempt_release(tool->attempt);
     tool->attempt = NULL;
-    uv_queue_work(slurm->options.loop, &tool->work, read_streams, streams_read);
+    uv_queue_work(cluster->options.loop, &tool->work, read_streams, streams_read);
 }
 
 static const struct runner_events events = {.ended = ended};
 
-static struct slurm_tool *tool_create(struct slurm_queue *queue, uint64_t job, uint64_t key,
+static struct slurm_tool *tool_create(struct cluster_queue *queue, uint64_t job, uint64_t key,
                                       tool_done_fn *done)
 {
     struct slurm_tool *tool = mem_new(struct slurm_tool);
@@ -114,7 +114,7 @@ static struct slurm_tool *tool_create(struct slurm_queue *queue, uint64_t job, u
     tool->job = SLURM_TOOL_JOB | job;
     tool->key = key;
     tool->done = done;
-    list_push_back(&queue->slurm->tools, &tool->link);
+    list_push_back(&queue->cluster->tools, &tool->link);
     queue->pending++;
     return tool;
 }
@@ -128,7 +128,7 @@ void tool_argument(struct tool_order *order, const char *format, ...)
     mem_check(buffer_append(&order->argv, "", 1));
 }
 
-struct slurm_tool *tool_run(struct slurm_queue *queue, struct tool_order *order)
+struct slurm_tool *tool_run(struct cluster_queue *queue, struct tool_order *order)
 {
     struct slurm_tool *tool = tool_create(queue, order->holder ? order->key : slurm_random_key(),
                                           order->key, order->done);
@@ -145,13 +145,13 @@ struct slurm_tool *tool_run(struct slurm_queue *queue, struct tool_order *order)
         .grace_ns = TOOL_GRACE,
         .output_limit = TOOL_OUTPUT_LIMIT,
     };
-    tool->attempt = runners_start(queue->slurm->options.runners, &command, tool);
+    tool->attempt = runners_start(queue->cluster->options.runners, &command, tool);
     runner_attempt_listen(tool->attempt, &events);
     buffer_fini(&order->argv);
     return tool;
 }
 
-struct slurm_tool *tool_adopt(struct slurm_queue *queue, struct runner_attempt *attempt,
+struct slurm_tool *tool_adopt(struct cluster_queue *queue, struct runner_attempt *attempt,
                               uint64_t key, tool_done_fn *done)
 {
     struct slurm_tool *tool = tool_create(queue, key, key, done);
@@ -166,8 +166,8 @@ void tool_cancel(struct slurm_tool *tool)
         runner_attempt_cancel(tool->attempt);
 }
 
-void tools_abandon(struct slurm *slurm)
+void tools_abandon(struct cluster *cluster)
 {
-    list_each (&slurm->tools, tool, struct slurm_tool, link)
+    list_each (&cluster->tools, tool, struct slurm_tool, link)
         tool_free(tool);
 }

@@ -15,7 +15,8 @@ static const struct handler handlers[] = {
 void jobs_register(struct jobs *jobs, struct api *api)
 {
     api_register(api, handlers, COUNT_OF(handlers), jobs);
-    commands_register(jobs->commands, api, jobs);
+    commands_register(jobs->commands, api,
+                      (struct log_lookups){jobs, jobs_lookup_task, jobs_task_ended});
     state_register_variables(&jobs->state, api);
     state_register_channels(&jobs->state, api);
 }

@@ -1,12 +1,10 @@
 /* The `logs` request. A stream works in rounds: it notes how far the running attempts have come,
  * sends what the index has gained, and then what it noted. In that order, an attempt that ends
  * during a round is not missed. It holds one batch of bytes at most, whatever the client does. */
-#include "logs/logs.h"
-
 #include "api/request.h"
 #include "base/mem.h"
-#include "jobs/jobs.h"
 #include "logs/select.h"
+#include "proto/values.h"
 
 #include <inttypes.h>
 
@@ -15,13 +13,14 @@ enum {
     GATHER_MILLISECONDS = 10
 };
 
-struct stream {
-    struct commands *commands;
+struct log_stream {
+    struct logs *logs;
     struct request *request; /* NULL once it has been ended */
     const Wire__LogsRequest *asked;
     char *task;
-    uint64_t job;
-    struct list link;
+    struct job_log *log; /* open until the stream is ended */
+    struct list link;    /* in the job's streams */
+    struct list sibling; /* in all streams */
     struct log_selection selection;
     struct log_batch batch;
     uv_timer_t timer;
@@ -34,29 +33,28 @@ struct stream {
         STEP_RUNNING,
         STEP_ROUND_END
     } step;
-    uint64_t scanned; /* the last record that this step has looked at */
-    bool busy;        /* it waits for the store or the disk */
-    bool blocked;     /* it waits for the client */
-    bool changed;     /* since the round began */
-    bool indexed;     /* likewise, but of the index alone */
+    uint64_t scanned;  /* the last record that this step has looked at */
+    uint64_t appended; /* the job log's, when this round began */
+    bool busy;         /* it waits for the store or the disk */
+    bool blocked;      /* it waits for the client */
+    bool changed;      /* since the round began */
     bool job_ended;
     bool last_round;
 };
 
-static void proceed(struct stream *stream);
+static void proceed(struct log_stream *stream);
 
 static void stream_free(uv_handle_t *timer)
 {
-    struct stream *stream = container_of(timer, struct stream, timer);
+    struct log_stream *stream = container_of(timer, struct log_stream, timer);
     log_batch_fini(&stream->batch);
     log_selection_fini(&stream->selection);
     free(stream->task);
     free(stream);
 }
 
-static void stream_end(struct stream *stream, const struct error *error)
+static void stream_end(struct log_stream *stream, const struct error *error)
 {
-    struct commands *commands = stream->commands;
     if (error)
         request_fail(stream->request, error);
     else
@@ -64,14 +62,14 @@ static void stream_end(struct stream *stream, const struct error *error)
     stream->request = NULL;
     uv_timer_stop(&stream->timer);
     list_remove(&stream->link);
-    if (list_empty(map_get(&commands->followers, MAP_ID(stream->job))))
-        free(map_remove(&commands->followers, MAP_ID(stream->job)));
+    list_remove(&stream->sibling);
+    job_log_close(stream->log);
     if (!stream->busy)
         uv_close((uv_handle_t *)&stream->timer, stream_free);
 }
 
 /* After waiting for the store or the disk: false if the stream was ended meanwhile. */
-static bool resume(struct stream *stream)
+static bool resume(struct log_stream *stream)
 {
     stream->busy = false;
     if (!stream->request)
@@ -81,13 +79,13 @@ static bool resume(struct stream *stream)
 
 static void read_batch(uv_work_t *work)
 {
-    log_batch_read(&container_of(work, struct stream, work)->batch);
+    log_batch_read(&container_of(work, struct log_stream, work)->batch);
 }
 
 static void send_batch(uv_work_t *work, int status)
 {
     (void)status;
-    struct stream *stream = container_of(work, struct stream, work);
+    struct log_stream *stream = container_of(work, struct log_stream, work);
     if (!resume(stream))
         return;
     if (stream->batch.reply.n_chunks)
@@ -99,7 +97,7 @@ static void send_batch(uv_work_t *work, int status)
 
 static void page_read(void *data, const struct history_page *page, const struct error *error)
 {
-    struct stream *stream = data;
+    struct log_stream *stream = data;
     if (!resume(stream))
         return;
     if (!page) {
@@ -122,36 +120,35 @@ static void page_read(void *data, const struct history_page *page, const struct 
     proceed(stream);
 }
 
-static void read_page(struct stream *stream)
+static void read_page(struct log_stream *stream)
 {
     const struct history_record_query query = {
-        .job = stream->job,
+        .job = stream->log->job,
         .after = stream->scanned,
         .kinds = RECORD_BIT(RECORD_LOG),
         .path = span_of(stream->task),
     };
     stream->busy = true;
-    history_read(stream->commands->store, &query, page_read, stream);
+    history_read(stream->logs->store, &query, page_read, stream);
 }
 
-static void begin_round(struct stream *stream)
+static void begin_round(struct log_stream *stream)
 {
-    struct commands *commands = stream->commands;
-    const struct command_group *group = map_get(&commands->groups, MAP_ID(stream->job));
+    const struct log_lookups *lookups = &stream->logs->lookups;
     stream->last_round =
         !stream->asked->follow || stream->job_ended ||
-        (*stream->task && jobs_task_ended(commands->jobs, stream->job, stream->task));
-    stream->changed = group && log_selection_note_running(&stream->selection, group);
-    if (!stream->indexed)
+        (*stream->task && lookups->task_ended(lookups->jobs, stream->log->job, stream->task));
+    stream->changed = log_selection_note_running(&stream->selection, stream->log);
+    if (stream->appended == stream->log->appended)
         stream->step = STEP_RUNNING;
     else if (!stream->selection.caught_up && log_selection_needs_survey(&stream->selection))
         stream->step = STEP_SURVEY;
     else
         stream->step = STEP_INDEX;
-    stream->indexed = false;
+    stream->appended = stream->log->appended;
 }
 
-static void finish(struct stream *stream)
+static void finish(struct log_stream *stream)
 {
     struct error *error = &stream->batch.damage;
     /* A silent first attempt leaves no trace, but every later one does. */
@@ -163,17 +160,19 @@ static void finish(struct stream *stream)
 
 static void gathered(uv_timer_t *timer)
 {
-    proceed(container_of(timer, struct stream, timer));
+    proceed(container_of(timer, struct log_stream, timer));
 }
 
-static void gather(struct stream *stream)
+/* Begins another round soon. */
+static void gather(struct log_stream *stream)
 {
+    stream->changed = true;
     if (!uv_is_active((uv_handle_t *)&stream->timer))
         uv_timer_start(&stream->timer, gathered, GATHER_MILLISECONDS, 0);
 }
 
 /* False once there is nothing more to do for now. */
-static bool take_step(struct stream *stream)
+static bool take_step(struct log_stream *stream)
 {
     switch (stream->step) {
     case STEP_IDLE:
@@ -202,12 +201,12 @@ static bool take_step(struct stream *stream)
     return false;
 }
 
-static void proceed(struct stream *stream)
+static void proceed(struct log_stream *stream)
 {
     while (!stream->busy && !stream->blocked) {
         if (stream->batch.pieces.count) {
             stream->busy = true;
-            uv_queue_work(stream->commands->loop, &stream->work, read_batch, send_batch);
+            uv_queue_work(stream->logs->loop, &stream->work, read_batch, send_batch);
         } else if (!take_step(stream)) {
             return;
         }
@@ -225,7 +224,7 @@ static void abandoned(void *data, struct request *request)
 static void drained(void *data, struct request *request)
 {
     (void)request;
-    struct stream *stream = data;
+    struct log_stream *stream = data;
     stream->blocked = false;
     proceed(stream);
 }
@@ -233,75 +232,77 @@ static void drained(void *data, struct request *request)
 static void job_found(void *data, struct request *request, const struct job_info *job)
 {
     static const struct request_hooks hooks = {.abandoned = abandoned, .drained = drained};
-    struct stream *stream = data;
-    struct commands *commands = stream->commands;
-    if (!job || commands->stopped || request_is_abandoned(request)) {
+    struct log_stream *stream = data;
+    struct logs *logs = stream->logs;
+    if (!job || logs->stopped || request_is_abandoned(request)) {
         if (job)
             request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
         free(stream);
         return;
     }
     const Wire__LogsRequest *asked = stream->asked;
-    const struct command_group *group = map_get(&commands->groups, MAP_ID(job->id));
     stream->request = request;
-    stream->job = job->id;
+    stream->log = job_log_open(logs, job->id, false);
     stream->task = asked->task.len ? mem_copy(asked->task.data, asked->task.len) : mem_text("");
     stream->job_ended = job->ended;
     stream->scanned = stream->batch.reply.cursor = asked->cursor;
     stream->changed = true;
-    stream->indexed = !group || group->indexed;
-    stream->batch.folder = mem_text(runners_log_dir(commands->runners));
+    stream->batch.folder = logs->folder;
     log_selection_init(&stream->selection, asked, job->retries);
-    uv_timer_init(commands->loop, &stream->timer);
-
-    struct map_entry *streams = mem_must(map_insert(&commands->followers, MAP_ID(job->id)));
-    if (!streams->value)
-        streams->value = mem_new(struct list);
-    list_push_back(streams->value, &stream->link);
+    uv_timer_init(logs->loop, &stream->timer);
+    list_push_back(&stream->log->streams, &stream->link);
+    list_push_back(&logs->streams, &stream->sibling);
     request_watch(request, &hooks, stream);
     proceed(stream);
 }
 
 static void handle_logs(void *context, struct request *request, const void *message)
 {
-    struct stream *stream = mem_new(struct stream);
-    stream->commands = context;
+    struct log_stream *stream = mem_new(struct log_stream);
+    stream->logs = context;
     stream->asked = message;
-    if (stream->asked->task.len)
-        jobs_lookup_task(stream->commands->jobs, request, stream->asked->job, stream->asked->task,
-                         job_found, stream);
-    else
-        jobs_lookup(stream->commands->jobs, request, stream->asked->job, job_found, stream);
+    const struct log_lookups *lookups = &stream->logs->lookups;
+    lookups->find(lookups->jobs, request, stream->asked->job,
+                  stream->asked->task.len ? stream->asked->task : wire_text(""), job_found, stream);
 }
 
-void logs_register(struct commands *commands, struct api *api)
+void logs_register(struct logs *logs, struct api *api, struct log_lookups lookups)
 {
     static const struct handler handlers[] = {
         {VERB_LOGS, handle_logs},
     };
-    api_register(api, handlers, COUNT_OF(handlers), commands);
+    logs->lookups = lookups;
+    api_register(api, handlers, COUNT_OF(handlers), logs);
 }
 
-void logs_changed(struct commands *commands, uint64_t job, enum log_news news)
+void job_log_grew(struct job_log *log)
 {
-    struct list *streams = map_get(&commands->followers, MAP_ID(job));
-    if (!streams)
-        return;
-    list_each (streams, stream, struct stream, link) {
-        if (news == LOG_ATTEMPT_ENDED && !*stream->task)
-            continue;
-        stream->changed = true;
-        stream->indexed |= news == LOG_INDEXED;
-        stream->job_ended |= news == LOG_JOB_ENDED;
-        if (news == LOG_JOB_ENDED)
-            uv_timer_start(&stream->timer, gathered, 0, 0);
-        else
+    list_each (&log->streams, stream, struct log_stream, link)
+        gather(stream);
+}
+
+void job_log_task_changed(struct job_log *log)
+{
+    list_each (&log->streams, stream, struct log_stream, link) {
+        if (*stream->task)
             gather(stream);
     }
 }
 
-void logs_stop(struct commands *commands)
+void logs_job_ended(struct logs *logs, uint64_t job)
 {
-    for (struct map_entry *entry; (entry = map_next(&commands->followers, NULL));)
-        abandoned(list_first((struct list *)entry->value, struct stream, link), NULL);
+    const struct job_log *log = map_get(&logs->jobs, MAP_ID(job));
+    if (!log)
+        return;
+    list_each (&log->streams, stream, struct log_stream, link) {
+        stream->changed = stream->job_ended = true;
+        uv_timer_start(&stream->timer, gathered, 0, 0);
+    }
+}
+
+void logs_stop(struct logs *logs)
+{
+    logs->stopped = true;
+    list_each (&logs->streams, stream, struct log_stream, sibling)
+        abandoned(stream, NULL);
 }

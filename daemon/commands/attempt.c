@@ -1,13 +1,67 @@
-/* A command that waits for its own daemon lends its reservation meanwhile.
+/* Attempts, and the loans of their reservations: a command that waits for a job of its own daemon
+ * lends its reservation meanwhile.
  *
  * Loans are kept by identity, apart from attempts: after a restart, a command's request to wait may
  * arrive before its runner has been found. */
+#include "commands/attempt.h"
+
 #include "base/mem.h"
-#include "commands/internal.h"
+#include "commands/adopt.h"
+#include "commands/nodes.h"
 
 #define IDENTITY_KEY(identity) (identity), sizeof(struct runner_identity)
 
-static void settle(struct commands *commands, const struct runner_identity *identity)
+struct digest command_task_key(struct span path)
+{
+    struct digest key = {0};
+    digest_add(&key, path.data, path.size);
+    return key;
+}
+
+struct runner_identity attempt_identity(uint64_t job, uid_t uid, struct span path, uint32_t number)
+{
+    struct runner_identity identity = {.job = job, .attempt = number, .uid = uid};
+    const struct digest key = command_task_key(path);
+    _Static_assert(sizeof key == sizeof identity.task, "a task's key is its path's digest");
+    memcpy(identity.task, &key, sizeof key);
+    return identity;
+}
+
+struct attempt *attempt_new(struct commands *commands, struct command *command)
+{
+    struct attempt *attempt = mem_new(struct attempt);
+    attempt->commands = commands;
+    attempt->command = command;
+    return attempt;
+}
+
+void attempt_unreserve(struct attempt *attempt)
+{
+    struct map *running = &attempt->commands->running;
+    if (attempt->request.node && map_get(running, IDENTITY_KEY(&attempt->identity)) == attempt)
+        map_remove(running, IDENTITY_KEY(&attempt->identity));
+    if (attempt->request.node && attempt->node)
+        node_leave(attempt->node, attempt);
+    policy_remove(&attempt->request);
+}
+
+void attempt_free(struct attempt *attempt)
+{
+    if (!attempt)
+        return;
+    attempt_unreserve(attempt);
+    if (attempt->node)
+        node_unref(attempt->node);
+    list_remove(&attempt->output.link);
+    policy_job_destroy(attempt->own_share);
+    free(attempt->own_demand);
+    free(attempt->outcome);
+    free(attempt->holders);
+    free(attempt);
+}
+
+/* Tells the policy whether the attempt has any loans. */
+static void update_lending(struct commands *commands, const struct runner_identity *identity)
 {
     struct attempt *attempt = map_get(&commands->running, IDENTITY_KEY(identity));
     if (!attempt)
@@ -16,25 +70,18 @@ static void settle(struct commands *commands, const struct runner_identity *iden
     commands_wake(commands);
 }
 
-void lend_enter(struct attempt *attempt)
+void attempt_set_running(struct attempt *attempt)
 {
     struct commands *commands = attempt->commands;
     mem_check(map_put(&commands->running, IDENTITY_KEY(&attempt->identity), attempt));
     if (commands->lenders.count)
-        settle(commands, &attempt->identity);
-}
-
-void lend_leave(struct attempt *attempt)
-{
-    struct map *running = &attempt->commands->running;
-    if (attempt->handle && map_get(running, IDENTITY_KEY(&attempt->identity)) == attempt)
-        map_remove(running, IDENTITY_KEY(&attempt->identity));
+        update_lending(commands, &attempt->identity);
 }
 
 static struct runner_identity identity_of(uid_t uid, const Wire__Caller *caller)
 {
     const struct span path = {(const char *)caller->task.data, caller->task.len};
-    return command_identity(caller->job, uid, path, caller->attempt);
+    return attempt_identity(caller->job, uid, path, caller->attempt);
 }
 
 bool commands_is_running(const struct commands *commands, uid_t uid, const Wire__Caller *caller)
@@ -56,7 +103,7 @@ uint64_t commands_lend(struct commands *commands, uid_t uid, const Wire__Caller 
     loans->number++;
     const uint64_t loan = ++commands->last_loan;
     mem_check(map_put(&commands->loans, MAP_ID(loan), mem_copy(&identity, sizeof identity)));
-    settle(commands, &identity);
+    update_lending(commands, &identity);
     return loan;
 }
 
@@ -67,11 +114,11 @@ void commands_reclaim(struct commands *commands, uint64_t loan)
         return;
     if (--map_find(&commands->lenders, IDENTITY_KEY(identity))->number == 0)
         map_remove(&commands->lenders, IDENTITY_KEY(identity));
-    settle(commands, identity);
+    update_lending(commands, identity);
     free(identity);
 }
 
-void lend_fini(struct commands *commands)
+void loans_fini(struct commands *commands)
 {
     map_each (&commands->loans, loan)
         free(loan->value);

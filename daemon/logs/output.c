@@ -1,39 +1,38 @@
 /* Reads, copies and removes commands' output on libuv's threads. */
 #include "base/mem.h"
 #include "base/units.h"
-#include "commands/internal.h"
+#include "config/config.h"
+#include "logs/index.h"
 #include "runner/shared/log.h"
 
 struct output_work {
     uv_work_t request;
-    struct commands *commands;
-    char *folder;
+    const struct logs *owner;
     void *data;
     bool succeeded;
     struct error error;
 
-    command_output_fn *loaded;
+    log_value_fn *loaded;
     uint64_t limit;
     struct value value;
 
-    output_copied_fn *copied;
+    log_copied_fn *copied;
     uint64_t job;
     struct runner_log copies[RUNNER_STREAMS];
 
     size_t count;
-    struct runner_log logs[];
+    struct runner_log parts[];
 };
 
-static struct output_work *work_create(struct commands *commands, const struct runner_log *logs,
+static struct output_work *work_create(struct logs *logs, const struct runner_log *parts,
                                        size_t count, void *data)
 {
-    struct output_work *work = mem_must(calloc(1, sizeof *work + count * sizeof *logs));
-    work->commands = commands;
-    work->folder = mem_text(runners_log_dir(commands->runners));
+    struct output_work *work = mem_must(calloc(1, sizeof *work + count * sizeof *parts));
+    work->owner = logs;
     work->data = data;
     work->count = count;
     if (count)
-        memcpy(work->logs, logs, count * sizeof *logs);
+        memcpy(work->parts, parts, count * sizeof *parts);
     return work;
 }
 
@@ -41,12 +40,11 @@ static void work_done(uv_work_t *request, int status)
 {
     (void)status;
     struct output_work *work = container_of(request, struct output_work, request);
-    if (work->loaded && !work->commands->stopped)
+    if (work->loaded && !work->owner->stopped)
         work->loaded(work->data, work->value, work->succeeded ? NULL : &work->error);
-    if (work->copied && !work->commands->stopped)
+    if (work->copied && !work->owner->stopped)
         work->copied(work->data, work->succeeded ? work->copies : NULL);
     value_release(&work->value);
-    free(work->folder);
     free(work);
 }
 
@@ -54,7 +52,7 @@ static bool load_logs(struct output_work *work)
 {
     struct value_view shape = {.type = VALUE_BYTES};
     for (size_t i = 0; i < work->count; i++)
-        shape.size += work->logs[i].size;
+        shape.size += work->parts[i].size;
     if (shape.size > work->limit)
         return error_set(&work->error, ERROR_LIMIT,
                          "its output of %s is past the limit of %s for one value (max-value)",
@@ -62,11 +60,11 @@ static bool load_logs(struct output_work *work)
     if (!value_create(&work->value, &shape, &work->error))
         return false;
     char *to = value_data(&work->value);
-    for (const struct runner_log *log = work->logs; log < work->logs + work->count; log++) {
+    for (const struct runner_log *log = work->parts; log < work->parts + work->count; log++) {
         size_t size = 0;
         for (struct runner_log_cursor cursor = {0}; cursor.position < log->size; to += size) {
-            if (!runner_log_read(work->folder, log, &cursor, to, log->size - cursor.position, &size,
-                                 &work->error))
+            if (!runner_log_read(work->owner->folder, log, &cursor, to, log->size - cursor.position,
+                                 &size, &work->error))
                 return false;
         }
     }
@@ -81,13 +79,13 @@ static void load(uv_work_t *request)
         value_release(&work->value);
 }
 
-void output_load(struct commands *commands, const struct runner_log *logs, size_t count,
-                 command_output_fn *done, void *data)
+void logs_load(struct logs *logs, const struct runner_log *parts, size_t count, log_value_fn *done,
+               void *data)
 {
-    struct output_work *work = work_create(commands, logs, count, data);
+    struct output_work *work = work_create(logs, parts, count, data);
     work->loaded = done;
-    work->limit = commands->config->max_value;
-    uv_queue_work(commands->loop, &work->request, load, work_done);
+    work->limit = logs->config->max_value;
+    uv_queue_work(logs->loop, &work->request, load, work_done);
 }
 
 static void remove_copies(const char *folder, const struct runner_log copies[RUNNER_STREAMS])
@@ -102,39 +100,39 @@ static void copy(uv_work_t *request)
 {
     struct output_work *work = container_of(request, struct output_work, request);
     for (size_t stream = 0; stream < RUNNER_STREAMS; stream++) {
-        if (work->logs[stream].size && !runner_log_copy(work->folder, &work->logs[stream],
-                                                        work->job, &work->copies[stream], NULL)) {
+        if (work->parts[stream].size && !runner_log_copy(work->owner->folder, &work->parts[stream],
+                                                         work->job, &work->copies[stream], NULL)) {
             work->copies[stream].size = 0;
-            remove_copies(work->folder, work->copies);
+            remove_copies(work->owner->folder, work->copies);
             return;
         }
     }
     work->succeeded = true;
 }
 
-void output_copy(struct commands *commands, const struct runner_log logs[RUNNER_STREAMS],
-                 uint64_t job, output_copied_fn *done, void *data)
+void logs_copy(struct logs *logs, const struct runner_log streams[RUNNER_STREAMS], uint64_t job,
+               log_copied_fn *done, void *data)
 {
-    if (output_is_silent(logs)) {
-        done(data, logs);
+    if (!logs_size(streams)) {
+        done(data, streams);
         return;
     }
-    struct output_work *work = work_create(commands, logs, RUNNER_STREAMS, data);
+    struct output_work *work = work_create(logs, streams, RUNNER_STREAMS, data);
     work->copied = done;
     work->job = job;
-    uv_queue_work(commands->loop, &work->request, copy, work_done);
+    uv_queue_work(logs->loop, &work->request, copy, work_done);
 }
 
 static void remove_logs(uv_work_t *request)
 {
     struct output_work *work = container_of(request, struct output_work, request);
-    remove_copies(work->folder, work->logs);
+    remove_copies(work->owner->folder, work->parts);
 }
 
-void output_remove(struct commands *commands, const struct runner_log copies[RUNNER_STREAMS])
+void logs_remove_copies(struct logs *logs, const struct runner_log copies[RUNNER_STREAMS])
 {
-    if (output_is_silent(copies))
+    if (!logs_size(copies))
         return;
-    struct output_work *work = work_create(commands, copies, RUNNER_STREAMS, NULL);
-    uv_queue_work(commands->loop, &work->request, remove_logs, work_done);
+    struct output_work *work = work_create(logs, copies, RUNNER_STREAMS, NULL);
+    uv_queue_work(logs->loop, &work->request, remove_logs, work_done);
 }

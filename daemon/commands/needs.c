@@ -1,9 +1,9 @@
-/* Reads a command's keys for admission and retries, and refuses what could never be admitted. */
+#include "commands/needs.h"
+
 #include "base/clock.h"
 #include "base/mem.h"
-#include "base/units.h"
-#include "cluster/slurm/slurm.h"
-#include "commands/internal.h"
+#include "cluster/cluster.h"
+#include "engine/engine.h"
 #include "graph/program.h"
 
 #include <inttypes.h>
@@ -11,7 +11,7 @@
 
 #define DEFAULT_RETRY_DELAY (100 * MILLISECOND)
 
-const char *command_dimension_name(const struct commands *commands, unsigned dimension)
+const char *needs_dimension_name(const struct commands *commands, unsigned dimension)
 {
     static const char *const fixed[] = {"cpus", "memory", "cores to pin to"};
     if (dimension < POLICY_FIRST_RESOURCE)
@@ -21,13 +21,20 @@ const char *command_dimension_name(const struct commands *commands, unsigned dim
                : commands->config->resources.items[dimension - POLICY_FIRST_RESOURCE].name;
 }
 
-struct short_text command_amount_text(unsigned dimension, uint64_t amount)
+struct short_text needs_amount_text(unsigned dimension, uint64_t amount)
 {
     if (dimension == POLICY_MEMORY)
         return units_size(amount);
     struct short_text text;
     (void)snprintf(text.text, sizeof text.text, "%" PRIu64, amount);
     return text;
+}
+
+bool needs_refuse_length(uint64_t length, const char *queue, uint64_t limit, struct error *error)
+{
+    return error_set(error, ERROR_INVALID,
+                     "its cost or timeout is %s, but allocations of queue %s last only %s",
+                     units_duration(length).text, queue, units_duration(limit).text);
 }
 
 static bool refuse_resource(const struct config_resources *resources, const char *name,
@@ -64,7 +71,7 @@ static bool add_resource(const struct commands *commands, const char *name, uint
 {
     for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < commands->dimensions;
          dimension++) {
-        if (strcmp(command_dimension_name(commands, dimension), name) == 0) {
+        if (strcmp(needs_dimension_name(commands, dimension), name) == 0) {
             need->demand.of[dimension] = count;
             return true;
         }
@@ -79,35 +86,32 @@ static bool fits_here(const struct commands *commands, struct need *need, struct
     if (dimension == POLICY_DIMENSIONS)
         return true;
     static const char *const keys[] = {"cpus", "memory", "pin", "resources"};
-    const char *name = command_dimension_name(commands, dimension);
+    const char *name = needs_dimension_name(commands, dimension);
     need->key = keys[MIN(dimension, POLICY_FIRST_RESOURCE)];
     if (dimension == POLICY_FIRST_RESOURCE + commands->config->resources.count)
         return refuse_resource(&commands->config->resources, name, error);
     return error_set(error, ERROR_INVALID, "needs %s %s%s, but this daemon has only %s",
-                     command_amount_text(dimension, need->demand.of[dimension]).text,
+                     needs_amount_text(dimension, need->demand.of[dimension]).text,
                      dimension == POLICY_MEMORY ? "of " : "", name,
-                     command_amount_text(dimension, capacity->of[dimension]).text);
+                     needs_amount_text(dimension, capacity->of[dimension]).text);
 }
 
 /* How large a queue's nodes are is known only once it has had one: see demand.c. */
-static bool may_fit_queue(const struct commands *commands, const struct slurm_queue *queue,
+static bool may_fit_queue(const struct commands *commands, const struct cluster_queue *queue,
                           struct need *need, struct error *error)
 {
-    const Wire__QueueAdd *settings = queue->settings;
+    const struct cluster_queue_info info = cluster_queue_info(queue);
     need->key = "resources";
     for (unsigned dimension = POLICY_FIRST_RESOURCE; dimension < commands->dimensions;
          dimension++) {
         if (need->demand.of[dimension] && dimension != commands->gpu)
             return error_set(error, ERROR_INVALID,
                              "\"%s\" is this machine's: the nodes of queue %s offer only \"gpu\"",
-                             command_dimension_name(commands, dimension), settings->name);
+                             needs_dimension_name(commands, dimension), info.name);
     }
     need->key = NULL;
-    return !settings->time || need->length < settings->time ||
-           error_set(error, ERROR_INVALID,
-                     "its cost or timeout is %s, but allocations of queue %s last only %s",
-                     units_duration(need->length).text, settings->name,
-                     units_duration(settings->time).text);
+    return !info.time_limit || need->length < info.time_limit ||
+           needs_refuse_length(need->length, info.name, info.time_limit, error);
 }
 
 static bool read_where(const struct commands *commands, uid_t uid, const char *where,
@@ -115,18 +119,18 @@ static bool read_where(const struct commands *commands, uid_t uid, const char *w
 {
     if (strcmp(where, "any") == 0) {
         need->site = POLICY_ANYWHERE;
-        for (const struct slurm_queue *queue = NULL;
-             (queue = slurm_next_queue(commands->slurm, uid, queue));) {
+        for (const struct cluster_queue *queue = NULL;
+             (queue = cluster_next_queue(commands->cluster, uid, queue));) {
             if (may_fit_queue(commands, queue, need, NULL))
                 return true;
         }
         return fits_here(commands, need, error);
     }
-    const struct slurm_queue *queue = slurm_find_queue(commands->slurm, uid, where);
+    const struct cluster_queue *queue = cluster_find_queue(commands->cluster, uid, where);
     need->key = "where";
     if (!queue)
-        return slurm_no_such_queue(commands->slurm, uid, where, error);
-    need->site = queue->id;
+        return cluster_no_such_queue(commands->cluster, uid, where, error);
+    need->site = cluster_queue_info(queue).id;
     return may_fit_queue(commands, queue, need, error);
 }
 
@@ -169,14 +173,14 @@ bool commands_check(const struct commands *commands, uid_t uid, const struct pro
     return true;
 }
 
-bool command_read_keys(struct command *command, struct error *error)
+bool needs_read(struct command_group *group, const struct effect *effect,
+                struct command_settings *settings, struct error *error)
 {
-    struct command_group *group = command->group;
-    const struct graph *graph = command->effect->graph;
-    const struct attributes rows = graph_attributes(graph, command->effect->task);
+    const struct graph *graph = effect->graph;
+    const struct attributes rows = graph_attributes(graph, effect->task);
     const struct attributes whole =
         graph_attributes(program_graph(&group->options.program, 0), GRAPH_WHOLE);
-    command->settings = (struct command_settings){
+    *settings = (struct command_settings){
         .retries = (uint32_t)attributes_number(rows, KEY_RETRIES, 0),
         .retry_delay = attributes_number(rows, KEY_RETRY_DELAY, DEFAULT_RETRY_DELAY),
         .timeout = attributes_number(rows, KEY_TIMEOUT, 0),
@@ -189,12 +193,12 @@ bool command_read_keys(struct command *command, struct error *error)
     struct need need;
     if (!read_need(group->commands, group->options.uid, graph, rows, &need, error))
         return false;
-    command->settings.site = need.site;
-    command->settings.length = need.length;
+    settings->site = need.site;
+    settings->length = need.length;
     struct map_entry *shared =
         mem_must(map_insert(&group->demands, &need.demand, sizeof need.demand));
     if (!shared->value)
         shared->value = mem_copy(&need.demand, sizeof need.demand);
-    command->demand = shared->value;
+    settings->demand = shared->value;
     return true;
 }

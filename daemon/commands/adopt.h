@@ -1,0 +1,25 @@
+/* Attempts that an earlier daemon started. Each is an orphan, which holds its reservation while it
+ * runs, until a command claims it or its job discards it. */
+#ifndef TASKLOOM_COMMANDS_ADOPT_H
+#define TASKLOOM_COMMANDS_ADOPT_H
+
+#include "commands/command.h"
+
+/* What the next daemon needs to adopt this granted attempt. Returns its size. */
+size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SIZE]);
+
+/* The next attempt that an earlier daemon made at this command, or NULL. */
+struct attempt *adopt_claim(const struct command *command);
+/* After adopt_claim() found nothing: whether a discarded attempt at this task is still running. */
+bool adopt_blocks(const struct command *command);
+struct command_found adopt_describe(const struct attempt *attempt);
+void adopt_orphan_ended(struct attempt *attempt);
+
+/* Whether the job was unfinished when this daemon started, and still is. */
+bool adopt_expects(const struct commands *commands, uint64_t job);
+/* Stops the group's unclaimed attempts, and raises its `closing` until they have ended. */
+void adopt_stop_unclaimed(struct command_group *group);
+void adopt_job_ended(struct commands *commands, uint64_t job);
+void adopt_fini(struct commands *commands);
+
+#endif

@@ -1,0 +1,80 @@
+/* One command, from command_start() to its final outcome. Whatever it waits for outside the loop
+ * always comes back, so it is freed only by that outcome, or with the daemon. */
+#ifndef TASKLOOM_COMMANDS_COMMAND_H
+#define TASKLOOM_COMMANDS_COMMAND_H
+
+#include "commands/attempt.h"
+#include "commands/needs.h"
+#include "engine/engine.h"
+
+/* command.c has the table of legal transitions. */
+enum command_state {
+    COMMAND_DUE,       /* the next turn of the loop decides what it does */
+    COMMAND_BLOCKED,   /* by `obstacle`, until commands_unblock() */
+    COMMAND_CHECKING,  /* being compared with its last success */
+    COMMAND_QUEUED,    /* with the policy */
+    COMMAND_PREPARING, /* admitted, while what it reads is hashed */
+    COMMAND_RUNNING,
+    COMMAND_CONFIRMING, /* it failed on a node, which is being checked as the possible cause */
+    COMMAND_FINISHING,  /* it succeeded, and what it wrote is being hashed or read */
+    COMMAND_REPORTING,  /* the `ended` hook is running */
+    COMMAND_BACKOFF,    /* until `retry_at` */
+};
+
+struct command {
+    struct command_group *group;
+    const struct effect *effect;
+    void *task;
+    struct list member;
+    struct command_settings settings;
+    char *refusal; /* why it can never start, once that has been found out */
+
+    enum command_state state;
+    struct list link; /* in the list that its state has, if any */
+    struct heap_node backoff;
+    uint64_t retry_at; /* by clock_now(): nothing is launched earlier */
+    const char *obstacle;
+    bool cancelled; /* a request, which each state heeds as soon as it can */
+
+    uint32_t attempts; /* the highest number used */
+    uint32_t failures;
+    uint32_t evictions;
+    struct attempt *attempt;
+    struct freshness *freshness; /* only with `writes` */
+    struct value input; /* as bytes; a runner may read it even after the engine has stopped */
+};
+
+/* command.c: from command_start() to a launch. */
+
+/* The only way that the state changes. It moves the command between the scheduler's lists. */
+void command_enter(struct command *command, enum command_state state);
+/* Drops its attempt, if it has one, and makes it due. */
+void command_try_again(struct command *command);
+void command_advance(struct command *command);
+/* The policy has granted this request. */
+void command_admit(struct policy_request *request);
+/* Makes `freshness` if there is none yet. If the values can't be filled in, fails the command. */
+bool command_open_freshness(struct command *command);
+void command_free(struct command *command);
+bool command_retries_sooner(const struct heap_node *a, const struct heap_node *b);
+const struct fresh_hooks *command_fresh_hooks(void);
+
+/* end.c: from the end of an attempt to its outcome. */
+
+/* The runners' events, for claimed attempts and orphans alike. */
+void attempt_output(void *data, const struct runner_log logs[RUNNER_STREAMS]);
+void attempt_held(void *data, const char *holders);
+void attempt_ended(void *data, const struct runner_outcome *outcome);
+/* Its attempt has ended: goes on by how. */
+void command_conclude(struct command *command);
+/* Reports a success, once the value has been read. Without a runner's handle it is cached. */
+void command_succeed(struct command *command);
+/* Reports a failure, after which the command is tried again if it ran and has retries left. */
+void command_fail(struct command *command, const char *message);
+void command_report_cancelled(struct command *command);
+/* The attempt's node was taken away under it. */
+void command_evict(struct command *command);
+/* How long it waits after its latest failure. */
+uint64_t command_backoff(const struct command *command);
+
+#endif

@@ -1,0 +1,32 @@
+/* Fills a command's values in. They stay data: they go into variables and whole argv items, and a
+ * shell string is never rewritten. */
+#ifndef TASKLOOM_COMMANDS_LINE_H
+#define TASKLOOM_COMMANDS_LINE_H
+
+#include "base/buffer.h"
+#include "commands/command.h"
+
+/* The buffers hold strings ended by NULs. */
+struct command_line {
+    struct buffer argv, variables, directory;
+    struct buffer reads, writes;
+    const char *script; /* the shell string, if it has one */
+    struct span input;  /* no data for /dev/null */
+};
+
+static inline struct runner_strings command_strings(const struct buffer *buffer)
+{
+    return (struct runner_strings){buffer->data, buffer->size};
+}
+
+/* command_line_fini() is needed after a failure too. */
+bool command_line_init(struct command_line *line, struct command *command, struct error *error);
+void command_line_fini(struct command_line *line);
+/* The value that the command will see for a variable, or NULL. */
+const char *command_line_variable(const struct command_line *line, const struct command *command,
+                                  const char *name);
+/* Adds the variables that tell an attempt who it is and what it holds, and picks its cores. */
+bool command_line_add_grant(struct command_line *line, const struct attempt *attempt,
+                            uint64_t cpus[RUNNER_CPU_WORDS], struct error *error);
+
+#endif

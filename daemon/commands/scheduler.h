@@ -1,0 +1,86 @@
+/* The state of the command scheduler and of its groups, for the files of this folder. */
+#ifndef TASKLOOM_COMMANDS_SCHEDULER_H
+#define TASKLOOM_COMMANDS_SCHEDULER_H
+
+#include "base/map.h"
+#include "commands/commands.h"
+#include "config/config.h"
+#include "policy/policy.h"
+#include "runner/command_context.h"
+
+struct commands {
+    const struct config *config;
+    struct store *store;
+    struct runners *runners;
+    struct cluster *cluster;
+    struct files *files;
+    struct logs *logs;
+    struct map groups; /* by job */
+
+    struct policy *policy;
+    struct policy_node *local;
+    int *cores;                          /* the kernel's number for each POLICY_CORES index */
+    uint64_t unpinned[RUNNER_CPU_WORDS]; /* all of those cores */
+    unsigned gpu;        /* its dimension, which nodes have even if this machine doesn't */
+    unsigned dimensions; /* how many are in use */
+
+    /* The commands, by state. */
+    struct list due;
+    struct list blocked;
+    uint64_t queued;
+    struct list queued_for_nodes; /* those of the queued that may run on another machine */
+    struct heap backoffs;
+    uv_idle_t turn; /* runs while there may be something to do */
+    uv_timer_t backoff_timer;
+
+    /* nodes.c */
+    struct list open_nodes;               /* those that may have room */
+    struct command_reservation node_cpus; /* of all nodes together */
+
+    /* attempt.c */
+    struct map running; /* attempts, by struct runner_identity */
+    struct map loans;   /* identities, by loan */
+    struct map lenders; /* how many loans, by struct runner_identity */
+    uint64_t last_loan;
+
+    /* adopt.c */
+    struct map orphans; /* by job */
+    void (*on_recovered)(void *data);
+    void *on_recovered_data;
+    bool recovered;
+
+    bool stopped;
+};
+
+struct command_group {
+    struct commands *commands;
+    struct command_group_options options;
+    struct command_context context;
+    struct policy_job *share;
+    struct job_log *log;
+    struct group_durations *durations;
+    struct list members;
+    struct map demands;    /* each different struct policy_amounts, by itself */
+    struct map queue_news; /* the notices about queues that it has had */
+    struct map held_nodes; /* where its background processes are */
+    unsigned closing;      /* after commands_close(): how many things that still waits for */
+    bool loading;          /* its durations are being read */
+    bool paused;
+};
+
+static inline bool command_group_is_call(const struct command_group *group)
+{
+    return group->options.job >> 63;
+}
+
+/* Has the next turn of the loop advance the commands that are due, and fill the free slots. */
+void commands_wake(struct commands *commands);
+/* Makes every blocked command due, to look again at what held it back. */
+void commands_unblock(struct commands *commands);
+
+/* The job's owner is told. */
+void command_group_notice(const struct command_group *group, const char *text);
+/* Counts down `closing`. */
+void command_group_step_close(struct command_group *group);
+
+#endif
