@@ -9,18 +9,6 @@ struct pruning {
     char path[];
 };
 
-bool history_passes_hold(const struct history_passes *passes, struct span path)
-{
-    const size_t start = passes->loop.size + 1;
-    if (path.size <= start || path.data[start - 1] != '[' ||
-        memcmp(path.data, passes->loop.data, passes->loop.size) != 0)
-        return false;
-    uint64_t pass = 0;
-    for (size_t i = start; i < path.size && path.data[i] != ']'; i++)
-        pass = pass * 10 + (uint64_t)(path.data[i] - '0');
-    return pass < passes->before;
-}
-
 static bool apply(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct pruning *pruning = container_of(operation, struct pruning, operation);

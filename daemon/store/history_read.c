@@ -113,14 +113,6 @@ static bool keep_record(struct records_read *read, struct disk *disk, const stru
            (vec_push(&read->records, record) || error_no_memory(error));
 }
 
-bool path_is_within(struct span path, struct span outer)
-{
-    if (outer.size == 0)
-        return true;
-    return path.size >= outer.size && memcmp(path.data, outer.data, outer.size) == 0 &&
-           (path.size == outer.size || strchr("/[:", path.data[outer.size]));
-}
-
 static bool apply_records(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct records_read *read = container_of(operation, struct records_read, operation);
