@@ -1,0 +1,498 @@
+/* Checks a job that has ended. It goes through the graph as docs/graphs.md and docs/jobs.md
+ * describe, taking what commands and impure kernels gave from what was seen to happen.
+ *
+ * What a stop catches depends on timing, so each task gets the set of ends that an undisturbed run
+ * could have given it. The job's report narrows that set, and an empty one is a fault. */
+#include <stdio.h>
+
+#include "oracle.h"
+#include "store/history.h"
+#include "world.h"
+
+enum {
+    PATH_SIZE = 96,
+    FATES = MAY_RUN - 1
+};
+
+/* Whether `retry` has to run a task again, and whether it may. */
+struct staleness {
+    bool must, may;
+};
+
+struct fate {
+    unsigned may;
+    uint64_t value; /* if it may have succeeded */
+    uint64_t ended; /* the last end among its commands and impure kernels, and those before it */
+    struct staleness stale;
+};
+
+/* What a task gets from its parents and its caller. */
+struct start {
+    unsigned may; /* MAY_RUN, and the ways to end without running */
+    uint64_t input, selection, ready;
+    struct staleness stale;
+};
+
+struct evaluation {
+    struct sim_job *job;
+    enum stop cancelled; /* at most */
+    bool failed_fast;    /* perhaps */
+    uint32_t failures;   /* at most */
+    uint32_t explained;  /* executions that nothing can have undone */
+    struct error complaint;
+};
+
+static unsigned complain(struct evaluation *self, const char *path, const char *fault)
+{
+    if (!self->complaint.code)
+        error_format(&self->complaint, ERROR_FAILED, "%s %s", path, fault);
+    return 0;
+}
+
+static unsigned may_be_stopped(const struct evaluation *self, const struct node *node)
+{
+    const enum stop level = MAX(self->cancelled, self->failed_fast ? STOP_FAILED : STOP_NONE);
+    return level > node_tolerance(node) ? MAY_BE_CANCELLED : 0;
+}
+
+static void join_staleness(struct staleness *stale, struct staleness other)
+{
+    stale->must |= other.must;
+    stale->may |= other.may;
+}
+
+/* ---- Whether a task runs ---- */
+
+/* `ends` has a bit for each way in which some parent ended. */
+static unsigned judge(const struct evaluation *self, const struct node *node, unsigned ends)
+{
+    const bool failed = ends & (MAY_FAIL | MAY_BE_SKIPPED);
+    const bool cancelled = ends & MAY_BE_CANCELLED;
+    if (node->on == ON_SUCCESS && (ends & ~(unsigned)MAY_SUCCEED))
+        return failed ? MAY_BE_SKIPPED : cancelled ? MAY_BE_CANCELLED : MAY_BE_LEFT_OUT;
+    const unsigned stopped = may_be_stopped(self, node);
+    if (node->on != ON_FAILURE || failed)
+        return stopped | MAY_RUN;
+    if (!cancelled)
+        return stopped | MAY_BE_LEFT_OUT;
+    return stopped | (self->failed_fast ? MAY_RUN : 0) | (self->cancelled ? MAY_BE_LEFT_OUT : 0);
+}
+
+/* Takes and gives a bit for each combination of ends that the parents so far may have had. */
+static uint32_t add_parent(uint32_t combinations, unsigned may)
+{
+    uint32_t more = 0;
+    for (uint32_t rest = combinations; rest; rest &= rest - 1)
+        for (unsigned end = 1; end < FATES; end <<= 1)
+            more |= may & end ? 1U << ((unsigned)__builtin_ctz(rest) | end) : 0;
+    return more;
+}
+
+static struct start start_of(const struct evaluation *self, const struct node *node,
+                             const struct fate *fates, const struct start *caller)
+{
+    struct start start = {.input = caller->input, .ready = caller->ready, .stale = caller->stale};
+    const struct node *parents[NODE_PARENTS];
+    node_parents(node, parents);
+    uint32_t combinations = 1;
+    for (size_t i = 0; i < NODE_PARENTS; i++) {
+        if (!parents[i])
+            continue;
+        const struct fate *parent = &fates[parents[i]->position];
+        combinations = add_parent(combinations, parent->may);
+        start.ready = MAX(start.ready, parent->ended);
+        join_staleness(&start.stale, parent->stale);
+    }
+    for (uint32_t rest = combinations; rest; rest &= rest - 1)
+        start.may |= judge(self, node, (unsigned)__builtin_ctz(rest));
+    if (start.may & MAY_RUN && node->condition &&
+        (fates[node->condition->position].value != 0) == node->unless)
+        start.may ^= MAY_RUN | (MAY_BE_LEFT_OUT & ~start.may);
+    if (node->input)
+        start.input = fates[node->input->position].value;
+    if (node->selector)
+        start.selection = fates[node->selector->position].value % 2;
+    return start;
+}
+
+/* ---- Commands and impure kernels ---- */
+
+/* After a power cut, a parent may run again while its child's record still holds. */
+static const char *misfit(const struct evaluation *self, const struct sim_execution *execution,
+                          const struct start *start)
+{
+    if (execution->input != start->input)
+        return "had another input than its parents gave";
+    if (execution->began < start->ready && execution->run == self->job->retries &&
+        !(execution->doubtful && self->job->run.lost_power))
+        return "started before its parents had ended";
+    return NULL;
+}
+
+static unsigned end_of_last(struct evaluation *self, const struct sim_execution *last,
+                            const struct start *start, uint32_t failures)
+{
+    const char *path = last->instance->path;
+    const unsigned stopped = may_be_stopped(self, last->node);
+    const unsigned undone = last->doubtful || last->run != self->job->retries ? stopped : 0;
+    const char *fault = misfit(self, last, start);
+    if (last->lost)
+        fault = "was not run again after a power cut had taken its files";
+    else if (last->run != self->job->retries &&
+             (start->stale.must || last->state != TASK_SUCCEEDED))
+        fault = "was not run again by the retry";
+    if (fault)
+        return undone ? undone : complain(self, path, fault);
+    if (last->state == TASK_SUCCEEDED)
+        return MAY_SUCCEED | undone;
+    if (last->state == TASK_CANCELLED)
+        return stopped ? stopped : complain(self, path, "was stopped for no cause, or not resumed");
+    if (failures > last->node->retries)
+        return MAY_FAIL | (last->node->kind == NODE_COMMAND ? undone : stopped);
+    return stopped ? MAY_FAIL | stopped : complain(self, path, "failed, and was not tried again");
+}
+
+static struct fate run_effect(struct evaluation *self, const struct node *node,
+                              const struct instance *instance, const struct start *start)
+{
+    const struct sim_execution *last = instance->last;
+    const unsigned stopped = may_be_stopped(self, node);
+    if (!last)
+        return (struct fate){stopped ? stopped : complain(self, instance->path, "never ran")};
+    uint32_t failures = 0;
+    struct sim_execution *execution = instance->last;
+    for (; execution && execution->run == self->job->retries; execution = execution->previous) {
+        failures += execution->state == TASK_FAILED;
+        if (!execution->doubtful && misfit(self, execution, start))
+            violation("job %" PRIu64 " %s %s", self->job->id, instance->path,
+                      misfit(self, execution, start));
+        self->explained += !execution->doubtful;
+        execution->explained = true;
+    }
+    const bool ran = last != execution;
+    require(!ran || !execution || start->stale.may || execution->doubtful ||
+                execution->state != TASK_SUCCEEDED || execution->input != last->input,
+            "job %" PRIu64 " %s was run again by a retry that should have left it", self->job->id,
+            instance->path);
+    return (struct fate){.may = end_of_last(self, last, start, failures),
+                         .value = last->value,
+                         .ended = ran && !misfit(self, last, start) ? last->ended : 0,
+                         .stale.may = ran};
+}
+
+/* ---- Calls and loops ---- */
+
+static void evaluate_scope(struct evaluation *self, const struct sim_scope *scope,
+                           const char *prefix, const struct start *caller, struct fate *fates);
+
+/* The end of a call or sweep, from those of the tasks in it. `well` is its end if none of them
+ * fails or is cancelled. */
+static struct fate combine(const struct fate *fates, uint32_t count, unsigned well,
+                           unsigned stopped)
+{
+    struct fate whole = {0};
+    unsigned some = 0;
+    bool all_may_not_fail = true;
+    for (const struct fate *fate = fates; fate < fates + count; fate++) {
+        some |= fate->may;
+        all_may_not_fail &= (fate->may & ~(unsigned)MAY_FAIL) != 0;
+        well &= fate->may & ~(unsigned)(MAY_FAIL | MAY_BE_CANCELLED) ? FATES : 0;
+        whole.ended = MAX(whole.ended, fate->ended);
+        join_staleness(&whole.stale, fate->stale);
+    }
+    whole.may =
+        (some & MAY_FAIL) | (all_may_not_fail ? (some & MAY_BE_CANCELLED) | stopped : 0) | well;
+    for (const struct fate *fate = fates; fate < fates + count; fate++)
+        whole.may = fate->may ? whole.may : 0;
+    return whole;
+}
+
+static struct fate run_body(struct evaluation *self, const struct sim_scope *body,
+                            const char *prefix, const struct start *start)
+{
+    struct fate fates[MOST_SCOPE_NODES];
+    evaluate_scope(self, body, prefix, start, fates);
+    const struct fate *output = &fates[body->output->position];
+    struct fate call = combine(fates, body->count, output->may & (MAY_SUCCEED | MAY_BE_LEFT_OUT),
+                               may_be_stopped(self, body->caller));
+    call.value = output->value;
+    return call;
+}
+
+static struct fate run_loop(struct evaluation *self, const struct node *node, const char *path,
+                            struct start start)
+{
+    struct fate loop = {.may = MAY_SUCCEED};
+    for (uint32_t pass = 0; pass < node->passes && loop.may & MAY_SUCCEED; pass++) {
+        char prefix[PATH_SIZE];
+        (void)snprintf(prefix, sizeof prefix, "%s[%" PRIu32 "]/", path, pass);
+        const uint32_t explained = self->explained;
+        const unsigned earlier = loop.may & ~(unsigned)MAY_SUCCEED;
+        loop = run_body(self, node->bodies[0], prefix, &start);
+        loop.may |= self->explained == explained ? earlier : 0;
+        start.input = loop.value;
+        start.ready = loop.ended;
+        start.stale = loop.stale;
+    }
+    return loop;
+}
+
+/* ---- Any task ---- */
+
+static struct fate run_witness(struct evaluation *self, const struct node *node,
+                               const struct instance *instance)
+{
+    struct fate fate = {may_be_stopped(self, node)};
+    if (node->source && job_may_lack_output(node->source))
+        fate.may |= MAY_FAIL;
+    if (instance->last) {
+        fate.may |= MAY_SUCCEED;
+        fate.value = instance->last->value;
+        fate.stale.may = instance->last->run == self->job->retries;
+    }
+    fate.may = fate.may ? fate.may : complain(self, instance->path, "never ran");
+    return fate;
+}
+
+static struct fate run_set(struct evaluation *self, const struct node *node, const char *path,
+                           const struct start *start)
+{
+    const bool stored_now = node->stored_in_run > self->job->retries;
+    const bool stored = stored_now || (node->stored_in_run && !start->stale.must);
+    const unsigned stopped =
+        stored_now && !self->job->run.lost_power ? 0 : may_be_stopped(self, node);
+    const unsigned may = (stored ? MAY_SUCCEED : 0) | stopped;
+    return (struct fate){may ? may : complain(self, path, "set nothing"), .value = start->input};
+}
+
+static struct fate run(struct evaluation *self, const struct node *node,
+                       const struct instance *instance, uint32_t index, const struct start *start)
+{
+    const unsigned stopped = may_be_stopped(self, node);
+    char prefix[PATH_SIZE];
+    switch (node->kind) {
+    case NODE_COMMAND:
+    case NODE_IMPURE:
+        return run_effect(self, node, instance, start);
+    case NODE_PURE:
+        if (node->duration == UINT64_MAX)
+            return (struct fate){stopped | (node->timeout ? MAY_FAIL : 0)};
+        return (struct fate){stopped | (node->fail_odds ? MAY_FAIL : MAY_SUCCEED),
+                             .value = node_compute(node, start->input, index)};
+    case NODE_WITNESS:
+        return run_witness(self, node, instance);
+    case NODE_SET:
+        return run_set(self, node, instance->path, start);
+    case NODE_CALL:
+    case NODE_SWITCH:
+        (void)snprintf(prefix, sizeof prefix, "%s/", instance->path);
+        return run_body(self, node->bodies[start->selection], prefix, start);
+    case NODE_LOOP:
+        return run_loop(self, node, instance->path, *start);
+    default:
+        return (struct fate){stopped | MAY_SUCCEED | (node->timeout ? MAY_FAIL : 0)};
+    }
+}
+
+static const char *describe(unsigned may)
+{
+    static const char *const names[] = {"succeeded", "failed", "cancelled", "skipped", "left out"};
+    const char *text = "";
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (may & 1U << i)
+            text = arena_printf(&world.arena, "%s%s%s", text, *text ? " or " : "", names[i]);
+    return text;
+}
+
+static void narrow(struct evaluation *self, struct instance *instance, struct fate *fate)
+{
+    /* A failure stays on show, though a power cut has undone what came before it. */
+    const struct sim_execution *last = instance->last;
+    if (self->job->run.lost_power && last && last->doubtful && last->state == TASK_FAILED &&
+        !(instance->shown & fate->may))
+        instance->shown &= ~(unsigned)MAY_FAIL;
+    if (instance->shown && fate->may && !(instance->shown & fate->may))
+        complain(self, instance->path,
+                 arena_printf(&world.arena, "is shown as %s, and should be %s",
+                              describe(instance->shown), describe(fate->may)));
+    fate->may &= instance->shown ? instance->shown : FATES;
+    instance->fate = fate->may;
+    const unsigned unwell = instance->earlier_fate & (MAY_FAIL | MAY_BE_CANCELLED);
+    fate->stale.may |= unwell != 0;
+    fate->stale.must |= unwell && unwell == instance->earlier_fate;
+}
+
+static struct fate evaluate_instance(struct evaluation *self, const struct node *node,
+                                     const char *path, uint32_t index, struct start start)
+{
+    struct instance *instance = instance_at(self->job, path);
+    const char *from = self->job->run.from;
+    if (from && path_is_within(span_of(path), span_of(from)))
+        start.stale = (struct staleness){true, true};
+    if (node->kind < NODE_CALL)
+        start.stale.may |= !instance->earlier_fate || instance->earlier_fate & MAY_BE_CANCELLED;
+    const uint32_t explained = self->explained;
+    const bool complained = self->complaint.code;
+    struct fate fate =
+        start.may & MAY_RUN ? run(self, node, instance, index, &start) : (struct fate){0};
+    if (self->explained == explained)
+        fate.may |= start.may & FATES;
+    fate.ended = MAX(fate.ended, start.ready);
+    join_staleness(&fate.stale, start.stale);
+    narrow(self, instance, &fate);
+    if (fate.may && !complained)
+        self->complaint.code = ERROR_NONE;
+    self->failures += node->kind < NODE_CALL && fate.may & MAY_FAIL;
+    return fate;
+}
+
+static struct fate evaluate_sweep(struct evaluation *self, const struct node *node,
+                                  const char *path, const struct start *start)
+{
+    struct fate fates[MOST_SCOPE_NODES];
+    unsigned all = FATES, some = 0;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < node->instances; i++) {
+        char inner[PATH_SIZE];
+        (void)snprintf(inner, sizeof inner, "%s[%" PRIu32 "]", path, i);
+        fates[i] = evaluate_instance(self, node, inner, i, *start);
+        all &= fates[i].may;
+        some |= fates[i].may;
+        sum += fates[i].may & MAY_SUCCEED ? fates[i].value : 0;
+    }
+    struct fate sweep =
+        combine(fates, node->instances, (all & ~(unsigned)MAY_FAIL) | (some & MAY_SUCCEED),
+                start->may & MAY_RUN ? may_be_stopped(self, node) : 0);
+    sweep.value = sum;
+    narrow(self, instance_at(self->job, path), &sweep);
+    return sweep;
+}
+
+static void evaluate_scope(struct evaluation *self, const struct sim_scope *scope,
+                           const char *prefix, const struct start *caller, struct fate *fates)
+{
+    for (uint32_t i = 0; i < scope->count; i++) {
+        const struct node *node = scope->nodes[i];
+        fates[i] = (struct fate){MAY_BE_LEFT_OUT};
+        if (node->part && node->part->state != PART_PRESENT)
+            continue;
+        char path[PATH_SIZE];
+        (void)snprintf(path, sizeof path, "%s%s", prefix, node->name);
+        const struct start start = start_of(self, node, fates, caller);
+        fates[i] = node->instances ? evaluate_sweep(self, node, path, &start)
+                                   : evaluate_instance(self, node, path, 0, start);
+        if (node->kind == NODE_WITNESS && node->input && fates[i].may != MAY_SUCCEED &&
+            fates[node->input->position].may & MAY_SUCCEED)
+            values_note_unseen_receipt();
+        if (node->kind == NODE_SEND && fates[i].may == MAY_SUCCEED)
+            values_note_taken(SENT_BASE + node->id);
+    }
+}
+
+/* ---- The job ---- */
+
+static void read_report(struct sim_job *job, const Wire__JobReport *report)
+{
+    static const unsigned ends[] = {[WIRE__TASK_STATE__TASK_SUCCEEDED] = MAY_SUCCEED,
+                                    [WIRE__TASK_STATE__TASK_FAILED] = MAY_FAIL,
+                                    [WIRE__TASK_STATE__TASK_CANCELLED] = MAY_BE_CANCELLED,
+                                    [WIRE__TASK_STATE__TASK_SKIPPED] =
+                                        MAY_BE_SKIPPED | MAY_BE_LEFT_OUT};
+    map_each (&job->instances, entry) {
+        struct instance *instance = entry->value;
+        *instance =
+            (struct instance){instance->path, instance->last, .earlier_fate = instance->fate};
+    }
+    uint32_t listed[MOST_PARTS] = {0};
+    for (size_t i = 0; i < report->n_tasks; i++) {
+        const Wire__TaskReport *task = report->tasks[i];
+        const char *path = world_copy(task->name.data, task->name.len);
+        trace("  %s %s %.*s", path, describe(ends[task->state]), (int)task->message.len,
+              task->message.len ? (const char *)task->message.data : "");
+        require(ends[task->state], "job %" PRIu64 " has ended, and %s has not", job->id, path);
+        require(task->state != WIRE__TASK_STATE__TASK_SUCCEEDED || !task->message.len,
+                "job %" PRIu64 " %s has succeeded, and is shown with a failure", job->id, path);
+        instance_at(job, path)->shown = ends[task->state];
+        listed[scenario.nodes[strtoul(path + 1, NULL, 10)]->part - job->parts]++;
+    }
+    for (uint32_t i = 0; i < job->part_count; i++) {
+        struct sim_part *part = &job->parts[i];
+        require(listed[i] || part->state != PART_PRESENT,
+                "job %" PRIu64 " has lost part %" PRIu32 " of its tasks", job->id, i);
+        require(!listed[i] || part->state == PART_SENT || part->state == PART_PRESENT,
+                "job %" PRIu64 " has the tasks of addition %" PRIu32 ", which was refused", job->id,
+                i);
+        if (listed[i])
+            part->state = PART_PRESENT;
+    }
+}
+
+static void check_state(const struct evaluation *self, const Wire__JobReport *report,
+                        const struct fate *fates)
+{
+    const struct sim_job *job = self->job;
+    const unsigned may = combine(fates, job->top.count, MAY_SUCCEED, 0).may;
+    const bool right = report->state == WIRE__JOB_STATE__JOB_CANCELLED
+                           ? self->cancelled != STOP_NONE
+                       : report->state == WIRE__JOB_STATE__JOB_FAILED
+                           ? may & MAY_FAIL || (self->failed_fast && job->run.lost_power)
+                           : may & MAY_SUCCEED;
+    require(right, "job %" PRIu64 " has ended in a state that its tasks don't explain", job->id);
+    require(report->retries == job->retries,
+            "job %" PRIu64 " counts %" PRIu32 " retries instead of %" PRIu32, job->id,
+            report->retries, job->retries);
+}
+
+static void check_output(struct sim_job *job, const Wire__JobReport *report,
+                         const struct fate *output)
+{
+    const Wire__Value *value = report->n_outputs ? report->outputs[0]->value : NULL;
+    const bool made = value && value->type != WIRE__VALUE_TYPE__VALUE_NONE;
+    require(made ? output->may & MAY_SUCCEED : output->may != MAY_SUCCEED,
+            "job %" PRIu64 " has %s output, whose task has %s", job->id, made ? "an" : "no",
+            describe(output->may));
+    if (!made)
+        return;
+    const uint64_t number = number_in_value(value->type == WIRE__VALUE_TYPE__VALUE_BYTES,
+                                            value->data.data, value->data.len);
+    require(number == output->value,
+            "job %" PRIu64 " has the output %" PRIu64 " instead of %" PRIu64, job->id, number,
+            output->value);
+    values_note_output(job, number);
+}
+
+static void evaluate_job(struct evaluation *self, struct fate *fates)
+{
+    struct sim_job *job = self->job;
+    evaluate_scope(self, &job->top, "", &(struct start){0}, fates);
+    for (uint32_t i = 0; i < job->top.count; i++)
+        require(fates[i].may, "job %" PRIu64 " %s", job->id,
+                self->complaint.code ? self->complaint.message : "has an end that it can't have");
+    list_each (&job->executions, execution, struct sim_execution, link) {
+        const char *path = execution->instance->path;
+        require(execution->state != TASK_RUNNING, "job %" PRIu64 " has ended while %s runs",
+                job->id, path);
+        require(execution->explained || execution->doubtful || execution->run != job->retries ||
+                    execution->node->kind == NODE_WITNESS,
+                "job %" PRIu64 " %s ran, and should not have", job->id, path);
+        execution->explained = false;
+        /* A failure that was undone may have stopped the job first. */
+        self->failures += execution->doubtful && execution->state == TASK_FAILED;
+    }
+}
+
+void evaluate_report(struct sim_job *job, const Wire__JobReport *report)
+{
+    read_report(job, report);
+    struct fate fates[MOST_SCOPE_NODES];
+    struct evaluation self = {job, job_may_be_cancelled(job), .failed_fast = job->max_fails > 0};
+    evaluate_job(&self, fates);
+    if (self.failures < job->max_fails && !job->run.lost_power) {
+        self = (struct evaluation){job, self.cancelled, .failed_fast = false};
+        evaluate_job(&self, fates);
+    }
+    check_state(&self, report, fates);
+    if (job->top.output)
+        check_output(job, report, &fates[job->top.output->position]);
+    job->run.ended = true;
+}

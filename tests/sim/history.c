@@ -1,0 +1,119 @@
+#include "history.h"
+
+#include "sim_daemon.h"
+#include "user.h"
+#include "virtual/disk.h"
+#include "virtual/fiber.h"
+#include "virtual/runners.h"
+
+enum {
+    MOST_EVENTS = 300000
+};
+
+static struct event restart, repair;
+
+static void on_restart(struct event *event)
+{
+    (void)event;
+    sim_daemon_start();
+}
+
+static void take_down(bool crash)
+{
+    sim_daemon_stop(crash);
+    event_schedule(&restart, OUTSIDE, pick_time(MILLISECOND, 20 * SECOND), on_restart);
+}
+
+static void crash(void)
+{
+    if (world.life == LIFE_UP)
+        take_down(true);
+}
+
+static void stop_in_order(void)
+{
+    if (world.life == LIFE_UP)
+        take_down(false);
+}
+
+static void cut_power(void)
+{
+    crash();
+    trace("THE POWER IS CUT");
+    runners_cut_power();
+    observe_power_cut();
+    world.boots++;
+}
+
+static void on_repair(struct event *event)
+{
+    (void)event;
+    disk_set_health(DISK_WELL);
+}
+
+static void fill_disk(void)
+{
+    if (disk.health != DISK_WELL)
+        return;
+    disk_set_health(one_in(2) ? DISK_FULL : DISK_NEARLY_FULL);
+    event_schedule(&repair, OUTSIDE, pick_time(10 * MILLISECOND, 8 * SECOND), on_repair);
+}
+
+static void (*const faults[])(void) = {crash,     crash,     crash,           stop_in_order,
+                                       cut_power, fill_disk, runners_lose_one};
+
+/* Things that are done at random steps, until they are used up. */
+struct disturbance {
+    uint32_t left;
+    uint32_t odds; /* at each step */
+};
+
+static bool is_due(struct disturbance *disturbance, bool idle)
+{
+    const bool due = disturbance->left > 0 && one_in(idle ? 3 : disturbance->odds);
+    disturbance->left -= due;
+    return due;
+}
+
+static void live(void)
+{
+    struct disturbance verbs = {pick(4) * pick(10), 2 + (uint32_t)pick_time(2, 100)};
+    struct disturbance trouble = {one_in(10) ? 0 : 1 + pick(5), (uint32_t)pick_time(10, 200)};
+    const uint32_t faults_in_use = (uint32_t)random_next(&world.random) | 1;
+    for (;;) {
+        const bool idle = !world_step();
+        require(world.steps < MOST_EVENTS, "the history never ends");
+        const uint32_t fault = pick(COUNT_OF(faults));
+        if (faults_in_use & 1U << fault && is_due(&trouble, idle))
+            faults[fault]();
+        else if (is_due(&verbs, idle))
+            user_act();
+        else if (idle && !user_help() && verbs.left < 2 + pick(8))
+            return;
+        fibers_poll();
+    }
+}
+
+uint64_t history_run(uint64_t seed, bool verbose)
+{
+    world_begin(seed, verbose);
+    disk = (struct virtual_disk){0};
+    runners_begin_history();
+    requests_begin_history(one_in(2) ? 0 : 2 + pick(10));
+    values_begin();
+    scenario_generate();
+    sim_daemon_configure();
+    sim_daemon_start();
+    user_begin();
+    live();
+
+    user_state_end();
+    while (world_step())
+        require(world.steps < MOST_EVENTS, "the daemon never comes to rest");
+    require(!runners_hold_anything(), "an attempt outlives its job");
+    require(list_empty(&disk.secrets), "an environment outlives its job");
+    values_check();
+    sim_daemon_stop(false);
+    scenario_fini();
+    return world.random ^ world.now;
+}

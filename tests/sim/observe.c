@@ -1,0 +1,251 @@
+/* The checks that are made as things happen. */
+#include "oracle.h"
+#include "virtual/disk.h"
+#include "world.h"
+
+/* Time enough for news to cross the daemon, from a kernel's end to the store's queue or from a
+ * request to the commands that it holds back. */
+#define PASSAGE (50 * MILLISECOND)
+
+#define NAMED(execution) (execution)->node->job->id, (execution)->instance->path
+
+static const uint32_t succeeded_bit = 1U << WIRE__JOB_STATE__JOB_SUCCEEDED;
+
+struct instance *instance_at(struct sim_job *job, const char *path)
+{
+    struct map_entry *entry = mem_must(map_insert(&job->instances, MAP_TEXT(path)));
+    if (!entry->value) {
+        struct instance *instance = entry->value = world_new(struct instance);
+        instance->path = world_copy(path, strlen(path));
+    }
+    return entry->value;
+}
+
+void observe_id(struct sim_job *job, uint64_t id)
+{
+    require(!job->id || job->id == id, "one submission made jobs %" PRIu64 " and %" PRIu64, job->id,
+            id);
+    for (struct sim_job *other = scenario.jobs; other < scenario.jobs + scenario.job_count; other++)
+        require(other == job || other->id != id, "two jobs have the id %" PRIu64, id);
+    require(disk_find_job(id), "job %" PRIu64 " is known outside before it is on disk", id);
+    job->id = id;
+}
+
+/* ---- Stops ---- */
+
+static bool may_have_failed(const struct sim_job *job)
+{
+    const struct disk_job *stored = disk_find_job(job->id);
+    return stored->forgotten || (stored->ends & ~succeeded_bit);
+}
+
+bool job_may_lack_output(const struct sim_job *job)
+{
+    const struct node *output = job->top.output;
+    bool certain = !output->condition && output->on == ON_SUCCESS && output->kind < NODE_CALL;
+    const struct node *parents[NODE_PARENTS];
+    node_parents(output, parents);
+    for (size_t i = 0; i < NODE_PARENTS; i++)
+        certain &= !parents[i];
+    return !certain || may_have_failed(job);
+}
+
+enum stop job_may_be_cancelled(const struct sim_job *job)
+{
+    const uint32_t cancels = job->run.cancels;
+    if (job->after && (cancels || may_have_failed(job->after)))
+        return STOP_ABORTED; /* nothing runs in a job that is cancelled while it waits */
+    const bool orphaned =
+        job->may_be_orphaned || (job->submitter && job_may_be_cancelled(job->submitter->job));
+    return cancels + orphaned > 1 ? STOP_ABORTED : cancels + orphaned ? STOP_CANCELLED : STOP_NONE;
+}
+
+void observe_stop_level(struct sim_job *job, enum stop level)
+{
+    while (job->run.stop < level)
+        job->run.stop_times[++job->run.stop] = world.now;
+}
+
+void observe_stop(struct sim_execution *execution, bool forced)
+{
+    struct sim_job *job = execution->node->job;
+    const enum stop tolerance = node_tolerance(execution->node);
+    const enum stop cancelled = job_may_be_cancelled(job);
+    trace("job %" PRIu64 " %s is %s", NAMED(execution), forced ? "killed" : "told to stop");
+    require(cancelled > tolerance || (job->max_fails && tolerance == STOP_NONE),
+            "job %" PRIu64 " %s was stopped without a cause", NAMED(execution));
+    require(!forced || cancelled == STOP_ABORTED || (cancelled && job->max_fails),
+            "job %" PRIu64 " %s lost its grace period without a second cause", NAMED(execution));
+    if (execution->node->nested)
+        execution->node->nested->may_be_orphaned = true;
+    observe_stop_level(job, tolerance + 1);
+}
+
+/* ---- Starts and ends ---- */
+
+static struct sim_execution *add_execution(const struct node *node, const char *path)
+{
+    struct sim_job *job = node->job;
+    struct instance *instance = instance_at(job, path);
+    struct sim_execution *execution = world_new(struct sim_execution);
+    *execution = (struct sim_execution){.previous = instance->last,
+                                        .instance = instance,
+                                        .node = node,
+                                        .run = job->retries,
+                                        .state = TASK_RUNNING,
+                                        .began = world.now};
+    instance->last = execution;
+    list_push_back(&job->executions, &execution->link);
+    return execution;
+}
+
+static void check_job_allows(const struct sim_execution *execution)
+{
+    const struct sim_job *job = execution->node->job;
+    const struct sim_run *run = &job->run;
+    require(!run->ended, "job %" PRIu64 " %s started after the job's end", NAMED(execution));
+    require(!job->after || disk_find_job(job->after->id)->ends & succeeded_bit,
+            "job %" PRIu64 " %s started before the job that it waits for had succeeded",
+            NAMED(execution));
+    const enum stop tolerance = node_tolerance(execution->node);
+    require(run->stop <= tolerance || world.now < run->stop_times[tolerance + 1] + PASSAGE,
+            "job %" PRIu64 " %s started although its job had been stopped", NAMED(execution));
+    if (execution->node->kind != NODE_COMMAND)
+        return;
+    require(!disk_find_job(job->id)->row.ended,
+            "job %" PRIu64 " %s started while the store has the job as ended", NAMED(execution));
+    require(!run->paused_since || job_may_be_cancelled(job),
+            "job %" PRIu64 " %s started while its job was paused", NAMED(execution));
+    require(job->strategy != STRATEGY_STEP || job->run.commands_started <= job->steps ||
+                job_may_be_cancelled(job) || job->max_fails,
+            "job %" PRIu64 " %s started without a step", NAMED(execution));
+}
+
+static void check_is_no_repeat(const struct sim_execution *execution)
+{
+    uint32_t failures = 0;
+    for (const struct sim_execution *earlier = execution->previous; earlier;
+         earlier = earlier->previous) {
+        require(earlier->state != TASK_RUNNING, "job %" PRIu64 " %s runs twice at once",
+                NAMED(execution));
+        require(!earlier->attempt || earlier->attempt < execution->attempt,
+                "job %" PRIu64 " %s has attempt %" PRIu32 " after attempt %" PRIu32,
+                NAMED(execution), execution->attempt, earlier->attempt);
+        if (earlier->doubtful || earlier->run != execution->run)
+            continue;
+        require(earlier->state == TASK_FAILED, "job %" PRIu64 " %s runs again after it has %s",
+                NAMED(execution), earlier->state == TASK_SUCCEEDED ? "succeeded" : "been stopped");
+        require(++failures <= execution->node->retries,
+                "job %" PRIu64 " %s has more attempts than its retries allow", NAMED(execution));
+    }
+}
+
+struct sim_execution *observe_start(const struct node *node, const char *path, uint32_t attempt,
+                                    uint64_t input)
+{
+    struct sim_execution *execution = add_execution(node, path);
+    execution->attempt = attempt;
+    execution->input = input;
+    trace("job %" PRIu64 " %s starts, attempt %" PRIu32 ", with %" PRIu64, NAMED(execution),
+          attempt, input);
+    if (attempt && (!execution->previous || execution->previous->run != execution->run))
+        node->job->run.commands_started++;
+    check_job_allows(execution);
+    check_is_no_repeat(execution);
+    return execution;
+}
+
+void observe_never_started(struct sim_execution *execution)
+{
+    trace("job %" PRIu64 " %s never reached its runner", NAMED(execution));
+    if (!execution->previous || execution->previous->run != execution->run)
+        execution->node->job->run.commands_started--;
+    execution->instance->last = execution->previous;
+    list_remove(&execution->link);
+}
+
+void observe_end(struct sim_execution *execution, enum task_state state, uint64_t value)
+{
+    execution->state = state;
+    execution->value = value;
+    execution->ended = world.now;
+    if (execution->node->kind != NODE_COMMAND)
+        execution->reported = world.now + PASSAGE;
+    if (state == TASK_SUCCEEDED)
+        trace("job %" PRIu64 " %s gives %" PRIu64, NAMED(execution), value);
+    else
+        trace("job %" PRIu64 " %s %s", NAMED(execution), state == TASK_FAILED ? "fails" : "stops");
+    if (state != TASK_SUCCEEDED && execution->node->nested)
+        execution->node->nested->may_be_orphaned = true;
+}
+
+void observe_witness(const struct node *node, const char *path, uint64_t value)
+{
+    const struct sim_execution *last = instance_at(node->job, path)->last;
+    if (last && last->value == value)
+        return;
+    require(!last || last->doubtful || last->run != node->job->retries,
+            "job %" PRIu64 " %s read %" PRIu64 ", and later %" PRIu64, NAMED(last), last->value,
+            value);
+    observe_end(add_execution(node, path), TASK_SUCCEEDED, value);
+}
+
+void observe_variable_stored(const char *name)
+{
+    if (name[0] != 'v')
+        return;
+    struct node *node = scenario.nodes[number_in_text(span_of(name))];
+    trace("  on disk: the variable %s", name);
+    require(node->stored_in_run <= node->job->retries || node->job->run.lost_power,
+            "the variable %s was set twice", name);
+    node->stored_in_run = node->job->retries + 1;
+}
+
+/* ---- What a crash or a power cut may undo: docs/reliability.md ---- */
+
+static void note_what_is_written(struct sim_job *job)
+{
+    if (job->sync_ended > world.daemon_began && job->sync_ended + PASSAGE < disk.written_until)
+        job->sync_recorded = job->sync_began;
+    /* An attempt whose start was not yet written holds its number only by the spool. */
+    list_each (&job->executions, execution, struct sim_execution, link)
+        if (execution->began > world.daemon_began)
+            execution->unnumbered = execution->began + PASSAGE > disk.written_until;
+}
+
+void observe_daemon_gone(void)
+{
+    for (struct sim_job *job = scenario.jobs; job < scenario.jobs + scenario.job_count; job++) {
+        note_what_is_written(job);
+        list_each (&job->executions, execution, struct sim_execution, link) {
+            if (execution->node->kind == NODE_COMMAND || execution->run != job->retries ||
+                job->run.ended || execution->began < world.daemon_began)
+                continue;
+            if (execution->state == TASK_RUNNING)
+                observe_end(execution, TASK_CANCELLED, 0);
+            execution->doubtful |= execution->reported > disk.written_until;
+        }
+    }
+}
+
+static void lose_power(struct sim_job *job, struct sim_execution *execution)
+{
+    execution->doubtful |= !execution->reported || execution->reported > job->sync_recorded;
+    if (execution->unnumbered)
+        execution->attempt = 0;
+    if (execution->node->kind != NODE_COMMAND || execution->run != job->retries)
+        return;
+    execution->lost |= execution->state == TASK_SUCCEEDED && execution->ended > job->sync_began &&
+                       !disk_find_job(job->id)->row.ended;
+}
+
+void observe_power_cut(void)
+{
+    for (struct sim_job *job = scenario.jobs; job < scenario.jobs + scenario.job_count; job++) {
+        if (job->run.ended)
+            continue;
+        job->run.lost_power = true;
+        list_each (&job->executions, execution, struct sim_execution, link)
+            lose_power(job, execution);
+    }
+}

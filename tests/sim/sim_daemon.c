@@ -1,0 +1,128 @@
+#include "sim_daemon.h"
+
+#include "api/answers.h"
+#include "config/config.h"
+#include "jobs/jobs.h"
+#include "jobs/programs/compile.h"
+#include "jobs/programs/runs.h"
+#include "kernels.h"
+#include "oracle.h"
+#include "plan/cache.h"
+#include "pool/pool.h"
+#include "runner/runners.h"
+#include "store/store.h"
+#include "views/views.h"
+#include "virtual/loop.h"
+#include "virtual/requests.h"
+
+static struct {
+    struct config config;
+    struct topology_cpu cpu;
+    struct topology topology;
+    uint32_t window, checkpoint_effects;
+    uv_loop_t loop;
+    struct compiler compiler;
+    struct registry *registry;
+    struct pool *pool;
+    struct engine *engine;
+    struct event mail;
+    struct store *store;
+    struct runners *runners;
+    struct jobs *jobs;
+    struct answers answers;
+} self;
+
+void sim_daemon_configure(void)
+{
+    static char *const argv[] = {"taskloomd", "--state-dir=/state", "--keep=0", NULL};
+    struct error error;
+    if (!self.registry) {
+        require(config_load(&self.config, argv, &error), "%s", error.message);
+        self.topology = (struct topology){.cpus = &self.cpu, .count = 1, .kinds = 1, .usable = 1};
+        CPU_SET(0, &self.topology.allowed);
+        self.registry = mem_must(registry_create(NULL));
+        kernels_add(self.registry, false);
+    }
+    self.config.cpus = 1 + pick(4);
+    self.config.workers = 1 + pick(4);
+    self.config.grace = pick_time(10 * MILLISECOND, 20 * SECOND);
+    self.config.sync_interval = pick_time(5 * MILLISECOND, 30 * SECOND);
+    self.window = one_in(2) ? 1 + pick(2) : 0;
+    self.checkpoint_effects = 1 + pick(6);
+}
+
+/* Other events come between the engine's messages, now and then. */
+static void read_mail(struct event *event)
+{
+    struct message message;
+    while (self.engine && engine_next(self.engine, &message)) {
+        struct run_handler *handler = message.data;
+        handler->handle(handler, &message);
+        if (one_in(16)) {
+            event_schedule(event, IN_DAEMON, loop_turn_time(), read_mail);
+            return;
+        }
+    }
+}
+
+static void wake(void *data)
+{
+    (void)data;
+    event_schedule(&self.mail, IN_DAEMON, loop_turn_time(), read_mail);
+}
+
+void sim_daemon_start(void)
+{
+    trace("THE DAEMON STARTS");
+    struct error error;
+    world.life = LIFE_UP;
+    world.daemon_began = world.now;
+    self.pool = pool_create(&(struct pool_options){.workers = (uint32_t)self.config.workers}, NULL);
+    self.compiler = (struct compiler){.loop = &self.loop,
+                                      .config = &self.config,
+                                      .registry = self.registry,
+                                      .plans = mem_must(plan_cache_create(self.config.plan_cache))};
+    const struct engine_options engine = {.pool = self.pool,
+                                          .wake = wake,
+                                          .window = self.window,
+                                          .checkpoint_effects = self.checkpoint_effects};
+    self.engine = mem_must(engine_create(&engine, NULL));
+    self.store = store_open(&self.loop, self.config.state_dir, NULL);
+    self.runners = runners_create(NULL, NULL);
+    const struct jobs_options jobs = {.loop = &self.loop,
+                                      .config = &self.config,
+                                      .store = self.store,
+                                      .engine = self.engine,
+                                      .compiler = &self.compiler,
+                                      .runners = self.runners,
+                                      .topology = &self.topology};
+    self.jobs = jobs_create(&jobs, &error);
+    require(self.jobs, "the daemon doesn't start: %s", error.message);
+    mem_check(answers_init(&self.answers, self.store, NULL));
+    struct api *api = requests_open(&self.answers);
+    jobs_register(self.jobs, api);
+    views_register(self.jobs, api);
+}
+
+void sim_daemon_stop(bool crash)
+{
+    trace(crash ? "THE DAEMON CRASHES" : "THE DAEMON STOPS");
+    world.life = crash ? LIFE_CRASHED : LIFE_STOPPING;
+    requests_close();
+    self.compiler.stopped = true;
+    jobs_stop(self.jobs);
+    answers_prune(&self.answers);
+    runners_destroy(self.runners);
+    store_close(self.store);
+    struct engine *engine = self.engine;
+    self.engine = NULL;
+    engine_destroy(engine);
+    loop_finish();
+    jobs_destroy(self.jobs);
+    answers_fini(&self.answers);
+    plan_cache_destroy(self.compiler.plans);
+    pool_destroy(self.pool);
+    requests_check_all_ended();
+    observe_daemon_gone();
+    world.life = LIFE_DOWN;
+}

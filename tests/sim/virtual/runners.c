@@ -1,0 +1,405 @@
+#include "virtual/runners.h"
+
+#include <stdio.h>
+
+#include "nested.h"
+#include "runner/command_context.h"
+#include "runner/file_request.h"
+#include "runner/runners.h"
+#include "runner/shared/log.h"
+#include "virtual/fiber.h"
+#include "world.h"
+
+/* An attempt, both as its runner's spool has it and as the daemon's handle on that. */
+struct runner_attempt {
+    struct list link;
+    struct runner_found found; /* `running` until it has ended */
+    struct runner_outcome outcome;
+    struct sim_command command;
+    uint64_t began, timeout, grace;
+    bool spawned;
+    struct event spawn, exit, deadline;
+
+    /* The present daemon's. */
+    bool held; /* it has been told of the attempt, and has not released it */
+    void *data;
+    uint32_t cancels;
+    bool told_of_end;
+    struct event cancel, news;
+};
+
+struct runners {
+    struct runner_events events;
+    void *context;
+    struct event recovery;
+    bool recovered;
+    struct list requests; /* of struct file_request */
+};
+
+/* Also stands for the end of a job, which takes time as well. */
+struct file_request {
+    struct list link;
+    struct event event;
+    uint64_t began;
+    uint32_t jobs; /* a bit for each whose directory is being synced */
+    runner_synced_fn *synced;
+    void (*finished)(void *data, const char *stopped);
+    void *data;
+};
+
+static struct list spool;
+static struct runners *present; /* NULL with no daemon */
+
+void runners_begin_history(void)
+{
+    list_init(&spool);
+}
+
+static uint64_t delay(void)
+{
+    return pick_time(20 * MICROSECOND, world.runner_time);
+}
+
+/* ---- The runner's side ---- */
+
+static void tell_end(struct event *event)
+{
+    struct runner_attempt *attempt = container_of(event, struct runner_attempt, news);
+    attempt->told_of_end = true;
+    if (attempt->data)
+        present->events.ended(attempt->data, &attempt->outcome);
+    else
+        runner_attempt_release(attempt);
+}
+
+/* A log needs no file: its "file" is the number that the command printed. */
+static struct runner_log log_of(const struct runner_attempt *attempt, uint64_t value)
+{
+    return (struct runner_log){.job = attempt->found.identity.job,
+                               .file = value,
+                               .size = (uint64_t)snprintf(NULL, 0, "%" PRIu64 "\n", value),
+                               .checked = true};
+}
+
+static void end(struct runner_attempt *attempt, enum runner_end how, bool succeeded)
+{
+    struct runner_outcome *outcome = &attempt->outcome;
+    const uint64_t value = node_draw_value();
+    *outcome = (struct runner_outcome){.end = how,
+                                       .exit_code = how == RUNNER_EXITED ? !succeeded : -1,
+                                       .started_unix_ns = attempt->found.started_unix_ns,
+                                       .duration_ns = world.now - attempt->began};
+    if (succeeded || one_in(2))
+        outcome->logs[RUNNER_STDOUT] = log_of(attempt, value);
+    if (!succeeded)
+        (void)snprintf(outcome->message, sizeof outcome->message, "ended in way %d", how);
+    attempt->found.running = false;
+    event_cancel(&attempt->spawn);
+    event_cancel(&attempt->exit);
+    event_cancel(&attempt->deadline);
+    event_cancel(&attempt->cancel);
+    sim_command_end(&attempt->command);
+    observe_end(attempt->command.execution,
+                succeeded                                           ? TASK_SUCCEEDED
+                : how == RUNNER_CANCELLED || how == RUNNER_REBOOTED ? TASK_CANCELLED
+                                                                    : TASK_FAILED,
+                value);
+    if (attempt->held)
+        event_schedule(&attempt->news, OUTSIDE, delay(), tell_end);
+}
+
+static void on_exit_time(struct event *event)
+{
+    struct runner_attempt *attempt = container_of(event, struct runner_attempt, exit);
+    const uint32_t odds = attempt->command.execution->node->fail_odds;
+    const enum runner_end how = attempt->outcome.end;
+    end(attempt, how, how == RUNNER_EXITED && !(odds && one_in(odds)));
+}
+
+/* The command has done with the daemon, and gets on with its own work. */
+static void on_requests_done(struct sim_command *command)
+{
+    struct runner_attempt *attempt = container_of(command, struct runner_attempt, command);
+    const uint64_t duration = node_draw_duration(command->execution->node);
+    if (duration != FOR_EVER && attempt->outcome.end == RUNNER_EXITED)
+        event_schedule(&attempt->exit, OUTSIDE, duration, on_exit_time);
+}
+
+static void begin_stopping(struct runner_attempt *attempt, enum runner_end why)
+{
+    if (attempt->outcome.end != RUNNER_EXITED)
+        return;
+    attempt->outcome.end = why;
+    event_schedule(&attempt->exit, OUTSIDE, one_in(3) ? attempt->grace : delay(), on_exit_time);
+}
+
+static void on_deadline(struct event *event)
+{
+    begin_stopping(container_of(event, struct runner_attempt, deadline), RUNNER_TIMED_OUT);
+}
+
+static void on_spawn(struct event *event)
+{
+    struct runner_attempt *attempt = container_of(event, struct runner_attempt, spawn);
+    attempt->spawned = true;
+    if (attempt->timeout)
+        event_schedule(&attempt->deadline, OUTSIDE, attempt->timeout, on_deadline);
+    sim_command_begin(&attempt->command, on_requests_done);
+}
+
+static void on_cancel(struct event *event)
+{
+    struct runner_attempt *attempt = container_of(event, struct runner_attempt, cancel);
+    if (!attempt->spawned) {
+        end(attempt, RUNNER_CANCELLED, false);
+        return;
+    }
+    begin_stopping(attempt, RUNNER_CANCELLED);
+    if (attempt->cancels > 1 && attempt->outcome.end == RUNNER_CANCELLED)
+        event_schedule(&attempt->exit, OUTSIDE, delay(), on_exit_time);
+}
+
+void runners_lose_one(void)
+{
+    struct runner_attempt *victim = NULL;
+    uint32_t count = 0;
+    list_each (&spool, attempt, struct runner_attempt, link)
+        if (attempt->found.running && one_in(++count))
+            victim = attempt;
+    if (victim) {
+        trace("the runner of %s is killed", victim->command.execution->instance->path);
+        end(victim, RUNNER_LOST, false);
+    }
+}
+
+void runners_cut_power(void)
+{
+    list_each (&spool, attempt, struct runner_attempt, link) {
+        if (attempt->found.running)
+            end(attempt, RUNNER_REBOOTED, false);
+        attempt->outcome.end = RUNNER_REBOOTED;
+        if (one_in(2))
+            list_remove(&attempt->link);
+    }
+}
+
+bool runners_hold_anything(void)
+{
+    list_each (&spool, attempt, struct runner_attempt, link)
+        if (attempt->held || attempt->found.running)
+            return true;
+    return false;
+}
+
+/* ---- The daemon's side ---- */
+
+struct runners *runners_create(const struct runners_options *options, struct error *error)
+{
+    (void)options;
+    (void)error;
+    present = world_new(struct runners);
+    return present;
+}
+
+static bool comes_before(const struct runner_identity *a, const struct runner_identity *b)
+{
+    const int order = memcmp(a->task, b->task, sizeof a->task);
+    return a->job != b->job ? a->job < b->job : order ? order < 0 : a->attempt < b->attempt;
+}
+
+static void add_to_spool(struct runner_attempt *attempt)
+{
+    struct list *position = &spool;
+    list_each (&spool, other, struct runner_attempt, link)
+        if (position == &spool && comes_before(&attempt->found.identity, &other->found.identity))
+            position = &other->link;
+    list_insert_before(position, &attempt->link);
+}
+
+static void on_recovery(struct event *event)
+{
+    (void)event;
+    trace("the spools are read");
+    list_each (&spool, attempt, struct runner_attempt, link) {
+        attempt->held = true;
+        attempt->found.elapsed_ns = attempt->found.running ? world.now - attempt->began : 0;
+        attempt->data = present->events.found(present->context, attempt, &attempt->found);
+        if (!attempt->found.running)
+            tell_end(&attempt->news);
+        else if (!attempt->data)
+            runner_attempt_cancel(attempt);
+    }
+    present->recovered = true;
+    present->events.recovered(present->context, NULL);
+}
+
+void runners_recover(struct runners *runners, const struct runner_events *events, void *context)
+{
+    runners->events = *events;
+    runners->context = context;
+    event_schedule(&runners->recovery, OUTSIDE,
+                   one_in(20) ? pick_time(SECOND, 10 * SECOND) : delay(), on_recovery);
+}
+
+/* What the daemon had sent may or may not have left it. */
+void runners_destroy(struct runners *runners)
+{
+    present = NULL;
+    event_cancel(&runners->recovery);
+    list_each (&runners->requests, request, struct file_request, link)
+        file_request_abandon(request);
+    list_each (&spool, attempt, struct runner_attempt, link) {
+        attempt->held = attempt->told_of_end = false;
+        attempt->data = NULL;
+        event_cancel(&attempt->news);
+        if (event_is_pending(&attempt->spawn)) {
+            event_cancel(&attempt->spawn);
+            if (attempt->cancels || one_in(2)) {
+                observe_never_started(attempt->command.execution);
+                list_remove(&attempt->link);
+            } else {
+                on_spawn(&attempt->spawn);
+            }
+        }
+        if (event_is_pending(&attempt->cancel) && attempt->spawned && one_in(2))
+            on_cancel(&attempt->cancel);
+        event_cancel(&attempt->cancel);
+        attempt->cancels = 0;
+    }
+}
+
+struct runner_attempt *runners_start(struct runners *runners, const struct runner_command *command,
+                                     void *data)
+{
+    require(present && runners->recovered, "a command was started before the spools were read");
+    const struct node *node = scenario.nodes[number_in_text(span_of(command->argv.bytes))];
+    const char *path = command_variable(command->variables, "TASKLOOM_TASK");
+    const char *input = command_variable(command->variables, "x");
+    observe_id(node->job, command->identity.job);
+    require(number_in_text(span_of(command->directory)) == node->job->index &&
+                command_variable(command->environment, "SECRET"),
+            "%s has lost its directory or its environment", path);
+
+    struct runner_attempt *attempt = world_new(struct runner_attempt);
+    attempt->found = (struct runner_found){.identity = command->identity,
+                                           .note = world_copy(command->note, command->note_size),
+                                           .note_size = command->note_size,
+                                           .started_unix_ns = clock_wall(),
+                                           .running = true};
+    attempt->command.execution = observe_start(node, path, command->identity.attempt,
+                                               input ? number_in_text(span_of(input)) : 0);
+    attempt->began = world.now;
+    attempt->timeout = command->timeout_ns;
+    attempt->grace = command->grace_ns;
+    attempt->held = true;
+    attempt->data = data;
+    add_to_spool(attempt);
+    event_schedule(&attempt->spawn, OUTSIDE, delay(), on_spawn);
+    return attempt;
+}
+
+void runner_attempt_cancel(struct runner_attempt *attempt)
+{
+    if (world.life == LIFE_CRASHED || !present)
+        return;
+    require(attempt->held, "an attempt was cancelled after its release");
+    if (!attempt->found.running)
+        return;
+    observe_stop(attempt->command.execution, ++attempt->cancels > 1);
+    if (!event_is_pending(&attempt->cancel))
+        event_schedule(&attempt->cancel, OUTSIDE, delay(), on_cancel);
+}
+
+void runner_attempt_release(struct runner_attempt *attempt)
+{
+    if (world.life == LIFE_CRASHED)
+        return;
+    require(present && attempt->held && attempt->told_of_end,
+            "an attempt was released twice, before its end, or after runners_destroy()");
+    struct sim_execution *execution = attempt->command.execution;
+    if (!execution->reported)
+        execution->reported = world.now;
+    attempt->held = false;
+    if (one_in(2))
+        list_remove(&attempt->link);
+}
+
+/* ---- Files ---- */
+
+void file_request_abandon(struct file_request *request)
+{
+    list_remove(&request->link);
+    event_cancel(&request->event);
+}
+
+static void on_request_done(struct event *event)
+{
+    struct file_request *request = container_of(event, struct file_request, event);
+    list_remove(&request->link);
+    for (uint32_t i = 0; i < scenario.job_count; i++) {
+        if (request->jobs & 1U << i) {
+            trace("the files of job %" PRIu64 " are synced", scenario.jobs[i].id);
+            scenario.jobs[i].sync_began = request->began;
+            scenario.jobs[i].sync_ended = world.now;
+        }
+    }
+    if (request->synced)
+        request->synced(request->data, NULL);
+    else
+        request->finished(request->data, NULL);
+}
+
+static struct file_request *begin_request(struct runners *runners, void *data)
+{
+    struct file_request *request = world_new(struct file_request);
+    *request = (struct file_request){.began = world.now, .data = data};
+    if (present) {
+        list_push_back(&runners->requests, &request->link);
+        event_schedule(&request->event, OUTSIDE, delay(), on_request_done);
+    }
+    return request;
+}
+
+struct file_request *runners_sync(struct runners *runners, uid_t uid, const char *const *paths,
+                                  size_t count, runner_synced_fn *done, void *data)
+{
+    (void)uid;
+    struct file_request *request = begin_request(runners, data);
+    request->synced = done;
+    for (size_t i = 0; i < count; i++)
+        request->jobs |= 1U << number_in_text(span_of(paths[i]));
+    return request;
+}
+
+void runners_finish_job(struct runners *runners, uint64_t job,
+                        void (*done)(void *data, const char *stopped), void *data)
+{
+    (void)job;
+    begin_request(runners, data)->finished = done;
+}
+
+void runners_forget_job(struct runners *runners, uint64_t job)
+{
+    (void)runners;
+    (void)job;
+}
+
+const char *runners_log_dir(const struct runners *runners)
+{
+    (void)runners;
+    return "/logs";
+}
+
+bool runner_log_read(const char *dir, const struct runner_log *log,
+                     struct runner_log_cursor *cursor, void *buffer, size_t capacity, size_t *size,
+                     struct error *error)
+{
+    (void)dir;
+    (void)error;
+    char text[32];
+    (void)snprintf(text, sizeof text, "%" PRIu64 "\n", log->file);
+    *size = MIN(capacity, log->size - cursor->position);
+    memcpy(buffer, text + cursor->position, *size);
+    cursor->position += *size;
+    return true;
+}
