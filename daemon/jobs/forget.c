@@ -4,6 +4,7 @@
 
 #include "api/answers.h"
 #include "api/checks.h"
+#include "api/endings.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"
@@ -115,7 +116,10 @@ void expiry_restart(struct jobs *jobs)
 
 static void on_found(void *jobs, struct request *request, const struct found_job *found)
 {
-    if (found && found->live) {
+    if (found && request_is_abandoned(request)) {
+        /* Its repeat may have come during the look-up, too early to be known as one. */
+        handler_give_up(request);
+    } else if (found && found->live) {
         request_refuse(request, ERROR_STATE,
                        "job %" PRIu64 " has not ended: wait for it, or cancel it first", found->id);
     } else if (found) {

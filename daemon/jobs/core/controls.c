@@ -160,6 +160,9 @@ void machine_apply_control(struct machine *machine, const Record__Control *contr
     case RECORD__ACTION__REBOOT:
         controls->boot = control->boot;
         results_reboot(&machine->results);
+        /* The power cut may have lost an attempt's number, so that the next has the same. */
+        map_each (&controls->origins, origin)
+            ((struct addition_origin *)origin->value)->asked = 0;
         break;
     case RECORD__ACTION__SYNCED:
         machine->results.synced = MAX(machine->results.synced, control->serial);

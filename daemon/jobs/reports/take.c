@@ -40,7 +40,8 @@ static void describe_result(Wire__TaskReport *task, const struct result *result,
 {
     if (result->due && result->source != RECORD__SOURCE__CHECKPOINT)
         task->state = (Wire__TaskState)result->state;
-    if (result->message)
+    /* A kernel that succeeded in a later attempt has the record of its first at this path. */
+    if (result->message && task->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
         task->message = wire_text(result->message);
     if (result->source != RECORD__SOURCE__COMMAND)
         return;
@@ -283,6 +284,15 @@ static const struct result *earlier_failure(const struct machine *machine,
     return NULL;
 }
 
+/* After a power cut, the run of a job that fail_fast had stopped may never come to the failure. */
+static void note_unreached_failure(struct snapshot *snapshot, const struct machine *machine)
+{
+    snapshot->report.state = WIRE__JOB_STATE__JOB_FAILED;
+    list_each (&machine->results.all, result, struct result, link)
+        if (result->state == WIRE__TASK_STATE__TASK_FAILED && !snapshot->report.error)
+            set_error(snapshot, wire_text(result->path), wire_text(result->message));
+}
+
 static void take_outcome(struct snapshot *snapshot, const struct machine *machine, bool final)
 {
     Wire__JobReport *report = &snapshot->report;
@@ -293,6 +303,8 @@ static void take_outcome(struct snapshot *snapshot, const struct machine *machin
         set_error(snapshot, wire_text(first->path), wire_text(first->message));
     else if (report->error)
         set_error(snapshot, report->error->task, report->error->message);
+    else if (final && machine->controls.failed_first)
+        note_unreached_failure(snapshot, machine);
     if (final)
         take_outputs(snapshot, machine);
     else
