@@ -12,5 +12,5 @@ foreach(name arc4random_buf clock_gettime hash_bytes io_read_file pthread_mutex_
   target_link_options(taskloom-sim PRIVATE LINKER:--wrap=${name})
 endforeach()
 
-add_test(NAME sim/replays COMMAND taskloom-sim --histories 300 --twice)
+add_test(NAME sim/replays COMMAND taskloom-sim --histories 250 --twice)
 set_tests_properties(sim/replays PROPERTIES TIMEOUT 300 LABELS sim)

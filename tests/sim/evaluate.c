@@ -306,11 +306,9 @@ static const char *describe(unsigned may)
 
 static void narrow(struct evaluation *self, struct instance *instance, struct fate *fate)
 {
-    /* A failure stays on show, though a power cut has undone what came before it. */
-    const struct sim_execution *last = instance->last;
-    if (self->job->run.lost_power && last && last->doubtful && last->state == TASK_FAILED &&
-        !(instance->shown & fate->may))
-        instance->shown &= ~(unsigned)MAY_FAIL;
+    /* A stopped job doesn't make up for what a power cut undid, but shows what had come of it. */
+    if (self->job->run.lost_power && fate->may & MAY_BE_CANCELLED && !(instance->shown & fate->may))
+        instance->shown = 0;
     if (instance->shown && fate->may && !(instance->shown & fate->may))
         complain(self, instance->path,
                  arena_printf(&world.arena, "is shown as %s, and should be %s",

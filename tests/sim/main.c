@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "history.h"
+#include "sim_daemon.h"
 #include "world.h"
 
 static const char usage[] =
@@ -99,6 +100,7 @@ int main(int argc, char **argv)
         return 2;
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    sim_daemon_init();
     if (options.replay) {
         replay(options.first);
         return 0;

@@ -32,17 +32,19 @@ static struct {
     struct answers answers;
 } self;
 
-void sim_daemon_configure(void)
+void sim_daemon_init(void)
 {
     static char *const argv[] = {"taskloomd", "--state-dir=/state", "--keep=0", NULL};
     struct error error;
-    if (!self.registry) {
-        require(config_load(&self.config, argv, &error), "%s", error.message);
-        self.topology = (struct topology){.cpus = &self.cpu, .count = 1, .kinds = 1, .usable = 1};
-        CPU_SET(0, &self.topology.allowed);
-        self.registry = mem_must(registry_create(NULL));
-        kernels_add(self.registry, false);
-    }
+    require(config_load(&self.config, argv, &error), "%s", error.message);
+    self.topology = (struct topology){.cpus = &self.cpu, .count = 1, .kinds = 1, .usable = 1};
+    CPU_SET(0, &self.topology.allowed);
+    self.registry = mem_must(registry_create(NULL));
+    kernels_add(self.registry, false);
+}
+
+void sim_daemon_configure(void)
+{
     self.config.cpus = 1 + pick(4);
     self.config.workers = 1 + pick(4);
     self.config.grace = pick_time(10 * MILLISECOND, 20 * SECOND);

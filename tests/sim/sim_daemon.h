@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* Once, before any history. */
+void sim_daemon_init(void);
+
 /* Draws the settings that the daemons of this history have. */
 void sim_daemon_configure(void);
 

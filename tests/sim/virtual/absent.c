@@ -1,10 +1,9 @@
-/* What the simulated machine doesn't have: a cluster, descriptors in messages, and files that
- * commands read and write. No scenario asks for these. */
-#include "api/request.h"
-#include "cluster/slurm/slurm.h"
+/* What the simulated machine doesn't have: a cluster's queues, descriptors in messages, and files
+ * that commands read and write. No scenario asks for these. */
+#include "cluster/cluster.h"
 #include "world.h"
 
-/* These take the place of functions whose parameters don't matter here. */
+/* Defines the function for the linker, whatever its parameters are. */
 #define NEVER_CALLED(name) \
     void never_##name(void) __asm__(#name); \
     void never_##name(void) \
@@ -12,59 +11,85 @@
         violation("the simulation has no " #name "()"); \
     }
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-static struct runners *local;
-
-struct slurm *slurm_create(const struct slurm_options *options, struct error *error)
-{
-    local = options->runners;
-    return (void *)world_new(int);
-}
-
-void slurm_register(struct slurm *slurm, struct api *api)
-{
-}
-
-void slurm_stop(struct slurm *slurm)
-{
-}
-
-void slurm_destroy(struct slurm *slurm)
-{
-}
-
-void slurm_recover(struct slurm *slurm)
-{
-}
-
-void *slurm_found(struct slurm *slurm, struct runner_attempt *attempt,
-                  const struct runner_found *found)
-{
-    return NULL;
-}
-
-NEVER_CALLED(request_take_descriptor)
+NEVER_CALLED(cluster_no_such_queue)
+NEVER_CALLED(cluster_node_check)
+NEVER_CALLED(cluster_node_hold)
+NEVER_CALLED(cluster_node_is_reachable)
+NEVER_CALLED(cluster_node_is_usable)
+NEVER_CALLED(cluster_node_release)
+NEVER_CALLED(cluster_node_start)
+NEVER_CALLED(cluster_node_time_left)
+NEVER_CALLED(cluster_find_queue)
+NEVER_CALLED(cluster_queue_explain)
+NEVER_CALLED(cluster_queue_info)
+NEVER_CALLED(cluster_queue_want)
 NEVER_CALLED(request_attach_descriptor)
-NEVER_CALLED(runners_hash)
+NEVER_CALLED(request_take_descriptor)
 NEVER_CALLED(runner_log_copy)
 NEVER_CALLED(runner_log_remove)
+NEVER_CALLED(runners_hash)
 
-void agents_finish_job(struct agents *agents, uint64_t job, uid_t uid,
-                       void (*done)(void *data, const char *stopped), void *data)
+/* ---- A cluster with no queues ---- */
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+struct cluster {
+    struct runners *runners;
+};
+
+struct cluster *cluster_create(const struct cluster_options *options, struct error *error)
 {
-    runners_finish_job(local, job, done, data);
+    struct cluster *cluster = world_new(struct cluster);
+    cluster->runners = options->runners;
+    return cluster;
 }
-struct agents *slurm_agents(const struct slurm *slurm)
+
+void cluster_finish_job(struct cluster *cluster, uint64_t job, uid_t owner,
+                        void (*done)(void *data, const char *stopped), void *data)
+{
+    runners_finish_job(cluster->runners, job, done, data);
+}
+
+void cluster_register(struct cluster *cluster, struct api *api)
+{
+}
+
+void cluster_stop(struct cluster *cluster)
+{
+}
+
+void cluster_destroy(struct cluster *cluster)
+{
+}
+
+void cluster_recover(struct cluster *cluster)
+{
+}
+
+void cluster_wake(struct cluster *cluster)
+{
+}
+
+void *cluster_found(struct cluster *cluster, struct runner_attempt *attempt,
+                    const struct runner_found *found)
 {
     return NULL;
 }
-struct slurm_queue *slurm_next_queue(const struct slurm *slurm, uid_t uid,
-                                     const struct slurm_queue *previous)
+
+bool cluster_has_strays(const struct cluster *cluster, uid_t uid)
+{
+    return false;
+}
+
+struct cluster_queue *cluster_next_queue(const struct cluster *cluster, uid_t uid,
+                                         const struct cluster_queue *previous)
 {
     return NULL;
 }
-void *agents_data_of(const struct runner_attempt *attempt)
+
+void *cluster_node_of(const struct runner_attempt *attempt)
 {
     return NULL;
 }
+/* NOLINTEND(misc-unused-parameters) */
