@@ -1,7 +1,6 @@
 # Everything but main() is a library, so that tests can link it.
 
 taskloom_messages(records jobs/core taskloom_messages)
-taskloom_messages(hosting workers taskloom_messages)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
@@ -10,7 +9,7 @@ target_compile_options(taskloom_daemon PRIVATE ${TASKLOOM_WARNINGS})
 target_include_directories(taskloom_daemon PUBLIC .)
 target_link_libraries(
   taskloom_daemon
-  PUBLIC taskloom_records taskloom_hosting taskloom_proto taskloom_engine taskloom_policy
+  PUBLIC taskloom_records taskloom_proto taskloom_engine taskloom_policy
          taskloom_client PkgConfig::uv PkgConfig::sqlite PkgConfig::ssl PkgConfig::systemd
          PkgConfig::microhttpd)
 

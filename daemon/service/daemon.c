@@ -16,7 +16,7 @@
 #include "service/admin.h"
 #include "service/metrics.h"
 #include "service/process.h"
-#include "workers/hosts.h"
+#include "workers/workers.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -35,12 +35,6 @@ void daemon_wake(void *data)
     doorbell_ring(&((struct daemon *)data)->engine_bell);
 }
 
-void daemon_deliver(const struct message *message)
-{
-    struct run_handler *handler = message->data;
-    handler->handle(handler, message);
-}
-
 static void pump_engine(void *data)
 {
     struct daemon *daemon = data;
@@ -48,7 +42,8 @@ static void pump_engine(void *data)
     for (int i = 0; i < MESSAGES_IN_A_TURN; i++) {
         if (!daemon->engine || !engine_next(daemon->engine, &message))
             return;
-        daemon_deliver(&message);
+        struct run_handler *handler = message.data;
+        handler->handle(handler, &message);
     }
     daemon_wake(daemon);
 }
@@ -302,16 +297,16 @@ static void stop_modules(struct daemon *daemon)
     daemon->compiler.stopped = true;
     if (daemon->jobs)
         jobs_stop(daemon->jobs);
-    hosts_stop(daemon->compiler.hosts);
+    workers_stop(daemon->compiler.workers);
     if (daemon->runners)
         runners_destroy(daemon->runners);
     if (daemon->store)
         store_close(daemon->store);
     calls_fini(&daemon->calls);
-    hosts_close(daemon->compiler.hosts);
     if (daemon->engine)
         engine_destroy(daemon->engine);
     daemon->engine = NULL;
+    workers_close(daemon->compiler.workers);
 }
 
 static void close_loop(struct daemon *daemon)
@@ -348,6 +343,7 @@ void daemon_fini(struct daemon *daemon)
         pool_destroy(daemon->pool);
         support_fini(&daemon->support);
     }
+    workers_destroy(daemon->compiler.workers);
     if (daemon->compiler.registry)
         registry_destroy(daemon->compiler.registry);
     doorbell_fini(&daemon->engine_bell);

@@ -10,9 +10,6 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error);
 /* The engine has messages. Any thread. */
 void daemon_wake(void *data);
 
-struct message;
-void daemon_deliver(const struct message *message);
-
 /* The last client has gone, or the last job has ended. */
 void daemon_note_idle(void *data);
 

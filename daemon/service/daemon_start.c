@@ -17,7 +17,7 @@
 #include "service/metrics.h"
 #include "service/process.h"
 #include "views/views.h"
-#include "workers/hosts.h"
+#include "workers/workers.h"
 
 #include <sys/stat.h>
 
@@ -90,7 +90,7 @@ static bool open_remote(struct daemon *daemon, struct error *error)
 static bool start_launcher(struct daemon *daemon, struct error *error)
 {
     const struct launcher_options options = {.rules = account_rules(&daemon->config),
-                                             .host_main = host_main,
+                                             .host_main = plugin_worker_main,
                                              .argv = unconst((const void *)daemon->config.argv)};
     return launcher_start(&daemon->launcher, &options, error);
 }
@@ -166,14 +166,13 @@ static bool start_jobs(struct daemon *daemon, struct error *error)
         .loop = &daemon->loop, .launcher = daemon->launcher, .state_dir = config->state_dir};
     daemon->launcher.socket = -1;
     daemon->runners = runners_create(&runners, error);
-    daemon->compiler.hosts =
-        hosts_create(&(struct hosts_options){.loop = &daemon->loop,
-                                             .config = config,
-                                             .runners = daemon->runners,
-                                             .registry = daemon->compiler.registry,
-                                             .memory = daemon->support.memory,
-                                             .workers = pool_size(daemon->pool),
-                                             .deliver = daemon_deliver});
+    daemon->compiler.workers =
+        workers_create(&(struct workers_options){.loop = &daemon->loop,
+                                                 .config = config,
+                                                 .runners = daemon->runners,
+                                                 .registry = daemon->compiler.registry,
+                                                 .memory = daemon->support.memory,
+                                                 .pool_threads = pool_size(daemon->pool)});
     const struct jobs_options jobs = {.loop = &daemon->loop,
                                       .config = config,
                                       .store = daemon->store,

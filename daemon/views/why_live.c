@@ -85,7 +85,9 @@ static ProtobufCBinaryData explain_hold(struct why *why, const struct job *job,
     case HOLD_STEP:
         return why_text(why, "waits for `taskloom step %" PRIu64 "`", job->id);
     case HOLD_WORKER:
-        return wire_text("waits for a free worker");
+        return explanation->obstacle
+                   ? why_text(why, "waits for a worker process: %s", explanation->obstacle)
+                   : wire_text("waits for a free worker");
     default:
         return wire_text("");
     }

@@ -1,89 +1,59 @@
-/* What both ends of a host's connection do with its messages. */
+/* One end of the connection between the daemon and a worker process: turns the structs of
+ * engine/work.h into the messages of worker.proto and back. One thread at each end. */
 #ifndef TASKLOOM_WORKERS_CODEC_H
 #define TASKLOOM_WORKERS_CODEC_H
 
-#include "base/arena.h"
-#include "base/macros.h"
-#include "base/mem.h"
-#include "engine/engine.h"
+#include "engine/work.h"
 #include "proto/stream.h"
 #include "proto/values.h"
-#include "workers/host.pb-c.h"
+#include "proto/worker.pb-c.h"
 
 enum {
-    HOST_PLAN_SLOTS = 16, /* plans that a host keeps for the daemon */
-    HOST_STAT_COUNT = 8
+    WORKER_PROTOCOL_VERSION = 1,
+    WORKER_PROGRAM_SLOTS = 16
 };
 
-/* One frame's worth of memory and descriptors, on its way in or out. A zeroed one is empty. */
-struct parcel {
+/* What one frame needs, on its way in or out. */
+struct codec_frame {
     struct arena arena;
     struct enclosures enclosures;
 };
 
-/* Empties it for the next frame. */
-void parcel_reset(struct parcel *parcel);
-void parcel_fini(struct parcel *parcel);
-
-#define parcel_array(parcel, type, count) \
-    ((type *)mem_must(arena_array(&(parcel)->arena, type, (count) + 1)))
-
-/* Queues a message with the parcel's descriptors, and resets the parcel. */
-bool parcel_send(struct parcel *parcel, struct stream *stream, uint32_t run, unsigned verb,
-                 const void *message, struct error *error);
-
-enum parcel_status {
-    PARCEL_WHOLE,
-    PARCEL_PARTIAL,
-    PARCEL_BROKEN
+/* Zero it, and set the stream's `fd` and the two functions. */
+struct codec {
+    struct stream stream;
+    struct codec_frame in, out;
+    VEC(struct value) taken; /* the boxed values of the frame that came in */
+    uint64_t (*handle_of)(struct codec *codec, const struct value *object);
+    bool (*object_of)(struct codec *codec, uint64_t handle, struct value *object);
 };
 
-/* Unpacks the stream's next frame into the parcel, with the type that `type_of` gives its verb. */
-enum parcel_status parcel_receive(struct parcel *parcel, struct stream *stream,
-                                  const ProtobufCMessageDescriptor *(*type_of)(unsigned verb),
-                                  struct frame *frame, void **message);
+void codec_fini(struct codec *codec);
 
-/* These borrow the values' boxes and the texts. NULL becomes the empty text. */
-Wire__Value **parcel_put_values(struct parcel *parcel, const struct value *values, size_t count);
-Wire__NamedValue **parcel_put_bindings(struct parcel *parcel, const struct binding *bindings,
-                                       size_t count);
-Host__Result parcel_put_result(struct parcel *parcel, uint64_t effect,
-                               const struct effect_result *result);
-Host__Failure *parcel_put_failure(struct parcel *parcel, struct run_failure failure);
+/* Queues a message with the descriptors in `out`, and empties that. */
+bool codec_send(struct codec *codec, uint32_t id, Worker__Verb verb, const void *message,
+                struct error *error);
+bool codec_send_number(struct codec *codec, Worker__Verb verb, uint64_t number,
+                       struct error *error);
+bool codec_send_control(struct codec *codec, uint32_t id, struct work_control control,
+                        struct error *error);
+bool codec_send_work(struct codec *codec, uint32_t id, const struct work *work, uint32_t slot,
+                     struct error *error);
+bool codec_send_report(struct codec *codec, uint32_t id, const struct work_report *report,
+                       struct error *error);
+Worker__Values *codec_put_values(struct codec *codec, const struct value *values, size_t count);
 
-static inline char *parcel_text(const char *text)
-{
-    return unconst(text ? text : "");
-}
+/* The next whole frame's message; or NULL, with `error->code` set unless it has yet to arrive. The
+ * message, and all that is taken from it, lasts until the next call. */
+const void *codec_receive(struct codec *codec, struct frame *frame, struct error *error);
 
-/* Values that were received. A zeroed one is empty. */
-struct value_list {
-    struct value *items; /* one more than `count`, so that there is always a first */
-    size_t count;
-};
-
-void value_list_fini(struct value_list *list);
-void value_list_copy(struct value_list *list, const struct value *values, size_t count);
-bool parcel_take_values(const struct parcel *parcel, Wire__Value *const *messages, size_t count,
-                        struct value_list *list, struct error *error);
-
-/* `bindings` borrow their names from the messages, and their values from `list`. */
-bool parcel_take_bindings(const struct parcel *parcel, Wire__NamedValue *const *messages,
-                          size_t count, struct binding *bindings, struct value_list *list,
-                          struct error *error);
-
-/* A result that owns what it points to. A zeroed one is empty. */
-struct kept_result {
-    struct effect_result result;
-    struct value_list values;
-};
-
-void kept_result_init(struct kept_result *kept, const struct effect_result *result);
-void kept_result_fini(struct kept_result *kept);
-bool parcel_take_result(const struct parcel *parcel, const Host__Result *message,
-                        struct kept_result *kept, struct error *error);
-
-void stats_to_numbers(const struct run_stats *stats, uint64_t numbers[HOST_STAT_COUNT]);
-struct run_stats stats_from_numbers(const uint64_t numbers[HOST_STAT_COUNT]);
+struct work_control codec_take_control(const Worker__Control *message);
+/* Leaves the kernel and the plan to the caller. */
+bool codec_take_work(struct codec *codec, const Worker__Evaluate *message, struct work *work,
+                     struct error *error);
+bool codec_take_report(struct codec *codec, const Worker__Report *message,
+                       struct work_report *report, struct error *error);
+const struct value *codec_take_values(struct codec *codec, const Worker__Values *message,
+                                      uint32_t *count, struct error *error);
 
 #endif

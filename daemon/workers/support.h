@@ -1,4 +1,4 @@
-/* What kernels need beside the engine, in the daemon and in a host alike. */
+/* What kernels need beside the engine, in the daemon and in a worker process alike. */
 #ifndef TASKLOOM_WORKERS_SUPPORT_H
 #define TASKLOOM_WORKERS_SUPPORT_H
 

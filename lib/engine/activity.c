@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "engine/call.h"
+#include "engine/offload.h"
 #include "engine/parts.h"
 #include "engine/replay.h"
 #include "engine/sweep.h"
@@ -93,6 +94,19 @@ void activity_resume(struct activity *activity)
         run_inject(run, item);
 }
 
+void activity_go_on(struct activity *activity, activity_step *then)
+{
+    struct run *run = activity_run(activity);
+    const struct pool_item item = activity_item(activity, then);
+    if (run->ordered) {
+        activity_resume(activity);
+        return;
+    }
+    struct executor *executor = executor_borrow(run);
+    executor_defer(executor, item);
+    executor_drain(executor);
+}
+
 void activity_interrupt(struct activity *activity)
 {
     if (activity->wait == WAIT_EFFECT) {
@@ -123,11 +137,15 @@ void activity_end(struct executor *executor, struct activity *activity, uint8_t 
     activity_settle(executor, activity);
 }
 
-static void finish(struct executor *executor, struct activity *activity)
+void activity_finish(struct executor *executor, struct activity *activity)
 {
     if (activity->state == TASK_FAILED && !activity->noted)
         run_fail(&activity->site, activity->message, activity->on_record);
-    if (activity->state == TASK_CANCELLED && !activity->noted && !activity->on_record)
+    /* offload_task() looks for the catch before there has been any attempt. */
+    if (activity->caught_whole)
+        activity->attempt = 0;
+    if (activity->state == TASK_CANCELLED && (!activity->noted || activity->caught_whole) &&
+        !activity->on_record)
         replay_note_catch(&activity->site, CATCH_TASK, 0);
     if (activity->state != TASK_SUCCEEDED)
         value_release_all(activity->outputs, activity->output_count);
@@ -135,6 +153,10 @@ static void finish(struct executor *executor, struct activity *activity)
         site_record_kernel(&activity->site, activity->operands);
     if (activity->sweep) {
         sweep_instance_ended(executor, activity);
+        return;
+    }
+    if (activity->conclude) {
+        activity->conclude(executor, activity);
         return;
     }
     struct frame *frame = activity->site.frame;
@@ -176,7 +198,8 @@ static bool try_again(struct executor *executor, struct activity *activity)
     activity->attempt++;
     activity->on_record = activity->timed_out = false;
     activity_show(activity, TASK_READY);
-    if (delay && !site_is_caught(&activity->site))
+    /* A replay has sat through the delay before. */
+    if (delay && replay_has_caught_up(activity_run(activity)) && !site_is_caught(&activity->site))
         activity_sleep(executor, activity, delay, launch);
     else
         executor_defer(executor, activity_item(activity, launch));
@@ -188,7 +211,7 @@ void activity_settle(struct executor *executor, struct activity *activity)
     if (activity->state == TASK_FAILED && activity->closed)
         end_loop(activity);
     if (activity->state != TASK_FAILED || !try_again(executor, activity))
-        finish(executor, activity);
+        activity_finish(executor, activity);
 }
 
 /* ---- Calls and loops ---- */
@@ -310,6 +333,16 @@ void activity_decide(struct executor *executor, struct activity *activity)
     }
 }
 
+void activity_begin(struct executor *executor, struct activity *activity)
+{
+    if (activity_run(activity)->remote && offload_task(executor, activity))
+        return;
+    if (site_detail(&activity->site)->variable_count)
+        sweep_start(executor, activity);
+    else
+        activity_decide(executor, activity);
+}
+
 static void after_lookup(struct executor *executor, struct activity *activity);
 
 /* Looks up what its operands need, one at a time. */
@@ -320,20 +353,21 @@ static void resolve(struct executor *executor, struct activity *activity)
     for (; activity->resolved < planned->operand_count; activity->resolved++) {
         const uint32_t operand = plan_operand(site->frame->unit, planned, activity->resolved);
         if (operand_kind(operand) == OPERAND_LOOKUP && !activity_run(activity)->dry_run) {
-            effect_hand_out(executor, activity, EFFECT_LOOKUP, after_lookup);
+            activity->state = TASK_CANCELLED;
+            if (site_is_caught(site))
+                activity_finish(executor, activity);
+            else
+                effect_hand_out(executor, activity, EFFECT_LOOKUP, after_lookup);
             return;
         }
     }
-    if (site_detail(site)->variable_count)
-        sweep_start(executor, activity);
-    else
-        activity_decide(executor, activity);
+    activity_begin(executor, activity);
 }
 
 static void after_lookup(struct executor *executor, struct activity *activity)
 {
     if (activity->state != TASK_SUCCEEDED) {
-        finish(executor, activity);
+        activity_finish(executor, activity);
         return;
     }
     activity->operands[activity->resolved++] = activity->outputs[0];

@@ -23,6 +23,7 @@ enum activity_wait {
 struct activity {
     struct site site;
     activity_step *then, *after_kernel;
+    activity_step *conclude; /* if set, it takes the ended activity in place of its frame */
     struct value *operands, *outputs;
     struct value *variables; /* an instance's */
     uint32_t output_count;
@@ -34,6 +35,10 @@ struct activity {
     bool closed;
     bool noted;     /* a task inside it failed or was cancelled, and that is the cause */
     bool on_record; /* the owner has the outcome */
+    /* It may go to a worker process whole, so a stop catches it as one task, whatever is inside. */
+    bool caught_whole;
+    bool awaits_room;  /* for the next output from a worker process, */
+    uint32_t budgeted; /* after so many that are under the budget */
     char *message;
     uint64_t number; /* the pass that a loop goes on from */
 
@@ -86,10 +91,14 @@ static inline struct pool_item activity_item(struct activity *activity, activity
 struct activity *activity_create(const struct site *site);
 void activity_destroy(struct activity *activity);
 
-/* The step that follows once its operands are there. */
+/* The step that follows once a task's operands are there. */
+void activity_begin(struct executor *executor, struct activity *activity);
+/* The same for a task that is no sweep, and for an instance. */
 void activity_decide(struct executor *executor, struct activity *activity);
 /* The step that ends an attempt, by activity->state. It may try again. */
 void activity_settle(struct executor *executor, struct activity *activity);
+/* The last step, which does not try again. */
+void activity_finish(struct executor *executor, struct activity *activity);
 /* Sets the state, and for a failure the message from executor->error, and settles. */
 void activity_end(struct executor *executor, struct activity *activity, uint8_t state);
 void activity_set_failure(struct activity *activity, const char *message);
@@ -102,6 +111,8 @@ bool activity_is_read(const struct activity *activity);
 bool activity_begin_wait(struct activity *activity, enum activity_wait wait, bool keep_turn);
 /* From any thread, when the wait is over and it is in no list: queues activity->then. */
 void activity_resume(struct activity *activity);
+/* The same for the owner, who takes the step itself if the run allows. */
+void activity_go_on(struct activity *activity, activity_step *then);
 /* How it asks for memory: it goes on with `then` once that has come, and keeps an ordered run's
  * turn meanwhile. Any answer but MEMORY_LATER is followed by activity_has_memory(). */
 struct memory_wait activity_wait_for_memory(struct activity *activity, activity_step *then);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "engine/offload.h"
 #include "engine/sweep.h"
 #include "engine/task.h"
 #include "engine/tracer.h"
@@ -178,6 +179,8 @@ void activity_run_kernel(struct executor *executor, struct activity *activity, a
 {
     const struct kernel *kernel = site_task(&activity->site)->kernel;
     activity->after_kernel = after;
+    if (activity_run(activity)->remote && offload_kernel(executor, activity))
+        return;
     activity_show(activity, TASK_RUNNING);
     if (kernel->role == KERNEL_SLEEP)
         run_sleep(executor, activity);

@@ -241,8 +241,6 @@ struct effect *effect_outstanding(struct activity *activity)
 
 const struct value *effect_value(const struct effect *effect, uint32_t ref)
 {
-    if (run_proxy(effect->run))
-        return run_proxy(effect->run)->effect_value(effect, ref);
     const struct activity *activity = handout_of(effect)->activity;
     const struct attributes rows = graph_attributes(effect->graph, effect->task);
     uint32_t position = site_task(&activity->site)->input_count;
@@ -258,10 +256,6 @@ const struct value *effect_value(const struct effect *effect, uint32_t ref)
 
 void effect_started(struct effect *effect)
 {
-    if (run_proxy(effect->run)) {
-        run_proxy(effect->run)->effect_started(effect);
-        return;
-    }
     struct activity *activity = handout_of(effect)->activity;
     activity_show(activity, TASK_RUNNING);
     if (!activity->sweep && !activity->site.frame->within)
@@ -273,8 +267,7 @@ void effect_started(struct effect *effect)
 
 void effect_waiting(struct effect *effect)
 {
-    if (!run_proxy(effect->run))
-        activity_show(handout_of(effect)->activity, TASK_READY);
+    activity_show(handout_of(effect)->activity, TASK_READY);
 }
 
 static void take_back(struct handout *handout)
@@ -289,20 +282,6 @@ static void take_back(struct handout *handout)
         timers_forget(&run->engine->timers, &activity->timer);
     engine_recall(run->engine, &handout->letter);
     engine_recall(run->engine, &handout->cancel);
-}
-
-/* Takes the activity's next step on the owner's thread, if the run allows. */
-static void go_on(struct activity *activity, activity_step *then)
-{
-    struct run *run = activity_run(activity);
-    const struct pool_item item = activity_item(activity, then);
-    if (run->ordered) {
-        activity_resume(activity);
-        return;
-    }
-    struct executor *executor = executor_borrow(run);
-    executor_defer(executor, item);
-    executor_drain(executor);
 }
 
 static void report_execution(struct executor *executor, struct activity *activity)
@@ -330,12 +309,8 @@ static void execute(struct executor *executor, struct activity *activity)
 
 void effect_execute(struct effect *effect)
 {
-    if (run_proxy(effect->run)) {
-        run_proxy(effect->run)->effect_execute(effect);
-        return;
-    }
     take_back(handout_of(effect));
-    go_on(handout_of(effect)->activity, execute);
+    activity_go_on(handout_of(effect)->activity, execute);
 }
 
 static void accept_values(struct activity *activity, const struct effect_result *result)
@@ -350,10 +325,6 @@ static void accept_values(struct activity *activity, const struct effect_result 
 
 void effect_complete(struct effect *effect, const struct effect_result *result)
 {
-    if (run_proxy(effect->run)) {
-        run_proxy(effect->run)->effect_complete(effect, result);
-        return;
-    }
     struct handout *handout = handout_of(effect);
     struct activity *activity = handout->activity;
     take_back(handout);
@@ -368,5 +339,5 @@ void effect_complete(struct effect *effect, const struct effect_result *result)
         activity_set_failure(activity, result->message ? result->message : "failed");
     if (effect->kind == EFFECT_RESTORE)
         activity->number = result->number;
-    go_on(activity, handout->then);
+    activity_go_on(activity, handout->then);
 }

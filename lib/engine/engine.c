@@ -97,7 +97,8 @@ void engine_destroy(struct engine *engine)
 void engine_post(struct engine *engine, struct letter *letter)
 {
     pthread_mutex_lock(&engine->mail_lock);
-    list_push_back(&engine->mail, &letter->link);
+    if (!list_linked(&letter->link))
+        list_push_back(&engine->mail, &letter->link);
     void (*wake)(void *data) = engine->awake ? NULL : engine->options.wake;
     engine->awake = true;
     pthread_mutex_unlock(&engine->mail_lock);
@@ -115,13 +116,23 @@ void engine_recall(struct engine *engine, struct letter *letter)
 
 bool engine_next(struct engine *engine, struct message *message)
 {
-    pthread_mutex_lock(&engine->mail_lock);
-    const struct letter *letter = list_pop_front(&engine->mail, struct letter, link);
-    if (letter)
-        *message = letter->message;
-    engine->awake = letter != NULL;
-    pthread_mutex_unlock(&engine->mail_lock);
-    if (letter && message->kind == MESSAGE_ENDED)
-        message->run->over = true;
-    return letter != NULL;
+    for (unsigned opened = 0;; opened++) {
+        pthread_mutex_lock(&engine->mail_lock);
+        const bool rests = opened == LETTERS_AT_ONCE && engine->options.wake;
+        struct letter *letter = rests ? NULL : list_pop_front(&engine->mail, struct letter, link);
+        void (*open)(struct letter * letter) = letter ? letter->open : NULL;
+        if (letter && !open)
+            *message = letter->message;
+        engine->awake = letter || rests;
+        pthread_mutex_unlock(&engine->mail_lock);
+        if (open) {
+            open(letter);
+            continue;
+        }
+        if (rests)
+            engine->options.wake(engine->options.data);
+        if (letter && message->kind == MESSAGE_ENDED && message->run)
+            message->run->over = true;
+        return letter != NULL;
+    }
 }

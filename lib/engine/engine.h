@@ -2,7 +2,8 @@
  * kernels on the pool, and hands everything that touches the outside to its owner as an effect.
  *
  * One thread at a time, the owner (the daemon's loop), calls the functions here; none of them
- * blocks, calls back, or runs code of unknown cost. The engine answers with messages: when the
+ * blocks or runs code of unknown cost, and the only calls back are those of engine_next() to a
+ * registry's remote (see engine/work.h). The engine answers with messages: when the
  * first one is queued it calls `wake`, and the owner then calls engine_next() until that gives
  * false. Handling a message may call anything here.
  *
@@ -321,6 +322,7 @@ struct task_explanation {
     enum task_state state;
     enum task_hold hold;
     uint64_t limit;
+    const char *obstacle; /* for HOLD_WORKER: why no worker process can be had, or NULL */
 };
 
 /* Explains one task, and visits all that it depends on and all that depends on it directly.

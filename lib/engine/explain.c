@@ -2,6 +2,7 @@
 #include "engine/inspect.h"
 
 #include "base/mem.h"
+#include "engine/offload.h"
 
 static struct site behind_stand_in(struct run *run, struct frame *frame, uint32_t task)
 {
@@ -126,6 +127,13 @@ static bool explain(struct run *run, const struct site *site, int64_t instance,
         explanation->hold = sweep_explain(sweep);
     else
         explanation->hold = gate_explain(run);
+    /* Work that is out has an ordered run's turn. */
+    list_each (&run->offloads.out, offload, struct offload, link)
+        if (explanation->hold == HOLD_TURN && offload->activity && offload->frame == site->frame &&
+            offload->work.task == site->task)
+            explanation->hold = HOLD_WORKER;
+    if (explanation->hold == HOLD_WORKER && run->remote)
+        explanation->obstacle = run->remote->obstacle(run->remote);
     return true;
 }
 
@@ -141,11 +149,56 @@ static bool explain_from_history(const struct run *run, const char *path,
     return false;
 }
 
+static bool has_parent(const struct graph *graph, uint32_t task, uint32_t parent)
+{
+    const struct words parents = graph_parents(graph, task);
+    for (uint32_t i = 0; i < parents.count; i++)
+        if (parents.items[i] == parent)
+            return true;
+    return false;
+}
+
+/* A task inside a call that a worker process is evaluating. The other tasks of its frame are the
+ * rows whose paths differ only in the last name. */
+static void explain_row(struct visit *visit, const struct offload *offload,
+                        const struct memory_of_task *task, task_visitor *const visitors[2],
+                        struct task_explanation *explanation)
+{
+    const char *slash = strrchr(task->path, '/');
+    const size_t prefix = slash ? (size_t)(slash + 1 - task->path) : 0;
+    bool waits = false;
+    vec_each (&offload->rows, row) {
+        if (row->graph != task->graph || strncmp(row->path, task->path, prefix) != 0 ||
+            strpbrk(row->path + prefix, "/["))
+            continue;
+        const bool before = has_parent(task->graph, task->task, row->task);
+        waits |= before && !state_has_ended(row->state);
+        visit->visitor = visitors[!before];
+        if (visit->visitor && (before || has_parent(task->graph, row->task, task->task)))
+            visit_remembered(visit, row);
+    }
+    *explanation = (struct task_explanation){.state = (enum task_state)task->state};
+    if (task->state <= TASK_READY)
+        explanation->hold = waits ? HOLD_DEPENDENCIES : gate_explain(visit->run);
+}
+
+static bool explain_from_rows(struct visit *visit, const char *path,
+                              task_visitor *const visitors[2], struct task_explanation *explanation)
+{
+    list_each (&visit->run->offloads.out, offload, struct offload, link) {
+        vec_each (&offload->rows, row) {
+            if (strcmp(row->path, path) == 0) {
+                explain_row(visit, offload, row, visitors, explanation);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool run_explain(struct run *run, const char *path, struct task_explanation *explanation,
                  task_visitor *before, task_visitor *after, void *data, struct error *error)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->explain(run, path, explanation, before, after, data, error);
     struct visit visit = {.run = run, .visitor = before, .data = data};
     struct site site;
     int64_t instance = -1;
@@ -158,7 +211,9 @@ bool run_explain(struct run *run, const char *path, struct task_explanation *exp
     visit.stopped = false;
     if (live && after)
         visit_children(&visit, &site);
-    const bool found = live || explain_from_history(run, path, explanation);
+    const bool found =
+        live || explain_from_history(run, path, explanation) ||
+        explain_from_rows(&visit, path, (task_visitor *const[]){before, after}, explanation);
     pthread_mutex_unlock(&run->lock);
     buffer_fini(&visit.path);
     return found || run_refuse_unknown(run, path, ERROR_NOT_FOUND, error);
@@ -166,8 +221,6 @@ bool run_explain(struct run *run, const char *path, struct task_explanation *exp
 
 struct run_failure run_output_cause(struct run *run, uint32_t index)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->output_cause(run, index);
     const struct frame *frame = run->parts.items[0].frame;
     const struct graph *graph = frame->unit->graph;
     uint32_t task = graph_ref_task(graph, graph->outputs.items[index].ref);

@@ -3,6 +3,7 @@
 #include "engine/activity.h"
 #include "engine/call.h"
 #include "engine/lanes.h"
+#include "engine/offload.h"
 #include "engine/task.h"
 #include "engine/tracer.h"
 #include "engine/tuner.h"
@@ -216,6 +217,8 @@ static enum graph_dispatch choose_dispatch(const struct frame *frame, bool walke
 
 void frame_begin(struct executor *executor, struct frame *frame)
 {
+    if (unlikely(frame->run->remote) && offload_frame(executor, frame))
+        return;
     const bool walked = is_walked(frame), staged = frame_wants_stage(frame);
     if (!executor->worker &&
         (staged || frame->unit->task_count > OWNER_BUDGET ||

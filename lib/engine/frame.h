@@ -16,11 +16,6 @@ struct stage;
 struct tape;
 struct trace_scope;
 
-/* A state that only the engine tells apart: skipped by a condition, and not through a failure. */
-enum {
-    TASK_LEFT_OUT = TASK_STATE_COUNT
-};
-
 /* What has happened in a frame. Any mark but MARK_BOXES takes its tasks off the fast path. */
 enum frame_mark {
     MARK_FAILED = 1 << 0,
@@ -91,7 +86,7 @@ void frame_set_stage(struct executor *executor, struct frame *frame);
 static inline bool frame_wants_stage(const struct frame *frame)
 {
     return frame->unit->plan->shaped && stage_is_wanted(frame->unit, frame->values) &&
-           !(run_attention(frame->run) & (ATTEND_DRY | ATTEND_REPLAY));
+           !(run_attention(frame->run) & (ATTEND_DRY | ATTEND_REPLAY | ATTEND_REMOTE));
 }
 
 /* Chooses a dispatcher and sets it going. */

@@ -1,7 +1,7 @@
 #include "engine/gate.h"
 
 #include "base/mem.h"
-#include "engine/executor.h"
+#include "engine/offload.h"
 
 struct waiter {
     struct heap_node node;
@@ -158,6 +158,7 @@ static void changed(struct run *run)
         atomic_fetch_or(&run->attention, ATTEND_GATE);
     else
         atomic_fetch_and(&run->attention, ~(uint32_t)ATTEND_GATE);
+    offload_steer(run);
     gate->stalled = false;
     let_through(run);
 }

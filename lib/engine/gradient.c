@@ -10,6 +10,7 @@
 #include "engine/tracer.h"
 #include "graph/builder.h"
 #include "plan/cache.h"
+#include "value/box.h"
 
 enum {
     CACHE_BYTES = 32 << 20
@@ -140,19 +141,26 @@ static bool apply_rule(struct kernel_call *call, struct tape_node *node, const s
     return applied;
 }
 
-static bool reverse_node(struct kernel_call *call, struct activity *grad, struct tape_node *node,
-                         struct value *seeds)
+static bool make_seeds(const struct activity *grad, uint32_t task, struct value *seeds,
+                       struct error *error)
 {
-    struct reversal *reversal = grad->tape->reversal;
-    if (!gather(reversal, call->base.task, seeds, call->error))
+    if (!gather(grad->tape->reversal, task, seeds, error))
         return false;
-    if (call->base.task == 0) {
+    if (task == 0) {
         const uint32_t output = origin_output(grad->outputs[0].origin);
         const struct value_view one = view_of_scalar(VALUE_F64, &(double){1});
-        if (!make_zeroes(&seeds[output], &grad->outputs[0], call->error))
+        if (!make_zeroes(&seeds[output], &grad->outputs[0], error))
             return false;
         add_into(&seeds[output], 0, &one);
     }
+    return true;
+}
+
+static bool reverse_node(struct kernel_call *call, struct activity *grad, struct tape_node *node,
+                         struct value *seeds)
+{
+    if (!make_seeds(grad, call->base.task, seeds, call->error))
+        return false;
     if (node->kind == NODE_KERNEL)
         return apply_rule(call, node, seeds);
     if (node->kind == NODE_STACK)
@@ -163,6 +171,18 @@ static bool reverse_node(struct kernel_call *call, struct activity *grad, struct
 }
 
 /* The tasks of this graph mean nothing to the user, so a failure is left for the `grad` task. */
+static void fail_node(struct reversal *reversal, const struct tape_node *node,
+                      const struct error *error)
+{
+    if (atomic_exchange(&reversal->failed, true))
+        return;
+    struct short_text spare;
+    reversal->error = *error;
+    if (node->unit)
+        error_format_prefix(&reversal->error, "the gradient of \"%s\"",
+                            graph_task_name(node->unit->graph, node->task, &spare));
+}
+
 static int run_rule(struct tlk_call *base)
 {
     const struct kernel_call *outer = container_of(base, struct kernel_call, base);
@@ -178,14 +198,8 @@ static int run_rule(struct tlk_call *base)
     call.cancelled = outer->cancelled;
     struct tape_node *node = reversal->nodes[reversal->node_of[base->task]];
     struct value seeds[TLK_MAX_OUTPUTS] = {0};
-    if (!reverse_node(&call, frame->activity, node, seeds) &&
-        !atomic_exchange(&reversal->failed, true)) {
-        struct short_text spare;
-        reversal->error = error;
-        if (node->unit)
-            error_format_prefix(&reversal->error, "the gradient of \"%s\"",
-                                graph_task_name(node->unit->graph, node->task, &spare));
-    }
+    if (!reverse_node(&call, frame->activity, node, seeds))
+        fail_node(reversal, node, &error);
     value_release_all(seeds, node->output_count);
     return TLK_OK;
 }
@@ -209,6 +223,66 @@ void reverser_destroy(struct reverser *reverser)
     plan_cache_destroy(reverser->cache);
     registry_destroy(reverser->registry);
     free(reverser);
+}
+
+/* ---- Rules that run in a worker process ---- */
+
+static struct tape_node *node_at(const struct site *site)
+{
+    const struct reversal *reversal = site->frame->activity->tape->reversal;
+    return reversal->nodes[reversal->node_of[site->task]];
+}
+
+const struct kernel *gradient_kernel(const struct site *site)
+{
+    const struct tape_node *node = node_at(site);
+    return node->kind == NODE_KERNEL ? plan_task(node->unit, node->task)->kernel : NULL;
+}
+
+struct value *gradient_arguments(const struct site *site, uint32_t *count)
+{
+    const struct activity *grad = site->frame->activity;
+    const struct tape_node *node = node_at(site);
+    if (atomic_load(&grad->tape->reversal->failed))
+        return NULL;
+    const uint32_t forward = node->input_count + node->output_count;
+    *count = forward + node->output_count + 1;
+    struct value *values = mem_array(struct value, *count), *wanted = &values[*count - 1];
+    const struct value_view shape = view_of_bytes(NULL, node->input_count);
+    struct error error;
+    if (!make_seeds(grad, site->task, values + forward, &error) ||
+        !value_create(wanted, &shape, &error)) {
+        fail_node(grad->tape->reversal, node, &error);
+        value_release_all(values, *count);
+        free(values);
+        return NULL;
+    }
+    for (uint32_t i = 0; i < forward; i++)
+        values[i] = value_retain(node->values[i]);
+    for (uint32_t i = 0; i < node->input_count; i++)
+        ((bool *)value_data(wanted))[i] = node->values[i].origin != 0;
+    return values;
+}
+
+uint8_t gradient_accept(const struct site *site, const struct work_report *report)
+{
+    struct tape_node *node = node_at(site);
+    const char *problem = report->state == TASK_FAILED ? report->message : NULL;
+    for (uint32_t i = 0; !problem && i < MIN(report->value_count, node->input_count); i++) {
+        const struct value_view given = value_view_of(&report->values[i]);
+        const struct value_view input = value_view_of(&node->values[i]);
+        if (given.type == VALUE_NONE ||
+            (value_type_is_real(given.type) && shape_equal(&given, &input)))
+            gradients_of(node)[i] = value_retain(report->values[i]);
+        else
+            problem = "it does not have its input's shape";
+    }
+    if (problem) {
+        struct error error;
+        error_format(&error, ERROR_FAILED, "%s", problem);
+        fail_node(site->frame->activity->tape->reversal, node, &error);
+    }
+    return report->state == TASK_CANCELLED ? TASK_CANCELLED : TASK_SUCCEEDED;
 }
 
 /* ---- Making the graph ---- */

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "engine/offload.h"
 
 /* A sweep inside a call shows this many instances, and beyond them those that are running. */
 enum {
@@ -41,10 +42,6 @@ static void count_task(const struct frame *frame, uint32_t task, uint64_t counts
 
 void run_count(struct run *run, uint64_t counts[TASK_STATE_COUNT])
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->count(run, counts);
-        return;
-    }
     memset(counts, 0, TASK_STATE_COUNT * sizeof *counts);
     const bool succeeded = atomic_load(&run->state) == TASK_SUCCEEDED;
     pthread_mutex_lock(&run->lock);
@@ -64,17 +61,11 @@ void run_count(struct run *run, uint64_t counts[TASK_STATE_COUNT])
 
 uint32_t run_task_count(const struct run *run)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->task_count(run);
     return run->task_count;
 }
 
 void run_states(struct run *run, uint32_t first, uint32_t count, uint8_t *states)
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->states(run, first, count, states);
-        return;
-    }
     for (uint32_t top = first; top < first + count;) {
         const struct frame *frame = run_frame_of(run, top);
         const uint32_t end = MIN(first + count, frame->top + frame->unit->task_count);
@@ -146,42 +137,80 @@ static void visit_frame(struct visit *visit, struct frame *frame, uint64_t max_i
     }
 }
 
+void visit_remembered(struct visit *visit, const struct memory_of_task *task)
+{
+    visit_show(visit, &(struct task_view){.path = task->path,
+                                          .state = (enum task_state)task->state,
+                                          .top = task->top,
+                                          .graph = task->graph,
+                                          .task = task->task});
+}
+
+static void visit_inner(struct visit *visit, uint64_t max_instances)
+{
+    struct run *run = visit->run;
+    vec_each (&run->history, task)
+        visit_remembered(visit, task);
+    list_each (&run->frames, frame, struct frame, link)
+        visit_frame(visit, frame, max_instances);
+    list_each (&run->offloads.out, offload, struct offload, link)
+        vec_each (&offload->rows, task)
+            visit_remembered(visit, task);
+}
+
 void run_visit(struct run *run, uint64_t max_instances, task_visitor *visitor, void *data)
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->visit(run, max_instances, visitor, data);
-        return;
-    }
     struct visit visit = {.run = run, .visitor = visitor, .data = data};
     durations_init(&visit.durations, run);
     pthread_mutex_lock(&run->lock);
     vec_each (&run->parts, part)
         visit_frame(&visit, part->frame, max_instances);
-    vec_each (&run->history, task)
-        visit_show(&visit, &(struct task_view){.path = task->path,
-                                               .state = (enum task_state)task->state,
-                                               .top = task->top,
-                                               .graph = task->graph,
-                                               .task = task->task});
-    list_each (&run->frames, frame, struct frame, link)
-        visit_frame(&visit, frame, max_instances);
+    visit_inner(&visit, max_instances);
     pthread_mutex_unlock(&run->lock);
     buffer_fini(&visit.path);
     durations_fini(&visit.durations);
 }
 
-/* Under the lock. Takes the path. */
-static void remember(const struct frame *frame, uint32_t task, struct buffer *path, uint8_t state)
+void run_visit_inner(struct run *run, task_visitor *visitor, void *data)
 {
-    struct run *run = frame->run;
-    run->history_bytes += path->capacity + sizeof(struct memory_of_task);
-    mem_check(vec_push(&run->history, (struct memory_of_task){.path = mem_must(buffer_take(path)),
-                                                              .graph = frame->unit->graph,
-                                                              .task = task,
-                                                              .top = frame->top,
-                                                              .state = state_in_public(state)}));
+    struct visit visit = {.run = run, .visitor = visitor, .data = data};
+    pthread_mutex_lock(&run->lock);
+    visit_inner(&visit, UINT64_MAX);
+    pthread_mutex_unlock(&run->lock);
+    buffer_fini(&visit.path);
+}
+
+/* ---- The history ---- */
+
+/* Under the lock. Takes the path. */
+static void add_to_history(struct run *run, struct memory_of_task task)
+{
+    run->history_bytes += strlen(task.path) + 1 + 2 * sizeof task; /* malloc has its share */
+    mem_check(vec_push(&run->history, task));
     atomic_store_explicit(&run->remembers, run->history_bytes < HISTORY_BYTES,
                           memory_order_relaxed);
+}
+
+static void remember(const struct frame *frame, uint32_t task, struct buffer *path, uint8_t state)
+{
+    add_to_history(frame->run, (struct memory_of_task){.path = mem_text(buffer_text(path)),
+                                                       .graph = frame->unit->graph,
+                                                       .task = task,
+                                                       .top = frame->top,
+                                                       .state = state_in_public(state)});
+    buffer_fini(path);
+}
+
+void run_remember(struct run *run, struct memory_of_task *tasks, size_t count)
+{
+    if (count == 0)
+        return;
+    pthread_mutex_lock(&run->lock);
+    for (size_t i = 0; i < count && run->history_bytes < HISTORY_BYTES; i++) {
+        add_to_history(run, tasks[i]);
+        tasks[i].path = NULL;
+    }
+    pthread_mutex_unlock(&run->lock);
 }
 
 void frame_remember(const struct frame *frame)

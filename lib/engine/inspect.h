@@ -31,5 +31,11 @@ static inline struct sweep *sweep_at(const struct frame *frame, uint32_t task)
 struct task_view visit_view(struct visit *visit, struct frame *frame, uint32_t task);
 /* Adds its message and duration, and gives it to the visitor. */
 void visit_show(struct visit *visit, struct task_view *view);
+void visit_remembered(struct visit *visit, const struct memory_of_task *task);
+
+/* The part of run_visit() that is inside calls and loops, without durations. */
+void run_visit_inner(struct run *run, task_visitor *visitor, void *data);
+/* Adds tasks to the history while it has room, and takes the paths of those. */
+void run_remember(struct run *run, struct memory_of_task *tasks, size_t count);
 
 #endif

@@ -159,7 +159,7 @@ static bool check_stand_in(const struct run *run, const struct plan_unit *unit, 
 bool run_check_reads_no_kernel(struct run *run, const struct plan *plan, struct error *error)
 {
     const struct plan_unit *unit = &plan->units[0];
-    for (uint32_t task = 0; task < unit->task_count && !run_proxy(run); task++) {
+    for (uint32_t task = 0; task < unit->task_count; task++) {
         const char *name = earlier_name(unit->graph, task);
         const uint32_t top = name ? run_find(run, name) : GRAPH_NONE;
         const struct frame *frame = top == GRAPH_NONE ? NULL : run_frame_of(run, top);
@@ -186,8 +186,6 @@ static const struct value *inherited(const struct run *run, const struct graph *
 
 bool run_check_add(struct run *run, const struct plan *plan, struct error *error)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->check_add(run, plan, error);
     const struct plan_unit *unit = &plan->units[0];
     const struct graph *graph = unit->graph;
     if (!(frame_marks(run->parts.items[0].frame) & MARK_FOLLOWED) || atomic_load(&run->cancelled) ||
@@ -234,8 +232,6 @@ static void enrol(struct run *run, struct plan *plan, struct frame *frame)
 
 bool run_add(struct run *run, struct plan *plan, struct error *error)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->add(run, plan, error);
     if (!run_check_add(run, plan, error))
         return false;
     /* The hold becomes the new frame's. */
@@ -266,10 +262,6 @@ bool run_add(struct run *run, struct plan *plan, struct error *error)
 
 void run_close(struct run *run)
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->close(run);
-        return;
-    }
     const bool held = run->open && run->started;
     run->open = false;
     if (held)

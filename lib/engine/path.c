@@ -33,9 +33,12 @@ static void prepend_index(struct writer *writer, uint64_t index)
 static void prepend_name(struct writer *writer, const struct site *site)
 {
     const struct graph *graph = site->frame->unit->graph;
+    const char *given = site->frame->parent ? NULL : site->frame->run->path;
     if (site->activity && site->activity->sweep)
         prepend_index(writer, site->activity->instance);
-    if (site->task < graph->names.count && graph->names.items[site->task]) {
+    if (given) {
+        prepend(writer, given, strlen(given));
+    } else if (site->task < graph->names.count && graph->names.items[site->task]) {
         const char *name = graph_text(graph, graph->names.items[site->task]);
         prepend(writer, name, strlen(name));
     } else {

@@ -71,8 +71,6 @@ void replay_end(struct run *run)
 
 void run_expect_record(struct run *run, uint32_t top)
 {
-    if (run_proxy(run))
-        return;
     ((struct map_entry *)mem_must(map_insert(&run->replay.due, MAP_ID(top))))->number++;
     atomic_fetch_add_explicit(&run->replay.due_count, 1, memory_order_relaxed);
     /* That is what has every top-level task's end pass through parts_conclude(). */
@@ -107,7 +105,7 @@ void replay_pass_task(struct run *run, uint32_t top)
 
 void run_reach_record(struct run *run, uint32_t top)
 {
-    if (run_proxy(run) || !run_try_hold(run))
+    if (!run_try_hold(run))
         return;
     strike_off(run, top, 1);
     run_drop(run);
@@ -115,7 +113,7 @@ void run_reach_record(struct run *run, uint32_t top)
 
 bool run_has_caught_up(const struct run *run)
 {
-    return run_proxy(run) || replay_has_caught_up(run);
+    return replay_has_caught_up(run);
 }
 
 void run_abandon_replay(struct run *run)

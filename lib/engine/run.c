@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/mem.h"
+#include "engine/offload.h"
 #include "engine/replay.h"
 #include "engine/sweep.h"
 #include "engine/tape.h"
@@ -33,14 +34,6 @@ void run_free(struct run *run)
     pthread_mutex_destroy(&run->lock);
     pthread_mutex_destroy(&run->catch_lock);
     free(run);
-}
-
-static bool has_commands(const struct plan *plan)
-{
-    for (uint32_t i = 0; plan->effects && i < plan->unit_count; i++)
-        if (plan->units[i].graph->kinds & KIND_BIT(TASK_RUN))
-            return true;
-    return false;
 }
 
 /* Without any there are no effects and no handlers, so nothing can depend on what a stop caught. */
@@ -77,7 +70,7 @@ static void apply_options(struct run *run, const struct plan *plan,
     run->env.variants = shared->variants;
     run->env.watch = shared->watch;
     run->env.owner = options->owner;
-    run->env.tag = options->tag;
+    run->env.tag = run->env.job = options->tag;
     atomic_init(&run->remembers, options->recorded);
     atomic_init(&run->state, TASK_RUNNING);
     atomic_init(&run->dispatched, DISPATCH_SERIAL);
@@ -127,7 +120,7 @@ static bool create_top(struct run *run, struct plan *plan, const struct value *p
         return error_no_memory(error);
     mem_check(vec_push(&run->parts, (struct part){plan_retain(plan), frame}));
     run->task_count = unit->task_count;
-    if (run->open || has_commands(plan))
+    if (run->open || plan->kinds & KIND_BIT(TASK_RUN))
         frame_mark(frame, MARK_FOLLOWED);
     for (uint32_t i = 0; i < unit->param_count; i++) {
         const bool given = params && params[i].type != VALUE_NONE;
@@ -135,10 +128,21 @@ static bool create_top(struct run *run, struct plan *plan, const struct value *p
                         value_retain(given ? value_off_tape(params[i])
                                            : *frame_operand(frame, unit->defaults[i])));
         run->tiny &= !frame->values[i].boxed;
-        if (given && params[i].boxed && params[i].as.box->storage == VALUE_IN_HEAP)
+        if (given && !run->remote && params[i].boxed && params[i].as.box->storage == VALUE_IN_HEAP)
             run->env.copied_bytes += params[i].as.box->size;
     }
     return true;
+}
+
+struct run *run_create_empty(struct engine *engine, const struct plan *plan,
+                             const struct run_options *options)
+{
+    struct run *run = allocate(engine);
+    run->engine = engine;
+    run->serial = ++engine->serial;
+    apply_options(run, plan, options);
+    offload_init(run, plan);
+    return run;
 }
 
 struct run *run_create(struct engine *engine, struct plan *plan, const struct run_options *options,
@@ -146,13 +150,7 @@ struct run *run_create(struct engine *engine, struct plan *plan, const struct ru
 {
     if (!check_top(&plan->units[0], options->params, error))
         return NULL;
-    struct remote *remote = registry_remote(plan->registry);
-    if (remote)
-        return remote->create(remote, plan, options, error);
-    struct run *run = allocate(engine);
-    run->engine = engine;
-    run->serial = ++engine->serial;
-    apply_options(run, plan, options);
+    struct run *run = run_create_empty(engine, plan, options);
     if (find_dry_kernels(run, plan, options->dry_kernels, error) &&
         create_top(run, plan, options->params, error))
         return run;
@@ -164,14 +162,11 @@ void run_destroy(struct run *run)
 {
     if (!run)
         return;
-    if (run_proxy(run)) {
-        run_proxy(run)->destroy(run);
-        return;
-    }
     struct engine *engine = run->engine;
     assert(!run->started || run->over);
     run_forget_failures(run);
     replay_end(run);
+    offload_fini(run);
     map_each (&run->sweeps, entry)
         sweep_destroy(entry->value);
     vec_each (&run->history, task)
@@ -233,8 +228,6 @@ bool run_try_hold(struct run *run)
 
 bool run_start(struct run *run)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->start(run);
     /* One hold is this call's, one each top frame's, and one lasts while the run is open. */
     run->started = true;
     atomic_store_explicit(&run->holds, 1 + (uint32_t)run->parts.count + run->open,
@@ -259,10 +252,6 @@ bool run_start(struct run *run)
 
 void run_pause(struct run *run, bool paused)
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->pause(run, paused);
-        return;
-    }
     pthread_mutex_lock(&run->lock);
     run->pause_asked = paused;
     if (replay_has_caught_up(run))
@@ -272,28 +261,28 @@ void run_pause(struct run *run, bool paused)
 
 bool run_step(struct run *run)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->step(run);
     return gate_step(run);
+}
+
+struct run_stats run_stats_of_kernels(const struct kernel_stats *kernels)
+{
+    return (struct run_stats){.builds = kernels->builds,
+                              .infers = kernels->infers,
+                              .allocations = kernels->allocations,
+                              .peak_bytes = kernels->peak_bytes,
+                              .copied_bytes = kernels->copied_bytes,
+                              .spilled_bytes = kernels->spilled_bytes};
 }
 
 void run_summarize(struct run *run, struct run_summary *summary)
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->summarize(run, summary);
-        return;
-    }
     const struct kernel_stats kernels = kernel_env_stats(&run->env);
     *summary = (struct run_summary){
         .state = (enum task_state)atomic_load_explicit(&run->state, memory_order_acquire),
-        .stats = {.dispatch = (enum graph_dispatch)atomic_load(&run->dispatched),
-                  .dispatches = atomic_load(&run->dispatches),
-                  .builds = kernels.builds,
-                  .infers = kernels.infers,
-                  .allocations = kernels.allocations,
-                  .peak_bytes = kernels.peak_bytes,
-                  .copied_bytes = kernels.copied_bytes,
-                  .spilled_bytes = kernels.spilled_bytes}};
+        .stats = run_stats_of_kernels(&kernels)};
+    summary->stats.dispatch = (enum graph_dispatch)atomic_load(&run->dispatched);
+    summary->stats.dispatches = atomic_load(&run->dispatches);
+    run_stats_add(&summary->stats, &run->offloads.stats);
     if (summary->state == TASK_SUCCEEDED)
         return;
     pthread_mutex_lock(&run->lock);
@@ -304,8 +293,6 @@ void run_summarize(struct run *run, struct run_summary *summary)
 
 struct value run_output(const struct run *run, uint32_t index)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->output(run, index);
     const struct frame *frame = run->parts.items[0].frame;
     return *frame_operand(frame, frame->unit->outputs[index]);
 }

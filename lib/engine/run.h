@@ -13,9 +13,9 @@
 #include "base/list.h"
 #include "engine/engine.h"
 #include "engine/gate.h"
-#include "engine/proxy.h"
 #include "engine/timers.h"
 #include "engine/tuning.h"
+#include "engine/work.h"
 #include "kernels/call.h"
 #include "pool/pool.h"
 
@@ -29,6 +29,7 @@ struct tracer;
 struct letter {
     struct list link;
     struct message message;
+    void (*open)(struct letter *letter); /* if set, engine_next() calls it instead of delivering */
 };
 
 struct engine {
@@ -49,6 +50,7 @@ struct engine {
     bool awake; /* `wake` has been called, and engine_next() has yet to give false */
 };
 
+/* Does nothing to a letter that is in the mail already. */
 void engine_post(struct engine *engine, struct letter *letter);
 /* Takes a letter back unless it has been delivered. */
 void engine_recall(struct engine *engine, struct letter *letter);
@@ -60,6 +62,7 @@ enum attention {
     ATTEND_DRY = 1 << 2,
     ATTEND_REPLAY = 1 << 3, /* some tasks are to fail or be cancelled again */
     ATTEND_TRACE = 1 << 4,
+    ATTEND_REMOTE = 1 << 5, /* its plugins are in a worker process */
 };
 
 /* The top graph, or tasks that were added. */
@@ -102,8 +105,19 @@ struct replay {
     struct letter caught;
 };
 
+/* See engine/offload.h. */
+struct offloads {
+    enum graph_dispatch dispatch; /* what the worker process is to use */
+    atomic_bool whole;            /* work with no effects goes whole, not kernel by kernel */
+    struct letter steer;
+    struct map copies; /* under the run's lock */
+
+    /* The owner's. */
+    struct list out;
+    struct run_stats stats;
+};
+
 struct run {
-    const struct run_proxy *proxy; /* NULL here, and first: see engine/proxy.h */
     struct pool_job job;
 
     /* Read by every task, and seldom written. */
@@ -121,6 +135,8 @@ struct run {
     VEC(const struct kernel *) dry_kernels;
     bool tells_of_stops, tells_of_catches;
     struct tracer *tracer; /* or NULL */
+    struct remote *remote; /* or NULL */
+    char *path;            /* of the one task that it evaluates for another run, or NULL */
     struct kernel_env env;
 
     alignas(CACHE_LINE) _Atomic uint32_t holds;
@@ -144,6 +160,7 @@ struct run {
     struct letter ended;
 
     struct replay replay;
+    struct offloads offloads;
 
     /* Under the lock. */
     enum stop stop_asked; /* `stop` follows these two once the replay has caught up */
@@ -190,6 +207,22 @@ static inline void run_hold(struct run *run)
     atomic_fetch_add_explicit(&run->holds, 1, memory_order_relaxed);
 }
 
+/* A run with the plan's keys and no top frame. It takes no reference to the plan. */
+struct run *run_create_empty(struct engine *engine, const struct plan *plan,
+                             const struct run_options *options);
+struct run_stats run_stats_of_kernels(const struct kernel_stats *kernels);
+
+static inline void run_stats_add(struct run_stats *sum, const struct run_stats *more)
+{
+    sum->dispatches += more->dispatches;
+    sum->builds += more->builds;
+    sum->infers += more->infers;
+    sum->allocations += more->allocations;
+    sum->peak_bytes = MAX(sum->peak_bytes, more->peak_bytes);
+    sum->copied_bytes += more->copied_bytes;
+    sum->spilled_bytes += more->spilled_bytes;
+}
+
 /* For the owner: false if the run has not started or has ended. */
 bool run_try_hold(struct run *run);
 void run_drop(struct run *run);
@@ -212,6 +245,8 @@ void run_stop(struct run *run, enum stop level);
 void run_obey_owner(struct run *run);
 /* Notes why a task failed. `repeatable` says that the owner has the failure on record already. */
 void run_fail(const struct site *site, const char *message, bool repeatable);
+/* The same for a task that has no site here, since it ran in a worker process. */
+void run_fail_at(struct run *run, struct run_failure failure, uint32_t top, bool repeatable);
 void run_forget_failures(struct run *run);
 
 #endif

@@ -2,6 +2,7 @@
 #include "engine/activity.h"
 
 #include "base/mem.h"
+#include "engine/offload.h"
 #include "engine/replay.h"
 #include "engine/task.h"
 
@@ -17,6 +18,7 @@ static void enforce_stop(struct run *run)
     list_each (&run->waiting, activity, struct activity, link)
         if (level > site_tolerance(&activity->site))
             activity_interrupt(activity);
+    offload_steer(run);
 }
 
 void run_obey_owner(struct run *run)
@@ -51,16 +53,11 @@ void run_stop(struct run *run, enum stop level)
 
 void run_repeat_stop(struct run *run, enum stop level)
 {
-    if (!run_proxy(run))
-        ask_to_stop(run, level, false);
+    ask_to_stop(run, level, false);
 }
 
 void run_cancel(struct run *run)
 {
-    if (run_proxy(run)) {
-        run_proxy(run)->cancel(run);
-        return;
-    }
     const bool held = run_try_hold(run);
     if (!held && run->started)
         return;
@@ -71,43 +68,53 @@ void run_cancel(struct run *run)
         run_drop(run);
 }
 
-static struct failure *failure_create(const struct site *site, const char *message)
+static void keep_failure(struct run *run, struct run_failure given, uint32_t top, bool repeatable)
 {
-    char path[FAILURE_PATH_SIZE];
-    site_short_path(site, path, sizeof path);
-    const size_t path_size = strlen(path) + 1, message_size = strlen(message) + 1;
+    const size_t path_size = strlen(given.path) + 1, message_size = strlen(given.message) + 1;
     struct failure *failure = mem_must(malloc(sizeof *failure + path_size + message_size));
     char *texts = (char *)(failure + 1);
-    struct run *run = site->frame->run;
     *failure = (struct failure){
         .letter.message = {.kind = MESSAGE_FAILURE,
                            .run = run,
                            .data = run->data,
-                           .failure = {memcpy(texts, path, path_size),
-                                       memcpy(texts + path_size, message, message_size)},
-                           .top = frame_top(site->frame, site->task)}};
-    return failure;
-}
-
-static void keep_failure(struct run *run, struct failure *failure, bool repeatable)
-{
+                           .failure = {memcpy(texts, given.path, path_size),
+                                       memcpy(texts + path_size, given.message, message_size)},
+                           .top = top}};
     pthread_mutex_lock(&run->lock);
     *(run->failures ? &run->last_failure->next : &run->failures) = failure;
     run->last_failure = failure;
-    mem_check(map_put(&run->failed, MAP_TEXT(failure->letter.message.failure.path), failure));
+    mem_check(map_put(&run->failed, MAP_TEXT(given.path), failure));
     if (run->recorded && !repeatable)
         engine_post(run->engine, &failure->letter);
     pthread_mutex_unlock(&run->lock);
 }
 
-void run_fail(const struct site *site, const char *message, bool repeatable)
+static bool has_failed(struct run *run, const char *path)
 {
-    struct run *run = site->frame->run;
+    pthread_mutex_lock(&run->lock);
+    const bool known = map_get(&run->failed, MAP_TEXT(path)) != NULL;
+    pthread_mutex_unlock(&run->lock);
+    return known;
+}
+
+void run_fail_at(struct run *run, struct run_failure failure, uint32_t top, bool repeatable)
+{
+    /* Work whose worker process was lost is evaluated again, and meets its failures again. */
+    if (run->remote && has_failed(run, failure.path))
+        return;
     const uint64_t count = atomic_fetch_add(&run->failure_count, 1) + 1;
-    if (count <= FAILURES_KEPT || !site->frame->parent)
-        keep_failure(run, failure_create(site, message), repeatable);
+    if (count <= FAILURES_KEPT || !strchr(failure.path, '/'))
+        keep_failure(run, failure, top, repeatable);
     if (count == run->max_fails)
         run_stop(run, STOP_FAILED);
+}
+
+void run_fail(const struct site *site, const char *message, bool repeatable)
+{
+    char path[FAILURE_PATH_SIZE];
+    site_short_path(site, path, sizeof path);
+    run_fail_at(site->frame->run, (struct run_failure){path, message},
+                frame_top(site->frame, site->task), repeatable);
 }
 
 void run_forget_failures(struct run *run)

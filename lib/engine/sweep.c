@@ -238,6 +238,18 @@ static uint8_t join(struct sweep *sweep, struct memory_wait wait, struct error *
     return TASK_SUCCEEDED;
 }
 
+void sweep_end(struct sweep *sweep)
+{
+    const struct activity *task = sweep->task;
+    drop_results(sweep, task->output_count);
+    if (task->site.frame->parent) {
+        if (activity_run(task)->recorded)
+            sweep_remember(sweep);
+        atomic_fetch_sub(&activity_run(task)->live_tasks, sweep->total);
+        sweep_destroy(sweep);
+    }
+}
+
 static void conclude(struct executor *executor, struct activity *task)
 {
     struct sweep *sweep = task->instances;
@@ -249,13 +261,7 @@ static void conclude(struct executor *executor, struct activity *task)
     if (state == TASK_RUNNING)
         return;
     activity_has_memory(task);
-    drop_results(sweep, task->output_count);
-    if (task->site.frame->parent) {
-        if (activity_run(task)->recorded)
-            sweep_remember(sweep);
-        atomic_fetch_sub(&activity_run(task)->live_tasks, sweep->total);
-        sweep_destroy(sweep);
-    }
+    sweep_end(sweep);
     activity_end(executor, task, state);
 }
 
@@ -324,6 +330,23 @@ static struct sweep *sweep_create(struct activity *task, struct error *error)
     return NULL;
 }
 
+/* Lets the owner find it. */
+static void enrol(struct sweep *sweep)
+{
+    const struct activity *task = sweep->task;
+    struct run *run = activity_run(task);
+    if (!task->site.frame->parent) {
+        pthread_mutex_lock(&run->lock);
+        mem_check(
+            map_put(&run->sweeps, MAP_ID(frame_top(task->site.frame, task->site.task)), sweep));
+        pthread_mutex_unlock(&run->lock);
+    } else if (run->recorded) {
+        pthread_mutex_lock(&run->lock);
+        mem_check(map_put(&run->sweeps, INNER_SWEEP_KEY(task->site.frame, task->site.task), sweep));
+        pthread_mutex_unlock(&run->lock);
+    }
+}
+
 static bool has_long_list(const struct activity *task)
 {
     for (uint32_t i = 0; i < site_task(&task->site)->operand_count; i++)
@@ -348,22 +371,24 @@ void sweep_start(struct executor *executor, struct activity *task)
     sweep->caught_from = sweep->total;
     (void)replay_find_catch(&task->site, CATCH_INSTANCES, &sweep->caught_from);
     const struct batch batch = reserve(sweep);
-    struct run *run = activity_run(task);
-    if (!task->site.frame->parent) {
-        pthread_mutex_lock(&run->lock);
-        mem_check(
-            map_put(&run->sweeps, MAP_ID(frame_top(task->site.frame, task->site.task)), sweep));
-        pthread_mutex_unlock(&run->lock);
-    } else if (run->recorded) {
-        pthread_mutex_lock(&run->lock);
-        mem_check(map_put(&run->sweeps, INNER_SWEEP_KEY(task->site.frame, task->site.task), sweep));
-        pthread_mutex_unlock(&run->lock);
-    }
+    enrol(sweep);
     activity_show(task, TASK_RUNNING);
     if (batch.first == batch.end)
         conclude(executor, task);
     else
         make(executor, sweep, batch);
+}
+
+struct sweep *sweep_create_twin(struct activity *task)
+{
+    struct error error;
+    struct sweep *sweep = task->instances = sweep_create(task, &error);
+    if (!sweep)
+        return NULL;
+    free(sweep->results);
+    sweep->results = NULL;
+    enrol(sweep);
+    return sweep;
 }
 
 /* ---- Looking ---- */

@@ -39,6 +39,13 @@ struct sweep {
 void sweep_start(struct executor *executor, struct activity *task);
 void sweep_destroy(struct sweep *sweep);
 
+/* Once its task has its outputs. One that is inside a call is destroyed. */
+void sweep_end(struct sweep *sweep);
+
+/* A twin makes no instances, and only shows those of a sweep that runs in a worker process. NULL if
+ * it is too large. */
+struct sweep *sweep_create_twin(struct activity *task);
+
 /* Takes the instance, whose state and outputs are set. */
 void sweep_instance_ended(struct executor *executor, struct activity *instance);
 void sweep_show(struct activity *instance, enum task_state state);

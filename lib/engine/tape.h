@@ -80,4 +80,11 @@ uint8_t gradient_check(struct executor *executor, const struct site *site);
 void gradient_reverse(struct executor *executor, struct activity *grad);
 void gradient_return(struct executor *executor, struct frame *frame);
 
+/* For a task of a reverse pass: the kernel whose rule it applies, or NULL. */
+const struct kernel *gradient_kernel(const struct site *site);
+/* The inputs of its WORK_GRADIENT, which the caller owns, or NULL if the pass has failed. */
+struct value *gradient_arguments(const struct site *site, uint32_t *count);
+/* Takes that work's last report, and gives the state in which the task ends. */
+uint8_t gradient_accept(const struct site *site, const struct work_report *report);
+
 #endif

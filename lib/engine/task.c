@@ -2,6 +2,7 @@
 
 #include "engine/activity.h"
 #include "engine/call.h"
+#include "engine/offload.h"
 #include "engine/parts.h"
 #include "engine/replay.h"
 #include "engine/tape.h"
@@ -208,9 +209,7 @@ void task_conclude(struct frame *frame, uint32_t task, uint8_t state)
     if (state == TASK_SUCCEEDED)
         publish_outputs(frame, planned);
     else
-        frame_mark(frame, state == TASK_FAILED      ? MARK_FAILED
-                          : state == TASK_CANCELLED ? MARK_CANCELLED
-                                                    : MARK_SKIPPED);
+        task_mark_frame(frame, state);
     if (frame_marks(frame) & MARK_FOLLOWED)
         parts_conclude(frame, task, state);
     else
@@ -326,7 +325,8 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
                    struct frame **child)
 {
     const struct plan_task *planned = site_task(site);
-    if (planned->action == ACTION_ACTIVITY && !executor->may_block) {
+    if ((planned->action == ACTION_ACTIVITY && !executor->may_block) ||
+        (site->frame->run->remote && offload_takes(site))) {
         *step = STEP_LATER;
         return activity_start(executor, site);
     }

@@ -17,6 +17,15 @@ enum task_step {
 enum task_step task_start_carefully(struct executor *executor, struct frame *frame, uint32_t task,
                                     struct frame **child);
 
+/* Notes that one of the frame's tasks has ended in this state. */
+static inline void task_mark_frame(struct frame *frame, uint8_t state)
+{
+    if (state != TASK_SUCCEEDED)
+        frame_mark(frame, state == TASK_FAILED      ? MARK_FAILED
+                          : state == TASK_CANCELLED ? MARK_CANCELLED
+                                                    : MARK_SKIPPED);
+}
+
 /* Ends a task whose outputs, if it succeeded, are in its slots. */
 void task_conclude(struct frame *frame, uint32_t task, uint8_t state);
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "engine/activity.h"
 
 enum {
@@ -45,6 +46,12 @@ enum {
     MOST_PATH_STEPS = 64
 };
 
+/* It takes up only as much as its path needs. */
+struct imported_span {
+    struct trace_span span;
+    char path[FAILURE_PATH_SIZE];
+};
+
 struct chunk {
     _Atomic(struct chunk *) next;
     _Atomic uint32_t used; /* release: a reader may follow the writer */
@@ -66,7 +73,8 @@ struct track {
 struct tracer {
     uint64_t first_tick, first_time;
     _Atomic uint64_t bytes, dropped;
-    pthread_mutex_t lock; /* of the last track */
+    pthread_mutex_t lock;   /* of the last track */
+    struct chunks imported; /* of struct imported_span; only the owner adds to them */
     uint32_t worker_count;
     struct track tracks[];
 };
@@ -209,6 +217,25 @@ static void add_side_work(struct kernel_env *env, const struct kernel_call *call
     leave_track(tracer, worker);
 }
 
+static uint32_t imported_size(const struct imported_span *record)
+{
+    return (uint32_t)align_up(sizeof record->span + strlen(record->path) + 1,
+                              alignof(struct imported_span));
+}
+
+void tracer_import(struct tracer *tracer, const struct trace_span *span)
+{
+    struct imported_span record = {*span, ""};
+    text_copy(record.path, sizeof record.path, span->path);
+    if (!append(tracer, &tracer->imported, &record, imported_size(&record)))
+        tracer_count_dropped(tracer, 1);
+}
+
+void tracer_count_dropped(struct tracer *tracer, uint64_t count)
+{
+    atomic_fetch_add_explicit(&tracer->dropped, count, memory_order_relaxed);
+}
+
 struct tracer *tracer_create(struct run *run)
 {
     const uint32_t workers = run->engine->worker_count;
@@ -238,6 +265,7 @@ void tracer_destroy(struct tracer *tracer)
         free_chunks(&tracer->tracks[i].spans);
         free_chunks(&tracer->tracks[i].scopes);
     }
+    free_chunks(&tracer->imported);
     pthread_mutex_destroy(&tracer->lock);
     free(tracer);
 }
@@ -332,18 +360,33 @@ static bool read_track(struct reader *reader, uint32_t track)
     return true;
 }
 
+static bool read_imported(const struct reader *reader)
+{
+    for (const struct chunk *chunk = reader->tracer->imported.first; chunk; chunk = chunk->next) {
+        const uint32_t used = atomic_load_explicit(&chunk->used, memory_order_acquire);
+        for (uint32_t at = 0; at < used;) {
+            const struct imported_span *record = (const void *)(chunk->records + at);
+            struct trace_span span = record->span;
+            span.path = record->path;
+            if (!reader->visitor(reader->data, &span))
+                return false;
+            at += imported_size(record);
+        }
+    }
+    return true;
+}
+
 uint64_t run_trace(struct run *run, span_visitor *visit, void *data)
 {
-    if (run_proxy(run))
-        return run_proxy(run)->trace(run, visit, data);
     const struct tracer *tracer = run->tracer;
     if (!tracer)
         return 0;
     const double time = (double)(clock_now() - tracer->first_time);
     const uint64_t ticks = tracer_ticks() - tracer->first_tick;
     struct reader reader = {tracer, time / (double)MAX(ticks, 1), visit, .data = data};
-    for (uint32_t track = 0; track <= tracer->worker_count && read_track(&reader, track); track++) {
-    }
+    bool more = read_imported(&reader);
+    for (uint32_t track = 0; more && track <= tracer->worker_count; track++)
+        more = read_track(&reader, track);
     buffer_fini(&reader.path);
     vec_fini(&reader.steps);
     return tracer->dropped;

@@ -37,6 +37,10 @@ void tracer_enter(struct pool_worker *worker, struct frame *frame);
 uint64_t tracer_add(struct pool_worker *worker, uint32_t lane, const struct site *site,
                     uint64_t began, bool succeeded);
 
+/* Adds a span that a worker process reported, or counts those that it dropped. */
+void tracer_import(struct tracer *tracer, const struct trace_span *span);
+void tracer_count_dropped(struct tracer *tracer, uint64_t count);
+
 /* How long kernels took, for run_visit(). */
 struct durations {
     float *top;        /* by top-level number */

@@ -6,6 +6,9 @@ enum {
     /* Tasks that the owner's thread runs before it leaves the rest to the pool. Lower: small calls
      * pay for a wake. Higher: other clients wait. */
     OWNER_BUDGET = 2048,
+    /* Pieces of work that engine_next() sends to worker processes before it lets the owner see to
+     * other things. The same costs. */
+    LETTERS_AT_ONCE = 512,
     /* A walk looks up from its tasks at least this often. Lower: tiny tasks slow down. Higher:
      * other runs wait longer for the worker when tasks suddenly grow long. */
     WALK_STRIDE = 64,

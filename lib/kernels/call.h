@@ -39,7 +39,8 @@ struct kernel_env {
     struct variant_cache *variants; /* without it, every call infers and builds */
     struct watch *watch;            /* see kernels/crash.h */
     uint32_t owner;                 /* the user: builds and memory are not shared between users */
-    uint64_t tag; /* names the run in the log and in a crash note: a job's id, 0 for a call */
+    uint64_t tag;                   /* names the run in a crash note */
+    uint64_t job;                   /* names it in the log: a job's id, 0 for a call */
 
     struct memory_account *_Atomic account; /* private, from here on */
     _Atomic uint64_t builds, infers, allocations, copied_bytes;

@@ -145,7 +145,7 @@ bool registry_add(struct registry *registry, const struct tlk_kernel *definition
                   struct error *error)
 {
     pthread_mutex_lock(&registry->lock);
-    const bool added = add_all(registry, definition, 1, false, error);
+    const bool added = add_all(registry, definition, 1, registry->remote != NULL, error);
     pthread_mutex_unlock(&registry->lock);
     return added;
 }

@@ -46,7 +46,8 @@ struct registry *registry_create(struct error *error);
 
 /*
  * An empty registry whose kernels come before its parent's, to which it holds a reference.
- * `remote` is NULL, or from malloc and taken over: see engine/proxy.h.
+ * `remote` is NULL, or from malloc and taken over: see engine/work.h. What registry_add() adds to
+ * a registry with a remote stands in for a plugin's kernel.
  */
 struct registry *registry_create_child(struct registry *parent, struct remote *remote);
 struct remote *registry_remote(const struct registry *registry);

@@ -69,8 +69,8 @@ PRINTF_LIKE(2, 3) static void service_log(struct tlk_call *base, const char *for
     va_end(list);
     const struct kernel_call *call = whole(base);
     kernel_name_task(call, task, sizeof task);
-    if (call->env->tag)
-        log_info("job %llu, task %s: %s", (unsigned long long)call->env->tag, task, text);
+    if (call->env->job)
+        log_info("job %llu, task %s: %s", (unsigned long long)call->env->job, task, text);
     else
         log_info("a call's task %s: %s", task, text);
 }

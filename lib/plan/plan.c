@@ -176,6 +176,7 @@ static struct plan *plan_create(struct program *program, const struct plan_optio
     plan->unit_count = (uint32_t)program->graphs.count;
     for (uint32_t i = 0; i < plan->unit_count; i++) {
         const struct graph *graph = program_graph(program, i);
+        plan->kinds |= graph->kinds;
         plan->units[i] = (struct plan_unit){.plan = plan,
                                             .graph = graph,
                                             .index = i,

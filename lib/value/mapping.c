@@ -19,6 +19,7 @@ enum {
 struct mapping_box {
     struct value_box box;
     struct memfd mapping; /* a file's has no descriptor */
+    struct value charge;
 };
 
 static void *unmap_box(void *box)
@@ -30,6 +31,7 @@ static void *unmap_box(void *box)
 
 static void destroy_mapping(struct value_box *box)
 {
+    value_release(&((struct mapping_box *)box)->charge);
     box_dispose(box, unmap_box);
 }
 
@@ -45,6 +47,7 @@ static bool adopt(struct value *value, struct memfd *mapping, size_t offset,
         return copied;
     }
     box->mapping = *mapping;
+    box->charge = (struct value){0};
     *value = box_init(&box->box, view, unconst(view->data), VALUE_IN_MAPPING, destroy_mapping);
     return true;
 }
@@ -106,21 +109,40 @@ bool value_map_memfd(struct value *value, int fd, const struct value_view *shape
     return false;
 }
 
+/* The mapping of the memfd that holds exactly the value's data, or NULL. */
+static struct mapping_box *memfd_of(const struct value *value)
+{
+    struct value_box *root = value->boxed ? box_root(value->as.box) : NULL;
+    if (!root || root->storage != VALUE_IN_MAPPING)
+        return NULL;
+    struct mapping_box *box = (struct mapping_box *)root;
+    return box->mapping.fd >= 0 && box->mapping.data == value->as.box->data &&
+                   box->mapping.size == value->as.box->size
+               ? box
+               : NULL;
+}
+
+bool value_is_shared(const struct value *value)
+{
+    return memfd_of(value) != NULL;
+}
+
+void value_charge(const struct value *value, struct value charge)
+{
+    memfd_of(value)->charge = charge;
+}
+
 int value_share(const struct value *value, uint64_t *copied, struct error *error)
 {
     struct value_view view = value_view_of(value);
     if (!check_mappable(&view, error))
         return -1;
-    const struct value_box *root = value->boxed ? box_root(value->as.box) : NULL;
-    if (root && root->storage == VALUE_IN_MAPPING) {
-        const struct memfd *mapping = &((const struct mapping_box *)root)->mapping;
-        if (mapping->fd >= 0 && mapping->data == view.data && mapping->size == view.size) {
-            const int fd = fcntl(mapping->fd, F_DUPFD_CLOEXEC, 0);
-            if (fd < 0)
-                error_format_system(error, errno, "can't share a value");
-            return fd;
-        }
+    if (!value_is_shared(value)) {
+        *copied += view.size;
+        return memfd_from_bytes(view.data, view.size, error);
     }
-    *copied += view.size;
-    return memfd_from_bytes(view.data, view.size, error);
+    const int fd = fcntl(memfd_of(value)->mapping.fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        error_format_system(error, errno, "can't share a value");
+    return fd;
 }

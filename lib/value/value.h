@@ -137,6 +137,10 @@ bool value_map_memfd(struct value *value, int fd, const struct value_view *shape
  * value that did not come from one is copied; the bytes copied are added to *copied.
  */
 int value_share(const struct value *value, uint64_t *copied, struct error *error);
+/* Whether that would copy nothing. */
+bool value_is_shared(const struct value *value);
+/* Gives such a value, once, another to release with it: the one that stands for it in a budget. */
+void value_charge(const struct value *value, struct value charge);
 
 /* What `if`, `unless` and `while` ask. Fails for anything but text or a single number. */
 bool value_truth(const struct value *value, bool *truth, struct error *error);

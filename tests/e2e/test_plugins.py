@@ -1,4 +1,4 @@
-"""Plugins, installed in the daemon and hosted for a graph."""
+"""Plugins, installed in the daemon and a graph's own."""
 
 import json
 import os
@@ -20,7 +20,7 @@ def text(value):
     return {"text": str(value)}
 
 
-def hosted(tasks, **keys):
+def with_probe(tasks, **keys):
     return {"plugins": [str(PROBE)], "tasks": tasks, **keys}
 
 
@@ -32,7 +32,7 @@ def states(document):
     return {name: task["state"] for name, task in tasks_of(document).items()}
 
 
-@pytest.fixture(params=["installed", "hosted"])
+@pytest.fixture(params=["installed", "own"])
 def either(request, site):
     """A daemon, and what a graph must say to use the probe plugin there."""
     if request.param == "installed":
@@ -159,7 +159,7 @@ def test_the_build_cache_is_bounded(site):
         [1, 0, 1, 1, 1]
 
 
-def test_a_host_is_another_process_and_a_rebuilt_plugin_gets_a_new_one(daemon):
+def test_a_worker_is_another_process_and_a_rebuilt_plugin_gets_a_new_one(daemon):
     plugin = daemon.work / "mine.so"
     shutil.copy(PROBE, plugin)
     graph = {"plugins": ["mine.so"], **ABOUT}
@@ -185,8 +185,8 @@ def test_bad_plugins_are_refused_by_name(daemon):
     (daemon.work / "junk.so").write_text("not a library" * 10)
     assert "missing.so" in refusal({"plugins": ["missing.so"], **ABOUT})
     assert re.search("junk.so.*ELF", refusal({"plugins": ["junk.so"], **ABOUT}))
-    assert 'did you mean "about"' in refusal(hosted({"a": kernel("abuot")}))
-    assert "takes 1 input, not 0" in refusal(hosted({"a": kernel("say")}))
+    assert 'did you mean "about"' in refusal(with_probe({"a": kernel("abuot")}))
+    assert "takes 1 input, not 0" in refusal(with_probe({"a": kernel("say")}))
     assert "no kernel" in refusal(ABOUT)
     for source, expected in [
             ("const unsigned taskloom_plugin[4] = {99};", "version 99"),
@@ -197,8 +197,8 @@ def test_bad_plugins_are_refused_by_name(daemon):
         assert expected in refusal({"plugins": ["odd.so"], **ABOUT})
 
 
-def test_hosted_kernels_mix_with_commands_sweeps_and_added_tasks(daemon):
-    job = daemon.submit(hosted({
+def test_own_kernels_mix_with_commands_sweeps_and_added_tasks(daemon):
+    job = daemon.submit(with_probe({
         "ramp": kernel("ramp", "n"),
         "each": {"run": "echo $i$n", "each": {"i": {"from": "ramp"}}},
         "big": {"run": "head -c 1000000 /dev/zero"}, "copy": kernel("concat", "big", "each"),
@@ -213,10 +213,10 @@ def test_hosted_kernels_mix_with_commands_sweeps_and_added_tasks(daemon):
     assert tasks_of(shown)["each[2]"]["each"] == {"i": 2} and states(shown)["more"] == "succeeded"
 
 
-def test_a_hosted_run_has_variables_channels_loops_and_steps(daemon):
+def test_a_run_with_own_kernels_has_variables_channels_loops_and_steps(daemon):
     daemon.cli("var", "set", "start", 5)
     double = {"params": {"x": None}, "tasks": {"y": kernel("scale", "x", 2)}, "outputs": ["y"]}
-    job = daemon.submit(hosted({
+    job = daemon.submit(with_probe({
         "times": {"recv": "in"}, "first": kernel("identity", {"var": "start"}),
         "loop": {"loop": "double", "times": "times", "in": ["first"]},
         "keep": {"set": "end", "in": ["loop"]}, "tell": {"send": "out", "in": ["loop"]},
@@ -226,29 +226,13 @@ def test_a_hosted_run_has_variables_channels_loops_and_steps(daemon):
     daemon.cli("wait", job)
     assert daemon.cli("var", "get", "end").stdout.strip() == "40"
 
-    job = daemon.submit(hosted({"a": kernel("about"), "b": kernel("about", after=["a"])},
+    job = daemon.submit(with_probe({"a": kernel("about"), "b": kernel("about", after=["a"])},
                                strategy="step"))
     daemon.cli("step", job)
     until(lambda: daemon.tasks(job)["a"]["state"] == "succeeded")
     assert daemon.tasks(job)["b"]["state"] != "succeeded"
     daemon.cli("step", job)
     daemon.cli("wait", job)
-
-
-def test_a_host_that_falls_silent_does_not_hold_the_daemon(daemon):
-    job = daemon.submit(hosted({
-        "about": kernel("about"),
-        "hold": {"run": "kill -STOP $HOST; echo $HOST >pid; mv pid stopped; exec sleep 300",
-                 "env": {"HOST": {"from": "about"}}}}))
-    until((daemon.work / "stopped").exists)
-    # A list asks the host for its counts. Had the loop waited, the host would be dead by now.
-    daemon.cli("list")
-    assert alive(int((daemon.work / "stopped").read_text()))
-    asking = [daemon.spawn(verb, job) for verb in ("show", "why", "wait")]
-    assert [child.wait(60) for child in asking][-1] == 1
-    assert "stopped answering" in daemon.json("show", job, code=None)["error"]["message"]
-    assert "half a minute" in daemon.cli("run", daemon.file(hosted({"a": kernel("about")})),
-                                         code=2).stderr
 
 
 CRASHES = {"segv": "crash: killed by SIGSEGV", "loop": "crash: killed by SIGSEGV",
@@ -259,9 +243,9 @@ CRASHES = {"segv": "crash: killed by SIGSEGV", "loop": "crash: killed by SIGSEGV
 
 
 @pytest.mark.parametrize("how, message", CRASHES.items())
-def test_a_crash_in_a_host_fails_its_task_by_name(crashing, how, message):
+def test_a_crash_in_a_worker_process_fails_its_task_by_name(crashing, how, message):
     daemon = crashing.daemon()
-    graph = hosted({"fine": kernel("about"), "bad": kernel("crash", text(how), after=["fine"])})
+    graph = with_probe({"fine": kernel("about"), "bad": kernel("crash", text(how), after=["fine"])})
     expected = {"task": "bad", "message": message}
     assert daemon.run(graph, code=1)["error"] == expected
     daemon.cli("register", "bad", daemon.file(graph))
@@ -271,9 +255,9 @@ def test_a_crash_in_a_host_fails_its_task_by_name(crashing, how, message):
 def test_the_rest_of_a_job_and_other_jobs_go_on_after_a_crash(crashing):
     daemon = crashing.daemon("--cpus", 4)
     began = daemon.work / "began"
-    other = daemon.submit(hosted({"a": kernel("patient", text(began))}))
+    other = daemon.submit(with_probe({"a": kernel("patient", text(began))}))
     until(began.exists)
-    job = daemon.run(hosted({
+    job = daemon.run(with_probe({
         "before": {"run": "echo once >> before"},
         "beside": {"run": "echo once >> beside; until [ -e tidied ]; do sleep 0.01; done"},
         "bad": kernel("crash", text("segv"), after=["before"]),
@@ -288,18 +272,19 @@ def test_the_rest_of_a_job_and_other_jobs_go_on_after_a_crash(crashing):
 
 
 @pytest.mark.parametrize("count", [3, 20])
-def test_crashing_instances_fail_one_by_one_up_to_a_bound(crashing, count):
+def test_crashing_instances_fail_one_by_one(crashing, count):
     daemon = crashing.daemon()
-    job = daemon.run(hosted({"bad": kernel("crash", "i", each={"i": {"range": [1, count]}})}), code=1)
+    job = daemon.run(with_probe({"bad": kernel("crash", "i", each={"i": {"range": [1, count]}})}), code=1)
     assert job["error"]["task"].startswith("bad[") and "SIGSEGV" in job["error"]["message"]
-    assert count > 8 or all(states(job)[f"bad[{i}]"] == "failed" for i in range(count))
+    assert {name: task["message"] for name, task in tasks_of(job).items()} == \
+        {f"bad[{i}]": CRASHES["segv"] for i in range(count)}
     assert "SIGSEGV" in daemon.cli("retry", job["id"], code=1).stderr
 
 
 def test_a_kernel_that_ignores_its_timeout_or_a_cancel_is_killed(daemon):
     began = daemon.work / "began"
-    late = daemon.submit(hosted({"a": kernel("deaf", text("/dev/null"), timeout="100ms")}))
-    job = daemon.submit(hosted({"a": kernel("deaf", text(began)),
+    late = daemon.submit(with_probe({"a": kernel("deaf", text("/dev/null"), timeout="100ms")}))
+    job = daemon.submit(with_probe({"a": kernel("deaf", text(began)),
                                 "tidy": {"run": "touch tidied", "after": ["a"], "on": "always"}}))
     until(began.exists)
     daemon.cli("cancel", job)
@@ -308,18 +293,6 @@ def test_a_kernel_that_ignores_its_timeout_or_a_cancel_is_killed(daemon):
     daemon.cli("wait", late, code=1)
     error = daemon.json("show", late, code=None)["error"]
     assert error["task"] == "a" and "timed out" in error["message"]
-
-
-def test_a_host_that_is_killed_fails_its_job_and_stops_its_commands(daemon):
-    job = daemon.submit(hosted({
-        "about": kernel("about"),
-        "hold": {"run": "echo $HOST $$ > pids.new; mv pids.new pids; exec sleep 300",
-                 "env": {"HOST": {"from": "about"}}}}))
-    host, command = map(int, until(lambda: lines(daemon.work / "pids")))
-    os.kill(host, signal.SIGKILL)
-    daemon.cli("wait", job, code=1)
-    assert "killed by SIGKILL" in daemon.json("show", job, code=None)["error"]["message"]
-    assert not alive(command)
 
 
 @pytest.mark.parametrize("task, message", [

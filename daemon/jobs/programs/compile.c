@@ -5,7 +5,7 @@
 #include "config/config.h"
 #include "graph/plugins.h"
 #include "plan/cache.h"
-#include "workers/hosts.h"
+#include "workers/workers.h"
 
 /* Compiling this much takes about as long as the trip to another thread and back. */
 #define INLINE_LIMIT (128 * KIB)
@@ -82,8 +82,8 @@ static void finish(struct compilation *compilation)
         compilation->succeeded =
             error_set(&compilation->error, ERROR_UNAVAILABLE, "the daemon is stopping");
     if (compilation->succeeded && !compilation->result.plan && !compilation->order.validate_only) {
-        hosts_load(compilation->compiler->hosts, compilation->order.owner,
-                   &compilation->result.program, on_plugins_loaded, compilation);
+        workers_load(compilation->compiler->workers, compilation->order.owner,
+                     &compilation->result.program, on_plugins_loaded, compilation);
         return;
     }
     if (compilation->succeeded)

@@ -10,8 +10,8 @@
 #include "plan/plan.h"
 
 struct config;
-struct hosts;
 struct plan_cache;
+struct workers;
 
 /* The daemon has one, which lasts until its loop has run dry. */
 struct compiler {
@@ -19,7 +19,7 @@ struct compiler {
     const struct config *config;
     struct registry *registry;
     struct plan_cache *plans;
-    struct hosts *hosts;
+    struct workers *workers;
     bool stopped;        /* set at shutdown: whatever finishes from then on fails */
     struct list running; /* off the loop; this and the next start zeroed */
     struct list waiting;

@@ -1,0 +1,141 @@
+/* What the files of the daemon's side share. A worker process is trusted no more than a client. */
+#ifndef TASKLOOM_WORKERS_INTERNAL_H
+#define TASKLOOM_WORKERS_INTERNAL_H
+
+#include "base/list.h"
+#include "base/map.h"
+#include "workers/codec.h"
+#include "workers/workers.h"
+
+struct workers {
+    struct workers_options options;
+    struct list all;
+    struct list unplaced; /* requests for which there is no process, until `retry` */
+    uv_timer_t retry;
+    uv_idle_t turn; /* writes what has been queued */
+    bool stopped;
+    uint32_t last_id;
+
+    /* Objects that any thread has dropped, for the loop to tell their processes. */
+    pthread_mutex_t lock;
+    VEC(struct worker_object *) dropped;
+    uv_async_t drop;
+    bool closed;
+};
+
+/* One user's plugin files, by content. A registry of stand-ins owns one, as its remote. */
+struct plugin_set {
+    struct remote remote;
+    struct workers *workers;
+    uid_t owner;
+    struct digest files;
+    char obstacle[256]; /* why its work has no process, or empty */
+};
+
+/* A piece of work, or with no `work` a wait for plugins to load. */
+struct worker_request {
+    struct list link;
+    struct plugin_set *set;
+    struct work *work;
+    struct worker *worker;
+    uint32_t id;                     /* 0 unless that worker has it */
+    unsigned crashes;                /* of processes, that it was to blame for */
+    unsigned losses;                 /* of processes that it was in, with nothing to blame */
+    VEC(struct work_failure) blamed; /* the kernels inside it that crashed */
+    bool guilty;                     /* a note of the process that has just died names it */
+    struct value remade;             /* the lost object that it makes again, if it is for that */
+
+    const struct program *program;
+    workers_loaded_fn *loaded;
+    void *data;
+};
+
+struct worker {
+    struct list link;
+    struct plugin_set set;
+    uint64_t job;              /* the one that it serves unless it is idle; 0 for calls */
+    struct registry *registry; /* once it is ready */
+    struct list waiting;       /* requests that are yet to be sent, */
+    struct list blocked;       /* those that wait for objects to be made again, */
+    struct list sent;          /* and the rest, */
+    struct map by_id;          /* which are in here too */
+    struct list objects;
+    struct plan *plans[WORKER_PROGRAM_SLOTS];
+    uint32_t next_slot;
+
+    struct runner_host *process;
+    struct codec codec;
+    uv_poll_t poll, log_poll;
+    uv_timer_t timer;
+    unsigned open_handles;
+    unsigned seconds; /* that it has been loading, idle or silent */
+    bool was_idle;    /* a second ago */
+    bool writing;     /* it polls for room too */
+    int notes, log;
+    struct buffer log_line;
+    uint64_t log_second, log_lines;
+    struct memory_account *loan;
+    struct error verdict; /* why it is being killed, if it has a code; it is not heard from then */
+};
+
+static inline bool worker_is_idle(const struct worker *worker)
+{
+    return list_empty(&worker->waiting) && list_empty(&worker->blocked) &&
+           list_empty(&worker->sent) && list_empty(&worker->objects);
+}
+
+/* ---- workers.c: where requests go ---- */
+
+void request_place(struct worker_request *request);
+/* Ends it with the message as its failure, or for whole work by giving it back. */
+void request_fail_work(struct worker_request *request, const char *message);
+bool request_is_stopped(const struct worker_request *request);
+void request_wait(struct worker_request *request, const char *obstacle);
+void worker_send_waiting(struct worker *worker);
+/* These are false if the message makes no sense. */
+bool worker_take_ready(struct worker *worker, const Worker__Ready *ready, struct error *error);
+bool worker_take_report(struct worker *worker, uint32_t id, const Worker__Report *message,
+                        struct error *error);
+
+/* ---- process.c: one process, its socket and its log ---- */
+
+struct worker *worker_start(const struct plugin_set *set, const struct program *program,
+                            struct error *error);
+/* ERROR_UNAVAILABLE says that the reason is the daemon's own trouble. worker_recover() follows. */
+void worker_kill(struct worker *worker, enum error_code code, const char *why);
+/* After each codec_send(), with its result. */
+void worker_queued(struct worker *worker, bool queued, const struct error *error);
+void worker_flush(struct worker *worker);
+/* Frees it on a later turn of the loop. */
+void worker_close(struct worker *worker);
+
+/* ---- recovery.c ---- */
+
+/* Sees to the requests of a process that has gone. `status` is waitpid()'s. */
+void worker_recover(struct worker *worker, int status);
+
+/* ---- objects.c: plugins' objects, which stay in their processes behind handles ---- */
+
+uint64_t object_handle(struct codec *codec, const struct value *object);
+bool object_create(struct codec *codec, uint64_t handle, struct value *object);
+void objects_tell_dropped(uv_async_t *drop);
+void objects_lose(struct worker *worker);
+
+/* The process that has one of the work's inputs, or NULL. */
+struct worker *objects_home(const struct work *work);
+/* Notes how to make the objects among a finished request's values again. */
+void objects_note_origin(const struct worker_request *request, const struct work_report *report);
+
+enum objects_state {
+    OBJECTS_THERE,
+    OBJECTS_COMING,
+    OBJECTS_LOST
+};
+
+/* Whether the request's worker has all of its objects. Requests for those that it lacks are put
+ * first in the worker's queue. */
+enum objects_state objects_gather(const struct worker_request *request);
+/* Ends such a request. `report` is NULL if it has failed. */
+void objects_take_remade(struct worker_request *request, const struct work_report *report);
+
+#endif

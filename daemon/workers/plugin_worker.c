@@ -1,0 +1,414 @@
+/* The worker process for C plugins: an engine, whose owner is the main thread and takes its work
+ * from the daemon. The daemon is trusted. */
+#include "workers/workers.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "engine/evaluation.h"
+#include "kernels/variants.h"
+#include "pool/pool.h"
+#include "proto/polling.h"
+#include "workers/codec.h"
+#include "workers/support.h"
+
+/* How long a kernel may take to notice a cancel or its timeout. */
+#define STOP_GRACE SECOND
+/* That is checked, and progress is reported, this often; or less, so that it takes no more than
+ * this fraction of the time. */
+#define TICK (20 * MILLISECOND)
+#define TICK_SHARE 50
+/* A stream is this many evaluations, each ending within a tick of the last. */
+#define STREAM_LENGTH 8
+
+enum load_descriptor {
+    LOAD_LOG,
+    LOAD_NOTES,
+    LOAD_MAILBOX,
+    LOAD_PLUGINS
+};
+
+struct open_request {
+    struct list link;
+    uint32_t id;
+    bool watched; /* it is a job's, whose progress someone may look at */
+    struct evaluation *evaluation;
+};
+
+struct plugin_worker {
+    struct codec codec;
+    int wake; /* an eventfd */
+    atomic_bool asleep, woken;
+
+    struct registry *registry;
+    struct pool *pool;
+    struct engine *engine;
+    struct watch *watch;
+    struct plan *plans[WORKER_PROGRAM_SLOTS];
+    struct list requests;
+    struct map by_id;
+    struct map objects; /* handles to boxes */
+    uint64_t last_handle;
+
+    /* The memory's threads ask for budget through the main thread, one at a time. */
+    pthread_mutex_t lock;
+    pthread_cond_t granted;
+    bool asking;
+    atomic_bool unsent;
+    uint64_t wanted;
+    struct memory_grant grant;
+
+    uint64_t spin;
+    char *bind;
+    uint64_t ended, ended_before, ended_at; /* evaluations in this stream, at the last look, when */
+    bool pinned;
+};
+
+/* Plugins' threads may be anywhere, so nothing is taken down in order. To the daemon, a failure
+ * here is a death like any other. */
+static void insist(bool done, const struct error *error)
+{
+    if (done)
+        return;
+    log_error("%s", error->message);
+    _exit(1);
+}
+
+static void wake(void *data)
+{
+    struct plugin_worker *self = data;
+    /* With rest(): of `woken` and `asleep`, at least one side sees the other's. */
+    self->woken = true;
+    if (self->asleep)
+        (void)eventfd_write(self->wake, 1);
+}
+
+/* ---- The memory budget ---- */
+
+static struct memory_grant borrow(void *data, uint64_t bytes)
+{
+    struct plugin_worker *self = data;
+    pthread_mutex_lock(&self->lock);
+    self->wanted = bytes;
+    self->asking = self->unsent = true;
+    wake(self);
+    while (self->asking)
+        pthread_cond_wait(&self->granted, &self->lock);
+    const struct memory_grant grant = self->grant;
+    pthread_mutex_unlock(&self->lock);
+    return grant;
+}
+
+static void take_grant(struct plugin_worker *self, const Worker__Grant *grant)
+{
+    pthread_mutex_lock(&self->lock);
+    self->grant = (struct memory_grant){grant->bytes, grant->hopeful};
+    self->asking = false;
+    pthread_cond_signal(&self->granted);
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* ---- Objects ---- */
+
+static struct value object_in(struct value_box *box)
+{
+    return (struct value){.as.box = box, .type = VALUE_OPAQUE, .boxed = box != NULL};
+}
+
+static uint64_t handle_of(struct codec *codec, const struct value *object)
+{
+    struct plugin_worker *self = container_of(codec, struct plugin_worker, codec);
+    const uint64_t handle = ++self->last_handle;
+    mem_check(map_put(&self->objects, MAP_ID(handle), value_retain(*object).as.box));
+    return handle;
+}
+
+static bool object_of(struct codec *codec, uint64_t handle, struct value *object)
+{
+    struct plugin_worker *self = container_of(codec, struct plugin_worker, codec);
+    *object = value_retain(object_in(map_get(&self->objects, MAP_ID(handle))));
+    return object->boxed;
+}
+
+/* ---- Loading ---- */
+
+static bool load_plugins(struct plugin_worker *self, const Worker__Load *load, const int *fds,
+                         struct error *error)
+{
+    struct registry *installed =
+        support_create_registry(*load->plugin_folder ? load->plugin_folder : NULL, error);
+    if (!installed)
+        return false;
+    self->registry = registry_create_child(installed, NULL);
+    registry_destroy(installed);
+    for (size_t i = 0; i < load->n_paths; i++) {
+        /* It stays open: the loader knows a library by its path, and debuggers read it there. */
+        char path[32];
+        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", dup(fds[i]));
+        if (!registry_load(self->registry, path, error))
+            return error_prefix(error, "plugins: can't load %s", load->paths[i]);
+    }
+    return true;
+}
+
+static bool start_engine(struct plugin_worker *self, const Worker__Load *load, struct error *error)
+{
+    const struct pool_options pool = {.topology = topology_create(NULL, error),
+                                      .workers = load->pool_threads,
+                                      .bind = "none",
+                                      .spin_ns = load->spin};
+    self->pool = pool.topology ? pool_create(&pool, error) : NULL;
+    const struct memory_options memory = {
+        .limits = {.budget = load->budget, .value_size = load->max_value},
+        .spill_folder = load->spill_folder,
+        .busy = support_pool_is_busy,
+        .workers = self->pool,
+        .borrow = borrow,
+        .context = self};
+    const struct engine_options engine = {.pool = self->pool,
+                                          .wake = wake,
+                                          .data = self,
+                                          .max_depth = load->max_depth,
+                                          .max_tasks = load->max_tasks,
+                                          .memory =
+                                              self->pool ? memory_create(&memory, error) : NULL,
+                                          .variants = variant_cache_create(load->build_cache),
+                                          .watch = self->watch};
+    self->spin = load->spin;
+    self->bind = mem_text(load->bind);
+    self->engine = engine.memory ? engine_create(&engine, error) : NULL;
+    return self->engine != NULL;
+}
+
+static void describe_kernel(void *data, const struct kernel *kernel)
+{
+    Worker__Ready *ready = data;
+    Worker__Kernel *message = mem_new(Worker__Kernel);
+    worker__kernel__init(message);
+    message->name = unconst(kernel->definition.name);
+    message->min_inputs = kernel->definition.min_inputs;
+    message->max_inputs = kernel->definition.max_inputs;
+    message->outputs = kernel->definition.outputs;
+    message->flags = kernel->definition.flags;
+    ready->kernels = (Worker__Kernel **)mem_must(
+        reallocarray((void *)ready->kernels, ready->n_kernels + 1, sizeof(void *)));
+    ready->kernels[ready->n_kernels++] = message;
+}
+
+static bool take_load(struct plugin_worker *self, const Worker__Load *load, struct error *error)
+{
+    const int *fds = self->codec.in.enclosures.fds;
+    Worker__Ready ready = WORKER__READY__INIT;
+    crash_notes_start(dup(fds[LOAD_NOTES]), self->watch);
+    (void)dup2(fds[LOAD_LOG], STDOUT_FILENO);
+    (void)dup2(fds[LOAD_LOG], STDERR_FILENO);
+    setlinebuf(stdout);
+    (void)mailbox_join(&self->codec.stream.mailbox, fds[LOAD_MAILBOX], 0);
+    if (load_plugins(self, load, fds + LOAD_PLUGINS, error) &&
+        !(ready.shortage = !start_engine(self, load, error)))
+        registry_each(self->registry, describe_kernel, &ready);
+    else
+        ready.error = error->message;
+    const bool sent = codec_send(&self->codec, 0, WORKER__VERB__READY, &ready, error);
+    while (ready.n_kernels)
+        free(ready.kernels[--ready.n_kernels]);
+    free((void *)ready.kernels);
+    return sent;
+}
+
+static bool take_program(struct plugin_worker *self, const Worker__Program *message,
+                         struct error *error)
+{
+    static const struct program_limits checked_already = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    const struct plan_options options = {.registry = self->registry, .limits = &checked_already};
+    struct plan **slot = &self->plans[message->slot];
+    struct program program = {0};
+    uint32_t count = 0;
+    const struct value *packed = codec_take_values(&self->codec, message->packed, &count, error);
+    plan_recycle(*slot, &program);
+    *slot = NULL;
+    if (packed &&
+        program_unpack(&program, (struct span){packed->as.box->data, packed->as.box->size}, error))
+        *slot = plan_compile(&program, &options, error);
+    program_fini(&program);
+    return *slot != NULL;
+}
+
+/* ---- Evaluating ---- */
+
+static bool take_work(struct plugin_worker *self, uint32_t id, const Worker__Evaluate *message,
+                      struct error *error)
+{
+    struct work work;
+    if (!codec_take_work(&self->codec, message, &work, error))
+        return false;
+    if (message->whole)
+        work.plan = self->plans[message->whole->program];
+    else
+        work.kernel = registry_find(self->registry, message->kernel, error);
+    struct open_request *request = mem_new(struct open_request);
+    *request = (struct open_request){.id = id, .watched = work.job != 0};
+    if (work.plan || work.kernel)
+        request->evaluation = evaluation_start(self->engine, &work, id, request, error);
+    if (!request->evaluation) {
+        free(request);
+        const struct work_report refusal = {.state = TASK_FAILED, .message = error->message};
+        return !message->whole && codec_send_report(&self->codec, id, &refusal, error);
+    }
+    list_push_back(&self->requests, &request->link);
+    mem_check(map_put(&self->by_id, MAP_ID(id), request));
+    return true;
+}
+
+static void report(struct plugin_worker *self, struct open_request *request,
+                   enum report_depth depth)
+{
+    struct work_report report;
+    struct error error;
+    do {
+        if (evaluation_report(request->evaluation, depth, &self->codec.out.arena, &report))
+            insist(codec_send_report(&self->codec, request->id, &report, &error), &error);
+        arena_reset(&self->codec.out.arena);
+    } while (depth == REPORT_END && report.state == TASK_RUNNING);
+    if (depth != REPORT_END)
+        return;
+    /* The report has yet to be written, so a destructor that crashes here is this request's. */
+    evaluation_destroy(request->evaluation);
+    list_remove(&request->link);
+    map_remove(&self->by_id, MAP_ID(request->id));
+    free(request);
+    self->ended++;
+}
+
+static bool obey(struct plugin_worker *self, struct frame frame, const void *message,
+                 struct error *error)
+{
+    const struct open_request *request = NULL;
+    struct value object;
+    switch (frame.verb) {
+    case WORKER__VERB__LOAD:
+        return take_load(self, message, error);
+    case WORKER__VERB__PROGRAM:
+        return take_program(self, message, error);
+    case WORKER__VERB__EVALUATE:
+        return take_work(self, frame.id, message, error);
+    case WORKER__VERB__STEER:
+        if ((request = map_get(&self->by_id, MAP_ID(frame.id))))
+            evaluation_steer(request->evaluation, codec_take_control(message));
+        return true;
+    case WORKER__VERB__RELEASE:
+        object = object_in(
+            map_remove(&self->objects, MAP_ID(((const Worker__Number *)message)->number)));
+        value_release(&object);
+        return true;
+    case WORKER__VERB__GRANT:
+        take_grant(self, message);
+        return true;
+    default:
+        return codec_send_number(&self->codec, WORKER__VERB__PONG, 0, error);
+    }
+}
+
+/* ---- The main loop ---- */
+
+/* Whether anything came, from the daemon or the engine. */
+static bool serve(struct plugin_worker *self, enum stream_result read)
+{
+    struct error error;
+    struct frame frame;
+    if (read == STREAM_CLOSED)
+        _exit(0);
+    if (read == STREAM_PROGRESS) {
+        for (const void *message; (message = codec_receive(&self->codec, &frame, &error));)
+            insist(obey(self, frame, message, &error), &error);
+        insist(!error.code, &error);
+    }
+    const bool woken = self->woken && atomic_exchange(&self->woken, false);
+    if (woken && self->unsent && atomic_exchange(&self->unsent, false))
+        insist(codec_send_number(&self->codec, WORKER__VERB__BORROW, self->wanted, &error), &error);
+    for (struct message message; woken && engine_next(self->engine, &message);)
+        report(self, message.data, message.kind == MESSAGE_ENDED ? REPORT_END : REPORT_FAILURES);
+    if (stream_unwritten(&self->codec.stream) && stream_write(&self->codec.stream) == STREAM_CLOSED)
+        _exit(0);
+    return woken || read == STREAM_PROGRESS;
+}
+
+/* Gives the time of the next. */
+static uint64_t tick(struct plugin_worker *self, uint64_t now)
+{
+    if (watch_find_stuck(self->watch, STOP_GRACE))
+        _exit(1);
+    list_each (&self->requests, request, struct open_request, link)
+        report(self, request, request->watched ? REPORT_PROGRESS : REPORT_FAILURES);
+    return now + MAX(TICK, (clock_now() - now) * TICK_SHARE);
+}
+
+/*
+ * Worker processes know nothing of each other, so the system must be free to spread their long
+ * kernels. But it often wakes two free threads on one core, and a run of under a millisecond is
+ * over before it moves either. So the pool is pinned for as long as a stream of short runs lasts.
+ */
+static void settle_pool(struct plugin_worker *self, uint64_t now)
+{
+    const bool ended = self->ended != self->ended_before;
+    if (now - self->ended_at >= TICK)
+        self->ended = ended;
+    if (ended)
+        self->ended_at = now;
+    self->ended_before = self->ended;
+    const bool pinned = self->ended >= STREAM_LENGTH;
+    if (pinned != self->pinned)
+        (void)pool_set_bind(self->pool, pinned ? self->bind : "none", NULL);
+    self->pinned = pinned;
+}
+
+static void rest(struct plugin_worker *self)
+{
+    const struct stream *stream = &self->codec.stream;
+    struct pollfd fds[] = {{stream->fd, stream_unwritten(stream) ? POLLIN | POLLOUT : POLLIN, 0},
+                           {self->wake, POLLIN, 0}};
+    const bool timed = self->pinned || !list_empty(&self->requests);
+    self->asleep = true;
+    if (!self->woken)
+        (void)poll(fds, COUNT_OF(fds), timed ? (int)(TICK / MILLISECOND) : -1);
+    self->asleep = false;
+    if (fds[1].revents)
+        (void)eventfd_read(self->wake, &(eventfd_t){0});
+}
+
+int plugin_worker_main(int socket)
+{
+    struct plugin_worker self = {
+        .codec = {.stream.fd = socket, .handle_of = handle_of, .object_of = object_of},
+        .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .watch = watch_create(),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .granted = PTHREAD_COND_INITIALIZER};
+    struct stream *stream = &self.codec.stream;
+    if (self.wake < 0)
+        return 1;
+    io_raise_descriptor_limit(); /* each shared value keeps one */
+
+    struct polling polling = {0};
+    for (uint64_t next_tick = 0;;) {
+        bool busy = serve(&self, stream_read(stream));
+        const uint64_t now = clock_now();
+        settle_pool(&self, now);
+        if (now >= next_tick)
+            next_tick = tick(&self, now);
+        /* While kernels run, the cores are theirs. */
+        if (busy && list_empty(&self.requests) && polling_begin(&polling, now, self.spin)) {
+            while (!(busy = serve(&self, stream_read(stream))) && polling_continue(&polling))
+                continue;
+            if (busy)
+                polling_paid(&polling);
+        }
+        if (!busy || !list_empty(&self.requests))
+            rest(&self);
+    }
+}

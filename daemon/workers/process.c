@@ -1,0 +1,315 @@
+/* One worker process as the daemon sees it: its start, its socket, its log and its end. */
+#include "workers/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "graph/plugins.h"
+#include "runner/host.h"
+#include "value/memfd.h"
+#include "value/memory.h"
+
+enum {
+    LOAD_SECONDS = 30, /* plugins' constructors get this long */
+    IDLE_SECONDS = 60,
+    SILENT_SECONDS = 4, /* with a stop or a timeout to enforce */
+    LOG_LINE_SIZE = 2048,
+    LOG_LINES_A_SECOND = 1000,
+    DRAIN_READS = 256 /* more than a socket or a pipe holds */
+};
+
+void worker_kill(struct worker *worker, enum error_code code, const char *why)
+{
+    if (worker->verdict.code)
+        return;
+    error_format(&worker->verdict, code, "%s", why);
+    (void)uv_poll_stop(&worker->poll);
+    if (worker->process)
+        runner_host_kill(worker->process);
+}
+
+/* ---- The socket ---- */
+
+static bool hear(struct worker *worker, struct frame frame, const void *message,
+                 struct error *error)
+{
+    if (frame.verb == WORKER__VERB__READY && !worker->registry)
+        return worker_take_ready(worker, message, error);
+    if (frame.verb == WORKER__VERB__REPORT)
+        return worker_take_report(worker, frame.id, message, error);
+    if (frame.verb != WORKER__VERB__BORROW)
+        return frame.verb == WORKER__VERB__PONG ||
+               error_set(error, ERROR_PROTOCOL, "it spoke out of turn");
+    const struct memory_grant grant =
+        memory_lend(worker->loan, ((const Worker__Number *)message)->number);
+    Worker__Grant answer = WORKER__GRANT__INIT;
+    answer.bytes = grant.bytes;
+    answer.hopeful = grant.hopeful;
+    worker_queued(worker, codec_send(&worker->codec, 0, WORKER__VERB__GRANT, &answer, error),
+                  error);
+    return true;
+}
+
+static void hear_all(struct worker *worker)
+{
+    struct frame frame;
+    struct error error;
+    error.code = ERROR_NONE;
+    const void *message = NULL;
+    while (!worker->verdict.code && (message = codec_receive(&worker->codec, &frame, &error)) &&
+           hear(worker, frame, message, &error))
+        worker->seconds = worker->registry ? 0 : worker->seconds;
+    if (error.code) {
+        /* Mapping a value takes a descriptor and memory of the daemon's. */
+        const bool trouble = error.code == ERROR_NO_MEMORY || error.code == ERROR_IO;
+        error_format_prefix(&error, "the plugins' worker process can't be understood");
+        worker_kill(worker, trouble ? ERROR_UNAVAILABLE : ERROR_PROTOCOL, error.message);
+    }
+}
+
+static bool take_read(struct worker *worker, enum stream_result result)
+{
+    if (result == STREAM_CLOSED && (errno == EMFILE || errno == ENOMEM))
+        worker_kill(worker, ERROR_UNAVAILABLE, "the daemon is out of descriptors or memory");
+    else if (result == STREAM_CLOSED)
+        worker_kill(worker, ERROR_FAILED, ""); /* its exit status will say why */
+    else if (result == STREAM_PROGRESS)
+        hear_all(worker);
+    return result == STREAM_PROGRESS && !worker->verdict.code;
+}
+
+static void on_socket(uv_poll_t *poll, int status, int events)
+{
+    struct worker *worker = poll->data;
+    if (status < 0 || events & UV_READABLE)
+        take_read(worker, stream_read(&worker->codec.stream));
+    if (status < 0)
+        worker_kill(worker, ERROR_FAILED, "");
+    worker_flush(worker);
+    worker_send_waiting(worker);
+}
+
+void worker_flush(struct worker *worker)
+{
+    struct stream *stream = &worker->codec.stream;
+    if (worker->verdict.code)
+        return;
+    /* A closed socket is noticed by reading, after what is left in it. */
+    const bool writing = stream_unwritten(stream) && stream_write(stream) == STREAM_BLOCKED;
+    if (writing != worker->writing)
+        (void)uv_poll_start(&worker->poll, writing ? UV_READABLE | UV_WRITABLE : UV_READABLE,
+                            on_socket);
+    worker->writing = writing;
+}
+
+static void on_turn(uv_idle_t *turn)
+{
+    struct workers *workers = turn->data;
+    (void)uv_idle_stop(turn);
+    list_each (&workers->all, worker, struct worker, link) {
+        worker_flush(worker);
+        worker_send_waiting(worker);
+    }
+}
+
+void worker_queued(struct worker *worker, bool queued, const struct error *error)
+{
+    if (queued)
+        (void)uv_idle_start(&worker->set.workers->turn, on_turn);
+    else
+        worker_kill(worker, ERROR_UNAVAILABLE, error->message);
+}
+
+/* ---- The log ---- */
+
+static void log_line(struct worker *worker)
+{
+    const uint64_t second = clock_now() / SECOND;
+    worker->log_lines = second == worker->log_second ? worker->log_lines + 1 : 1;
+    worker->log_second = second;
+    if (worker->log_lines <= LOG_LINES_A_SECOND)
+        log_info("plugins of user %u: %s", worker->set.owner, buffer_text(&worker->log_line));
+    else if (worker->log_lines == LOG_LINES_A_SECOND + 1)
+        log_warning("plugins of user %u: the rest of this second's lines are dropped",
+                    worker->set.owner);
+    buffer_clear(&worker->log_line);
+}
+
+static bool read_log(struct worker *worker)
+{
+    char bytes[4096];
+    const ssize_t count = read(worker->log, bytes, sizeof bytes);
+    for (ssize_t i = 0; i < count; i++) {
+        if (bytes[i] != '\n')
+            buffer_append(&worker->log_line, &bytes[i], 1);
+        if (bytes[i] == '\n' || worker->log_line.size == LOG_LINE_SIZE)
+            log_line(worker);
+    }
+    if (count == 0)
+        (void)uv_poll_stop(&worker->log_poll);
+    return count > 0;
+}
+
+static void on_log(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    read_log(poll->data);
+}
+
+/* ---- Its life ---- */
+
+/* A worker process enforces stops and timeouts itself, unless it is frozen. */
+static bool must_answer(const struct worker *worker)
+{
+    list_each (&worker->sent, request, struct worker_request, link)
+        if (request_is_stopped(request) || request->work->timeout)
+            return true;
+    return false;
+}
+
+static void on_second(uv_timer_t *timer)
+{
+    struct worker *worker = timer->data;
+    struct error error;
+    const bool idle = worker_is_idle(worker), asked = must_answer(worker);
+    worker->seconds = !worker->registry || idle || asked ? worker->seconds + 1 : 0;
+    worker->seconds = idle == worker->was_idle ? worker->seconds : 1;
+    worker->was_idle = idle;
+    if (!worker->registry && worker->seconds >= LOAD_SECONDS)
+        worker_kill(worker, ERROR_TIMEOUT, "plugins: they took more than 30 s to load");
+    else if (idle && worker->seconds >= IDLE_SECONDS)
+        worker_kill(worker, ERROR_UNAVAILABLE, "it was idle");
+    else if (asked && worker->seconds >= SILENT_SECONDS)
+        worker_kill(worker, ERROR_TIMEOUT,
+                    "the plugins' worker process stopped answering, and was killed");
+    else if (asked)
+        worker_queued(worker, codec_send_number(&worker->codec, WORKER__VERB__PING, 0, &error),
+                      &error);
+}
+
+static void on_ended(void *data, int status, const char *refusal)
+{
+    struct worker *worker = data;
+    worker->process = NULL;
+    for (int i = 0; i < DRAIN_READS && !worker->verdict.code &&
+                    take_read(worker, stream_read(&worker->codec.stream));
+         i++)
+        continue;
+    for (int i = 0; i < DRAIN_READS && read_log(worker); i++)
+        continue;
+    if (worker->log_line.size)
+        log_line(worker);
+    worker_kill(worker, ERROR_FAILED, "");
+    if (refusal)
+        error_format(&worker->verdict,
+                     text_starts_with(refusal, "cannot start") ? ERROR_UNAVAILABLE : ERROR_DENIED,
+                     "%s", refusal);
+    worker_recover(worker, status);
+}
+
+static bool send_load(struct worker *worker, const struct program *program, int log,
+                      struct error *error)
+{
+    const struct workers_options *options = &worker->set.workers->options;
+    const struct config *config = options->config;
+    const struct memory_limits limits = memory_limits(options->memory);
+    struct enclosures *enclosures = &worker->codec.out.enclosures;
+    struct plugin_file files[PROGRAM_MAX_PLUGINS];
+    char *paths[PROGRAM_MAX_PLUGINS];
+    Worker__Load load = WORKER__LOAD__INIT;
+    enclosures->fds[enclosures->count++] = log;
+    enclosures->fds[enclosures->count++] = fcntl(worker->notes, F_DUPFD_CLOEXEC, 0);
+    enclosures->fds[enclosures->count++] =
+        mailbox_create(&worker->codec.stream.mailbox, MAILBOX_LARGE, 0);
+    mem_check(program_plugins(program, files, &load.n_paths, error));
+    for (size_t i = 0; i < load.n_paths; i++) {
+        enclosures->fds[enclosures->count++] =
+            memfd_from_bytes(files[i].content.data, files[i].content.size, error);
+        paths[i] = unconst(files[i].path);
+    }
+    load.version = WORKER_PROTOCOL_VERSION;
+    load.paths = paths;
+    load.plugin_folder = unconst(config->plugins ? config->plugins : "");
+    load.spill_folder = unconst(config->multi_user ? "/var/tmp" : config->state_dir);
+    load.pool_threads = options->pool_threads;
+    load.bind = unconst(config->bind);
+    load.spin = config->spin;
+    load.budget = limits.owner_budget ? MIN(limits.budget, limits.owner_budget) : limits.budget;
+    load.max_value = config->max_value;
+    load.max_tasks = config->max_tasks;
+    load.max_depth = (uint32_t)config->max_depth;
+    load.build_cache = config->build_cache;
+    /* This fails if any descriptor could not be made. */
+    return codec_send(&worker->codec, 0, WORKER__VERB__LOAD, &load, error) ||
+           error_set(error, ERROR_UNAVAILABLE, "the daemon is out of descriptors or memory");
+}
+
+struct worker *worker_start(const struct plugin_set *set, const struct program *program,
+                            struct error *error)
+{
+    const struct workers_options *options = &set->workers->options;
+    struct worker *worker = mem_new(struct worker);
+    int log[2] = {-1, -1};
+    *worker = (struct worker){.set = *set,
+                              .codec = {.handle_of = object_handle, .object_of = object_create},
+                              .notes = memfd_create("taskloom-crashes", MFD_CLOEXEC)};
+    if (set->workers->stopped)
+        error_format(error, ERROR_UNAVAILABLE, "the daemon is stopping");
+    else if (worker->notes < 0 || pipe2(log, O_CLOEXEC) != 0)
+        error_format_system(error, errno, "cannot start one");
+    else
+        worker->process = runners_start_host(options->runners, set->owner, &worker->codec.stream.fd,
+                                             on_ended, worker, error);
+    if (!worker->process) {
+        io_close(&worker->notes);
+        io_close(&log[0]);
+        io_close(&log[1]);
+        free(worker);
+        return NULL;
+    }
+    worker->log = log[0];
+    worker->loan = memory_account_open(options->memory, set->owner);
+    worker->open_handles = 3;
+    mem_check(uv_poll_init(options->loop, &worker->poll, worker->codec.stream.fd) == 0);
+    mem_check(uv_poll_init(options->loop, &worker->log_poll, worker->log) == 0);
+    (void)uv_timer_init(options->loop, &worker->timer);
+    worker->poll.data = worker->log_poll.data = worker->timer.data = worker;
+    (void)uv_poll_start(&worker->poll, UV_READABLE, on_socket);
+    (void)uv_poll_start(&worker->log_poll, UV_READABLE, on_log);
+    (void)uv_timer_start(&worker->timer, on_second, 1000, 1000);
+    list_push_back(&set->workers->all, &worker->link);
+    worker_queued(worker, send_load(worker, program, log[1], error), error);
+    return worker->verdict.code ? NULL : worker;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct worker *worker = handle->data;
+    if (--worker->open_handles)
+        return;
+    codec_fini(&worker->codec);
+    io_close(&worker->log);
+    buffer_fini(&worker->log_line);
+    free(worker);
+}
+
+void worker_close(struct worker *worker)
+{
+    for (size_t i = 0; i < WORKER_PROGRAM_SLOTS; i++)
+        plan_release(worker->plans[i]);
+    memory_account_close(worker->loan);
+    registry_destroy(worker->registry);
+    map_fini(&worker->by_id);
+    io_close(&worker->notes);
+    uv_close((uv_handle_t *)&worker->poll, on_closed);
+    uv_close((uv_handle_t *)&worker->log_poll, on_closed);
+    uv_close((uv_handle_t *)&worker->timer, on_closed);
+}
