@@ -49,6 +49,9 @@ void verb_call(struct cli *cli);
 void verb_check(struct cli *cli);
 void verb_plan(struct cli *cli);
 
+/* schema.c */
+void verb_schema(struct cli *cli);
+
 /* state.c */
 void verb_var_set(struct cli *cli);
 void verb_var_get(struct cli *cli);

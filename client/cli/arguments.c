@@ -16,15 +16,11 @@ static bool is_flag(const char *word)
     return word[0] == '-' && word[1] && !isdigit((unsigned char)word[1]) && word[1] != '.';
 }
 
-static bool is_choice(const char *choices, const char *value)
+static bool is_choice(const char *const *choices, const char *value)
 {
-    for (const char *at = choices; *at; at += strspn(at, " ")) {
-        const struct span choice = {at, strcspn(at, " ")};
-        if (span_equal(choice, span_of(value)))
-            return true;
-        at += choice.size;
-    }
-    return false;
+    while (*choices && strcmp(*choices, value) != 0)
+        choices++;
+    return *choices != NULL;
 }
 
 static bool refuse_flag(const struct verb *verb, const enum flag *allowed, struct span word,
@@ -34,7 +30,7 @@ static bool refuse_flag(const struct verb *verb, const enum flag *allowed, struc
     (void)snprintf(name, sizeof name, "%.*s", (int)word.size, word.data);
     struct nearest nearest = {.wrong = name + strspn(name, "-")};
     for (const enum flag *flag = allowed; *flag; flag++)
-        nearest_offer(&nearest, flag_spec(*flag)->name);
+        nearest_offer(&nearest, flag_spec(*flag).name);
     if (nearest.best && word.size > 2)
         return error_set(error, ERROR_INVALID, "unknown option %s; did you mean --%s?", name,
                          nearest.best);
@@ -45,11 +41,11 @@ static bool refuse_flag(const struct verb *verb, const enum flag *allowed, struc
 static enum flag find_flag(const enum flag *allowed, struct span word)
 {
     for (const enum flag *flag = allowed; *flag; flag++) {
-        const struct flag_spec *spec = flag_spec(*flag);
+        const struct flag_spec spec = flag_spec(*flag);
         const struct span name = {word.data + 2, word.size - 2};
-        const bool is_named = span_equal(name, span_of(spec->name)) ||
-                              (spec->key && span_equal(name, span_of(spec->key)));
-        if (word.data[1] == '-' ? is_named : word.data[1] == spec->letter)
+        const bool is_named = span_equal(name, span_of(spec.name)) ||
+                              (spec.key && span_equal(name, span_of(spec.key->name)));
+        if (word.data[1] == '-' ? is_named : word.data[1] == spec.letter)
             return *flag;
     }
     return FLAG_NONE;
@@ -58,27 +54,27 @@ static enum flag find_flag(const enum flag *allowed, struct span word)
 /* Takes the flag at **cursor with its value, and leaves the cursor on the last word used. */
 static bool take_flag(struct arguments *arguments, char *const **cursor, struct error *error)
 {
-    const enum flag *allowed = arguments->verb ? arguments->verb->flags : leading_flags;
+    const struct flag_list allowed =
+        flags_expand(arguments->verb ? arguments->verb->flags : leading_flags);
     const char *text = **cursor;
     const bool is_long = text[1] == '-';
     const struct span word = {text, is_long ? strcspn(text, "=") : 2};
-    const enum flag flag = find_flag(allowed, word);
+    const enum flag flag = find_flag(allowed.items, word);
     if (!flag)
-        return refuse_flag(arguments->verb, allowed, word, error);
+        return refuse_flag(arguments->verb, allowed.items, word, error);
 
-    const struct flag_spec *spec = flag_spec(flag);
+    const struct flag_spec spec = flag_spec(flag);
     const char *value = text[word.size] ? text + word.size + is_long : NULL;
-    if (value && !spec->value)
-        return error_set(error, ERROR_INVALID, "--%s takes no value", spec->name);
-    if (!value && spec->value && !spec->value_is_optional) {
+    if (value && !spec.value)
+        return error_set(error, ERROR_INVALID, "--%s takes no value", spec.name);
+    if (!value && spec.value && !spec.value_is_optional) {
         if (!(*cursor)[1] || strcmp((*cursor)[1], "--") == 0)
-            return error_set(error, ERROR_INVALID, "--%s needs a value: %s", spec->name,
-                             spec->value);
+            return error_set(error, ERROR_INVALID, "--%s needs a value: %s", spec.name, spec.value);
         value = *++*cursor;
     }
-    if (value && spec->choices && !is_choice(spec->choices, value))
-        return error_set(error, ERROR_INVALID, "--%s can't be \"%s\"; it is one of: %s", spec->name,
-                         value, spec->choices);
+    if (value && spec.choices && !is_choice(spec.choices, value))
+        return error_set(error, ERROR_INVALID, "--%s can't be \"%s\"; it is one of: %s", spec.name,
+                         value, flag_choices(flag).text);
     return vec_push(&arguments->flags, (struct given_flag){flag, value ? value : ""}) ||
            error_no_memory(error);
 }
@@ -183,7 +179,7 @@ bool arguments_count(const struct arguments *arguments, enum flag flag, uint32_t
         return true;
     if (!text_to_integer(span_of(text), &number) || number < 1 || number > UINT32_MAX)
         return error_set(error, ERROR_INVALID, "--%s needs a whole number from 1, not \"%s\"",
-                         flag_spec(flag)->name, text);
+                         flag_spec(flag).name, text);
     *count = (uint32_t)number;
     return true;
 }
@@ -196,7 +192,7 @@ bool arguments_seconds(const struct arguments *arguments, enum flag flag, double
     if (!text)
         return true;
     if (!units_parse_duration(text, &nanoseconds, error))
-        return error_prefix(error, "--%s", flag_spec(flag)->name);
+        return error_prefix(error, "--%s", flag_spec(flag).name);
     *seconds = (double)nanoseconds / SECOND;
     return true;
 }

@@ -89,10 +89,10 @@ bool cli_seconds(struct cli *cli, enum flag flag, double *seconds)
 bool cli_split(struct cli *cli, const struct given_flag *given, const char **name,
                const char **value)
 {
-    const struct flag_spec *spec = flag_spec(given->flag);
+    const struct flag_spec spec = flag_spec(given->flag);
     const char *sign = strchr(given->value, '=');
     if (!sign || sign == given->value)
-        return cli_refuse(cli, "--%s needs %s, not \"%s\"", spec->name, spec->value, given->value);
+        return cli_refuse(cli, "--%s needs %s, not \"%s\"", spec.name, spec.value, given->value);
     *name = arena_copy(&cli->console.scratch, given->value, (size_t)(sign - given->value));
     *value = sign + 1;
     return *name || cli_no_memory(cli);

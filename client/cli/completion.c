@@ -57,14 +57,15 @@ static void print_verb_cases(struct console *console)
         }
         const char *names = "";
         const char *valued = "";
-        for (const enum flag *flag = verb->flags; *flag; flag++) {
-            const struct flag_spec *spec = flag_spec(*flag);
-            names = console_format(console, "%s--%s ", names, spec->name);
-            if (!spec->value || spec->value_is_optional)
+        const struct flag_list flags = flags_expand(verb->flags);
+        for (const enum flag *flag = flags.items; *flag; flag++) {
+            const struct flag_spec spec = flag_spec(*flag);
+            names = console_format(console, "%s--%s ", names, spec.name);
+            if (!spec.value || spec.value_is_optional)
                 continue;
-            valued = console_format(console, "%s--%s ", valued, spec->name);
-            if (spec->letter)
-                valued = console_format(console, "%s-%c ", valued, spec->letter);
+            valued = console_format(console, "%s--%s ", valued, spec.name);
+            if (spec.letter)
+                valued = console_format(console, "%s-%c ", valued, spec.letter);
         }
         console_print(console, "    '%s') flags='%s' valued='%s' kind='%s' ;;\n", verb->name, names,
                       valued, operand_kind(verb));
@@ -76,11 +77,12 @@ static void print_choice_cases(struct console *console)
 {
     console_print(console, "_taskloom_choices() {\n    case \"$1 $2\" in\n");
     for (const struct verb *verb = verbs_all(); verb->name; verb++) {
-        for (const enum flag *flag = verb->flags; *flag; flag++) {
-            const struct flag_spec *spec = flag_spec(*flag);
-            if (spec->choices)
-                console_print(console, "    '%s --%s') offers='%s' ;;\n", verb->name, spec->name,
-                              spec->choices);
+        const struct flag_list flags = flags_expand(verb->flags);
+        for (const enum flag *flag = flags.items; *flag; flag++) {
+            const struct flag_spec spec = flag_spec(*flag);
+            if (spec.choices)
+                console_print(console, "    '%s --%s') offers='%s' ;;\n", verb->name, spec.name,
+                              flag_choices(*flag).text);
         }
     }
     console_print(console, "    esac\n}\n\n");

@@ -1,11 +1,14 @@
 #include "cli/flags.h"
 
-#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
 
-#define GRAPH_KEY(name) .scope = FLAG_GRAPH_KEY, .key = (name)
-#define TASK_KEY(name) .scope = FLAG_TASK_KEY, .key = (name)
+static const char *const job_states[] = {"queued", "running",   "paused", "succeeded",
+                                         "failed", "cancelled", NULL};
+static const char *const task_states[] = {"waiting", "ready",     "running", "succeeded",
+                                          "failed",  "cancelled", "skipped", NULL};
 
-static const struct flag_spec flags[FLAG_COUNT] = {
+static const struct flag_spec flags[FLAG_FIRST_KEY] = {
     [FLAG_HELP] = {"help", NULL, "show this help", .letter = 'h'},
     [FLAG_SERVER] = {"server", "PATH", "the daemon's socket, or a connection file"},
     [FLAG_JSON] = {"json", NULL, "print JSON and nothing else"},
@@ -26,43 +29,6 @@ static const struct flag_spec flags[FLAG_COUNT] = {
     [FLAG_OPEN] = {"open", NULL, "let tasks be added until the job is closed"},
     [FLAG_AFTER] = {"after", "JOB", "start once this job has succeeded", .repeats = true},
 
-    [FLAG_NAME] = {"name", "NAME", "name the job", GRAPH_KEY("name")},
-    [FLAG_PRIORITY] = {"priority", "N", "higher starts first", GRAPH_KEY("priority")},
-    [FLAG_FAIL_FAST] = {"fail-fast", NULL, "cancel the rest at the first failure",
-                        GRAPH_KEY("fail_fast")},
-    [FLAG_DISPATCH] = {"dispatch", "MODE", "how kernels reach the workers",
-                       "auto serial stealing lanes", GRAPH_KEY("dispatch")},
-    [FLAG_STRATEGY] = {"strategy", "MODE", "in what order tasks start", "dataflow ordered step",
-                       GRAPH_KEY("strategy")},
-
-    [FLAG_CPUS] = {"cpus", "N", "cpus to reserve for each command", TASK_KEY("cpus")},
-    [FLAG_MEMORY] = {"memory", "SIZE", "memory to reserve for each command", TASK_KEY("memory")},
-    [FLAG_RESOURCE] = {"resource", "NAME=N", "reserve N of a named resource, such as gpu=1",
-                       TASK_KEY("resources"), .repeats = true},
-    [FLAG_PIN] = {"pin", NULL, "bind each command to cores of its own", TASK_KEY("pin")},
-    [FLAG_LIMIT] = {"limit", "N", "run at most N instances of a sweep at once", TASK_KEY("limit"),
-                    .letter = 'j'},
-    [FLAG_RETRIES] = {"retries", "N", "try a failed task N more times", TASK_KEY("retries")},
-    [FLAG_RETRY_DELAY] = {"retry-delay", "DURATION", "the pause before the first retry",
-                          TASK_KEY("retry_delay")},
-    [FLAG_TIMEOUT] = {"timeout", "DURATION", "stop a task that takes longer", TASK_KEY("timeout")},
-    [FLAG_COST] = {"cost", "DURATION", "how long a task is expected to take", TASK_KEY("cost")},
-    [FLAG_CWD] = {"cwd", "DIR", "where commands start", TASK_KEY("cwd")},
-    [FLAG_ENV] = {"env", "NAME=VALUE", "set a variable for commands", TASK_KEY("env"),
-                  .letter = 'e', .repeats = true},
-    [FLAG_READS] = {"reads", "FILE", "a file that the command reads", TASK_KEY("reads"),
-                    .repeats = true},
-    [FLAG_WRITES] = {"writes", "FILE", "a file that it writes; it is skipped while up to date",
-                     TASK_KEY("writes"), .repeats = true},
-    [FLAG_WHERE] = {"where", "PLACE", "local, any, or the name of a queue", TASK_KEY("where")},
-    [FLAG_SHELL] = {"shell", "WORDS", "what runs a shell command, such as 'bash -ec'",
-                    TASK_KEY("shell")},
-    [FLAG_STDIN] = {"stdin", "NAME", "feed commands this parameter or variable", TASK_KEY("stdin")},
-    [FLAG_ON] = {"on", "OUTCOME", "run on this outcome of what comes before",
-                 "success failure always", TASK_KEY("on")},
-    [FLAG_IF] = {"if", "NAME", "run only if this parameter or variable is true", TASK_KEY("if")},
-    [FLAG_UNLESS] = {"unless", "NAME", "run only if it is false", TASK_KEY("unless")},
-
     [FLAG_QUIET] = {"quiet", NULL, "show neither progress nor the commands' output", .letter = 'q'},
     [FLAG_TAG] = {"tag", NULL, "put its task's name before each line"},
     [FLAG_OUTPUT] = {"output", "NAME=FILE", "write an output to a file; a tensor as .npy",
@@ -79,10 +45,8 @@ static const struct flag_spec flags[FLAG_COUNT] = {
     [FLAG_FROM] = {"from", "TASK", "run this task again too, and all after it"},
     [FLAG_DETACH] = {"detach", NULL, "print the id and return", .letter = 'd'},
     [FLAG_DOT] = {"dot", NULL, "print a graph for Graphviz"},
-    [FLAG_JOB_STATE] = {"state", "STATE", "only jobs in this state",
-                        "queued running paused succeeded failed cancelled", .repeats = true},
-    [FLAG_TASK_STATE] = {"state", "STATE", "only tasks in this state",
-                         "waiting ready running succeeded failed cancelled skipped",
+    [FLAG_JOB_STATE] = {"state", "STATE", "only jobs in this state", job_states, .repeats = true},
+    [FLAG_TASK_STATE] = {"state", "STATE", "only tasks in this state", task_states,
                          .repeats = true},
     [FLAG_ALL] = {"all", NULL, "leave nothing out, however long it gets", .letter = 'a'},
     [FLAG_NEWEST] = {"limit", "N", "only the N newest jobs", .letter = 'n'},
@@ -107,7 +71,48 @@ static const struct flag_spec flags[FLAG_COUNT] = {
                          "use the nodes of the Slurm allocation that you are in"},
 };
 
-const struct flag_spec *flag_spec(enum flag flag)
+struct flag_spec flag_spec(enum flag flag)
 {
-    return &flags[flag];
+    if (flag < FLAG_FIRST_KEY)
+        return flags[flag];
+    const struct key_rule *key = key_rule((enum graph_key)(flag - FLAG_FIRST_KEY));
+    return (struct flag_spec){
+        .name = key->flag.name,
+        .value = key->flag.value,
+        .help = key->help,
+        .choices = key->choices,
+        .key = key,
+        .letter = key->flag.letter,
+        .repeats = key->shape == SHAPE_PATHS || key->shape == SHAPE_ENVIRONMENT ||
+                   key->shape == SHAPE_AMOUNTS,
+    };
+}
+
+struct flag_choices flag_choices(enum flag flag)
+{
+    struct flag_choices joined = {""};
+    for (const char *const *choice = flag_spec(flag).choices; choice && *choice; choice++) {
+        const size_t used = strlen(joined.text);
+        (void)snprintf(joined.text + used, sizeof joined.text - used, "%s%s", used ? " " : "",
+                       *choice);
+    }
+    return joined;
+}
+
+struct flag_list flags_expand(const enum flag *listed)
+{
+    struct flag_list list = {0};
+    size_t count = 0;
+    for (; *listed; listed++) {
+        if (*listed != FLAG_GRAPH_KEYS && *listed != FLAG_TASK_KEYS) {
+            list.items[count++] = *listed;
+            continue;
+        }
+        for (enum graph_key key = 0; key < KEY_RULE_COUNT; key++) {
+            const struct key_rule *rule = key_rule(key);
+            if (rule->flag.name && flag_key_is_graphs(rule) == (*listed == FLAG_GRAPH_KEYS))
+                list.items[count++] = FLAG_OF(key);
+        }
+    }
+    return list;
 }

@@ -1,9 +1,10 @@
 /* Every flag of the command line, described once. Parsing, help, the manual pages and the shell
- * completions all read this table. */
+ * completions all read this table. The flags that set keys of a graph file are described in the
+ * table of keys instead, and flag_spec() presents both alike. */
 #ifndef TASKLOOM_CLIENT_CLI_FLAGS_H
 #define TASKLOOM_CLIENT_CLI_FLAGS_H
 
-#include <stdbool.h>
+#include "graph/keys.h"
 
 enum flag {
     FLAG_NONE,
@@ -23,32 +24,6 @@ enum flag {
     FLAG_SEND_ENV,
     FLAG_OPEN,
     FLAG_AFTER,
-    /* Graph keys. */
-    FLAG_NAME,
-    FLAG_PRIORITY,
-    FLAG_FAIL_FAST,
-    FLAG_DISPATCH,
-    FLAG_STRATEGY,
-    /* Task keys. */
-    FLAG_CPUS,
-    FLAG_MEMORY,
-    FLAG_RESOURCE,
-    FLAG_PIN,
-    FLAG_LIMIT,
-    FLAG_RETRIES,
-    FLAG_RETRY_DELAY,
-    FLAG_TIMEOUT,
-    FLAG_COST,
-    FLAG_CWD,
-    FLAG_ENV,
-    FLAG_READS,
-    FLAG_WRITES,
-    FLAG_WHERE,
-    FLAG_SHELL,
-    FLAG_STDIN,
-    FLAG_ON,
-    FLAG_IF,
-    FLAG_UNLESS,
     /* Showing a job as it runs. */
     FLAG_QUIET,
     FLAG_TAG,
@@ -84,29 +59,47 @@ enum flag {
     FLAG_TIME,
     FLAG_IDLE,
     FLAG_ALLOCATION,
-    FLAG_COUNT
+    /* In a verb's list, these stand for all the flags that set a key of the graph, or of tasks. */
+    FLAG_GRAPH_KEYS,
+    FLAG_TASK_KEYS,
+    FLAG_FIRST_KEY,
+    FLAG_COUNT = FLAG_FIRST_KEY + KEY_RULE_COUNT
 };
 
-/* Where a flag's value goes when it stands for a key of the graph file. */
-enum flag_scope {
-    FLAG_PLAIN,
-    FLAG_GRAPH_KEY,
-    FLAG_TASK_KEY
-};
+/* The flag that sets a key: FLAG_OF(KEY_WHERE) is --where. */
+#define FLAG_OF(key) ((enum flag)(FLAG_FIRST_KEY + (key)))
 
 struct flag_spec {
     const char *name;
     const char *value; /* what help calls its value; NULL for a switch */
     const char *help;
-    const char *choices; /* the values that it may have, with spaces between; NULL for any */
-    const char
-        *key; /* the graph file's key, unless the scope is FLAG_PLAIN; it names the flag too */
-    enum flag_scope scope;
+    const char *const *choices; /* the values that it may have, ended by NULL; NULL for any */
+    const struct key_rule *key; /* what it sets, or NULL. The key's name is accepted for it too */
     char letter;
     bool value_is_optional; /* it then counts only after "=" */
     bool repeats;
 };
 
-const struct flag_spec *flag_spec(enum flag flag);
+struct flag_spec flag_spec(enum flag flag);
+
+/* Whether a flag that sets this key sets it for the whole graph, and not for each task. */
+static inline bool flag_key_is_graphs(const struct key_rule *key)
+{
+    return key->fits & KIND_BIT_GRAPH;
+}
+
+/* The flag's choices with spaces between, cut short if need be. "" if it has none. */
+struct flag_choices {
+    char text[200];
+};
+struct flag_choices flag_choices(enum flag flag);
+
+/* Ended by FLAG_NONE. */
+struct flag_list {
+    enum flag items[FLAG_COUNT];
+};
+
+/* A copy of a list, with FLAG_GRAPH_KEYS and FLAG_TASK_KEYS replaced by what they stand for. */
+struct flag_list flags_expand(const enum flag *listed);
 
 #endif

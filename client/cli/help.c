@@ -71,19 +71,19 @@ static void print_overview(struct console *console)
 
 const char *help_flag_usage(struct console *console, enum flag flag)
 {
-    const struct flag_spec *spec = flag_spec(flag);
-    const char *value = !spec->value              ? ""
-                        : spec->value_is_optional ? console_format(console, "[=%s]", spec->value)
-                                                  : console_format(console, " %s", spec->value);
-    return spec->letter ? console_format(console, "-%c, --%s%s", spec->letter, spec->name, value)
-                        : console_format(console, "--%s%s", spec->name, value);
+    const struct flag_spec spec = flag_spec(flag);
+    const char *value = !spec.value              ? ""
+                        : spec.value_is_optional ? console_format(console, "[=%s]", spec.value)
+                                                 : console_format(console, " %s", spec.value);
+    return spec.letter ? console_format(console, "-%c, --%s%s", spec.letter, spec.name, value)
+                       : console_format(console, "--%s%s", spec.name, value);
 }
 
 const char *help_flag_meaning(struct console *console, enum flag flag)
 {
-    const struct flag_spec *spec = flag_spec(flag);
-    return console_format(console, "%s%s%s%s", spec->help, spec->choices ? ": " : "",
-                          spec->choices ? spec->choices : "", spec->repeats ? " (repeatable)" : "");
+    const struct flag_spec spec = flag_spec(flag);
+    return console_format(console, "%s%s%s%s", spec.help, spec.choices ? ": " : "",
+                          flag_choices(flag).text, spec.repeats ? " (repeatable)" : "");
 }
 
 static void print_verb(struct console *console, const struct verb *verb)
@@ -107,7 +107,8 @@ static void print_verb(struct console *console, const struct verb *verb)
         print_wrapped(console, line, 0);
     }
     print_heading(console, "Options");
-    for (const enum flag *flag = verb->flags; *flag; flag++)
+    const struct flag_list flags = flags_expand(verb->flags);
+    for (const enum flag *flag = flags.items; *flag; flag++)
         print_term(console, help_flag_usage(console, *flag), help_flag_meaning(console, *flag),
                    TERM_COLUMN);
     if (!verb->examples)

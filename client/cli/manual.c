@@ -99,7 +99,8 @@ static void write_verb(struct page *page, const struct verb *verb)
         opening = ".PP";
     }
     add(page, ".SH OPTIONS", NULL);
-    for (const enum flag *flag = verb->flags; *flag; flag++)
+    const struct flag_list flags = flags_expand(verb->flags);
+    for (const enum flag *flag = flags.items; *flag; flag++)
         add_term(page, help_flag_usage(console, *flag), help_flag_meaning(console, *flag));
     if (verb->examples) {
         add(page, ".SH EXAMPLES\n.nf", NULL);

@@ -83,7 +83,7 @@ static bool read_items(struct cli *cli, const char *text, json_t **items)
 static bool check_stored(struct cli *cli, const struct given_flag *given, int outcome)
 {
     return outcome == 0 ||
-           cli_refuse(cli, "--%s must be UTF-8: %s", flag_spec(given->flag)->name, given->value);
+           cli_refuse(cli, "--%s must be UTF-8: %s", flag_spec(given->flag).name, given->value);
 }
 
 static bool add_each(struct cli *cli, json_t *variables, const struct given_flag *given)
@@ -101,37 +101,34 @@ static bool add_each(struct cli *cli, json_t *variables, const struct given_flag
 
 static bool add_key(struct cli *cli, json_t *keys, const struct given_flag *given)
 {
-    const struct flag_spec *spec = flag_spec(given->flag);
-    const char *name = spec->key;
+    const struct flag_spec spec = flag_spec(given->flag);
+    const char *name = spec.key->name;
     const char *text = given->value;
-    if (given->flag == FLAG_SHELL)
+    if (spec.key->shape == SHAPE_ARGV)
         return check_stored(cli, given, json_object_set_new(keys, name, split(text, ' ', false)));
-    if (spec->repeats && !strchr(spec->value, '='))
+    if (spec.key->shape == SHAPE_PATHS)
         return check_stored(
             cli, given,
             json_array_append_new(member(keys, name, json_array), json_string_nocheck(text)));
-    if (spec->repeats) {
+    if (spec.repeats) {
         keys = member(keys, name, json_object);
         if (!cli_split(cli, given, &name, &text))
             return false;
     }
     return check_stored(
         cli, given,
-        json_object_set_new(keys, name, spec->value ? json_string_nocheck(text) : json_true()));
+        json_object_set_new(keys, name, spec.value ? json_string_nocheck(text) : json_true()));
 }
 
 static bool add_flag(struct cli *cli, json_t *overrides, const struct given_flag *given)
 {
     if (given->flag == FLAG_EACH)
         return add_each(cli, member(overrides, "each", json_object), given);
-    switch (flag_spec(given->flag)->scope) {
-    case FLAG_GRAPH_KEY:
-        return add_key(cli, overrides, given);
-    case FLAG_TASK_KEY:
-        return add_key(cli, member(overrides, "defaults", json_object), given);
-    default:
+    const struct key_rule *key = flag_spec(given->flag).key;
+    if (!key)
         return true;
-    }
+    json_t *keys = flag_key_is_graphs(key) ? overrides : member(overrides, "defaults", json_object);
+    return add_key(cli, keys, given);
 }
 
 json_t *overrides_from_flags(struct cli *cli)

@@ -118,8 +118,8 @@ bool queue_hold_allocation(struct cli *cli, struct short_text *name)
     if (!change_queues(cli, "queue_add", json_pack("{ss sb}", "name", wanted.text, "held", true)))
         return false;
     *name = wanted;
-    return cli_has(cli, FLAG_WHERE) ||
-           vec_push(&cli->arguments.flags, (struct given_flag){FLAG_WHERE, name->text}) ||
+    return cli_has(cli, FLAG_OF(KEY_WHERE)) ||
+           vec_push(&cli->arguments.flags, (struct given_flag){FLAG_OF(KEY_WHERE), name->text}) ||
            cli_no_memory(cli);
 }
 

@@ -74,7 +74,7 @@ bool source_read_options(struct source *source, struct cli *cli)
         .param_count = source->params.count,
         .after = source->after.items,
         .after_count = source->after.count,
-        .dispatch = cli_flag(cli, FLAG_DISPATCH),
+        .dispatch = cli_flag(cli, FLAG_OF(KEY_DISPATCH)),
         .dry_kernels = dry && *dry ? dry : NULL,
         .dry_run = dry && !*dry,
         .trace = cli_has(cli, FLAG_TRACE),
@@ -191,13 +191,14 @@ static bool set_key(tl_graph *graph, tl_task task, const char *key, json_t *valu
     const char *name = NULL;
     json_t *item = NULL;
     bool was_set = true;
-    if (strcmp(key, "each") == 0) {
+    const enum key_shape shape = key_rule(key_named(key))->shape;
+    if (shape == SHAPE_SWEEP) {
         json_object_foreach (value, name, item)
             was_set = was_set && set_variable(graph, name, item);
-    } else if (strcmp(key, "env") == 0) {
+    } else if (shape == SHAPE_ENVIRONMENT) {
         json_object_foreach (value, name, item)
             tl_env(graph, task, name, tl_constant(graph, tl_text(json_string_value(item))));
-    } else if (strcmp(key, "reads") == 0 || strcmp(key, "writes") == 0) {
+    } else if (shape == SHAPE_PATHS) {
         for (size_t i = 0; i < json_array_size(value); i++)
             tl_set(graph, task, key, json_string_value(json_array_get(value, i)));
     } else if (json_is_string(value)) {
@@ -222,7 +223,8 @@ static bool set_keys(struct cli *cli, tl_graph *graph, tl_task task, json_t *key
 /* An added command may take a value from a task that the job has already. */
 static void declare_earlier(struct source *source, struct cli *cli, const struct given_flag *given)
 {
-    if (given->flag != FLAG_STDIN && given->flag != FLAG_IF && given->flag != FLAG_UNLESS)
+    const struct key_rule *key = flag_spec(given->flag).key;
+    if (!key || key->shape != SHAPE_REFERENCE)
         return;
     const char *name = arena_copy(&source->arena, given->value, strcspn(given->value, ":"));
     if (name && !is_variable(cli, name))
@@ -248,7 +250,7 @@ static bool read_command(struct source *source, struct cli *cli, json_t *overrid
         else if (adding)
             declare_earlier(source, cli, given);
     }
-    if (!adding && !cli_has(cli, FLAG_NAME))
+    if (!adding && !cli_has(cli, FLAG_OF(KEY_NAME)))
         tl_set(graph, TL_GRAPH, "name", job_name(cli, script));
     tl_error error;
     return set_keys(cli, graph, TL_GRAPH, overrides) &&

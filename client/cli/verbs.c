@@ -9,15 +9,11 @@
     }
 #define FLAGS(...) LOCAL_FLAGS(__VA_ARGS__ __VA_OPT__(, ) FLAG_JSON, FLAG_SERVER)
 
-#define TASK_KEYS \
-    FLAG_CPUS, FLAG_MEMORY, FLAG_RESOURCE, FLAG_PIN, FLAG_LIMIT, FLAG_RETRIES, FLAG_RETRY_DELAY, \
-        FLAG_TIMEOUT, FLAG_COST, FLAG_CWD, FLAG_ENV, FLAG_READS, FLAG_WRITES, FLAG_WHERE, \
-        FLAG_SHELL, FLAG_STDIN, FLAG_ON, FLAG_IF, FLAG_UNLESS
-#define GRAPH_KEYS FLAG_NAME, FLAG_PRIORITY, FLAG_FAIL_FAST, FLAG_STRATEGY, FLAG_DISPATCH
 #define HOW_TO_RUN \
     FLAG_TRACE, FLAG_DRY_RUN, FLAG_FORCE, FLAG_MAX_FAILS, FLAG_CLEAN_ENV, FLAG_SEND_ENV
 #define NEW_JOB \
-    FLAG_COMMAND, FLAG_PARAM, FLAG_EACH, FLAG_AFTER, FLAG_OPEN, HOW_TO_RUN, GRAPH_KEYS, TASK_KEYS
+    FLAG_COMMAND, FLAG_PARAM, FLAG_EACH, FLAG_AFTER, FLAG_OPEN, HOW_TO_RUN, FLAG_GRAPH_KEYS, \
+        FLAG_TASK_KEYS
 
 #define ABOUT_VALUES \
     "A VALUE is a number if it is in canonical form, the tensor of @FILE.npy, or else text."
@@ -44,7 +40,7 @@ static const struct verb verbs[] = {
      "taskloom submit --after \"$job\" -- ./publish.sh",
      .takes_argv = true},
     {"add", "JOB FILE\nJOB -- ARGV...\nJOB -c TEXT", "add tasks to an open job", 1, 2, verb_add,
-     FLAGS(FLAG_COMMAND, FLAG_TASK_NAME, FLAG_AFTER_TASK, FLAG_EACH, TASK_KEYS),
+     FLAGS(FLAG_COMMAND, FLAG_TASK_NAME, FLAG_AFTER_TASK, FLAG_EACH, FLAG_TASK_KEYS),
      "The tasks may depend on any of the job's earlier ones. A running command may add to its own "
      "job, $TASKLOOM_JOB, open or not. A command without --name gets one, which is printed.",
      "job=$(taskloom submit --open)\n"
@@ -103,13 +99,16 @@ static const struct verb verbs[] = {
      "It is silent, and exits with 0, if the graph is valid. Only a daemon knows which kernels "
      "there are; if none can be reached, the rest is still checked.",
      .heading = "Graphs"},
+    {"schema", "", "print the JSON Schema of graph files, for an editor", 0, 0, verb_schema,
+     LOCAL_FLAGS(), .examples = "taskloom schema > graph.schema.json"},
     {"plan", "FILE", "show a graph's chains, lanes, events and memory", 1, 1, verb_plan,
-     FLAGS(FLAG_DOT, FLAG_DISPATCH),
+     FLAGS(FLAG_DOT, FLAG_OF(KEY_DISPATCH)),
      .examples = "taskloom plan report.json --dot | dot -Tsvg > report.svg"},
     {"register", "NAME FILE", "keep a graph compiled under a name", 2, 2, verb_register,
-     FLAGS(GRAPH_KEYS, TASK_KEYS), "It replaces a graph of that name, and survives a restart."},
+     FLAGS(FLAG_GRAPH_KEYS, FLAG_TASK_KEYS),
+     "It replaces a graph of that name, and survives a restart."},
     {"call", "NAME", "run a registered graph, and print its outputs", 1, 1, verb_call,
-     FLAGS(FLAG_PARAM, FLAG_OUTPUT, FLAG_DISPATCH, HOW_TO_RUN),
+     FLAGS(FLAG_PARAM, FLAG_OUTPUT, FLAG_OF(KEY_DISPATCH), HOW_TO_RUN),
      "A call is not a job: it has no id and no logs, and ends with its client.",
      "taskloom register fib fib.json\ntaskloom call fib -p n=20"},
     {"graphs", "", "list the registered graphs", 0, 0, verb_graphs, FLAGS()},

@@ -31,7 +31,7 @@ struct verb {
     int least; /* operands */
     int most;
     void (*run)(struct cli *cli);
-    const enum flag *flags; /* ended by FLAG_NONE */
+    const enum flag *flags; /* ended by FLAG_NONE; read it through flags_expand() */
     const char *details;    /* paragraphs, with newlines between them; or NULL */
     const char *examples;   /* lines; or NULL */
     const char *heading;    /* set on the first verb of each group */

@@ -65,12 +65,9 @@ static bool declare(struct reader *reader, const json_t *content, const struct p
     return !reader->graph->fault || error_no_memory(reader->error);
 }
 
-static enum task_kind kind_named(const char *name)
+static bool is_key(const char *name)
 {
-    enum task_kind kind = 0;
-    while (kind < TASK_EARLIER && strcmp(task_kind_name(kind), name) != 0)
-        kind++;
-    return kind < TASK_EARLIER ? kind : TASK_KIND_COUNT;
+    return key_named(name) != KEY_RULE_COUNT;
 }
 
 static bool find_kind(const struct reader *reader, const json_t *task, const struct place *place,
@@ -81,13 +78,13 @@ static bool find_kind(const struct reader *reader, const json_t *task, const str
     const char *key = NULL;
     const json_t *value = NULL;
     json_object_foreach (unconst(task), key, value) {
-        const enum task_kind named = kind_named(key);
+        const enum task_kind named = task_kind_named(key);
         if (named != TASK_KIND_COUNT && *kind != TASK_KIND_COUNT)
             return reader_refuse(reader, place, "a task has \"%s\" or \"%s\", not both",
                                  task_kind_name(*kind), key);
         if (named != TASK_KIND_COUNT)
             *kind = named;
-        else if (*kind == TASK_KIND_COUNT && !unknown && !json_key_find(key))
+        else if (*kind == TASK_KIND_COUNT && !unknown && !is_key(key))
             unknown = key;
     }
     if (*kind != TASK_KIND_COUNT)
@@ -150,7 +147,7 @@ static bool takes_default(const struct reader *reader, const char *name, const j
                           const json_t *nearer)
 {
     const enum task_kind kind = graph_task_kind(reader->graph, reader->task);
-    if (!(json_key_fits(json_key_find(name)) & KIND_BIT(kind)))
+    if (!(key_rule(key_named(name))->fits & KIND_BIT(kind)))
         return false;
     if (strcmp(name, "shell") == 0 && !json_is_string(json_object_get(task, "run")))
         return false;
@@ -170,7 +167,7 @@ static bool read_keys(struct file *file, const json_t *task, const struct place 
         const char *key = NULL;
         const json_t *value = NULL;
         json_object_foreach (unconst(sources[i]), key, value) {
-            const bool is_op = kind_named(key) != TASK_KIND_COUNT && !json_key_find(key);
+            const bool is_op = task_kind_named(key) != TASK_KIND_COUNT && !is_key(key);
             if ((strcmp(key, "each") == 0) != each || is_op ||
                 (reader->defaulted && !takes_default(reader, key, task, i ? NULL : sources[1])))
                 continue;
@@ -221,8 +218,8 @@ static bool read_body(struct file *file, const json_t *content, const struct pla
     }
     reader->variable_count = 0;
     const json_t *outputs = json_object_get(content, "outputs");
-    return !outputs || read_items(reader, &(const struct json_key){.read = read_output}, outputs,
-                                  AT_KEY(place, "outputs"));
+    return !outputs ||
+           read_items(reader, read_output, KEY_RULE_COUNT, outputs, AT_KEY(place, "outputs"));
 }
 
 static bool read_graph_keys(struct reader *reader, const json_t *content, const json_t *nearer)
@@ -237,7 +234,7 @@ static bool read_graph_keys(struct reader *reader, const json_t *content, const 
         if (is_among(top_structure, key) || json_object_get(nearer, key) ||
             (reader->from_flags && strcmp(key, "each") == 0))
             continue;
-        if (!json_key_find(key))
+        if (!is_key(key))
             return reader_unknown_key(reader, AT_KEY(NULL, key), KIND_BIT_GRAPH, top_structure);
         if (!read_key(reader, key, value, AT_KEY(NULL, key)))
             return false;
@@ -251,10 +248,11 @@ static bool check_defaults(const struct reader *reader, const json_t *defaults,
     const char *name = NULL;
     const json_t *value = NULL;
     json_object_foreach (unconst(defaults), name, value) {
-        const struct json_key *key = json_key_find(name);
-        if (kind_named(name) != TASK_KIND_COUNT || (key && json_key_fits(key) == KIND_BIT_GRAPH))
+        const enum graph_key key = key_named(name);
+        if (task_kind_named(name) != TASK_KIND_COUNT ||
+            (key != KEY_RULE_COUNT && key_rule(key)->fits == KIND_BIT_GRAPH))
             return reader_refuse(reader, AT_KEY(place, name), "this key can't have a default");
-        if (!key)
+        if (key == KEY_RULE_COUNT)
             return reader_unknown_key(reader, AT_KEY(place, name), KIND_BIT_GRAPH - 1, NULL);
     }
     return true;
@@ -280,7 +278,7 @@ static bool declare_subgraph(struct reader *reader, const json_t *content,
     json_object_foreach (unconst(content), key, value) {
         if (!is_among(subgraph_structure, key))
             return reader_unknown_key(reader, AT_KEY(place, key), 0, subgraph_structure);
-        if (json_key_find(key) && !read_key(reader, key, value, AT_KEY(place, key)))
+        if (is_key(key) && !read_key(reader, key, value, AT_KEY(place, key)))
             return false;
     }
     return declare(reader, content, place);

@@ -1,4 +1,4 @@
-/* The keys of tasks and graphs in a graph file, and a reader for each shape of value. */
+/* A reader for each shape of value that a key of a task or graph can have. */
 #include "graph/json_reader.h"
 
 #include "base/units.h"
@@ -9,9 +9,6 @@
 #define KEY_READER(name) \
     static bool name(struct reader *reader, enum graph_key key, const json_t *value, \
                      const struct place *place)
-
-/* For the keys that make edges rather than rows. */
-#define NO_KEY KEY_COUNT
 
 static bool set_number(const struct reader *reader, enum graph_key key, const char *text,
                        int64_t number, const struct place *place)
@@ -38,7 +35,7 @@ KEY_READER(one_text)
 
 KEY_READER(many_texts)
 {
-    return read_items(reader, &(const struct json_key){.key = key, .read = one_text}, value, place);
+    return read_items(reader, one_text, key, value, place);
 }
 
 /* In an argv and the environment, a number or boolean stands for its text. */
@@ -74,8 +71,7 @@ KEY_READER(argv)
                                value);
     if (json_array_size(value) == 0)
         return reader_refuse(reader, place, "the argv is empty");
-    return read_items(reader, &(const struct json_key){.key = key, .read = one_argument}, value,
-                      place);
+    return read_items(reader, one_argument, key, value, place);
 }
 
 KEY_READER(command)
@@ -182,8 +178,7 @@ KEY_READER(one_parent)
 
 KEY_READER(parents)
 {
-    return read_items(reader, &(const struct json_key){.key = key, .read = one_parent}, value,
-                      place);
+    return read_items(reader, one_parent, key, value, place);
 }
 
 KEY_READER(one_input)
@@ -198,12 +193,11 @@ KEY_READER(one_input)
 
 KEY_READER(inputs)
 {
-    return read_items(reader, &(const struct json_key){.key = key, .read = one_input}, value,
-                      place);
+    return read_items(reader, one_input, key, value, place);
 }
 
-static bool read_variable(struct reader *reader, const char *name, const json_t *value,
-                          const struct place *place)
+static bool read_variable(struct reader *reader, enum graph_key key, const char *name,
+                          const json_t *value, const struct place *place)
 {
     struct short_text spare;
     const char *text = scalar_text(value, &spare);
@@ -218,7 +212,7 @@ static bool read_variable(struct reader *reader, const char *name, const json_t 
         return false;
     }
     if (!reader->defaulted || graph_ref_task(reader->graph, ref) != reader->task)
-        graph_set(reader->graph, reader->task, KEY_ENV, name, ref, 0);
+        graph_set(reader->graph, reader->task, key, name, ref, 0);
     return true;
 }
 
@@ -232,9 +226,10 @@ KEY_READER(by_name)
     json_object_foreach (unconst(value), name, item) {
         const struct place *here = AT_KEY(place, name);
         int64_t amount = 0;
-        if (key == KEY_ENV ? !read_variable(reader, name, item, here)
-                           : !read_integer(reader, item, here, &amount) ||
-                                 !set_number(reader, key, name, amount, here))
+        if (key_rule(key)->shape == SHAPE_ENVIRONMENT
+                ? !read_variable(reader, key, name, item, here)
+                : !read_integer(reader, item, here, &amount) ||
+                      !set_number(reader, key, name, amount, here))
             return false;
     }
     return true;
@@ -249,7 +244,7 @@ KEY_READER(one_case)
 
 KEY_READER(cases)
 {
-    return read_items(reader, &(const struct json_key){.key = key, .read = one_case}, value, place);
+    return read_items(reader, one_case, key, value, place);
 }
 
 KEY_READER(loop_condition)
@@ -270,68 +265,36 @@ KEY_READER(loop_condition)
                          nearest_hint(&nearest));
 }
 
-static const struct json_key keys[] = {
-    {"after", NO_KEY, parents},
-    {"in", NO_KEY, inputs},
-    {"run", KEY_SCRIPT, command},
-    {"description", KEY_DESCRIPTION, one_text},
-    {"priority", KEY_PRIORITY, integer},
-    {"name", KEY_NAME, one_text},
-    {"plugins", KEY_PLUGIN, many_texts},
-    {"fail_fast", KEY_FAIL_FAST, boolean},
-    {"max_fails", KEY_MAX_FAILS, integer},
-    {"strategy", KEY_STRATEGY, choice},
-    {"dispatch", KEY_DISPATCH, choice},
-    {"on", KEY_ON, choice},
-    {"if", KEY_IF, reference},
-    {"unless", KEY_UNLESS, reference},
-    {"each", KEY_EACH_LIST, read_each},
-    {"limit", KEY_LIMIT, integer},
-    {"retries", KEY_RETRIES, integer},
-    {"retry_delay", KEY_RETRY_DELAY, duration},
-    {"timeout", KEY_TIMEOUT, duration},
-    {"cost", KEY_COST, duration},
-    {"shell", KEY_SHELL, argv},
-    {"cwd", KEY_CWD, one_text},
-    {"env", KEY_ENV, by_name},
-    {"stdin", KEY_STDIN, reference},
-    {"cpus", KEY_CPUS, integer},
-    {"memory", KEY_MEMORY, size},
-    {"resources", KEY_RESOURCE, by_name},
-    {"pin", KEY_PIN, boolean},
-    {"reads", KEY_READS, many_texts},
-    {"writes", KEY_WRITES, many_texts},
-    {"where", KEY_WHERE, one_text},
-    {"switch", KEY_SELECTOR, reference},
-    {"cases", KEY_CASE, cases},
-    {"times", KEY_TIMES, times},
-    {"while", KEY_WHILE, loop_condition},
-    {"to", KEY_TO, one_text},
+static key_reader *const readers[KEY_SHAPE_COUNT] = {
+    [SHAPE_TEXT] = one_text,
+    [SHAPE_NAME] = one_text,
+    [SHAPE_PATH] = one_text,
+    [SHAPE_PATHS] = many_texts,
+    [SHAPE_ARGV] = argv,
+    [SHAPE_COMMAND] = command,
+    [SHAPE_INTEGER] = integer,
+    [SHAPE_BOOLEAN] = boolean,
+    [SHAPE_DURATION] = duration,
+    [SHAPE_SIZE] = size,
+    [SHAPE_CHOICE] = choice,
+    [SHAPE_REFERENCE] = reference,
+    [SHAPE_COUNT_OR_REFERENCE] = times,
+    [SHAPE_SWEEP] = read_each,
+    [SHAPE_ENVIRONMENT] = by_name,
+    [SHAPE_AMOUNTS] = by_name,
+    [SHAPE_SUBGRAPHS] = cases,
+    [SHAPE_BODY_TASK] = loop_condition,
+    [SHAPE_PARENTS] = parents,
+    [SHAPE_INPUTS] = inputs,
 };
-
-const struct json_key *json_key_find(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (strcmp(keys[i].name, name) == 0)
-            return &keys[i];
-    return NULL;
-}
-
-uint32_t json_key_fits(const struct json_key *key)
-{
-    const uint32_t any_task = KIND_BIT(TASK_EARLIER) - 1;
-    if (key->read == inputs)
-        return any_task & ~KIND_BIT(TASK_RUN) & ~KIND_BIT(TASK_RECV);
-    return key->key == NO_KEY ? any_task : key_rule(key->key)->fits;
-}
 
 bool reader_unknown_key(const struct reader *reader, const struct place *place, uint32_t fits,
                         const char *const *others)
 {
     struct nearest nearest = {.wrong = place->key};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (json_key_fits(&keys[i]) & fits)
-            nearest_offer(&nearest, keys[i].name);
+    for (enum graph_key key = 0; key < KEY_RULE_COUNT; key++)
+        if (key_rule(key)->shape != SHAPE_NONE && (key_rule(key)->fits & fits))
+            nearest_offer(&nearest, key_rule(key)->name);
     for (; others && *others; others++)
         nearest_offer(&nearest, *others);
     return reader_refuse(reader, place, "unknown key%s", nearest_hint(&nearest));
@@ -343,20 +306,19 @@ bool read_key(struct reader *reader, const char *name, const json_t *value,
     const bool whole = reader->task == GRAPH_WHOLE;
     const enum task_kind kind =
         whole ? TASK_KIND_COUNT : graph_task_kind(reader->graph, reader->task);
-    const struct json_key *key = json_key_find(name);
-    if (!key)
+    const enum graph_key key = key_named(name);
+    if (key == KEY_RULE_COUNT)
         return reader_unknown_key(reader, place, KIND_BIT(kind), NULL);
-    if (json_key_fits(key) & KIND_BIT(kind))
-        return key->read(reader, key->key, value, place);
+    if (key_rule(key)->fits & KIND_BIT(kind))
+        return readers[key_rule(key)->shape](reader, key, value, place);
     if (whole)
         return reader_refuse(reader, place, "this key belongs in a task, or in \"defaults\"");
-    if (json_key_fits(key) == KIND_BIT_GRAPH)
+    if (key_rule(key)->fits == KIND_BIT_GRAPH)
         return reader_refuse(reader, place, "this key belongs at the top of the file");
-    return reader_refuse(reader, place, "this key doesn't apply to a \"%s\" task%s",
-                         task_kind_name(kind),
-                         key->read == inputs && kind == TASK_RUN
-                             ? "; a command takes values through \"stdin\" or \"env\""
-                             : "");
+    return reader_refuse(
+        reader, place, "this key doesn't apply to a \"%s\" task%s", task_kind_name(kind),
+        key == KEY_IN && kind == TASK_RUN ? "; a command takes values through \"stdin\" or \"env\""
+                                          : "");
 }
 
 bool graph_json_set(struct program *program, struct graph *graph, uint32_t task, const char *key,

@@ -28,13 +28,9 @@ struct reader {
     struct error *error;
 };
 
-/* A key of a task or graph, and how its JSON value becomes rows or edges. */
-struct json_key {
-    const char *name;
-    enum graph_key key;
-    bool (*read)(struct reader *reader, enum graph_key key, const json_t *value,
-                 const struct place *place);
-};
+/* Turns a key's JSON value into rows or edges of the reader's task. */
+typedef bool key_reader(struct reader *reader, enum graph_key key, const json_t *value,
+                        const struct place *place);
 
 /* Puts the place before the reader's error, and yields false. */
 bool reader_place_error(const struct reader *reader, const struct place *place);
@@ -51,7 +47,7 @@ bool read_text(const struct reader *reader, const json_t *value, const struct pl
 bool read_integer(const struct reader *reader, const json_t *value, const struct place *place,
                   int64_t *number);
 /* Calls `read` for each item of a list, or for a value that stands alone. */
-bool read_items(struct reader *reader, const struct json_key *item, const json_t *value,
+bool read_items(struct reader *reader, key_reader *read, enum graph_key key, const json_t *value,
                 const struct place *place);
 bool read_constant(const struct reader *reader, const json_t *value, const struct place *place,
                    uint32_t *ref);
@@ -63,8 +59,6 @@ bool read_subgraph(struct reader *reader, const json_t *value, const struct plac
 uint32_t reader_find_subgraph(const struct reader *reader, const char *name);
 
 /* json_keys.c. */
-const struct json_key *json_key_find(const char *name);
-uint32_t json_key_fits(const struct json_key *key);
 /* Refuses a key that nothing of `fits` has, with the nearest among those and `others`. */
 bool reader_unknown_key(const struct reader *reader, const struct place *place, uint32_t fits,
                         const char *const *others);

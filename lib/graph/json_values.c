@@ -71,13 +71,13 @@ bool read_integer(const struct reader *reader, const json_t *value, const struct
            reader_expected(reader, place, "a whole number", value);
 }
 
-bool read_items(struct reader *reader, const struct json_key *item, const json_t *value,
+bool read_items(struct reader *reader, key_reader *read, enum graph_key key, const json_t *value,
                 const struct place *place)
 {
     if (!json_is_array(value))
-        return item->read(reader, item->key, value, place);
+        return read(reader, key, value, place);
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (!item->read(reader, item->key, json_array_get(value, i), AT_INDEX(place, i)))
+        if (!read(reader, key, json_array_get(value, i), AT_INDEX(place, i)))
             return false;
     return true;
 }

@@ -1,5 +1,7 @@
 /* The kinds of task and the keys that tasks and graphs can have, with one table of their rules.
- * The numbers cross the wire and are stored, so they never change.
+ * The table drives the validation of programs, the reader of graph files, tl_set(), the command
+ * line's flags and config/graph.schema.json. The numbers cross the wire and are stored, so they
+ * never change.
  */
 #ifndef TASKLOOM_GRAPH_KEYS_H
 #define TASKLOOM_GRAPH_KEYS_H
@@ -70,7 +72,11 @@ enum graph_key {
     KEY_TIMES = 35,    /* ref */
     KEY_WHILE = 36,    /* number: a task of the loop's subgraph */
     KEY_TO = 37,       /* text: a configured peer */
-    KEY_COUNT
+    KEY_COUNT,
+    /* Keys of a file that make edges, and no rows. Their numbers are not stored. */
+    KEY_AFTER = KEY_COUNT,
+    KEY_IN,
+    KEY_RULE_COUNT
 };
 
 enum task_on {
@@ -94,15 +100,54 @@ enum graph_dispatch {
 /* In a key's `fits`: it can belong to a graph. */
 #define KIND_BIT_GRAPH KIND_BIT(TASK_KIND_COUNT)
 
+/* What a file writes as a key's value. Each shape has a reader in json_keys.c, and a JSON Schema in
+ * client/cli/schema.json. */
+enum key_shape {
+    SHAPE_NONE, /* its rows are made by the reader of another key */
+    SHAPE_TEXT,
+    SHAPE_NAME, /* text that follows the rules for a task's name */
+    SHAPE_PATH,
+    SHAPE_PATHS, /* one or a list */
+    SHAPE_ARGV,
+    SHAPE_COMMAND, /* a shell string or an argv */
+    SHAPE_INTEGER,
+    SHAPE_BOOLEAN,
+    SHAPE_DURATION,
+    SHAPE_SIZE,
+    SHAPE_CHOICE,
+    SHAPE_REFERENCE, /* a name, a constant or a look-up */
+    SHAPE_COUNT_OR_REFERENCE,
+    SHAPE_SWEEP,       /* variables by name, each with its items */
+    SHAPE_ENVIRONMENT, /* texts or references, by name */
+    SHAPE_AMOUNTS,     /* integers by name */
+    SHAPE_SUBGRAPHS,   /* one name or a list */
+    SHAPE_BODY_TASK,   /* the name of a task in the loop's subgraph */
+    SHAPE_PARENTS,     /* one task's name or a list */
+    SHAPE_INPUTS,      /* one reference or a list */
+    KEY_SHAPE_COUNT
+};
+
 struct key_rule {
     const char *name; /* in a graph file */
     uint32_t fits;    /* KIND_BITs */
+    enum key_shape shape;
+    const char *help; /* for --help and the schema; it has no capital and no full stop */
+    /* The option that sets it: for the job if it fits a graph, and otherwise for every task. */
+    struct {
+        const char *name;  /* NULL if there is none */
+        const char *value; /* what help calls its value; NULL for a boolean */
+        char letter;
+    } flag;
     bool has_ref;
     int64_t least, most;        /* its number's range */
     const char *const *choices; /* names for its numbers from 0, ended by NULL; or NULL */
 };
 
 const struct key_rule *key_rule(enum graph_key key);
+/* The key that a file means by this name, or KEY_RULE_COUNT if there is none. */
+enum graph_key key_named(const char *name);
+/* The kind of task that a key of this name makes, or TASK_KIND_COUNT if it makes none. */
+enum task_kind task_kind_named(const char *name);
 /* The key that makes a task of this kind in a graph file. */
 const char *task_kind_name(enum task_kind kind);
 /* Whether an op's argument is a text. */

@@ -43,6 +43,11 @@ def disagreement(daemon, graph):
     return None
 
 
+def test_the_committed_schema_is_current(site):
+    assert site.cli("schema").stdout == (SOURCE / "config" / "graph.schema.json").read_text(), \
+        "run: build/bin/taskloom schema > config/graph.schema.json"
+
+
 def test_the_schema_is_one():
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
 
