@@ -8,7 +8,7 @@
 
 void verb_register(struct cli *cli)
 {
-    struct source source = {0};
+    struct run_source source = {0};
     if (cli_connect(cli) && source_read_graph(&source, cli, cli_operand(cli, 1), false)) {
         tl_reply *reply = tl_register(cli->client, cli_operand(cli, 0), source.graph);
         if (source_await(&source, cli, reply))
@@ -38,8 +38,8 @@ void verb_graphs(struct cli *cli)
 
 void verb_call(struct cli *cli)
 {
-    struct source source = {0};
-    struct loop loop;
+    struct run_source source = {0};
+    struct cli_loop loop;
     if (source_read_options(&source, cli) && loop_open(&loop, cli)) {
         tl_reply *reply = tl_call(cli->client, cli_operand(cli, 0), &source.options);
         loop_await(&loop, reply);

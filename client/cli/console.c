@@ -21,12 +21,12 @@ enum {
     FLUSH_SIZE = 64 * 1024
 };
 
-static struct stream stream_open(int fd)
+static struct console_stream stream_open(int fd)
 {
     const char *kind = getenv("TERM");
     const char *no_colour = getenv("NO_COLOR");
     const bool terminal = isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
-    return (struct stream){
+    return (struct console_stream){
         .fd = fd, .terminal = terminal, .colour = terminal && !(no_colour && *no_colour)};
 }
 
@@ -49,13 +49,14 @@ void console_fini(struct console *console)
     arena_fini(&console->scratch);
 }
 
-static void stream_write(struct stream *stream, const void *data, size_t size)
+static void stream_write(struct console_stream *stream, const void *data, size_t size)
 {
     if (!stream->failure && !io_write_all(stream->fd, data, size))
         stream->failure = errno;
 }
 
-void console_write(struct console *console, struct stream *stream, const void *data, size_t size)
+void console_write(struct console *console, struct console_stream *stream, const void *data,
+                   size_t size)
 {
     if (size == 0)
         return;
@@ -69,7 +70,7 @@ void console_write(struct console *console, struct stream *stream, const void *d
         console->results.mid_line = console->messages.mid_line = stream->mid_line;
 }
 
-void console_end_line(struct console *console, struct stream *stream)
+void console_end_line(struct console *console, struct console_stream *stream)
 {
     if (stream->mid_line)
         console_write(console, stream, "\n", 1);
@@ -142,7 +143,7 @@ void console_warn(struct console *console, const char *format, ...)
 
 bool console_can_show_status(const struct console *console)
 {
-    const struct stream *stream = &console->messages;
+    const struct console_stream *stream = &console->messages;
     if (!stream->terminal || stream->mid_line || console->terminal_is_shared)
         return false;
     const pid_t foreground = tcgetpgrp(stream->fd);
@@ -195,8 +196,8 @@ const char *console_safe(struct console *console, const char *text)
     return console_safe_span(console, span_of(text));
 }
 
-const char *console_paint(struct console *console, const struct stream *stream, enum colour colour,
-                          const char *text)
+const char *console_paint(struct console *console, const struct console_stream *stream,
+                          enum colour colour, const char *text)
 {
     static const int codes[] = {[COLOUR_BOLD] = 1,   [COLOUR_DIM] = 2,     [COLOUR_RED] = 31,
                                 [COLOUR_GREEN] = 32, [COLOUR_YELLOW] = 33, [COLOUR_CYAN] = 36};
@@ -232,7 +233,7 @@ void console_forget(struct console *console)
     arena_reset(&console->scratch);
 }
 
-struct screen_size stream_size(const struct stream *stream)
+struct screen_size stream_size(const struct console_stream *stream)
 {
     if (!stream->terminal)
         return (struct screen_size){SIZE_MAX, SIZE_MAX};

@@ -23,7 +23,7 @@ enum colour {
     COLOUR_CYAN,
 };
 
-struct stream {
+struct console_stream {
     int fd;
     bool terminal; /* one that can move its cursor */
     bool colour;
@@ -32,8 +32,8 @@ struct stream {
 };
 
 struct console {
-    struct stream results;
-    struct stream messages;
+    struct console_stream results;
+    struct console_stream messages;
     bool merged; /* both streams go to the same place */
     bool results_are_piped;
     bool terminal_is_shared; /* another program may be writing to it */
@@ -47,9 +47,10 @@ void console_init(struct console *console);
 void console_fini(struct console *console);
 
 /* Writes exact bytes at once, out of the status line's way. */
-void console_write(struct console *console, struct stream *stream, const void *data, size_t size);
+void console_write(struct console *console, struct console_stream *stream, const void *data,
+                   size_t size);
 /* Ends a line that was left open, so that what follows starts its own. */
-void console_end_line(struct console *console, struct stream *stream);
+void console_end_line(struct console *console, struct console_stream *stream);
 
 void console_print(struct console *console, const char *format, ...) PRINTF_LIKE(2, 3);
 void console_flush(struct console *console);
@@ -75,8 +76,8 @@ const char *console_format(struct console *console, const char *format, ...) PRI
 const char *console_safe(struct console *console, const char *text);
 const char *console_safe_span(struct console *console, struct span text);
 /* In a colour, if the stream has colours. */
-const char *console_paint(struct console *console, const struct stream *stream, enum colour colour,
-                          const char *text);
+const char *console_paint(struct console *console, const struct console_stream *stream,
+                          enum colour colour, const char *text);
 /* As one word of a shell command. */
 const char *console_quote(struct console *console, const char *text);
 /* "1 task", "2 tasks". */
@@ -89,7 +90,7 @@ struct screen_size {
 };
 
 /* As it is now. What is not a terminal has no bounds. */
-struct screen_size stream_size(const struct stream *stream);
+struct screen_size stream_size(const struct console_stream *stream);
 
 /* The colour of a job's or a task's state. */
 enum colour colour_of_state(const char *state);

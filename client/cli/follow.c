@@ -11,17 +11,17 @@
 /* After Ctrl-C, nobody wants to watch gigabytes that were already written scroll by. */
 #define OUTPUT_GRACE_SECONDS 0.5
 
-struct follower {
-    struct loop *loop;
+struct job_follower {
+    struct cli_loop *loop;
     tl_job job;
     tl_reply *watch;
     tl_reply *output;
     unsigned cancels;
-    struct progress progress;
+    struct progress_bar progress;
 };
 
 /* The first cancel spares `always` tasks, and the second stops them too. */
-static void cancel(struct follower *follower)
+static void cancel(struct job_follower *follower)
 {
     struct cli *cli = follower->loop->cli;
     if (follower->cancels == 2) {
@@ -35,13 +35,14 @@ static void cancel(struct follower *follower)
     follower->cancels++;
 }
 
-static void await_end(struct follower *follower)
+static void await_end(struct job_follower *follower)
 {
-    struct loop *loop = follower->loop;
+    struct cli_loop *loop = follower->loop;
     if (loop->interruption)
         cancel(follower);
     while (!tl_done(follower->watch)) {
-        /* As a command of its own would, the job ends when nobody can read what it writes. */
+        /* When our output is a broken pipe, cancel the job, as SIGPIPE would end a command that was
+         * run directly. */
         if (loop->cli->console.results.failure && follower->output) {
             tl_release(follower->output);
             follower->output = NULL;
@@ -54,7 +55,7 @@ static void await_end(struct follower *follower)
     console_status(&loop->cli->console, NULL);
 }
 
-static void await_output(struct follower *follower)
+static void await_output(struct job_follower *follower)
 {
     struct cli *cli = follower->loop->cli;
     if (!follower->output || tl_report_of(follower->watch)->state < TL_JOB_SUCCEEDED)
@@ -73,12 +74,12 @@ static void await_output(struct follower *follower)
                      console_safe(&cli->console, tl_message(follower->output)));
 }
 
-static void follow(struct loop *loop, tl_job job, const char *only_task, bool with_output)
+static void follow(struct cli_loop *loop, tl_job job, const char *only_task, bool with_output)
 {
     struct cli *cli = loop->cli;
     struct lines lines = {
         .console = &cli->console, .direct = only_task, .tag = cli_has(cli, FLAG_TAG)};
-    struct follower follower = {.loop = loop, .job = job, .watch = tl_watch(cli->client, job)};
+    struct job_follower follower = {.loop = loop, .job = job, .watch = tl_watch(cli->client, job)};
     progress_init(&follower.progress, cli);
     tl_notify(follower.watch, progress_update, &follower.progress);
     if (with_output && !cli_has(cli, FLAG_QUIET) && !cli_has(cli, FLAG_JSON))
@@ -99,12 +100,12 @@ static void follow(struct loop *loop, tl_job job, const char *only_task, bool wi
     outcome_explain(cli, follower.watch);
 }
 
-void follow_job(struct loop *loop, tl_job job, const char *only_task)
+void follow_job(struct cli_loop *loop, tl_job job, const char *only_task)
 {
     follow(loop, job, only_task, true);
 }
 
-void follow_ended_job(struct loop *loop, tl_job job)
+void follow_ended_job(struct cli_loop *loop, tl_job job)
 {
     follow(loop, job, NULL, false);
 }

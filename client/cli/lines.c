@@ -21,8 +21,8 @@ static struct span span_from(struct span whole, size_t start)
     return (struct span){whole.data + start, whole.size - start};
 }
 
-static struct span with_tags(struct lines *lines, const struct stream *stream, struct span task,
-                             struct span text)
+static struct span with_tags(struct lines *lines, const struct console_stream *stream,
+                             struct span task, struct span text)
 {
     struct buffer *tagged = &lines->tagged;
     buffer_clear(tagged);
@@ -45,7 +45,7 @@ static void show(struct lines *lines, struct span key, struct span text)
         return;
     struct console *console = lines->console;
     const bool is_message = key.data[0] && !lines->all_results;
-    struct stream *stream = is_message ? &console->messages : &console->results;
+    struct console_stream *stream = is_message ? &console->messages : &console->results;
     struct buffer *last = &lines->writers[is_message && !console->merged];
     const struct span writer = span_from(key, KEY_WRITER_AT);
     if (!span_equal(writer, (struct span){last->data, last->size})) {

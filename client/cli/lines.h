@@ -8,7 +8,7 @@
 #include "cli/console.h"
 #include "taskloom.h"
 
-/* Zero it and set the first four. */
+/* Zero it, then set `console`, `direct`, `tag` and `all_results`. */
 struct lines {
     struct console *console;
     const char *direct; /* the task, if any, whose unfinished lines are shown at once */

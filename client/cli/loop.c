@@ -9,10 +9,10 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-bool loop_open(struct loop *loop, struct cli *cli)
+bool loop_open(struct cli_loop *loop, struct cli *cli)
 {
     static const int caught[] = {SIGINT, SIGTERM, SIGPIPE, SIGWINCH, SIGCONT};
-    *loop = (struct loop){.cli = cli, .signals = -1, .keyboard = -1};
+    *loop = (struct cli_loop){.cli = cli, .signals = -1, .keyboard = -1};
     if (!cli_connect(cli))
         return false;
     sigset_t set;
@@ -28,7 +28,7 @@ bool loop_open(struct loop *loop, struct cli *cli)
 }
 
 /* Says whether one of them was an interruption. */
-static bool take_signals(struct loop *loop)
+static bool take_signals(struct cli_loop *loop)
 {
     bool interrupted = false;
     struct signalfd_siginfo signal;
@@ -41,7 +41,7 @@ static bool take_signals(struct loop *loop)
     return interrupted;
 }
 
-void loop_close(struct loop *loop)
+void loop_close(struct cli_loop *loop)
 {
     if (loop->signals < 0)
         return;
@@ -51,7 +51,7 @@ void loop_close(struct loop *loop)
     sigprocmask(SIG_SETMASK, &loop->previous, NULL);
 }
 
-enum wake loop_turn(struct loop *loop, double seconds)
+enum wake loop_turn(struct cli_loop *loop, double seconds)
 {
     tl_client *client = loop->cli->client;
     const bool was_busy = tl_poll(client, 0);
@@ -66,7 +66,7 @@ enum wake loop_turn(struct loop *loop, double seconds)
     return watched[1].revents ? WAKE_KEYBOARD : WAKE_OTHER;
 }
 
-void loop_await(struct loop *loop, tl_reply *reply)
+void loop_await(struct cli_loop *loop, tl_reply *reply)
 {
     for (unsigned interruptions = 0; !tl_done(reply);) {
         if (loop_turn(loop, TL_FOREVER) != WAKE_INTERRUPTED)
@@ -77,7 +77,7 @@ void loop_await(struct loop *loop, tl_reply *reply)
     }
 }
 
-void loop_die(struct loop *loop)
+void loop_die(struct cli_loop *loop)
 {
     loop_close(loop);
     console_flush(&loop->cli->console);

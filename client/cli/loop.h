@@ -8,7 +8,7 @@
 
 #include <signal.h>
 
-struct loop {
+struct cli_loop {
     struct cli *cli;
     int signals;
     int keyboard; /* a descriptor to watch too, or -1 */
@@ -24,16 +24,16 @@ enum wake {
 
 /* Connects too. Until it is closed, a write to a broken pipe fails instead of ending the program.
  */
-bool loop_open(struct loop *loop, struct cli *cli);
-void loop_close(struct loop *loop);
+bool loop_open(struct cli_loop *loop, struct cli *cli);
+void loop_close(struct cli_loop *loop);
 
 /* Sleeps until something happens, for `seconds` at most, and runs the replies' callbacks. */
-enum wake loop_turn(struct loop *loop, double seconds);
+enum wake loop_turn(struct cli_loop *loop, double seconds);
 
 /* Waits for a reply. The first Ctrl-C abandons it, and the second ends the program. */
-void loop_await(struct loop *loop, tl_reply *reply);
+void loop_await(struct cli_loop *loop, tl_reply *reply);
 
 /* Ends the program as the interruption would have, so that a calling shell stops too. */
-_Noreturn void loop_die(struct loop *loop);
+_Noreturn void loop_die(struct cli_loop *loop);
 
 #endif

@@ -29,7 +29,8 @@ static void act(struct cli *cli, char *const *words)
 
 int main(int argc, char **argv)
 {
-    /* Merging the freed pieces of a large document all at once takes a quarter of its time. */
+    /* Turn off malloc's fast bins. Consolidating them after a large JSON document is freed takes a
+     * quarter of the time spent on that document. */
     (void)mallopt(M_MXFAST, 0);
     struct cli cli = {0};
     console_init(&cli.console);

@@ -3,13 +3,13 @@
 #include "base/text.h"
 #include "cli/actions.h"
 
-struct page {
+struct manual_page {
     struct console *console;
     struct buffer text;
 };
 
 /* One line of text, with nothing in it that roff would obey. */
-static void add_span(struct page *page, struct span text)
+static void add_span(struct manual_page *page, struct span text)
 {
     if (text.size && (text.data[0] == '.' || text.data[0] == '\''))
         buffer_append_text(&page->text, "\\&");
@@ -24,27 +24,28 @@ static void add_span(struct page *page, struct span text)
 }
 
 /* A request, and then a line of text for it unless that is NULL. */
-static void add(struct page *page, const char *request, const char *text)
+static void add(struct manual_page *page, const char *request, const char *text)
 {
     buffer_printf(&page->text, "%s\n", request);
     if (text)
         add_span(page, span_of(text));
 }
 
-static void add_term(struct page *page, const char *term, const char *meaning)
+static void add_term(struct manual_page *page, const char *term, const char *meaning)
 {
     add(page, ".TP\n.B", term);
     add_span(page, span_of(meaning));
 }
 
-static void add_definitions(struct page *page, const char *section, const struct definition *list)
+static void add_definitions(struct manual_page *page, const char *section,
+                            const struct definition *list)
 {
     add(page, section, NULL);
     for (; list->term; list++)
         add_term(page, list->term, list->meaning);
 }
 
-static void add_title(struct page *page, const char *name, const char *summary)
+static void add_title(struct manual_page *page, const char *name, const char *summary)
 {
     buffer_append_text(&page->text, ".TH ");
     for (const char *at = name; *at; at++)
@@ -60,7 +61,7 @@ static const char *page_name(struct console *console, const struct verb *verb)
                           verb->name[head] ? "-" : "", verb->name + head + (verb->name[head] != 0));
 }
 
-static void write_overview(struct page *page)
+static void write_overview(struct manual_page *page)
 {
     add_title(page, "taskloom", "run graphs of commands and kernels on a Taskloom daemon");
     add(page, ".SH SYNOPSIS\n.B taskloom", "[--server PATH] VERB [OPTION]...");
@@ -79,7 +80,7 @@ static void write_overview(struct page *page)
     add(page, ".SH SEE ALSO\n.BR taskloomd (8)", NULL);
 }
 
-static void write_verb(struct page *page, const struct verb *verb)
+static void write_verb(struct manual_page *page, const struct verb *verb)
 {
     struct console *console = page->console;
     add_title(page, page_name(console, verb), verb->summary);
@@ -111,7 +112,7 @@ static void write_verb(struct page *page, const struct verb *verb)
     add(page, ".SH SEE ALSO\n.BR taskloom (1)", NULL);
 }
 
-static bool save(struct cli *cli, struct page *page, const char *name)
+static bool save(struct cli *cli, struct manual_page *page, const char *name)
 {
     const char *path = console_format(page->console, "%s/%s.1", cli_operand(cli, 0), name);
     struct error error;
@@ -125,7 +126,7 @@ static bool save(struct cli *cli, struct page *page, const char *name)
 
 void verb_manual(struct cli *cli)
 {
-    struct page page = {.console = &cli->console};
+    struct manual_page page = {.console = &cli->console};
     write_overview(&page);
     if (!cli_operand(cli, 0)) {
         console_print(&cli->console, "%s", buffer_text(&page.text));

@@ -10,7 +10,7 @@ enum {
     FAILURES_SEARCHED = 100
 };
 
-/* A daemon that is away must not keep the verdict from the user. */
+/* How long to wait for the details of a failure. Past that, the outcome is shown without them. */
 #define DETAIL_SECONDS 10.0
 
 static void say_last_lines(struct cli *cli, const tl_report *report)

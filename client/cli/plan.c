@@ -3,7 +3,7 @@
 #include "cli/outputs.h"
 #include "cli/source.h"
 
-static bool check_with_daemon(struct cli *cli, const struct source *source)
+static bool check_with_daemon(struct cli *cli, const struct run_source *source)
 {
     tl_error error;
     cli->client = tl_connect(cli_flag(cli, FLAG_SERVER), 0, &error);
@@ -16,7 +16,7 @@ static bool check_with_daemon(struct cli *cli, const struct source *source)
 
 void verb_check(struct cli *cli)
 {
-    struct source source = {0};
+    struct run_source source = {0};
     if (source_read_graph(&source, cli, cli_operand(cli, 0), false) &&
         check_with_daemon(cli, &source) && cli_has(cli, FLAG_JSON)) {
         struct json_out json = console_begin_json(&cli->console);
@@ -35,7 +35,7 @@ void verb_plan(struct cli *cli)
     const tl_plan_format format = cli_has(cli, FLAG_JSON)  ? TL_PLAN_JSON
                                   : cli_has(cli, FLAG_DOT) ? TL_PLAN_DOT
                                                            : TL_PLAN_TEXT;
-    struct source source = {0};
+    struct run_source source = {0};
     if (cli_connect(cli) && source_read_graph(&source, cli, cli_operand(cli, 0), false)) {
         tl_reply *reply = tl_plan(cli->client, source.graph, format);
         if (source_await(&source, cli, reply))

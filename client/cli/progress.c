@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A job that ends within the first one never flashes a bar. */
+/* The first drawing waits one interval too, so a quick job shows no bar. */
 #define DRAWING_INTERVAL (100 * MILLISECOND)
 #define LEAST_TIME_TO_ESTIMATE (2 * SECOND)
 
@@ -17,13 +17,14 @@ enum {
     NARROWEST_BAR = 5
 };
 
-void progress_init(struct progress *progress, struct cli *cli)
+void progress_init(struct progress_bar *progress, struct cli *cli)
 {
     const uint64_t now = clock_now();
-    *progress = (struct progress){.cli = cli, .began = now, .next_drawing = now + DRAWING_INTERVAL};
+    *progress =
+        (struct progress_bar){.cli = cli, .began = now, .next_drawing = now + DRAWING_INTERVAL};
 }
 
-void progress_fini(struct progress *progress)
+void progress_fini(struct progress_bar *progress)
 {
     buffer_fini(&progress->running);
     map_fini(&progress->notices);
@@ -34,7 +35,7 @@ static uint64_t ended(const tl_counts *tasks)
     return tasks->succeeded + tasks->failed + tasks->cancelled + tasks->skipped;
 }
 
-static void show_notices(struct progress *progress, const char *const *notices)
+static void show_notices(struct progress_bar *progress, const char *const *notices)
 {
     struct console *console = &progress->cli->console;
     for (; *notices; notices++) {
@@ -46,7 +47,7 @@ static void show_notices(struct progress *progress, const char *const *notices)
 
 void progress_update(tl_reply *reply, void *context)
 {
-    struct progress *progress = context;
+    struct progress_bar *progress = context;
     const tl_report *report = tl_report_of(reply);
     if (!cli_has(progress->cli, FLAG_JSON))
         show_notices(progress, report->notices);
@@ -108,7 +109,7 @@ static const char *clock_face(struct console *console, uint64_t nanoseconds)
                           seconds / 60 % 60, seconds % 60);
 }
 
-static const char *outlook(const struct progress *progress, uint64_t now)
+static const char *outlook(const struct progress_bar *progress, uint64_t now)
 {
     if (progress->state != TL_JOB_RUNNING)
         return progress->state == TL_JOB_PAUSED   ? "  paused"
@@ -125,10 +126,10 @@ static const char *outlook(const struct progress *progress, uint64_t now)
     return console_format(console, "  %s left", clock_face(console, (uint64_t)MIN(left, 1e18)));
 }
 
-static const char *status_line(const struct progress *progress, uint64_t now)
+static const char *status_line(const struct progress_bar *progress, uint64_t now)
 {
     struct console *console = &progress->cli->console;
-    const struct stream *stream = &console->messages;
+    const struct console_stream *stream = &console->messages;
     const tl_counts *tasks = &progress->tasks;
     const size_t columns = stream_size(stream).columns - 1;
     const char *failed =
@@ -144,7 +145,7 @@ static const char *status_line(const struct progress *progress, uint64_t now)
     return width_fit(console, line, columns);
 }
 
-double progress_draw(struct progress *progress)
+double progress_draw(struct progress_bar *progress)
 {
     struct cli *cli = progress->cli;
     if (!cli->console.messages.terminal || cli_has(cli, FLAG_QUIET) || cli_has(cli, FLAG_JSON))

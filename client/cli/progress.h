@@ -5,10 +5,10 @@
 #include "base/map.h"
 #include "cli/cli.h"
 
-struct progress {
+struct progress_bar {
     struct cli *cli;
     uint64_t next_drawing; /* on the monotonic clock, as are the other times */
-    uint64_t began;        /* when the job did */
+    uint64_t began;        /* when the job began */
     tl_state state;
     tl_counts tasks;
     /* The first update, from which the rate is measured. */
@@ -18,13 +18,13 @@ struct progress {
     struct map notices; /* that have been shown */
 };
 
-void progress_init(struct progress *progress, struct cli *cli);
-void progress_fini(struct progress *progress);
+void progress_init(struct progress_bar *progress, struct cli *cli);
+void progress_fini(struct progress_bar *progress);
 
 /* A tl_callback for tl_watch(), whose context is the progress. */
 void progress_update(tl_reply *reply, void *context);
 
 /* Draws it if that is due, and returns the seconds until it is next due, or TL_FOREVER. */
-double progress_draw(struct progress *progress);
+double progress_draw(struct progress_bar *progress);
 
 #endif

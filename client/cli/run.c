@@ -14,7 +14,7 @@ static void print_id(struct cli *cli, tl_reply *reply)
         console_print(&cli->console, "%" PRIu64 "\n", tl_id(reply));
 }
 
-static bool read_job(struct source *source, struct cli *cli)
+static bool read_job(struct run_source *source, struct cli *cli)
 {
     /* A file is read under the daemon's limits, but a mistake in usage needs no daemon. */
     const char *file = cli_operand(cli, 0);
@@ -24,7 +24,7 @@ static bool read_job(struct source *source, struct cli *cli)
 
 void verb_submit(struct cli *cli)
 {
-    struct source source = {0};
+    struct run_source source = {0};
     if (read_job(&source, cli)) {
         tl_reply *reply = tl_submit(cli->client, source.graph, &source.options);
         if (source_await(&source, cli, reply))
@@ -35,8 +35,8 @@ void verb_submit(struct cli *cli)
 
 void verb_run(struct cli *cli)
 {
-    struct source source = {0};
-    struct loop loop;
+    struct run_source source = {0};
+    struct cli_loop loop;
     struct short_text queue = {""};
     if ((!cli_has(cli, FLAG_ALLOCATION) || queue_hold_allocation(cli, &queue)) &&
         read_job(&source, cli) && loop_open(&loop, cli)) {
@@ -59,8 +59,8 @@ void verb_run(struct cli *cli)
 
 void verb_retry(struct cli *cli)
 {
-    struct source source = {0};
-    struct loop loop;
+    struct run_source source = {0};
+    struct cli_loop loop;
     tl_job job = 0;
     if (source_read_options(&source, cli) && cli_job(cli, cli_operand(cli, 0), &job) &&
         loop_open(&loop, cli)) {
@@ -88,7 +88,7 @@ void verb_retry(struct cli *cli)
 
 void verb_add(struct cli *cli)
 {
-    struct source source = {0};
+    struct run_source source = {0};
     tl_job job = 0;
     if (cli_job(cli, cli_operand(cli, 0), &job) &&
         source_read_graph(&source, cli, cli_operand(cli, 1), true)) {

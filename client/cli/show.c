@@ -154,7 +154,8 @@ static bool is_filtered(const struct cli *cli)
            (cli->arguments.verb->run == verb_show && cli_operand(cli, 1));
 }
 
-/* The counts leave out what is inside calls, so for those it can't be known. */
+/* Whether the list may lack some tasks. The job's counts leave out the tasks inside calls, so for a
+ * job with calls this can't be known for sure. */
 static bool may_be_cut(const struct cli *cli, json_t *job)
 {
     json_t *tasks = json_object_get(job, "tasks");

@@ -13,7 +13,7 @@ enum {
     LONGEST_TASK_NAME = 40
 };
 
-void source_fini(struct source *source)
+void source_fini(struct run_source *source)
 {
     tl_graph_destroy(source->graph);
     vec_fini(&source->params);
@@ -33,7 +33,7 @@ bool source_read_value(struct cli *cli, const char *text, tl_value *value)
     return true;
 }
 
-static bool read_param(struct source *source, struct cli *cli, const struct given_flag *given)
+static bool read_param(struct run_source *source, struct cli *cli, const struct given_flag *given)
 {
     const char *name = NULL;
     const char *text = NULL;
@@ -51,13 +51,13 @@ static bool read_param(struct source *source, struct cli *cli, const struct give
     return (param.name && vec_push(&source->params, param)) || cli_no_memory(cli);
 }
 
-static bool read_after(struct source *source, struct cli *cli, const char *text)
+static bool read_after(struct run_source *source, struct cli *cli, const char *text)
 {
     tl_job job = 0;
     return cli_job(cli, text, &job) && (vec_push(&source->after, job) || cli_no_memory(cli));
 }
 
-bool source_read_options(struct source *source, struct cli *cli)
+bool source_read_options(struct run_source *source, struct cli *cli)
 {
     vec_each (&cli->arguments.flags, given) {
         if (given->flag == FLAG_PARAM && !read_param(source, cli, given))
@@ -87,7 +87,7 @@ bool source_read_options(struct source *source, struct cli *cli)
     return cli_count(cli, FLAG_MAX_FAILS, &source->options.max_fails);
 }
 
-static bool read_file(struct source *source, struct cli *cli, const char *file,
+static bool read_file(struct run_source *source, struct cli *cli, const char *file,
                       const json_t *overrides, bool adding)
 {
     char *text = json_dumps(overrides, JSON_COMPACT);
@@ -141,7 +141,7 @@ static uint32_t distinction(const struct cli *cli, const char *script)
 }
 
 /* The program's name, if that will do. */
-static const char *task_name(struct source *source, struct cli *cli, const char *script,
+static const char *task_name(struct run_source *source, struct cli *cli, const char *script,
                              bool adding)
 {
     static const char usual[] =
@@ -221,7 +221,8 @@ static bool set_keys(struct cli *cli, tl_graph *graph, tl_task task, json_t *key
 }
 
 /* An added command may take a value from a task that the job has already. */
-static void declare_earlier(struct source *source, struct cli *cli, const struct given_flag *given)
+static void declare_earlier(struct run_source *source, struct cli *cli,
+                            const struct given_flag *given)
 {
     const struct key_rule *key = flag_spec(given->flag).key;
     if (!key || key->shape != SHAPE_REFERENCE)
@@ -231,7 +232,7 @@ static void declare_earlier(struct source *source, struct cli *cli, const struct
         tl_earlier(source->graph, name);
 }
 
-static bool read_command(struct source *source, struct cli *cli, json_t *overrides, bool adding)
+static bool read_command(struct run_source *source, struct cli *cli, json_t *overrides, bool adding)
 {
     const char *script = cli_flag(cli, FLAG_COMMAND);
     const char *name = task_name(source, cli, script, adding);
@@ -258,7 +259,7 @@ static bool read_command(struct source *source, struct cli *cli, json_t *overrid
            (tl_graph_check(graph, &error) || cli_refuse(cli, "%s", error.message));
 }
 
-static bool read_nothing(struct source *source, struct cli *cli, json_t *overrides)
+static bool read_nothing(struct run_source *source, struct cli *cli, json_t *overrides)
 {
     source->graph = tl_graph_create();
     if (json_object_get(overrides, "each") || json_object_get(overrides, "defaults"))
@@ -278,7 +279,7 @@ static bool check_standard_input(struct cli *cli, const char *file)
            cli_refuse(cli, "standard input can be read only once: for the FILE, or for one --each");
 }
 
-bool source_read_graph(struct source *source, struct cli *cli, const char *file, bool adding)
+bool source_read_graph(struct run_source *source, struct cli *cli, const char *file, bool adding)
 {
     char *const *command = cli->arguments.command;
     const int sources = (file != NULL) + (command != NULL) + cli_has(cli, FLAG_COMMAND);
@@ -297,7 +298,7 @@ bool source_read_graph(struct source *source, struct cli *cli, const char *file,
     return was_read;
 }
 
-bool source_await(const struct source *source, struct cli *cli, tl_reply *reply)
+bool source_await(const struct run_source *source, struct cli *cli, tl_reply *reply)
 {
     const tl_status status = tl_result(reply);
     const bool blames_graph = status == TL_INVALID || status == TL_LIMIT ||

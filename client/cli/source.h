@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 
 /* A zeroed one is empty. */
-struct source {
+struct run_source {
     tl_graph *graph;
     const char *label;     /* the file, for messages; NULL for a command */
     const char *only_task; /* the name of the command that stands in for a file, or NULL */
@@ -15,19 +15,19 @@ struct source {
     struct arena arena;
 };
 
-void source_fini(struct source *source);
+void source_fini(struct run_source *source);
 
 /* A VALUE: the tensor of @FILE.npy, or else text for the daemon to type. */
 bool source_read_value(struct cli *cli, const char *text, tl_value *value);
 
 /* Reads -p and the flags that say how to run. */
-bool source_read_options(struct source *source, struct cli *cli);
+bool source_read_options(struct run_source *source, struct cli *cli);
 
 /* Reads the graph from `file`, or if that is NULL from -c or what follows "--". The flags that
  * stand for its keys are applied. A command has the parameters that were read before. */
-bool source_read_graph(struct source *source, struct cli *cli, const char *file, bool adding);
+bool source_read_graph(struct run_source *source, struct cli *cli, const char *file, bool adding);
 
 /* Waits for the reply to a request that sent the graph, and names the file if it is refused. */
-bool source_await(const struct source *source, struct cli *cli, tl_reply *reply);
+bool source_await(const struct run_source *source, struct cli *cli, tl_reply *reply);
 
 #endif

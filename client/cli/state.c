@@ -18,8 +18,8 @@ void verb_var_set(struct cli *cli)
         document_print(cli, tl_var_set(cli->client, cli_operand(cli, 0), value), NULL);
 }
 
-/* True once it is written. */
-static bool hand_over(tl_value value, void *context)
+/* tl_pop()'s callback. It returns true once the value is written, which consumes it. */
+static bool write_value(tl_value value, void *context)
 {
     struct cli *cli = context;
     if (cli_has(cli, FLAG_SAVE))
@@ -37,7 +37,7 @@ void verb_var_get(struct cli *cli)
         return;
     tl_reply *reply = tl_var_get(cli->client, cli_operand(cli, 0));
     if (cli_await(cli, reply))
-        hand_over(tl_output(reply, NULL), cli);
+        write_value(tl_output(reply, NULL), cli);
 }
 
 static const char *field_shape(struct cli *cli, const json_t *variable, const char *key)
@@ -65,9 +65,9 @@ void verb_var_remove(struct cli *cli)
     document_query(cli, "var_remove", json_pack("{ss}", "name", cli_operand(cli, 0)), NULL);
 }
 
-/* A verb's dealings with a channel, which Ctrl-C or --timeout may cut short. */
-struct dealing {
-    struct loop loop;
+/* The requests that `push` or `pop` has in flight, which Ctrl-C or --timeout may cut short. */
+struct channel_requests {
+    struct cli_loop loop;
     double patience;
     uint64_t began;
     tl_status cut_short;
@@ -76,51 +76,52 @@ struct dealing {
     size_t started, ended;
 };
 
-static bool begin_dealing(struct dealing *dealing, struct cli *cli)
+static bool begin_dealing(struct channel_requests *requests, struct cli *cli)
 {
-    *dealing = (struct dealing){.patience = TL_FOREVER, .began = clock_now()};
-    return cli_seconds(cli, FLAG_PATIENCE, &dealing->patience) && loop_open(&dealing->loop, cli);
+    *requests = (struct channel_requests){.patience = TL_FOREVER, .began = clock_now()};
+    return cli_seconds(cli, FLAG_PATIENCE, &requests->patience) && loop_open(&requests->loop, cli);
 }
 
-/* The newest go first, so that no value is taken while an earlier one is withdrawn. */
-static void withdraw(struct dealing *dealing)
+/* Abandons the requests in flight, newest first. In the other order a receiver could take a later
+ * value after an earlier one was withdrawn, and see a gap. */
+static void withdraw(struct channel_requests *requests)
 {
-    for (size_t i = dealing->started; i-- > dealing->ended;)
-        tl_abandon(dealing->window[i % WINDOW]);
+    for (size_t i = requests->started; i-- > requests->ended;)
+        tl_abandon(requests->window[i % WINDOW]);
 }
 
 /* Waits for the oldest request, which may still succeed after it was withdrawn. */
-static tl_reply *end_oldest(struct dealing *dealing)
+static tl_reply *end_oldest(struct channel_requests *requests)
 {
-    tl_reply *reply = dealing->window[dealing->ended % WINDOW];
-    while (!tl_done(reply) && !dealing->cut_short) {
-        const double left = dealing->patience - (double)(clock_now() - dealing->began) / SECOND;
-        if (dealing->patience >= 0 && left <= 0)
-            dealing->cut_short = TL_TIMEOUT;
-        else if (loop_turn(&dealing->loop, dealing->patience < 0 ? TL_FOREVER : left) ==
+    tl_reply *reply = requests->window[requests->ended % WINDOW];
+    while (!tl_done(reply) && !requests->cut_short) {
+        const double left = requests->patience - (double)(clock_now() - requests->began) / SECOND;
+        if (requests->patience >= 0 && left <= 0)
+            requests->cut_short = TL_TIMEOUT;
+        else if (loop_turn(&requests->loop, requests->patience < 0 ? TL_FOREVER : left) ==
                  WAKE_INTERRUPTED)
-            dealing->cut_short = TL_CANCELLED;
+            requests->cut_short = TL_CANCELLED;
     }
-    if (dealing->cut_short)
-        withdraw(dealing);
-    loop_await(&dealing->loop, reply);
-    dealing->ended++;
+    if (requests->cut_short)
+        withdraw(requests);
+    loop_await(&requests->loop, reply);
+    requests->ended++;
     return reply;
 }
 
-static bool judge(struct dealing *dealing, tl_reply *reply, const char *undone)
+static bool judge(struct channel_requests *requests, tl_reply *reply, const char *undone)
 {
-    struct cli *cli = dealing->loop.cli;
-    if (tl_result(reply) != TL_OK && dealing->cut_short)
-        return cli_fail(cli, dealing->cut_short, "%s: %s", cli_operand(cli, 0), undone);
+    struct cli *cli = requests->loop.cli;
+    if (tl_result(reply) != TL_OK && requests->cut_short)
+        return cli_fail(cli, requests->cut_short, "%s: %s", cli_operand(cli, 0), undone);
     return cli_await(cli, reply);
 }
 
-static bool settle(struct dealing *dealing, size_t kept, const char *undone)
+static bool settle(struct channel_requests *requests, size_t kept, const char *undone)
 {
-    while (dealing->started - dealing->ended > kept) {
-        tl_reply *reply = end_oldest(dealing);
-        const bool succeeded = judge(dealing, reply, undone);
+    while (requests->started - requests->ended > kept) {
+        tl_reply *reply = end_oldest(requests);
+        const bool succeeded = judge(requests, reply, undone);
         tl_release(reply);
         if (!succeeded)
             return false;
@@ -128,60 +129,61 @@ static bool settle(struct dealing *dealing, size_t kept, const char *undone)
     return true;
 }
 
-static bool change_channel(struct dealing *dealing, const char *query)
+static bool change_channel(struct channel_requests *requests, const char *query)
 {
-    struct cli *cli = dealing->loop.cli;
+    struct cli *cli = requests->loop.cli;
     tl_reply *reply = document_ask(cli, query, json_pack("{ss}", "name", cli_operand(cli, 0)));
-    dealing->window[dealing->started++ % WINDOW] = reply;
-    return reply && settle(dealing, 0, "values are still waiting to be taken");
+    requests->window[requests->started++ % WINDOW] = reply;
+    return reply && settle(requests, 0, "values are still waiting to be taken");
 }
 
-static bool push_values(struct dealing *dealing)
+static bool push_values(struct channel_requests *requests)
 {
     static const char undone[] = "a value was not taken";
-    struct cli *cli = dealing->loop.cli;
+    struct cli *cli = requests->loop.cli;
     for (size_t i = 1; cli_operand(cli, i); i++) {
         tl_value value;
         if (!source_read_value(cli, cli_operand(cli, i), &value) ||
-            !settle(dealing, WINDOW - 1, undone))
+            !settle(requests, WINDOW - 1, undone))
             return false;
-        dealing->window[dealing->started++ % WINDOW] =
+        requests->window[requests->started++ % WINDOW] =
             tl_push(cli->client, cli_operand(cli, 0), value);
         tl_buffer_destroy(cli->client, value.data);
     }
-    return settle(dealing, 0, undone);
+    return settle(requests, 0, undone);
 }
 
 void verb_push(struct cli *cli)
 {
-    struct dealing dealing;
+    struct channel_requests requests;
     if (!cli_operand(cli, 1) && !cli_has(cli, FLAG_CLOSE) && !cli_has(cli, FLAG_REOPEN)) {
         cli_complain(cli, TL_INVALID, "push needs a VALUE, or --close");
         return;
     }
-    if (!begin_dealing(&dealing, cli))
+    if (!begin_dealing(&requests, cli))
         return;
-    if ((!cli_has(cli, FLAG_REOPEN) || change_channel(&dealing, "channel_reopen")) &&
-        push_values(&dealing) &&
-        (!cli_has(cli, FLAG_CLOSE) || change_channel(&dealing, "channel_close")) &&
+    if ((!cli_has(cli, FLAG_REOPEN) || change_channel(&requests, "channel_reopen")) &&
+        push_values(&requests) &&
+        (!cli_has(cli, FLAG_CLOSE) || change_channel(&requests, "channel_close")) &&
         cli_has(cli, FLAG_JSON))
         console_print(&cli->console, "{}\n");
-    withdraw(&dealing);
-    loop_close(&dealing.loop);
+    withdraw(&requests);
+    loop_close(&requests.loop);
 }
 
 void verb_pop(struct cli *cli)
 {
-    struct dealing dealing;
-    if (!begin_dealing(&dealing, cli))
+    struct channel_requests requests;
+    if (!begin_dealing(&requests, cli))
         return;
-    dealing.window[dealing.started++] = tl_pop(cli->client, cli_operand(cli, 0), hand_over, cli);
-    tl_reply *reply = end_oldest(&dealing);
+    requests.window[requests.started++] =
+        tl_pop(cli->client, cli_operand(cli, 0), write_value, cli);
+    tl_reply *reply = end_oldest(&requests);
     if (tl_result(reply) == TL_STATE)
         cli_complain(cli, TL_FAILED, "%s: %s", cli_operand(cli, 0), tl_message(reply));
-    else if (tl_result(reply) == TL_CANCELLED && !dealing.cut_short)
+    else if (tl_result(reply) == TL_CANCELLED && !requests.cut_short)
         cli_complain(cli, TL_IO, "%s: %s", cli_operand(cli, 0), tl_message(reply));
     else
-        judge(&dealing, reply, "no value came");
-    loop_close(&dealing.loop);
+        judge(&requests, reply, "no value came");
+    loop_close(&requests.loop);
 }

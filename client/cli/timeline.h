@@ -40,7 +40,7 @@ void timeline_fini(struct timeline *timeline);
 /* Whether it is a task's running, and not a build, an infer or a spill. */
 bool timeline_is_work(const struct bar *bar);
 
-/* "fit[3]", "build blur"; and "worker 3", "node7 slot 0". They are not yet safe. */
+/* "fit[3]", "build blur"; and "worker 3", "node7 slot 0". Pass them through console_safe(). */
 const char *timeline_bar_name(struct console *console, const struct bar *bar);
 const char *timeline_track_name(struct console *console, const struct bar *bar);
 

@@ -1,4 +1,4 @@
-/* The daemon's state and the unfinished jobs, redrawn on the terminal's other screen. */
+/* The daemon's state and the unfinished jobs, redrawn on the terminal's alternate screen. */
 #include "base/clock.h"
 #include "base/macros.h"
 #include "cli/actions.h"
@@ -9,7 +9,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* The other screen, with no cursor and no wrapping; and back. */
+/* Switch to the alternate screen, with no cursor and no wrapping; and switch back. */
 #define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
 
@@ -19,7 +19,7 @@ enum {
 };
 
 struct top {
-    struct loop loop;
+    struct cli_loop loop;
     bool on_screen;
     bool has_keyboard;
     struct termios saved;
@@ -89,7 +89,7 @@ static void draw(struct top *top)
     console_forget(console);
 }
 
-/* Lets time pass, or a reply arrive. False if the user has had enough. */
+/* Lets time pass, or a reply arrive. False if the user has asked to quit. */
 static bool take_turn(struct top *top, double seconds)
 {
     const enum wake wake = loop_turn(&top->loop, seconds);

@@ -15,14 +15,15 @@
 /* How long a daemon gets to say where a job stands once the time is up. */
 #define LAST_LOOK_SECONDS 2.0
 
-struct waited {
+struct awaited_job {
     tl_job job;
     tl_reply *watch;
-    struct progress progress;
+    struct progress_bar progress;
 };
 
 /* False if the time ran out. */
-static bool await_job(struct loop *loop, struct waited *waited, double patience, uint64_t began)
+static bool await_job(struct cli_loop *loop, struct awaited_job *waited, double patience,
+                      uint64_t began)
 {
     while (!tl_done(waited->watch)) {
         double nap = progress_draw(&waited->progress);
@@ -38,7 +39,8 @@ static bool await_job(struct loop *loop, struct waited *waited, double patience,
     return true;
 }
 
-/* However short the timeout, a job that had already ended is not late. */
+/* Asked once the timeout has passed, so that even a tiny timeout succeeds for a job that had
+ * already ended. */
 static bool has_ended(struct cli *cli, tl_job job)
 {
     tl_reply *look =
@@ -50,16 +52,17 @@ static bool has_ended(struct cli *cli, tl_job job)
     return ended;
 }
 
-static void await_jobs(struct loop *loop, struct waited *jobs, size_t count, double patience)
+static void await_jobs(struct cli_loop *loop, struct awaited_job *jobs, size_t count,
+                       double patience)
 {
     struct cli *cli = loop->cli;
     const uint64_t began = clock_now();
-    for (struct waited *waited = jobs; waited < jobs + count; waited++) {
+    for (struct awaited_job *waited = jobs; waited < jobs + count; waited++) {
         progress_init(&waited->progress, cli);
         waited->watch = tl_watch(cli->client, waited->job);
         tl_notify(waited->watch, progress_update, &waited->progress);
     }
-    for (struct waited *waited = jobs; waited < jobs + count; waited++) {
+    for (struct awaited_job *waited = jobs; waited < jobs + count; waited++) {
         if (await_job(loop, waited, patience, began) || has_ended(cli, waited->job)) {
             outputs_save(cli, waited->watch);
             outcome_explain(cli, waited->watch);
@@ -76,12 +79,12 @@ static void await_jobs(struct loop *loop, struct waited *jobs, size_t count, dou
 void verb_wait(struct cli *cli)
 {
     const size_t count = cli->arguments.operands.count;
-    struct waited *jobs = calloc(count, sizeof *jobs);
+    struct awaited_job *jobs = calloc(count, sizeof *jobs);
     double patience = TL_FOREVER;
     bool understood = (jobs || cli_no_memory(cli)) && cli_seconds(cli, FLAG_PATIENCE, &patience);
     for (size_t i = 0; understood && i < count; i++)
         understood = cli_job(cli, cli_operand(cli, i), &jobs[i].job);
-    struct loop loop;
+    struct cli_loop loop;
     if (understood && loop_open(&loop, cli)) {
         await_jobs(&loop, jobs, count, patience);
         loop_close(&loop);

@@ -7,7 +7,7 @@
 /* Refuses 0, which tl_id() gives after a failure and the wire would take for the last job. */
 bool job_is_named(tl_job job, struct error *error);
 
-/* A request that needs no more than that check. */
+/* Sends a request about a job, after job_is_named(). */
 tl_reply *job_request(tl_client *client, const struct request_kind *kind, tl_job job,
                       const void *request);
 

@@ -1,4 +1,5 @@
-/* Lazy calls: the queue of operations, which is a batch's message in the making. */
+/* Lazy calls: operations gather in a queue, laid out as the message that will carry them to the
+ * daemon. */
 
 #include "client/lib/reply.h"
 #include "client/lib/value.h"
@@ -72,7 +73,8 @@ static void forget_operands(struct lazy_queue *queue)
     shared_values_fini(&queue->shared);
 }
 
-/* The first time, and after the connection was lost. */
+/* Asks the daemon for a space to keep the futures' values in, unless one is open. A lost connection
+ * ends the space. */
 static void open_space(tl_client *client, struct lazy_queue *queue)
 {
     static const struct request_kind kind = {.verb = VERB_LAZY_OPEN};
@@ -156,7 +158,8 @@ static tl_future refuse(tl_client *client, struct lazy_queue *queue, const char 
 
 static bool find_kernel(struct lazy_queue *queue, const char *kernel, size_t *index)
 {
-    /* A batch seldom has more, and a name that is listed twice does no harm. */
+    /* How many of a batch's kernel names are searched for a match. A batch seldom has more, and a
+     * name that is listed twice does no harm. */
     enum {
         MOST_COMPARED = 16
     };

@@ -13,7 +13,7 @@ struct stream_head {
     uint32_t is_stderr;
 };
 
-struct follower {
+struct log_follower {
     void (*callback)(const tl_chunk *chunk, void *context);
     void *context;
     uint64_t cursor;
@@ -23,13 +23,13 @@ struct follower {
 
 static void destroy_follower(void *state)
 {
-    struct follower *follower = state;
+    struct log_follower *follower = state;
     map_fini(&follower->offsets);
     buffer_fini(&follower->key);
     free(follower);
 }
 
-static bool deliver(struct follower *follower, const Wire__LogChunk *chunk, struct error *error)
+static bool deliver(struct log_follower *follower, const Wire__LogChunk *chunk, struct error *error)
 {
     const struct stream_head head = {chunk->attempt, chunk->standard_error != 0};
     struct buffer *key = &follower->key;
@@ -60,7 +60,7 @@ static bool deliver(struct follower *follower, const Wire__LogChunk *chunk, stru
 
 static bool receive(tl_reply *reply, struct error *error)
 {
-    struct follower *follower = reply->state;
+    struct log_follower *follower = reply->state;
     const Wire__LogsReply *part = reply_decode(reply, error);
     if (!part)
         return false;
@@ -76,7 +76,7 @@ static bool receive(tl_reply *reply, struct error *error)
 
 static bool resume(tl_reply *reply, void *message, struct error *error)
 {
-    const struct follower *follower = reply->state;
+    const struct log_follower *follower = reply->state;
     Wire__LogsRequest *request = message;
     struct arena *arena = &reply->client->scratch;
     const size_t count = follower->offsets.count;
@@ -105,10 +105,10 @@ static bool start(tl_reply *reply, tl_job job, const tl_log_options *options, st
         return error_set(error, ERROR_INVALID, "tl_logs needs a callback in its options");
     if (!job_is_named(job, error))
         return false;
-    struct follower *follower = calloc(1, sizeof *follower);
+    struct log_follower *follower = calloc(1, sizeof *follower);
     if (!follower)
         return error_no_memory(error);
-    *follower = (struct follower){.callback = options->callback, .context = options->context};
+    *follower = (struct log_follower){.callback = options->callback, .context = options->context};
     reply->state = follower;
     reply->job = job;
 

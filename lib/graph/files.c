@@ -12,7 +12,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-struct writer {
+struct path_writer {
     uint32_t task;
     uint32_t next; /* the path's previous writer, from 1 */
 };
@@ -20,7 +20,7 @@ struct writer {
 struct linker {
     struct graph *graph;
     struct map last_writers; /* by path: a position in `writers`, from 1 */
-    VEC(struct writer) writers;
+    VEC(struct path_writer) writers;
     uint32_t *waited_for_by; /* per task: the reader that last gained an edge to it, from 1 */
     uint32_t reader;         /* whose edges `waited_for_by` has, from 1 */
 };
@@ -149,7 +149,7 @@ static bool note_writer(void *data, uint32_t task, struct span path)
         return false;
     if (entry->number && linker->writers.items[entry->number - 1].task == task)
         return true;
-    if (!vec_push(&linker->writers, (struct writer){task, (uint32_t)entry->number}))
+    if (!vec_push(&linker->writers, (struct path_writer){task, (uint32_t)entry->number}))
         return false;
     entry->number = linker->writers.count;
     return true;
@@ -181,7 +181,8 @@ static bool wait_for_writers(void *data, uint32_t reader, struct span path)
     return true;
 }
 
-/* Whether one task reads and another writes. What validation will refuse isn't worth spelling. */
+/* Whether one task reads and another writes. A graph whose layout is invalid is left for validation
+ * to refuse, as its paths can't be read safely. */
 static bool worth_matching(struct graph *graph)
 {
     size_t readers = 0;

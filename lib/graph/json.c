@@ -9,8 +9,8 @@ static const char *const top_structure[] = {"params",   "tasks",   "outputs", "g
                                             "defaults", "$schema", NULL};
 static const char *const subgraph_structure[] = {"params", "tasks", "outputs", "description", NULL};
 
-struct file {
-    struct reader reader;
+struct graph_file {
+    struct graph_reader reader;
     const json_t *defaults;
     const json_t *flag_defaults;
 };
@@ -23,8 +23,8 @@ static bool is_among(const char *const *names, const char *name)
 }
 
 /* An object under `key`, which may be absent. */
-static bool get_object(const struct reader *reader, const json_t *parent, const char *key,
-                       const struct place *place, json_t **object)
+static bool get_object(const struct graph_reader *reader, const json_t *parent, const char *key,
+                       const struct json_place *place, json_t **object)
 {
     *object = json_object_get(parent, key);
     return !*object || json_is_object(*object) ||
@@ -32,7 +32,8 @@ static bool get_object(const struct reader *reader, const json_t *parent, const 
                            *object);
 }
 
-static bool declare_name(const struct reader *reader, const char *name, const struct place *place)
+static bool declare_name(const struct graph_reader *reader, const char *name,
+                         const struct json_place *place)
 {
     if (!names_check(name, reader->error))
         return reader_place_error(reader, place->parent);
@@ -40,7 +41,8 @@ static bool declare_name(const struct reader *reader, const char *name, const st
            reader_refuse(reader, place, "a parameter has this name already");
 }
 
-static bool declare(struct reader *reader, const json_t *content, const struct place *place)
+static bool declare(struct graph_reader *reader, const json_t *content,
+                    const struct json_place *place)
 {
     json_t *params = NULL;
     json_t *tasks = NULL;
@@ -50,7 +52,7 @@ static bool declare(struct reader *reader, const json_t *content, const struct p
     const char *name = NULL;
     const json_t *value = NULL;
     json_object_foreach (params, name, value) {
-        const struct place *here = AT_KEY(AT_KEY(place, "params"), name);
+        const struct json_place *here = AT_KEY(AT_KEY(place, "params"), name);
         uint32_t fallback = GRAPH_NONE;
         if (!declare_name(reader, name, here) ||
             (!json_is_null(value) && !read_constant(reader, value, here, &fallback)))
@@ -70,8 +72,8 @@ static bool is_key(const char *name)
     return key_named(name) != KEY_RULE_COUNT;
 }
 
-static bool find_kind(const struct reader *reader, const json_t *task, const struct place *place,
-                      enum task_kind *kind)
+static bool find_kind(const struct graph_reader *reader, const json_t *task,
+                      const struct json_place *place, enum task_kind *kind)
 {
     *kind = TASK_KIND_COUNT;
     const char *unknown = NULL;
@@ -101,8 +103,8 @@ static bool find_kind(const struct reader *reader, const json_t *task, const str
 }
 
 /* `call` and `bind` name a subgraph or, failing that, refer to a bound value. */
-static bool read_callee(struct reader *reader, const json_t *value, const struct place *place,
-                        uint32_t *subgraph)
+static bool read_callee(struct graph_reader *reader, const json_t *value,
+                        const struct json_place *place, uint32_t *subgraph)
 {
     const char *name = json_string_value(value);
     const uint32_t local = name ? graph_find(reader->graph, name) : GRAPH_NONE;
@@ -118,8 +120,8 @@ static bool read_callee(struct reader *reader, const json_t *value, const struct
     return ref_tag(ref) != REF_CONSTANT || reader_expected(reader, place, "a name", value);
 }
 
-static bool read_op(struct reader *reader, enum task_kind kind, const json_t *value,
-                    const struct place *place)
+static bool read_op(struct graph_reader *reader, enum task_kind kind, const json_t *value,
+                    const struct json_place *place)
 {
     const char *name = NULL;
     uint32_t subgraph = 0;
@@ -143,7 +145,7 @@ static bool read_op(struct reader *reader, enum task_kind kind, const json_t *va
 
 /* Whether a default is for this task: it fits, and nothing nearer to the task sets it. The
  * variables of `env` merge one by one instead, as later rows replace earlier ones. */
-static bool takes_default(const struct reader *reader, const char *name, const json_t *task,
+static bool takes_default(const struct graph_reader *reader, const char *name, const json_t *task,
                           const json_t *nearer)
 {
     const enum task_kind kind = graph_task_kind(reader->graph, reader->task);
@@ -156,14 +158,15 @@ static bool takes_default(const struct reader *reader, const char *name, const j
 }
 
 /* `each` comes in a pass of its own, as the other keys may name its variables. */
-static bool read_keys(struct file *file, const json_t *task, const struct place *place, bool each)
+static bool read_keys(struct graph_file *file, const json_t *task, const struct json_place *place,
+                      bool each)
 {
-    struct reader *reader = &file->reader;
+    struct graph_reader *reader = &file->reader;
     const json_t *sources[] = {file->defaults, file->flag_defaults, task};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         reader->defaulted = sources[i] != task;
         reader->from_flags = i == 1;
-        const struct place *source = i == 0 ? AT_KEY(NULL, "defaults") : i == 1 ? NULL : place;
+        const struct json_place *source = i == 0 ? AT_KEY(NULL, "defaults") : i == 1 ? NULL : place;
         const char *key = NULL;
         const json_t *value = NULL;
         json_object_foreach (unconst(sources[i]), key, value) {
@@ -178,9 +181,9 @@ static bool read_keys(struct file *file, const json_t *task, const struct place 
     return true;
 }
 
-static bool read_task(struct file *file, const json_t *task, const struct place *place)
+static bool read_task(struct graph_file *file, const json_t *task, const struct json_place *place)
 {
-    struct reader *reader = &file->reader;
+    struct graph_reader *reader = &file->reader;
     enum task_kind kind = TASK_KIND_COUNT;
     reader->variable_count = 0;
     if (!json_is_object(task))
@@ -192,8 +195,8 @@ static bool read_task(struct file *file, const json_t *task, const struct place 
            read_keys(file, task, place, true) && read_keys(file, task, place, false);
 }
 
-static bool read_output(struct reader *reader, enum graph_key key, const json_t *value,
-                        const struct place *place)
+static bool read_output(struct graph_reader *reader, enum graph_key key, const json_t *value,
+                        const struct json_place *place)
 {
     (void)key;
     uint32_t ref = GRAPH_NONE;
@@ -205,9 +208,10 @@ static bool read_output(struct reader *reader, enum graph_key key, const json_t 
     return true;
 }
 
-static bool read_body(struct file *file, const json_t *content, const struct place *place)
+static bool read_body(struct graph_file *file, const json_t *content,
+                      const struct json_place *place)
 {
-    struct reader *reader = &file->reader;
+    struct graph_reader *reader = &file->reader;
     const char *name = NULL;
     const json_t *task = NULL;
     reader->task = 0;
@@ -222,7 +226,8 @@ static bool read_body(struct file *file, const json_t *content, const struct pla
            read_items(reader, read_output, KEY_RULE_COUNT, outputs, AT_KEY(place, "outputs"));
 }
 
-static bool read_graph_keys(struct reader *reader, const json_t *content, const json_t *nearer)
+static bool read_graph_keys(struct graph_reader *reader, const json_t *content,
+                            const json_t *nearer)
 {
     const char *key = NULL;
     const json_t *value = NULL;
@@ -242,8 +247,8 @@ static bool read_graph_keys(struct reader *reader, const json_t *content, const 
     return true;
 }
 
-static bool check_defaults(const struct reader *reader, const json_t *defaults,
-                           const struct place *place)
+static bool check_defaults(const struct graph_reader *reader, const json_t *defaults,
+                           const struct json_place *place)
 {
     const char *name = NULL;
     const json_t *value = NULL;
@@ -258,8 +263,8 @@ static bool check_defaults(const struct reader *reader, const json_t *defaults,
     return true;
 }
 
-static bool declare_subgraph(struct reader *reader, const json_t *content,
-                             const struct place *place)
+static bool declare_subgraph(struct graph_reader *reader, const json_t *content,
+                             const struct json_place *place)
 {
     if (!names_check(place->key, reader->error))
         return reader_place_error(reader, place->parent);
@@ -284,9 +289,9 @@ static bool declare_subgraph(struct reader *reader, const json_t *content,
     return declare(reader, content, place);
 }
 
-static bool read_settings(struct file *file, const json_t *root, const json_t *overrides)
+static bool read_settings(struct graph_file *file, const json_t *root, const json_t *overrides)
 {
-    struct reader *reader = &file->reader;
+    struct graph_reader *reader = &file->reader;
     json_t *defaults = NULL;
     if (!read_graph_keys(reader, root, overrides) ||
         !get_object(reader, root, "defaults", NULL, &defaults) ||
@@ -302,7 +307,7 @@ static bool read_settings(struct file *file, const json_t *root, const json_t *o
 }
 
 /* A swept file keeps its outputs, by their names. Each is that of all the instances. */
-static void export_swept_outputs(const struct reader *reader)
+static void export_swept_outputs(const struct graph_reader *reader)
 {
     const struct graph *body = program_graph(reader->program, reader_find_subgraph(reader, "each"));
     for (uint32_t i = 0; i < body->outputs.count; i++)
@@ -310,9 +315,9 @@ static void export_swept_outputs(const struct reader *reader)
                          graph_output_ref(reader->graph, 0, i));
 }
 
-static bool read_root(struct file *file, json_t *root, const json_t *overrides)
+static bool read_root(struct graph_file *file, json_t *root, const json_t *overrides)
 {
-    struct reader *reader = &file->reader;
+    struct graph_reader *reader = &file->reader;
     struct graph *top = reader->graph = program_add_graph(reader->program);
     json_t *subgraphs = NULL;
     if (!top)
@@ -331,7 +336,7 @@ static bool read_root(struct file *file, json_t *root, const json_t *overrides)
     if (!declare(reader, root, NULL))
         return false;
 
-    const struct place *place = AT_KEY(NULL, "graphs");
+    const struct json_place *place = AT_KEY(NULL, "graphs");
     const char *name = NULL;
     const json_t *content = NULL;
     json_object_foreach (subgraphs, name, content)
@@ -373,7 +378,8 @@ bool graph_json_read(struct program *program, const struct graph_source *source,
     json_t *root = json_parse_file(source->label, source->text, error);
     if (!root)
         return false;
-    struct file file = {.reader = {.program = program, .adding = source->adding, .error = error}};
+    struct graph_file file = {
+        .reader = {.program = program, .adding = source->adding, .error = error}};
     const bool read = read_root(&file, root, source->overrides);
     map_fini(&file.reader.subgraphs);
     release_in_order(root);

@@ -3,13 +3,13 @@
 
 #include "base/io.h"
 
-static bool add_item(const struct reader *reader, graph_words *items, uint32_t ref)
+static bool add_item(const struct graph_reader *reader, graph_words *items, uint32_t ref)
 {
     return vec_push(items, ref) || error_no_memory(reader->error);
 }
 
-static bool list_items(const struct reader *reader, const json_t *list, const struct place *place,
-                       graph_words *items)
+static bool list_items(const struct graph_reader *reader, const json_t *list,
+                       const struct json_place *place, graph_words *items)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
         uint32_t ref = GRAPH_NONE;
@@ -20,7 +20,7 @@ static bool list_items(const struct reader *reader, const json_t *list, const st
     return true;
 }
 
-static bool split_lines(const struct reader *reader, const char *path, struct span rest,
+static bool split_lines(const struct graph_reader *reader, const char *path, struct span rest,
                         graph_words *items)
 {
     if (memchr(rest.data, '\0', rest.size))
@@ -39,8 +39,8 @@ static bool split_lines(const struct reader *reader, const char *path, struct sp
     return true;
 }
 
-static bool file_items(const struct reader *reader, const json_t *value, const struct place *place,
-                       graph_words *items)
+static bool file_items(const struct graph_reader *reader, const json_t *value,
+                       const struct json_place *place, graph_words *items)
 {
     const char *path = NULL;
     if (!read_text(reader, value, place, &path))
@@ -52,8 +52,8 @@ static bool file_items(const struct reader *reader, const json_t *value, const s
     return read || reader_place_error(reader, place);
 }
 
-static bool read_range(const struct reader *reader, const char *name, const json_t *value,
-                       const struct place *place)
+static bool read_range(const struct graph_reader *reader, const char *name, const json_t *value,
+                       const struct json_place *place)
 {
     int64_t ends[2] = {0};
     if (json_array_size(value) != 2)
@@ -68,8 +68,8 @@ static bool read_range(const struct reader *reader, const char *name, const json
     return true;
 }
 
-static bool read_variable(struct reader *reader, const char *name, const json_t *value,
-                          const struct place *place)
+static bool read_variable(struct graph_reader *reader, const char *name, const json_t *value,
+                          const struct json_place *place)
 {
     const bool one_key = json_object_size(value) == 1;
     const json_t *range = one_key ? json_object_get(value, "range") : NULL;
@@ -97,8 +97,8 @@ static bool read_variable(struct reader *reader, const char *name, const json_t 
     return read;
 }
 
-bool read_each(struct reader *reader, enum graph_key key, const json_t *value,
-               const struct place *place)
+bool read_each(struct graph_reader *reader, enum graph_key key, const json_t *value,
+               const struct json_place *place)
 {
     (void)key;
     if (!json_is_object(value))

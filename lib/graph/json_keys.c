@@ -7,11 +7,11 @@
 #include <inttypes.h>
 
 #define KEY_READER(name) \
-    static bool name(struct reader *reader, enum graph_key key, const json_t *value, \
-                     const struct place *place)
+    static bool name(struct graph_reader *reader, enum graph_key key, const json_t *value, \
+                     const struct json_place *place)
 
-static bool set_number(const struct reader *reader, enum graph_key key, const char *text,
-                       int64_t number, const struct place *place)
+static bool set_number(const struct graph_reader *reader, enum graph_key key, const char *text,
+                       int64_t number, const struct json_place *place)
 {
     const struct key_rule *rule = key_rule(key);
     if (number < rule->least)
@@ -196,8 +196,8 @@ KEY_READER(inputs)
     return read_items(reader, one_input, key, value, place);
 }
 
-static bool read_variable(struct reader *reader, enum graph_key key, const char *name,
-                          const json_t *value, const struct place *place)
+static bool read_variable(struct graph_reader *reader, enum graph_key key, const char *name,
+                          const json_t *value, const struct json_place *place)
 {
     struct short_text spare;
     const char *text = scalar_text(value, &spare);
@@ -224,7 +224,7 @@ KEY_READER(by_name)
     const char *name = NULL;
     const json_t *item = NULL;
     json_object_foreach (unconst(value), name, item) {
-        const struct place *here = AT_KEY(place, name);
+        const struct json_place *here = AT_KEY(place, name);
         int64_t amount = 0;
         if (key_rule(key)->shape == SHAPE_ENVIRONMENT
                 ? !read_variable(reader, key, name, item, here)
@@ -288,8 +288,8 @@ static key_reader *const readers[KEY_SHAPE_COUNT] = {
     [SHAPE_INPUTS] = inputs,
 };
 
-bool reader_unknown_key(const struct reader *reader, const struct place *place, uint32_t fits,
-                        const char *const *others)
+bool reader_unknown_key(const struct graph_reader *reader, const struct json_place *place,
+                        uint32_t fits, const char *const *others)
 {
     struct nearest nearest = {.wrong = place->key};
     for (enum graph_key key = 0; key < KEY_RULE_COUNT; key++)
@@ -300,8 +300,8 @@ bool reader_unknown_key(const struct reader *reader, const struct place *place, 
     return reader_refuse(reader, place, "unknown key%s", nearest_hint(&nearest));
 }
 
-bool read_key(struct reader *reader, const char *name, const json_t *value,
-              const struct place *place)
+bool read_key(struct graph_reader *reader, const char *name, const json_t *value,
+              const struct json_place *place)
 {
     const bool whole = reader->task == GRAPH_WHOLE;
     const enum task_kind kind =
@@ -327,7 +327,7 @@ bool graph_json_set(struct program *program, struct graph *graph, uint32_t task,
     if (task != GRAPH_WHOLE &&
         (task >= graph_task_count(graph) || graph->task_ops.items[task] >= graph->ops.count))
         return error_set(error, ERROR_INVALID, "%s: there is no task %u", key, task);
-    struct reader reader = {
+    struct graph_reader reader = {
         .program = program, .graph = graph, .task = task, .from_flags = true, .error = error};
     /* A task's variables are found among the newest rows, so that a call costs no more in a large
      * graph. Variables given before another task's keys are not seen by name. */

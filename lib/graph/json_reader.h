@@ -5,16 +5,16 @@
 #include "graph/json.h"
 
 /* A step of the path to a JSON value. Steps live on the stack, and are spelt only for an error. */
-struct place {
-    const struct place *parent;
+struct json_place {
+    const struct json_place *parent;
     const char *key; /* or NULL for an index */
     size_t index;
 };
 
-#define AT_KEY(parent, key) (&(const struct place){parent, key, 0})
-#define AT_INDEX(parent, index) (&(const struct place){parent, NULL, index})
+#define AT_KEY(parent, key) (&(const struct json_place){parent, key, 0})
+#define AT_INDEX(parent, index) (&(const struct json_place){parent, NULL, index})
 
-struct reader {
+struct graph_reader {
     struct program *program;
     struct graph *graph;
     uint32_t task; /* or GRAPH_WHOLE */
@@ -29,45 +29,45 @@ struct reader {
 };
 
 /* Turns a key's JSON value into rows or edges of the reader's task. */
-typedef bool key_reader(struct reader *reader, enum graph_key key, const json_t *value,
-                        const struct place *place);
+typedef bool key_reader(struct graph_reader *reader, enum graph_key key, const json_t *value,
+                        const struct json_place *place);
 
 /* Puts the place before the reader's error, and yields false. */
-bool reader_place_error(const struct reader *reader, const struct place *place);
+bool reader_place_error(const struct graph_reader *reader, const struct json_place *place);
 #define reader_refuse(reader, place, ...) \
     (error_format((reader)->error, ERROR_INVALID, __VA_ARGS__), reader_place_error(reader, place), \
      error_false())
 /* "expected WHAT, not a list". */
-bool reader_expected(const struct reader *reader, const struct place *place, const char *what,
-                     const json_t *value);
+bool reader_expected(const struct graph_reader *reader, const struct json_place *place,
+                     const char *what, const json_t *value);
 
 /* json_values.c. */
-bool read_text(const struct reader *reader, const json_t *value, const struct place *place,
-               const char **text);
-bool read_integer(const struct reader *reader, const json_t *value, const struct place *place,
-                  int64_t *number);
+bool read_text(const struct graph_reader *reader, const json_t *value,
+               const struct json_place *place, const char **text);
+bool read_integer(const struct graph_reader *reader, const json_t *value,
+                  const struct json_place *place, int64_t *number);
 /* Calls `read` for each item of a list, or for a value that stands alone. */
-bool read_items(struct reader *reader, key_reader *read, enum graph_key key, const json_t *value,
-                const struct place *place);
-bool read_constant(const struct reader *reader, const json_t *value, const struct place *place,
-                   uint32_t *ref);
+bool read_items(struct graph_reader *reader, key_reader *read, enum graph_key key,
+                const json_t *value, const struct json_place *place);
+bool read_constant(const struct graph_reader *reader, const json_t *value,
+                   const struct json_place *place, uint32_t *ref);
 /* A name, a constant or a look-up. */
-bool read_reference(struct reader *reader, const json_t *value, const struct place *place,
-                    uint32_t *ref);
-bool read_subgraph(struct reader *reader, const json_t *value, const struct place *place,
+bool read_reference(struct graph_reader *reader, const json_t *value,
+                    const struct json_place *place, uint32_t *ref);
+bool read_subgraph(struct graph_reader *reader, const json_t *value, const struct json_place *place,
                    uint32_t *index);
-uint32_t reader_find_subgraph(const struct reader *reader, const char *name);
+uint32_t reader_find_subgraph(const struct graph_reader *reader, const char *name);
 
 /* json_keys.c. */
 /* Refuses a key that nothing of `fits` has, with the nearest among those and `others`. */
-bool reader_unknown_key(const struct reader *reader, const struct place *place, uint32_t fits,
-                        const char *const *others);
-bool read_key(struct reader *reader, const char *name, const json_t *value,
-              const struct place *place);
+bool reader_unknown_key(const struct graph_reader *reader, const struct json_place *place,
+                        uint32_t fits, const char *const *others);
+bool read_key(struct graph_reader *reader, const char *name, const json_t *value,
+              const struct json_place *place);
 
 /* json_each.c. */
-bool read_each(struct reader *reader, enum graph_key key, const json_t *value,
-               const struct place *place);
+bool read_each(struct graph_reader *reader, enum graph_key key, const json_t *value,
+               const struct json_place *place);
 /* Rewrites a file's content to run its graph once for each combination of `each`. */
 bool json_sweep_whole(json_t *root, json_t *each);
 

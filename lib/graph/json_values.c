@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Recurses no deeper than the reader does. */
-static void spell_place(struct buffer *out, const struct place *place)
+static void spell_place(struct buffer *out, const struct json_place *place)
 {
     if (!place)
         return;
@@ -17,7 +17,7 @@ static void spell_place(struct buffer *out, const struct place *place)
     text_escape(out, place->key, strnlen(place->key, 200));
 }
 
-bool reader_place_error(const struct reader *reader, const struct place *place)
+bool reader_place_error(const struct graph_reader *reader, const struct json_place *place)
 {
     struct buffer spelt = {0};
     spell_place(&spelt, place);
@@ -27,8 +27,8 @@ bool reader_place_error(const struct reader *reader, const struct place *place)
     return false;
 }
 
-bool reader_expected(const struct reader *reader, const struct place *place, const char *what,
-                     const json_t *value)
+bool reader_expected(const struct graph_reader *reader, const struct json_place *place,
+                     const char *what, const json_t *value)
 {
     static const char *const types[] = {[JSON_OBJECT] = "an object",
                                         [JSON_ARRAY] = "a list",
@@ -47,8 +47,8 @@ bool reader_expected(const struct reader *reader, const struct place *place, con
                                                : types[json_typeof(value)]);
 }
 
-bool read_text(const struct reader *reader, const json_t *value, const struct place *place,
-               const char **text)
+bool read_text(const struct graph_reader *reader, const json_t *value,
+               const struct json_place *place, const char **text)
 {
     *text = json_string_value(value);
     if (!*text)
@@ -56,8 +56,8 @@ bool read_text(const struct reader *reader, const json_t *value, const struct pl
     return *text != NULL;
 }
 
-bool read_integer(const struct reader *reader, const json_t *value, const struct place *place,
-                  int64_t *number)
+bool read_integer(const struct graph_reader *reader, const json_t *value,
+                  const struct json_place *place, int64_t *number)
 {
     const double real = json_real_value(value);
     if (json_is_real(value) && fabs(real) < 0x1p53 && real == trunc(real)) {
@@ -71,8 +71,8 @@ bool read_integer(const struct reader *reader, const json_t *value, const struct
            reader_expected(reader, place, "a whole number", value);
 }
 
-bool read_items(struct reader *reader, key_reader *read, enum graph_key key, const json_t *value,
-                const struct place *place)
+bool read_items(struct graph_reader *reader, key_reader *read, enum graph_key key,
+                const json_t *value, const struct json_place *place)
 {
     if (!json_is_array(value))
         return read(reader, key, value, place);
@@ -89,8 +89,8 @@ struct tensor {
 };
 
 /* Collects the numbers in order, checks the shape and widens the type. As deep as the rank. */
-static bool gather(const struct reader *reader, struct tensor *tensor, const json_t *value,
-                   uint32_t depth, const struct place *place)
+static bool gather(const struct graph_reader *reader, struct tensor *tensor, const json_t *value,
+                   uint32_t depth, const struct json_place *place)
 {
     if (depth == tensor->view.rank) {
         if (!json_is_number(value) && !json_is_boolean(value))
@@ -110,7 +110,7 @@ static bool gather(const struct reader *reader, struct tensor *tensor, const jso
     return true;
 }
 
-static bool add_tensor(const struct reader *reader, struct tensor *tensor, uint32_t *ref)
+static bool add_tensor(const struct graph_reader *reader, struct tensor *tensor, uint32_t *ref)
 {
     struct value_view *view = &tensor->view;
     if (view->type == VALUE_NONE)
@@ -133,8 +133,8 @@ static bool add_tensor(const struct reader *reader, struct tensor *tensor, uint3
     return whole || error_no_memory(reader->error);
 }
 
-bool read_constant(const struct reader *reader, const json_t *value, const struct place *place,
-                   uint32_t *ref)
+bool read_constant(const struct graph_reader *reader, const json_t *value,
+                   const struct json_place *place, uint32_t *ref)
 {
     if (json_object_size(value) == 1 && json_is_string(json_object_get(value, "text")))
         value = json_object_get(value, "text");
@@ -159,7 +159,7 @@ bool read_constant(const struct reader *reader, const json_t *value, const struc
     return read;
 }
 
-static uint32_t find_name(struct reader *reader, const char *name)
+static uint32_t find_name(struct graph_reader *reader, const char *name)
 {
     for (uint32_t i = 0; i < reader->variable_count; i++)
         if (strcmp(graph_text(reader->graph, reader->variables[i]), name) == 0)
@@ -172,7 +172,8 @@ static uint32_t find_name(struct reader *reader, const char *name)
     return graph_find_task(reader->graph, name);
 }
 
-static bool unknown_name(const struct reader *reader, const char *name, const struct place *place)
+static bool unknown_name(const struct graph_reader *reader, const char *name,
+                         const struct json_place *place)
 {
     struct nearest nearest = {.wrong = name};
     graph_offer_names(reader->graph, &nearest);
@@ -185,7 +186,7 @@ static bool unknown_name(const struct reader *reader, const char *name, const st
                                                    : nearest_hint(&nearest));
 }
 
-static bool read_name(struct reader *reader, const char *text, const struct place *place,
+static bool read_name(struct graph_reader *reader, const char *text, const struct json_place *place,
                       uint32_t *ref)
 {
     char name[GRAPH_MAX_NAME + 2];
@@ -207,8 +208,8 @@ static bool read_name(struct reader *reader, const char *text, const struct plac
     return true;
 }
 
-static bool read_job_output(struct reader *reader, const json_t *value, const struct place *place,
-                            uint32_t *ref)
+static bool read_job_output(struct graph_reader *reader, const json_t *value,
+                            const struct json_place *place, uint32_t *ref)
 {
     int64_t job = 0;
     const char *output = NULL;
@@ -219,8 +220,8 @@ static bool read_job_output(struct reader *reader, const json_t *value, const st
     return job > 0 || reader_refuse(reader, AT_KEY(place, "job"), "a job's id is 1 or more");
 }
 
-bool read_reference(struct reader *reader, const json_t *value, const struct place *place,
-                    uint32_t *ref)
+bool read_reference(struct graph_reader *reader, const json_t *value,
+                    const struct json_place *place, uint32_t *ref)
 {
     if (json_is_string(value))
         return read_name(reader, json_string_value(value), place, ref);
@@ -238,13 +239,13 @@ bool read_reference(struct reader *reader, const json_t *value, const struct pla
                          "\"output\": NAME}");
 }
 
-uint32_t reader_find_subgraph(const struct reader *reader, const char *name)
+uint32_t reader_find_subgraph(const struct graph_reader *reader, const char *name)
 {
     const struct map_entry *entry = map_find(&reader->subgraphs, MAP_TEXT(name));
     return entry ? (uint32_t)entry->number : 0;
 }
 
-bool read_subgraph(struct reader *reader, const json_t *value, const struct place *place,
+bool read_subgraph(struct graph_reader *reader, const json_t *value, const struct json_place *place,
                    uint32_t *index)
 {
     const char *name = NULL;
