@@ -2,35 +2,59 @@
 // for all the bars that share a pixel, keep it quick at any number of tasks.
 "use strict";
 
+/** @param {string} id */
+function element(id) {
+  const found = document.getElementById(id);
+  if (!found) throw new Error(`the page has no #${id}`);
+  return found;
+}
+
 // A bar is [start, duration, class, name], in nanoseconds. A higher class is drawn over a lower.
-const tracks = JSON.parse(document.getElementById("tracks").textContent);
+/** @typedef {[number, number, number, string]} Bar */
+/** @type {{name: string, bars: Bar[]}[]} */
+const tracks = JSON.parse(element("tracks").textContent ?? "");
 const CLASSES = ["--other", "--task", "--critical", "--failure"];
 const LEFT = 110, RIGHT = 20, TOP = 24, GAP = 34, LOAD = 70;
 
-const canvas = document.getElementById("timeline");
-const pointed = document.getElementById("pointed");
-const pen = canvas.getContext("2d");
+const canvas = /** @type {HTMLCanvasElement} */ (element("timeline"));
+const pointed = element("pointed");
+const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 const row = Math.min(26, 520 / tracks.length);
 const loadTop = TOP + row * tracks.length + GAP;
-const length = tracks.reduce(
+const extent = tracks.reduce(
   (end, track) => track.bars.reduce((most, bar) => Math.max(most, bar[0] + bar[1]), end), 1);
 
-let view = [0, length];
+let view = [0, extent];
 let width = 1; // of the plot, in pixels
-let load = []; // for each pixel, how many tasks ran on average
+let load = new Float64Array(); // for each pixel, how many tasks ran on average
+/** @type {number | null} */
 let dragged = null; // where a drag began
 
+/** @param {number} time */
 const toPixel = (time) => ((time - view[0]) / (view[1] - view[0])) * width;
+/** @param {number} pixel */
 const toTime = (pixel) => view[0] + (pixel / width) * (view[1] - view[0]);
+/** @param {number} pixel */
 const clamp = (pixel) => Math.min(Math.max(pixel, 0), width);
+/** @param {string} name */
 const colour = (name) => getComputedStyle(canvas).getPropertyValue(name);
 
+/** @type {[number, string][]} */
+const UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]];
+
+/** @param {number} time */
 function formatTime(time, scale = time, digits = 3) {
-  const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]]
-    .find(([least]) => scale >= least || least === 1);
+  const [size, unit] = UNITS.find(([least]) => scale >= least) ?? [1, "ns"];
   return `${Number((time / size).toPrecision(digits))} ${unit}`;
 }
 
+/**
+ * @param {string} text
+ * @param {number} x
+ * @param {number} y
+ * @param {CanvasTextAlign} align
+ * @param {number} [room] the most pixels that it may take
+ */
 function label(text, x, y, align, room) {
   pen.fillStyle = colour("--faint");
   pen.textAlign = align;
@@ -40,7 +64,7 @@ function label(text, x, y, align, room) {
 function drawAxis() {
   const rough = (view[1] - view[0]) / Math.max(width / 110, 1);
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => power * factor >= rough);
+  const step = power * ([1, 2, 5].find((factor) => power * factor >= rough) ?? 10);
   for (let tick = Math.ceil(view[0] / step); tick * step <= view[1]; tick++) {
     const x = Math.round(toPixel(tick * step));
     pen.fillStyle = colour("--rule");
@@ -61,7 +85,7 @@ function drawBars() {
         const from = Math.floor(clamp(toPixel(start)));
         const to = Math.max(Math.floor(clamp(toPixel(start + duration))), from + 1);
         if (to <= drawn) continue;
-        pen.fillRect(from, TOP + index * row, to - from - (to - from > 3), height);
+        pen.fillRect(from, TOP + index * row, to - from - (to - from > 3 ? 1 : 0), height);
         drawn = to;
       }
     });
@@ -94,8 +118,8 @@ function drawLoad() {
     pen.fillRect(pixel, loadTop + LOAD - height, 1, height);
   }
   label("Utilisation: tasks running at once", 0, loadTop - 12, "left");
-  label(tracks.length, -10, loadTop + 4, "right");
-  label(0, -10, loadTop + LOAD - 4, "right");
+  label(String(tracks.length), -10, loadTop + 4, "right");
+  label("0", -10, loadTop + LOAD - 4, "right");
 }
 
 function draw() {
@@ -112,18 +136,24 @@ function draw() {
   drawLoad();
 }
 
+/**
+ * @param {number} pixel
+ * @param {number} y
+ */
 function describe(pixel, y) {
   const time = toTime(pixel);
   if (y >= loadTop)
     return `${(load[Math.floor(pixel)] ?? 0).toFixed(1)} running at ${formatTime(time)}`;
   const track = tracks[Math.floor((y - TOP) / row)];
   const slack = toTime(2) - view[0];
+  /** @type {(margin: number) => (bar: Bar) => boolean} */
   const near = (margin) => ([start, duration]) =>
     start - margin <= time && time <= start + duration + margin;
   const bar = track?.bars.find(near(0)) ?? track?.bars.find(near(slack));
   return bar && `${bar[3]} on ${track.name}: ${formatTime(bar[1])}, from ${formatTime(bar[0])}`;
 }
 
+/** @param {PointerEvent} event */
 const pixelOf = (event) => clamp(event.offsetX - LEFT);
 
 canvas.addEventListener("pointerdown", (event) => {
@@ -145,7 +175,7 @@ canvas.addEventListener("pointerup", (event) => {
   draw();
 });
 canvas.addEventListener("dblclick", () => {
-  view = [0, length];
+  view = [0, extent];
   draw();
 });
 window.addEventListener("resize", draw);

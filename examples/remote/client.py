@@ -18,15 +18,18 @@ import struct
 import subprocess
 import sys
 import types
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
 
 HEADER = struct.Struct("<IIHBB")  # length, id, verb, flags, descriptors
 MORE, ERROR = 1, 2
 NONE = 0xffffffff
+Message = Any  # their classes are made at run time, from the .proto files
 
 
-def load_protocol():
+def load_protocol() -> types.SimpleNamespace:
     """Every message class and enum value of the .proto files, by name."""
     folder = pathlib.Path(os.environ.get("TASKLOOM_PROTO") or
                           pathlib.Path(__file__).resolve().parents[2] / "proto")
@@ -45,7 +48,7 @@ pb = load_protocol()
 
 
 class Refused(Exception):
-    def __init__(self, error):
+    def __init__(self, error: Message) -> None:
         super().__init__(error.message.decode(errors="replace"))
         self.code = error.code
 
@@ -53,27 +56,28 @@ class Refused(Exception):
 class Connection:
     """One request at a time, over any connected socket."""
 
-    def __init__(self, connected):
+    def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
         self.reader = connected.makefile("rb")
         self.ids = itertools.count(1)
 
-    def send(self, verb, message, request):
+    def send(self, verb: int, message: Message, request: int) -> None:
         body = message.SerializeToString()
         self.socket.sendall(HEADER.pack(len(body), request, verb, 0, 0) + body)
 
-    def read(self, size):
+    def read(self, size: int) -> bytes:
         data = self.reader.read(size)
         if len(data) < size:
             raise ConnectionError("the daemon closed the connection")
         return data
 
-    def receive(self):
+    def receive(self) -> tuple[int, int, bytes]:
         """The next frame's id, flags and body."""
         length, request, _, flags, _ = HEADER.unpack(self.read(HEADER.size))
         return request, flags, self.read(length)
 
-    def replies(self, verb, message, reply_type, program=None):
+    def replies(self, verb: int, message: Message, reply_type: type[Message],
+                program: Message = None) -> Iterator[Message]:
         request = next(self.ids)
         if program:
             self.send(pb.VERB_PROGRAM, program, request)
@@ -85,19 +89,20 @@ class Connection:
                 raise Refused(pb.Error.FromString(body))
             yield reply_type.FromString(body)
 
-    def ask(self, verb, message, reply_type, program=None):
+    def ask(self, verb: int, message: Message, reply_type: type[Message],
+            program: Message = None) -> Message:
         """The last reply."""
         return list(self.replies(verb, message, reply_type, program))[-1]
 
-    def hello(self, token=""):
+    def hello(self, token: str = "") -> Message:
         return self.ask(pb.VERB_HELLO, pb.Hello(version=1, token=token.encode()), pb.Welcome)
 
-    def close(self):
+    def close(self) -> None:
         self.reader.close()
         self.socket.close()
 
 
-def dial(server):
+def dial(server: dict[str, str]) -> ssl.SSLSocket:
     """A TLS socket to the daemon of a connection file, which must show that file's certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
@@ -110,11 +115,11 @@ def dial(server):
     return context.wrap_socket(plain)
 
 
-def words(numbers):
+def words(numbers: Iterable[int]) -> bytes:
     return b"".join(struct.pack("<I", number) for number in numbers)
 
 
-def chain_of(scripts):
+def chain_of(scripts: Sequence[str]) -> Message:
     """A program whose tasks run these shell strings, each after the one before."""
     run, script_key = 1, 19
     texts, attributes = b"\0", b""
@@ -127,7 +132,7 @@ def chain_of(scripts):
         after=words(range(count - 1)), texts=texts, attributes=attributes)])
 
 
-def main(path, *scripts):
+def main(path: str, *scripts: str) -> None:
     server = json.loads(pathlib.Path(path).read_text())
     daemon = Connection(dial(server))
     daemon.hello(server["token"])
