@@ -20,27 +20,27 @@ static inline bool is_last_kernel(const tl_graph *graph, const char *kernel)
 tl_task tl_compute(tl_graph *graph, const char *name, const char *kernel)
 {
     if (unlikely(!graph || !kernel || !is_last_kernel(graph, kernel))) {
-        if (!draft_has(graph, kernel, "a kernel's name"))
+        if (!builder_has(graph, kernel, "a kernel's name"))
             return GRAPH_NONE;
         graph->last_kernel = graph_named_op(graph->columns, TASK_KERNEL, kernel);
     }
-    return draft_add_task(graph, name, graph->last_kernel);
+    return builder_add_task(graph, name, graph->last_kernel);
 }
 
 tl_task tl_shell(tl_graph *graph, const char *name, const char *script)
 {
-    if (!draft_has(graph, script, "a shell command"))
+    if (!builder_has(graph, script, "a shell command"))
         return GRAPH_NONE;
-    const tl_task task = draft_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
+    const tl_task task = builder_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
     graph_set_text(graph->columns, task, KEY_SCRIPT, script);
     return task;
 }
 
 tl_task tl_command(tl_graph *graph, const char *name, const char *const *argv)
 {
-    if (!draft_has(graph, argv ? *argv : NULL, "a command's program") || !argv)
+    if (!builder_has(graph, argv ? *argv : NULL, "a command's program") || !argv)
         return GRAPH_NONE;
-    const tl_task task = draft_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
+    const tl_task task = builder_add_task(graph, name, graph_op(graph->columns, TASK_RUN, 0));
     for (; *argv; argv++)
         graph_set_text(graph->columns, task, KEY_ARGUMENT, *argv);
     return task;
@@ -63,7 +63,7 @@ void tl_inputs(tl_graph *graph, tl_task task, const tl_ref *inputs, size_t count
     if (likely(graph && inputs))
         graph_add_inputs(graph->columns, task, inputs, count);
     else if (count)
-        (void)draft_has(graph, inputs, "inputs");
+        (void)builder_has(graph, inputs, "inputs");
 }
 
 tl_ref tl_constant(tl_graph *graph, tl_value value)
@@ -74,13 +74,13 @@ tl_ref tl_constant(tl_graph *graph, tl_value value)
         return GRAPH_NONE;
     if (public_value_view(&view, &value, &error))
         return graph_add_constant(graph->columns, &view);
-    draft_fail(graph, &error);
+    builder_fail(graph, &error);
     return GRAPH_NONE;
 }
 
 tl_ref tl_param(tl_graph *graph, const char *name, const tl_value *fallback)
 {
-    if (!draft_has(graph, name, "a parameter's name"))
+    if (!builder_has(graph, name, "a parameter's name"))
         return GRAPH_NONE;
     return graph_add_param(graph->columns, name,
                            fallback ? tl_constant(graph, *fallback) : GRAPH_NONE);
@@ -93,14 +93,14 @@ tl_ref tl_nth(tl_graph *graph, tl_task task, uint32_t output)
 
 tl_task tl_earlier(tl_graph *graph, const char *name)
 {
-    return draft_has(graph, name, "an earlier task's name")
+    return builder_has(graph, name, "an earlier task's name")
                ? graph_earlier_task(graph->columns, name)
                : GRAPH_NONE;
 }
 
 void tl_export(tl_graph *graph, const char *name, tl_ref value)
 {
-    if (draft_has(graph, name, "an output's name"))
+    if (builder_has(graph, name, "an output's name"))
         graph_add_output(graph->columns, name, value);
 }
 
@@ -111,10 +111,10 @@ static void set_key(tl_graph *graph, tl_task task, const char *key, json_t *valu
     if (value && task != TL_GRAPH && task >= graph_task_count(graph->columns))
         error_format(error, ERROR_INVALID, "%s: there is no such task", key);
     else if (value &&
-             graph_json_set(&graph->draft->program, graph->columns, task, key, value, error))
+             graph_json_set(&graph->builder->program, graph->columns, task, key, value, error))
         error->code = ERROR_NONE;
     if (error->code != ERROR_NONE)
-        draft_fail(graph, error);
+        builder_fail(graph, error);
     json_decref(value);
 }
 
@@ -122,13 +122,13 @@ void tl_set(tl_graph *graph, tl_task task, const char *key, const char *value)
 {
     struct error error;
     (void)error_no_memory(&error);
-    if (draft_has(graph, key, "a key") && draft_has(graph, value, key))
+    if (builder_has(graph, key, "a key") && builder_has(graph, value, key))
         set_key(graph, task, key, json_string_nocheck(value), &error);
 }
 
 void tl_set_json(tl_graph *graph, tl_task task, const char *key, const char *json)
 {
-    if (!draft_has(graph, key, "a key") || !draft_has(graph, json, key))
+    if (!builder_has(graph, key, "a key") || !builder_has(graph, json, key))
         return;
     json_error_t syntax;
     json_t *value = json_loads(json, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &syntax);
@@ -139,23 +139,22 @@ void tl_set_json(tl_graph *graph, tl_task task, const char *key, const char *jso
 
 void tl_set_ref(tl_graph *graph, tl_task task, const char *key, tl_ref value)
 {
-    static const enum graph_key keys[] = {KEY_STDIN, KEY_IF, KEY_UNLESS};
-    if (!draft_has(graph, key, "a key"))
+    if (!builder_has(graph, key, "a key"))
         return;
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (strcmp(key_rule(keys[i])->name, key) == 0) {
-            graph_set_ref(graph->columns, task, keys[i], value);
-            return;
-        }
+    const enum graph_key named = key_named(key);
+    if (named != KEY_RULE_COUNT && key_rule(named)->shape == SHAPE_REFERENCE) {
+        graph_set_ref(graph->columns, task, named, value);
+        return;
     }
     struct error error;
-    error_format(&error, ERROR_INVALID, "%s: only stdin, if and unless take a reference", key);
-    draft_fail(graph, &error);
+    error_format(&error, ERROR_INVALID,
+                 "%s: only keys such as stdin, if and unless take a reference", key);
+    builder_fail(graph, &error);
 }
 
 void tl_env(tl_graph *graph, tl_task task, const char *name, tl_ref value)
 {
-    if (draft_has(graph, name, "a variable's name"))
+    if (builder_has(graph, name, "a variable's name"))
         graph_set(graph->columns, task, KEY_ENV, name, value, 0);
 }
 
@@ -180,8 +179,8 @@ static tl_ref newest_variable(tl_graph *graph, tl_task task)
 
 tl_ref tl_each(tl_graph *graph, tl_task task, const char *name, const tl_value *items, size_t count)
 {
-    if (!draft_has(graph, name, "a variable's name") ||
-        (count && !draft_has(graph, items, "items")))
+    if (!builder_has(graph, name, "a variable's name") ||
+        (count && !builder_has(graph, items, "items")))
         return GRAPH_NONE;
     graph_words constants = {0};
     if (!graph_reserve_words(graph->columns, &constants, count + 1))
@@ -195,7 +194,7 @@ tl_ref tl_each(tl_graph *graph, tl_task task, const char *name, const tl_value *
 
 tl_ref tl_each_range(tl_graph *graph, tl_task task, const char *name, int64_t first, int64_t last)
 {
-    if (!draft_has(graph, name, "a variable's name"))
+    if (!builder_has(graph, name, "a variable's name"))
         return GRAPH_NONE;
     graph_each_range(graph->columns, task, name, first, last);
     return newest_variable(graph, task);
@@ -203,7 +202,7 @@ tl_ref tl_each_range(tl_graph *graph, tl_task task, const char *name, int64_t fi
 
 tl_ref tl_each_from(tl_graph *graph, tl_task task, const char *name, tl_ref list)
 {
-    if (!draft_has(graph, name, "a variable's name"))
+    if (!builder_has(graph, name, "a variable's name"))
         return GRAPH_NONE;
     graph_set(graph->columns, task, KEY_EACH_FROM, name, list, 0);
     return newest_variable(graph, task);

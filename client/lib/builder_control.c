@@ -5,16 +5,17 @@ static void refuse(tl_graph *graph, const char *message)
 {
     struct error error;
     error_format(&error, ERROR_INVALID, "%s", message);
-    draft_fail(graph, &error);
+    builder_fail(graph, &error);
 }
 
 tl_graph *tl_subgraph(tl_graph *graph, const char *name)
 {
-    if (!draft_has(graph, name, "a subgraph's name"))
+    if (!builder_has(graph, name, "a subgraph's name"))
         return NULL;
-    struct draft *draft = graph->draft;
-    const uint32_t index = (uint32_t)draft->program.graphs.count;
-    tl_graph *subgraph = program_add_graph(&draft->program) ? draft_add_handle(draft, index) : NULL;
+    struct builder *builder = graph->builder;
+    const uint32_t index = (uint32_t)builder->program.graphs.count;
+    tl_graph *subgraph =
+        program_add_graph(&builder->program) ? builder_add_handle(builder, index) : NULL;
     if (subgraph)
         graph_set_text(subgraph->columns, GRAPH_WHOLE, KEY_NAME, name);
     else
@@ -24,9 +25,9 @@ tl_graph *tl_subgraph(tl_graph *graph, const char *name)
 
 static bool is_subgraph(tl_graph *graph, const tl_graph *subgraph)
 {
-    if (!draft_has(graph, subgraph, "a subgraph"))
+    if (!builder_has(graph, subgraph, "a subgraph"))
         return false;
-    const bool belongs = subgraph->draft == graph->draft && subgraph->index != 0;
+    const bool belongs = subgraph->builder == graph->builder && subgraph->index != 0;
     if (!belongs)
         refuse(graph, "a task can call only what tl_subgraph() made for the same graph");
     return belongs;
@@ -36,7 +37,7 @@ static tl_task add_caller(tl_graph *graph, const char *name, enum task_kind kind
                           const tl_graph *subgraph)
 {
     return is_subgraph(graph, subgraph)
-               ? draft_add_task(graph, name, graph_op(graph->columns, kind, subgraph->index))
+               ? builder_add_task(graph, name, graph_op(graph->columns, kind, subgraph->index))
                : GRAPH_NONE;
 }
 
@@ -46,15 +47,15 @@ static tl_task add_chooser(tl_graph *graph, const char *name, enum task_kind kin
 {
     if (!graph)
         return GRAPH_NONE;
-    const tl_task task = draft_add_task(graph, name, graph_op(graph->columns, kind, 0));
+    const tl_task task = builder_add_task(graph, name, graph_op(graph->columns, kind, 0));
     graph_set_ref(graph->columns, task, key, choice);
     return task;
 }
 
 static tl_task add_named(tl_graph *graph, const char *name, enum task_kind kind, const char *target)
 {
-    return draft_has(graph, target, "a variable's or a channel's name")
-               ? draft_add_task(graph, name, graph_named_op(graph->columns, kind, target))
+    return builder_has(graph, target, "a variable's or a channel's name")
+               ? builder_add_task(graph, name, graph_named_op(graph->columns, kind, target))
                : GRAPH_NONE;
 }
 
@@ -86,7 +87,7 @@ tl_task tl_bind_bound(tl_graph *graph, const char *name, tl_ref bound)
 tl_task tl_switch(tl_graph *graph, const char *name, tl_ref index, tl_graph *const *cases,
                   size_t count)
 {
-    if (!draft_has(graph, (const void *)cases, "a switch's cases"))
+    if (!builder_has(graph, (const void *)cases, "a switch's cases"))
         return GRAPH_NONE;
     const tl_task task = add_chooser(graph, name, TASK_SWITCH, KEY_SELECTOR, index);
     for (size_t i = 0; i < count && is_subgraph(graph, cases[i]); i++)
@@ -127,12 +128,13 @@ tl_task tl_recv(tl_graph *graph, const char *name, const char *channel)
 
 tl_ref tl_variable(tl_graph *graph, const char *name)
 {
-    return draft_has(graph, name, "a variable's name") ? graph_variable_ref(graph->columns, name)
-                                                       : GRAPH_NONE;
+    return builder_has(graph, name, "a variable's name") ? graph_variable_ref(graph->columns, name)
+                                                         : GRAPH_NONE;
 }
 
 tl_ref tl_job_output(tl_graph *graph, tl_job job, const char *output)
 {
-    return draft_has(graph, output, "an output's name") ? graph_job_ref(graph->columns, job, output)
-                                                        : GRAPH_NONE;
+    return builder_has(graph, output, "an output's name")
+               ? graph_job_ref(graph->columns, job, output)
+               : GRAPH_NONE;
 }

@@ -23,7 +23,7 @@ struct tl_client {
     struct list spares;
     size_t spare_count;
     struct map buffers;      /* of struct shared_buffer, by address */
-    struct map senders;      /* of struct sender, by channel */
+    struct map senders;      /* of struct push_sender, by channel */
     struct lazy_queue *lazy; /* NULL until it is used */
     struct arena scratch;    /* for one request while it is being made */
     struct request_key key;

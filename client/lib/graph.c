@@ -8,54 +8,54 @@
 
 #include <unistd.h>
 
-tl_graph *draft_add_handle(struct draft *draft, uint32_t index)
+tl_graph *builder_add_handle(struct builder *builder, uint32_t index)
 {
     tl_graph *graph = malloc(sizeof *graph);
-    if (!graph || !vec_push(&draft->handles, graph)) {
+    if (!graph || !vec_push(&builder->handles, graph)) {
         free(graph);
         return NULL;
     }
-    *graph = (tl_graph){.columns = draft->program.graphs.items[index],
-                        .draft = draft,
+    *graph = (tl_graph){.columns = builder->program.graphs.items[index],
+                        .builder = builder,
                         .index = index,
                         .last_kernel = GRAPH_NONE};
     return graph;
 }
 
-static void drop_handles(struct draft *draft, size_t kept)
+static void drop_handles(struct builder *builder, size_t kept)
 {
-    while (draft->handles.count > kept) {
-        tl_graph *graph = vec_pop(&draft->handles);
+    while (builder->handles.count > kept) {
+        tl_graph *graph = vec_pop(&builder->handles);
         map_fini(&graph->each_counts);
         free(graph);
     }
 }
 
-static void destroy_draft(struct draft *draft)
+static void destroy_draft(struct builder *builder)
 {
-    if (!draft)
+    if (!builder)
         return;
-    drop_handles(draft, 0);
-    vec_fini(&draft->handles);
-    program_fini(&draft->program);
-    program_fini(&draft->with_plugins);
-    free(draft);
+    drop_handles(builder, 0);
+    vec_fini(&builder->handles);
+    program_fini(&builder->program);
+    program_fini(&builder->with_plugins);
+    free(builder);
 }
 
 tl_graph *tl_graph_create(void)
 {
-    struct draft *draft = calloc(1, sizeof *draft);
+    struct builder *builder = calloc(1, sizeof *builder);
     tl_graph *graph =
-        draft && program_add_graph(&draft->program) ? draft_add_handle(draft, 0) : NULL;
+        builder && program_add_graph(&builder->program) ? builder_add_handle(builder, 0) : NULL;
     if (!graph)
-        destroy_draft(draft);
+        destroy_draft(builder);
     return graph;
 }
 
 void tl_graph_destroy(tl_graph *graph)
 {
     if (graph && graph->index == 0)
-        destroy_draft(graph->draft);
+        destroy_draft(graph->builder);
 }
 
 /* Attributes are about to move. */
@@ -70,27 +70,27 @@ void tl_graph_clear(tl_graph *graph)
 {
     if (!graph || graph->index != 0)
         return;
-    struct draft *draft = graph->draft;
-    drop_handles(draft, 1);
+    struct builder *builder = graph->builder;
+    drop_handles(builder, 1);
     forget_each_counts(graph);
-    program_clear(&draft->program);
-    draft->error.code = ERROR_NONE;
-    graph->columns = draft->program.graphs.items[0];
+    program_clear(&builder->program);
+    builder->error.code = ERROR_NONE;
+    graph->columns = builder->program.graphs.items[0];
     graph->last_kernel = GRAPH_NONE;
 }
 
-void draft_fail(tl_graph *graph, const struct error *error)
+void builder_fail(tl_graph *graph, const struct error *error)
 {
-    if (graph->draft->error.code == ERROR_NONE)
-        graph->draft->error = *error;
+    if (graph->builder->error.code == ERROR_NONE)
+        graph->builder->error = *error;
 }
 
-bool draft_has(tl_graph *graph, const void *argument, const char *what)
+bool builder_has(tl_graph *graph, const void *argument, const char *what)
 {
     if (graph && !argument) {
         struct error error;
         error_format(&error, ERROR_INVALID, "%s can't be NULL", what);
-        draft_fail(graph, &error);
+        builder_fail(graph, &error);
     }
     return graph && argument;
 }
@@ -101,29 +101,29 @@ static bool seal(tl_graph *graph, struct error *error)
         return error_set(error, ERROR_INVALID, "there is no graph; did making it fail?");
     if (graph->index != 0)
         return error_set(error, ERROR_INVALID, "a subgraph runs only as part of its graph");
-    struct draft *draft = graph->draft;
-    if (draft->error.code != ERROR_NONE)
-        return error_set(error, draft->error.code, "%s", draft->error.message);
-    vec_each (&draft->handles, handle)
+    struct builder *builder = graph->builder;
+    if (builder->error.code != ERROR_NONE)
+        return error_set(error, builder->error.code, "%s", builder->error.message);
+    vec_each (&builder->handles, handle)
         forget_each_counts(*handle);
-    return program_seal(&draft->program, error);
+    return program_seal(&builder->program, error);
 }
 
-const struct program *draft_seal(tl_graph *graph, struct error *error)
+const struct program *builder_seal(tl_graph *graph, struct error *error)
 {
     if (!seal(graph, error))
         return NULL;
-    struct draft *draft = graph->draft;
-    if (!program_has_plugins(&draft->program))
-        return &draft->program;
-    program_fini(&draft->with_plugins);
-    return program_copy(&draft->with_plugins, &draft->program, error) &&
-                   program_embed_plugins(&draft->with_plugins, error)
-               ? &draft->with_plugins
+    struct builder *builder = graph->builder;
+    if (!program_has_plugins(&builder->program))
+        return &builder->program;
+    program_fini(&builder->with_plugins);
+    return program_copy(&builder->with_plugins, &builder->program, error) &&
+                   program_embed_plugins(&builder->with_plugins, error)
+               ? &builder->with_plugins
                : NULL;
 }
 
-bool draft_needs_context(const struct program *program)
+bool builder_needs_context(const struct program *program)
 {
     vec_each (&program->graphs, graph) {
         vec_each (&(*graph)->ops, op) {
@@ -138,7 +138,7 @@ bool tl_graph_check(tl_graph *graph, tl_error *error)
 {
     struct error failure;
     if (seal(graph, &failure) &&
-        program_validate(&graph->draft->program, &PROGRAM_DEFAULT_LIMITS, &failure))
+        program_validate(&graph->builder->program, &PROGRAM_DEFAULT_LIMITS, &failure))
         return true;
     client_export_error(error, &failure);
     return false;
@@ -175,12 +175,12 @@ static tl_graph *read_graph(struct graph_source source, const tl_file_options *o
 {
     struct error failure;
     (void)error_no_memory(&failure);
-    struct draft *draft = calloc(1, sizeof *draft);
-    tl_graph *graph = draft && read_program(&draft->program, source, options, &failure)
-                          ? draft_add_handle(draft, 0)
+    struct builder *builder = calloc(1, sizeof *builder);
+    tl_graph *graph = builder && read_program(&builder->program, source, options, &failure)
+                          ? builder_add_handle(builder, 0)
                           : NULL;
     if (!graph) {
-        destroy_draft(draft);
+        destroy_draft(builder);
         client_export_error(error, &failure);
     }
     return graph;

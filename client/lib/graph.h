@@ -6,7 +6,7 @@
 #include "taskloom.h"
 
 /* What a graph and its subgraphs share. */
-struct draft {
+struct builder {
     struct program program;
     struct program with_plugins; /* a copy to send, with the plugins' files as they were then */
     VEC(tl_graph *) handles;     /* the top graph's comes first */
@@ -15,7 +15,7 @@ struct draft {
 
 struct tl_graph {
     struct graph *columns;
-    struct draft *draft;
+    struct builder *builder;
     uint32_t index;
     uint32_t last_kernel; /* the op that tl_compute() used last, or GRAPH_NONE */
     /* How many `each` variables each task has, among the first `rows_counted` attributes. */
@@ -24,23 +24,23 @@ struct tl_graph {
 };
 
 /* A handle for the program's graph of that index. NULL without memory. */
-tl_graph *draft_add_handle(struct draft *draft, uint32_t index);
+tl_graph *builder_add_handle(struct builder *builder, uint32_t index);
 
 /* Keeps the error unless there is an earlier one. */
-void draft_fail(tl_graph *graph, const struct error *error);
+void builder_fail(tl_graph *graph, const struct error *error);
 /* Whether there is a graph and `argument` is there; if not, that is the graph's error. */
-bool draft_has(tl_graph *graph, const void *argument, const char *what);
+bool builder_has(tl_graph *graph, const void *argument, const char *what);
 
-static inline tl_task draft_add_task(tl_graph *graph, const char *name, uint32_t op)
+static inline tl_task builder_add_task(tl_graph *graph, const char *name, uint32_t op)
 {
     return name ? graph_add_named_task(graph->columns, op, name)
                 : graph_add_task(graph->columns, op);
 }
 
 /* The program as it is sent, or NULL with the graph's first error. */
-const struct program *draft_seal(tl_graph *graph, struct error *error);
+const struct program *builder_seal(tl_graph *graph, struct error *error);
 
 /* Whether it has commands or plugins, which start from their submitter's directory. */
-bool draft_needs_context(const struct program *program);
+bool builder_needs_context(const struct program *program);
 
 #endif

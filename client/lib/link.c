@@ -11,7 +11,8 @@
 #include <sys/timerfd.h>
 
 enum {
-    /* Longer than a sleeping daemon takes to wake and answer. */
+    /* How long to poll for a reply before sleeping: longer than an idle daemon takes to wake and
+     * answer. */
     POLL_BUDGET = 150 * MICROSECOND,
     BATCH = 16 << 10,         /* gathered requests leave once they come to this */
     BACKLOG = 256 << 10,      /* link_send() waits while more is unwritten */
@@ -63,9 +64,9 @@ static void fail_all(struct link *link, const struct error *error, bool lost)
     link->retry_delay = FIRST_RETRY;
     link->retry_at = clock_now() + FIRST_RETRY;
     vec_each (&link->pending.slots, slot)
-        slot->doomed = true;
+        slot->lost = true;
     const struct link_reply reply = {.error = error, .lost = lost};
-    for (struct link_slot *slot; (slot = link_pending_oldest(&link->pending)) && slot->doomed;)
+    for (struct link_slot *slot; (slot = link_pending_oldest(&link->pending)) && slot->lost;)
         deliver(link, slot, &reply);
 }
 
@@ -91,7 +92,8 @@ static void update_descriptor(struct link *link)
         link->watched = event.events;
 }
 
-/* A failed write is left for a read to find, so that the replies before it still arrive. */
+/* A failed write only shuts the socket down. The loss is reported when reading reaches the end, so
+ * that replies which had already arrived are delivered first. */
 static void write_some(struct link *link)
 {
     if (link->stream.fd >= 0 && stream_write(&link->stream) == STREAM_CLOSED) {
@@ -106,7 +108,8 @@ void link_flush(struct link *link)
     update_descriptor(link);
 }
 
-/* The daemon stops reading when its replies pile up, so they are taken in meanwhile. */
+/* Writes until at most BACKLOG bytes are unsent. It reads meanwhile too: the daemon stops reading
+ * while its replies are unread, so only writing could deadlock. */
 static void relieve_backlog(struct link *link)
 {
     struct stream *stream = &link->stream;
@@ -176,7 +179,7 @@ void link_abandon(struct link *link, uint32_t id)
 {
     const struct frame frame = {.id = id, .verb = WIRE__VERB__VERB_ABANDON};
     const struct link_slot *slot = link_pending_find(&link->pending, id);
-    if (slot && !slot->doomed && queue_frame(link, frame, NULL, NULL, NULL))
+    if (slot && !slot->lost && queue_frame(link, frame, NULL, NULL, NULL))
         link_flush(link);
 }
 

@@ -11,7 +11,7 @@ struct link_slot {
     void *data;
     uint32_t id;
     uint32_t older, newer; /* a ring through slot 0; free slots are chained by `newer` */
-    bool doomed;           /* its connection has gone */
+    bool lost;             /* its connection has gone */
 };
 
 struct link_pending {

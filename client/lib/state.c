@@ -36,16 +36,17 @@ tl_reply *tl_var_get(tl_client *client, const char *name)
     return ask_by_name(client, &kind, name);
 }
 
-/* How the daemon knows a value that is pushed again. */
-struct sender {
+/* Numbers this client's pushes on one channel, so that the daemon can tell one that is sent again
+ * after a lost connection from a new one. */
+struct push_sender {
     uint8_t id[16];
     uint64_t sequence;
     char channel[];
 };
 
-static struct sender *sender_for(tl_client *client, const char *channel, struct error *error)
+static struct push_sender *sender_for(tl_client *client, const char *channel, struct error *error)
 {
-    struct sender *sender = map_get(&client->senders, MAP_TEXT(channel));
+    struct push_sender *sender = map_get(&client->senders, MAP_TEXT(channel));
     if (sender)
         return sender;
     sender = calloc(1, sizeof *sender + strlen(channel) + 1);
@@ -63,7 +64,7 @@ void client_end_senders(tl_client *client)
 {
     static const struct request_kind kind = {.verb = VERB_PUSH_DONE};
     map_each (&client->senders, entry) {
-        struct sender *sender = entry->value;
+        struct push_sender *sender = entry->value;
         Wire__Receipt request = WIRE__RECEIPT__INIT;
         request.channel = sender->channel;
         request.sender = (ProtobufCBinaryData){sizeof sender->id, sender->id};
@@ -77,9 +78,9 @@ static bool push(tl_reply *reply, const tl_named *named, struct error *error)
 {
     Wire__NamedValue value;
     Wire__Value room;
-    struct sender *sender = public_named_to_wire(&value, &room, named, reply, error)
-                                ? sender_for(reply->client, named->name, error)
-                                : NULL;
+    struct push_sender *sender = public_named_to_wire(&value, &room, named, reply, error)
+                                     ? sender_for(reply->client, named->name, error)
+                                     : NULL;
     if (!sender)
         return false;
     Wire__PushRequest request = WIRE__PUSH_REQUEST__INIT;
@@ -123,7 +124,7 @@ static bool receive_value(tl_reply *reply, struct error *error)
 {
     static const struct request_kind again = {
         .verb = VERB_TAKEN, .reply = &wire__pop_reply__descriptor, .destroy_state = free};
-    const struct keep_callback *keeper = reply->state;
+    const struct keep_callback *callback = reply->state;
     const Wire__PopReply *lent = reply_decode(reply, error);
     tl_value value;
     if (!lent)
@@ -134,7 +135,7 @@ static bool receive_value(tl_reply *reply, struct error *error)
         return error_set(error, ERROR_CANCELLED, "the pop was abandoned");
     if (!public_value_from_wire(&value, lent->value, error))
         return false;
-    if (keeper && !keeper->keep(value, keeper->context))
+    if (callback && !callback->keep(value, callback->context))
         return error_set(error, ERROR_CANCELLED,
                          "the value was not kept, and stays in its channel");
     return reply_confirm(reply, lent->receipt, &again, error);
@@ -145,15 +146,15 @@ tl_reply *tl_pop(tl_client *client, const char *channel,
 {
     static const struct request_kind kind = {
         .verb = VERB_POP, .receive = receive_value, .destroy_state = free};
-    struct keep_callback *keeper = keep ? malloc(sizeof *keeper) : NULL;
-    if (keep && !keeper)
+    struct keep_callback *callback = keep ? malloc(sizeof *callback) : NULL;
+    if (keep && !callback)
         return NULL;
-    if (keeper)
-        *keeper = (struct keep_callback){keep, context};
+    if (callback)
+        *callback = (struct keep_callback){keep, context};
     tl_reply *reply = ask_by_name(client, &kind, channel);
     if (reply)
-        reply->state = keeper;
+        reply->state = callback;
     else
-        free(keeper);
+        free(callback);
     return reply;
 }

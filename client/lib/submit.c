@@ -42,7 +42,7 @@ static bool describe_options(Wire__RunOptions **result, const tl_options *option
 static bool submit(tl_reply *reply, tl_graph *graph, const tl_options *options, struct error *error)
 {
     tl_client *client = reply->client;
-    const struct program *program = draft_seal(graph, error);
+    const struct program *program = builder_seal(graph, error);
     if (!program)
         return false;
     for (size_t i = 0; i < options->after_count; i++) {
@@ -56,7 +56,7 @@ static bool submit(tl_reply *reply, tl_graph *graph, const tl_options *options, 
     request.n_after = options->after_count;
     request.caller = client_caller(client);
     /* Commands may yet be added to an open job. */
-    const bool needs_context = options->open || draft_needs_context(program);
+    const bool needs_context = options->open || builder_needs_context(program);
     return (!needs_context || client_context(client, options, &request.context, error)) &&
            public_params_to_wire(&request.params, &request.n_params, options, reply, error) &&
            describe_options(&request.options, options, &client->scratch, error) &&
@@ -98,7 +98,7 @@ static tl_reply *send_graph(tl_client *client, const struct request_kind *kind, 
     tl_reply *reply = reply_create(client, kind);
     if (!reply)
         return NULL;
-    const struct program *program = draft_seal(graph, &error);
+    const struct program *program = builder_seal(graph, &error);
     return program && reply_send(reply, request, program, &error) ? reply
                                                                   : reply_fail(reply, &error);
 }
@@ -163,7 +163,8 @@ static bool give_context_if_asked(tl_reply *reply, struct error *error)
            reply_send(reply, request, NULL, error);
 }
 
-/* A call that has received values from channels ends only when it is told that its report is here.
+/* Values that a call took from channels are consumed only once its report has arrived. So the
+ * daemon sends that report with `more` set, and ends the call on this receipt.
  */
 static bool confirm_report(tl_reply *reply, struct error *error)
 {
@@ -205,10 +206,10 @@ tl_reply *tl_call(tl_client *client, const char *name, const tl_options *options
 static bool call_graph(tl_reply *reply, tl_graph *graph, const tl_options *options,
                        struct error *error)
 {
-    const struct program *program = draft_seal(graph, error);
+    const struct program *program = builder_seal(graph, error);
     Wire__CallRequest request = WIRE__CALL_REQUEST__INIT;
     return program && describe_call(&request, reply, options, error) &&
-           (!draft_needs_context(program) ||
+           (!builder_needs_context(program) ||
             client_context(reply->client, options, &request.context, error)) &&
            reply_send(reply, &request, program, error);
 }

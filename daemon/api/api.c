@@ -12,10 +12,11 @@
 #include <unistd.h>
 
 enum {
-    /* A few small requests pass whatever a user holds, so that they can still cancel. */
-    AFFORDABLE_BYTES = 256,
-    AFFORDABLE_REQUESTS = 16,
-    /* Names, attributes and texts, beside the edges and the constants. */
+    /* A few small requests are exempt from user-memory, so that a user who is over that quota can
+     * still cancel. */
+    SMALL_REQUEST_BYTES = 256,
+    SMALL_REQUESTS = 16,
+    /* What a graph may spend on each task's name, attributes and texts, on average. */
     BYTES_FOR_A_TASK = 256,
 };
 
@@ -37,17 +38,17 @@ void session_charge_backlog(struct session *session, uint64_t bytes)
 
 static void drop_program(struct session *session)
 {
-    struct incoming *incoming = &session->incoming;
+    struct incoming_program *incoming = &session->incoming;
     if (incoming->program)
         program_fini(incoming->program);
     free(incoming->program);
     free(incoming->refusal);
     if (incoming->bytes)
         session->user->held_bytes -= incoming->bytes;
-    *incoming = (struct incoming){0};
+    *incoming = (struct incoming_program){0};
 }
 
-static bool within_limits(struct incoming *incoming, const Wire__Program *chunk,
+static bool within_limits(struct incoming_program *incoming, const Wire__Program *chunk,
                           const struct config *config, struct error *error)
 {
     for (size_t i = 0; i < chunk->n_graphs; i++) {
@@ -74,7 +75,7 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
                          struct error *error)
 {
     struct api *api = session->api;
-    struct incoming *incoming = &session->incoming;
+    struct incoming_program *incoming = &session->incoming;
     if (session->peer.read_only)
         return error_set(error, ERROR_DENIED, "this token is read-only");
     if (!session_within_quota(session, frame.length, error))
@@ -92,23 +93,25 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
 
 static void receive_chunk(struct session *session, struct frame frame, const uint8_t *body)
 {
-    struct incoming *incoming = &session->incoming;
+    struct incoming_program *incoming = &session->incoming;
     struct error error;
     if (incoming->id != frame.id) {
         drop_program(session);
-        *incoming = (struct incoming){.id = frame.id, .program = mem_new(struct program)};
+        *incoming = (struct incoming_program){.id = frame.id, .program = mem_new(struct program)};
     }
     if (incoming->refusal || append_chunk(session, frame, body, &error))
         return;
     drop_program(session);
-    *incoming = (struct incoming){.id = frame.id, .refusal = mem_copy(&error, sizeof error)};
+    *incoming =
+        (struct incoming_program){.id = frame.id, .refusal = mem_copy(&error, sizeof error)};
 }
 
-/* The program that came ahead of the request becomes the request's. */
+/* Moves the program that arrived under this request's id to the request, or gives the error for
+ * which it was refused. */
 static bool claim_program(struct session *session, struct request *request,
                           const struct verb_spec *verb, struct error *error)
 {
-    struct incoming *incoming = &session->incoming;
+    struct incoming_program *incoming = &session->incoming;
     if (incoming->id != request->id)
         return true;
     if (incoming->refusal) {
@@ -120,7 +123,7 @@ static bool claim_program(struct session *session, struct request *request,
     depot_trim(incoming->program);
     request->program = incoming->program;
     request->held_bytes += incoming->bytes;
-    *incoming = (struct incoming){0};
+    *incoming = (struct incoming_program){0};
     return true;
 }
 
@@ -138,9 +141,9 @@ static bool permit(const struct request *request, const struct verb_spec *verb, 
         return error_set(error, damage->code, "%s", damage->message);
     if (verb->takes_program && verb->access != ACCESS_READ && !request_may_run(request, error))
         return false;
-    const bool modest = length <= AFFORDABLE_BYTES && !request->descriptor_count &&
-                        request->session->by_id.count < AFFORDABLE_REQUESTS;
-    return modest || session_within_quota(request->session, 0, error);
+    const bool is_exempt = length <= SMALL_REQUEST_BYTES && !request->descriptor_count &&
+                           request->session->by_id.count < SMALL_REQUESTS;
+    return is_exempt || session_within_quota(request->session, 0, error);
 }
 
 static void dispatch(struct session *session, struct frame frame, const uint8_t *body,
@@ -215,7 +218,8 @@ static bool on_expect(void *data, size_t length, struct error *error)
     return true;
 }
 
-/* A stream that fills the queue again goes to the back, so that streams take turns. */
+/* The client has read its replies, so stalled streams may send again. One that congests the
+ * connection anew goes to the back of `stalled`, so that streams take turns. */
 static void on_drained(void *data)
 {
     struct session *session = data;
@@ -237,7 +241,7 @@ static void on_closed(void *data)
         request->session = NULL;
         request_abandon(request);
     }
-    session_forget_greeting(session);
+    session_cancel_lookup(session);
     session_charge_backlog(session, 0);
     stop_expecting(session);
     drop_program(session);

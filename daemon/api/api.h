@@ -53,19 +53,20 @@ struct api_user {
 
 /* NULL for a user who has not connected since the start. */
 const struct api_user *api_user(const struct api *api, uid_t uid);
-/* Those who have, in no order, from an `index` of 0 until NULL. */
+/* The users who have connected, in no order. Count `index` up from 0 until it gives NULL. */
 const struct api_user *api_user_at(const struct api *api, size_t index);
 
 /* NULL for a verb that has no handler. */
 const struct latency *api_latency(const struct api *api, size_t verb);
 
-/* Whether the asker is one for whom the launcher runs work. */
+/* Whether the asker's account is allowed to run commands and plugins on this daemon. */
 bool request_may_run(const struct request *request, struct error *error);
 
 /* Reads no later request of this connection until this one has ended. Only from its handler. */
 void request_keep_order(struct request *request);
 
-/* Keeps the asker from seeing the end of its connection until the daemon has exited. */
+/* Keeps the asker's socket open until the daemon has exited, so that `taskloom stop` can wait for
+ * that. */
 void request_outlive_daemon(struct request *request);
 
 #endif

@@ -1,4 +1,5 @@
-/* From a stranger to a user: credentials or a token, the account's standing, and quotas. */
+/* The handshake. It identifies the client by its socket's credentials or by a token, looks its
+ * account up, and applies the limits on connections. */
 #include "api/session.h"
 
 #include "base/clock.h"
@@ -11,10 +12,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-/* A look-up of an account. The worker thread touches nothing else. */
-struct greeting {
+/* A look-up of an account, which may block and so runs on libuv's thread pool. That thread touches
+ * only this struct. */
+struct account_lookup {
     uv_work_t work;
-    struct session *session; /* NULL once it has gone */
+    struct session *session; /* NULL once the connection has closed */
     uint32_t id;
     uid_t uid;
     struct launcher_rules rules;
@@ -32,7 +34,8 @@ static void deny(struct session *session, const struct error *error)
     connection_refuse(session->connection, error);
 }
 
-/* The wall clock may be set forward, so the timer never trusts it for long. */
+/* Closes the connections whose tokens have expired. Expiry is by the wall clock, which may be set
+ * forward while the timer runs, so it looks again at least once a minute. */
 static void on_expiry(uv_timer_t *timer)
 {
     struct api *api = timer->data;
@@ -71,7 +74,8 @@ static struct api_user *user_of(struct api *api, uid_t uid, const char *name)
     return entry->value;
 }
 
-/* A local administrator has a few places beyond the limits, from which to put things right. */
+/* A local administrator may open a few connections beyond the limits, so that others can't lock
+ * them out by using up the rest. */
 static bool has_room(const struct session *session, const struct api_user *user,
                      struct error *error)
 {
@@ -124,13 +128,14 @@ static void welcome(struct session *session, uint32_t id, const char *name)
 
 static void look_up(uv_work_t *work)
 {
-    struct greeting *greeting = work->data;
-    greeting->name = account_name(greeting->uid);
-    greeting->admin = account_is_admin(greeting->uid, greeting->admin_group);
-    greeting->admitted = launcher_admits(&greeting->rules, greeting->uid, &greeting->refusal);
+    struct account_lookup *lookup = work->data;
+    lookup->name = account_name(lookup->uid);
+    lookup->admin = account_is_admin(lookup->uid, lookup->admin_group);
+    lookup->admitted = launcher_admits(&lookup->rules, lookup->uid, &lookup->refusal);
 }
 
-/* A uid may be given to someone else, who must not inherit the tokens. */
+/* A deleted account's uid may be given to someone else, for whom the old account's tokens must not
+ * work. */
 static bool token_fits(const struct session *session, const char *name, struct error *error)
 {
     const struct token *token = tokens_find(session->api->options.tokens, session->token);
@@ -141,47 +146,47 @@ static bool token_fits(const struct session *session, const char *name, struct e
 static void looked_up(uv_work_t *work, int status)
 {
     (void)status;
-    struct greeting *greeting = work->data;
-    struct session *session = greeting->session;
+    struct account_lookup *lookup = work->data;
+    struct session *session = lookup->session;
     if (session) {
-        session->greeting = NULL;
-        session->peer.admin = greeting->admin;
-        session->may_not_run = greeting->admitted ? NULL : mem_text(greeting->refusal.message);
+        session->lookup = NULL;
+        session->peer.admin = lookup->admin;
+        session->may_not_run = lookup->admitted ? NULL : mem_text(lookup->refusal.message);
         connection_hold(session->connection, false);
-        greeting->refusal.code = ERROR_DENIED;
-        if ((greeting->admitted || greeting->admin) &&
-            token_fits(session, greeting->name, &greeting->refusal))
-            welcome(session, greeting->id, greeting->name);
+        lookup->refusal.code = ERROR_DENIED;
+        if ((lookup->admitted || lookup->admin) &&
+            token_fits(session, lookup->name, &lookup->refusal))
+            welcome(session, lookup->id, lookup->name);
         else
-            deny(session, &greeting->refusal);
+            deny(session, &lookup->refusal);
     }
-    free(greeting->name);
-    free(greeting->admin_group);
-    free(greeting);
+    free(lookup->name);
+    free(lookup->admin_group);
+    free(lookup);
 }
 
 static void greet(struct session *session, uint32_t id)
 {
     const struct config *config = session->api->options.config;
-    struct greeting *greeting = mem_new(struct greeting);
-    greeting->work.data = greeting;
-    greeting->session = session;
-    greeting->id = id;
-    greeting->uid = session->peer.uid;
-    greeting->rules = account_rules(config);
-    greeting->admin_group = config->admin_group ? mem_text(config->admin_group) : NULL;
-    session->greeting = greeting;
+    struct account_lookup *lookup = mem_new(struct account_lookup);
+    lookup->work.data = lookup;
+    lookup->session = session;
+    lookup->id = id;
+    lookup->uid = session->peer.uid;
+    lookup->rules = account_rules(config);
+    lookup->admin_group = config->admin_group ? mem_text(config->admin_group) : NULL;
+    session->lookup = lookup;
     connection_hold(session->connection, true);
-    (void)uv_queue_work(session->api->options.loop, &greeting->work, look_up, looked_up);
+    (void)uv_queue_work(session->api->options.loop, &lookup->work, look_up, looked_up);
 }
 
-void session_forget_greeting(struct session *session)
+void session_cancel_lookup(struct session *session)
 {
-    if (!session->greeting)
+    if (!session->lookup)
         return;
-    session->greeting->session = NULL;
-    (void)uv_cancel((uv_req_t *)&session->greeting->work);
-    session->greeting = NULL;
+    session->lookup->session = NULL;
+    (void)uv_cancel((uv_req_t *)&session->lookup->work);
+    session->lookup = NULL;
 }
 
 static bool identify(struct session *session, const Wire__Hello *hello, struct error *error)

@@ -19,8 +19,8 @@ bool named_value_take(struct request *request, const Wire__NamedValue *named, st
 /* Borrows the name, and the value's box if it has one. */
 Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena);
 
-/* The same for the request's next reply, where a large value goes as a sealed memfd if the client
- * takes those. `enclosed` counts them, from 0. */
+/* The same, for the request's next reply. A large value is attached to it as a sealed memfd, if the
+ * client takes descriptors. `enclosed` counts those attached so far, and starts at 0. */
 Wire__NamedValue *named_value_enclose(struct request *request, const char *name, struct value value,
                                       uint32_t *enclosed);
 

@@ -129,7 +129,8 @@ static struct frame begin_reply(struct request *request, uint8_t flags)
                           .descriptors = (uint8_t)request->attached.count};
 }
 
-/* Replies that come late are queued even for a client that is behind, so they count as its memory.
+/* The daemon stops reading from a client that doesn't read, but requests that it already holds
+ * still get their replies. Those count against user-memory while they are queued.
  */
 static bool queue_reply(struct request *request, const void *reply, uint8_t flags,
                         struct error *error)
@@ -191,7 +192,8 @@ bool request_stream(struct request *request, const void *reply)
     send_reply(request, reply, FRAME_MORE);
     if (!session)
         return false;
-    /* A stream with a hole in it must not go on, and it may never end by itself. */
+    /* A reply was dropped, so later ones would leave a gap. The stream may be endless, with no last
+     * reply to carry the error, so the connection is closed with it. */
     if (request->unsendable)
         connection_refuse(session->connection, request->unsendable);
     if (!connection_is_congested(session->connection))

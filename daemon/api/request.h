@@ -32,7 +32,8 @@ struct peer {
     bool takes_descriptors; /* in replies */
 };
 
-/* The one check for every kind of object. Report a stranger's object as one that does not exist. */
+/* The one check for every kind of object. Report another user's object as one that does not exist.
+ */
 static inline bool peer_may_access(const struct peer *peer, uid_t owner)
 {
     return peer->uid == owner || peer->admin;

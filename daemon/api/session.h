@@ -35,7 +35,7 @@ struct api {
 };
 
 /* The program that is arriving ahead of a request. */
-struct incoming {
+struct incoming_program {
     uint32_t id; /* 0 when there is none */
     struct program *program;
     struct error *refusal; /* once it is set, the rest is skipped */
@@ -49,14 +49,14 @@ struct session {
 
     struct api_user *user; /* NULL before the welcome */
     struct peer peer;
-    char *may_not_run;         /* why the launcher would refuse this user, or NULL */
-    char token[TOKEN_ID_SIZE]; /* its id, or empty */
-    uint64_t expires;          /* by the wall clock; 0 for never */
-    struct greeting *greeting; /* while the account is being looked up */
+    char *may_not_run;             /* why the launcher would refuse this user, or NULL */
+    char token[TOKEN_ID_SIZE];     /* its id, or empty */
+    uint64_t expires;              /* by the wall clock; 0 for never */
+    struct account_lookup *lookup; /* while the account is being looked up */
 
     uint64_t expected_bytes; /* of a large frame, charged while it arrives */
     uint64_t backlog_bytes;  /* of replies, charged while the client is behind */
-    struct incoming incoming;
+    struct incoming_program incoming;
     struct request *barrier; /* see request_keep_order() */
     struct list requests;    /* unanswered */
     struct list stalled;     /* those that wait for the client to catch up */
@@ -96,7 +96,7 @@ void session_charge_backlog(struct session *session, uint64_t bytes);
 
 /* hello.c */
 void session_hello(struct session *session, struct frame frame, const uint8_t *body);
-void session_forget_greeting(struct session *session);
+void session_cancel_lookup(struct session *session);
 
 /* request.c */
 struct request *request_create(struct session *session, struct frame frame, const int *descriptors);

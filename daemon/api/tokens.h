@@ -15,7 +15,7 @@ enum {
     TOKEN_NAME_SIZE = 256,
 };
 
-/* Stored as it is. */
+/* The store holds these very bytes, so the layout must not change. */
 struct token {
     uint64_t created; /* by the wall clock, like the next */
     uint64_t expires; /* 0 for never */

@@ -120,21 +120,18 @@ static bool check_row(const struct check *check, const struct graph_attribute *r
     if ((int64_t)row->number < rule->least || (int64_t)row->number > rule->most)
         return refuse(check, rule->name, "%" PRId64 " is not between %" PRId64 " and %" PRId64,
                       (int64_t)row->number, rule->least, rule->most);
-    switch (row->key) {
-    case KEY_ENV:
+    switch (rule->shape) {
+    case SHAPE_ENVIRONMENT:
         if (!text[0] || memchr(text, '=', strnlen(text, GRAPH_MAX_NAME)))
             return refuse(check, "env", "a variable's name can't be empty or hold \"=\"");
         break;
-    case KEY_RESOURCE:
-    case KEY_WHERE:
-    case KEY_TO:
+    case SHAPE_AMOUNTS:
+    case SHAPE_NAME:
         if (!names_check(text, check->error))
             return at_key(check, rule->name);
         break;
-    case KEY_PLUGIN:
-    case KEY_CWD:
-    case KEY_READS:
-    case KEY_WRITES:
+    case SHAPE_PATH:
+    case SHAPE_PATHS:
         if (!text[0])
             return refuse(check, rule->name, "a path is empty");
         break;

@@ -71,7 +71,10 @@ def test_no_job_is_lost_no_command_repeats_and_every_log_is_whole(site):
 
     assert len(set(acknowledged.values())) == len(acknowledged)
     daemon.cli("wait", *acknowledged.values())
-    counts = lambda: daemon.json("status")["jobs"]
+
+    def counts():
+        return daemon.json("status")["jobs"]
+
     until(lambda: counts()["running"] + counts()["queued"] == 0, "unacknowledged jobs to end")
 
     ran = {mark.name: mark.stat().st_size for mark in (site.work / "ran").iterdir()}

@@ -1,5 +1,6 @@
 """Which folder may include which: docs/architecture.md."""
 
+import collections
 import re
 
 import pytest
@@ -62,6 +63,24 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
 for allowed in MAY_INCLUDE.values():
     if "daemon/runner" in allowed:
         allowed |= {"daemon/runner/shared", "daemon/runner/process"}
+# Single headers of folders that are otherwise out of bounds.
+MAY_INCLUDE_HEADER = {("client/cli", "graph/keys.h")}
+# Struct names that are still defined twice. Remove a name here when you rename one of its structs.
+DEFINED_TWICE = {
+    "batch",
+    "block",
+    "call",
+    "failure",
+    "frame",
+    "holder",
+    "part",
+    "planner",
+    "stint",
+    "use",
+    "visit",
+    "waiter",
+    "walk",
+}
 SEARCHED = [SOURCE / folder for folder in ("lib", "daemon", "client", "client/include", ".")]
 FILES = sorted(path for top in ("lib", "proto", "client", "daemon") for path in (SOURCE / top).rglob("*.[ch]"))
 
@@ -97,7 +116,17 @@ def test_every_folder_has_a_rule():
 def test_each_folder_includes_only_what_it_may():
     assert [f"{path.relative_to(SOURCE)} includes {name}"
             for path in FILES for name, part in included_parts(path)
-            if part != part_of(path) and part not in MAY_INCLUDE[part_of(path)]] == []
+            if part != part_of(path) and part not in MAY_INCLUDE[part_of(path)]
+            and (part_of(path), name) not in MAY_INCLUDE_HEADER] == []
+
+
+def test_no_struct_name_is_defined_twice():
+    places = collections.defaultdict(list)
+    for path in FILES:
+        for name in re.findall(r"\bstruct (\w+) \{", path.read_text()):
+            places[name].append(str(path.relative_to(SOURCE)))
+    assert "graph" in places
+    assert {name: paths for name, paths in places.items() if len(paths) > 1 and name not in DEFINED_TWICE} == {}
 
 
 @pytest.mark.parametrize("header, users", [("uv.h", "daemon/"), ("sqlite3.h", "daemon/store/"),
@@ -115,5 +144,6 @@ def test_the_job_machine_calls_nothing_that_does_io_or_reads_a_clock():
 
 
 def test_no_folder_of_the_daemon_outgrows_its_name():
-    counts = {folder: len(list((SOURCE / folder).glob("*.c"))) for folder in MAY_INCLUDE if folder.startswith("daemon/")}
+    counts = {folder: len(list((SOURCE / folder).glob("*.c")))
+              for folder in MAY_INCLUDE if folder.startswith("daemon/")}
     assert {folder: count for folder, count in counts.items() if count > 15} == {}
