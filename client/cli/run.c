@@ -86,16 +86,26 @@ void verb_retry(struct cli *cli)
     source_fini(&source);
 }
 
+static void print_added_name(struct cli *cli, tl_reply *reply, const char *asked)
+{
+    json_t *answer = document_read(cli, reply);
+    const char *renamed = field_text(cli, answer, "renamed");
+    if (answer)
+        console_print(&cli->console, "%s\n", *renamed ? renamed : asked);
+    json_decref(answer);
+}
+
 void verb_add(struct cli *cli)
 {
     struct run_source source = {0};
     tl_job job = 0;
     if (cli_job(cli, cli_operand(cli, 0), &job) &&
         source_read_graph(&source, cli, cli_operand(cli, 1), true)) {
-        tl_reply *reply = tl_add(cli->client, job, source.graph);
-        if (source_await(&source, cli, reply) && document_print(cli, reply, NULL) &&
-            source.only_task && !cli_has(cli, FLAG_TASK_NAME) && !cli_has(cli, FLAG_JSON))
-            console_print(&cli->console, "%s\n", source.only_task);
+        const bool is_unnamed = source.only_task && !cli_has(cli, FLAG_TASK_NAME);
+        tl_reply *reply = (is_unnamed ? tl_add_renaming : tl_add)(cli->client, job, source.graph);
+        if (source_await(&source, cli, reply) && document_print(cli, reply, NULL) && is_unnamed &&
+            !cli_has(cli, FLAG_JSON))
+            print_added_name(cli, reply, source.only_task);
     }
     source_fini(&source);
 }

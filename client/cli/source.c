@@ -125,9 +125,10 @@ static bool is_variable(const struct cli *cli, const char *name)
     return false;
 }
 
-/* What tells an added command from the job's others. A command that is retried must come to the
- * same name again, which is how the daemon knows not to add it twice. */
-static uint32_t distinction(const struct cli *cli, const char *script)
+/* The suffix of an unnamed added command's name. It need not be unique, as the daemon renames a
+ * task whose name is taken. But the daemon recognises a retried command's addition by its bytes,
+ * the name among them, so the same words must give the same suffix in every release. */
+static uint32_t name_suffix(const struct cli *cli, const char *script)
 {
     const char *adder = getenv("TASKLOOM_TASK");
     uint64_t hash = adder ? hash_bytes(adder, strlen(adder), 0) : clock_wall();
@@ -152,7 +153,7 @@ static const char *task_name(struct run_source *source, struct cli *cli, const c
     if (!*name || name[strspn(name, usual)] || strlen(name) > LONGEST_TASK_NAME ||
         is_variable(cli, name))
         name = "the-command";
-    return adding ? arena_printf(&source->arena, "%s-%08" PRIx32, name, distinction(cli, script))
+    return adding ? arena_printf(&source->arena, "%s-%08" PRIx32, name, name_suffix(cli, script))
                   : name;
 }
 

@@ -302,6 +302,9 @@ tl_reply *tl_run(tl_client *client, tl_graph *graph, const tl_options *options);
 
 /* Adds to an open job, or to the one in which this process runs as a command. */
 tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph);
+/* The same, but if the job has the name of the graph's first task, that task takes another. The
+ * "renamed" of tl_json() is then that name, and otherwise empty. */
+tl_reply *tl_add_renaming(tl_client *client, tl_job job, tl_graph *graph);
 tl_reply *tl_close(tl_client *client, tl_job job);
 
 tl_reply *tl_cancel(tl_client *client, tl_job job);

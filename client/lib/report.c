@@ -137,6 +137,9 @@ static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct
         const Wire__JobReply *answer = (const Wire__JobReply *)message;
         report->id = answer->id;
         report->state = (tl_state)answer->state;
+    } else if (message->descriptor == &wire__add_reply__descriptor) {
+        report->id = ((const Wire__AddReply *)message)->id;
+        report->state = (tl_state)((const Wire__AddReply *)message)->state;
     } else if (message->descriptor == &wire__wait_reply__descriptor) {
         const Wire__WaitReply *update = (const Wire__WaitReply *)message;
         if (!extend_list(arena, &report->running, update->running, update->n_running) ||

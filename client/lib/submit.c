@@ -103,7 +103,7 @@ static tl_reply *send_graph(tl_client *client, const struct request_kind *kind, 
                                                                   : reply_fail(reply, &error);
 }
 
-tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph)
+static tl_reply *add(tl_client *client, tl_job job, tl_graph *graph, bool may_rename)
 {
     static const struct request_kind kind = {.verb = VERB_ADD};
     struct error error;
@@ -113,7 +113,18 @@ tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph)
     request.job = job;
     request.key = client_next_key(client);
     request.caller = client_caller(client);
+    request.may_rename = may_rename;
     return send_graph(client, &kind, graph, &request);
+}
+
+tl_reply *tl_add(tl_client *client, tl_job job, tl_graph *graph)
+{
+    return add(client, job, graph, false);
+}
+
+tl_reply *tl_add_renaming(tl_client *client, tl_job job, tl_graph *graph)
+{
+    return add(client, job, graph, true);
 }
 
 tl_reply *tl_register(tl_client *client, const char *name, tl_graph *graph)

@@ -50,11 +50,11 @@ bool named_value_take(struct request *request, const Wire__NamedValue *named, st
 
 Wire__NamedValue *named_value_to_wire(const char *name, struct value value, struct arena *arena)
 {
-    struct holder {
+    struct value_holder {
         Wire__NamedValue named;
         Wire__Value wire;
         struct value value; /* a scalar's bytes are in here */
-    } *holder = mem_must(arena_new(arena, struct holder));
+    } *holder = mem_must(arena_new(arena, struct value_holder));
     holder->value = value;
     const struct value_view view = value_view_of(&holder->value);
     holder->wire = value_to_wire(&view);

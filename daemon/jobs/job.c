@@ -216,9 +216,17 @@ struct history_job job_row(const struct job *job, Record__Summary *summary, stru
 
 void job_reply(struct request *request, uint64_t id, Wire__JobState state)
 {
-    Wire__JobReply reply = WIRE__JOB_REPLY__INIT;
+    job_reply_renamed(request, id, state, NULL);
+}
+
+void job_reply_renamed(struct request *request, uint64_t id, Wire__JobState state,
+                       const char *renamed)
+{
+    /* With no name, these are the same bytes as a JobReply. */
+    Wire__AddReply reply = WIRE__ADD_REPLY__INIT;
     reply.id = id;
     reply.state = state;
+    reply.renamed = unconst(renamed ? renamed : "");
     request_reply(request, &reply);
 }
 
@@ -226,6 +234,7 @@ struct acknowledgement {
     struct request *request;
     uint64_t id;
     Wire__JobState state;
+    const char *renamed;
 };
 
 static void on_recorded(void *data, const struct error *error)
@@ -234,13 +243,20 @@ static void on_recorded(void *data, const struct error *error)
     if (error)
         request_fail(answer->request, error);
     else
-        job_reply(answer->request, answer->id, answer->state);
+        job_reply_renamed(answer->request, answer->id, answer->state, answer->renamed);
 }
 
 void job_acknowledge(const struct job *job, struct request *request)
 {
+    job_acknowledge_renamed(job, request, NULL);
+}
+
+void job_acknowledge_renamed(const struct job *job, struct request *request, const char *renamed)
+{
     struct acknowledgement *answer =
         mem_must(arena_new(request_arena(request), struct acknowledgement));
-    *answer = (struct acknowledgement){request, job->id, job->state};
+    *answer = (struct acknowledgement){
+        request, job->id, job->state,
+        renamed ? mem_must(arena_text(request_arena(request), renamed)) : NULL};
     store_barrier(job->jobs->store, on_recorded, answer);
 }

@@ -193,5 +193,9 @@ struct history_job job_row(const struct job *job, Record__Summary *summary, stru
 void job_reply(struct request *request, uint64_t id, Wire__JobState state);
 /* The same with the job's present state, once all that has been recorded of it is on disk. */
 void job_acknowledge(const struct job *job, struct request *request);
+/* The same two for an addition: `renamed` is as in AddReply, or NULL. */
+void job_reply_renamed(struct request *request, uint64_t id, Wire__JobState state,
+                       const char *renamed);
+void job_acknowledge_renamed(const struct job *job, struct request *request, const char *renamed);
 
 #endif

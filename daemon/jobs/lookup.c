@@ -78,23 +78,31 @@ static void offer_live(struct lookup *lookup, struct job *job)
         job_park(job, &lookup->waiter);
     } else if (machine_knows_key(&job->machine, lookup->key)) {
         dismiss(lookup);
-        job_acknowledge(job, lookup->request);
+        job_acknowledge_renamed(job, lookup->request, machine_renamed(&job->machine, lookup->key));
     } else {
         lookup->callback(lookup->data, lookup->request,
                          &(struct found_job){.id = job->id, .owner = job->owner, .live = job});
     }
 }
 
-static bool has_key(const struct history_record *record, ProtobufCBinaryData key)
+/* If the record is that of the lookup's own request, answers the request as it was answered then.
+ */
+static bool answer_from(struct lookup *lookup, const struct history_record *record)
 {
     struct arena arena = {0};
-    const bool added = record->kind == RECORD_ADDED;
+    const bool is_addition = record->kind == RECORD_ADDED;
     const void *body =
-        record_unpack(added ? &record__added__descriptor : &record__control__descriptor,
+        record_unpack(is_addition ? &record__added__descriptor : &record__control__descriptor,
                       record->body, &arena, NULL);
-    const bool same =
-        body && span_equal(wire_span(key), wire_span(added ? ((const Record__Added *)body)->key
-                                                           : ((const Record__Control *)body)->key));
+    const Record__Added *added = body;
+    const Record__Control *control = body;
+    const bool same = body && span_equal(wire_span(lookup->key),
+                                         wire_span(is_addition ? added->key : control->key));
+    if (same) {
+        dismiss(lookup);
+        job_reply_renamed(lookup->request, lookup->id, lookup->state,
+                          is_addition ? added->renamed : control->renamed);
+    }
     arena_fini(&arena);
     return same;
 }
@@ -109,11 +117,8 @@ static void on_keyed_records(void *data, const struct history_page *page, const 
         return;
     }
     for (size_t i = 0; i < page->count; i++) {
-        if (has_key(&page->records[i], lookup->key)) {
-            dismiss(lookup);
-            job_reply(lookup->request, lookup->id, lookup->state);
+        if (answer_from(lookup, &page->records[i]))
             return;
-        }
     }
     lookup->query.after = page->last;
     if (page->more && !lookup->jobs->stopping)

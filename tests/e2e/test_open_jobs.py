@@ -3,8 +3,11 @@
 import json
 import shlex
 
+import pytest
+
 from support.gates import began, held, lines, reach, release, states
 from support.harness import alive
+from support.wire import connect, noops, pb, refused, words
 
 
 def add(daemon, job, tasks, **options):
@@ -121,3 +124,48 @@ def test_a_command_runs_after_a_hundred_additions(daemon):
     daemon.cli("close", job)
     daemon.cli("wait", job)
     assert daemon.cli("logs", job, "last").stdout == "reached\n"
+
+
+# The first two differ but hash alike. So do the next two, whose flags have the same value. The rest are identical.
+ALIKE = ["-- echo 48688", "-- echo 61964", "--retries 1 -- true", "--cpus 1 -- true",
+         *["--reads graph1.json -c 'echo same >> ran'"] * 3]
+
+
+@pytest.mark.parametrize("target", ["own", "other"])
+def test_unnamed_commands_all_get_names_and_a_later_attempt_is_told_the_same(daemon, target):
+    other = int(daemon.cli("submit", "--open").stdout)
+    to = other if target == "other" else "$TASKLOOM_JOB"
+    script = "".join(f"taskloom add {to} {flags} >> names$TASKLOOM_ATTEMPT || exit; " for flags in ALIKE)
+    job = daemon.submit({"tasks": {"sh": {"run": f"{script}{held('g')}; [ $TASKLOOM_ATTEMPT = 2 ]",
+                                          "retries": 1, "retry_delay": 0}}})
+    began(daemon, "g")
+    daemon.restart()
+    release(daemon, "g")
+    daemon.cli("wait", job)
+    daemon.cli("close", other)
+    daemon.cli("wait", other)
+    names = lines(daemon, "names1")
+    assert len(set(names)) == len(ALIKE) and lines(daemon, "names2") == names
+    assert set(daemon.tasks(other if target == "other" else job)) - {"sh"} == set(names)
+    assert lines(daemon, "ran") == ["same"] * 3
+
+
+def test_an_addition_that_is_sent_again_is_told_the_name_that_it_took(daemon):
+    job = daemon.submit({"tasks": {"t": {"run": "true"}, "t-2": {"run": "true"}}}, "--open")
+    program = noops(1)
+    program.graphs[0].texts += b"t\0"
+    program.graphs[0].names = words([6])
+
+    def send(key, may_rename=True):
+        request = pb.AddRequest(job=job, key=key, may_rename=may_rename)
+        return connect(daemon).ask(pb.VERB_ADD, request, pb.AddReply, program).renamed
+
+    with refused(pb.ERROR_INVALID, "already"):
+        send(b"strict", may_rename=False)
+    assert [send(b"a"), send(b"b"), send(b"a")] == ["t-3", "t-4", "t-3"]
+    daemon.restart()
+    assert send(b"a") == "t-3"
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    assert send(b"b") == "t-4"
+    assert list(daemon.tasks(job)) == ["t", "t-2", "t-3", "t-4"]

@@ -77,7 +77,7 @@ START_TEST(inputs_given_together_are_like_inputs_given_singly)
         tl_inputs(together, task, count ? inputs : NULL, count);
     }
     ck_assert(tl_graph_check(together, NULL) && tl_graph_check(singly, NULL));
-    ck_assert(program_equal(&together->draft->program, &singly->draft->program));
+    ck_assert(program_equal(&together->builder->program, &singly->builder->program));
     tl_inputs(together, 1, NULL, 1);
     assert_refused(together, "inputs can't be NULL");
     tl_inputs(NULL, 1, NULL, 1);

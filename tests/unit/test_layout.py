@@ -72,7 +72,6 @@ DEFINED_TWICE = {
     "call",
     "failure",
     "frame",
-    "holder",
     "part",
     "planner",
     "stint",

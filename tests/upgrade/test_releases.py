@@ -68,6 +68,18 @@ def assert_kept(before, after, path="the document"):
 
 # ---- State directories ----
 
+def test_what_a_command_added_before_the_upgrade_is_not_added_again_after_it(old, released):
+    client = f'$([ $TASKLOOM_ATTEMPT = 1 ] && echo "{released}/bin/")taskloom'
+    script = f"""{client} add $TASKLOOM_JOB --cpus 1 -c 'echo once >> ran' >> names; {held("g")}"""
+    job = old.submit({"tasks": {"t": {"run": f"{script}; [ $TASKLOOM_ATTEMPT = 2 ]", "retries": 1, "retry_delay": 0}}})
+    began(old, "g")
+    upgrade(old)
+    release(old, "g")
+    old.cli("wait", job)
+    first, second = lines(old, "names")
+    assert first == second and list(old.tasks(job)) == ["t", first] and lines(old, "ran") == ["once"]
+
+
 @STOPS
 def test_finished_jobs_keep_their_documents_outputs_and_logs_and_can_be_retried(old, how):
     old.run(SUM, "-p", "n=40")

@@ -5,16 +5,23 @@
 /* One command's additions of one program. An attempt may add the same unnamed tasks several times,
  * so a later attempt's Nth addition is a repeat only if there have been N before. */
 struct addition_origin {
-    uint32_t made;
+    VEC(char *) made; /* each one's `renamed`, or NULL for none */
     uint32_t attempt;
     uint32_t asked; /* by that attempt */
 };
 
 void controls_fini(struct job_controls *controls)
 {
-    map_each (&controls->origins, origin)
-        free(origin->value);
+    map_each (&controls->origins, entry) {
+        struct addition_origin *origin = entry->value;
+        vec_each (&origin->made, renamed)
+            free(*renamed);
+        vec_fini(&origin->made);
+        free(origin);
+    }
     map_fini(&controls->origins);
+    map_each (&controls->keys, entry)
+        free(entry->value);
     map_fini(&controls->keys);
     vec_fini(&controls->after);
     free(controls->reason);
@@ -26,10 +33,23 @@ bool machine_knows_key(const struct machine *machine, ProtobufCBinaryData key)
     return key.len > 0 && map_find(&machine->controls.keys, key.data, key.len);
 }
 
-static void note_key(struct job_controls *controls, ProtobufCBinaryData key)
+const char *machine_renamed(const struct machine *machine, ProtobufCBinaryData key)
 {
-    if (key.len > 0)
-        mem_must(map_insert(&controls->keys, key.data, key.len));
+    return map_get(&machine->controls.keys, key.data, key.len);
+}
+
+static char *copy_unless_empty(const char *text)
+{
+    return *text ? mem_copy(text, strlen(text)) : NULL;
+}
+
+static void note_key(struct job_controls *controls, ProtobufCBinaryData key, const char *renamed)
+{
+    if (key.len == 0)
+        return;
+    struct map_entry *entry = mem_must(map_insert(&controls->keys, key.data, key.len));
+    if (!entry->value)
+        entry->value = copy_unless_empty(renamed);
 }
 
 /* ---- Applying records ---- */
@@ -62,11 +82,12 @@ static struct addition_origin *find_origin(struct job_controls *controls, Protob
 
 void machine_apply_addition(struct machine *machine, const Record__Added *added)
 {
-    note_key(&machine->controls, added->key);
+    note_key(&machine->controls, added->key, added->renamed);
     if (added->origin.len) {
         struct addition_origin *origin =
             find_origin(&machine->controls, added->origin, added->attempt);
-        origin->asked = ++origin->made;
+        mem_check(vec_push(&origin->made, copy_unless_empty(added->renamed)));
+        origin->asked = (uint32_t)origin->made.count;
     }
 }
 
@@ -124,7 +145,7 @@ void machine_apply_control(struct machine *machine, const Record__Control *contr
                            struct span payload)
 {
     struct job_controls *controls = &machine->controls;
-    note_key(controls, control->key);
+    note_key(controls, control->key, control->renamed);
     switch (control->action) {
     case RECORD__ACTION__CANCEL:
         apply_cancel(controls, control);
@@ -258,17 +279,20 @@ void machine_note_success(struct machine *machine, uint64_t earlier)
 
 /* ---- Additions ---- */
 
-bool machine_repeats_addition(struct machine *machine, const Record__Added *added)
+bool machine_repeats_addition(struct machine *machine, Record__Added *added)
 {
     const struct addition_origin *origin =
         added->origin.len ? find_origin(&machine->controls, added->origin, added->attempt) : NULL;
-    if (!origin || origin->asked == origin->made)
+    if (!origin || origin->asked >= origin->made.count)
         return false;
+    if (origin->made.items[origin->asked])
+        added->renamed = origin->made.items[origin->asked];
     Record__Control control = RECORD__CONTROL__INIT;
     control.action = RECORD__ACTION__REPEATED;
     control.key = added->key;
     control.origin = added->origin;
     control.attempt = added->attempt;
+    control.renamed = added->renamed;
     controls_record(machine, &control, NULL, RECORD_IS_CAUSE);
     return true;
 }

@@ -57,7 +57,7 @@ struct job_controls {
     char *reason;        /* why the daemon cancelled it, or NULL */
     char *from;          /* the path that its latest retry named, or NULL */
     VEC(uint64_t) after; /* the jobs that it still waits for */
-    struct map keys;     /* of the requests that have been carried out */
+    struct map keys;     /* of the requests that have been carried out; see machine_renamed() */
     struct map origins;  /* struct addition_origin, by its digest */
 };
 
@@ -197,6 +197,8 @@ void machine_apply_addition(struct machine *machine, const Record__Added *added)
 
 /* Whether a request with this key has been carried out. */
 bool machine_knows_key(const struct machine *machine, ProtobufCBinaryData key);
+/* If that request was an addition whose task had to take another name, that name; else NULL. */
+const char *machine_renamed(const struct machine *machine, ProtobufCBinaryData key);
 /* Whether new effects have to wait. */
 bool machine_holds(const struct machine *machine);
 
@@ -205,8 +207,9 @@ void machine_steer(struct machine *machine, const Record__Control *control);
 /* A job that this one was submitted after has succeeded. */
 void machine_note_success(struct machine *machine, uint64_t earlier);
 
-/* If an earlier attempt of the same command has made this addition, records so and gives true. */
-bool machine_repeats_addition(struct machine *machine, const Record__Added *added);
+/* If an earlier attempt of the same command has made this addition, records so and gives true.
+ * `added->renamed` is then what it was for that attempt, and lasts as long as the machine. */
+bool machine_repeats_addition(struct machine *machine, Record__Added *added);
 /* Records an addition whose plan the run has taken. Empties `packed`, which is its program. */
 void machine_record_addition(struct machine *machine, const Record__Added *added,
                              struct buffer *packed);

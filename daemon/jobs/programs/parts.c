@@ -111,6 +111,11 @@ static uint32_t find_name(const struct parts *parts, const char *name)
     return entry ? (uint32_t)entry->number : GRAPH_NONE;
 }
 
+bool parts_have_name(const struct parts *parts, const char *name)
+{
+    return find_name(parts, name) != GRAPH_NONE;
+}
+
 /* Refuses a path that the graph alone shows to lead nowhere. `rest` follows the task's name. */
 static bool check_rest(const struct graph *graph, uint32_t task, const char *path, const char *rest,
                        struct error *error)

@@ -42,6 +42,9 @@ const struct part *parts_locate(const struct parts *parts, uint32_t task);
 /* From the part's program or the arena. */
 const char *parts_name(const struct parts *parts, uint32_t task, struct arena *arena);
 
+/* Whether a top-level task has this name. */
+bool parts_have_name(const struct parts *parts, const char *name);
+
 /* The top-level task that a path begins with. Refuses an unknown one, with the nearest name. */
 bool parts_find(const struct parts *parts, const char *path, uint32_t *task, struct error *error);
 

@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "commands/commands.h"
+#include "graph/builder.h"
 #include "jobs/lookup.h"
 #include "jobs/programs/planner.h"
 #include "jobs/requests/handlers.h"
@@ -15,8 +16,11 @@ struct addition {
     const Wire__AddRequest *message;
     uint64_t id;
     bool from_within;     /* a running command of the job asks */
-    bool linked;          /* to the earlier tasks that write what it reads */
-    struct digest origin; /* of the program as it was sent */
+    bool has_origin;      /* a later attempt of the command that asks may repeat it */
+    bool is_rewritten;    /* the program is no longer the one that was sent */
+    bool is_linked;       /* to the earlier tasks that write what it reads */
+    char *renamed;        /* the first task's new name, or NULL */
+    struct digest origin; /* of the command that asks, and the program as it was sent */
 };
 
 static bool refuse_closed(uint64_t id, const struct job *job, struct error *error)
@@ -53,38 +57,90 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
            machine_add_plan(&job->machine, compiled->plan, error);
 }
 
-/* If this fills `linked`, nothing has been added, and that is to be compiled and added instead. */
-static bool add(struct addition *addition, struct job *job, struct compiled *compiled,
-                struct program *linked, struct error *error)
+/* Stored origins are compared with these, so what goes into the digest must not change. */
+static void digest_origin(struct addition *addition, const struct compiled *compiled)
 {
     const Wire__Caller *caller = addition->message->caller;
+    if (!addition->from_within)
+        digest_add(&addition->origin, &caller->job, sizeof caller->job);
+    digest_add(&addition->origin, caller->task.data, caller->task.len);
+    digest_add(&addition->origin, compiled->packed.data, compiled->packed.size);
+}
+
+/* Fills `copy` with the program under a free name, if its first task may have one and needs it. */
+static bool rename_if_taken(struct addition *addition, const struct parts *parts,
+                            const struct program *program, struct program *copy,
+                            struct error *error)
+{
+    const struct graph *graph = program_graph(program, 0);
+    if (!addition->message->may_rename || graph->names.count == 0 ||
+        graph_task_kind(graph, 0) == TASK_EARLIER)
+        return true;
+    const char *name = graph_text(graph, graph->names.items[0]);
+    if (!*name || !parts_have_name(parts, name))
+        return true;
+    /* The task's number in the job is free unless someone chose just that name. */
+    uint64_t number = parts->task_count;
+    do
+        addition->renamed =
+            mem_must(arena_printf(request_arena(addition->request), "%s-%" PRIu64, name, number++));
+    while (parts_have_name(parts, addition->renamed) ||
+           graph_find(graph, addition->renamed) != GRAPH_NONE);
+    bool copied = program_copy(copy, program, error);
+    if (copied) {
+        struct graph *top = copy->graphs.items[0];
+        top->names.items[0] = graph_add_text(top, addition->renamed);
+        copied = program_seal(copy, error);
+    }
+    if (!copied)
+        program_fini(copy);
+    return copied;
+}
+
+/* Makes the next change that the program needs before it can join the job, in `rewritten`. That
+ * stays empty if it needs none. */
+static bool rewrite(struct addition *addition, struct job *job, const struct program *program,
+                    struct program *rewritten, struct error *error)
+{
+    if (!rename_if_taken(addition, &job->parts, program, rewritten, error))
+        return false;
+    if (rewritten->graphs.count || addition->is_linked)
+        return true;
+    addition->is_linked = true;
+    return file_writers_link(&job->writers, &job->parts, commands_directory(job->group), program,
+                             rewritten, error);
+}
+
+/* If this fills `rewritten`, nothing has been added, and that is to be compiled and added instead.
+ */
+static bool add(struct addition *addition, struct job *job, struct compiled *compiled,
+                struct program *rewritten, struct error *error)
+{
     Record__Added added = RECORD__ADDED__INIT;
     added.key = addition->message->key;
-    if (addition->from_within && !addition->linked) {
-        digest_add(&addition->origin, caller->task.data, caller->task.len);
-        digest_add(&addition->origin, compiled->packed.data, compiled->packed.size);
-    }
-    if (addition->from_within) {
+    if (addition->has_origin) {
+        if (!addition->is_rewritten)
+            digest_origin(addition, compiled);
         added.origin = (ProtobufCBinaryData){sizeof addition->origin, (uint8_t *)&addition->origin};
-        added.attempt = caller->attempt;
+        added.attempt = addition->message->caller->attempt;
     }
     if (machine_repeats_addition(&job->machine, &added)) {
-        job_acknowledge(job, addition->request);
+        job_acknowledge_renamed(job, addition->request, added.renamed);
         return true;
     }
-    if (!addition->linked &&
-        !file_writers_link(&job->writers, &job->parts, commands_directory(job->group),
-                           &compiled->plan->program, linked, error))
+    if (!rewrite(addition, job, &compiled->plan->program, rewritten, error))
         return false;
-    if (linked->graphs.count)
+    if (rewritten->graphs.count)
         return true;
+    if (addition->renamed)
+        added.renamed = addition->renamed;
     if (!add_to_run(job, compiled, error))
         return false;
     parts_add_plan(&job->parts, compiled->plan);
     usage_set_tasks(job, job->parts.instance_count);
     usage_add_memory(job, program_size(&compiled->plan->program));
     machine_record_addition(&job->machine, &added, &compiled->packed);
-    job_acknowledge(job, addition->request);
+    job_acknowledge_renamed(job, addition->request, added.renamed);
     return true;
 }
 
@@ -92,17 +148,18 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
 {
     struct addition *addition = data;
     struct job *job = job_find(addition->jobs, addition->id);
-    struct program linked = {0};
+    struct program rewritten = {0};
     struct error cause;
     if (error)
         request_fail(addition->request, error);
-    else if (!check_open(addition, job, &cause) || !add(addition, job, compiled, &linked, &cause))
+    else if (!check_open(addition, job, &cause) ||
+             !add(addition, job, compiled, &rewritten, &cause))
         request_fail(addition->request, &cause);
-    if (job && linked.graphs.count) {
-        addition->linked = true;
+    if (job && rewritten.graphs.count) {
+        addition->is_rewritten = true;
         compile_program(addition->jobs->compiler,
                         &(struct compile_order){.owner = job->owner,
-                                                .program = &linked,
+                                                .program = &rewritten,
                                                 .registry = compiled->plan->registry,
                                                 .pack = true},
                         on_compiled, addition);
@@ -120,8 +177,12 @@ static void on_found(void *data, struct request *request, const struct found_job
     struct job *job = found->live;
     struct error error;
     addition->id = found->id;
-    addition->from_within =
-        job && job_of_caller(job->jobs, job->owner, addition->message->caller) == job;
+    const struct job *asking =
+        job ? job_of_caller(job->jobs, job->owner, addition->message->caller) : NULL;
+    addition->from_within = asking && asking == job;
+    /* A command that adds to another job is kept from adding twice by its tasks' names, unless they
+     * may change. */
+    addition->has_origin = addition->from_within || (asking && addition->message->may_rename);
     if (found->owner != request_peer(request)->uid) {
         request_refuse(request, ERROR_DENIED, "only its owner may add to job %" PRIu64, found->id);
     } else if (job && check_open(addition, job, &error)) {
