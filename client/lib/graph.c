@@ -31,7 +31,7 @@ static void drop_handles(struct builder *builder, size_t kept)
     }
 }
 
-static void destroy_draft(struct builder *builder)
+static void destroy_builder(struct builder *builder)
 {
     if (!builder)
         return;
@@ -48,14 +48,14 @@ tl_graph *tl_graph_create(void)
     tl_graph *graph =
         builder && program_add_graph(&builder->program) ? builder_add_handle(builder, 0) : NULL;
     if (!graph)
-        destroy_draft(builder);
+        destroy_builder(builder);
     return graph;
 }
 
 void tl_graph_destroy(tl_graph *graph)
 {
     if (graph && graph->index == 0)
-        destroy_draft(graph->builder);
+        destroy_builder(graph->builder);
 }
 
 /* Attributes are about to move. */
@@ -180,7 +180,7 @@ static tl_graph *read_graph(struct graph_source source, const tl_file_options *o
                           ? builder_add_handle(builder, 0)
                           : NULL;
     if (!graph) {
-        destroy_draft(builder);
+        destroy_builder(builder);
         client_export_error(error, &failure);
     }
     return graph;
