@@ -31,6 +31,12 @@ static void set_closed(struct channel *channel, bool closed)
     channel->closed = closed;
 }
 
+static void channel_destroy(struct channel *channel)
+{
+    map_fini(&channel->places);
+    free(channel);
+}
+
 static void drop_if_unused(struct channel *channel)
 {
     if (channel->closed || !list_empty(&channel->offers) || !list_empty(&channel->lent) ||
@@ -40,7 +46,7 @@ static void drop_if_unused(struct channel *channel)
     owned_name_init(&key, channel->owner, span_of(channel->name));
     map_remove(&channel->channels->by_name, MAP_OWNED(key));
     list_remove(&channel->changed);
-    free(channel);
+    channel_destroy(channel);
 }
 
 static void settle(struct offer *offer, const struct error *error)
@@ -111,14 +117,14 @@ static void deliver(struct channel *channel)
     list_each (&channel->offers, offer, struct offer, link) {
         if (closes(offer))
             return;
-        if (offer->absent)
-            continue;
         if (senders_was_taken(&channel->channels->senders, &offer->options.id)) {
             take(offer);
             continue;
         }
         if (list_empty(&channel->receivers))
             return;
+        if (offer->absent)
+            continue;
         list_each (&channel->receivers, receiver, struct receiver, link) {
             if (may_go_to(offer, receiver)) {
                 hand_over(offer, receiver);
@@ -185,8 +191,8 @@ static void serve_next_turn(struct channel *channel)
 /* The stand-in that has kept this offer's place since a restart, or a new offer at the end. */
 static struct offer *place_offer(struct channel *channel, const struct offer_id *id)
 {
-    struct offer *offer = channel->absent_senders ? find_offer(&channel->offers, id) : NULL;
-    if (offer && offer->absent) {
+    struct offer *offer = map_get(&channel->places, id, sizeof *id);
+    if (offer) {
         offer_end_absence(offer);
         return offer;
     }
@@ -372,7 +378,7 @@ void channels_fini(struct channels *channels)
 {
     reservations_fini(channels);
     map_each (&channels->by_name, entry)
-        free(entry->value);
+        channel_destroy(entry->value);
     map_fini(&channels->by_name);
     senders_fini(&channels->senders);
 }

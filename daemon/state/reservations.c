@@ -97,7 +97,8 @@ static void load_one(void *data, const struct store_item *item)
         list_push_back(&offer->channel->lent, &offer->link);
     } else {
         offer->reserved[RESERVED_PLACE] = true;
-        offer->channel->absent_senders++;
+        mem_check(
+            map_put(&offer->channel->places, &offer->options.id, sizeof(struct offer_id), offer));
         list_push_back(&offer->channel->offers, &offer->link);
     }
 }
@@ -112,7 +113,7 @@ void offer_end_absence(struct offer *offer)
     if (offer->borrower)
         offer->borrower = NULL;
     else
-        offer->channel->absent_senders--;
+        map_remove(&offer->channel->places, &offer->options.id, sizeof(struct offer_id));
     list_remove(&offer->absent->link);
     free(offer->absent);
     offer->absent = NULL;

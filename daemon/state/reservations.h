@@ -11,7 +11,7 @@ struct channel {
     struct list offers;
     struct list lent;
     struct list receivers;
-    size_t absent_senders; /* how many of `offers` wait to be offered again */
+    struct map places; /* those of `offers` that are stand-ins, by id */
     uid_t owner;
     bool closed;
     char name[];

@@ -236,6 +236,19 @@ def test_a_close_stays_behind_the_offers_that_came_before_it(daemon, restart):
     assert [connection.receive()[:2] for connection in connections] == [(99, 0), (99, 0)]
 
 
+def test_a_close_waits_for_no_sender_that_died_with_the_daemon(daemon, restart):
+    pusher = daemon.spawn("push", "c", 1)
+    borrower = connect(daemon)
+    assert next(borrower.replies(pb.VERB_POP, pb.StateName(name="c"), pb.PopReply)).HasField("value")
+    close = waiting(daemon, pb.VERB_CHANNEL_CLOSE, pb.StateName(name="c"))
+    pusher.send_signal(signal.SIGSTOP)
+    restart()
+    pusher.kill()
+    pusher.wait()
+    close.close()
+    daemon.cli("push", "c", "--close")
+
+
 def test_pops_get_each_value_once_while_the_daemon_is_killed(daemon):
     count = 300
     pusher = daemon.spawn("push", "c", *range(count), "--close")
