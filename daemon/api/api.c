@@ -80,7 +80,6 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
         return error_set(error, ERROR_DENIED, "this token is read-only");
     if (!session_within_quota(session, frame.length, error))
         return false;
-    depot_prepare(&api->depot, incoming->program, incoming->bytes, frame.length);
     incoming->bytes += frame.length;
     session->user->held_bytes += frame.length;
     const Wire__Program *chunk =
@@ -120,7 +119,6 @@ static bool claim_program(struct session *session, struct request *request,
     }
     if (!verb->takes_program)
         return error_set(error, ERROR_PROTOCOL, "%s takes no program", verb->name);
-    depot_trim(incoming->program);
     request->program = incoming->program;
     request->held_bytes += incoming->bytes;
     *incoming = (struct incoming_program){0};
@@ -282,7 +280,6 @@ struct api *api_create(const struct api_options *options)
     api->own_name = account_name(geteuid());
     (void)uv_timer_init(options->loop, &api->expiry_timer);
     api->expiry_timer.data = api;
-    depot_init(&api->depot, options->loop);
     api_register(api, &ping, 1, NULL);
     return api;
 }
@@ -316,7 +313,6 @@ void api_stop(struct api *api)
     struct server *server = api->server;
     api->server = NULL;
     server_destroy(server);
-    depot_close(&api->depot);
     uv_close((uv_handle_t *)&api->expiry_timer, NULL);
 }
 
@@ -337,11 +333,6 @@ void api_destroy(struct api *api)
     free(api->own_name);
     free(api->store_damage);
     free(api);
-}
-
-struct depot *api_depot(struct api *api)
-{
-    return &api->depot;
 }
 
 struct server *api_server(const struct api *api)

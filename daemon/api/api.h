@@ -3,7 +3,6 @@
 #ifndef TASKLOOM_API_API_H
 #define TASKLOOM_API_API_H
 
-#include "api/depot.h"
 #include "api/latency.h"
 #include "api/request.h"
 #include "net/server.h"
@@ -38,8 +37,6 @@ void api_destroy(struct api *api);
 
 /* For its listeners and counts; NULL once stopped. */
 struct server *api_server(const struct api *api);
-
-struct depot *api_depot(struct api *api);
 
 /* Closes the connections that were opened with this token. */
 void api_close_token(struct api *api, const char *id);

@@ -31,7 +31,6 @@ struct api {
     struct list spare;       /* ended requests, kept so that a steady call allocates nothing */
     size_t spare_count;
     struct arena scratch;
-    struct depot depot;
 };
 
 /* The program that is arriving ahead of a request. */

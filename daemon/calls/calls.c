@@ -19,7 +19,6 @@ struct call {
     const Wire__CallRequest *message;
     const struct graph *graph;
     struct run *run;
-    struct plan *plan; /* held once it has left the loop, for its memory to be used again */
     struct list link;
 };
 
@@ -57,12 +56,7 @@ static void on_message(struct run_handler *handler, const struct message *messag
     list_remove(&call->link);
     call->calls->running_count--;
     *tasks_in_progress(call) -= graph_task_count(call->graph);
-    struct depot *depot = call->calls->depot;
-    struct plan *plan = call->plan;
-    struct program spare = {0};
     answer(call);
-    plan_recycle(plan, &spare);
-    depot_give(depot, &spare);
 }
 
 static void on_abandoned(void *data, struct request *request)
@@ -120,7 +114,6 @@ static void run_directly(struct call *call, struct plan *plan)
     } else {
         list_push_back(&call->calls->running, &call->link);
         call->calls->running_count++;
-        call->plan = plan_retain(plan);
         *tasks_in_progress(call) += graph_task_count(call->graph);
         request_watch(call->request, &hooks, call);
     }
@@ -161,7 +154,6 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
         request_fail(call->request, error);
         return;
     }
-    depot_give(call->calls->depot, &compiled->program);
     run_plan(call->calls, call->request, call->message, compiled->plan);
 }
 
@@ -179,14 +171,12 @@ static void handle_call(void *context, struct request *request, const void *mess
 void calls_register(struct calls *calls, struct api *api)
 {
     static const struct handler handler = {VERB_CALL, handle_call};
-    calls->depot = api_depot(api);
     api_register(api, &handler, 1, calls);
 }
 
 void calls_fini(struct calls *calls)
 {
     for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));) {
-        plan_release(call->plan);
         request_refuse(call->request, ERROR_UNAVAILABLE, "the daemon is stopping");
     }
     map_fini(&calls->tasks_by_user);

@@ -15,7 +15,6 @@ struct calls {
     struct jobs *jobs;
     struct registered *registered;
 
-    struct depot *depot;
     struct list running;
     uint64_t running_count;
     struct map tasks_by_user; /* in those calls */

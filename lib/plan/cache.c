@@ -36,10 +36,10 @@ struct plan_cache *plan_cache_create(size_t max_bytes)
     return cache;
 }
 
-static void release_entries(struct list *entries, struct program *spare)
+static void release_entries(struct list *entries)
 {
     list_each (entries, entry, struct cached_plan, link) {
-        plan_recycle(entry->plan, spare);
+        plan_release(entry->plan);
         free(entry);
     }
 }
@@ -48,8 +48,8 @@ void plan_cache_destroy(struct plan_cache *cache)
 {
     if (!cache)
         return;
-    release_entries(&cache->probation, NULL);
-    release_entries(&cache->by_use, NULL);
+    release_entries(&cache->probation);
+    release_entries(&cache->by_use);
     map_fini(&cache->entries);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
@@ -87,8 +87,7 @@ static void evict(struct plan_cache *cache, struct list *evicted)
     list_push_back(evicted, &oldest->link);
 }
 
-static void keep(struct plan_cache *cache, struct digest key, struct plan *plan,
-                 struct program *spare)
+static void keep(struct plan_cache *cache, struct digest key, struct plan *plan)
 {
     struct list evicted = {0};
     pthread_mutex_lock(&cache->lock);
@@ -109,7 +108,7 @@ static void keep(struct plan_cache *cache, struct digest key, struct plan *plan,
         cache->stats.bytes += plan->bytes;
     }
     pthread_mutex_unlock(&cache->lock);
-    release_entries(&evicted, spare);
+    release_entries(&evicted);
 }
 
 struct plan *plan_cache_compile(struct plan_cache *cache, struct program *program,
@@ -129,7 +128,7 @@ struct plan *plan_cache_compile(struct plan_cache *cache, struct program *progra
     plan_release(plan);
     plan = plan_compile(program, options, error);
     if (plan && plan->bytes <= cache->max_bytes)
-        keep(cache, key, plan, program);
+        keep(cache, key, plan);
     return plan;
 }
 
