@@ -1,11 +1,12 @@
-/* Queues each user's requests for that user's helpers. */
+/*
+ * Queues each user's requests for that user's file helpers. Hashing and syncing are safe to repeat,
+ * so a request whose helper is lost, or can't be started, goes back to the queue.
+ */
 #include "runner/file_request.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/mem.h"
 #include "runner/internal.h"
 
@@ -21,6 +22,7 @@ struct file_queue {
     struct list waiting;
     struct list helpers; /* the idle ones first */
     unsigned helper_count;
+    bool paused; /* after a helper was lost, until a timer ends it */
 };
 
 struct file_helper {
@@ -36,9 +38,9 @@ struct file_request {
     struct runners *runners;
     struct list waiting;
     struct file_helper *helper;
-    bool concluding; /* a task has it */
+    bool concluding; /* it has left the queue and its helper, and is on libuv's threads */
     enum message_type type;
-    struct buffer request;
+    struct buffer body;
     size_t count;
     runner_hashed_fn *hashed;
     runner_synced_fn *synced;
@@ -48,10 +50,11 @@ struct file_request {
 
 static void serve(struct file_queue *queue);
 
-static void request_destroy(struct file_request *request)
+static void request_destroy(void *data)
 {
+    struct file_request *request = data;
     list_remove(&request->waiting);
-    buffer_fini(&request->request);
+    buffer_fini(&request->body);
     free(request);
 }
 
@@ -61,29 +64,27 @@ static void sync_logs(void *data)
     struct file_request *request = data;
     if (request->error.code)
         return;
-    const char *dir = request->runners->log_dir;
-    int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || syncfs(fd) < 0)
-        error_format_system(&request->error, errno, "cannot sync the file system of %s", dir);
-    io_close(&fd);
+    const struct runners *runners = request->runners;
+    if (syncfs(runners->log_dir_fd) < 0)
+        error_format_system(&request->error, errno, "cannot sync the file system of %s",
+                            runners->log_dir);
 }
 
 static void on_concluded(void *data)
 {
     struct file_request *request = data;
     const struct error *error = request->error.code ? &request->error : NULL;
-    if (!request->runners->closing && request->synced)
+    if (request->synced)
         request->synced(request->data, error);
-    else if (!request->runners->closing && request->hashed)
+    else if (request->hashed)
         request->hashed(request->data, NULL, 0, error);
-    request_destroy(request);
 }
 
 /* Ends a sync, or any request that has failed. */
 static void conclude(struct file_request *request)
 {
     request->concluding = true;
-    runners_offload(request->runners, sync_logs, on_concluded, request);
+    runners_offload(request->runners, sync_logs, on_concluded, request_destroy, request);
 }
 
 static void helper_destroy(struct file_helper *helper)
@@ -105,6 +106,23 @@ static void helper_rest(struct file_helper *helper)
     list_push_front(&helper->queue->helpers, &helper->place);
 }
 
+static void resume(void *data)
+{
+    struct file_queue *queue = data;
+    queue->paused = false;
+    serve(queue);
+}
+
+static void postpone(struct file_queue *queue, struct file_request *request, const char *cause)
+{
+    runners_log_shortage(queue->runners, cause);
+    request->helper = NULL;
+    list_push_front(&queue->waiting, &request->waiting);
+    if (!queue->paused)
+        runners_later(queue->runners, RETRY_MILLISECONDS, resume, queue);
+    queue->paused = true;
+}
+
 static void hear_helper(void *owner, const struct channel_message *message)
 {
     struct file_helper *helper = owner;
@@ -119,18 +137,19 @@ static void hear_helper(void *owner, const struct channel_message *message)
         helper_rest(helper);
     else
         helper_destroy(helper);
-    serve(queue);
     if (hashed) {
         request->hashed(request->data, message->body, request->count, NULL);
         request_destroy(request);
-    } else if (request) {
-        if (type == MESSAGE_REFUSED || (synced && message->size))
+    } else if (synced || type == MESSAGE_REFUSED) {
+        if (message->size)
             error_format(&request->error, synced ? ERROR_IO : ERROR_DENIED, "%s",
                          (const char *)message->body);
-        else if (!synced)
-            error_format(&request->error, ERROR_IO, "the process that read the files was killed");
         conclude(request);
+    } else if (request) {
+        postpone(queue, request,
+                 type == MESSAGE_SHORTAGE ? message->body : "a file helper was killed");
     }
+    serve(queue);
 }
 
 static struct file_helper *helper_create(struct file_queue *queue, struct error *error)
@@ -150,7 +169,8 @@ static struct file_helper *helper_create(struct file_queue *queue, struct error 
 
 static void serve(struct file_queue *queue)
 {
-    while (!list_empty(&queue->waiting)) {
+    struct error error;
+    while (!queue->paused && !list_empty(&queue->waiting)) {
         struct file_helper *helper = list_first(&queue->helpers, struct file_helper, place);
         const bool idle = helper && !helper->request;
         if (!idle && queue->helper_count == HELPERS_PER_USER)
@@ -158,17 +178,17 @@ static void serve(struct file_queue *queue)
         struct file_request *request =
             list_pop_front(&queue->waiting, struct file_request, waiting);
         if (!idle)
-            helper = helper_create(queue, &request->error);
+            helper = helper_create(queue, &error);
         if (!helper) {
-            conclude(request);
-            continue;
+            postpone(queue, request, error.message);
+            break;
         }
         list_remove(&helper->place);
         list_push_back(&queue->helpers, &helper->place);
         helper->request = request;
         request->helper = helper;
         const struct channel_message message = {
-            .type = request->type, .body = request->request.data, .size = request->request.size};
+            .type = request->type, .body = request->body.data, .size = request->body.size};
         watch_send(helper->channel, &message);
     }
     runners_watch_idle(queue->runners);
@@ -188,7 +208,7 @@ static struct file_queue *queue_of(struct runners *runners, uid_t uid)
 static struct file_request *enqueue(uid_t uid, const struct file_request *filled)
 {
     struct file_request *request = mem_copy(filled, sizeof *filled);
-    if (request->request.failed) {
+    if (request->body.failed || request->body.size > CHANNEL_BODY_LIMIT) {
         (void)error_no_memory(&request->error);
         conclude(request);
         return request;
@@ -210,12 +230,12 @@ struct file_request *runners_hash(struct runners *runners, uid_t uid, const char
 {
     struct file_request request = {
         .runners = runners, .type = MESSAGE_HASH, .count = count, .hashed = done, .data = data};
-    append_string(&request.request, directory);
+    append_string(&request.body, directory);
     for (size_t i = 0; i < count; i++) {
-        buffer_append(&request.request, &files[i].known, sizeof files[i].known);
-        append_string(&request.request, files[i].path);
-        buffer_append_text(&request.request, files[i].search ? "=" : ""); /* a PATH may be empty */
-        append_string(&request.request, files[i].search ? files[i].search : "");
+        buffer_append(&request.body, &files[i].known, sizeof files[i].known);
+        append_string(&request.body, files[i].path);
+        buffer_append_text(&request.body, files[i].search ? "=" : ""); /* a PATH may be empty */
+        append_string(&request.body, files[i].search ? files[i].search : "");
     }
     return enqueue(uid, &request);
 }
@@ -226,7 +246,7 @@ struct file_request *runners_sync(struct runners *runners, uid_t uid, const char
     struct file_request request = {
         .runners = runners, .type = MESSAGE_SYNC, .synced = done, .data = data};
     for (size_t i = 0; i < count; i++)
-        append_string(&request.request, paths[i]);
+        append_string(&request.body, paths[i]);
     return enqueue(uid, &request);
 }
 
@@ -257,7 +277,7 @@ bool file_helpers_expire(struct runners *runners, uint64_t now)
             else
                 some_idle |= !helper->request;
         }
-        if (!queue->helper_count) {
+        if (!queue->helper_count && !queue->paused) {
             list_remove(&queue->all);
             free(queue);
         }

@@ -3,18 +3,17 @@
 #define TASKLOOM_RUNNER_INTERNAL_H
 
 #include "base/clock.h"
-#include "base/list.h"
 #include "base/vec.h"
-#include "runner/remote.h"
+#include "runner/backend.h"
 #include "runner/shared/channel.h"
-#include "runner/shared/log.h"
 #include "runner/shared/message.h"
 
-/* How long a runner or helper waits for more work. Lower forks more; higher keeps more processes.
- */
+/* How long an idle runner or file helper stays. Lower forks more; higher keeps more processes. */
 #define IDLE_TIME (5 * SECOND)
 /* None gets new work past this age, so that a change to a user's groups takes hold. */
 #define REUSE_TIME (60 * SECOND)
+
+#define RUNNER_LEFT_EARLY "its runner ended before it could start the command"
 
 /* One end of a channel, watched by the loop. */
 struct channel_watch;
@@ -37,30 +36,33 @@ enum link_state {
     LINK_HOLDING,  /* its last attempt left background processes */
     LINK_STOPPING, /* it is stopping those */
     LINK_GREETING, /* it is an earlier daemon's, and hasn't said what it is doing */
-    LINK_DYING,    /* it hung up unasked, and its spool is still locked */
-    LINK_GONE,     /* only its spool is left, for attempts that aren't released */
+    LINK_EXITING,  /* it hung up unasked, and its spool is still locked or being read */
 };
 
-/* The daemon's view of one runner and its spool file. */
+/* The daemon's view of one runner. */
 struct runner_link {
     struct runners *runners;
-    struct list all;
-    struct list queue; /* in `idle` or `dying` */
+    struct list all, idle;
     enum link_state state;
-    struct channel_watch *channel;
-    char name[64]; /* of the spool: UID-BOOT-RANDOM */
-    uint32_t uid;
+    struct channel_watch *channel; /* NULL before the launch, and once it has hung up */
+    struct journal *journal;
     bool adopted;
     uint64_t born_ns, idle_since_ns;
-    uint64_t job; /* of its latest attempt */
-    uint64_t serial;
-    uint64_t taken_slots[SPOOL_SLOTS / 64];
-    unsigned unreleased;
+    uint64_t job, serial; /* of its latest attempt */
     struct log_pair logs; /* those that it has open */
-    struct runner_attempt *attempt;
-    struct job_finish *finish; /* that waits for it to stop its background */
-    struct hello *hello;       /* during recovery */
-    char *refusal;
+    struct local_attempt *attempt;
+    struct job_finish *finish;       /* that waits for it to stop its background */
+    struct hello *hello;             /* during recovery */
+    struct spool_contents *contents; /* from the thread that read its spool */
+};
+
+struct local_attempt {
+    struct runner_attempt base;
+    struct runner_link *link; /* NULL while it is postponed, and once it has ended */
+    struct buffer request;    /* a struct start and its strings; empty for an adopted one */
+    const void *input;
+    size_t input_size;
+    bool sent, postponed;
 };
 
 struct runners {
@@ -68,97 +70,81 @@ struct runners {
     struct runner_events events;
     void *context;
     char *spool_dir, *log_dir;
+    int log_dir_fd; /* kept open, so that syncing the logs needs no spare descriptor */
     uint64_t boot;
     struct channel_watch *launcher;
     int launcher_socket;
+    void (*launcher_died)(void);
     uint64_t launches;
-    struct buffer inbox, outbox;
+    struct buffer inbox;
 
-    struct list links, attempts;
-    struct list idle; /* the latest first */
-    struct list dying;
-    struct list awaiting_room; /* starts that found the disk full */
-    bool lacks_room;
+    struct list links, journals, attempts, finishes, file_queues, hosts, timers;
+    struct list idle; /* links, the latest first */
+    bool watches_idle;
     VEC(struct log_pair) spare_logs;
-    struct list finishes;
-    struct list file_queues;
-    struct list hosts;
+    uint64_t last_shortage_ns;
 
-    bool recovering;
-    size_t unsettled; /* old runners that have neither answered nor let go of their lock */
+    size_t unsettled; /* not 0 during recovery: the spools that are yet to be read */
+    VEC(struct runner_attempt *) adopted; /* and not yet announced */
+    struct buffer damage;
 
-    uv_timer_t idle_timer, dying_timer, recovery_timer, room_timer;
-    size_t references; /* handles and offloaded tasks that will still call back */
+    size_t references; /* the owner's, and one for each handle and offloaded step */
     bool closing;
 };
 
 /* runners.c */
 
 void runners_drop_reference(struct runners *runners);
+/* Says why work waits, once for each spell of waiting. */
+void runners_log_shortage(struct runners *runners, const char *cause);
 
 /* Asks the launcher for a child, which gets `more` descriptors too. Returns our socket, or -1. */
 int runners_launch(struct runners *runners, const struct launch *launch, const int *more,
                    size_t more_count, struct error *error);
 void runners_kill(struct runners *runners, uint64_t launch_id);
 
-/* Sees that idle runners and helpers are looked at in due time. */
+/* Sees that idle runners and file helpers are looked at in due time. */
 void runners_watch_idle(struct runners *runners);
-
-/* files.c: any thread */
-
-struct runner_path link_path(const struct runners *runners, const char *name, const char *suffix);
-/* Makes a runner's spool, and the socket on which it will wait for a later daemon. */
-bool link_files_create(const struct runners *runners, const char *name, int fds[2],
-                       struct error *error);
-void link_files_remove(const struct runners *runners, const char *name);
-/* Returns a socket to the runner, or -1 if it is gone. */
-int link_files_connect(const struct runners *runners, const char *name);
-bool link_files_locked(const struct runners *runners, const char *name);
-/* Reads the spool, and keeps a copy beside it if it is damaged. The caller frees the result. */
-struct spool_contents *link_files_read(const struct runners *runners, const char *name,
-                                       const struct spool_record *live, bool may_be_unsynced);
-/* The outcome of an attempt whose start alone is in `contents`. */
-void link_files_salvage(const struct runners *runners, const struct spool_contents *contents,
-                        uint32_t slot, struct runner_outcome *outcome);
 
 /* link.c */
 
-struct runner_link *link_create(struct runners *runners, uint32_t uid, const char *name);
+struct runner_link *link_create(struct journal *journal);
+/* The socket beside the spool, on which a runner waits for a later daemon; or -1. Any thread. */
+int link_open_socket(const struct journal *journal, bool listening);
 /* An idle runner of this user's, one that has this job's logs open if there is; or NULL. */
 struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job);
 void link_connect(struct runner_link *link, int socket);
-/* For one with no attempt and no background: it waits for more, or is let go. */
+/* For one with no attempt and no background: it waits for more, or is retired. */
 void link_rest(struct runner_link *link);
+/* Lets the runner go, and frees the link. */
 void link_retire(struct runner_link *link);
-/* For one that hung up: waits until its lock is free. */
+/* For one that hung up: waits until its spool's lock is free, and then acts on the spool. */
 void link_await_exit(struct runner_link *link);
-/* Deletes it if it is gone and has nothing unreleased. */
-void link_collect(struct runner_link *link);
 void link_destroy(struct runner_link *link);
 /* Returns true while some are still idle. */
 bool links_expire(struct runners *runners, uint64_t now);
 
-/* attempt.c */
+/* local_attempt.c. The three calls take the attempt from its link, which may free that. */
 
-struct runner_attempt *attempt_create(struct runner_link *link, uint32_t slot, uint64_t serial);
-/* Puts right the fields of the outcome's logs that a runner isn't trusted with. */
-void attempt_end(struct runner_attempt *attempt, struct runner_outcome *outcome);
-void attempts_destroy(struct runners *runners);
+extern const struct attempt_backend local_backend;
+void local_attempt_end(struct local_attempt *attempt, const struct runner_outcome *outcome);
+/* These two are for an attempt that is known not to have started. */
+void local_attempt_fail(struct local_attempt *attempt, enum runner_end end, const char *message);
+void local_attempt_postpone(struct local_attempt *attempt, const char *cause);
 
-/* job.c */
+/* attempt.c, journal.c, job.c and recovery.c */
 
+void runner_attempt_destroy(struct runner_attempt *attempt);
+/* Gives the start in this slot the outcome RUNNER_LOST, and the output that is on disk. */
+void journal_mark_lost(const struct journal *journal, struct spool_contents *contents,
+                       uint32_t slot);
 /* Gives the link's log pair back, for its job's next runner. */
 void job_shelve_logs(struct runner_link *link);
-/* The link has no background processes any more. */
-void job_background_gone(struct runner_link *link, const char *stopped);
-void jobs_abandon_finishes(struct runners *runners);
+void job_finishes_destroy(struct runners *runners);
+/* An earlier daemon's runner has said hello or is gone, and this is its spool. */
+void recovery_adopt(struct runner_link *link, struct spool_contents *contents);
 
-/* recovery.c */
-
-/* An old runner has said hello, or is known to be gone. */
-void recovery_settle(struct runners *runners);
-
-/* request.c and host.c */
+/* file_request.c and host.c */
 
 bool file_helpers_expire(struct runners *runners, uint64_t now);
 void file_helpers_destroy(struct runners *runners);

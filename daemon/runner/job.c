@@ -9,13 +9,12 @@
 
 /* Pairs past this many are left as they are: their job makes new files if it needs them. */
 enum {
-    SPARE_LOGS_LIMIT = 1024,
-    STOPPED_TEXT_LIMIT = 800
+    SPARE_LOGS_LIMIT = 1024
 };
 
 struct job_finish {
     struct runners *runners;
-    struct list waiting; /* in runners->finishes while it waits for runners */
+    struct list all;
     uint64_t job;
     size_t holders;
     struct buffer stopped;
@@ -68,7 +67,7 @@ static void remove_logs(void *data)
 
 static void finish_destroy(struct job_finish *finish)
 {
-    list_remove(&finish->waiting);
+    list_remove(&finish->all);
     buffer_fini(&finish->stopped);
     free(finish);
 }
@@ -76,23 +75,18 @@ static void finish_destroy(struct job_finish *finish)
 static void on_logs_removed(void *data)
 {
     struct job_finish *finish = data;
-    if (finish->done && !finish->runners->closing)
+    if (finish->done)
         finish->done(finish->data, finish->stopped.size ? finish->stopped.data : NULL);
     finish_destroy(finish);
 }
 
-static void tidy_logs(struct job_finish *finish)
+void job_finish_hold(struct job_finish *finish)
 {
-    list_remove(&finish->waiting);
-    runners_offload(finish->runners, remove_logs, on_logs_removed, finish);
+    finish->holders++;
 }
 
-void job_background_gone(struct runner_link *link, const char *stopped)
+void job_finish_drop(struct job_finish *finish, const char *stopped)
 {
-    struct job_finish *finish = link->finish;
-    if (!finish)
-        return;
-    link->finish = NULL;
     const size_t before = finish->stopped.size;
     if (*stopped && before < STOPPED_TEXT_LIMIT) {
         buffer_printf(&finish->stopped, "%s%s", before ? ", " : "", stopped);
@@ -100,56 +94,59 @@ void job_background_gone(struct runner_link *link, const char *stopped)
             buffer_append_text(&finish->stopped, " and others");
     }
     if (--finish->holders == 0)
-        tidy_logs(finish);
+        runners_offload(finish->runners, remove_logs, on_logs_removed, NULL, finish);
 }
 
 static void dismiss(struct runner_link *link, struct job_finish *finish)
 {
     if (link->state == LINK_IDLE && link->logs.file)
         watch_send(link->channel, &(struct channel_message){.type = MESSAGE_CLOSE_LOGS});
-    if (link->state != LINK_BUSY)
+    if (!link->attempt)
         link->logs = (struct log_pair){0};
     if (link->state == LINK_HOLDING) {
         watch_send(link->channel, &(struct channel_message){.type = MESSAGE_STOP});
         link->state = LINK_STOPPING;
     }
-    /* The launcher may still be stopping what a dying runner left. */
+    /* The launcher may still be stopping what a dead runner left. */
     const bool leaving =
-        link->state == LINK_STOPPING || (link->state == LINK_DYING && !link->attempt);
+        link->state == LINK_STOPPING || (link->state == LINK_EXITING && !link->attempt);
     if (leaving && !link->finish) {
         link->finish = finish;
-        finish->holders++;
+        job_finish_hold(finish);
     }
 }
 
-static void begin_finish(struct runners *runners, struct job_finish wanted)
+struct job_finish *job_finish_begin(struct runners *runners, uint64_t job,
+                                    void (*done)(void *data, const char *stopped), void *data)
 {
-    struct job_finish *finish = mem_copy(&wanted, sizeof wanted);
-    finish->runners = runners;
-    list_push_back(&runners->finishes, &finish->waiting);
+    struct job_finish *finish = mem_new(struct job_finish);
+    *finish = (struct job_finish){
+        .runners = runners, .job = job, .holders = 1, .done = done, .data = data};
+    list_push_back(&runners->finishes, &finish->all);
     list_each (&runners->links, link, struct runner_link, all)
-        if (link->job == finish->job)
+        if (link->job == job)
             dismiss(link, finish);
     for (size_t i = runners->spare_logs.count; i-- > 0;)
-        if (runners->spare_logs.items[i].job == finish->job)
+        if (runners->spare_logs.items[i].job == job)
             vec_swap_remove(&runners->spare_logs, i);
-    if (!finish->holders)
-        tidy_logs(finish);
+    return finish;
 }
 
 void runners_finish_job(struct runners *runners, uint64_t job,
                         void (*done)(void *data, const char *stopped), void *data)
 {
-    begin_finish(runners, (struct job_finish){.job = job, .done = done, .data = data});
+    job_finish_drop(job_finish_begin(runners, job, done, data), "");
 }
 
 void runners_forget_job(struct runners *runners, uint64_t job)
 {
-    begin_finish(runners, (struct job_finish){.job = job, .forget = true});
+    struct job_finish *finish = job_finish_begin(runners, job, NULL, NULL);
+    finish->forget = true;
+    job_finish_drop(finish, "");
 }
 
-void jobs_abandon_finishes(struct runners *runners)
+void job_finishes_destroy(struct runners *runners)
 {
-    list_each (&runners->finishes, finish, struct job_finish, waiting)
+    list_each (&runners->finishes, finish, struct job_finish, all)
         finish_destroy(finish);
 }

@@ -1,45 +1,24 @@
 /* The life of a runner, as the daemon sees it. */
-#include <inttypes.h>
-#include <stdio.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/socket.h>
 
+#include "base/io.h"
 #include "base/mem.h"
-#include "base/text.h"
+#include "proto/address.h"
 #include "runner/internal.h"
 
 enum {
     LOCK_RETRY_MILLISECONDS = 10
 };
 
-/* Work on a link's files, off the loop. */
-struct file_work {
-    struct runners *runners;
-    struct runner_link *link;
-    char name[sizeof(((struct runner_link *)0)->name)];
-    struct runner_attempt attempt; /* to find the fate of; serial 0 for none */
-    bool locked;
-    struct runner_outcome outcome;
-};
-
-static struct file_work *file_work_create(struct runner_link *link)
-{
-    struct file_work *task = mem_new(struct file_work);
-    task->runners = link->runners;
-    task->link = link;
-    memcpy(task->name, link->name, sizeof task->name);
-    return task;
-}
-
-struct runner_link *link_create(struct runners *runners, uint32_t uid, const char *name)
+struct runner_link *link_create(struct journal *journal)
 {
     struct runner_link *link = mem_new(struct runner_link);
     *link = (struct runner_link){
-        .runners = runners, .uid = uid, .adopted = name, .born_ns = clock_now()};
-    if (name)
-        text_copy(link->name, sizeof link->name, name);
-    else
-        (void)snprintf(link->name, sizeof link->name, "%" PRIu32 "-%016" PRIx64 "-%016" PRIx64, uid,
-                       runners->boot, runner_log_new_file());
-    list_push_back(&runners->links, &link->all);
+        .runners = journal->runners, .journal = journal, .born_ns = clock_now()};
+    list_push_back(&link->runners->links, &link->all);
     return link;
 }
 
@@ -47,33 +26,29 @@ void link_destroy(struct runner_link *link)
 {
     watch_close(&link->channel);
     list_remove(&link->all);
-    list_remove(&link->queue);
+    list_remove(&link->idle);
     free(link->hello);
-    free(link->refusal);
+    free(link->contents);
     free(link);
 }
 
-static void remove_files(void *data)
+int link_open_socket(const struct journal *journal, bool listening)
 {
-    const struct file_work *task = data;
-    link_files_remove(task->runners, task->name);
-}
-
-void link_collect(struct runner_link *link)
-{
-    if (link->state != LINK_GONE || link->unreleased)
-        return;
-    runners_offload(link->runners, remove_files, free, file_work_create(link));
-    link_destroy(link);
+    const struct runner_path path = journal_path(journal, ".socket");
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && !(listening ? address_bind_path(fd, path.text) && listen(fd, SOMAXCONN) == 0
+                               : address_connect_path(fd, path.text)))
+        io_close(&fd);
+    return fd;
 }
 
 void link_retire(struct runner_link *link)
 {
     job_shelve_logs(link);
-    watch_close(&link->channel);
-    list_remove(&link->queue);
-    link->state = LINK_GONE;
-    link_collect(link);
+    if (link->finish)
+        job_finish_drop(link->finish, "");
+    journal_close(link->journal);
+    link_destroy(link);
 }
 
 void link_rest(struct runner_link *link)
@@ -84,15 +59,15 @@ void link_rest(struct runner_link *link)
         return;
     }
     link->state = LINK_IDLE;
-    list_push_front(&link->runners->idle, &link->queue);
+    list_push_front(&link->runners->idle, &link->idle);
     runners_watch_idle(link->runners);
 }
 
 struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job)
 {
     struct runner_link *best = NULL;
-    list_each (&runners->idle, link, struct runner_link, queue) {
-        if (link->uid != uid || link->unreleased == SPOOL_SLOTS)
+    list_each (&runners->idle, link, struct runner_link, idle) {
+        if (link->journal->uid != uid || !journal_has_room(link->journal))
             continue;
         const bool has_logs = link->logs.file && link->logs.job == job;
         if (!best || has_logs)
@@ -101,95 +76,87 @@ struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64
             break;
     }
     if (best)
-        list_remove(&best->queue);
+        list_remove(&best->idle);
     return best;
 }
 
 bool links_expire(struct runners *runners, uint64_t now)
 {
-    list_each (&runners->idle, link, struct runner_link, queue)
+    list_each (&runners->idle, link, struct runner_link, idle)
         if (now - link->idle_since_ns >= IDLE_TIME)
             link_retire(link);
     return !list_empty(&runners->idle);
 }
 
-/* It may have noted the end just before it died. */
-static void examine(void *data)
+/* When in doubt, as with no descriptor to spare, it is locked. */
+static bool is_locked(const struct journal *journal)
 {
-    struct file_work *task = data;
-    const struct runner_attempt *attempt = &task->attempt;
-    task->locked = link_files_locked(task->runners, task->name);
-    if (task->locked || !attempt->serial)
-        return;
-    struct spool_contents *contents = link_files_read(task->runners, task->name, NULL, false);
-    struct spool_record *record = &contents->slots[attempt->slot];
-    if (record->serial != attempt->serial) {
-        *record = (struct spool_record){.kind = SPOOL_STARTED,
-                                        .serial = attempt->serial,
-                                        .identity.job = attempt->logs[RUNNER_STDOUT].job};
-        memcpy(record->outcome.logs, attempt->logs, sizeof attempt->logs);
+    int fd = open(journal_path(journal, ".spool").text, O_RDONLY | O_CLOEXEC);
+    const bool locked =
+        fd < 0 ? is_shortage(errno) : flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    io_close(&fd);
+    return locked;
+}
+
+/* Off the loop. Leaves `contents` NULL if the spool can't be read yet. */
+static void read_spool(void *data)
+{
+    struct runner_link *link = data;
+    if (link->hello || !is_locked(link->journal))
+        link->contents = journal_read(link->journal, link->hello ? &link->hello->latest : NULL);
+    io_close(&link->journal->fd);
+}
+
+/* A runner notes a start before it spawns, so the spool of a dead one tells how far it came. */
+static void conclude_attempt(struct runner_link *link, struct spool_contents *contents)
+{
+    struct local_attempt *attempt = link->attempt;
+    const struct spool_record *sent = &attempt->base.record;
+    struct spool_record *noted = &contents->slots[sent->slot];
+    if (noted->serial != sent->serial) {
+        if (attempt->request.data && !contents->damaged_slots[sent->slot]) {
+            local_attempt_postpone(attempt, RUNNER_LEFT_EARLY);
+            return;
+        }
+        *noted = *sent;
+        journal_mark_lost(link->journal, contents, sent->slot);
     }
-    if (record->kind == SPOOL_ENDED) {
-        task->outcome = record->outcome;
-        task->outcome.background = 0;
-    } else {
-        link_files_salvage(task->runners, contents, attempt->slot, &task->outcome);
-        if (record->started_ns)
-            task->outcome.duration_ns = clock_now() - record->started_ns;
-    }
+    if (noted->kind == SPOOL_STARTED)
+        noted->outcome.duration_ns = clock_now() - noted->started_ns;
+    noted->outcome.background = 0;
+    link->logs = (struct log_pair){0}; /* where they end is no longer sure */
+    local_attempt_end(attempt, &noted->outcome);
+}
+
+static void examine(void *link);
+
+static void on_spool_read(void *data)
+{
+    struct runner_link *link = data;
+    struct spool_contents *contents = link->contents;
+    link->contents = NULL;
+    if (!contents)
+        runners_later(link->runners, LOCK_RETRY_MILLISECONDS, examine, link);
+    else if (link->runners->unsettled)
+        recovery_adopt(link, contents);
+    else if (link->attempt)
+        conclude_attempt(link, contents);
+    else
+        link_retire(link);
     free(contents);
 }
 
-static void on_dying_timer(uv_timer_t *timer)
+static void examine(void *link)
 {
-    struct runners *runners = timer->data;
-    for (struct runner_link *link;
-         (link = list_pop_front(&runners->dying, struct runner_link, queue));)
-        link_await_exit(link);
-}
-
-static void bury(struct runner_link *link, struct runner_outcome *outcome)
-{
-    struct runners *runners = link->runners;
-    link->state = LINK_GONE;
-    if (runners->recovering) {
-        recovery_settle(runners);
-    } else if (link->attempt) {
-        if (link->refusal) {
-            outcome->end = RUNNER_NOT_STARTED;
-            text_copy(outcome->message, sizeof outcome->message, link->refusal);
-        }
-        attempt_end(link->attempt, outcome);
-    } else {
-        job_background_gone(link, "");
-        link_collect(link);
-    }
-}
-
-static void on_examined(void *data)
-{
-    struct file_work *task = data;
-    struct runners *runners = task->runners;
-    if (!runners->closing && !task->locked) {
-        bury(task->link, &task->outcome);
-    } else if (!runners->closing) {
-        list_push_back(&runners->dying, &task->link->queue);
-        if (!uv_is_active((uv_handle_t *)&runners->dying_timer))
-            (void)uv_timer_start(&runners->dying_timer, on_dying_timer, LOCK_RETRY_MILLISECONDS, 0);
-    }
-    free(task);
+    runners_offload(((struct runner_link *)link)->runners, read_spool, on_spool_read, NULL, link);
 }
 
 void link_await_exit(struct runner_link *link)
 {
     watch_close(&link->channel);
-    list_remove(&link->queue);
-    link->state = LINK_DYING;
-    link->logs = (struct log_pair){0}; /* where they end is no longer known */
-    struct file_work *task = file_work_create(link);
-    if (link->attempt)
-        task->attempt = *link->attempt;
-    runners_offload(link->runners, examine, on_examined, task);
+    list_remove(&link->idle);
+    link->state = LINK_EXITING;
+    examine(link);
 }
 
 static bool hear_hello(struct runner_link *link, const struct channel_message *message)
@@ -201,30 +168,32 @@ static bool hear_hello(struct runner_link *link, const struct channel_message *m
         return false;
     link->hello = mem_copy(&hello, sizeof hello);
     watch_listen(link->channel, false); /* the rest waits until its attempt has an owner */
-    recovery_settle(link->runners);
+    examine(link);
     return true;
 }
 
 static bool hear_of_attempt(struct runner_link *link, const struct channel_message *message)
 {
-    struct runner_attempt *attempt = link->attempt;
-    const struct runner_events *events = attempt->events;
+    struct local_attempt *attempt = link->attempt;
+    const bool can_be_sent_again = attempt->request.data != NULL;
     if (message->type == MESSAGE_ENDED && message->size == sizeof(struct runner_outcome)) {
-        struct runner_outcome outcome = *(const struct runner_outcome *)message->body;
-        if (outcome.end >= RUNNER_END_COUNT)
+        const struct runner_outcome *outcome = message->body;
+        if (outcome->end >= RUNNER_END_COUNT)
             return false;
-        attempt_end(attempt, &outcome);
+        local_attempt_end(attempt, outcome);
     } else if (message->type == MESSAGE_OUTPUT &&
                message->size == RUNNER_STREAMS * sizeof(uint64_t)) {
         for (size_t i = 0; i < RUNNER_STREAMS; i++)
-            attempt->logs[i].size = ((const uint64_t *)message->body)[i];
-        if (attempt->data && events->output)
-            events->output(attempt->data, attempt->logs);
+            attempt->base.record.outcome.logs[i].size = ((const uint64_t *)message->body)[i];
+        runner_attempt_report_output(&attempt->base);
     } else if (message->type == MESSAGE_HELD) {
-        if (attempt->data && events->held)
-            events->held(attempt->data, message->body);
-    } else if (message->type == MESSAGE_REFUSED && !link->refusal) {
-        link->refusal = mem_text(message->body);
+        runner_attempt_report_held(&attempt->base, message->body);
+    } else if (message->type == MESSAGE_SHORTAGE && can_be_sent_again) {
+        watch_close(&link->channel); /* a runner that leaves gives back a process and its files */
+        local_attempt_postpone(attempt, message->body);
+    } else if (message->type == MESSAGE_REFUSED && can_be_sent_again) {
+        watch_close(&link->channel);
+        local_attempt_fail(attempt, RUNNER_NOT_STARTED, message->body);
     } else {
         return false;
     }
@@ -237,15 +206,15 @@ static bool hear(struct runner_link *link, const struct channel_message *message
     if (link->state == LINK_GREETING)
         return hear_hello(link, message);
     if (link->state == LINK_BUSY)
-        return hear_of_attempt(link, message);
+        return link->attempt->sent && hear_of_attempt(link, message);
     if (link->state == LINK_HOLDING && message->type == MESSAGE_CLEAR) {
         link_rest(link);
         return true;
     }
     if (link->state == LINK_STOPPING && message->type == MESSAGE_STOPPED) {
-        /* It may be left with processes that it can't kill, so it isn't used again. */
-        job_background_gone(link, message->body);
-        link_retire(link);
+        job_finish_drop(link->finish, message->body);
+        link->finish = NULL;
+        link_retire(link); /* it may be left with processes that it can't kill */
         return true;
     }
     return link->state == LINK_STOPPING && message->type == MESSAGE_CLEAR;
@@ -257,7 +226,7 @@ static void on_heard(void *owner, const struct channel_message *message)
     if (message && hear(link, message))
         return;
     if (link->attempt && !link->attempt->sent)
-        watch_close(&link->channel); /* the attempt's preparation finds it so */
+        watch_close(&link->channel); /* the attempt is postponed once its files are open */
     else
         link_await_exit(link);
 }

@@ -1,8 +1,8 @@
 #include "runner/runners.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,49 +13,126 @@
 #include "base/text.h"
 #include "runner/internal.h"
 
-struct offloaded {
-    uv_work_t request;
+/* A step that is yet to be called back: after work on another thread, or after a delay. */
+struct pending_step {
+    union {
+        uv_work_t request;
+        uv_timer_t timer;
+    };
     struct runners *runners;
-    void (*work)(void *data);
-    void (*done)(void *data);
+    struct list timers;
+    runners_step_fn *work, *done, *dispose;
     void *data;
 };
 
+static struct pending_step *step_create(struct pending_step wanted)
+{
+    wanted.runners->references++;
+    return mem_copy(&wanted, sizeof wanted);
+}
+
+static void step_destroy(struct pending_step *step)
+{
+    runners_drop_reference(step->runners);
+    free(step);
+}
+
 static void on_work(uv_work_t *request)
 {
-    const struct offloaded *task = request->data;
-    task->work(task->data);
+    const struct pending_step *step = (struct pending_step *)request;
+    step->work(step->data);
 }
 
 static void on_work_done(uv_work_t *request, int status)
 {
     (void)status;
-    struct offloaded *task = request->data;
-    task->done(task->data);
-    runners_drop_reference(task->runners);
-    free(task);
+    struct pending_step *step = (struct pending_step *)request;
+    if (step->done && !step->runners->closing)
+        step->done(step->data);
+    if (step->dispose)
+        step->dispose(step->data);
+    step_destroy(step);
 }
 
-void runners_offload(struct runners *runners, void (*work)(void *data), void (*done)(void *data),
-                     void *data)
+void runners_offload(struct runners *runners, runners_step_fn *work, runners_step_fn *done,
+                     runners_step_fn *dispose, void *data)
 {
-    struct offloaded *task = mem_new(struct offloaded);
-    *task = (struct offloaded){
-        .request.data = task, .runners = runners, .work = work, .done = done, .data = data};
-    runners->references++;
-    (void)uv_queue_work(runners->loop, &task->request, on_work, on_work_done);
+    struct pending_step *step = step_create((struct pending_step){
+        .runners = runners, .work = work, .done = done, .dispose = dispose, .data = data});
+    (void)uv_queue_work(runners->loop, &step->request, on_work, on_work_done);
 }
 
+static void on_timer_closed(uv_handle_t *timer)
+{
+    step_destroy((struct pending_step *)timer);
+}
+
+static void close_timer(struct pending_step *step)
+{
+    list_remove(&step->timers);
+    uv_close((uv_handle_t *)&step->timer, on_timer_closed);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct pending_step *step = (struct pending_step *)timer;
+    close_timer(step);
+    step->done(step->data);
+}
+
+void runners_later(struct runners *runners, uint64_t milliseconds, runners_step_fn *step,
+                   void *data)
+{
+    struct pending_step *pending =
+        step_create((struct pending_step){.runners = runners, .done = step, .data = data});
+    list_push_back(&runners->timers, &pending->timers);
+    (void)uv_timer_init(runners->loop, &pending->timer);
+    (void)uv_timer_start(&pending->timer, on_timer, milliseconds, 0);
+}
+
+/* What other threads may be working on is freed only here, after the last of them. */
 void runners_drop_reference(struct runners *runners)
 {
     if (--runners->references)
         return;
+    list_each (&runners->attempts, attempt, struct runner_attempt, all)
+        runner_attempt_destroy(attempt);
+    list_each (&runners->links, link, struct runner_link, all)
+        link_destroy(link);
+    list_each (&runners->journals, journal, struct journal, all)
+        journal_destroy(journal);
+    job_finishes_destroy(runners);
     buffer_fini(&runners->inbox);
-    buffer_fini(&runners->outbox);
+    buffer_fini(&runners->damage);
+    vec_fini(&runners->adopted);
     vec_fini(&runners->spare_logs);
+    io_close(&runners->log_dir_fd);
     free(runners->spool_dir);
     free(runners->log_dir);
     free(runners);
+}
+
+void runners_log_shortage(struct runners *runners, const char *cause)
+{
+    const uint64_t now = clock_now();
+    if (!runners->last_shortage_ns || now - runners->last_shortage_ns > IDLE_TIME)
+        log_warning("commands wait: %s", cause);
+    runners->last_shortage_ns = now;
+}
+
+void runners_give_up(const char *cause)
+{
+    log_error("%s, so the daemon exits; the next one carries on its jobs", cause);
+    _exit(EXIT_FAILURE);
+}
+
+/* Only a new daemon can fork another launcher: this one has threads, and may have given up root. */
+static void lose_launcher(const struct runners *runners)
+{
+    if (!runners->launcher_died)
+        runners_give_up("the launcher has died");
+    watch_listen(runners->launcher, false);
+    runners->launcher_died();
 }
 
 /* The launcher never waits for anything, so there is soon room even after a burst. */
@@ -63,6 +140,10 @@ static bool tell_launcher(const struct runners *runners, const struct channel_me
 {
     struct pollfd room = {.fd = runners->launcher_socket, .events = POLLOUT};
     while (!channel_send(room.fd, message, 0)) {
+        if (errno == EPIPE || errno == ECONNRESET) {
+            lose_launcher(runners);
+            return false;
+        }
         if (errno != EAGAIN)
             return false;
         (void)poll(&room, 1, -1);
@@ -99,20 +180,17 @@ void runners_kill(struct runners *runners, uint64_t launch_id)
 static void hear_launcher(void *owner, const struct channel_message *message)
 {
     struct runners *runners = owner;
-    if (!message) {
-        /* Only a new daemon can make another: this one is large, and may have given up root. */
-        log_error("the launcher has died, so the daemon stops; the next one carries on its jobs");
-        watch_listen(runners->launcher, false);
-        (void)kill(getpid(), SIGTERM);
-    } else if (message->type == MESSAGE_HOST_ENDED && message->size == sizeof(struct host_end)) {
+    if (!message)
+        lose_launcher(runners);
+    else if (message->type == MESSAGE_HOST_ENDED && message->size == sizeof(struct host_end))
         hosts_hear(runners, message->body);
-    }
 }
 
-static void on_idle_timer(uv_timer_t *timer)
+static void expire_idle(void *data)
 {
-    struct runners *runners = timer->data;
+    struct runners *runners = data;
     const uint64_t now = clock_now();
+    runners->watches_idle = false;
     const bool runners_left = links_expire(runners, now);
     if (file_helpers_expire(runners, now) || runners_left)
         runners_watch_idle(runners);
@@ -120,8 +198,9 @@ static void on_idle_timer(uv_timer_t *timer)
 
 void runners_watch_idle(struct runners *runners)
 {
-    if (!uv_is_active((uv_handle_t *)&runners->idle_timer))
-        (void)uv_timer_start(&runners->idle_timer, on_idle_timer, IDLE_TIME / MILLISECOND + 10, 0);
+    if (!runners->watches_idle)
+        runners_later(runners, IDLE_TIME / MILLISECOND + 10, expire_idle, runners);
+    runners->watches_idle = true;
 }
 
 static bool identify_boot(struct runners *runners, const char *given, struct error *error)
@@ -135,32 +214,31 @@ static bool identify_boot(struct runners *runners, const char *given, struct err
     return known;
 }
 
+static bool open_log_dir(struct runners *runners, struct error *error)
+{
+    if (!io_make_directories(runners->log_dir, 0700, error))
+        return false;
+    runners->log_dir_fd = open(runners->log_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return runners->log_dir_fd >= 0 ||
+           error_system(error, errno, "cannot open %s", runners->log_dir);
+}
+
 struct runners *runners_create(const struct runners_options *options, struct error *error)
 {
     struct runners *runners = mem_new(struct runners);
     runners->loop = options->loop;
     runners->spool_dir = mem_printf("%s/spool", options->state_dir);
     runners->log_dir = mem_printf("%s/logs", options->state_dir);
-    uv_timer_t *timers[] = {&runners->idle_timer, &runners->dying_timer, &runners->recovery_timer,
-                            &runners->room_timer};
-    for (size_t i = 0; i < COUNT_OF(timers); i++) {
-        (void)uv_timer_init(options->loop, timers[i]);
-        timers[i]->data = runners;
-        runners->references++;
-    }
+    runners->log_dir_fd = -1;
+    runners->references = 1;
+    runners->launcher_died = options->launcher_died;
     runners->launcher_socket = options->launcher.socket;
     runners->launcher = watch_open(runners, options->launcher.socket, hear_launcher, runners);
     if (identify_boot(runners, options->boot_id, error) &&
-        io_make_directories(runners->spool_dir, 0700, error) &&
-        io_make_directories(runners->log_dir, 0700, error))
+        io_make_directories(runners->spool_dir, 0700, error) && open_log_dir(runners, error))
         return runners;
     runners_destroy(runners);
     return NULL;
-}
-
-static void on_timer_closed(uv_handle_t *handle)
-{
-    runners_drop_reference(handle->data);
 }
 
 void runners_destroy(struct runners *runners)
@@ -168,31 +246,22 @@ void runners_destroy(struct runners *runners)
     if (!runners)
         return;
     runners->closing = true;
-    attempts_destroy(runners);
     list_each (&runners->links, link, struct runner_link, all) {
-        if (link->state == LINK_IDLE && !link->unreleased)
-            link_files_remove(runners, link->name);
-        link_destroy(link);
+        if (link->state == LINK_IDLE && list_empty(&link->journal->attempts))
+            journal_delete_files(link->journal);
+        watch_close(&link->channel);
     }
-    jobs_abandon_finishes(runners);
     file_helpers_destroy(runners);
     hosts_destroy(runners);
     watch_close(&runners->launcher);
-    uv_close((uv_handle_t *)&runners->idle_timer, on_timer_closed);
-    uv_close((uv_handle_t *)&runners->dying_timer, on_timer_closed);
-    uv_close((uv_handle_t *)&runners->recovery_timer, on_timer_closed);
-    uv_close((uv_handle_t *)&runners->room_timer, on_timer_closed);
+    list_each (&runners->timers, step, struct pending_step, timers)
+        close_timer(step);
+    runners_drop_reference(runners);
 }
 
 const char *runners_log_dir(const struct runners *runners)
 {
     return runners->log_dir;
-}
-
-const struct runner_events *runners_events(const struct runners *runners, void **context)
-{
-    *context = runners->context;
-    return &runners->events;
 }
 
 uint64_t runners_boot(const struct runners *runners)

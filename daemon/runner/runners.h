@@ -1,6 +1,7 @@
 /*
  * The daemon's handle on its runners: starts commands, hears how they end, and adopts those that an
- * earlier daemon left. It admits nothing and retries nothing: what it is given starts at once.
+ * earlier daemon left. It admits nothing and repeats nothing: what it is given starts at once,
+ * or, if the machine is short of disk, descriptors, processes or memory, as soon as it can.
  *
  * Loop thread only. No call waits for the disk, and no callback fires from inside a call. Callbacks
  * may call anything here but runners_destroy(). What they are passed lasts until they return.
@@ -30,7 +31,7 @@ struct runner_found {
     bool running;        /* if not, `ended` follows before `recovered` */
 };
 
-/* `context` is the options'; `data` is the attempt's. */
+/* `data` is the attempt's. Only `ended`, `found` and `recovered` must be given. */
 struct runner_events {
     /* The logs grew. Coalesced, and not sent for the bytes that `ended` is first to tell of. */
     void (*output)(void *data, const struct runner_log logs[RUNNER_STREAMS]);
@@ -49,13 +50,26 @@ struct runner_events {
      * `damage` is NULL, or tells of spool files that lost records (it is logged too).
      */
     void (*recovered)(void *context, const char *damage);
+    /* It has not started, for this cause, and will be tried again. NULL: it is being tried now. */
+    void (*postponed)(void *data, const char *cause);
+    /*
+     * During recovery: attempts of this user's may have started that no `found` tells of, as their
+     * records are destroyed. Release `stand_in` once the store has what follows from that.
+     */
+    void (*unaccounted)(void *context, struct runner_attempt *stand_in, uid_t uid,
+                        const char *damage);
 };
 
 struct runners_options {
     uv_loop_t *loop;
-    struct launcher launcher; /* taken over. If it dies, the daemon is sent SIGTERM */
+    struct launcher launcher; /* taken over */
     const char *state_dir;    /* gets spool/ and logs/ */
     const char *boot_id;      /* NULL for the kernel's */
+    /*
+     * Called, perhaps from inside a call and more than once, when the launcher has died. If it is
+     * NULL the process exits on the spot with a failure, so that no job ever learns of it.
+     */
+    void (*launcher_died)(void);
 };
 
 struct runners *runners_create(const struct runners_options *options, struct error *error);
@@ -77,12 +91,12 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
                                      void *data);
 
 /*
- * Sends this local attempt's events elsewhere, in which `output` and `held` may be NULL. Call it
+ * Sends this local attempt's events elsewhere. Call it
  * right after runners_start(), or in `found`. `events` must last.
  */
 void runner_attempt_listen(struct runner_attempt *attempt, const struct runner_events *events);
 
-/* SIGTERM to its whole tree, then SIGKILL after its grace; a second call skips the grace. */
+/* SIGTERM to its whole tree, then SIGKILL after its grace. Doing it again changes nothing. */
 void runner_attempt_cancel(struct runner_attempt *attempt);
 
 /*

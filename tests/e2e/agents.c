@@ -1,10 +1,11 @@
-/* The daemon in this process, and real agents that call it over loopback. */
+/* The daemon's side in this process, and real agents that call it over loopback. */
 #include "support/runner_rig.h"
 
 #include <netinet/in.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -249,12 +250,13 @@ START_TEST(an_attempt_whose_note_is_damaged_is_stopped_and_the_rest_are_found)
     agents_destroy(site.agents);
     rig_die(rig);
     site.reachable = false;
-    rig_shell(rig, "truncate -s -1000 agents/attempts; cp agents/attempts original");
+    rig_shell(rig, "dd if=/dev/zero of=$(ls agents/*.spool) bs=1K seek=2 count=1 conv=notrunc "
+                   "status=none; cp agents/*.spool original");
     rig_revive(rig, NULL);
     open_agents(&site);
-    ck_assert(rig->count == 1 && runner_succeeded(&rig->trials[0].outcome));
+    ck_assert(rig->unaccounted && rig->count == 1 && runner_succeeded(&rig->trials[0].outcome));
     rig_until(rig, !process_exists(command));
-    rig_shell(rig, "cmp original agents/attempts.damaged");
+    rig_shell(rig, "cmp original agents/*.damaged");
     site_fini(&site);
 }
 END_TEST
@@ -364,7 +366,59 @@ START_TEST(a_credential_opens_its_own_allocation_alone)
 }
 END_TEST
 
-SUITE(an_agent_offers_what_slurm_gave_and_runs_commands_as_a_runner_would,
+START_TEST(an_attempt_whose_end_is_damaged_is_lost_rather_than_run_again)
+{
+    struct site site;
+    struct rig *rig = site_init(&site);
+    rig_run(rig, "echo done");
+    rig_run(rig, "true"); /* by its end, the agent has been told to forget the first */
+    agents_destroy(site.agents);
+    rig_die(rig);
+    site.reachable = false;
+    rig_shell(rig, "truncate -s 129K agents/*.spool");
+    rig_revive(rig, NULL);
+    open_agents(&site);
+    const struct runner_outcome *outcome = rig_await(rig, &rig->trials[0]);
+    ck_assert(outcome->end == RUNNER_LOST && !rig->unaccounted);
+    assert_contains(outcome->message, "damaged");
+    ck_assert_str_eq(OUT(outcome), "done\n");
+    rig_until(rig, site.reachable);
+    site_fini(&site);
+}
+END_TEST
+
+START_TEST(an_agents_attempts_wait_for_a_spool_and_fill_as_many_as_they_need)
+{
+    enum {
+        COUNT = 130
+    };
+    struct site site;
+    struct rig *rig = site_init(&site);
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max});
+    struct trial *trial = rig_begin(rig, "cat", .input = "kept", .input_size = 4);
+    rig_until(rig, *trial->postponed);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    ck_assert_str_eq(OUT(rig_await(rig, trial)), "kept");
+    for (int i = 1; i < COUNT; i++)
+        rig_run(rig, NULL, .argv = STRINGS("/bin/true"));
+    agents_destroy(site.agents);
+    rig_die(rig);
+    site.reachable = false;
+    rig_revive(rig, NULL);
+    open_agents(&site);
+    ck_assert_uint_eq(rig->count, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_quietly(rig->trials[i].identity.attempt == i + 1 && rig->trials[i].ended);
+    rig_until(rig, site.reachable);
+    site_fini(&site);
+}
+END_TEST
+
+SUITE(an_attempt_whose_end_is_damaged_is_lost_rather_than_run_again,
+      an_agents_attempts_wait_for_a_spool_and_fill_as_many_as_they_need,
+      an_agent_offers_what_slurm_gave_and_runs_commands_as_a_runner_would,
       output_arrives_exact_through_any_number_of_breaks,
       a_start_lost_in_a_break_never_runs_and_a_cancel_is_sent_again,
       a_new_daemon_finds_every_attempt_before_the_agent_is_back,

@@ -60,10 +60,10 @@ def test_a_killed_runners_processes_are_gone_before_the_retry(daemon):
     assert "lost: its runner was killed" in failed["error"]["message"]
 
 
-def test_the_daemon_stops_when_its_launcher_dies_and_the_next_carries_on(daemon):
+def test_the_daemon_fails_when_its_launcher_dies_and_the_next_carries_on(daemon):
     job = daemon.submit(CHAIN)
     os.kill(parent_of(number_in(daemon.work / "runner")), signal.SIGKILL)
-    daemon.process.wait(60)
+    assert daemon.process.wait(60) == 1
     assert "the launcher has died" in daemon.log.read_text()
     daemon.start()
     (daemon.work / "go").write_text("")
@@ -126,7 +126,7 @@ def test_queued_commands_wait_out_a_full_disk(site):
             "fill": {"run": f"exec >/dev/null 2>&1; cat /dev/zero >{disk}/filler || true;"
                             f"(until [ -e enough ]; do cat /dev/zero >>{disk}/filler || sleep 0.01; done) &"},
             "t": {"run": "true", "each": {"i": [1, 2, 3]}, "after": ["fill"]}}})
-        until(lambda: "commands wait for room" in daemon.log.read_text(), "a start to find no room")
+        until(lambda: "commands wait: " in daemon.log.read_text(), "a start to find no room")
         (site.work / "enough").touch()
         until(lambda: os.truncate(disk / "filler", 0) or
               daemon.cli("wait", job, "--timeout", "100ms", code=None).returncode != 4)

@@ -56,6 +56,21 @@ static void on_recovered(void *context, const char *damage)
     text_copy(rig->damage, sizeof rig->damage, damage ? damage : "");
 }
 
+static void on_postponed(void *data, const char *cause)
+{
+    struct trial *trial = data;
+    if (cause)
+        text_copy(trial->postponed, sizeof trial->postponed, cause);
+}
+
+static void on_unaccounted(void *context, struct runner_attempt *stand_in, uid_t uid,
+                           const char *damage)
+{
+    ck_assert_uint_eq(uid, geteuid());
+    assert_contains(damage, ".damaged");
+    ((struct rig *)context)->unaccounted = stand_in;
+}
+
 static void on_tick(uv_timer_t *timer)
 {
     (void)timer;
@@ -63,15 +78,16 @@ static void on_tick(uv_timer_t *timer)
 
 void rig_revive(struct rig *rig, const char *boot_id)
 {
-    static const struct runner_events events = {on_output, on_held, on_ended, on_found,
-                                                on_recovered};
+    static const struct runner_events events = {on_output,    on_held,      on_ended,      on_found,
+                                                on_recovered, on_postponed, on_unaccounted};
     struct error error;
     ck_assert_uint_lt(rig->lives, RIG_LIVES);
     const struct runners_options options = {&rig->loop, rig->launchers[rig->lives++], rig->dir,
-                                            boot_id};
+                                            boot_id, NULL};
     assert_succeeds(rig->runners = runners_create(&options, &error));
     rig->count = 0;
     rig->recovered = false;
+    rig->unaccounted = NULL;
     runners_recover(rig->runners, &events, rig);
     ck_assert(!rig->recovered);
     rig_until(rig, rig->recovered);

@@ -19,6 +19,7 @@ struct trial {
     bool ended, found_running;
     char note[RUNNER_NOTE_SIZE + 1];
     char holders[RUNNER_MESSAGE_SIZE];
+    char postponed[RUNNER_MESSAGE_SIZE];    /* the latest cause */
     struct runner_log logs[RUNNER_STREAMS]; /* as last heard while it ran */
     struct runner_outcome outcome;
 };
@@ -35,6 +36,7 @@ struct rig {
     uint32_t attempts;
     bool recovered, disown;
     bool finished;
+    struct runner_attempt *unaccounted;
     char damage[512], stopped[1024];
     struct buffer text;
     /* If set, it stands in for runners_start(). */

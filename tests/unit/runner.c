@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "runner/shared/spool.h"
+#include "runner/backend.h"
 
 #define OUT(outcome) rig_log(rig, &(outcome)->logs[RUNNER_STDOUT])
 #define ERR(outcome) rig_log(rig, &(outcome)->logs[RUNNER_STDERR])
@@ -203,7 +203,7 @@ START_TEST(cancel_stops_the_whole_tree)
 }
 END_TEST
 
-START_TEST(cancel_gives_a_grace_period_and_a_second_ends_it)
+START_TEST(cancel_gives_a_grace_period_that_only_a_kill_ends)
 {
     struct rig *rig = runner_rig_create(NULL);
     struct trial *trial = rig_begin(
@@ -212,7 +212,7 @@ START_TEST(cancel_gives_a_grace_period_and_a_second_ends_it)
     rig_number(rig, "a");
     runner_attempt_cancel(trial->attempt);
     rig_number(rig, "b");
-    runner_attempt_cancel(trial->attempt);
+    runner_attempt_kill(trial->attempt);
     ck_assert_int_eq(rig_await(rig, trial)->signal, SIGKILL);
     ck_assert_str_eq(OUT(&trial->outcome), "tidying\n");
     runner_rig_destroy(rig);
@@ -363,7 +363,7 @@ SUITE(tells_how_a_command_ended, passes_arguments_and_variables_exactly,
       names_what_keeps_a_command_from_starting, keeps_every_byte_of_both_streams,
       shows_output_while_the_command_runs, fails_a_command_at_the_first_byte_past_its_output_limit,
       fails_a_command_whose_log_cannot_be_written, cancel_stops_the_whole_tree,
-      cancel_gives_a_grace_period_and_a_second_ends_it, cancel_works_at_any_moment,
+      cancel_gives_a_grace_period_that_only_a_kill_ends, cancel_works_at_any_moment,
       a_timeout_stops_even_a_stopped_command_or_one_that_has_exited,
       waits_for_and_names_whoever_holds_the_output,
       background_processes_live_until_their_own_job_ends,

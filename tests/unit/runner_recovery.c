@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -194,6 +195,7 @@ START_TEST(recovers_the_rest_of_a_cut_spool_and_keeps_it)
     waitpid(rig->launchers[0].pid, NULL, 0);
     rig_shell(rig, "truncate -s $((129 * 1024 + 9)) spool/*.spool; cp spool/*.spool original");
     rig_revive(rig, NULL);
+    ck_assert(!rig->unaccounted); /* every start is there */
     assert_contains(rig->damage, "127 records of a spool file are lost");
     ck_assert(rig->count == 3 && runner_succeeded(&rig->trials[0].outcome));
     assert_contains(rig->trials[1].outcome.message, "is damaged");
@@ -212,7 +214,7 @@ START_TEST(a_live_runner_makes_up_for_its_zeroed_spool)
     rig_die(rig);
     rig_shell(rig, "truncate -s 0 spool/*.spool; truncate -s 256K spool/*.spool");
     rig_revive(rig, NULL);
-    ck_assert(*rig->damage && rig->count == 1 && rig->trials[0].found_running);
+    ck_assert(!rig->unaccounted && *rig->damage && rig->count == 1 && rig->trials[0].found_running);
     rig_shell(rig, "echo after >go");
     ck_assert_str_eq(OUT(rig_await(rig, &rig->trials[0])), "before\nafter\n");
     runner_rig_destroy(rig);
@@ -268,7 +270,112 @@ START_TEST(a_command_does_not_start_unless_it_can_be_recorded)
 }
 END_TEST
 
-SUITE(adopts_a_running_command_through_two_restarts,
+START_TEST(destroyed_records_are_announced_until_their_consequence_is_stored)
+{
+    struct rig *rig = runner_rig_create(NULL);
+    rig_run(rig, "true");
+    rig_run(rig, "true");
+    rig_die(rig);
+    waitpid(rig->launchers[0].pid, NULL, 0);
+    rig_shell(rig, "truncate -s 1K spool/*.spool");
+    rig->disown = true;
+    rig_revive(rig, NULL);
+    ck_assert(rig->unaccounted);
+    rig_die(rig);
+    rig_revive(rig, NULL);
+    ck_assert(rig->unaccounted);
+    runner_attempt_release(rig->unaccounted);
+    rig_until(rig, !*rig_shell(rig, "find spool -name '*.spool'"));
+    runner_rig_destroy(rig);
+}
+END_TEST
+
+START_TEST(a_cancel_that_is_repeated_after_a_restart_leaves_the_grace_period_whole)
+{
+    struct rig *rig = runner_rig_create(NULL);
+    struct trial *trial = rig_begin(rig,
+                                    "mkfifo go; trap 'echo 1 >b; cat go; exit 7' TERM; echo 1 >a; "
+                                    "while :; do sleep 0.01; done",
+                                    .grace_ns = 3600 * SECOND);
+    rig_number(rig, "a");
+    runner_attempt_cancel(trial->attempt);
+    runner_attempt_cancel(trial->attempt);
+    rig_number(rig, "b");
+    rig_die(rig);
+    rig_revive(rig, NULL);
+    runner_attempt_cancel(trial->attempt);
+    rig_run(rig, "echo tidied >go", .timeout_ns = 20 * SECOND);
+    ck_assert_int_eq(rig_await(rig, trial)->exit_code, 7);
+    ck_assert_str_eq(OUT(&trial->outcome), "tidied\n");
+    runner_rig_destroy(rig);
+}
+END_TEST
+
+START_TEST(an_attempt_whose_runner_dies_before_starting_it_runs_once_on_another)
+{
+    struct rig *rig = runner_rig_create(NULL);
+    for (int with_input = 0; with_input < 2; with_input++) {
+        rig_run(rig, "echo $PPID >runner");
+        const pid_t runner = rig_number(rig, "runner");
+        kill(runner, SIGKILL);
+        while (process_exists(runner)) /* the loop stands still, so the daemon doesn't know */
+            usleep(1000);
+        struct trial *trial =
+            rig_begin(rig, "printf x >>ran; echo once", .input = with_input ? "" : NULL);
+        ck_assert_str_eq(OUT(rig_await(rig, trial)), "once\n");
+        assert_contains(trial->postponed, "its runner ended before");
+    }
+    ck_assert_str_eq(rig_shell(rig, "cat ran"), "xx");
+    runner_rig_destroy(rig);
+}
+END_TEST
+
+START_TEST(attempts_wait_out_the_daemons_shortage_of_descriptors_or_are_cancelled)
+{
+    struct rig *rig = runner_rig_create(NULL);
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max});
+    struct trial *trial = rig_begin(rig, "printf x >>ran");
+    struct trial *unwanted = rig_begin(rig, "printf y >>ran");
+    rig_until(rig, *trial->postponed && *unwanted->postponed);
+    runner_attempt_cancel(unwanted->attempt);
+    rig_await(rig, unwanted);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    assert_contains(trial->postponed, "Too many open files");
+    ck_assert(runner_succeeded(rig_await(rig, trial)) && unwanted->outcome.end == RUNNER_CANCELLED);
+    ck_assert_str_eq(rig_shell(rig, "cat ran"), "x");
+    runner_rig_destroy(rig);
+}
+END_TEST
+
+START_TEST(a_runner_that_is_short_of_descriptors_leaves_no_record_of_the_start)
+{
+    struct rig *rig = runner_rig_create(NULL);
+    rig_run(rig, "mkfifo go");
+    struct trial *first = rig_begin(rig, "echo $PPID >runner; cat go");
+    /* With only 0 to 2 and its own three allowed, it can make no pipes for the next command. */
+    ck_assert_int_eq(
+        prlimit(rig_number(rig, "runner"), RLIMIT_NOFILE, &(struct rlimit){6, 6}, NULL), 0);
+    rig_shell(rig, "echo >go");
+    rig_await(rig, first);
+    struct trial *trial = rig_begin(rig, "printf x >>ran");
+    ck_assert(runner_succeeded(rig_await(rig, trial)));
+    assert_contains(trial->postponed, "cannot make a pipe");
+    rig_die(rig);
+    rig_revive(rig, NULL);
+    ck_assert(rig->count == 3 && runner_succeeded(&rig->trials[2].outcome));
+    ck_assert_str_eq(rig_shell(rig, "cat ran"), "x");
+    runner_rig_destroy(rig);
+}
+END_TEST
+
+SUITE(destroyed_records_are_announced_until_their_consequence_is_stored,
+      a_cancel_that_is_repeated_after_a_restart_leaves_the_grace_period_whole,
+      an_attempt_whose_runner_dies_before_starting_it_runs_once_on_another,
+      attempts_wait_out_the_daemons_shortage_of_descriptors_or_are_cancelled,
+      a_runner_that_is_short_of_descriptors_leaves_no_record_of_the_start,
+      adopts_a_running_command_through_two_restarts,
       collects_what_ended_or_timed_out_with_no_daemon,
       finds_every_attempt_that_ran_whenever_the_daemon_dies,
       keeps_every_unreleased_outcome_however_many, stops_an_adopted_command_that_nobody_wants,

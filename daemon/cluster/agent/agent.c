@@ -50,24 +50,9 @@ static void on_signal(uv_signal_t *handle, int number)
     leave(agent);
 }
 
-static void on_connected(void *data)
-{
-    dispatcher_send_inventory(&((struct agent *)data)->dispatcher);
-}
-
-static void on_order(void *data, Wire__AgentVerb verb, const void *message)
-{
-    dispatcher_obey(&((struct agent *)data)->dispatcher, verb, message);
-}
-
-static void on_flushing(void *data)
-{
-    dispatcher_send_reports(&((struct agent *)data)->dispatcher);
-}
-
 static void on_uplink_ended(void *data, const struct error *error)
 {
-    struct agent *agent = data;
+    struct agent *agent = container_of(data, struct agent, dispatcher);
     if (error)
         agent->error = *error;
     leave(agent);
@@ -76,13 +61,20 @@ static void on_uplink_ended(void *data, const struct error *error)
 static void on_runners_ready(void *context, const char *damage)
 {
     (void)damage;
-    static const struct uplink_events events = {on_connected, on_order, on_flushing,
-                                                on_uplink_ended};
+    static const struct uplink_events events = {dispatcher_send_inventory, dispatcher_obey,
+                                                dispatcher_send_reports, on_uplink_ended};
     struct agent *agent = context;
     agent->dispatcher.uplink = uplink_create(&agent->loop, &agent->credential, &agent->node.hello,
-                                             &events, agent, &agent->error);
+                                             &events, &agent->dispatcher, &agent->error);
     if (!agent->dispatcher.uplink)
         leave(agent);
+}
+
+/* Once the agent has left, its allocation ends and its attempts run again elsewhere. */
+static void on_launcher_died(void)
+{
+    log_error("agent: its launcher has died");
+    (void)raise(SIGTERM);
 }
 
 static void serve(struct agent *agent, struct launcher launcher, const char *folder)
@@ -100,7 +92,7 @@ static void serve(struct agent *agent, struct launcher launcher, const char *fol
         agent->signals[i].data = agent;
         (void)uv_signal_start(&agent->signals[i], on_signal, watched_signals[i]);
     }
-    const struct runners_options options = {&agent->loop, launcher, folder, NULL};
+    const struct runners_options options = {&agent->loop, launcher, folder, NULL, on_launcher_died};
     agent->dispatcher.runners = runners_create(&options, &agent->error);
     if (agent->dispatcher.runners)
         runners_recover(agent->dispatcher.runners, &events, agent);

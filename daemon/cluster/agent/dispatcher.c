@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "runner/shared/log.h"
+#include "runner/backend.h"
 
 /*
  * Slurm ends an allocation by signalling every process in it, in no fixed order. A command that
@@ -24,14 +24,12 @@ struct agent_job {
     bool finishing;
 };
 
-/* One attempt. */
 struct agent_attempt {
     struct agent_job *job;
     struct list all, queue;
     uint64_t ticket;
     struct runner_attempt *handle;
     void *input;
-    unsigned cancels;
     bool may_report, discard, dropped, ended;
     uint64_t not_before;
     uint64_t sent[RUNNER_STREAMS];
@@ -231,19 +229,14 @@ static void start_attempt(struct dispatcher *dispatcher, const Wire__AgentStart 
     launch(dispatcher, attempt, start);
 }
 
-static void cancel_up_to(struct agent_attempt *attempt, unsigned cancels)
-{
-    for (; !attempt->ended && attempt->cancels < MIN(cancels, 2); attempt->cancels++)
-        runner_attempt_cancel(attempt->handle);
-}
-
 static void obey_order(struct dispatcher *dispatcher, Wire__AgentVerb verb,
                        const Wire__AgentOrder *order)
 {
     struct agent_attempt *attempt = map_get(&dispatcher->attempts, MAP_ID(order->ticket));
     if (!attempt)
         return;
-    cancel_up_to(attempt, MAX(order->cancels, order->discard != 0));
+    if (order->cancelled || order->discard)
+        runner_attempt_cancel(attempt->handle);
     if (verb == WIRE__AGENT_VERB__VERB_AGENT_CONTINUE) {
         attempt->may_report = true;
         attempt->discard |= order->discard != 0;
@@ -254,14 +247,16 @@ static void obey_order(struct dispatcher *dispatcher, Wire__AgentVerb verb,
         map_remove(&dispatcher->attempts, MAP_ID(order->ticket));
         attempt->dropped = true;
         attempt->may_report = false;
-        cancel_up_to(attempt, 2);
         if (attempt->ended)
             attempt_release(attempt);
+        else
+            runner_attempt_kill(attempt->handle);
     }
 }
 
-void dispatcher_obey(struct dispatcher *dispatcher, Wire__AgentVerb verb, const void *message)
+void dispatcher_obey(void *data, Wire__AgentVerb verb, const void *message)
 {
+    struct dispatcher *dispatcher = data;
     if (verb == WIRE__AGENT_VERB__VERB_AGENT_START)
         start_attempt(dispatcher, message);
     else if (verb == WIRE__AGENT_VERB__VERB_AGENT_FINISH)
@@ -310,8 +305,9 @@ static void report(struct dispatcher *dispatcher, struct agent_attempt *attempt)
     }
 }
 
-void dispatcher_send_reports(struct dispatcher *dispatcher)
+void dispatcher_send_reports(void *data)
 {
+    struct dispatcher *dispatcher = data;
     if (clock_now() < dispatcher->paused_until)
         return;
     for (struct agent_attempt *attempt;
@@ -320,8 +316,9 @@ void dispatcher_send_reports(struct dispatcher *dispatcher)
             report(dispatcher, attempt);
 }
 
-void dispatcher_send_inventory(struct dispatcher *dispatcher)
+void dispatcher_send_inventory(void *data)
 {
+    struct dispatcher *dispatcher = data;
     Wire__AgentInventory inventory = WIRE__AGENT_INVENTORY__INIT;
     inventory.tickets = mem_array(uint64_t, dispatcher->attempts.count);
     inventory.jobs = mem_array(uint64_t, dispatcher->jobs.count);

@@ -36,9 +36,10 @@ void dispatcher_init(struct dispatcher *dispatcher, uv_loop_t *loop, const struc
 /* Once the runners are destroyed, its timer is closed and the loop has run out. */
 void dispatcher_fini(struct dispatcher *dispatcher);
 
-void dispatcher_send_inventory(struct dispatcher *dispatcher);
-void dispatcher_obey(struct dispatcher *dispatcher, Wire__AgentVerb verb, const void *message);
-void dispatcher_send_reports(struct dispatcher *dispatcher);
+/* The uplink's events, whose data is the dispatcher. */
+void dispatcher_send_inventory(void *data);
+void dispatcher_obey(void *data, Wire__AgentVerb verb, const void *message);
+void dispatcher_send_reports(void *data);
 
 /* Reports nothing for a moment, as the allocation may be about to end. */
 void dispatcher_pause_reports(struct dispatcher *dispatcher);

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "runner/shared/log.h"
 
 struct agents *agents_create(const struct agents_options *options)
 {
@@ -15,9 +14,6 @@ struct agents *agents_create(const struct agents_options *options)
     if (!agents->program)
         agents->program = mem_text("taskloomd");
     agents->next_ticket = runner_log_new_file();
-    journal_init(&agents->journal, agents->folder);
-    (void)uv_timer_init(options->loop, &agents->tidy_timer);
-    agents->tidy_timer.data = agents;
     return agents;
 }
 
@@ -32,11 +28,6 @@ static void agent_destroy(struct agent_link *agent)
     free(agent);
 }
 
-static void on_closed(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
 void agents_destroy(struct agents *agents)
 {
     if (!agents)
@@ -48,30 +39,18 @@ void agents_destroy(struct agents *agents)
         free(allocation);
     }
     map_fini(&agents->allocations);
-    list_each (&agents->attempts, attempt, struct remote_attempt, base.all)
-        remote_attempt_destroy(attempt);
-    remote_finishes_destroy(agents);
     agent_port_fini(&agents->port);
-    journal_fini(&agents->journal);
     arena_fini(&agents->scratch);
     free(agents->folder);
     free(agents->program);
-    uv_close((uv_handle_t *)&agents->tidy_timer, on_closed);
+    free(agents);
 }
 
-static void on_tidy_timer(uv_timer_t *timer)
+static void close_port_if_unused(void *data)
 {
-    struct agents *agents = timer->data;
-    if (agents->allocations.count)
-        return;
-    agent_port_close(&agents->port);
-    journal_tidy(&agents->journal);
-}
-
-void agents_tidy_soon(struct agents *agents)
-{
+    struct agents *agents = data;
     if (!agents->allocations.count)
-        (void)uv_timer_start(&agents->tidy_timer, on_tidy_timer, 1, 0);
+        agent_port_close(&agents->port);
 }
 
 bool agents_open_allocation(struct agents *agents, uint64_t id, uid_t uid, struct error *error)
@@ -158,18 +137,14 @@ struct agent_link *agent_link_join(struct agents *agents, const struct agent_off
     return agent;
 }
 
-static void dismiss(struct agent_allocation *allocation)
-{
-    allocation->dismissed = true;
-    list_each (&allocation->agents, agent, struct agent_link, siblings)
-        agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_DISMISS, NULL);
-}
-
 void agents_dismiss_allocation(struct agents *agents, uint64_t id)
 {
     struct agent_allocation *allocation = map_get(&agents->allocations, MAP_ID(id));
-    if (allocation)
-        dismiss(allocation);
+    if (!allocation)
+        return;
+    allocation->dismissed = true;
+    list_each (&allocation->agents, agent, struct agent_link, siblings)
+        agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_DISMISS, NULL);
 }
 
 void agents_end_allocation(struct agents *agents, uint64_t id)
@@ -185,8 +160,11 @@ void agents_end_allocation(struct agents *agents, uint64_t id)
     }
     list_each (&allocation->agents, agent, struct agent_link, siblings) {
         remote_attempts_evict(agent, "its allocation ended");
+        if (agent->journal)
+            journal_close(agent->journal);
         agent_destroy(agent);
     }
     free(allocation);
-    agents_tidy_soon(agents);
+    /* Later, so that the dismissals are sent first. */
+    runners_later(agents->options.runners, 1, close_port_if_unused, agents);
 }

@@ -97,8 +97,7 @@ struct runner_attempt *agents_start(struct agent_link *agent, const struct runne
 /* The `data` of the agent that has this attempt, or NULL for a local one. For use in `found`. */
 void *agents_data_of(const struct runner_attempt *attempt);
 
-/* Call it in place of runners_finish_job(): it does the same on the owner's agents, and then calls
- * that. */
+/* Call it in place of runners_finish_job(): it does the same on the owner's agents too. */
 void agents_finish_job(struct agents *agents, uint64_t job, uid_t owner,
                        void (*done)(void *data, const char *stopped), void *data);
 

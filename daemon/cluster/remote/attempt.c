@@ -2,162 +2,117 @@
 #include "cluster/remote/internal.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "runner/shared/log.h"
 
 /* A report on its way to the disk. */
 struct log_write {
     struct remote_attempt *attempt; /* NULL if that has ended meanwhile */
     const char *dir;
     struct runner_log logs[RUNNER_STREAMS]; /* grow as it is written */
-    struct buffer bytes[RUNNER_STREAMS];
+    struct span bytes[RUNNER_STREAMS];
     bool ends;
     struct runner_outcome outcome;
     struct error error;
+    char storage[];
 };
 
-static const struct runner_events *events_of(const struct agents *agents)
+static void send_order(const struct remote_attempt *attempt, Wire__AgentVerb verb)
 {
-    void *context;
-    return runners_events(agents->options.runners, &context);
-}
-
-static void order(const struct remote_attempt *attempt, Wire__AgentVerb verb)
-{
+    const struct spool_record *record = &attempt->base.record;
     Wire__AgentOrder message = WIRE__AGENT_ORDER__INIT;
-    message.ticket = attempt->entry.ticket;
-    message.out_size = attempt->base.logs[RUNNER_STDOUT].size;
-    message.err_size = attempt->base.logs[RUNNER_STDERR].size;
+    message.ticket = record->serial;
+    message.out_size = record->outcome.logs[RUNNER_STDOUT].size;
+    message.err_size = record->outcome.logs[RUNNER_STDERR].size;
     message.discard = attempt->failure != NULL;
-    message.cancels = attempt->base.cancels;
+    message.cancelled = attempt->base.cancelled;
     if (attempt->agent)
         agent_link_send(attempt->agent, verb, &message);
 }
 
-void remote_attempt_drop(const struct agent_link *agent, uint64_t ticket)
-{
-    Wire__AgentOrder message = WIRE__AGENT_ORDER__INIT;
-    message.ticket = ticket;
-    agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_DROP, &message);
-}
-
 void remote_attempt_resume(struct remote_attempt *attempt)
 {
-    order(attempt, attempt->delivery ? WIRE__AGENT_VERB__VERB_AGENT_CANCEL
-                                     : WIRE__AGENT_VERB__VERB_AGENT_CONTINUE);
-}
-
-void remote_attempt_destroy(struct remote_attempt *attempt)
-{
-    if (attempt->delivery)
-        attempt->delivery->attempt = NULL;
-    list_remove(&attempt->base.all);
-    free(attempt->failure);
-    free(attempt);
+    send_order(attempt, attempt->write ? WIRE__AGENT_VERB__VERB_AGENT_CANCEL
+                                       : WIRE__AGENT_VERB__VERB_AGENT_CONTINUE);
 }
 
 static void cancel(struct runner_attempt *base)
 {
-    order(container_of(base, struct remote_attempt, base), WIRE__AGENT_VERB__VERB_AGENT_CANCEL);
+    send_order((struct remote_attempt *)base, WIRE__AGENT_VERB__VERB_AGENT_CANCEL);
 }
 
-static void release(struct runner_attempt *base)
+static void fini(struct runner_attempt *base)
 {
-    struct remote_attempt *attempt = container_of(base, struct remote_attempt, base);
-    journal_free_slot(&attempt->agents->journal, attempt->entry.slot);
-    agents_tidy_soon(attempt->agents);
-    remote_attempt_destroy(attempt);
+    struct remote_attempt *attempt = (struct remote_attempt *)base;
+    wire__agent_start__free_unpacked(attempt->unsent, NULL);
+    free(attempt->failure);
 }
 
-static const struct remote_calls calls = {.cancel = cancel, .release = release};
-
-static struct remote_attempt *attempt_create(struct agents *agents,
-                                             const struct journal_entry *entry)
-{
-    struct remote_attempt *attempt = mem_new(struct remote_attempt);
-    attempt->base.remote = &calls;
-    attempt->agents = agents;
-    attempt->entry = *entry;
-    memcpy(attempt->base.logs, entry->outcome.logs, sizeof attempt->base.logs);
-    list_push_back(&agents->attempts, &attempt->base.all);
-    return attempt;
-}
+const struct attempt_backend remote_backend = {sizeof(struct remote_attempt), cancel, fini};
 
 static void assign(struct remote_attempt *attempt, struct agent_link *agent)
 {
+    const struct spool_record *record = &attempt->base.record;
     attempt->agent = agent;
-    mem_check(map_put(&agent->attempts, MAP_ID(attempt->entry.ticket), attempt));
-    mem_must(map_insert(&agent->jobs, MAP_ID(attempt->entry.identity.job)));
+    mem_check(map_put(&agent->attempts, MAP_ID(record->serial), attempt));
+    mem_must(map_insert(&agent->jobs, MAP_ID(record->identity.job)));
 }
 
-static void announce_end(struct remote_attempt *attempt)
+static void unassign(struct remote_attempt *attempt)
 {
-    const struct runner_outcome outcome = attempt->entry.outcome;
-    if (attempt->base.data)
-        events_of(attempt->agents)->ended(attempt->base.data, &outcome);
-    else
-        release(&attempt->base);
+    if (attempt->agent)
+        map_remove(&attempt->agent->attempts, MAP_ID(attempt->base.record.serial));
+    attempt->agent = NULL;
 }
 
-/* Once the journal has the end, the agent need not. */
-static void note_end(struct remote_attempt *attempt, const struct runner_outcome *outcome)
+/* Once the spool has the end, the agent is told to forget the attempt. */
+static void note_end(struct remote_attempt *attempt, struct runner_outcome outcome)
 {
-    struct journal_entry *entry = &attempt->entry;
-    entry->ended = true;
-    entry->outcome = *outcome;
+    struct spool_record *record = &attempt->base.record;
     for (size_t i = 0; i < RUNNER_STREAMS; i++) {
-        struct runner_log *log = &entry->outcome.logs[i];
-        *log = attempt->base.logs[i];
-        log->checksum = outcome->logs[i].checksum;
-        log->checked = outcome->logs[i].checked && !attempt->failure;
+        outcome.logs[i].size = record->outcome.logs[i].size;
+        outcome.logs[i].checked &= !attempt->failure;
     }
     if (attempt->failure) {
-        entry->outcome.end = RUNNER_OUTPUT_FAILED;
-        text_copy(entry->outcome.message, sizeof entry->outcome.message, attempt->failure);
+        outcome.end = RUNNER_OUTPUT_FAILED;
+        text_copy(outcome.message, sizeof outcome.message, attempt->failure);
     }
-    (void)journal_write(&attempt->agents->journal, entry, NULL);
-    if (attempt->delivery)
-        attempt->delivery->attempt = NULL;
-    attempt->delivery = NULL;
-    struct agent_link *agent = attempt->agent;
-    attempt->agent = NULL;
-    if (!agent)
-        return;
-    remote_attempt_drop(agent, entry->ticket);
-    map_remove(&agent->attempts, MAP_ID(entry->ticket));
-    struct map_entry *job = map_find(&agent->jobs, MAP_ID(entry->identity.job));
+    runner_attempt_set_end(&attempt->base, &outcome);
+    if (attempt->base.journal)
+        (void)agent_spool_write(attempt->base.journal, record, NULL);
+    if (attempt->write)
+        attempt->write->attempt = NULL;
+    attempt->write = NULL;
+    list_remove(&attempt->postponed);
+    struct map_entry *job =
+        attempt->agent ? map_find(&attempt->agent->jobs, MAP_ID(record->identity.job)) : NULL;
     if (job)
-        job->number |= outcome->background != 0;
+        job->number |= outcome.background != 0;
+    send_order(attempt, WIRE__AGENT_VERB__VERB_AGENT_DROP);
+    unassign(attempt);
 }
 
 static void end_as_reported(struct remote_attempt *attempt, const struct runner_outcome *outcome)
 {
-    const struct runner_log *logs = attempt->base.logs;
-    const struct log_pair pair = {
-        logs[0].job, logs[0].file, {logs[0].offset + logs[0].size, logs[1].offset + logs[1].size}};
+    note_end(attempt, *outcome);
     if (!attempt->failure && attempt->base.data)
-        runners_shelve_logs(attempt->agents->options.runners, pair);
-    note_end(attempt, outcome);
-    announce_end(attempt);
+        runners_shelve_logs(attempt->base.runners, runner_attempt_logs(&attempt->base));
+    runner_attempt_report_end(&attempt->base);
 }
 
-static struct runner_outcome verdict(const struct remote_attempt *attempt, enum runner_end end,
-                                     const char *message)
+/* Its agent doesn't have it. So it is to run again, unless damage may hide that it has ended. */
+static void note_eviction(struct remote_attempt *attempt, const char *cause)
 {
-    const struct journal_entry *entry = &attempt->entry;
-    struct runner_outcome outcome = {
-        .end = end,
-        .exit_code = -1,
-        .started_unix_ns = entry->outcome.started_unix_ns,
-        .duration_ns = end == RUNNER_REBOOTED ? 0 : clock_now() - entry->started_ns};
-    text_copy(outcome.message, sizeof outcome.message, message);
-    return outcome;
+    const struct runner_attempt *base = &attempt->base;
+    if (base->cancelled)
+        note_end(attempt, runner_attempt_verdict(base, RUNNER_CANCELLED, "cancelled"));
+    else if (attempt->may_have_run)
+        note_end(attempt, runner_attempt_verdict(base, RUNNER_LOST, SPOOL_END_DAMAGED));
+    else
+        note_end(attempt, runner_attempt_verdict(base, RUNNER_EVICTED, cause));
 }
 
 void remote_attempts_evict(struct agent_link *agent, const char *cause)
@@ -170,221 +125,199 @@ void remote_attempts_evict(struct agent_link *agent, const char *cause)
         attempt->listed = false;
     }
     vec_each (&evicted, attempt) {
-        if ((*attempt)->delivery && (*attempt)->delivery->ends) { /* its true end is at hand */
-            map_remove(&agent->attempts, MAP_ID((*attempt)->entry.ticket));
-            (*attempt)->agent = NULL;
+        if ((*attempt)->write && (*attempt)->write->ends) { /* its true end is being written */
+            unassign(*attempt);
             *attempt = NULL;
-            continue;
+        } else {
+            note_eviction(*attempt, cause);
         }
-        const struct runner_outcome outcome = (*attempt)->base.cancels
-                                                  ? verdict(*attempt, RUNNER_CANCELLED, "cancelled")
-                                                  : verdict(*attempt, RUNNER_EVICTED, cause);
-        note_end(*attempt, &outcome);
     }
     vec_each (&evicted, attempt)
         if (*attempt)
-            announce_end(*attempt);
+            runner_attempt_report_end(&(*attempt)->base);
     vec_fini(&evicted);
 }
 
-static void write_delivery(void *data)
+void remote_attempt_adopt(struct remote_attempt *attempt, struct agent_link *agent)
 {
-    struct log_write *delivery = data;
-    for (size_t i = 0; i < RUNNER_STREAMS && !delivery->error.code; i++) {
-        const struct buffer *bytes = &delivery->bytes[i];
-        struct runner_log *log = &delivery->logs[i];
-        if (!bytes->size)
+    attempt->agent_data = agent ? agent->data : NULL;
+    if (attempt->base.record.kind != SPOOL_STARTED)
+        return;
+    if (agent)
+        assign(attempt, agent);
+    else
+        note_eviction(attempt, "its allocation ended");
+}
+
+static void write_logs(void *data)
+{
+    struct log_write *write = data;
+    for (size_t i = 0; i < RUNNER_STREAMS && !write->error.code; i++) {
+        const struct span bytes = write->bytes[i];
+        struct runner_log *log = &write->logs[i];
+        if (!bytes.size)
             continue;
-        int fd = runner_log_create(delivery->dir, log->job, log->file, &delivery->error);
-        if (fd >= 0 && io_write_at(fd, bytes->data, bytes->size, log->offset + log->size))
-            log->size += bytes->size;
+        int fd = runner_log_create(write->dir, log->job, log->file, &write->error);
+        if (fd >= 0 && io_write_at(fd, bytes.data, bytes.size, log->offset + log->size))
+            log->size += bytes.size;
         else if (fd >= 0)
-            error_format_system(&delivery->error, errno, "cannot write its output to the log");
+            error_format_system(&write->error, errno, "cannot write its output to the log");
         io_close(&fd);
     }
 }
 
-static void on_delivered(void *data)
+static void on_written(void *data)
 {
-    struct log_write *delivery = data;
-    struct remote_attempt *attempt = delivery->attempt;
-    if (attempt) {
-        attempt->delivery = NULL;
-        memcpy(attempt->base.logs, delivery->logs, sizeof delivery->logs);
-        if (delivery->error.code && !attempt->failure)
-            attempt->failure = mem_text(delivery->error.message);
-    }
-    if (attempt && delivery->ends) {
-        end_as_reported(attempt, &delivery->outcome);
-    } else if (attempt) {
+    const struct log_write *write = data;
+    struct remote_attempt *attempt = write->attempt;
+    if (!attempt)
+        return;
+    attempt->write = NULL;
+    memcpy(attempt->base.record.outcome.logs, write->logs, sizeof write->logs);
+    if (write->error.code && !attempt->failure)
+        attempt->failure = mem_text(write->error.message);
+    if (write->ends) {
+        end_as_reported(attempt, &write->outcome);
+    } else {
         remote_attempt_resume(attempt);
-        if (attempt->base.data)
-            events_of(attempt->agents)->output(attempt->base.data, delivery->logs);
+        runner_attempt_report_output(&attempt->base);
     }
-    for (size_t i = 0; i < RUNNER_STREAMS; i++)
-        buffer_fini(&delivery->bytes[i]);
-    free(delivery);
 }
 
 /* `outcome` may be NULL. */
-static void deliver(struct remote_attempt *attempt, const Wire__AgentReport *report,
-                    const struct runner_outcome *outcome)
+static void write_report(struct remote_attempt *attempt, const Wire__AgentReport *report,
+                         const struct runner_outcome *outcome)
 {
-    struct runners *runners = attempt->agents->options.runners;
-    struct log_write *delivery = mem_new(struct log_write);
-    delivery->attempt = attempt;
-    delivery->dir = runners_log_dir(runners);
-    memcpy(delivery->logs, attempt->base.logs, sizeof delivery->logs);
-    if (report->out.len)
-        mem_check(
-            buffer_append(&delivery->bytes[RUNNER_STDOUT], report->out.data, report->out.len));
-    if (report->err.len)
-        mem_check(
-            buffer_append(&delivery->bytes[RUNNER_STDERR], report->err.data, report->err.len));
-    delivery->ends = outcome != NULL;
+    const ProtobufCBinaryData chunks[RUNNER_STREAMS] = {report->out, report->err};
+    struct log_write *write = mem_must(malloc(sizeof *write + report->out.len + report->err.len));
+    *write = (struct log_write){
+        .attempt = attempt, .dir = runners_log_dir(attempt->base.runners), .ends = outcome != NULL};
+    memcpy(write->logs, attempt->base.record.outcome.logs, sizeof write->logs);
+    for (size_t i = 0, at = 0; i < RUNNER_STREAMS; at += chunks[i++].len)
+        if (chunks[i].len)
+            write->bytes[i] = (struct span){
+                memcpy(write->storage + at, chunks[i].data, chunks[i].len), chunks[i].len};
     if (outcome)
-        delivery->outcome = *outcome;
-    attempt->delivery = delivery;
-    runners_offload(runners, write_delivery, on_delivered, delivery);
+        write->outcome = *outcome;
+    attempt->write = write;
+    runners_offload(attempt->base.runners, write_logs, on_written, free, write);
 }
 
 bool remote_attempt_hear(struct remote_attempt *attempt, const Wire__AgentReport *report)
 {
-    const struct runner_log *logs = attempt->base.logs;
+    const struct spool_record *record = &attempt->base.record;
+    const struct runner_log *logs = record->outcome.logs;
     const size_t size = report->out.len + report->err.len;
     struct runner_outcome outcome;
-    if (attempt->delivery || (size && attempt->failure) ||
-        logs[RUNNER_STDOUT].size + logs[RUNNER_STDERR].size + size > attempt->entry.output_limit ||
+    if (attempt->write || !attempt->base.journal || (size && attempt->failure) ||
+        logs[RUNNER_STDOUT].size + logs[RUNNER_STDERR].size + size > record->output_limit ||
         (report->outcome && !agent_outcome_decode(&outcome, report->outcome)))
         return false;
     if (report->outcome && !size) {
         end_as_reported(attempt, &outcome);
         return true;
     }
-    deliver(attempt, report, report->outcome ? &outcome : NULL);
-    if (report->holders.len && attempt->base.data) {
+    write_report(attempt, report, report->outcome ? &outcome : NULL);
+    if (report->holders.len) {
         char holders[RUNNER_MESSAGE_SIZE];
         agent_text(holders, sizeof holders, report->holders);
-        events_of(attempt->agents)->held(attempt->base.data, holders);
+        runner_attempt_report_held(&attempt->base, holders);
     }
     return true;
 }
 
-static bool send_start(struct remote_attempt *attempt, struct agent_link *agent,
-                       const struct runner_command *command, struct error *error)
+/* Goes by way of an empty report, so that `ended` comes later, from the loop. */
+static void end_unsent(struct remote_attempt *attempt, enum runner_end end, const char *message)
+{
+    const struct runner_outcome outcome = runner_attempt_verdict(&attempt->base, end, message);
+    write_report(attempt, &(Wire__AgentReport)WIRE__AGENT_REPORT__INIT, &outcome);
+}
+
+/* False if a shortage kept it from being noted, and so from being sent. */
+static bool try_to_send(struct remote_attempt *attempt, const Wire__AgentStart *start,
+                        struct error *error)
+{
+    if (attempt->base.cancelled)
+        end_unsent(attempt, RUNNER_CANCELLED, "cancelled");
+    else if (agent_spool_note_start(attempt, error))
+        agent_link_send(attempt->agent, WIRE__AGENT_VERB__VERB_AGENT_START, start);
+    else if (is_shortage(errno))
+        return false;
+    else
+        end_unsent(attempt, RUNNER_NOT_STARTED, error->message);
+    return true;
+}
+
+static void send_postponed(void *data)
+{
+    struct agents *agents = data;
+    list_each (&agents->postponed, attempt, struct remote_attempt, postponed) {
+        struct error error;
+        const bool sent = try_to_send(attempt, attempt->unsent, &error);
+        if (sent)
+            list_remove(&attempt->postponed);
+        runner_attempt_report_postponed(&attempt->base, sent ? NULL : error.message);
+    }
+    agents->retrying = !list_empty(&agents->postponed);
+    if (agents->retrying)
+        runners_later(agents->options.runners, RETRY_MILLISECONDS, send_postponed, agents);
+}
+
+static void postpone(struct remote_attempt *attempt, const Wire__AgentStart *start)
+{
+    struct agents *agents = attempt->agent->agents;
+    uint8_t *packed = malloc(wire__agent_start__get_packed_size(start));
+    if (packed)
+        attempt->unsent =
+            wire__agent_start__unpack(NULL, wire__agent_start__pack(start, packed), packed);
+    free(packed);
+    if (!attempt->unsent) {
+        end_unsent(attempt, RUNNER_NOT_STARTED, "out of memory");
+        return;
+    }
+    list_push_back(&agents->postponed, &attempt->postponed);
+    if (!agents->retrying)
+        runners_later(agents->options.runners, 0, send_postponed, agents);
+    agents->retrying = true;
+}
+
+static bool may_send(const struct agent_link *agent, const struct runner_command *command,
+                     struct error *error)
 {
     if (command->identity.uid != agent->offer.uid)
         return error_set(error, ERROR_DENIED, "that allocation is another user's");
-    if (command->input && command->input_size > AGENT_INPUT_LIMIT)
-        return error_set(error, ERROR_LIMIT,
-                         "its standard input of %s is past the limit of %s for another node",
-                         units_size(command->input_size).text, units_size(AGENT_INPUT_LIMIT).text);
-    if (!journal_write(&agent->agents->journal, &attempt->entry, error))
-        return false;
-    assign(attempt, agent);
-    struct agent_start start;
-    agent_start_encode(&start, command, attempt->entry.ticket);
-    agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_START, &start.message);
-    return true;
+    return !command->input || command->input_size <= AGENT_INPUT_LIMIT ||
+           error_set(error, ERROR_LIMIT,
+                     "its standard input of %s is past the limit of %s for another node",
+                     units_size(command->input_size).text, units_size(AGENT_INPUT_LIMIT).text);
 }
 
 struct runner_attempt *agents_start(struct agent_link *agent, const struct runner_command *command,
                                     void *data)
 {
-    struct agents *agents = agent->agents;
-    struct journal_entry entry = {.ticket = agents->next_ticket++,
-                                  .instance = agent->instance,
-                                  .boot = runners_boot(agents->options.runners),
-                                  .started_ns = clock_now(),
-                                  .output_limit =
-                                      command->output_limit ? command->output_limit : UINT64_MAX,
-                                  .slot = journal_take_slot(&agents->journal),
-                                  .offer = agent->offer,
-                                  .identity = command->identity,
-                                  .outcome.started_unix_ns = clock_wall(),
-                                  .note_size = MIN(command->note_size, RUNNER_NOTE_SIZE)};
-    if (entry.note_size)
-        memcpy(entry.note, command->note, entry.note_size);
-    const struct log_pair pair = runners_take_logs(agents->options.runners, command->identity.job);
-    for (size_t i = 0; i < RUNNER_STREAMS; i++)
-        entry.outcome.logs[i] =
-            (struct runner_log){.job = pair.job, .file = pair.file + i, .offset = pair.ends[i]};
-    struct remote_attempt *attempt = attempt_create(agents, &entry);
-    attempt->base.data = data;
+    struct runners *runners = agent->agents->options.runners;
+    struct remote_attempt *attempt = runner_attempt_create(runners, &remote_backend, command, data);
+    struct spool_record *record = &attempt->base.record;
+    record->serial = agent->agents->next_ticket++;
+    record->output_limit = command->output_limit ? command->output_limit : UINT64_MAX;
+    runner_attempt_use_logs(&attempt->base, runners_take_logs(runners, command->identity.job));
     attempt->agent_data = agent->data;
     struct error error;
-    if (!send_start(attempt, agent, command, &error)) {
-        const struct runner_outcome outcome = verdict(attempt, RUNNER_NOT_STARTED, error.message);
-        deliver(attempt, &(Wire__AgentReport)WIRE__AGENT_REPORT__INIT, &outcome);
+    if (!may_send(agent, command, &error)) {
+        end_unsent(attempt, RUNNER_NOT_STARTED, error.message);
+        return &attempt->base;
     }
+    assign(attempt, agent);
+    struct agent_start start;
+    agent_start_encode(&start, command, record->serial);
+    if (!try_to_send(attempt, &start.message, &error))
+        postpone(attempt, &start.message);
     return &attempt->base;
 }
 
 void *agents_data_of(const struct runner_attempt *attempt)
 {
-    return attempt->remote ? ((const struct remote_attempt *)attempt)->agent_data : NULL;
-}
-
-/* Nothing else writes to its files, so whatever lies past their start is its output so far. */
-static void measure_logs(struct remote_attempt *attempt)
-{
-    const char *dir = runners_log_dir(attempt->agents->options.runners);
-    for (size_t i = 0; i < RUNNER_STREAMS; i++) {
-        struct runner_log *log = &attempt->base.logs[i];
-        struct stat status;
-        if (stat(runner_log_path(dir, log->job, log->file).text, &status) == 0)
-            log->size = MAX((uint64_t)status.st_size, log->offset) - log->offset;
-    }
-}
-
-static void adopt(struct agents *agents, const struct journal_entry *entry)
-{
-    struct remote_attempt *attempt = attempt_create(agents, entry);
-    const bool rebooted = entry->boot != runners_boot(agents->options.runners);
-    struct agent_link *agent = agent_link_join(agents, &entry->offer, entry->instance);
-    attempt->agent_data = agent ? agent->data : NULL;
-    if (!entry->ended)
-        measure_logs(attempt);
-    if (rebooted || (!entry->ended && !agent)) {
-        const struct runner_outcome outcome =
-            rebooted ? verdict(attempt, RUNNER_REBOOTED, "the daemon's machine was restarted")
-                     : verdict(attempt, RUNNER_EVICTED, "its allocation ended");
-        note_end(attempt, &outcome);
-    }
-    const bool running = !attempt->entry.ended;
-    if (running && agent)
-        assign(attempt, agent);
-    const struct runner_found found = {.identity = entry->identity,
-                                       .note = entry->note,
-                                       .note_size = entry->note_size,
-                                       .started_unix_ns = entry->outcome.started_unix_ns,
-                                       .elapsed_ns = running ? clock_now() - entry->started_ns : 0,
-                                       .running = running};
-    void *context;
-    const struct runner_events *events = runners_events(agents->options.runners, &context);
-    attempt->base.data = events->found(context, &attempt->base, &found);
-    if (!running)
-        announce_end(attempt);
-    else if (!attempt->base.data)
-        runner_attempt_cancel(&attempt->base);
-    else if (attempt->base.logs[RUNNER_STDOUT].size || attempt->base.logs[RUNNER_STDERR].size)
-        events->output(attempt->base.data, attempt->base.logs);
-}
-
-static int by_identity(const void *left, const void *right)
-{
-    return runner_identity_compare(&((const struct journal_entry *)left)->identity,
-                                   &((const struct journal_entry *)right)->identity);
-}
-
-void agents_recover(struct agents *agents)
-{
-    struct journal_entries entries = {0};
-    journal_load(&agents->journal, &entries);
-    if (entries.list.count)
-        qsort(entries.list.items, entries.list.count, sizeof(struct journal_entry), by_identity);
-    vec_each (&entries.list, entry)
-        adopt(agents, entry);
-    vec_fini(&entries.list);
-    agents->recovered = true;
+    return attempt->backend == &remote_backend
+               ? ((const struct remote_attempt *)attempt)->agent_data
+               : NULL;
 }

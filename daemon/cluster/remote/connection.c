@@ -21,7 +21,7 @@ void agent_link_send(const struct agent_link *agent, Wire__AgentVerb verb, const
         connection_refuse(agent->caller->connection, &error);
 }
 
-static void part(struct agent_connection *caller)
+static void detach(struct agent_connection *caller)
 {
     if (caller->agent) {
         caller->agent->caller = NULL;
@@ -33,7 +33,7 @@ static void part(struct agent_connection *caller)
 void agents_send_away(struct agent_connection *caller)
 {
     const struct error reason = {ERROR_STATE, "its allocation has ended"};
-    part(caller);
+    detach(caller);
     (void)connection_send(caller->connection, agent_frame(WIRE__AGENT_VERB__VERB_AGENT_DISMISS),
                           NULL, NULL, NULL);
     connection_refuse(caller->connection, &reason);
@@ -44,7 +44,7 @@ static void lose(struct agent_connection *caller)
 {
     struct agent_link *agent = caller->agent;
     const bool was_reachable = agent && agent->reachable;
-    part(caller);
+    detach(caller);
     if (was_reachable) {
         remote_finishes_forgo(agent);
         caller->agents->options.events.reachable(agent->data, false);
@@ -90,7 +90,7 @@ static bool hear_hello(struct agent_connection *caller, const void *message, str
     return true;
 }
 
-static void square_jobs(struct agent_link *agent, const Wire__AgentInventory *inventory)
+static void check_jobs(struct agent_link *agent, const Wire__AgentInventory *inventory)
 {
     const struct agents_options *options = &agent->agents->options;
     map_fini(&agent->jobs);
@@ -115,13 +115,15 @@ static bool hear_inventory(struct agent_connection *caller, const void *message,
     for (size_t i = 0; i < inventory->n_tickets; i++) {
         struct remote_attempt *attempt = map_get(&agent->attempts, MAP_ID(inventory->tickets[i]));
         if (!attempt) {
-            remote_attempt_drop(agent, inventory->tickets[i]);
+            Wire__AgentOrder drop = WIRE__AGENT_ORDER__INIT;
+            drop.ticket = inventory->tickets[i];
+            agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_DROP, &drop);
         } else if (!attempt->listed) {
             attempt->listed = true;
             remote_attempt_resume(attempt);
         }
     }
-    square_jobs(agent, inventory);
+    check_jobs(agent, inventory);
     remote_attempts_evict(agent, "it never reached its node");
     if (caller->agent)
         caller->agents->options.events.reachable(agent->data, true);
@@ -143,20 +145,20 @@ static bool hear_finished(struct agent_connection *caller, const void *message, 
     return true;
 }
 
-enum stage {
+enum connection_stage {
     STRANGER,
     GREETED,
-    SQUARED
+    READY
 };
 
 static const struct {
     Wire__AgentVerb verb;
-    enum stage stage;
+    enum connection_stage stage;
     const ProtobufCMessageDescriptor *type;
     bool (*hear)(struct agent_connection *caller, const void *message, struct error *error);
 } notices[] = {
-    {WIRE__AGENT_VERB__VERB_AGENT_REPORT, SQUARED, &wire__agent_report__descriptor, hear_report},
-    {WIRE__AGENT_VERB__VERB_AGENT_FINISHED, SQUARED, &wire__agent_job__descriptor, hear_finished},
+    {WIRE__AGENT_VERB__VERB_AGENT_REPORT, READY, &wire__agent_report__descriptor, hear_report},
+    {WIRE__AGENT_VERB__VERB_AGENT_FINISHED, READY, &wire__agent_job__descriptor, hear_finished},
     {WIRE__AGENT_VERB__VERB_AGENT_HELLO, STRANGER, &wire__agent_hello__descriptor, hear_hello},
     {WIRE__AGENT_VERB__VERB_AGENT_INVENTORY, GREETED, &wire__agent_inventory__descriptor,
      hear_inventory},
@@ -165,9 +167,9 @@ static const struct {
 static bool hear(struct agent_connection *caller, struct frame frame, const uint8_t *body,
                  struct error *error)
 {
-    const enum stage stage = !caller->agent             ? STRANGER
-                             : caller->agent->reachable ? SQUARED
-                                                        : GREETED;
+    const enum connection_stage stage = !caller->agent             ? STRANGER
+                                        : caller->agent->reachable ? READY
+                                                                   : GREETED;
     for (size_t i = 0; i < COUNT_OF(notices); i++) {
         if (notices[i].verb != frame.verb || notices[i].stage != stage)
             continue;

@@ -4,43 +4,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-enum {
-    STOPPED_TEXT_LIMIT = 800
-};
-
-struct remote_finish {
-    struct agents *agents;
-    struct list all;
-    uint64_t job;
-    size_t waiting;
-    struct buffer stopped;
-    void (*done)(void *data, const char *stopped);
-    void *data;
-};
-
-static void finish_destroy(struct remote_finish *finish)
-{
-    list_remove(&finish->all);
-    buffer_fini(&finish->stopped);
-    free(finish);
-}
-
-static void on_finished_here(void *data, const char *stopped)
-{
-    struct remote_finish *finish = data;
-    if (stopped)
-        buffer_printf(&finish->stopped, "%s%s", finish->stopped.size ? ", " : "", stopped);
-
-    finish->done(finish->data, finish->stopped.size ? finish->stopped.data : NULL);
-    finish_destroy(finish);
-}
-
-static void count_down(struct remote_finish *finish)
-{
-    if (--finish->waiting == 0)
-        runners_finish_job(finish->agents->options.runners, finish->job, on_finished_here, finish);
-}
-
 void remote_finish_tell(const struct agent_link *agent, uint64_t job)
 {
     Wire__AgentJob order = WIRE__AGENT_JOB__INIT;
@@ -49,63 +12,52 @@ void remote_finish_tell(const struct agent_link *agent, uint64_t job)
 }
 
 /* Only an agent with background processes is waited for. One that is away learns on its return. */
-static void involve(struct remote_finish *finish, struct agent_link *agent)
+static void involve(struct agent_link *agent, uint64_t job, struct job_finish *finish)
 {
-    const struct map_entry *entry = map_find(&agent->jobs, MAP_ID(finish->job));
+    const struct map_entry *entry = map_find(&agent->jobs, MAP_ID(job));
     if (!entry)
         return;
-    if (entry->number && agent->reachable && !map_get(&agent->finishes, MAP_ID(finish->job))) {
-        mem_check(map_put(&agent->finishes, MAP_ID(finish->job), finish));
-        finish->waiting++;
+    if (entry->number && agent->reachable && !map_get(&agent->finishes, MAP_ID(job))) {
+        mem_check(map_put(&agent->finishes, MAP_ID(job), finish));
+        job_finish_hold(finish);
     }
-    map_remove(&agent->jobs, MAP_ID(finish->job));
-    remote_finish_tell(agent, finish->job);
+    map_remove(&agent->jobs, MAP_ID(job));
+    remote_finish_tell(agent, job);
 }
 
-/* Which jobs an agent has is its own word, so only the owner's agents may hold up or add to an end.
- */
+/* An agent can claim any job, so only the owner's agents may hold up an end or add to its text. */
 void agents_finish_job(struct agents *agents, uint64_t job, uid_t owner,
                        void (*done)(void *data, const char *stopped), void *data)
 {
-    struct remote_finish *finish = mem_new(struct remote_finish);
-    *finish = (struct remote_finish){
-        .agents = agents, .job = job, .waiting = 1, .done = done, .data = data};
-    list_push_back(&agents->finishes, &finish->all);
+    struct job_finish *finish = job_finish_begin(agents->options.runners, job, done, data);
     map_each (&agents->allocations, entry) {
         struct agent_allocation *allocation = entry->value;
         if (allocation->uid != owner)
             continue;
         list_each (&allocation->agents, agent, struct agent_link, siblings)
-            involve(finish, agent);
+            involve(agent, job, finish);
     }
-    count_down(finish);
+    job_finish_drop(finish, "");
 }
 
 void remote_finish_hear(struct agent_link *agent, const Wire__AgentJob *answer)
 {
-    struct remote_finish *finish = map_remove(&agent->finishes, MAP_ID(answer->job));
+    struct job_finish *finish = map_remove(&agent->finishes, MAP_ID(answer->job));
     if (!finish)
         return;
-    struct buffer *stopped = &finish->stopped;
-    if (answer->stopped.len && stopped->size < STOPPED_TEXT_LIMIT) {
-        buffer_append_text(stopped, stopped->size ? ", " : "");
-        text_escape(stopped, (const char *)answer->stopped.data,
+    struct buffer stopped = {0};
+    if (answer->stopped.len) {
+        text_escape(&stopped, (const char *)answer->stopped.data,
                     MIN(answer->stopped.len, STOPPED_TEXT_LIMIT));
-        buffer_printf(stopped, " on %s", agent->offer.node);
+        buffer_printf(&stopped, " on %s", agent->offer.node);
     }
-    count_down(finish);
+    job_finish_drop(finish, buffer_text(&stopped));
+    buffer_fini(&stopped);
 }
 
 void remote_finishes_forgo(struct agent_link *agent)
 {
     map_each (&agent->finishes, entry)
-        count_down(entry->value);
+        job_finish_drop(entry->value, "");
     map_fini(&agent->finishes);
-}
-
-/* The runners are destroyed next, and never call back after that. */
-void remote_finishes_destroy(struct agents *agents)
-{
-    list_each (&agents->finishes, finish, struct remote_finish, all)
-        finish_destroy(finish);
 }

@@ -1,11 +1,12 @@
-/* What the daemon's files share. */
+/* What the files of this folder share. */
 #ifndef TASKLOOM_CLUSTER_REMOTE_INTERNAL_H
 #define TASKLOOM_CLUSTER_REMOTE_INTERNAL_H
 
 #include "base/map.h"
-#include "cluster/remote/journal.h"
+#include "base/vec.h"
+#include "cluster/remote/agents.h"
 #include "cluster/remote/port.h"
-#include "runner/remote.h"
+#include "runner/backend.h"
 
 struct agent_allocation {
     uint64_t id;
@@ -27,22 +28,24 @@ struct agent_link {
     struct agent_offer offer;
     uint64_t instance;
     void *data;
+    struct journal *journal; /* the spool for its next attempts, or NULL */
     struct agent_connection *caller;
-    bool reachable;      /* it has a caller, whose inventory has been squared */
+    bool reachable;      /* it has a caller, whose inventory has been checked */
     struct map attempts; /* by ticket: those that haven't ended */
     struct map jobs; /* that it has had attempts of; the number is 1 with background processes */
-    struct map finishes; /* by job: the remote_finish that waits for its answer */
+    struct map finishes; /* by job: the job_finish that waits for its answer */
 };
 
 struct remote_attempt {
     struct runner_attempt base;
-    struct agents *agents;
     struct agent_link *agent; /* NULL once it has ended */
     void *agent_data;
-    struct log_write *delivery; /* the report that is being written */
-    bool listed;                /* in the inventory being squared */
-    char *failure;              /* why its output can't be kept */
-    struct journal_entry entry;
+    struct log_write *write; /* the report that is being written */
+    bool listed;             /* in the inventory that is being checked */
+    bool may_have_run;       /* its spool is damaged, and may have lost the record of its end */
+    char *failure;           /* why its output can't be kept */
+    struct list postponed;
+    Wire__AgentStart *unsent; /* a copy, if it could not be noted at once */
 };
 
 struct agents {
@@ -50,13 +53,12 @@ struct agents {
     char *folder;
     char *program; /* this executable */
     struct agent_port port;
-    struct journal journal;
     struct arena scratch;
     struct map allocations;
-    struct list attempts, finishes;
+    struct list postponed; /* attempts */
+    bool retrying;         /* a timer will send those */
     uint64_t next_ticket;
     bool recovered;
-    uv_timer_t tidy_timer;
 };
 
 /* agents.c */
@@ -67,32 +69,45 @@ bool agents_has_room(const struct agents *agents, const struct agent_offer *offe
 /* Finds the agent, or announces it. NULL if it isn't wanted. */
 struct agent_link *agent_link_join(struct agents *agents, const struct agent_offer *offer,
                                    uint64_t instance);
-/* Closes the port and deletes the journal, soon, if nothing needs them. */
-void agents_tidy_soon(struct agents *agents);
 
-/* agents_talk.c */
+/* connection.c */
 
 extern const struct server_events agents_server_events;
 /* Does nothing if it is away. */
 void agent_link_send(const struct agent_link *agent, Wire__AgentVerb verb, const void *message);
 void agents_send_away(struct agent_connection *caller);
 
-/* remote_attempt.c */
+/* attempt.c */
 
+extern const struct attempt_backend remote_backend;
+/* For one that is found in a spool. `agent` is NULL if that is gone. */
+void remote_attempt_adopt(struct remote_attempt *attempt, struct agent_link *agent);
 /* False if the report breaks the protocol. */
 bool remote_attempt_hear(struct remote_attempt *attempt, const Wire__AgentReport *report);
 /* Tells an agent that is back where the attempt stands. */
 void remote_attempt_resume(struct remote_attempt *attempt);
-void remote_attempt_drop(const struct agent_link *agent, uint64_t ticket);
 /* Ends the agent's attempts that aren't `listed`. Their callbacks may end the agent itself. */
 void remote_attempts_evict(struct agent_link *agent, const char *cause);
-void remote_attempt_destroy(struct remote_attempt *attempt);
 
-/* remote_finish.c */
+/* spools.c and upgrade.c. A failure sets errno too. */
+
+/* This slot of an agent's spool describes the agent. */
+enum {
+    AGENT_SLOT = 0
+};
+
+struct journal *agent_spool_create(struct agents *agents, const struct agent_offer *offer,
+                                   uint64_t instance, struct error *error);
+bool agent_spool_write(const struct journal *journal, struct spool_record *record,
+                       struct error *error);
+/* Gives it a slot in its agent's spool, or in a new one if that is full. */
+bool agent_spool_note_start(struct remote_attempt *attempt, struct error *error);
+bool agents_upgrade_files(struct agents *agents, struct error *error);
+
+/* finish.c */
 
 void remote_finish_tell(const struct agent_link *agent, uint64_t job);
 void remote_finish_hear(struct agent_link *agent, const Wire__AgentJob *answer);
 void remote_finishes_forgo(struct agent_link *agent);
-void remote_finishes_destroy(struct agents *agents);
 
 #endif

@@ -8,7 +8,7 @@
 #include "cluster/slurm/internal.h"
 #include "cluster/slurm/words.h"
 #include "runner/command_context.h"
-#include "runner/remote.h"
+#include "runner/backend.h"
 
 #include <inttypes.h>
 #include <stdio.h>

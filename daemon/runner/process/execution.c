@@ -66,7 +66,26 @@ static bool open_pipes(struct execution *execution)
     return true;
 }
 
-void execution_begin(struct execution *execution, const struct start *start, int input)
+/* On failure errno tells the cause. */
+static bool spawn(struct execution *execution, const struct start *start, int input,
+                  struct error *error)
+{
+    const struct execution_stream *streams = execution->streams;
+    if (!open_pipes(execution))
+        return error_system(error, errno, "cannot make a pipe");
+    if (!spool_write(execution->spool, &execution->record))
+        return error_system(error, errno, "cannot note the start in the spool file");
+    const int fds[] = {input, streams[RUNNER_STDOUT].writing, streams[RUNNER_STDERR].writing};
+    const pid_t child = spawn_start(&execution->spawn, start, fds);
+    if (child < 0)
+        return error_system(error, errno, "cannot start a process");
+    execution->child = child;
+    execution->has_children = true;
+    return true;
+}
+
+bool execution_begin(struct execution *execution, const struct start *start, int input,
+                     struct error *shortage)
 {
     struct spool_record *record = &execution->record;
     *record = start->record;
@@ -84,20 +103,20 @@ void execution_begin(struct execution *execution, const struct start *start, int
     struct execution_stream *streams = execution->streams;
     streams[RUNNER_STDOUT].sum.size = streams[RUNNER_STDERR].sum.size = 0;
 
-    if (!spool_write(execution->spool, record)) {
-        fail(execution, RUNNER_NOT_STARTED, "cannot note the start in the spool file: %s",
-             strerror(errno));
-    } else if (!open_pipes(execution)) {
-        fail(execution, RUNNER_NOT_STARTED, "cannot make a pipe: %s", strerror(errno));
-    } else {
-        const int fds[] = {input, streams[RUNNER_STDOUT].writing, streams[RUNNER_STDERR].writing};
-        const pid_t child = spawn_start(&execution->spawn, start, fds);
-        execution->child = MAX(child, 0);
-        execution->has_children = child > 0;
-    }
+    const bool spawned = spawn(execution, start, input, shortage);
+    const bool postponed = !spawned && is_shortage(errno);
     io_close(&input);
-    if (!execution->child)
-        close_writing(execution);
+    if (spawned)
+        return true;
+    close_writing(execution);
+    if (postponed) {
+        record->kind = SPOOL_BLANK;
+        record->serial = 0;
+        (void)spool_write(execution->spool, record);
+    } else {
+        fail(execution, RUNNER_NOT_STARTED, "%s", shortage->message);
+    }
+    return !postponed;
 }
 
 static uint64_t nanoseconds(struct timeval time)

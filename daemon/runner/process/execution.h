@@ -35,8 +35,13 @@ struct execution {
 
 void execution_init(struct execution *execution, int spool);
 
-/* Notes the start and spawns. `start` must last until the end. Takes `input`, which may be -1. */
-void execution_begin(struct execution *execution, const struct start *start, int input);
+/*
+ * Notes the start and spawns. `start` must last until the end. Takes `input`, which may be -1.
+ * False means a shortage, which `shortage` names: then nothing has started and the spool has no
+ * note of it.
+ */
+bool execution_begin(struct execution *execution, const struct start *start, int input,
+                     struct error *shortage);
 
 static inline bool execution_running(const struct execution *execution)
 {

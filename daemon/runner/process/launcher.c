@@ -85,14 +85,14 @@ static bool keep_only(int *fds, size_t count)
 }
 
 static void refuse(const struct launcher_state *state, const struct launch *launch, int socket,
-                   const struct error *error)
+                   enum message_type type, const struct error *error)
 {
     struct host_end end = {.id = launch->id, .status = W_EXITCODE(1, 0)};
     text_copy(end.refusal, sizeof end.refusal, error->message);
     if (launch->role == LAUNCH_HOST)
         (void)channel_send_body(state->socket, MESSAGE_HOST_ENDED, &end, sizeof end);
     else
-        (void)channel_send_text(socket, MESSAGE_REFUSED, end.refusal);
+        (void)channel_send_text(socket, type, end.refusal);
 }
 
 /* A host runs its user's code, which must not find root's variables in its memory. */
@@ -114,7 +114,7 @@ static int child_main(const struct launcher_state *state, const struct launch *l
      */
     (void)(state->options.rules.multi_user ? setsid() : setpgid(0, 0));
     if (!account_become(&state->options.rules, launch->uid, &error)) {
-        refuse(state, launch, fds[FD_SOCKET], &error);
+        refuse(state, launch, fds[FD_SOCKET], MESSAGE_REFUSED, &error);
         return 1;
     }
     sigset_t none;
@@ -144,7 +144,7 @@ static void launch_child(struct launcher_state *state, struct channel_message *m
     if (child.pid < 0) {
         struct error error;
         error_format_system(&error, errno, "cannot start a %s", roles[launch->role].title);
-        refuse(state, launch, message->fds[FD_SOCKET], &error);
+        refuse(state, launch, message->fds[FD_SOCKET], MESSAGE_SHORTAGE, &error);
         return;
     }
     if (launch->role == LAUNCH_RUNNER) {
@@ -226,7 +226,7 @@ static void sweep(struct launcher_state *state)
     tree_fini(&strays);
 }
 
-static void bury(struct launcher_state *state)
+static void forget_ended(struct launcher_state *state)
 {
     for (size_t i = state->children.count; i-- > 0;) {
         struct child *child = &state->children.items[i];
@@ -285,7 +285,7 @@ static int launcher_main(const struct launcher_options *options, int socket)
         if (state.sweep_until)
             sweep(&state);
         if (!state.sweep_until)
-            bury(&state);
+            forget_ended(&state);
     }
     return 0;
 }

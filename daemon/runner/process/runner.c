@@ -89,7 +89,9 @@ static void start_attempt(struct runner_process *runner, struct channel_message 
     runner->output_notice_at = runner->holders_look_at = NEVER;
     runner->holders_pause = 0;
     runner->holders[0] = '\0';
-    execution_begin(&runner->execution, start, start->brings_input ? *fd : -1);
+    struct error shortage;
+    if (!execution_begin(&runner->execution, start, start->brings_input ? *fd : -1, &shortage))
+        tell(runner, MESSAGE_SHORTAGE, shortage.message, strlen(shortage.message));
 }
 
 static void stop_background(struct runner_process *runner)

@@ -225,11 +225,7 @@ pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[
     memcpy(spawn->fds, fds, sizeof spawn->fds);
     spawn->failed_step = SPAWN_OK;
     spawn->program = NULL;
-    const pid_t child =
-        plain_clone(child_main, spawn->stack + sizeof spawn->stack, CLONE_VM | SIGCHLD, spawn);
-    if (child < 0)
-        give_up(spawn, SPAWN_SET_UP, -errno);
-    return child;
+    return plain_clone(child_main, spawn->stack + sizeof spawn->stack, CLONE_VM | SIGCHLD, spawn);
 }
 
 /* The kernel says "no such file" also of a program that is there when its interpreter isn't. */

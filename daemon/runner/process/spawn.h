@@ -50,7 +50,7 @@ struct spawn {
 
 void spawn_init(struct spawn *spawn);
 
-/* `start` is followed by its strings. Returns the child; or -1, and spawn_failure() says why. */
+/* `start` is followed by its strings. Returns the child; or -1, with errno. */
 pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[3]);
 
 /* Once the child is reaped: false if the program ran, else true with the cause in `message`. */

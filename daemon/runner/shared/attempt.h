@@ -5,6 +5,7 @@
 #ifndef TASKLOOM_RUNNER_SHARED_ATTEMPT_H
 #define TASKLOOM_RUNNER_SHARED_ATTEMPT_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -84,7 +85,7 @@ struct runner_command {
 enum runner_end {
     RUNNER_EXITED,        /* by itself, with `exit_code`: 0 is the one success */
     RUNNER_SIGNALLED,     /* by a `signal` that wasn't ours */
-    RUNNER_NOT_STARTED,   /* no such program or directory, a refused user, a full disk... */
+    RUNNER_NOT_STARTED,   /* no such program or directory, a refused user... */
     RUNNER_TIMED_OUT,     /* this and those below: its whole tree of processes is gone */
     RUNNER_CANCELLED,     /* perhaps before it started */
     RUNNER_OUTPUT_FAILED, /* past the output limit, or the log couldn't be written */
@@ -110,6 +111,13 @@ struct runner_outcome {
      */
     char message[RUNNER_MESSAGE_SIZE];
 };
+
+/* Whether this errno tells of a shortage, which makes work wait and never fails it. */
+static inline bool is_shortage(int number)
+{
+    return number == ENOSPC || number == EDQUOT || number == EMFILE || number == ENFILE ||
+           number == ENOMEM || number == ENOBUFS || number == EAGAIN;
+}
 
 static inline bool runner_succeeded(const struct runner_outcome *outcome)
 {

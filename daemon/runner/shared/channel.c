@@ -10,8 +10,7 @@
 #include "proto/descriptors.h"
 
 enum {
-    INLINE_LIMIT = 32 * 1024,
-    BODY_LIMIT = 1 << 30
+    INLINE_LIMIT = 32 * 1024
 };
 
 struct header {
@@ -45,7 +44,7 @@ bool channel_send(int socket, const struct channel_message *message, int flags)
     struct iovec parts[2] = {{&header, sizeof header}, {unconst(message->body), message->size}};
     if (message->size <= INLINE_LIMIT)
         return send_packet(socket, parts, message->fds, message->fd_count, flags);
-    if (message->size > BODY_LIMIT) {
+    if (message->size > CHANNEL_BODY_LIMIT) {
         errno = E2BIG;
         return false;
     }
@@ -73,7 +72,7 @@ bool channel_send_text(int socket, uint32_t type, const char *text)
 
 static bool read_spilled(int fd, size_t size, struct buffer *storage)
 {
-    char *room = size <= BODY_LIMIT ? buffer_reserve(storage, size) : NULL;
+    char *room = size <= CHANNEL_BODY_LIMIT ? buffer_reserve(storage, size) : NULL;
     /* Only a memfd has seals, and reading one can't hang. */
     return room && fcntl(fd, F_GET_SEALS) > 0 && io_read_at(fd, room, size, 0) == (ssize_t)size;
 }

@@ -11,7 +11,8 @@
 #include "base/buffer.h"
 
 enum {
-    CHANNEL_MAX_FDS = 3
+    CHANNEL_MAX_FDS = 3,
+    CHANNEL_BODY_LIMIT = 1 << 30
 };
 
 struct channel_message {

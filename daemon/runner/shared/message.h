@@ -33,6 +33,8 @@ enum message_type {
     MESSAGE_HASHED, /* struct runner_fingerprint[] */
     MESSAGE_SYNC,   /* paths */
     MESSAGE_SYNCED, /* text: what failed, or nothing */
+    /* From a runner, or from the launcher in place of a child that it could not fork. */
+    MESSAGE_SHORTAGE, /* text: what was lacking. Nothing has started, and no spool says otherwise */
 };
 
 enum launch_role {

@@ -7,6 +7,8 @@
 
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/macros.h"
+#include "base/text.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -56,6 +58,13 @@ bool spool_write(int fd, struct spool_record *record)
     return io_write_at(fd, record, sizeof *record, offset_of(record->kind, record->slot));
 }
 
+void spool_record_mark_rebooted(struct spool_record *record)
+{
+    record->kind = SPOOL_ENDED;
+    record->outcome.end = RUNNER_REBOOTED;
+    text_copy(record->outcome.message, RUNNER_MESSAGE_SIZE, "the daemon's machine was restarted");
+}
+
 bool spool_record_sound(struct spool_record *record)
 {
     record->outcome.message[RUNNER_MESSAGE_SIZE - 1] = '\0';
@@ -82,15 +91,21 @@ void spool_parse(const void *bytes, size_t size, const struct spool_record *live
                  struct spool_contents *contents)
 {
     contents->damaged = 0;
+    contents->may_hide_attempts = false;
+    /* Slots are taken lowest first, so N attempts reach no slot from N on, nor any past a blank. */
+    uint64_t reach = live && live->serial ? live->serial : SPOOL_SLOTS;
     for (uint32_t slot = 0; slot < SPOOL_SLOTS; slot++) {
         struct spool_record start;
-        struct spool_record end;
-        contents->damaged += !parse_record(bytes, size, SPOOL_STARTED, slot, &start);
-        if (live && live->kind != SPOOL_BLANK && live->slot == slot) {
-            contents->slots[slot] = *live;
-            continue;
-        }
-        contents->damaged += !parse_record(bytes, size, SPOOL_ENDED, slot, &end);
-        contents->slots[slot] = end.serial >= start.serial ? end : start;
+        struct spool_record end = {0};
+        const bool is_live = spool_is_live_slot(live, slot);
+        const bool has_start = parse_record(bytes, size, SPOOL_STARTED, slot, &start);
+        const bool has_end = is_live || parse_record(bytes, size, SPOOL_ENDED, slot, &end);
+        contents->slots[slot] = is_live ? *live : end.serial >= start.serial ? end : start;
+        contents->damaged += (unsigned)(!has_start + !has_end);
+        contents->damaged_slots[slot] = !has_start || !has_end;
+        if (has_start && start.kind == SPOOL_BLANK && !start.started_ns)
+            reach = MIN(reach, slot);
+        /* A sound end may be an earlier attempt's, unless a live runner vouches for its latest. */
+        contents->may_hide_attempts |= slot < reach && !has_start && !(live && has_end);
     }
 }
