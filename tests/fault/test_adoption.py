@@ -2,9 +2,10 @@
 
 import os
 import pathlib
+import shutil
 import signal
 
-from support.gates import began, explains, held, lines, release
+from support.gates import began, explains, held, lines, reach, release
 from support.harness import alive, until
 
 
@@ -57,3 +58,34 @@ def test_a_task_that_no_longer_fits_fails_by_name(site):
     release(daemon, "g")
     daemon.cli("wait", job, code=1)
     assert "only 1" in daemon.tasks(job)["wide"]["message"]
+
+
+def test_a_discarded_attempt_is_gone_before_its_task_starts_another(site):
+    daemon = site.daemon("--grace", "5m")
+    job = daemon.submit({"tasks": {"first": {"run": "true"}}}, "--open")
+    reach(daemon, job, "first", "succeeded")
+    daemon.stop()
+    before = shutil.copytree(daemon.state / "store", daemon.site.root / "before")
+    daemon.start()
+    script = f"trap '{held('stopping')}; echo old >> ran; exit' TERM; {held('old')}"
+    daemon.cli("add", job, daemon.file({"tasks": {"x": {"run": script}}}))
+    began(daemon, "old")
+    daemon.kill()
+    shutil.rmtree(daemon.state / "store")
+    shutil.copytree(before, daemon.state / "store")
+    # Out of sight of its runner, the job goes on and gives that attempt's serial to another.
+    hidden = (daemon.state / "spool").rename(daemon.site.root / "hidden")
+    daemon.start()
+    daemon.cli("add", job, daemon.file({"tasks": {"y": {"run": "true"}}}))
+    reach(daemon, job, "y", "succeeded")
+    daemon.stop()
+    for path in hidden.iterdir():
+        path.rename(daemon.state / "spool" / path.name)
+    daemon.start()
+    began(daemon, "stopping")
+    daemon.cli("add", job, daemon.file({"tasks": {"x": {"run": "echo new >> ran"}}}))
+    explains(daemon, job, "x", "an attempt that an earlier daemon left")
+    release(daemon, "stopping")
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    assert lines(daemon, "ran") == ["old", "new"]

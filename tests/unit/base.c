@@ -1,4 +1,5 @@
 #include "base/arena.h"
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/heap.h"
@@ -221,8 +222,19 @@ START_TEST(a_file_is_read_whole_or_refused_by_its_size)
     buffer_fini(&content);
 }
 
-SUITE(a_map_agrees_with_an_array, a_heap_pops_in_order_after_updates_and_removals,
-      a_list_lets_go_of_items_while_it_is_walked, an_arena_keeps_to_its_budget_and_reuses_its_block,
-      reals_print_in_their_shortest_exact_form, durations_and_sizes_read_as_people_write_them,
-      escaped_text_is_always_printable, the_nearest_name_is_offered_only_for_a_slip,
-      errors_gain_context_and_stay_well_formed, a_file_is_read_whole_or_refused_by_its_size)
+START_TEST(a_backoff_doubles_up_to_its_longest_and_never_overflows)
+{
+    const uint64_t delays[] = {3, 3, 6, 12, 20, 20};
+    for (uint32_t failures = 0; failures < COUNT_OF(delays); failures++)
+        ck_assert_uint_eq(backoff_delay(3, failures, 20), delays[failures]);
+    ck_assert_uint_eq(backoff_delay(50, 9, 20), 50);
+    ck_assert_uint_eq(backoff_delay(0, UINT32_MAX, 20), 0);
+    ck_assert_uint_eq(backoff_delay(3, UINT32_MAX, UINT64_MAX), UINT64_MAX);
+}
+
+SUITE(a_backoff_doubles_up_to_its_longest_and_never_overflows, a_map_agrees_with_an_array,
+      a_heap_pops_in_order_after_updates_and_removals, a_list_lets_go_of_items_while_it_is_walked,
+      an_arena_keeps_to_its_budget_and_reuses_its_block, reals_print_in_their_shortest_exact_form,
+      durations_and_sizes_read_as_people_write_them, escaped_text_is_always_printable,
+      the_nearest_name_is_offered_only_for_a_slip, errors_gain_context_and_stay_well_formed,
+      a_file_is_read_whole_or_refused_by_its_size)
