@@ -1,5 +1,6 @@
 #include "engine/activity.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "engine/call.h"
@@ -10,9 +11,9 @@
 #include "engine/tape.h"
 #include "engine/task.h"
 
-/* Each retry waits twice as long as the last, up to this many doublings. */
+/* Each retry waits twice as long as the last, up to this many times the first. */
 enum {
-    MOST_DOUBLINGS = 6
+    LONGEST_BACKOFF_FACTOR = 64
 };
 
 struct activity *activity_create(const struct site *site)
@@ -191,11 +192,9 @@ static bool try_again(struct executor *executor, struct activity *activity)
     const struct plan_detail *detail = site_detail(&activity->site);
     if (activity->attempt >= detail->retries)
         return false;
-    uint64_t delay = 0;
-    const uint64_t factor = UINT64_C(1) << MIN(activity->attempt, MOST_DOUBLINGS);
-    if (__builtin_mul_overflow(detail->retry_delay, factor, &delay))
-        delay = UINT64_MAX;
-    activity->attempt++;
+    const uint64_t longest =
+        MIN(detail->retry_delay, UINT64_MAX / LONGEST_BACKOFF_FACTOR) * LONGEST_BACKOFF_FACTOR;
+    const uint64_t delay = backoff_delay(detail->retry_delay, ++activity->attempt, longest);
     activity->on_record = activity->timed_out = false;
     activity_show(activity, TASK_READY);
     /* A replay has sat through the delay before. */
