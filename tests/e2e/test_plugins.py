@@ -227,7 +227,7 @@ def test_a_run_with_own_kernels_has_variables_channels_loops_and_steps(daemon):
     assert daemon.cli("var", "get", "end").stdout.strip() == "40"
 
     job = daemon.submit(with_probe({"a": kernel("about"), "b": kernel("about", after=["a"])},
-                               strategy="step"))
+                                   strategy="step"))
     daemon.cli("step", job)
     until(lambda: daemon.tasks(job)["a"]["state"] == "succeeded")
     assert daemon.tasks(job)["b"]["state"] != "succeeded"
@@ -285,7 +285,7 @@ def test_a_kernel_that_ignores_its_timeout_or_a_cancel_is_killed(daemon):
     began = daemon.work / "began"
     late = daemon.submit(with_probe({"a": kernel("deaf", text("/dev/null"), timeout="100ms")}))
     job = daemon.submit(with_probe({"a": kernel("deaf", text(began)),
-                                "tidy": {"run": "touch tidied", "after": ["a"], "on": "always"}}))
+                                    "tidy": {"run": "touch tidied", "after": ["a"], "on": "always"}}))
     until(began.exists)
     daemon.cli("cancel", job)
     daemon.cli("wait", job, code=3)

@@ -8,7 +8,8 @@ START_TEST(no_two_verbs_share_a_name)
 {
     for (size_t i = 0; i < VERB_LIMIT; i++) {
         for (size_t j = 0; verb_specs[i].name && j < i; j++)
-            assert_quietly(!verb_specs[j].name || strcmp(verb_specs[i].name, verb_specs[j].name));
+            assert_quietly(!verb_specs[j].name ||
+                           strcmp(verb_specs[i].name, verb_specs[j].name) != 0);
     }
 }
 END_TEST
