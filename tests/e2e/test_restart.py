@@ -1,0 +1,213 @@
+"""A restart is invisible: stops, handlers, loops and repeated requests come out as they would have."""
+
+import signal
+
+import pytest
+
+from support import wire
+from support.gates import began, explains, held, lines, reach, release, states
+from support.harness import alive, until
+from support.kernels import PROBE, kernel
+from support.wire import pb
+
+FOR_EVER = kernel("spin", 10 ** 15)
+EITHER_WAY = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+
+
+def noted(name):
+    return f'echo "{name}$TASKLOOM_ATTEMPT" >> ran'
+
+
+def flush(daemon):
+    """Whatever the daemon has decided so far is on disk when a later submission is."""
+    daemon.submit({"tasks": {"t": kernel("noop")}})
+
+
+CAUGHT = {"command": {"run": held("never")},
+          "kernel": FOR_EVER,
+          "sleep": kernel("sleep", 10000),
+          "call": {"call": "endless"},
+          "loop": {"loop": "counting", "times": 10 ** 15, "in": [0]},
+          "sweep": {**FOR_EVER, "each": {"i": list(range(200))}, "limit": 1},
+          "receiver": {"recv": "silent"}}
+GRAPHS = {"endless": {"tasks": {"k": FOR_EVER}},
+          "counting": {"params": {"i": None}, "tasks": {"n": kernel("add", "i", 1)}, "outputs": ["n"]}}
+
+
+@pytest.mark.parametrize("plugins", [[], [str(PROBE)]], ids=["installed", "own"])
+@pytest.mark.parametrize("caught", CAUGHT)
+def test_a_handler_that_fail_fast_released_goes_on_whatever_it_had_caught(site, caught, plugins):
+    daemon = site.daemon("--cpus", "4", "--workers", "2")
+    job = daemon.submit({"fail_fast": True, "graphs": GRAPHS, "plugins": plugins, "tasks": {
+        "bad": {"run": held("bad") + "; false"}, "caught": CAUGHT[caught], "next": kernel("noop", after="caught"),
+        "handler": {"run": noted("handler") + "; " + held("handler"), "after": "next", "on": "failure"}}})
+    began(daemon, "bad")
+    release(daemon, "bad")
+    handler = began(daemon, "handler")
+    daemon.restart()
+    explains(daemon, job, "handler", "has been running")
+    assert alive(handler)
+    release(daemon, "handler")
+    daemon.cli("wait", job, code=1)
+    ended = states(daemon, job)
+    assert (ended["bad"], ended["next"], ended["handler"]) == ("failed", "cancelled", "succeeded")
+    assert lines(daemon, "ran") == ["handler1"]
+
+
+@EITHER_WAY
+def test_a_kernel_that_beat_the_cancel_still_gives_its_value_to_the_clean_up(daemon, how):
+    job = daemon.submit({"tasks": {
+        "slow": kernel("spin", 200_000_000), "name": kernel("identity", {"text": "scratch"}, after="slow"),
+        "endless": kernel("spin", 10 ** 15, after="name"), "work": {"run": held("work"), "after": "name"},
+        "tidy": {"run": held("tidy") + '; echo "$what" >> ran', "env": {"what": {"from": "name"}},
+                 "after": ["work", "endless"], "on": "always"}}})
+    began(daemon, "work")
+    daemon.cli("cancel", job)
+    began(daemon, "tidy")
+    daemon.restart(how)
+    release(daemon, "tidy")
+    daemon.cli("wait", job, code=None)
+    assert states(daemon, job) == {"slow": "succeeded", "name": "succeeded", "endless": "cancelled",
+                                   "work": "cancelled", "tidy": "succeeded"}
+    assert lines(daemon, "ran") == ["scratch"]
+
+
+def test_a_restart_leaves_a_cancelled_command_its_grace(site):
+    daemon = site.daemon("--grace", "1h")
+    job = daemon.submit({"tasks": {"t": {"run": "set +e; trap 'touch told' TERM; " + held("t") + "; echo done >> ran"}}})
+    began(daemon, "t")
+    daemon.cli("cancel", job)
+    until((daemon.work / "told").exists, "the signal")
+    daemon.restart()
+    explains(daemon, job, "t", "is ")
+    flush(daemon)
+    release(daemon, "t")
+    daemon.cli("wait", job, code=None)
+    assert lines(daemon, "ran") == ["done"]
+
+
+def test_a_restart_spares_the_nested_job_of_a_cancelled_jobs_clean_up(site):
+    daemon = site.daemon("--cpus", "4")
+    inner = daemon.file({"tasks": {"t": {"run": held("inner")}}})
+    job = daemon.submit({"tasks": {"work": {"run": held("work")},
+                                   "tidy": {"run": ["taskloom", "run", str(inner)], "after": "work", "on": "always"}}})
+    began(daemon, "work")
+    daemon.cli("cancel", job)
+    began(daemon, "inner")
+    daemon.restart()
+    explains(daemon, job, "tidy", "has been running")
+    release(daemon, "inner")
+    daemon.cli("wait", job, code=None)
+    assert states(daemon, job)["tidy"] == "succeeded"
+
+
+def test_a_paused_job_computes_no_further_than_its_records_lead(daemon):
+    job = daemon.submit({"tasks": {"a": {"run": held("a")}, "k": kernel("noop", after="a")}})
+    began(daemon, "a")
+    daemon.cli("pause", job)
+    release(daemon, "a")
+    reach(daemon, job, "a", "succeeded")
+    daemon.restart()
+    explains(daemon, job, "k", "paused")
+    daemon.cli("resume", job)
+    daemon.cli("wait", job)
+
+
+def test_a_third_cancel_gives_up_a_replay_that_takes_too_long(daemon):
+    """The kernel stands for one that is slow: it is quick only the first time."""
+    (daemon.work / "go").touch()
+    job = daemon.submit({"plugins": [str(PROBE)], "tasks": {
+        "k": kernel("await_file", {"text": str(daemon.work / "go")}), "a": {"run": "true", "after": "k"},
+        "b": {"run": held("b"), "after": "a"}}})
+    running = began(daemon, "b")
+    flush(daemon)
+    (daemon.work / "go").unlink()
+    daemon.restart()
+    daemon.cli("cancel", job)
+    daemon.cli("cancel", job)
+    assert "third cancel" in daemon.cli("why", job).stdout
+    daemon.cli("cancel", job)
+    daemon.cli("wait", job, code=None)
+    assert states(daemon, job)["a"] == "succeeded" and not alive(running)
+
+
+# ---- Loops ----
+
+def loop(command, times):
+    return {"graphs": {"body": {"params": {"i": None}, "outputs": ["n"], "tasks": {
+        "c": {"run": command}, "n": kernel("add", "i", 1, after="c")}}},
+        "tasks": {"l": {"loop": "body", "times": times, "in": [0]}, "end": {"run": noted("end"), "after": "l"}}}
+
+
+@pytest.mark.parametrize("start", ["l[1]", "l[1]/c"])
+def test_a_retry_from_one_pass_runs_the_later_ones(daemon, start):
+    job = daemon.run(loop(noted("$i."), 4))["id"]
+    daemon.cli("retry", job, "--from", start)
+    assert lines(daemon, "ran")[5:] == ["1.2", "2.2", "3.2", "end2"]
+
+
+def test_a_retry_from_one_instance_of_a_sweep_of_loops_spares_the_others(daemon):
+    graph = loop(noted("$i."), 2)
+    graph["tasks"]["l"].update({"each": {"first": [0, 10]}, "in": ["first"], "limit": 1})
+    job = daemon.run(graph)["id"]
+    daemon.cli("retry", job, "--from", "l[0][0]/c")
+    assert lines(daemon, "ran")[5:] == ["0.2", "1.2", "end2"]
+
+
+def test_passes_that_a_checkpoint_replaced_number_on_and_are_not_adopted(site):
+    daemon = site.daemon("--sync-interval", "1ms")
+    job = daemon.submit(loop(noted("$i.") + '; case $i.$TASKLOOM_ATTEMPT in 259.1) ' + held("late") + ";; 0.2) "
+                             + held("early") + ";; esac", 260))
+    began(daemon, "late")
+    until(lambda: daemon.tasks(job)["l[0]/c"]["exit_code"] is None, "the checkpoint to replace the first pass")
+    release(daemon, "late")
+    daemon.cli("wait", job)
+    assert "from the loop itself" in daemon.cli("retry", job, "--from", "l[3]/c", code=2).stderr
+    daemon.cli("retry", "--detach", job, "--from", "l")
+    began(daemon, "early")
+    daemon.restart()
+    release(daemon, "early")
+    daemon.cli("wait", job)
+    assert lines(daemon, "ran")[261:] == [f"{i}.2" for i in range(260)] + ["end2"]
+
+
+# ---- Requests that are sent again ----
+
+def steer(daemon, verb, job, key):
+    return wire.connect(daemon).ask(verb, pb.JobRequest(job=int(job), key=key), pb.JobReply)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_repeated_pause_neither_undoes_a_resume_nor_is_refused_after_the_end(daemon, restart):
+    job = daemon.submit({"tasks": {"t": {"run": held("t")}}})
+    began(daemon, "t")
+    steer(daemon, pb.VERB_PAUSE, job, b"once")
+    daemon.cli("resume", job)
+    if restart:
+        daemon.restart()
+    assert steer(daemon, pb.VERB_PAUSE, job, b"once").state == pb.JOB_RUNNING
+    release(daemon, "t")
+    daemon.cli("wait", job)
+    assert steer(daemon, pb.VERB_PAUSE, job, b"once").state == pb.JOB_SUCCEEDED
+    with wire.refused(5, "has already ended"):
+        steer(daemon, pb.VERB_PAUSE, job, b"another")
+
+
+def test_a_repeated_retry_counts_once_even_after_a_later_one(daemon):
+    job = daemon.run({"tasks": {"t": {"run": noted("t") + "; false"}}}, code=1)["id"]
+    for key in (b"first", b"second", b"first"):
+        request = pb.RetryRequest(job=job, key=key, context=pb.Context(directory=bytes(daemon.work)))
+        wire.connect(daemon).ask(pb.VERB_RETRY, request, pb.JobReply)
+        daemon.cli("wait", job, code=1)
+    assert lines(daemon, "ran") == ["t1", "t2", "t3"]
+
+
+def test_a_job_that_is_not_open_keeps_no_values_for_additions_after_a_restart_either(daemon):
+    reader = daemon.file({"tasks": {"r": kernel("identity", "k")}})
+    job = daemon.submit({"tasks": {"k": kernel("identity", 7), "t": {"run": (
+        f'taskloom add "$TASKLOOM_JOB" -- true; {held("t")}; taskloom add "$TASKLOOM_JOB" "{reader}" 2>> ran || true')}}})
+    began(daemon, "t")
+    daemon.restart()
+    release(daemon, "t")
+    daemon.cli("wait", job)
+    assert "is not kept" in lines(daemon, "ran")[0]
