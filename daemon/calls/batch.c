@@ -13,7 +13,7 @@ enum {
     WORDS_PER_OPERATION = 3
 };
 
-static void fail(struct operation *operation, struct failure *failure)
+static void fail(struct operation *operation, struct future_failure *failure)
 {
     operation->future.failure = failure;
     operation->settled = true;
@@ -132,7 +132,7 @@ static void inherit_failure(struct batch *batch, size_t index)
 {
     struct operation *operation = &batch->operations[index];
     if (operation->kind == OUTPUT) {
-        struct failure *failure = (operation - operation->argument)->future.failure;
+        struct future_failure *failure = (operation - operation->argument)->future.failure;
         if (failure)
             fail(operation, failure_retain(failure));
         return;
@@ -263,7 +263,7 @@ static void take_value(struct operation *operation, struct run *run)
     operation->settled = true;
 }
 
-struct visit {
+struct batch_visit {
     struct batch *batch;
     struct run *run;
     size_t next; /* the tasks come in the order of their operations */
@@ -272,7 +272,7 @@ struct visit {
 
 static bool take_task(void *data, const struct task_view *task)
 {
-    struct visit *visit = data;
+    struct batch_visit *visit = data;
     struct batch *batch = visit->batch;
     struct operation *operation = &batch->operations[visit->next];
     const struct operation *end = &batch->operations[batch->end];
@@ -305,7 +305,7 @@ void batch_round_ended(struct batch *batch, struct run *run)
         return;
     }
     /* What did not run goes round again, and then inherits a failure or runs. */
-    struct visit visit = {.batch = batch, .run = run, .next = batch->begin};
+    struct batch_visit visit = {.batch = batch, .run = run, .next = batch->begin};
     run_visit(run, 0, take_task, &visit);
     if (!visit.blamed) {
         struct error error;
@@ -315,12 +315,12 @@ void batch_round_ended(struct batch *batch, struct run *run)
     }
 }
 
-struct failure *batch_commit(struct batch *batch)
+struct future_failure *batch_commit(struct batch *batch)
 {
-    struct failure *first = NULL;
+    struct future_failure *first = NULL;
     for (size_t i = 0; i < batch->count; i++) {
         struct operation *operation = &batch->operations[i];
-        struct failure *failure = operation->future.failure;
+        struct future_failure *failure = operation->future.failure;
         if (!first && failure && failure->code != ERROR_CANCELLED)
             first = failure_retain(failure);
         if (!operation->unwanted)

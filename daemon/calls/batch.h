@@ -52,6 +52,6 @@ void batch_round_ended(struct batch *batch, struct run *run);
 
 /* Moves the settled futures that are still wanted to the space. Returns a reference to the first
  * failure among all of them that is no cancellation, or NULL. */
-struct failure *batch_commit(struct batch *batch);
+struct future_failure *batch_commit(struct batch *batch);
 
 #endif

@@ -3,37 +3,14 @@
 #include "api/api.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "calls/call.h"
 #include "config/config.h"
-#include "jobs/jobs.h"
 #include "jobs/programs/planner.h"
-#include "jobs/programs/runs.h"
-#include "proto/calls.pb-c.h"
+#include "jobs/usage.h"
 
-#include <inttypes.h>
-
-/* In its request's arena. */
-struct call {
-    struct run_handler handler;
-    struct calls *calls;
-    struct request *request;
-    const Wire__CallRequest *message;
-    const struct graph *graph;
-    struct run *run;
-    struct list link;
-};
-
-static struct call *make_call(struct calls *calls, struct request *request, const void *message)
+static const struct graph *top_graph(const struct call *call)
 {
-    struct call *call = mem_must(arena_alloc(request_arena(request), sizeof *call));
-    *call = (struct call){.calls = calls, .request = request, .message = message};
-    return call;
-}
-
-static uint64_t *tasks_in_progress(const struct call *call)
-{
-    const uid_t uid = request_peer(call->request)->uid;
-    return &((struct map_entry *)mem_must(map_insert(&call->calls->tasks_by_user, MAP_ID(uid))))
-                ->number;
+    return program_graph(&call->plan->program, 0);
 }
 
 static void answer(const struct call *call)
@@ -42,7 +19,7 @@ static void answer(const struct call *call)
     struct arena *arena = request_arena(call->request);
     Wire__JobReport report = WIRE__JOB_REPORT__INIT;
     run_report_outcome(run, &report, arena);
-    run_report_outputs(run, call->graph, &report, call->request);
+    run_report_outputs(run, top_graph(call), &report, call->request);
     report.stats = NULL;
     request_reply(call->request, &report);
     run_destroy(run);
@@ -55,7 +32,7 @@ static void on_message(struct run_handler *handler, const struct message *messag
         return;
     list_remove(&call->link);
     call->calls->running_count--;
-    *tasks_in_progress(call) -= graph_task_count(call->graph);
+    call->usage->tasks -= graph_instance_count(top_graph(call));
     answer(call);
 }
 
@@ -65,9 +42,31 @@ static void on_abandoned(void *data, struct request *request)
     run_cancel(((struct call *)data)->run);
 }
 
+static bool start_run(struct call *call, const struct value *params, struct error *error)
+{
+    static const struct request_hooks hooks = {.abandoned = on_abandoned};
+    struct run_options options = {
+        .params = params, .data = &call->handler, .owner = request_peer(call->request)->uid};
+    call->handler.handle = on_message;
+    if (run_options_from_wire(&options, call->message->options, request_arena(call->request),
+                              error))
+        call->run = run_create(call->calls->jobs->engine, call->plan, &options, error);
+    if (!call->run)
+        return false;
+    if (run_start(call->run)) {
+        answer(call);
+        return true;
+    }
+    list_push_back(&call->calls->running, &call->link);
+    call->calls->running_count++;
+    call->usage->tasks += graph_instance_count(top_graph(call));
+    request_watch(call->request, &hooks, call);
+    return true;
+}
+
 static bool within_limits(const struct call *call, struct error *error)
 {
-    const struct config *config = call->calls->compiler->config;
+    const struct config *config = call->calls->jobs->config;
     for (size_t i = 0; i < call->message->n_params; i++) {
         const Wire__Value *value = call->message->params[i]->value;
         if (value && value->data.len > config->max_value)
@@ -75,48 +74,27 @@ static bool within_limits(const struct call *call, struct error *error)
                              units_size(config->max_value).text);
     }
     return !config->user_tasks ||
-           *tasks_in_progress(call) + graph_task_count(call->graph) <= config->user_tasks ||
-           error_set(error, ERROR_LIMIT,
-                     "your calls would have more than %" PRIu64 " tasks (user-tasks)",
-                     config->user_tasks);
+           usage_has_room_for_tasks(config, call->usage, graph_instance_count(top_graph(call)),
+                                    error);
 }
 
-static struct run *create_run(struct call *call, struct plan *plan, struct error *error)
+/* The request, and its arena with it, may be gone as soon as the call has started. */
+static void start(struct call *call)
 {
     const Wire__CallRequest *message = call->message;
-    struct arena *arena = request_arena(call->request);
-    const size_t count = message->n_params ? call->graph->params.count : 0;
-    struct value *params = count ? mem_must(arena_array(arena, struct value, count)) : NULL;
-    struct run_options options = {
-        .params = params, .data = &call->handler, .owner = request_peer(call->request)->uid};
-    struct run *run = NULL;
-    if (within_limits(call, error) &&
-        (!message->n_params || run_params_take(call->request, call->graph, message->params,
-                                               message->n_params, params, error)) &&
-        run_options_from_wire(&options, message->options, arena, error))
-        run = run_create(call->calls->engine, plan, &options, error);
-    if (count)
-        value_release_all(params, count);
-    return run;
-}
-
-static void run_directly(struct call *call, struct plan *plan)
-{
-    static const struct request_hooks hooks = {.abandoned = on_abandoned};
+    const size_t count = message->n_params ? top_graph(call)->params.count : 0;
+    struct value few[8] = {0};
+    struct value *params = count <= COUNT_OF(few) ? few : mem_array(struct value, count);
     struct error error;
-    call->handler.handle = on_message;
-    call->graph = program_graph(&plan->program, 0);
-    call->run = create_run(call, plan, &error);
-    if (!call->run) {
+    const bool needs_job = call->plan->effects || message->details;
+    if (!within_limits(call, &error) ||
+        !run_params_take(call->request, top_graph(call), message->params, message->n_params, params,
+                         &error) ||
+        !(needs_job ? call_start_job : start_run)(call, count ? params : NULL, &error))
         request_fail(call->request, &error);
-    } else if (run_start(call->run)) {
-        answer(call);
-    } else {
-        list_push_back(&call->calls->running, &call->link);
-        call->calls->running_count++;
-        *tasks_in_progress(call) += graph_task_count(call->graph);
-        request_watch(call->request, &hooks, call);
-    }
+    value_release_all(params, count);
+    if (params != few)
+        free(params);
 }
 
 static bool has_commands(const struct plan *plan)
@@ -140,10 +118,11 @@ static void run_plan(void *context, struct request *request, const void *message
                        "a call has no id to step; submit the graph instead");
     } else if (plan->effects && wire->context_withheld && has_commands(plan)) {
         request_reply(request, NULL);
-    } else if (plan->effects || wire->details) {
-        jobs_call(calls->jobs, request, plan, wire);
     } else {
-        run_directly(make_call(calls, request, wire), plan);
+        struct call *call = mem_must(arena_alloc(request_arena(request), sizeof *call));
+        *call = (struct call){calls, request, wire, plan,
+                              .usage = usage_of(calls->jobs, request_peer(request)->uid)};
+        start(call);
     }
 }
 
@@ -164,8 +143,11 @@ static void handle_call(void *context, struct request *request, const void *mess
     if (name.size)
         registered_find(calls->registered, request, name, run_plan, calls, message);
     else
-        compile_request(calls->compiler, request, false, on_compiled,
-                        make_call(calls, request, message));
+        compile_request(calls->jobs->compiler, request, false, on_compiled,
+                        mem_must(arena_copy(
+                            request_arena(request),
+                            &(struct call){.calls = calls, .request = request, .message = message},
+                            sizeof(struct call))));
 }
 
 void calls_register(struct calls *calls, struct api *api)
@@ -179,5 +161,4 @@ void calls_fini(struct calls *calls)
     for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));) {
         request_refuse(call->request, ERROR_UNAVAILABLE, "the daemon is stopping");
     }
-    map_fini(&calls->tasks_by_user);
 }

@@ -1,7 +1,7 @@
 /* Calls: runs that are answered by their result, and cancelled when their client goes.
  *
  * A plan of kernels alone goes straight to the engine, and a steady call of one allocates nothing.
- * Any other is handed to jobs_call(). Loop thread only. */
+ * Any other gets a job: see calls/call.h. Loop thread only. */
 #ifndef TASKLOOM_CALLS_CALLS_H
 #define TASKLOOM_CALLS_CALLS_H
 
@@ -10,14 +10,11 @@
 
 /* Set the pointers, zero the rest, and call calls_register(). */
 struct calls {
-    struct compiler *compiler;
-    struct engine *engine;
     struct jobs *jobs;
     struct registered *registered;
 
     struct list running;
     uint64_t running_count;
-    struct map tasks_by_user; /* in those calls */
 };
 
 void calls_register(struct calls *calls, struct api *api);

@@ -1,8 +1,9 @@
 #include "calls/futures.h"
 
 #include "base/mem.h"
+#include "jobs/jobs.h"
 
-struct failure *failure_create(enum error_code code, const char *format, ...)
+struct future_failure *failure_create(enum error_code code, const char *format, ...)
 {
     struct error error;
     va_list list;
@@ -10,20 +11,20 @@ struct failure *failure_create(enum error_code code, const char *format, ...)
     error_format_list(&error, code, format, list);
     va_end(list);
     const size_t size = strlen(error.message) + 1;
-    struct failure *failure = mem_must(malloc(sizeof *failure + size));
+    struct future_failure *failure = mem_must(malloc(sizeof *failure + size));
     failure->references = 1;
     failure->code = code;
     memcpy(failure->message, error.message, size);
     return failure;
 }
 
-struct failure *failure_retain(struct failure *failure)
+struct future_failure *failure_retain(struct future_failure *failure)
 {
     failure->references++;
     return failure;
 }
 
-void failure_release(struct failure *failure)
+void failure_release(struct future_failure *failure)
 {
     if (failure && --failure->references == 0)
         free(failure);
@@ -43,8 +44,9 @@ static uint64_t bytes_of(const struct future *future)
 
 static void drop(struct futures *futures, struct future *future)
 {
+    futures->usage->tasks--;
     futures->usage->futures--;
-    futures->usage->bytes -= bytes_of(future);
+    futures->usage->future_memory -= bytes_of(future);
     future_fini(future);
     free(future);
 }
@@ -67,8 +69,9 @@ void futures_keep(struct futures *futures, uint64_t number, struct future *futur
     *kept = *future;
     *future = (struct future){0};
     mem_check(map_put(&futures->by_number, MAP_ID(number), kept));
+    futures->usage->tasks++;
     futures->usage->futures++;
-    futures->usage->bytes += bytes_of(kept);
+    futures->usage->future_memory += bytes_of(kept);
 }
 
 void futures_release(struct futures *futures, uint64_t number)

@@ -6,34 +6,29 @@
 #include "value/value.h"
 
 /* Shared by a future and all that depend on it. */
-struct failure {
+struct future_failure {
     size_t references;
     enum error_code code;
     char message[];
 };
 
-struct failure *failure_create(enum error_code code, const char *format, ...) PRINTF_LIKE(2, 3);
-struct failure *failure_retain(struct failure *failure);
+struct future_failure *failure_create(enum error_code code, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+struct future_failure *failure_retain(struct future_failure *failure);
 /* NULL is fine. */
-void failure_release(struct failure *failure);
+void failure_release(struct future_failure *failure);
 
 struct future {
     struct value value; /* "no value" for a kernel without outputs */
-    struct failure *failure;
+    struct future_failure *failure;
 };
 
 /* Leaves it empty. */
 void future_fini(struct future *future);
 
-/* What all of one user's spaces hold. */
-struct usage {
-    uint64_t futures;
-    uint64_t bytes;
-};
-
 struct futures {
     struct map by_number;
-    struct usage *usage;
+    struct jobs_usage *usage; /* their user's, in which each counts as a task */
 };
 
 void futures_fini(struct futures *futures);

@@ -7,8 +7,7 @@
 #include "calls/batch.h"
 #include "config/config.h"
 #include "graph/builder.h"
-#include "jobs/programs/compile.h"
-#include "jobs/programs/runs.h"
+#include "jobs/usage.h"
 #include "proto/values.h"
 
 #include <inttypes.h>
@@ -30,7 +29,7 @@ struct space {
     struct space_name name;
     struct futures futures;
     uint64_t next_future;
-    struct failure *unreported; /* the first since the last sync */
+    struct future_failure *unreported; /* the first since the last sync */
 
     struct list queue; /* of struct queued; the first is being worked on */
     struct run *run;
@@ -82,12 +81,12 @@ static void answer(struct space *space, struct request *request, const Wire__Laz
 {
     const struct future *future =
         message->read ? futures_find(&space->futures, message->read) : NULL;
-    struct failure *synced = NULL;
+    struct future_failure *synced = NULL;
     if (message->sync) {
         synced = space->unreported;
         space->unreported = NULL;
     }
-    const struct failure *failure = future && future->failure ? future->failure : synced;
+    const struct future_failure *failure = future && future->failure ? future->failure : synced;
     if (failure)
         request_refuse(request, failure->code, "%s", failure->message);
     else if (future)
@@ -103,7 +102,7 @@ static void answer(struct space *space, struct request *request, const Wire__Laz
 static void finish_batch(struct space *space, struct queued *queued)
 {
     const Wire__LazyBatch message = *queued->batch.message;
-    struct failure *failure = batch_commit(&queued->batch);
+    struct future_failure *failure = batch_commit(&queued->batch);
     if (space->unreported)
         failure_release(failure);
     else
@@ -149,7 +148,7 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
         .params = batch->params.items, .data = &space->handler, .owner = space->name.owner};
     struct error error;
     if (compiled && !space->closed)
-        space->run = run_create(space->lazy->engine, compiled->plan, &options, &error);
+        space->run = run_create(space->lazy->jobs->engine, compiled->plan, &options, &error);
     if (!space->run) {
         if (!space->closed)
             batch_round_refused(batch, compiled ? &error : refusal);
@@ -168,7 +167,7 @@ static void start_round(struct space *space, struct batch *batch, struct program
         return;
     }
     space->waiting = true;
-    compile_program(space->lazy->compiler,
+    compile_program(space->lazy->jobs->compiler,
                     &(struct compile_order){.owner = space->name.owner, .program = program},
                     on_compiled, space);
 }
@@ -230,14 +229,11 @@ static void handle_open(void *context, struct request *request, const void *mess
         request_refuse(request, ERROR_STATE, "a space with that key is open already");
         return;
     }
-    struct map_entry *usage = mem_must(map_insert(&lazy->usage, MAP_ID(name.owner)));
-    if (!usage->value)
-        usage->value = mem_new(struct usage);
     struct space *space = mem_new(struct space);
     *space = (struct space){.handler.handle = on_message,
                             .lazy = lazy,
                             .name = name,
-                            .futures.usage = usage->value,
+                            .futures.usage = usage_of(lazy->jobs, name.owner),
                             .next_future = 1};
     list_push_back(&lazy->spaces, &space->link);
     mem_check(map_put(&lazy->open, &name, sizeof name, space));
@@ -247,8 +243,7 @@ static void handle_open(void *context, struct request *request, const void *mess
 /* A batch without operations always passes, so that futures can be read and released. */
 static bool within_limits(const struct space *space, const struct batch *batch, struct error *error)
 {
-    const struct config *config = space->lazy->compiler->config;
-    const uint64_t most = config->user_tasks ? config->user_tasks : config->max_tasks;
+    const struct config *config = space->lazy->jobs->config;
     uint64_t bytes = 0;
     for (size_t i = 0; i < batch->count; i++) {
         const struct value *value = &batch->operations[i].future.value;
@@ -258,12 +253,17 @@ static bool within_limits(const struct space *space, const struct batch *batch, 
                              units_size(config->max_value).text);
         bytes += size;
     }
-    if (bytes && config->user_memory && space->futures.usage->bytes + bytes > config->user_memory)
+    if (bytes && config->user_memory &&
+        space->futures.usage->future_memory + bytes > config->user_memory)
         return error_set(error, ERROR_LIMIT, "your futures would hold more than %s (user-memory)",
                          units_size(config->user_memory).text);
-    return batch->count == 0 || space->futures.usage->futures + batch->count <= most ||
-           error_set(error, ERROR_LIMIT, "you would hold more than %" PRIu64 " futures (%s)", most,
-                     config->user_tasks ? "user-tasks" : "max-tasks");
+    if (batch->count && !config->user_tasks &&
+        space->futures.usage->futures + batch->count > config->max_tasks)
+        return error_set(error, ERROR_LIMIT,
+                         "you would hold more than %" PRIu64 " futures (max-tasks)",
+                         config->max_tasks);
+    return batch->count == 0 ||
+           usage_has_room_for_tasks(config, space->futures.usage, batch->count, error);
 }
 
 static bool read_batch(struct space *space, struct queued *queued, const Wire__LazyBatch *message,
@@ -283,7 +283,7 @@ static bool read_batch(struct space *space, struct queued *queued, const Wire__L
 
 static void fail_operations(struct batch *batch, const struct error *error)
 {
-    struct failure *failure = failure_create(error->code, "%s", error->message);
+    struct future_failure *failure = failure_create(error->code, "%s", error->message);
     for (size_t i = 0; i < batch->count; i++) {
         struct operation *operation = &batch->operations[i];
         future_fini(&operation->future);
@@ -335,8 +335,5 @@ void lazy_fini(struct lazy *lazy)
 {
     list_each (&lazy->spaces, space, struct space, link)
         destroy_space(space);
-    map_each (&lazy->usage, entry)
-        free(entry->value);
-    map_fini(&lazy->usage);
     map_fini(&lazy->open);
 }

@@ -8,22 +8,19 @@
 #include "base/map.h"
 
 struct api;
-struct compiler;
-struct engine;
+struct jobs;
 
-/* Zero it and set the first two. */
+/* Zero it and set the first. */
 struct lazy {
-    struct compiler *compiler;
-    struct engine *engine;
+    struct jobs *jobs;
 
     struct map open;    /* spaces, by owner and key */
     struct list spaces; /* those, and closed ones whose last batch has yet to end */
-    struct map usage;   /* of struct usage, by user */
 };
 
 void lazy_register(struct lazy *lazy, struct api *api);
 
-/* After api_stop() and engine_destroy(), once the loop has run dry. */
+/* After api_stop() and engine_destroy(), once the loop has run dry, and before jobs_destroy(). */
 void lazy_fini(struct lazy *lazy);
 
 #endif

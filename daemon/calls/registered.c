@@ -31,7 +31,7 @@ struct entry {
     bool removed; /* meanwhile */
 };
 
-struct waiter {
+struct graph_waiter {
     struct list link;
     struct request *request;
     registered_found_fn *found;
@@ -133,7 +133,8 @@ static void on_loaded(void *data, struct compiled *compiled, const struct error 
     if (compiled)
         entry->plan = plan_retain(compiled->plan);
     buffer_fini(&entry->packed);
-    for (struct waiter *waiter; (waiter = list_pop_front(&entry->waiters, struct waiter, link));) {
+    for (struct graph_waiter *waiter;
+         (waiter = list_pop_front(&entry->waiters, struct graph_waiter, link));) {
         if (compiled)
             waiter->found(waiter->context, waiter->request, waiter->message, entry->plan);
         else
@@ -174,9 +175,9 @@ void registered_find(struct registered *registered, struct request *request, str
     }
     if (list_empty(&entry->waiters))
         store_get(registered->store, key_of(entry->owner, name), on_read, entry);
-    struct waiter *waiter = mem_must(arena_new(request_arena(request), struct waiter));
-    *waiter =
-        (struct waiter){.request = request, .found = found, .context = context, .message = message};
+    struct graph_waiter *waiter = mem_must(arena_new(request_arena(request), struct graph_waiter));
+    *waiter = (struct graph_waiter){
+        .request = request, .found = found, .context = context, .message = message};
     list_push_back(&entry->waiters, &waiter->link);
 }
 

@@ -58,11 +58,6 @@ void jobs_destroy(struct jobs *jobs);
 /* Applies settings that a reload has changed. */
 void jobs_reconfigure(struct jobs *jobs);
 
-/* Runs a call that may have effects, as a job of which nothing is kept, and answers the request.
- * Takes a reference to the plan. `message` must last until the request ends. */
-void jobs_call(struct jobs *jobs, struct request *request, struct plan *plan,
-               const Wire__CallRequest *message);
-
 /* While it drains, the daemon refuses new jobs, nested ones aside. */
 void jobs_set_draining(struct jobs *jobs, bool draining);
 
@@ -84,10 +79,12 @@ enum {
 struct jobs_usage {
     uid_t uid;
     uint64_t jobs[JOB_STATE_COUNT]; /* by Wire__JobState */
-    uint64_t tasks;                 /* of unfinished jobs */
+    uint64_t tasks;                 /* of unfinished jobs and calls, and futures */
     uint64_t stored_bytes;
     uint64_t job_memory;   /* what unfinished jobs hold, besides values */
     uint64_t state_memory; /* variables and channels */
+    uint64_t futures;
+    uint64_t future_memory;
 };
 
 /* One entry for each user who has had a job. NULL once `index` is past the last. */

@@ -23,7 +23,7 @@ bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *er
 bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct value *params,
                  struct error *error)
 {
-    const struct part *parts = job->parts.list.items;
+    const struct job_part *parts = job->parts.list.items;
     struct run_options options = {.params = params,
                                   .data = &job->handler,
                                   .owner = job->owner,

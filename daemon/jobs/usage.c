@@ -78,17 +78,20 @@ void usage_release(struct job *job)
         usage_free_bytes(job, job->charges.bytes);
 }
 
+bool usage_has_room_for_tasks(const struct config *config, const struct jobs_usage *usage,
+                              uint64_t tasks, struct error *error)
+{
+    return !config->user_tasks || usage->tasks + tasks <= config->user_tasks ||
+           error_set(error, ERROR_LIMIT,
+                     "%" PRIu64 " more tasks would pass your quota of %" PRIu64
+                     " (user-tasks): your unfinished jobs, calls and futures have %" PRIu64
+                     ". Wait for them, or cancel some",
+                     tasks, config->user_tasks, usage->tasks);
+}
+
 bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *error)
 {
-    const struct config *config = job->jobs->config;
-    const struct jobs_usage *usage = job->charges.usage;
-    if (config->user_tasks && usage->tasks + tasks > config->user_tasks)
-        return error_set(error, ERROR_LIMIT,
-                         "%" PRIu64 " more tasks would pass your quota of %" PRIu64
-                         " (user-tasks): your unfinished jobs have %" PRIu64 ". Wait for them, or "
-                         "cancel some",
-                         tasks, config->user_tasks, usage->tasks);
-    return true;
+    return usage_has_room_for_tasks(job->jobs->config, job->charges.usage, tasks, error);
 }
 
 static bool has_storage(const struct config *config, const struct jobs_usage *usage, uint64_t bytes,

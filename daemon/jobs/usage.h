@@ -13,6 +13,11 @@ void usage_set_tasks(struct job *job, uint64_t tasks);
 void usage_add_bytes(struct job *job, uint64_t bytes);
 void usage_free_bytes(struct job *job, uint64_t bytes);
 
+/* Refuses this many more tasks, of a job, a call or futures, if they would pass the user's quota.
+ */
+bool usage_has_room_for_tasks(const struct config *config, const struct jobs_usage *usage,
+                              uint64_t tasks, struct error *error);
+
 /* These refuse this many more if they would pass the quota of the job's owner. */
 bool usage_check_tasks(const struct job *job, uint64_t tasks, struct error *error);
 bool usage_check_bytes(const struct job *job, uint64_t bytes, struct error *error);

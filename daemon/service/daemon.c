@@ -329,10 +329,10 @@ void daemon_fini(struct daemon *daemon)
     stop_modules(daemon);
     if (daemon->loop.data)
         close_loop(daemon);
+    lazy_fini(&daemon->lazy);
     if (daemon->jobs)
         jobs_destroy(daemon->jobs);
     registered_destroy(daemon->registered);
-    lazy_fini(&daemon->lazy);
     api_destroy(daemon->api);
     tokens_fini(&daemon->tokens);
     answers_fini(&daemon->answers);

@@ -201,14 +201,11 @@ static bool start_api(struct daemon *daemon, struct error *error)
     if (!daemon->registered || !tokens_init(&daemon->tokens, daemon->store, error) ||
         !answers_init(&daemon->answers, daemon->store, error))
         return false;
-    daemon->calls = (struct calls){.compiler = &daemon->compiler,
-                                   .engine = daemon->engine,
-                                   .jobs = daemon->jobs,
-                                   .registered = daemon->registered};
+    daemon->calls = (struct calls){.jobs = daemon->jobs, .registered = daemon->registered};
     calls_register(&daemon->calls, daemon->api);
     daemon->planner = (struct planner){.compiler = &daemon->compiler, .pool = daemon->pool};
     planner_register(&daemon->planner, daemon->api);
-    daemon->lazy = (struct lazy){.compiler = &daemon->compiler, .engine = daemon->engine};
+    daemon->lazy = (struct lazy){.jobs = daemon->jobs};
     lazy_register(&daemon->lazy, daemon->api);
     jobs_register(daemon->jobs, daemon->api);
     views_register(daemon->jobs, daemon->api);

@@ -60,7 +60,7 @@ static void add_edges(struct tracing *tracing, Wire__TraceReply *page)
     const struct parts *parts = &tracing->snapshot.parts;
     page->edges = mem_must(arena_array(&tracing->page, uint32_t, 2 * PAGE_EDGES));
     while (tracing->next_child < parts->task_count && page->n_edges < 2 * PAGE_EDGES) {
-        const struct part *part = parts_locate(parts, tracing->next_child);
+        const struct job_part *part = parts_locate(parts, tracing->next_child);
         const struct words parents =
             graph_parents(part_graph(part), tracing->next_child - part->first);
         if (tracing->next_parent == parents.count) {

@@ -10,7 +10,7 @@ static bool add_link(struct why *why, const struct snapshot *end, uint32_t top,
 
 static void add_dependencies(struct why *why, const struct snapshot *end, uint32_t top)
 {
-    const struct part *part = parts_locate(&end->parts, top);
+    const struct job_part *part = parts_locate(&end->parts, top);
     const struct words parents = graph_parents(part_graph(part), top - part->first);
     for (uint32_t i = 0; i < parents.count; i++) {
         const uint32_t parent = parts_resolve(&end->parts, part->first + parents.items[i]);
@@ -24,7 +24,7 @@ static void add_dependents(struct why *why, const struct snapshot *end, uint32_t
 {
     for (uint32_t other = parts_locate(&end->parts, top)->first; other < end->parts.task_count;
          other++) {
-        const struct part *part = parts_locate(&end->parts, other);
+        const struct job_part *part = parts_locate(&end->parts, other);
         const struct words parents = graph_parents(part_graph(part), other - part->first);
         for (uint32_t i = 0; i < parents.count; i++)
             if (parts_resolve(&end->parts, part->first + parents.items[i]) == top &&

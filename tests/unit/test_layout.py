@@ -54,7 +54,7 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
                    "daemon/jobs/reports",
     "daemon/jobs/requests": f"{COMMON} {ENGINE} {JOBS} daemon/api daemon/commands",
     "daemon/views": f"{COMMON} {ENGINE} {JOBS} daemon/store daemon/api daemon/commands",
-    "daemon/calls": f"{COMMON} {ENGINE} {JOBS} daemon/config daemon/store daemon/api daemon/state",
+    "daemon/calls": f"{COMMON} {ENGINE} {JOBS} daemon/config daemon/store daemon/api daemon/commands daemon/state",
     "daemon/service": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/store daemon/runner daemon/api "
                       "daemon/workers daemon/cluster daemon/commands daemon/views "
                       f"daemon/calls {JOBS}",
@@ -69,14 +69,10 @@ MAY_INCLUDE_HEADER = {("client/cli", "graph/keys.h")}
 DEFINED_TWICE = {
     "batch",
     "block",
-    "call",
-    "failure",
     "frame",
-    "part",
     "planner",
     "stint",
     "use",
-    "visit",
     "waiter",
     "walk",
 }

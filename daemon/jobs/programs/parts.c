@@ -34,7 +34,7 @@ uint64_t graph_instance_count(const struct graph *graph)
     return count;
 }
 
-static void index_names(struct parts *parts, const struct part *part)
+static void index_names(struct parts *parts, const struct job_part *part)
 {
     const struct graph *graph = part_graph(part);
     for (uint32_t task = 0; task < graph->names.count; task++) {
@@ -48,7 +48,7 @@ static void index_names(struct parts *parts, const struct part *part)
 
 static void append(struct parts *parts, struct plan *plan, const struct program *program)
 {
-    const struct part part = {plan, *program, parts->task_count};
+    const struct job_part part = {plan, *program, parts->task_count};
     mem_check(vec_push(&parts->list, part));
     parts->task_count += graph_task_count(part_graph(&part));
     parts->instance_count += graph_instance_count(part_graph(&part));
@@ -75,7 +75,7 @@ void parts_add(struct parts *parts, struct compiled *compiled)
     compiled->program = (struct program){0};
 }
 
-const struct part *parts_locate(const struct parts *parts, uint32_t task)
+const struct job_part *parts_locate(const struct parts *parts, uint32_t task)
 {
     size_t low = 0;
     size_t high = parts->list.count;
@@ -91,7 +91,7 @@ const struct part *parts_locate(const struct parts *parts, uint32_t task)
 
 const char *parts_name(const struct parts *parts, uint32_t task, struct arena *arena)
 {
-    const struct part *part = parts_locate(parts, task);
+    const struct job_part *part = parts_locate(parts, task);
     struct short_text spare;
     const char *name = graph_task_name(part_graph(part), task - part->first, &spare);
     return name == spare.text ? mem_must(arena_printf(arena, "#%u", task)) : name;
@@ -155,13 +155,13 @@ bool parts_find(const struct parts *parts, const char *path, uint32_t *task, str
     free(name);
     if (*task == GRAPH_NONE)
         return false;
-    const struct part *part = parts_locate(parts, *task);
+    const struct job_part *part = parts_locate(parts, *task);
     return check_rest(part_graph(part), *task - part->first, path, rest, error);
 }
 
 uint32_t parts_resolve(const struct parts *parts, uint32_t task)
 {
-    const struct part *part = parts_locate(parts, task);
+    const struct job_part *part = parts_locate(parts, task);
     const struct graph_op op = graph_task_op(part_graph(part), task - part->first);
     if (op.kind != TASK_EARLIER)
         return task;

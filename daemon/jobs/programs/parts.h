@@ -6,14 +6,14 @@
 #include "base/arena.h"
 #include "jobs/programs/compile.h"
 
-struct part {
+struct job_part {
     struct plan *plan;      /* NULL for a finished job's */
     struct program program; /* its own only when there is no plan */
     uint32_t first;         /* the number of its first task */
 };
 
 struct parts {
-    VEC(struct part) list;
+    VEC(struct job_part) list;
     uint32_t task_count;
     uint64_t instance_count; /* the same, with each sweep of known size as its instances */
     struct map added;        /* the numbers of later parts' tasks, by name */
@@ -31,13 +31,13 @@ void parts_add(struct parts *parts, struct compiled *compiled);
 /* Takes a reference. */
 void parts_add_plan(struct parts *parts, struct plan *plan);
 
-static inline const struct graph *part_graph(const struct part *part)
+static inline const struct graph *part_graph(const struct job_part *part)
 {
     return program_graph(&part->program, 0);
 }
 
 /* The part that has this top-level task. */
-const struct part *parts_locate(const struct parts *parts, uint32_t task);
+const struct job_part *parts_locate(const struct parts *parts, uint32_t task);
 
 /* From the part's program or the arena. */
 const char *parts_name(const struct parts *parts, uint32_t task, struct arena *arena);

@@ -105,7 +105,7 @@ bool file_writers_link(struct file_writers *writers, const struct parts *parts,
     if (!reads_files(linking.added))
         return true;
     for (; writers->parts < parts->list.count; writers->parts++) {
-        const struct part *part = &parts->list.items[writers->parts];
+        const struct job_part *part = &parts->list.items[writers->parts];
         linking.first = part->first;
         if (!visit(&linking, part_graph(part), KEY_WRITES, directory, note_writer, error))
             return false;

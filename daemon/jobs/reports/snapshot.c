@@ -107,7 +107,7 @@ void task_cursor_fini(struct task_cursor *cursor)
 static Wire__TaskReport *plain_task(const struct snapshot *snapshot, uint32_t top,
                                     struct arena *arena)
 {
-    const struct part *part = parts_locate(&snapshot->parts, top);
+    const struct job_part *part = parts_locate(&snapshot->parts, top);
     if (graph_task_kind(part_graph(part), top - part->first) == TASK_EARLIER)
         return NULL;
     Wire__TaskReport *task = mem_must(arena_new(arena, Wire__TaskReport));

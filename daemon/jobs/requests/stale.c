@@ -70,7 +70,7 @@ static void add_later_passes(struct search *search, const struct graph *graph, u
  * name counts. At worst, a task runs again that need not have. */
 static void add_seed(struct search *search, uint32_t top, const char *path)
 {
-    const struct part *part = parts_locate(&search->job->parts, top);
+    const struct job_part *part = parts_locate(&search->job->parts, top);
     const struct program *program = &part->program;
     search->marks[top] |= RUNS;
     add_later_passes(search, part_graph(part), top - part->first, path, path);
@@ -175,7 +175,7 @@ static void spread_forwards(const struct parts *parts, uint8_t *marks)
 static void spread_backwards(const struct parts *parts, uint8_t *marks)
 {
     for (size_t i = parts->list.count; i-- > 0;) {
-        const struct part *part = &parts->list.items[i];
+        const struct job_part *part = &parts->list.items[i];
         const struct graph *graph = part_graph(part);
         for (uint32_t position = graph_task_count(graph); position-- > 0;) {
             const uint32_t task = graph_ordered(graph, position);

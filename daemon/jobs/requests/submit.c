@@ -112,7 +112,7 @@ static bool admit(struct submission *submission, const Record__Submitted *record
 {
     struct job *job = submission->job;
     const Wire__SubmitRequest *message = submission->message;
-    const struct part *part = job->parts.list.items;
+    const struct job_part *part = job->parts.list.items;
     if (job_of_caller(job->jobs, job->owner, message->caller))
         job_set_caller(job, message->caller);
     machine_apply_submission(&job->machine, record);

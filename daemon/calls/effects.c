@@ -1,21 +1,9 @@
 /* A call with effects is a job that lives only as long as its request, and is never stored. */
-#include "base/mem.h"
+#include "api/endings.h"
+#include "calls/call.h"
 #include "commands/commands.h"
 #include "jobs/lifecycle.h"
 #include "jobs/reports/snapshot.h"
-#include "jobs/requests/handlers.h"
-#include "jobs/usage.h"
-
-/* In the request's arena. */
-struct call {
-    struct job_waiter waiter;
-    struct request *request;
-    struct job *job;          /* NULL once it has ended */
-    struct borrower received; /* from then until its client has the report */
-    struct store *store;
-    uint64_t loan;
-    bool details;
-};
 
 static bool add_tasks(Wire__JobReport *report, const struct snapshot *end, struct arena *arena,
                       struct error *error)
@@ -36,7 +24,7 @@ static void on_confirmed(struct borrower *received)
 {
     struct call *call = container_of(received, struct call, received);
     borrower_settle(received, true);
-    handler_acknowledge_stored(call->store, call->request);
+    handler_acknowledge_stored(call->calls->jobs->store, call->request);
 }
 
 /* What a call has received from channels goes back to them unless its client gets the report. */
@@ -68,7 +56,7 @@ static void on_ended(struct job_waiter *waiter, const struct snapshot *end)
 
     Wire__JobReport report = snapshot_report_for(end, call->request);
     struct error error;
-    if (!call->details || add_tasks(&report, end, request_arena(call->request), &error))
+    if (!call->message->details || add_tasks(&report, end, request_arena(call->request), &error))
         answer(call, job, &report);
     else
         request_fail(call->request, &error);
@@ -85,53 +73,34 @@ static void on_abandoned(void *data, struct request *request)
     }
 }
 
-static bool admit(struct job *job, struct request *request, const Wire__CallRequest *message,
-                  struct error *error)
-{
-    const struct part *part = job->parts.list.items;
-    const size_t count = part_graph(part)->params.count;
-    struct value *params = mem_array(struct value, count);
-    const bool admitted = commands_check(job->jobs->commands, job->owner, &part->program, error) &&
-                          run_params_take(request, part_graph(part), message->params,
-                                          message->n_params, params, error) &&
-                          job_prepare(job, message->options, params, error) &&
-                          usage_check_tasks(job, job->parts.instance_count, error);
-    record_free_values(params, count);
-    return admitted;
-}
-
-void jobs_call(struct jobs *jobs, struct request *request, struct plan *plan,
-               const Wire__CallRequest *message)
+bool call_start_job(struct call *call, const struct value *params, struct error *error)
 {
     static const struct request_hooks hooks = {.abandoned = on_abandoned};
-    const uid_t owner = request_peer(request)->uid;
-    if (request_is_abandoned(request)) {
-        handler_give_up(request);
-        return;
-    }
-    /* Ids differ between daemons, whose runners may still be stopping an earlier call's commands.
-     */
+    struct jobs *jobs = call->calls->jobs;
+    const Wire__CallRequest *message = call->message;
+    const uid_t owner = request_peer(call->request)->uid;
+    if (!commands_check(jobs->commands, owner, &call->plan->program, error))
+        return false;
+    /* Ids differ between daemons, whose runners may still be stopping an old call's commands. */
     struct job *job = job_create(jobs, JOB_CALL_BIT | ++jobs->last_call, owner, JOB_STORING);
     Record__Submitted submitted = RECORD__SUBMITTED__INIT;
     submitted.options = message->options;
     machine_apply_submission(&job->machine, &submitted);
-    job_set_plan(job, plan);
+    job_set_plan(job, call->plan);
     job->call_context = message->context;
-    struct error error;
-    if (!admit(job, request, message, &error)) {
+    if (!job_prepare(job, message->options, params, error)) {
         job_remove(job, NULL);
-        request_fail(request, &error);
-        return;
+        return false;
     }
-    struct call *call = mem_must(arena_new(request_arena(request), struct call));
-    *call = (struct call){
-        {.wake = on_ended}, request, job, .store = jobs->store, .details = message->details};
     if (job_of_caller(jobs, owner, message->caller)) {
         job_set_caller(job, message->caller);
         call->loan = commands_lend(jobs->commands, owner, message->caller);
     }
+    call->job = job;
+    call->waiter.wake = on_ended;
     list_push_back(&job->watchers, &call->waiter.link);
-    request_watch(request, &hooks, call);
+    request_watch(call->request, &hooks, call);
     job_open_commands(job, false);
     job_start(job);
+    return true;
 }
