@@ -3,28 +3,46 @@
 #include "client/lib/value.h"
 #include "graph/json.h"
 
-static inline bool is_last_kernel(const tl_graph *graph, const char *kernel)
+static inline bool op_is_kernel(const struct graph *columns, uint32_t op, const char *kernel)
 {
-    const struct graph *columns = graph->columns;
-    if (graph->last_kernel >= columns->ops.count)
+    if (op >= columns->ops.count || columns->ops.items[op].kind != TASK_KERNEL)
         return false;
-    /* Names are short, and a call of strcmp would be most of what adding a task costs. */
-    const char *last = graph_text(columns, columns->ops.items[graph->last_kernel].argument);
-    while (*last && *last == *kernel) {
-        last++;
-        kernel++;
+    /* Most names are short, and these are compared faster here than by a call of strcmp(). */
+    const char *known = graph_text(columns, columns->ops.items[op].argument);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; i++) {
+        if (known[i] != kernel[i])
+            return false;
+        if (!known[i])
+            return true;
     }
-    return *last == *kernel;
+    return strcmp(known + 8, kernel + 8) == 0;
+}
+
+/* Looking a kernel up by its name would be most of what adding a task costs. Programs pass the same
+ * few strings again and again, so the string's address picks a guess, which its text then confirms.
+ */
+static inline uint32_t *guess_for(tl_graph *graph, const char *kernel)
+{
+    return &graph->kernel_guesses[(uintptr_t)kernel * 0x9e3779b97f4a7c15U >> (64 - GUESS_BITS)];
+}
+
+static tl_task compute_slowly(tl_graph *graph, const char *name, const char *kernel)
+{
+    if (!builder_has(graph, kernel, "a kernel's name"))
+        return GRAPH_NONE;
+    const uint32_t op = graph_named_op(graph->columns, TASK_KERNEL, kernel);
+    *guess_for(graph, kernel) = op;
+    return builder_add_task(graph, name, op);
 }
 
 tl_task tl_compute(tl_graph *graph, const char *name, const char *kernel)
 {
-    if (unlikely(!graph || !kernel || !is_last_kernel(graph, kernel))) {
-        if (!builder_has(graph, kernel, "a kernel's name"))
-            return GRAPH_NONE;
-        graph->last_kernel = graph_named_op(graph->columns, TASK_KERNEL, kernel);
-    }
-    return builder_add_task(graph, name, graph->last_kernel);
+    if (unlikely(!graph || !kernel))
+        return compute_slowly(graph, name, kernel);
+    const uint32_t op = *guess_for(graph, kernel);
+    return likely(op_is_kernel(graph->columns, op, kernel)) ? builder_add_task(graph, name, op)
+                                                            : compute_slowly(graph, name, kernel);
 }
 
 tl_task tl_shell(tl_graph *graph, const char *name, const char *script)

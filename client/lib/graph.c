@@ -15,10 +15,8 @@ tl_graph *builder_add_handle(struct builder *builder, uint32_t index)
         free(graph);
         return NULL;
     }
-    *graph = (tl_graph){.columns = builder->program.graphs.items[index],
-                        .builder = builder,
-                        .index = index,
-                        .last_kernel = GRAPH_NONE};
+    *graph = (tl_graph){
+        .columns = builder->program.graphs.items[index], .builder = builder, .index = index};
     return graph;
 }
 
@@ -76,7 +74,6 @@ void tl_graph_clear(tl_graph *graph)
     program_clear(&builder->program);
     builder->error.code = ERROR_NONE;
     graph->columns = builder->program.graphs.items[0];
-    graph->last_kernel = GRAPH_NONE;
 }
 
 void builder_fail(tl_graph *graph, const struct error *error)

@@ -13,11 +13,16 @@ struct builder {
     struct error error;          /* the first mistake that the columns can't hold */
 };
 
+enum {
+    GUESS_BITS = 6
+};
+
 struct tl_graph {
     struct graph *columns;
     struct builder *builder;
     uint32_t index;
-    uint32_t last_kernel; /* the op that tl_compute() used last, or GRAPH_NONE */
+    uint32_t
+        kernel_guesses[1 << GUESS_BITS]; /* ops that tl_compute() used lately; any may be wrong */
     /* How many `each` variables each task has, among the first `rows_counted` attributes. */
     struct map each_counts;
     size_t rows_counted;

@@ -86,6 +86,29 @@ START_TEST(inputs_given_together_are_like_inputs_given_singly)
 }
 END_TEST
 
+/* The names share one buffer and their beginnings, and the first op is a channel's of that name. */
+START_TEST(a_task_gets_the_kernel_that_it_names)
+{
+    tl_graph *graph = tl_graph_create();
+    uint64_t random = suite_seed();
+    for (int round = 0; round < 20; round++) {
+        tl_recv(graph, NULL, "a");
+        for (int i = 0; i < 200; i++) {
+            char kernel[] = "aaaaaaaaaaaa";
+            const uint32_t length = i ? 1 + random_below(&random, sizeof kernel - 1) : 1;
+            kernel[length] = 0;
+            kernel[length - 1] += (char)(i && random_below(&random, 2));
+            const struct graph_op op =
+                graph_task_op(graph->columns, tl_compute(graph, NULL, kernel));
+            assert_quietly(op.kind == TASK_KERNEL &&
+                           strcmp(graph_text(graph->columns, op.argument), kernel) == 0);
+        }
+        tl_graph_clear(graph);
+    }
+    tl_graph_destroy(graph);
+}
+END_TEST
+
 START_TEST(a_graph_remembers_its_first_mistake)
 {
     tl_graph *graph = tl_graph_create();
@@ -203,8 +226,8 @@ START_TEST(what_a_failure_left_null_is_accepted)
 }
 END_TEST
 
-SUITE(inputs_given_together_are_like_inputs_given_singly, values_print_as_json,
-      text_in_json_cannot_steer_a_terminal, other_bytes_print_as_base64,
+SUITE(a_task_gets_the_kernel_that_it_names, inputs_given_together_are_like_inputs_given_singly,
+      values_print_as_json, text_in_json_cannot_steer_a_terminal, other_bytes_print_as_base64,
       a_malformed_value_is_refused, a_graph_remembers_its_first_mistake,
       checking_finds_cycles_and_repeated_names, a_kernel_is_told_from_one_whose_name_begins_alike,
       sweep_variables_are_numbered_for_each_task, a_subgraph_belongs_to_one_graph,
