@@ -13,7 +13,7 @@ enum {
     BASE_BUDGET = 16 << 10
 };
 
-bool frame_append(struct buffer *out, struct frame frame, const ProtobufCMessage *message,
+bool frame_append(struct buffer *out, struct frame_header frame, const ProtobufCMessage *message,
                   size_t limit, struct error *error)
 {
     const size_t length = message ? protobuf_c_message_get_packed_size(message) : 0;

@@ -23,7 +23,7 @@ enum frame_flag {
 };
 
 /* The header, as it is on the wire. */
-struct frame {
+struct frame_header {
     uint32_t length; /* of the body */
     uint32_t id;     /* the client's name for a request, repeated in its replies */
     uint16_t verb;
@@ -31,12 +31,12 @@ struct frame {
     uint8_t descriptors; /* how many file descriptors travel with it, on a Unix socket */
 };
 
-_Static_assert(sizeof(struct frame) == FRAME_HEADER_SIZE, "the header has no padding");
+_Static_assert(sizeof(struct frame_header) == FRAME_HEADER_SIZE, "the header has no padding");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
 
 /* Appends a header and `message` (NULL for an empty body), filling in the length. Fails, leaving
  * `out` as it was, when memory runs out or the body would exceed `limit`. */
-bool frame_append(struct buffer *out, struct frame frame, const ProtobufCMessage *message,
+bool frame_append(struct buffer *out, struct frame_header frame, const ProtobufCMessage *message,
                   size_t limit, struct error *error);
 
 /* Unpacks an untrusted body into `arena`, within a budget proportional to its length. */

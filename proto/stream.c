@@ -91,7 +91,7 @@ static ssize_t receive(struct stream *stream, void *room, size_t size)
  * bytes to move afterwards. */
 static size_t read_size(const struct stream *stream)
 {
-    struct frame frame;
+    struct frame_header frame;
     if (!stream_header(stream, &frame) || frame.length < READ_SIZE || stream_body(stream, frame))
         return READ_SIZE;
     return MIN(2 * (size_t)FRAME_HEADER_SIZE + frame.length - stream_unread(stream), LARGE_READ);
@@ -150,7 +150,7 @@ enum stream_result stream_read(struct stream *stream)
     return STREAM_PROGRESS;
 }
 
-void stream_consume(struct stream *stream, struct frame frame)
+void stream_consume(struct stream *stream, struct frame_header frame)
 {
     stream->in_start += FRAME_HEADER_SIZE + (size_t)frame.length;
     if (stream->in_start == stream->in.size)
@@ -176,8 +176,8 @@ static void detach_from(struct stream *stream, size_t kept)
         io_close(&stream->attached.items[--stream->attached.count].fd);
 }
 
-bool stream_send(struct stream *stream, struct frame frame, const void *message, const int *fds,
-                 size_t limit, struct error *error)
+bool stream_send(struct stream *stream, struct frame_header frame, const void *message,
+                 const int *fds, size_t limit, struct error *error)
 {
     const size_t before = stream->attached.count;
     if (!vec_reserve(&stream->attached, frame.descriptors))

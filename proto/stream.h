@@ -68,7 +68,7 @@ static inline size_t stream_unwritten(const struct stream *stream)
 }
 
 /* The next frame's header, unchecked, once it has arrived. */
-static inline bool stream_header(const struct stream *stream, struct frame *frame)
+static inline bool stream_header(const struct stream *stream, struct frame_header *frame)
 {
     if (stream_unread(stream) < FRAME_HEADER_SIZE)
         return false;
@@ -77,21 +77,21 @@ static inline bool stream_header(const struct stream *stream, struct frame *fram
 }
 
 /* That frame's body, or NULL until it is whole. */
-static inline const uint8_t *stream_body(const struct stream *stream, struct frame frame)
+static inline const uint8_t *stream_body(const struct stream *stream, struct frame_header frame)
 {
     if (stream_unread(stream) - FRAME_HEADER_SIZE < frame.length)
         return NULL;
     return (const uint8_t *)stream->in.data + stream->in_start + FRAME_HEADER_SIZE;
 }
 
-void stream_consume(struct stream *stream, struct frame frame);
+void stream_consume(struct stream *stream, struct frame_header frame);
 
 /* Hands over the next `count` descriptors that arrived. False if there are fewer. */
 bool stream_take_descriptors(struct stream *stream, int *fds, size_t count);
 
 /* Queues a frame, with duplicates of `frame.descriptors` descriptors. A failure queues nothing. */
-bool stream_send(struct stream *stream, struct frame frame, const void *message, const int *fds,
-                 size_t limit, struct error *error);
+bool stream_send(struct stream *stream, struct frame_header frame, const void *message,
+                 const int *fds, size_t limit, struct error *error);
 
 /* Drops everything that has not been written. */
 void stream_discard_output(struct stream *stream);

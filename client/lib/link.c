@@ -126,8 +126,8 @@ static void relieve_backlog(struct link *link)
     }
 }
 
-static bool queue_frame(struct link *link, struct frame frame, const void *message, const int *fds,
-                        struct error *error)
+static bool queue_frame(struct link *link, struct frame_header frame, const void *message,
+                        const int *fds, struct error *error)
 {
     if (!stream_send(&link->stream, frame, message, fds, link->welcome->limits->frame, error))
         return false;
@@ -138,7 +138,7 @@ static bool queue_frame(struct link *link, struct frame frame, const void *messa
 static bool queue_program(struct link *link, uint32_t id, const struct program *program,
                           struct error *error)
 {
-    const struct frame frame = {.id = id, .verb = WIRE__VERB__VERB_PROGRAM};
+    const struct frame_header frame = {.id = id, .verb = WIRE__VERB__VERB_PROGRAM};
     const size_t budget = MIN(PROGRAM_CHUNK, link->welcome->limits->frame / 2);
     struct program_chunks chunks = {0};
     bool ok = true;
@@ -165,7 +165,7 @@ uint32_t link_send(struct link *link, const struct link_request *request, struct
         (void)error_no_memory(error);
         return 0;
     }
-    const struct frame frame = {
+    const struct frame_header frame = {
         .id = id, .verb = request->verb, .descriptors = (uint8_t)request->descriptor_count};
     const bool ok = (!request->program || queue_program(link, id, request->program, error)) &&
                     queue_frame(link, frame, request->message, request->descriptors, error);
@@ -177,14 +177,14 @@ uint32_t link_send(struct link *link, const struct link_request *request, struct
 
 void link_abandon(struct link *link, uint32_t id)
 {
-    const struct frame frame = {.id = id, .verb = WIRE__VERB__VERB_ABANDON};
+    const struct frame_header frame = {.id = id, .verb = WIRE__VERB__VERB_ABANDON};
     const struct link_slot *slot = link_pending_find(&link->pending, id);
     if (slot && !slot->lost && queue_frame(link, frame, NULL, NULL, NULL))
         link_flush(link);
 }
 
 /* False, with the reason, for a frame that ends the connection. */
-static bool deliver_frame(struct link *link, struct frame frame, const uint8_t *body,
+static bool deliver_frame(struct link *link, struct frame_header frame, const uint8_t *body,
                           struct error *error)
 {
     int fds[FRAME_MAX_DESCRIPTORS];
@@ -216,7 +216,7 @@ static bool deliver_frame(struct link *link, struct frame frame, const uint8_t *
 
 static void deliver_frames(struct link *link)
 {
-    struct frame frame;
+    struct frame_header frame;
     const uint8_t *body = NULL;
     struct error error;
     while (stream_header(&link->stream, &frame) && (body = stream_body(&link->stream, frame))) {

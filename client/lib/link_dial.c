@@ -119,7 +119,7 @@ static bool send_hello(const char *token, struct stream *stream, uint64_t deadli
     hello.mailbox_limit = MAILBOX_LARGE;
     if (token)
         hello.token = (ProtobufCBinaryData){strlen(token), unconst(token)};
-    const struct frame frame = {.id = 1, .verb = WIRE__VERB__VERB_HELLO};
+    const struct frame_header frame = {.id = 1, .verb = WIRE__VERB__VERB_HELLO};
     if (!stream_send(stream, frame, &hello, NULL, FRAME_MAX_BODY, error))
         return false;
     /* If the daemon has closed already, what it sent first says why. */
@@ -129,8 +129,8 @@ static bool send_hello(const char *token, struct stream *stream, uint64_t deadli
     return true;
 }
 
-static const uint8_t *await_frame(struct stream *stream, struct frame *frame, uint64_t deadline,
-                                  struct error *error)
+static const uint8_t *await_frame(struct stream *stream, struct frame_header *frame,
+                                  uint64_t deadline, struct error *error)
 {
     while (await(stream->fd, POLLIN, deadline, error)) {
         if (stream_read(stream) == STREAM_CLOSED) {
@@ -152,7 +152,7 @@ static const uint8_t *await_frame(struct stream *stream, struct frame *frame, ui
 static Wire__Welcome *shake_hands(const struct link_target *target, struct stream *stream,
                                   struct arena *arena, uint64_t deadline, struct error *error)
 {
-    struct frame frame;
+    struct frame_header frame;
     if (!send_hello(target->token, stream, deadline, error))
         return NULL;
     const uint8_t *body = await_frame(stream, &frame, deadline, error);

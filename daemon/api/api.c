@@ -71,7 +71,7 @@ static bool within_limits(struct incoming_program *incoming, const Wire__Program
                      "the graph is larger than max-tasks, max-edges and max-value together allow");
 }
 
-static bool append_chunk(struct session *session, struct frame frame, const uint8_t *body,
+static bool append_chunk(struct session *session, struct frame_header frame, const uint8_t *body,
                          struct error *error)
 {
     struct api *api = session->api;
@@ -90,7 +90,7 @@ static bool append_chunk(struct session *session, struct frame frame, const uint
     return ok;
 }
 
-static void receive_chunk(struct session *session, struct frame frame, const uint8_t *body)
+static void receive_chunk(struct session *session, struct frame_header frame, const uint8_t *body)
 {
     struct incoming_program *incoming = &session->incoming;
     struct error error;
@@ -144,7 +144,7 @@ static bool permit(const struct request *request, const struct verb_spec *verb, 
     return is_exempt || session_within_quota(request->session, 0, error);
 }
 
-static void dispatch(struct session *session, struct frame frame, const uint8_t *body,
+static void dispatch(struct session *session, struct frame_header frame, const uint8_t *body,
                      const int *descriptors)
 {
     struct api *api = session->api;
@@ -179,7 +179,8 @@ static void stop_expecting(struct session *session)
     session->expected_bytes = 0;
 }
 
-static void on_frame(void *data, struct frame frame, const uint8_t *body, const int *descriptors)
+static void on_frame(void *data, struct frame_header frame, const uint8_t *body,
+                     const int *descriptors)
 {
     struct session *session = data;
     struct request *same = session->by_id.count ? map_get(&session->by_id, MAP_ID(frame.id)) : NULL;

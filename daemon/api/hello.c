@@ -121,7 +121,7 @@ static void welcome(struct session *session, uint32_t id, const char *name)
     reply.admin = session->peer.admin;
     reply.read_only = session->peer.read_only;
     reply.limits = &limits;
-    const struct frame frame = {.id = id, .verb = WIRE__VERB__VERB_HELLO};
+    const struct frame_header frame = {.id = id, .verb = WIRE__VERB__VERB_HELLO};
     if (!connection_send(session->connection, frame, &reply, NULL, &error))
         deny(session, &error);
 }
@@ -214,7 +214,7 @@ static bool identify(struct session *session, const Wire__Hello *hello, struct e
     return true;
 }
 
-void session_hello(struct session *session, struct frame frame, const uint8_t *body)
+void session_hello(struct session *session, struct frame_header frame, const uint8_t *body)
 {
     struct api *api = session->api;
     struct error error;

@@ -16,7 +16,8 @@ enum {
     DESCRIPTOR_CHARGE = 1 << 20, /* so that the quota on memory bounds descriptors too */
 };
 
-struct request *request_create(struct session *session, struct frame frame, const int *descriptors)
+struct request *request_create(struct session *session, struct frame_header frame,
+                               const int *descriptors)
 {
     struct api *api = session->api;
     struct request *request = list_pop_front(&api->spare, struct request, link);
@@ -116,17 +117,17 @@ void request_free_spares(struct api *api)
     api->spare_count = 0;
 }
 
-static struct frame begin_reply(struct request *request, uint8_t flags)
+static struct frame_header begin_reply(struct request *request, uint8_t flags)
 {
     const struct route *route =
         request->verb < VERB_LIMIT ? &request->api->routes[request->verb] : NULL;
     if (request->arrival && route && route->latency)
         latency_record(route->latency, clock_now() - request->arrival);
     request->arrival = 0;
-    return (struct frame){.id = request->id,
-                          .verb = request->verb,
-                          .flags = flags,
-                          .descriptors = (uint8_t)request->attached.count};
+    return (struct frame_header){.id = request->id,
+                                 .verb = request->verb,
+                                 .flags = flags,
+                                 .descriptors = (uint8_t)request->attached.count};
 }
 
 /* The daemon stops reading from a client that doesn't read, but requests that it already holds

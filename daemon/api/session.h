@@ -94,11 +94,12 @@ bool session_within_quota(const struct session *session, uint64_t extra, struct 
 void session_charge_backlog(struct session *session, uint64_t bytes);
 
 /* hello.c */
-void session_hello(struct session *session, struct frame frame, const uint8_t *body);
+void session_hello(struct session *session, struct frame_header frame, const uint8_t *body);
 void session_cancel_lookup(struct session *session);
 
 /* request.c */
-struct request *request_create(struct session *session, struct frame frame, const int *descriptors);
+struct request *request_create(struct session *session, struct frame_header frame,
+                               const int *descriptors);
 void request_outlived_handler(struct request *request);
 void request_abandon(struct request *request);
 void request_free_spares(struct api *api);

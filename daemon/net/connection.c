@@ -49,7 +49,7 @@ void connection_authenticate(struct connection *connection)
     connection->authenticated = true;
 }
 
-bool connection_send(struct connection *connection, struct frame frame, const void *message,
+bool connection_send(struct connection *connection, struct frame_header frame, const void *message,
                      const int *descriptors, struct error *error)
 {
     if (connection->closing)
@@ -62,7 +62,7 @@ bool connection_send(struct connection *connection, struct frame frame, const vo
     return true;
 }
 
-void connection_send_error(struct connection *connection, struct frame frame,
+void connection_send_error(struct connection *connection, struct frame_header frame,
                            const struct error *error)
 {
     Wire__Error wire = WIRE__ERROR__INIT;
@@ -80,13 +80,14 @@ void connection_refuse(struct connection *connection, const struct error *reason
         return;
     log_debug("closing a connection from %s: %s", connection->origin, reason->message);
     connection->server->counts.refused++;
-    connection_send_error(connection, (struct frame){0}, reason);
+    connection_send_error(connection, (struct frame_header){0}, reason);
     close_soon(connection);
     if (!connection->authenticated)
         forget_unauthenticated(connection);
 }
 
-static bool check_header(struct connection *connection, struct frame frame, struct error *error)
+static bool check_header(struct connection *connection, struct frame_header frame,
+                         struct error *error)
 {
     const struct config *config = connection->server->config;
     if (frame.flags || !frame.id)
@@ -110,7 +111,7 @@ static bool takes_requests(const struct connection *connection)
 static bool deliver_frames(struct connection *connection, struct error *error)
 {
     struct stream *stream = &connection->stream;
-    struct frame frame;
+    struct frame_header frame;
     while (takes_requests(connection) && stream_header(stream, &frame)) {
         if (!check_header(connection, frame, error))
             return false;
@@ -289,7 +290,7 @@ void connection_offer_mailbox(struct connection *connection)
     if (!connection->wants_mailbox)
         return;
     connection->wants_mailbox = false;
-    const struct frame frame = {.verb = WIRE__VERB__VERB_MAILBOX, .descriptors = 1};
+    const struct frame_header frame = {.verb = WIRE__VERB__VERB_MAILBOX, .descriptors = 1};
     int fd = mailbox_create(&connection->stream.mailbox, connection->mailbox_limit,
                             connection->stream.written);
     if (fd >= 0)

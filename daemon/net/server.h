@@ -25,7 +25,8 @@ struct server_events {
     /* A frame has begun to arrive, and its body is large. False closes the connection. */
     bool (*expect)(void *data, size_t length, struct error *error);
     /* `body` lasts for the call. The descriptors become the callee's. */
-    void (*frame)(void *data, struct frame frame, const uint8_t *body, const int *descriptors);
+    void (*frame)(void *data, struct frame_header frame, const uint8_t *body,
+                  const int *descriptors);
     /* A connection that was congested no longer is. */
     void (*drained)(void *data);
     /* The last event, after which the connection is gone. */
@@ -71,9 +72,9 @@ void connection_allow_mailbox(struct connection *connection, uint32_t limit);
 void connection_hold(struct connection *connection, bool held);
 
 /* Queues a frame, with duplicates of `frame.descriptors` descriptors. */
-bool connection_send(struct connection *connection, struct frame frame, const void *message,
+bool connection_send(struct connection *connection, struct frame_header frame, const void *message,
                      const int *descriptors, struct error *error);
-void connection_send_error(struct connection *connection, struct frame frame,
+void connection_send_error(struct connection *connection, struct frame_header frame,
                            const struct error *error);
 bool connection_is_congested(const struct connection *connection);
 /* The bytes that wait to be written, with each descriptor counted as so many more. */

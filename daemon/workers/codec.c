@@ -43,7 +43,7 @@ bool codec_send(struct codec *codec, uint32_t id, Worker__Verb verb, const void 
                 struct error *error)
 {
     const struct enclosures *enclosures = &codec->out.enclosures;
-    const struct frame frame = {
+    const struct frame_header frame = {
         .id = id, .verb = (uint16_t)verb, .descriptors = (uint8_t)enclosures->count};
     const bool sent =
         stream_send(&codec->stream, frame, message, enclosures->fds, FRAME_MAX_BODY, error);
@@ -211,7 +211,7 @@ bool codec_send_report(struct codec *codec, uint32_t id, const struct work_repor
 
 /* ---- Receiving ---- */
 
-const void *codec_receive(struct codec *codec, struct frame *frame, struct error *error)
+const void *codec_receive(struct codec *codec, struct frame_header *frame, struct error *error)
 {
     static const ProtobufCMessageDescriptor *const types[] = {
         [WORKER__VERB__LOAD] = &worker__load__descriptor,

@@ -45,7 +45,7 @@ Worker__Values *codec_put_values(struct codec *codec, const struct value *values
 
 /* The next whole frame's message; or NULL, with `error->code` set unless it has yet to arrive. The
  * message, and all that is taken from it, lasts until the next call. */
-const void *codec_receive(struct codec *codec, struct frame *frame, struct error *error);
+const void *codec_receive(struct codec *codec, struct frame_header *frame, struct error *error);
 
 struct work_control codec_take_control(const Worker__Control *message);
 /* Leaves the kernel and the plan to the caller. */

@@ -285,7 +285,7 @@ static void report(struct plugin_worker *self, struct open_request *request,
     self->ended++;
 }
 
-static bool obey(struct plugin_worker *self, struct frame frame, const void *message,
+static bool obey(struct plugin_worker *self, struct frame_header frame, const void *message,
                  struct error *error)
 {
     const struct open_request *request = NULL;
@@ -320,7 +320,7 @@ static bool obey(struct plugin_worker *self, struct frame frame, const void *mes
 static bool serve(struct plugin_worker *self, enum stream_result read)
 {
     struct error error;
-    struct frame frame;
+    struct frame_header frame;
     if (read == STREAM_CLOSED)
         _exit(0);
     if (read == STREAM_PROGRESS) {

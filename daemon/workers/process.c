@@ -38,7 +38,7 @@ void worker_kill(struct worker *worker, enum error_code code, const char *why)
 
 /* ---- The socket ---- */
 
-static bool hear(struct worker *worker, struct frame frame, const void *message,
+static bool hear(struct worker *worker, struct frame_header frame, const void *message,
                  struct error *error)
 {
     if (frame.verb == WORKER__VERB__READY && !worker->registry)
@@ -60,7 +60,7 @@ static bool hear(struct worker *worker, struct frame frame, const void *message,
 
 static void hear_all(struct worker *worker)
 {
-    struct frame frame;
+    struct frame_header frame;
     struct error error;
     error.code = ERROR_NONE;
     const void *message = NULL;

@@ -72,7 +72,7 @@ static void start_daemon(void)
 /* Whether a client could end the daemon with this, as it is entitled to. */
 static bool ends_the_daemon(const uint8_t *data, size_t size)
 {
-    struct frame frame;
+    struct frame_header frame;
     for (size_t at = 0; at + sizeof frame <= size; at += sizeof frame + frame.length) {
         memcpy(&frame, data + at, sizeof frame);
         if (frame.verb == WIRE__ADMIN_VERB__VERB_STOP || frame.verb == WIRE__ADMIN_VERB__VERB_DRAIN)

@@ -35,7 +35,7 @@ static void send_numbered(struct stream *stream, uint32_t id, uint8_t descriptor
     Wire__Hello message = WIRE__HELLO__INIT;
     message.token =
         (ProtobufCBinaryData){size_of_frame(id), memset(bytes, (int)id, size_of_frame(id))};
-    assert_succeeds(stream_send(stream, (struct frame){.id = id, .descriptors = descriptors},
+    assert_succeeds(stream_send(stream, (struct frame_header){.id = id, .descriptors = descriptors},
                                 &message, fds, FRAME_MAX_BODY, &error));
     for (int i = 0; i < descriptors; i++)
         close(fds[i]);
@@ -43,7 +43,7 @@ static void send_numbered(struct stream *stream, uint32_t id, uint8_t descriptor
 
 static bool receive_numbered(struct stream *stream, uint32_t id)
 {
-    struct frame frame;
+    struct frame_header frame;
     if (!stream_header(stream, &frame) || !stream_body(stream, frame))
         return false;
     struct arena arena = {0};
@@ -153,7 +153,7 @@ START_TEST(a_message_past_the_limit_queues_nothing)
     const int fd = STDERR_FILENO;
     Wire__Hello message = WIRE__HELLO__INIT;
     message.version = 1;
-    const struct frame frame = {.id = 1, .descriptors = 1};
+    const struct frame_header frame = {.id = 1, .descriptors = 1};
     assert_fails(stream_send(&stream, frame, &message, &fd, 1, &error), "max-frame");
     ck_assert_uint_eq(stream_unwritten(&stream) + stream.attached.count, 0);
     assert_succeeds(stream_send(&stream, frame, &message, &fd, 2, &error));

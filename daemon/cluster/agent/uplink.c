@@ -146,7 +146,7 @@ static bool shake_hands(struct uplink *uplink, struct error *error)
     return true;
 }
 
-static const ProtobufCMessageDescriptor *type_of(struct frame frame)
+static const ProtobufCMessageDescriptor *type_of(struct frame_header frame)
 {
     if (frame.flags & FRAME_ERROR)
         return &wire__error__descriptor;
@@ -161,7 +161,7 @@ static const ProtobufCMessageDescriptor *type_of(struct frame frame)
     }
 }
 
-static bool hear(struct uplink *uplink, struct frame frame, const uint8_t *body,
+static bool hear(struct uplink *uplink, struct frame_header frame, const uint8_t *body,
                  struct error *error)
 {
     arena_reset(&uplink->scratch);
@@ -193,7 +193,7 @@ static bool receive(struct uplink *uplink, struct error *error)
 {
     if (stream_read(&uplink->stream) == STREAM_CLOSED)
         return broken(error);
-    struct frame frame;
+    struct frame_header frame;
     const uint8_t *body;
     while (uplink->state == CONNECTED && stream_header(&uplink->stream, &frame) &&
            (body = stream_body(&uplink->stream, frame)))

@@ -14,9 +14,9 @@ enum {
     AGENT_INPUT_LIMIT = 256 << 20, /* standard input travels in one frame */
 };
 
-static inline struct frame agent_frame(Wire__AgentVerb verb)
+static inline struct frame_header agent_frame(Wire__AgentVerb verb)
 {
-    return (struct frame){.id = 1, .verb = (uint16_t)verb};
+    return (struct frame_header){.id = 1, .verb = (uint16_t)verb};
 }
 
 ProtobufCBinaryData agent_bytes(const void *data, size_t size);

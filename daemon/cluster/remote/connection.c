@@ -164,7 +164,7 @@ static const struct {
      hear_inventory},
 };
 
-static bool hear(struct agent_connection *caller, struct frame frame, const uint8_t *body,
+static bool hear(struct agent_connection *caller, struct frame_header frame, const uint8_t *body,
                  struct error *error)
 {
     const enum connection_stage stage = !caller->agent             ? STRANGER
@@ -182,7 +182,8 @@ static bool hear(struct agent_connection *caller, struct frame frame, const uint
                      frame.verb);
 }
 
-static void on_frame(void *data, struct frame frame, const uint8_t *body, const int *descriptors)
+static void on_frame(void *data, struct frame_header frame, const uint8_t *body,
+                     const int *descriptors)
 {
     (void)descriptors;
     struct agent_connection *caller = data;
