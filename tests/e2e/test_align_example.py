@@ -1,6 +1,7 @@
 """The alignment of examples/, against the plain recurrence."""
 
 import random
+import re
 import subprocess
 
 from support.harness import PATIENCE, SANITIZER, SOURCE
@@ -18,12 +19,15 @@ def best_score(down, across):
     return line[-1]
 
 
+def run(daemon, *argv):
+    env = {**daemon.site.env, "TASKLOOM_SERVER": str(daemon.socket), "CC": CC}
+    return subprocess.run(argv, cwd=daemon.work, env=env, text=True, capture_output=True, timeout=PATIENCE)
+
+
 def align(daemon, down, across):
     (daemon.work / "down").write_bytes(down)
     (daemon.work / "across").write_bytes(across)
-    env = {**daemon.site.env, "TASKLOOM_SERVER": str(daemon.socket), "CC": CC}
-    return subprocess.run([SOURCE / "examples/align/run.sh", "down", "across"], cwd=daemon.work,
-                          env=env, text=True, capture_output=True, timeout=PATIENCE)
+    return run(daemon, SOURCE / "examples/align/run.sh", "down", "across")
 
 
 def test_it_finds_the_best_score_whether_or_not_tiles_are_whole(daemon):
@@ -32,6 +36,12 @@ def test_it_finds_the_best_score_whether_or_not_tiles_are_whole(daemon):
         down, across = (bytes(chance.choices(b"ACGT", k=size)) for size in sizes)
         result = align(daemon, down, across)
         assert (result.stdout, result.stderr) == (f"{best_score(down, across)}\n", "")
+
+
+def test_the_readmes_lines_print_the_score_that_it_gives(daemon):
+    lines = re.search(r"```sh\n([^`]*examples/align/run.sh[^`]*)```", (SOURCE / "README.md").read_text())[1]
+    (daemon.work / "examples").symlink_to(SOURCE / "examples")
+    assert run(daemon, "sh", "-ec", lines).stdout.split() == lines.split()[-1:]
 
 
 def test_it_refuses_an_empty_file(daemon):
