@@ -164,10 +164,21 @@ static void search_on(struct output_search *search, uint64_t after)
     history_read(search->logs->store, &query, page_read, search);
 }
 
+static void on_entries_stored(void *data, const struct error *error)
+{
+    struct output_search *search = data;
+    if (error || search->logs->stopped)
+        page_read(search, NULL, error);
+    else
+        search_on(search, 0);
+}
+
+/* While the disk is full, a read would miss an entry that waits for room, and take the task for
+ * one that printed nothing. */
 void logs_load_task(struct logs *logs, uint64_t job, const char *path,
                     bool (*counts)(void *data, struct span path), log_value_fn *done, void *data)
 {
     struct output_search *search = mem_new(struct output_search);
     *search = (struct output_search){logs, job, mem_text(path), {0}, counts, done, data};
-    search_on(search, 0);
+    store_barrier(logs->store, on_entries_stored, search);
 }

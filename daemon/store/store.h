@@ -2,7 +2,8 @@
  *
  * Every function here is called on the loop thread and, unless it says that it blocks, only queues
  * its work. Callbacks run on the loop thread, never before the call returns. Writes are applied in
- * order, those of one loop turn in one transaction, and a read sees the writes queued before it.
+ * order, those of one loop turn in one transaction, and a read sees the writes queued before it,
+ * but for those that wait for room on the disk.
  *
  * This header has the store itself and its items: values under a key, for any module that has
  * something to keep. Jobs and their records are in store/history.h. */

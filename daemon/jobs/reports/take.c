@@ -38,6 +38,9 @@ static void describe_attempt(Wire__TaskReport *task, double started, double seco
 static void describe_result(Wire__TaskReport *task, const struct result *result,
                             struct arena *arena)
 {
+    /* After a power cut, a task that has a result may be skipped all the same. */
+    if (result->due && task->state == WIRE__TASK_STATE__TASK_SKIPPED)
+        return;
     if (result->due && result->source != RECORD__SOURCE__CHECKPOINT)
         task->state = (Wire__TaskState)result->state;
     /* A kernel that succeeded in a later attempt has the record of its first at this path. */
@@ -277,7 +280,7 @@ static const struct result *earlier_failure(const struct machine *machine,
     list_each (&machine->results.all, result, struct result, link) {
         if (!last || result == last)
             break;
-        if (result->source == RECORD__SOURCE__COMMAND &&
+        if (result->source == RECORD__SOURCE__COMMAND && !result->due &&
             result->state == WIRE__TASK_STATE__TASK_FAILED)
             return result;
     }
