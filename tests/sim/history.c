@@ -5,12 +5,14 @@
 #include "virtual/disk.h"
 #include "virtual/fiber.h"
 #include "virtual/runners.h"
+#include "virtual/workers.h"
 
 enum {
     MOST_EVENTS = 300000
 };
 
 static struct event restart, repair;
+static unsigned workers_lost;
 
 static void on_restart(struct event *event)
 {
@@ -59,8 +61,23 @@ static void fill_disk(void)
     event_schedule(&repair, OUTSIDE, pick_time(10 * MILLISECOND, 8 * SECOND), on_repair);
 }
 
-static void (*const faults[])(void) = {crash,     crash,     crash,           stop_in_order,
-                                       cut_power, fill_disk, runners_lose_one};
+/* A third loss would fail a pure kernel, for which the oracle makes no allowance. */
+static void lose_worker(void)
+{
+    if (workers_lost++ < 2)
+        workers_lose_one();
+}
+
+/* A daemon whose launcher has died exits on the spot, which is one more crash. */
+static void (*const faults[])(void) = {crash,
+                                       crash,
+                                       crash,
+                                       stop_in_order,
+                                       cut_power,
+                                       fill_disk,
+                                       runners_lose_one,
+                                       lose_worker,
+                                       workers_run_short};
 
 /* Things that are done at random steps, until they are used up. */
 struct disturbance {
@@ -98,6 +115,7 @@ uint64_t history_run(uint64_t seed, bool verbose)
 {
     world_begin(seed, verbose);
     disk = (struct virtual_disk){0};
+    workers_lost = 0;
     runners_begin_history();
     requests_begin_history(one_in(2) ? 0 : 2 + pick(10));
     values_begin();

@@ -169,7 +169,7 @@ void observe_end(struct sim_execution *execution, enum task_state state, uint64_
     execution->state = state;
     execution->value = value;
     execution->ended = world.now;
-    if (execution->node->kind != NODE_COMMAND)
+    if (execution->node->kind != NODE_COMMAND && !execution->node->hosted)
         execution->reported = world.now + PASSAGE;
     if (state == TASK_SUCCEEDED)
         trace("job %" PRIu64 " %s gives %" PRIu64, NAMED(execution), value);
@@ -177,6 +177,21 @@ void observe_end(struct sim_execution *execution, enum task_state state, uint64_
         trace("job %" PRIu64 " %s %s", NAMED(execution), state == TASK_FAILED ? "fails" : "stops");
     if (state != TASK_SUCCEEDED && execution->node->nested)
         execution->node->nested->may_be_orphaned = true;
+}
+
+void observe_worker_outcome(const struct node *node, const char *path, uint64_t input, bool lost)
+{
+    struct sim_execution *execution = instance_at(node->job, path)->last;
+    const bool began = execution && !execution->reported && execution->began > world.daemon_began;
+    if (!began && !lost)
+        return;
+    if (!began) {
+        execution = add_execution(node, path);
+        execution->input = input;
+    }
+    if (lost)
+        observe_end(execution, TASK_FAILED, 0);
+    execution->reported = world.now + PASSAGE;
 }
 
 void observe_witness(const struct node *node, const char *path, uint64_t value)
@@ -187,7 +202,9 @@ void observe_witness(const struct node *node, const char *path, uint64_t value)
     require(!last || last->doubtful || last->run != node->job->retries,
             "job %" PRIu64 " %s read %" PRIu64 ", and later %" PRIu64, NAMED(last), last->value,
             value);
-    observe_end(add_execution(node, path), TASK_SUCCEEDED, value);
+    struct sim_execution *execution = add_execution(node, path);
+    observe_end(execution, TASK_SUCCEEDED, value);
+    execution->reported = world.now + PASSAGE;
 }
 
 void observe_variable_stored(const char *name)
@@ -223,7 +240,7 @@ void observe_daemon_gone(void)
                 continue;
             if (execution->state == TASK_RUNNING)
                 observe_end(execution, TASK_CANCELLED, 0);
-            execution->doubtful |= execution->reported > disk.written_until;
+            execution->doubtful |= !execution->reported || execution->reported > disk.written_until;
         }
     }
 }
@@ -231,6 +248,11 @@ void observe_daemon_gone(void)
 static void lose_power(struct sim_job *job, struct sim_execution *execution)
 {
     execution->doubtful |= !execution->reported || execution->reported > job->sync_recorded;
+    /* The store has one result for all attempts, so the earlier failures go with the last. */
+    for (struct sim_execution *earlier = execution->previous;
+         execution->doubtful && earlier && earlier->run == execution->run;
+         earlier = earlier->previous)
+        earlier->doubtful = true;
     if (execution->unnumbered)
         execution->attempt = 0;
     if (execution->node->kind != NODE_COMMAND || execution->run != job->retries)

@@ -58,6 +58,9 @@ void observe_never_started(struct sim_execution *execution);
 /* A stop that is `forced` skips the grace period. */
 void observe_stop(struct sim_execution *execution, bool forced);
 void observe_end(struct sim_execution *execution, enum task_state state, uint64_t value);
+/* What became of an impure kernel that went to a worker process has reached the daemon. If it was
+ * `lost` with that process, it counts as a failed attempt, whether it had begun or not. */
+void observe_worker_outcome(const struct node *node, const char *path, uint64_t input, bool lost);
 void observe_witness(const struct node *node, const char *path, uint64_t value);
 void observe_variable_stored(const char *name);
 

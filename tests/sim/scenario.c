@@ -36,8 +36,12 @@ static void draw_mix(void)
 {
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         mix.weights[kind] = pick(2) * (1 + pick(2));
-    mix.weights[NODE_COMMAND] = one_in(12) ? 0 : 4 + pick(8);
-    mix.weights[NODE_PURE] += 1;
+    mix.weights[NODE_COMMAND] = one_in(8) ? 0 : 4 + pick(8);
+    mix.weights[NODE_PURE] += one_in(4) ? 10 : 1;
+    /* With no effects, a graph or a call goes to a worker process whole. */
+    const bool pure = one_in(12);
+    for (size_t kind = 0; kind < NODE_CALL && pure; kind++)
+        mix.weights[kind] = kind == NODE_PURE ? 4 : 0;
     mix.failing = draw_odds(2);
     mix.endless = draw_odds(6);
     mix.slow = draw_odds(1);
@@ -138,6 +142,7 @@ static void draw_behaviour(struct node *node)
                             ? 2 * node->duration + SECOND
                             : pick_time(10 * MILLISECOND, mix.longest);
     node->timeout -= node->timeout % MILLISECOND;
+    node->crashes = node->hosted && one_in(2);
     node->blocking = pure && one_in(6);
 }
 
@@ -221,6 +226,7 @@ static struct sim_job *draw_job(struct node *submitter)
     job->max_fails = one_in(3) ? 1 + one_in(4) : 0;
     job->strategy = !one_in(5) ? STRATEGY_DATAFLOW : one_in(2) ? STRATEGY_ORDERED : STRATEGY_STEP;
     job->dispatch = dispatches[pick(COUNT_OF(dispatches))];
+    job->has_plugin = one_in(3);
     job->open = !submitter && one_in(4);
     struct sim_job *earlier = &scenario.jobs[pick(job->index + 1)];
     if (!submitter && earlier != job && !earlier->submitter && one_in(2))

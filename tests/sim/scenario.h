@@ -22,6 +22,7 @@ enum {
 
 #define SHARED_VARIABLE "shared"
 #define CHANNEL "channel"
+#define PLUGIN_PATH "/plugin.so"
 
 enum node_kind {
     NODE_COMMAND,
@@ -62,7 +63,8 @@ struct node {
     uint32_t fail_odds; /* it fails one time in this many; a pure kernel always or, with 0, never */
     uint32_t modulus;   /* of a pure kernel's value */
     bool blocking;
-    bool hosted; /* its kernel is of the graph's own plugin */
+    bool crashes; /* its way to fail is to crash its worker process */
+    bool hosted;  /* its kernel is of the graph's own plugin */
 
     struct sim_scope *bodies[2];
     uint32_t passes;

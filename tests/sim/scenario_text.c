@@ -168,6 +168,8 @@ static void write_options(struct buffer *out, const struct sim_job *job)
         [STRATEGY_DATAFLOW] = "dataflow", [STRATEGY_ORDERED] = "ordered", [STRATEGY_STEP] = "step"};
     buffer_printf(out, "\"strategy\": \"%s\", \"dispatch\": \"%s\", ", strategies[job->strategy],
                   job->dispatch);
+    if (job->has_plugin)
+        buffer_append_text(out, "\"plugins\": [\"" PLUGIN_PATH "\"], ");
     if (job->max_fails == 1)
         buffer_append_text(out, "\"fail_fast\": true, ");
     else if (job->max_fails)

@@ -8,12 +8,14 @@
 #include "kernels.h"
 #include "oracle.h"
 #include "plan/cache.h"
-#include "pool/pool.h"
 #include "runner/runners.h"
 #include "store/store.h"
 #include "views/views.h"
 #include "virtual/loop.h"
+#include "virtual/pool.h"
 #include "virtual/requests.h"
+#include "virtual/workers.h"
+#include "workers/workers.h"
 
 static struct {
     struct config config;
@@ -40,11 +42,12 @@ void sim_daemon_init(void)
     self.topology = (struct topology){.cpus = &self.cpu, .count = 1, .kinds = 1, .usable = 1};
     CPU_SET(0, &self.topology.allowed);
     self.registry = mem_must(registry_create(NULL));
-    kernels_add(self.registry, false);
+    kernels_add(self.registry, NULL);
 }
 
 void sim_daemon_configure(void)
 {
+    workers_begin_history(self.registry);
     self.config.cpus = 1 + pick(4);
     self.config.workers = 1 + pick(4);
     self.config.grace = pick_time(10 * MILLISECOND, 20 * SECOND);
@@ -91,6 +94,11 @@ void sim_daemon_start(void)
     self.engine = mem_must(engine_create(&engine, NULL));
     self.store = store_open(&self.loop, self.config.state_dir, NULL);
     self.runners = runners_create(NULL, NULL);
+    self.compiler.workers =
+        workers_create(&(struct workers_options){.loop = &self.loop,
+                                                 .config = &self.config,
+                                                 .registry = self.registry,
+                                                 .pool_threads = pool_size(self.pool)});
     const struct jobs_options jobs = {.loop = &self.loop,
                                       .config = &self.config,
                                       .store = self.store,
@@ -114,17 +122,25 @@ void sim_daemon_stop(bool crash)
     self.compiler.stopped = true;
     jobs_stop(self.jobs);
     answers_prune(&self.answers);
+    workers_stop(self.compiler.workers);
     runners_destroy(self.runners);
     store_close(self.store);
     struct engine *engine = self.engine;
     self.engine = NULL;
     engine_destroy(engine);
+    workers_close(self.compiler.workers);
     loop_finish();
     jobs_destroy(self.jobs);
     answers_fini(&self.answers);
     plan_cache_destroy(self.compiler.plans);
     pool_destroy(self.pool);
+    workers_destroy(self.compiler.workers);
     requests_check_all_ended();
     observe_daemon_gone();
     world.life = LIFE_DOWN;
+}
+
+bool sim_daemon_is_starved(void)
+{
+    return pool_is_starved(self.pool);
 }

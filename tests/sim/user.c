@@ -1,6 +1,7 @@
 #include "user.h"
 
 #include "kernels.h"
+#include "sim_daemon.h"
 #include "virtual/fiber.h"
 
 enum {
@@ -334,13 +335,17 @@ static void on_cancelled(struct sim_call *call, const struct error *refusal)
 
 static void cancel(struct steering *self)
 {
-    if (self->job->run.cancels == 2)
-        return;
     self->job->run.cancels++;
     for (uint32_t i = 0; i < self->job->top.count; i++)
         if (self->job->top.nodes[i]->nested)
             self->job->top.nodes[i]->nested->may_be_orphaned = true;
     steer(self, "cancel", VERB_CANCEL, on_cancelled);
+}
+
+static void cancel_at_most_twice(struct steering *self)
+{
+    if (self->job->run.cancels < 2)
+        cancel(self);
 }
 
 static void on_held(struct sim_call *call, const struct error *refusal)
@@ -480,8 +485,21 @@ static void forget(struct steering *self)
 /* ---- Choosing ---- */
 
 static void (*const verbs[])(struct steering *self) = {
-    cancel, cancel, pause_job, resume, step,  step,   add,  add,
-    retry,  retry,  close_job, repeat, retry, forget, look,
+    cancel_at_most_twice,
+    cancel_at_most_twice,
+    pause_job,
+    resume,
+    step,
+    step,
+    add,
+    add,
+    retry,
+    retry,
+    close_job,
+    repeat,
+    retry,
+    forget,
+    look,
 };
 static uint32_t verbs_in_use;
 
@@ -547,13 +565,16 @@ static bool help(struct steering *self, unsigned remedy)
         return user_serve_channel();
     else if (remedy == 3 && job->steps < MOST_STEPS)
         step(self);
+    else if (remedy == 4 && is_stuck(job, &tolerance) && sim_daemon_is_starved() &&
+             job->run.cancels < 3)
+        cancel(self); /* a replay that gets no worker is given up at the third */
     return self->call.under_way;
 }
 
 bool user_help(void)
 {
     const struct steering *unfinished = NULL;
-    for (unsigned remedy = 0; remedy < 4; remedy++) {
+    for (unsigned remedy = 0; remedy < 5; remedy++) {
         const uint32_t first = pick(scenario.job_count);
         for (uint32_t i = 0; i < scenario.job_count; i++) {
             struct steering *self = &steerings[(first + i) % scenario.job_count];

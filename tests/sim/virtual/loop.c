@@ -4,6 +4,7 @@
 
 #include "base/macros.h"
 #include "engine/timers.h"
+#include "virtual/fiber.h"
 #include "world.h"
 
 /* What stands behind a timer or an idle handle, which points to it from its reserved space. */
@@ -12,6 +13,7 @@ struct virtual_handle {
     uv_handle_t *handle;
     uv_timer_cb on_timer;
     uv_idle_cb on_idle;
+    uv_async_cb on_async;
     uv_close_cb on_close;
     uint64_t repeat;
 };
@@ -32,8 +34,9 @@ uint64_t loop_turn_time(void)
 
 void loop_finish(void)
 {
-    while (world_step_daemon()) {
-    }
+    do
+        fibers_poll();
+    while (world_step_daemon());
     require(open_handles == 0, "the daemon left %zu handles open", open_handles);
 }
 
@@ -142,6 +145,28 @@ int uv_idle_start(uv_idle_t *idle, uv_idle_cb cb)
 int uv_idle_stop(uv_idle_t *idle)
 {
     return stop_handle((uv_handle_t *)idle);
+}
+
+/* ---- Async handles ---- */
+
+int uv_async_init(uv_loop_t *loop, uv_async_t *async, uv_async_cb async_cb)
+{
+    open_handle(loop, (uv_handle_t *)async);
+    behind(async)->on_async = async_cb;
+    return 0;
+}
+
+static void on_async(struct event *event)
+{
+    const struct virtual_handle *self = container_of(event, struct virtual_handle, event);
+    self->on_async((uv_async_t *)self->handle);
+}
+
+int uv_async_send(uv_async_t *async)
+{
+    if (!event_is_pending(&behind(async)->event))
+        event_schedule(&behind(async)->event, IN_DAEMON, loop_turn_time(), on_async);
+    return 0;
 }
 
 /* ---- The work queue ---- */

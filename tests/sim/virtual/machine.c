@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "scenario.h"
 #include "world.h"
 
 #define WALL_CLOCK_LEAD (UINT64_C(1700000000) * SECOND)
@@ -36,6 +37,8 @@ void __wrap_arc4random_buf(void *bytes, size_t size)
 
 bool __wrap_io_read_file(const char *path, size_t limit, struct buffer *out, struct error *error)
 {
+    if (strcmp(path, PLUGIN_PATH) == 0)
+        return buffer_append_text(out, "its kernels are in kernels.c");
     if (strcmp(path, "/proc/sys/kernel/random/boot_id") != 0)
         return __real_io_read_file(path, limit, out, error);
     return buffer_printf(out, "boot %" PRIu32 "\n", world.boots);

@@ -1,8 +1,9 @@
-/* The pool: its workers are fibers, which take the queued items in a seeded order. */
+#include "virtual/pool.h"
+
+#include "base/list.h"
+#include "base/vec.h"
 #include "pool/parallel.h"
 #include "pool/worker.h"
-
-#include "base/vec.h"
 #include "virtual/fiber.h"
 #include "world.h"
 
@@ -32,29 +33,59 @@ struct pool {
     uint32_t size;
     VEC(struct queued_item) queue;
     struct event dispatch;
+    struct list link;
 };
 
-/* There is one pool at a time, and the next takes over its deques. */
-static struct pool only_pool;
+/* A pool that was destroyed is kept, so that the next takes over its deques. */
+static struct list spare_pools;
 
-struct pool *pool_create(const struct pool_options *options, struct error *error)
+static struct pool *new_pool(void)
 {
-    (void)error;
-    struct pool *pool = &only_pool;
-    for (uint32_t i = 0; !pool->size && i < MOST_WORKERS; i++) {
+    struct pool *pool = mem_must(aligned_alloc(alignof(struct pool), sizeof *pool));
+    memset(pool, 0, sizeof *pool);
+    for (uint32_t i = 0; i < MOST_WORKERS; i++) {
         struct virtual_worker *self = &pool->workers[i];
         deque_init(&self->deque);
         self->worker = (struct pool_worker){
             .pool = pool, .index = i, .deque = &self->deque, .counts = &pool->counts};
     }
-    pool->size = MIN(options->workers, MOST_WORKERS);
     pool->counts.waiting = 1; /* so that pool_turn_is_over() is always asked */
     return pool;
 }
 
+struct pool *pool_create(const struct pool_options *options, struct error *error)
+{
+    (void)error;
+    struct pool *pool = list_pop_front(&spare_pools, struct pool, link);
+    if (!pool)
+        pool = new_pool();
+    pool->size = MIN(options->workers, MOST_WORKERS);
+    return pool;
+}
+
+static uint32_t count_busy(const struct pool *pool)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < pool->size; i++)
+        count += pool->workers[i].serving.job != NULL;
+    return count;
+}
+
+bool pool_is_idle(const struct pool *pool)
+{
+    return pool->queue.count == 0 && count_busy(pool) == 0;
+}
+
+bool pool_is_starved(const struct pool *pool)
+{
+    return pool->queue.count > 0 && count_busy(pool) == pool->size;
+}
+
 void pool_destroy(struct pool *pool)
 {
-    require(pool->queue.count == 0, "items were left in the pool");
+    require(pool_is_idle(pool), "items were left in the pool");
+    event_cancel(&pool->dispatch);
+    list_push_front(&spare_pools, &pool->link);
 }
 
 uint32_t pool_size(const struct pool *pool)

@@ -3,6 +3,7 @@
 #include "api/answers.h"
 #include "api/session.h"
 #include "graph/json.h"
+#include "graph/plugins.h"
 
 struct virtual_request {
     struct request request;
@@ -76,8 +77,9 @@ static struct program *read_graph(const struct sim_call *call)
     struct program read = {0};
     struct program *sent = mem_new(struct program);
     struct error error;
-    require(graph_json_read(&read, &source, &error) && program_copy(sent, &read, &error), "%s",
-            error.message);
+    require(graph_json_read(&read, &source, &error) && program_embed_plugins(&read, &error) &&
+                program_copy(sent, &read, &error),
+            "%s", error.message);
     program_fini(&read);
     return sent;
 }
