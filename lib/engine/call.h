@@ -17,15 +17,14 @@ struct frame *call_create_frame(struct executor *executor, const struct site *si
 bool call_next_pass(struct executor *executor, struct frame *frame);
 
 /* The same, if it takes no more than moving a few scalars; else false, with nothing done. Values
- * are left in their slots, as a pass of a quick unit either overwrites them all or is the last. */
+ * are left in their slots, as a pass of a flat unit either overwrites them all or is the last. */
 static inline bool call_next_pass_quickly(struct frame *frame)
 {
     const struct plan_unit *unit = frame->unit;
     const struct value *condition = frame->condition;
     struct value carried[4];
-    if (frame->pass + 1 >= frame->passes || !unit->quick ||
-        unit->output_count > COUNT_OF(carried) || frame->activity || frame->stage ||
-        frame_marks(frame) || run_attention(frame->run) ||
+    if (frame->pass + 1 >= frame->passes || !unit->flat || unit->output_count > COUNT_OF(carried) ||
+        frame->activity || frame->stage || frame_marks(frame) || run_attention(frame->run) ||
         atomic_load_explicit(&frame->run->remembers, memory_order_relaxed) ||
         (condition && (condition->type != VALUE_BOOL || !condition->as.u8)))
         return false;

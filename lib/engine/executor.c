@@ -9,6 +9,7 @@ void executor_init(struct executor *executor, struct engine *engine)
     memset(executor, 0, sizeof *executor);
     executor->engine = engine;
     kernel_call_init(&executor->call, NULL, NULL, &executor->error);
+    executor->call.placer = &stage_placer;
 }
 
 void executor_fini(struct executor *executor)

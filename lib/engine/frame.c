@@ -55,14 +55,9 @@ struct frame *frame_create(struct executor *executor, struct run *run, const str
 void frame_set_stage(struct executor *executor, struct frame *frame)
 {
     const struct run *run = frame->run;
-    const struct stage_options options = {.unit = frame->unit,
-                                          .params = frame->values,
-                                          .pool = run->engine->options.pool,
-                                          .keeps_values =
-                                              frame->tape || (run->keeps_values && !frame->parent)};
     uint32_t task = 0;
     task_prepare(executor, frame);
-    if (stage_begin(&frame->stage, &options, &executor->call, &task))
+    if (stage_begin(frame, &executor->call, &task))
         return;
     if (!run_stops(run, frame->tolerance)) {
         run_fail(&(struct site){frame, task, NULL}, executor->error.message, false);
@@ -73,9 +68,11 @@ void frame_set_stage(struct executor *executor, struct frame *frame)
 
 static void end_stage(struct frame *frame)
 {
-    if (frame->stage)
-        stage_end(frame->stage, &frame->run->env);
-    frame->stage = NULL;
+    struct stage *stage = frame->stage;
+    if (!stage)
+        return;
+    stage_end(stage, &frame->run->env);
+    atomic_store_explicit(&frame->stage, NULL, memory_order_relaxed);
 }
 
 void frame_destroy(struct executor *executor, struct frame *frame)
@@ -86,7 +83,9 @@ void frame_destroy(struct executor *executor, struct frame *frame)
         value_release_all(frame->values, unit->slot_count);
     const size_t bin = frame_size(unit) / FRAME_SIZE_STEP;
     if (bin >= FRAME_SIZES) {
-        free(atomic_exchange(&unit->spare_frame, frame));
+        /* A plan that runs once leaves its frame's pages to the next plan, through malloc(). */
+        const bool repeated = atomic_exchange(&unit->has_run, true);
+        free(repeated ? atomic_exchange(&unit->spare_frame, frame) : frame);
     } else if (executor->spare_counts[bin] < FRAMES_KEPT) {
         frame->parent = executor->spare_frames[bin];
         executor->spare_frames[bin] = frame;

@@ -8,8 +8,8 @@
 #define TASKLOOM_ENGINE_FRAME_H
 
 #include "base/buffer.h"
-#include "engine/memory.h"
 #include "engine/run.h"
+#include "engine/stage.h"
 
 struct activity;
 struct stage;
@@ -51,7 +51,7 @@ struct frame {
     bool resting;    /* a loop that has paused for a checkpoint */
 
     /* Each may be NULL. */
-    struct stage *stage;
+    _Atomic(struct stage *) stage;
     struct tape *tape; /* of the `grad` that it is inside */
     const struct trace_scope *scope;
 

@@ -98,18 +98,19 @@ static inline void set_mark(struct runner *runner, uint32_t mark)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* `lazy` is for a bare task of a calm frame, and leaves its success for runner_show_states(). */
-static inline enum task_step start_task(struct executor *executor, struct frame *frame,
-                                        uint32_t task, bool lazy)
+/* `lazy` is for a flat unit in a calm frame, and may leave a success for runner_show_states(). */
+static ALWAYS_INLINE enum task_step start_task(struct executor *executor, struct frame *frame,
+                                               uint32_t task, bool lazy)
 {
-    const struct plan_unit *unit = frame->unit;
     struct frame *no_child;
     if (!lazy)
         return task_start(executor, frame, task, &no_child);
-    const struct kernel *kernel = unit->ops[unit->graph->task_ops.items[task]].kernel;
-    if (unlikely(!kernel_call_bare(&executor->call, kernel, task)))
-        task_fail(executor, frame, task);
-    return STEP_ENDED;
+    const enum kernel_outcome outcome =
+        task_call_kernel(&executor->call, frame, task, plan_task(frame->unit, task));
+    if (likely(outcome == KERNEL_GAVE_SCALARS))
+        return STEP_ENDED;
+    frame_set_state(frame, task, TASK_RUNNING);
+    return task_finish_kernel(executor, frame, task, outcome);
 }
 
 static enum task_step time_task(const struct stint *stint, uint32_t task, bool lazy)

@@ -71,7 +71,7 @@ struct relay *relay_create(struct frame *frame, uint64_t task_ns)
         .table = table,
         .times = times,
         .may_dissolve = frame->run->dispatch == DISPATCH_AUTO,
-        .lazy_states = !frame->unit->tasks && table->mean_ns && table->mean_ns < LAZY_STATES_NS,
+        .lazy_states = frame->unit->flat && table->mean_ns && table->mean_ns < LAZY_STATES_NS,
         .patience = STALL_PATIENCE + 2 * longest +
                     (uint64_t)frame->unit->task_count * STALL_PATIENCE_PER_TASK,
         .walked = frame->position,
@@ -175,8 +175,14 @@ static void dissolve(struct relay *relay)
             sched_yield();
         runner->caught = mark != MARK_AT_REST;
         runner_show_states(runner, runner->caught ? mark - 1 : runner->step);
-        if (runner->caught)
-            running[running_count++] = runner->lane->steps.items[mark - 1] & STEP_TASK;
+        if (!runner->caught)
+            continue;
+        const uint32_t task = runner->lane->steps.items[mark - 1] & STEP_TASK;
+        running[running_count++] = task;
+        /* The lane has not said so itself, and may be stuck in this task for a long time. */
+        if (relay->lazy_states)
+            atomic_compare_exchange_strong(&frame->states[task], &(uint8_t){TASK_WAITING},
+                                           TASK_RUNNING);
     }
     relay->dissolved = true;
     run_hold(relay->run);

@@ -2,8 +2,8 @@
 #include "engine/offload.h"
 
 #include "base/mem.h"
-#include "engine/build.h"
 #include "engine/replay.h"
+#include "engine/shapes.h"
 #include "engine/sweep.h"
 #include "engine/tape.h"
 #include "engine/task.h"

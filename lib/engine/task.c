@@ -234,16 +234,18 @@ enum memory_answer site_call_kernel(struct kernel_call *call, const struct site 
                                     const struct value *inputs, struct memory_wait wait)
 {
     const struct plan_task *planned = site_task(site);
+    struct value *outputs = site_outputs(site);
+    call->base.task = site->task;
+    const enum kernel_outcome outcome =
+        kernel_try_scalars(call, planned->kernel, inputs, planned->input_count, outputs);
+    if (outcome != KERNEL_NEEDS_LAUNCH)
+        return outcome == KERNEL_FAILED ? MEMORY_REFUSED : MEMORY_GRANTED;
     struct kernel_launch launch = {.kernel = planned->kernel,
                                    .inputs = inputs,
                                    .count = planned->input_count,
-                                   .outputs = site_outputs(site),
+                                   .outputs = outputs,
                                    .wait = wait};
-    if (launch.kernel->shortcut && launch.kernel->shortcut(inputs, launch.outputs))
-        return MEMORY_GRANTED;
-    call->base.task = site->task;
-    const bool instance = site->activity && site->activity->sweep;
-    return stage_launch(instance ? NULL : site->frame->stage, site->frame->unit, call, &launch);
+    return stage_launch(site->frame, site->activity && site->activity->sweep, call, &launch);
 }
 
 void site_record_kernel(const struct site *site, const struct value *inputs)
@@ -255,52 +257,64 @@ void site_record_kernel(const struct site *site, const struct value *inputs)
                     planned->kernel->definition.outputs);
 }
 
-/* Memory may come before the dispatcher is ready to have the task back. Each side leaves its own
- * state, and the one that finds the other's there starts the task. */
-static void meet(struct frame *frame, uint32_t task, uint8_t own, uint8_t other)
+/* Memory may come before the dispatcher is ready to have the task back. Each side changes the
+ * task's state from running to ready, and the one that finds that done already starts the task. */
+static void meet(void *context, uint64_t task)
 {
+    struct frame *frame = context;
     struct run *run = frame->run;
-    if (atomic_exchange(&frame->states[task], own) != other)
+    if (atomic_exchange(&frame->states[task], TASK_READY) != TASK_READY)
         return;
     if (run->ordered)
-        gate_queue(run, item_make(ITEM_TASK, frame, task, 0), true);
+        gate_queue(run, item_make(ITEM_TASK, frame, (uint32_t)task, 0), true);
     else
-        run_inject(run, item_make(ITEM_TASK, frame, task, 0));
-}
-
-static void memory_has_come(void *frame, uint64_t task)
-{
-    meet(frame, (uint32_t)task, TASK_WAITING, TASK_READY);
+        run_inject(run, item_make(ITEM_TASK, frame, (uint32_t)task, 0));
 }
 
 void task_await_memory(struct frame *frame, uint32_t task)
 {
     if (frame->run->ordered)
         gate_keep_turn(frame->run);
-    meet(frame, task, TASK_READY, TASK_WAITING);
+    meet(frame, task);
 }
 
-enum task_step task_run_kernel(struct executor *executor, struct frame *frame, uint32_t task,
-                               const struct plan_task *planned)
+static enum memory_answer launch_kernel(struct executor *executor, const struct site *site)
 {
+    struct frame *frame = site->frame;
+    const struct plan_task *planned = site_task(site);
     struct value *inputs = executor_scratch(executor, planned->input_count);
-    enum memory_answer answer = MEMORY_REFUSED;
-    if (likely(inputs)) {
-        for (uint32_t i = 0; i < planned->input_count; i++)
-            inputs[i] = *frame_operand(frame, plan_operand(frame->unit, planned, i));
-        answer = site_call_kernel(
-            &executor->call, &(struct site){frame, task, NULL}, inputs,
-            (struct memory_wait){.wake = memory_has_come, .context = frame, .item = task});
-    } else {
+    if (unlikely(!inputs)) {
         (void)error_no_memory(&executor->error);
+        return MEMORY_REFUSED;
     }
-    if (unlikely(frame->tape) && answer == MEMORY_GRANTED)
-        site_record_kernel(&(struct site){frame, task, NULL}, inputs);
-    if (answer == MEMORY_GRANTED)
-        task_conclude(frame, task, TASK_SUCCEEDED);
-    else if (answer == MEMORY_REFUSED)
+    for (uint32_t i = 0; i < planned->input_count; i++)
+        inputs[i] = *frame_operand(frame, plan_operand(frame->unit, planned, i));
+    const enum memory_answer answer =
+        site_call_kernel(&executor->call, site, inputs,
+                         (struct memory_wait){.wake = meet, .context = frame, .item = site->task});
+    if (answer == MEMORY_GRANTED && unlikely(frame->tape))
+        site_record_kernel(site, inputs);
+    return answer;
+}
+
+enum task_step task_finish_kernel(struct executor *executor, struct frame *frame, uint32_t task,
+                                  enum kernel_outcome outcome)
+{
+    const struct site site = {frame, task, NULL};
+    if (outcome == KERNEL_NEEDS_LAUNCH) {
+        const enum memory_answer answer = launch_kernel(executor, &site);
+        if (answer == MEMORY_LATER)
+            return STEP_SHORT;
+        outcome = answer == MEMORY_GRANTED ? KERNEL_GAVE_BOXES : KERNEL_FAILED;
+    }
+    if (outcome == KERNEL_FAILED) {
         task_fail(executor, frame, task);
-    return answer == MEMORY_LATER ? STEP_SHORT : STEP_ENDED;
+        return STEP_ENDED;
+    }
+    if (outcome == KERNEL_GAVE_BOXES && frame->stage)
+        stage_note_outputs(frame->stage, task, site_outputs(&site));
+    task_conclude(frame, task, TASK_SUCCEEDED);
+    return STEP_ENDED;
 }
 
 void site_pick_first(const struct site *site)
@@ -340,10 +354,6 @@ static uint8_t act(struct executor *executor, const struct site *site, enum task
         site_pick_first(site);
         return TASK_SUCCEEDED;
     }
-    if (planned->quick && !run_attention(site->frame->run) &&
-        !(frame_marks(site->frame) & (MARK_BOXES | MARK_FOLLOWED)) &&
-        task_run_quickly(site->frame, site->task, planned))
-        return TASK_RUNNING;
     if (run_attention(site->frame->run) & (ATTEND_GATE | ATTEND_DRY | ATTEND_REPLAY)) {
         *step = STEP_HELD;
         if (!gate_admits(site->frame->run))

@@ -39,42 +39,78 @@ static inline void task_prepare(struct executor *executor, struct frame *frame)
     executor->call.cancelled = &frame->run->stopping[frame->tolerance];
 }
 
-/* Part of task_run(). */
-enum task_step task_run_kernel(struct executor *executor, struct frame *frame, uint32_t task,
-                               const struct plan_task *planned);
-
 /* Has the task started again once there is memory for it. */
 void task_await_memory(struct frame *frame, uint32_t task);
 
-/* Runs a `quick` task if its inputs are scalars that are on no tape, which leaves nothing to do at
- * its end. False if it has not run. */
-static inline bool task_run_quickly(struct frame *frame, uint32_t task,
-                                    const struct plan_task *planned)
+/* A built-in's short cut, for one or two inputs. False if it has not run. */
+static ALWAYS_INLINE bool task_take_shortcut(const struct frame *frame,
+                                             const struct plan_task *planned,
+                                             const uint32_t *operands)
 {
-    const uint32_t *operands = frame->unit->operands.items + planned->operands;
     const struct value inputs[] = {*frame_operand(frame, operands[0]),
                                    *frame_operand(frame, operands[planned->input_count - 1])};
-    if (inputs[0].boxed | inputs[1].boxed | inputs[0].origin | inputs[1].origin ||
-        !planned->kernel->shortcut(inputs, &frame->values[planned->slot]))
-        return false;
-    frame_set_state(frame, task, TASK_SUCCEEDED);
-    return true;
+    return !(inputs[0].boxed | inputs[1].boxed | inputs[0].origin | inputs[1].origin) &&
+           planned->kernel->shortcut(inputs, frame->values + planned->slot);
 }
 
+static ALWAYS_INLINE enum kernel_outcome task_call_bare(struct kernel_call *call, uint32_t task,
+                                                        const struct plan_task *planned)
+{
+    call->base.task = task;
+    return kernel_run_bare(call, planned->kernel) ? KERNEL_GAVE_SCALARS : KERNEL_FAILED;
+}
+
+/* Calls the kernel of an ACTION_BARE or ACTION_KERNEL task, straight from the frame's slots, if its
+ * inputs are scalars that are on no tape. After KERNEL_GAVE_SCALARS in a calm frame, all that is
+ * left is to set the task's state. After anything else, call task_finish_kernel(). */
+static ALWAYS_INLINE enum kernel_outcome task_call_kernel(struct kernel_call *call,
+                                                          const struct frame *frame, uint32_t task,
+                                                          const struct plan_task *planned)
+{
+    if (planned->action == ACTION_BARE)
+        return task_call_bare(call, task, planned);
+    const struct kernel *kernel = planned->kernel;
+    const uint32_t *operands = frame->unit->operands + planned->operands;
+    const uint32_t count = planned->input_count;
+    if (kernel->shortcut && (count == 1 || count == 2) &&
+        likely(task_take_shortcut(frame, planned, operands)))
+        return KERNEL_GAVE_SCALARS;
+    if (unlikely(count > KERNEL_CALL_INPUTS))
+        return KERNEL_NEEDS_LAUNCH;
+    call->base.task = task;
+    struct value *slots = frame->values;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct value *input = likely(operand_kind(operands[i]) == OPERAND_SLOT)
+                                        ? &slots[operands[i]]
+                                        : frame_operand(frame, operands[i]);
+        if (unlikely(input->boxed | input->origin))
+            return KERNEL_NEEDS_LAUNCH;
+        call->in[i] = kernel_scalar_argument(input);
+    }
+    return kernel_run_on_scalars(call, kernel, count, slots + planned->slot);
+}
+
+/* Launches the kernel if it has not run, and ends the task unless that has to wait for memory. */
+enum task_step task_finish_kernel(struct executor *executor, struct frame *frame, uint32_t task,
+                                  enum kernel_outcome outcome);
+
 /* Runs an ACTION_BARE or ACTION_KERNEL task that nothing stands in the way of. */
-static inline enum task_step task_run(struct executor *executor, struct frame *frame, uint32_t task,
-                                      const struct plan_task *planned)
+static ALWAYS_INLINE enum task_step task_run(struct executor *executor, struct frame *frame,
+                                             uint32_t task, const struct plan_task *planned)
 {
     frame_set_state(frame, task, TASK_RUNNING);
-    if (planned->action != ACTION_BARE)
-        return task_run_kernel(executor, frame, task, planned);
-    if (unlikely(!kernel_call_bare(&executor->call, planned->kernel, task)))
-        task_fail(executor, frame, task);
-    else if (unlikely(frame_marks(frame) & MARK_FOLLOWED))
-        task_conclude(frame, task, TASK_SUCCEEDED);
-    else
-        frame_set_state(frame, task, TASK_SUCCEEDED);
+    const enum kernel_outcome outcome = task_call_kernel(&executor->call, frame, task, planned);
+    if (unlikely(outcome != KERNEL_GAVE_SCALARS ||
+                 frame_marks(frame) & (MARK_FOLLOWED | MARK_BOXES)))
+        return task_finish_kernel(executor, frame, task, outcome);
+    frame_set_state(frame, task, TASK_SUCCEEDED);
     return STEP_ENDED;
+}
+
+/* Whether the task is a kernel that, in a calm frame, can simply be run. */
+static inline bool task_is_plain(const struct plan_task *planned)
+{
+    return !planned->conditional && planned->action <= ACTION_KERNEL;
 }
 
 /* The same, with a span that begins at *ticks; they become its end. */
@@ -82,14 +118,12 @@ enum task_step task_run_traced(struct executor *executor, struct frame *frame, u
                                uint64_t *ticks);
 
 /* Starts a task whose parents have all ended, after task_prepare(). */
-static inline enum task_step task_start(struct executor *executor, struct frame *frame,
-                                        uint32_t task, struct frame **child)
+static ALWAYS_INLINE enum task_step task_start(struct executor *executor, struct frame *frame,
+                                               uint32_t task, struct frame **child)
 {
     const struct plan_task *planned = plan_task(frame->unit, task);
-    if (unlikely(!frame_is_calm(frame) || planned->conditional || planned->action > ACTION_KERNEL))
+    if (unlikely(!frame_is_calm(frame) || !task_is_plain(planned)))
         return task_start_carefully(executor, frame, task, child);
-    if (planned->quick && task_run_quickly(frame, task, planned))
-        return STEP_ENDED;
     return task_run(executor, frame, task, planned);
 }
 
@@ -110,8 +144,7 @@ uint8_t site_test_conditions(struct executor *executor, const struct site *site)
 /* What takes the place of a kernel or an effect: a dry run, or a failure on record. */
 uint8_t site_stand_in(struct executor *executor, const struct site *site);
 
-/* The one place where kernels with inputs or outputs are called. Without `wait.wake`, it blocks
- * while memory is short. */
+/* Calls its kernel on any inputs. Without `wait.wake`, it blocks while memory is short. */
 enum memory_answer site_call_kernel(struct kernel_call *call, const struct site *site,
                                     const struct value *inputs, struct memory_wait wait);
 

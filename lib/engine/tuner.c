@@ -23,7 +23,7 @@ static struct tuner *tuner_create(const struct plan *plan, const struct pool *po
     pthread_mutex_init(&tuner->planning, NULL);
     tuner->unit_count = plan->unit_count;
     bool lanes = top->flat && pool_spin(pool) != 0; /* lanes live by spinning */
-    trials_init(&tuner->trials, top->task_count,
+    trials_init(&tuner->trials, top->task_count, top->operand_count,
                 1U << DISPATCH_SERIAL | 1U << DISPATCH_STEALING |
                     (unsigned)lanes << DISPATCH_LANES);
     return tuner;

@@ -3,12 +3,15 @@
 #include "base/macros.h"
 
 enum {
-    /* Preparing edges or lanes costs about this much for each task, in nanoseconds. */
+    /* Preparing edges or lanes costs about this much for each task and input, in nanoseconds. */
     SET_UP_NS = 20,
+    SET_UP_INPUT_NS = 4,
     /* A run shorter than this can't repay handing work to another core. */
     SHORTEST_SHARED_NS = 2000,
-    /* Nor can tasks that are shorter than the other dispatchers' own work on each. */
+    /* Nor can tasks that are shorter than the other dispatchers' own work on each, and on
+     * bringing its inputs from another core. */
     SHORTEST_TASK_NS = 8,
+    SHORTEST_INPUT_NS = 4,
     /* With tasks longer than this, a serial start is only a late start. */
     LONGEST_SERIAL_TASK_NS = 5000,
     /* A challenger that is this many times slower than the champion gets no further runs. */
@@ -23,12 +26,14 @@ enum {
 
 #define NEVER UINT64_MAX
 
-void trials_init(struct trials *trials, uint32_t task_count, unsigned allowed)
+void trials_init(struct trials *trials, uint32_t task_count, uint32_t input_count, unsigned allowed)
 {
-    *trials = (struct trials){.champion = DISPATCH_SERIAL,
-                              .floor = SHORTEST_SHARED_NS + (uint64_t)task_count * SHORTEST_TASK_NS,
-                              .ceiling = (uint64_t)task_count * LONGEST_SERIAL_TASK_NS,
-                              .set_up = (uint64_t)task_count * SET_UP_NS};
+    *trials = (struct trials){
+        .champion = DISPATCH_SERIAL,
+        .floor = SHORTEST_SHARED_NS + (uint64_t)task_count * SHORTEST_TASK_NS +
+                 (uint64_t)input_count * SHORTEST_INPUT_NS,
+        .ceiling = (uint64_t)task_count * LONGEST_SERIAL_TASK_NS,
+        .set_up = (uint64_t)task_count * SET_UP_NS + (uint64_t)input_count * SET_UP_INPUT_NS};
     for (unsigned dispatch = DISPATCH_AUTO; dispatch <= DISPATCH_LANES; dispatch++)
         trials->due[dispatch] = allowed >> dispatch & 1 ? trials->set_up : NEVER;
 }

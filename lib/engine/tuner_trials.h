@@ -34,7 +34,8 @@ struct trials {
 };
 
 /* A dispatcher that is left out of `allowed`, a set of bits, never challenges. */
-void trials_init(struct trials *trials, uint32_t task_count, unsigned allowed);
+void trials_init(struct trials *trials, uint32_t task_count, uint32_t input_count,
+                 unsigned allowed);
 enum graph_dispatch trials_choose(struct trials *trials);
 void trials_record(struct trials *trials, enum graph_dispatch dispatch, uint64_t nanoseconds);
 

@@ -17,7 +17,9 @@ enum {
     /* Tasks longer than this repay stealing. Lower: tiny tasks get counters and share cache lines.
      * Higher: cores idle beside a slow walk. */
     WALK_SLOW_TASK = 40,
-    /* A walk is handed over once it has lost this much, plus so much for each task that is left,
+    /* So much longer for each input, which may then have to come from another core. */
+    WALK_SLOW_PER_INPUT = 10,
+    /* A walk is handed over once it has lost this much, plus so much for each task and input left,
      * which is about what handing over costs. Lower: an interrupt spoils a fast walk. Higher: slow
      * ones start sharing late. */
     WALK_PATIENCE = 3000,
@@ -40,6 +42,13 @@ enum {
      * between refills. Higher: memory, and a later start. */
     SWEEP_WINDOW = 64,
     SWEEP_WINDOW_PER_WORKER = 4,
+    /* Instances of a plain kernel run in batches that take about this long, of at most so many.
+     * Lower: short instances pay for an activity and a lock each. Higher: workers end unevenly, and
+     * progress lags. */
+    SWEEP_BATCH_NS = 10000,
+    SWEEP_LARGEST_BATCH = 256,
+    /* A batch that has taken this long shares its rest with idle workers. The same costs. */
+    SWEEP_BATCH_PATIENCE = 50000,
     /* A loop takes a checkpoint after the pass that brings its effects to this many. Lower: its
      * values are stored more often. Higher: recovery replays more. */
     CHECKPOINT_EFFECTS = 256,

@@ -143,7 +143,7 @@ static bool take_time(struct walk *walk)
     const uint64_t now = clock_now(), elapsed = now - walk->timed_at;
     const uint64_t steps = walk->steps - walk->timed_steps;
     const bool long_tasks = elapsed > steps * (POOL_TURN_NS / WALK_STRIDE);
-    const uint64_t stride = long_tasks ? 1 : MIN(2 * steps, WALK_CLOCK_STRIDE);
+    const uint64_t stride = long_tasks ? 1 : MIN(4 * steps, WALK_CLOCK_STRIDE);
     walk->stride = (uint32_t)MIN(stride, WALK_STRIDE);
     walk->next_timing = walk->steps + stride;
     walk->timed_steps = walk->steps;
@@ -153,10 +153,13 @@ static bool take_time(struct walk *walk)
     if (walk->frame->holds_back && now - walk->began > WALK_SHARE_CALLS &&
         is_inside_walk(walk->frame) && pool_has_idle(walk->executor->worker))
         return true;
-    walk->loss -= MIN(walk->loss + elapsed, steps * WALK_SLOW_TASK) - elapsed;
-    const uint64_t tasks_left = walk->frame->unit->task_count - walk->frame->position;
+    const struct plan_unit *unit = walk->frame->unit;
+    const uint64_t inputs = unit->operand_count / MAX(unit->task_count, 1U);
+    const uint64_t slow_task = WALK_SLOW_TASK + inputs * WALK_SLOW_PER_INPUT;
+    walk->loss -= MIN(walk->loss + elapsed, steps * slow_task) - elapsed;
+    const uint64_t tasks_left = unit->task_count - walk->frame->position;
     return walk->watched && tasks_left > 1 &&
-           walk->loss > WALK_PATIENCE + tasks_left * WALK_PATIENCE_PER_TASK;
+           walk->loss > WALK_PATIENCE + tasks_left * (1 + inputs) * WALK_PATIENCE_PER_TASK;
 }
 
 static enum walk_turn poll_walk(struct walk *walk)
@@ -209,38 +212,64 @@ static enum walk_turn thaw(struct walk *walk, uint32_t task, enum task_step step
     return WALK_OVER;
 }
 
-/* The loop that a huge graph of empty tasks spends its time in: step(), for up to a stride of bare
- * tasks in a calm frame. */
-static enum walk_turn stride_over_bare(struct walk *walk)
+/* The loop that a large graph of small kernels spends its time in: step(), for up to a stride of
+ * plain tasks in a calm frame. It is compiled twice, as `bare` says whether the unit has only its
+ * ops, and no `tasks`. */
+static ALWAYS_INLINE enum walk_turn stride(struct walk *walk, bool bare)
 {
     struct frame *frame = walk->frame;
     struct walk_watch *watch = walk->watch;
     struct kernel_call *call = &walk->executor->call;
     const struct run *run = frame->run;
-    const struct plan_task *ops = frame->unit->ops;
+    const struct plan_task *planned_tasks = bare ? frame->unit->ops : frame->unit->tasks;
     const uint32_t *order = frame->unit->graph->order;
     const uint32_t *task_ops = frame->unit->graph->task_ops.items;
     _Atomic uint8_t *states = frame->states;
     const uint32_t first = frame->position, count = ++watch->count;
     const uint32_t end = first + MIN(walk->left, frame->unit->task_count - first);
     uint32_t position = first, task = 0;
+    enum task_step result = STEP_ENDED;
     bool frozen = false;
     do {
         task = order ? order[position] : position;
+        const struct plan_task *planned = &planned_tasks[bare ? task_ops[task] : task];
+        if (!bare && unlikely(!task_is_plain(planned)))
+            break;
         position++;
         atomic_store_explicit(&states[task], TASK_RUNNING, memory_order_relaxed);
         set_mark(watch, count, task);
-        if (unlikely(!kernel_call_bare(call, ops[task_ops[task]].kernel, task))) {
-            task_fail(walk->executor, frame, task);
+        const enum kernel_outcome outcome = bare ? task_call_bare(call, task, planned)
+                                                 : task_call_kernel(call, frame, task, planned);
+        if (unlikely(outcome != KERNEL_GAVE_SCALARS)) {
+            result = task_finish_kernel(walk->executor, frame, task, outcome);
             frozen = clear_mark_and_find_frozen(watch);
             break;
         }
         atomic_store_explicit(&states[task], TASK_SUCCEEDED, memory_order_relaxed);
         frozen = clear_mark_and_find_frozen(watch);
     } while (likely(!frozen && position < end && !run_attention(run)));
-    frame->position = position;
     walk->left -= position - first;
-    return frozen ? thaw(walk, task, STEP_ENDED) : WALK_ON;
+    if (unlikely(frozen) && thaw(walk, task, result) == WALK_OVER)
+        return WALK_OVER;
+    frame->position = position;
+    return unlikely(result == STEP_SHORT) ? await_memory(walk, task) : WALK_ON;
+}
+
+static NEVER_INLINE enum walk_turn stride_over_bare(struct walk *walk)
+{
+    return stride(walk, true);
+}
+
+/* Goes on into the next pass of a loop while that takes no more than moving a few scalars. */
+static NEVER_INLINE enum walk_turn stride_over_tasks(struct walk *walk)
+{
+    struct frame *frame = walk->frame;
+    enum walk_turn turn = WALK_ON;
+    do
+        turn = stride(walk, false);
+    while (turn == WALK_ON && walk->left && frame->position == frame->unit->task_count &&
+           call_next_pass_quickly(frame));
+    return turn;
 }
 
 /* A tiny run, the only kind that the owner walks, has no use for a stage. */
@@ -248,30 +277,6 @@ static void set_stage(struct walk *walk, struct frame *frame)
 {
     if (!frame->run->tiny && frame_wants_stage(frame))
         frame_set_stage(walk->executor, frame);
-}
-
-/* Likewise for a loop of scalar arithmetic. These take nanoseconds, so they need no mark. */
-static inline void pass_quick_tasks(struct walk *walk, struct frame *frame)
-{
-    const struct plan_task *tasks = frame->unit->tasks;
-    const uint32_t *order = frame->unit->graph->order;
-    const uint32_t count = frame->unit->task_count;
-    uint32_t position = frame->position, left = walk->left;
-    for (; left; left--) {
-        if (position == count) {
-            if (!call_next_pass_quickly(frame))
-                break;
-            position = 0;
-            continue;
-        }
-        const uint32_t task = order ? order[position] : position;
-        if (!tasks[task].quick || tasks[task].conditional ||
-            !task_run_quickly(frame, task, &tasks[task]))
-            break;
-        position++;
-    }
-    frame->position = position;
-    walk->left = left;
 }
 
 static enum walk_turn descend(struct walk *walk, struct frame *child)
@@ -361,18 +366,17 @@ void walk_run(struct executor *executor, struct frame *frame)
     enum walk_turn turn = WALK_ON;
     while (turn == WALK_ON) {
         frame = walk.frame;
-        const bool calm = frame_is_calm(frame);
-        if (calm && frame->unit->tasks)
-            pass_quick_tasks(&walk, frame);
-        const bool ended = frame->position == frame->unit->task_count;
+        const struct plan_unit *unit = frame->unit;
+        const bool ended = frame->position == unit->task_count;
         if (walk.left == 0 && (!ended || frame->parent))
             turn = poll_walk(&walk);
         else if (ended)
             turn = ascend(&walk);
-        else if (calm && !frame->unit->tasks)
-            turn = stride_over_bare(&walk);
-        else
+        else if (!frame_is_calm(frame) ||
+                 !task_is_plain(plan_task(unit, graph_ordered(unit->graph, frame->position))))
             turn = step(&walk);
+        else
+            turn = unit->tasks ? stride_over_tasks(&walk) : stride_over_bare(&walk);
     }
     if (executor->worker && walk.left < walk.stride)
         pool_count_tasks(executor->worker, walk.stride - walk.left);

@@ -31,10 +31,10 @@ static bool identity_shortcut(const struct value *inputs, struct value *outputs)
     return true;
 }
 
+/* Only kernel_launch() gets here, since the short cut takes any input. */
 static int identity(struct tlk_call *call)
 {
-    const struct kernel_launch *launch =
-        container_of(call, struct kernel_call, base)->outputs->launch;
+    const struct kernel_launch *launch = container_of(call, struct kernel_call, base)->launch;
     return identity_shortcut(launch->inputs, launch->outputs) ? TLK_OK : TLK_FAILED;
 }
 

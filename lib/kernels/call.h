@@ -9,9 +9,12 @@
 #include "value/memory.h"
 
 struct kernel_call;
+struct kernel_launch;
+struct kernel_placer;
 struct memory;
 struct memory_account;
 struct pool_worker;
+struct shape;
 struct variant_cache;
 struct watch;
 
@@ -59,6 +62,11 @@ enum memory_answer kernel_env_join(struct kernel_env *env, struct value *value,
 /* The run's share of env->memory, opened on first use; NULL without one. */
 struct memory_account *kernel_env_account(struct kernel_env *env);
 
+/* With more inputs than this, a kernel's arguments are on the heap. */
+enum {
+    KERNEL_CALL_INPUTS = 64
+};
+
 struct kernel_call {
     struct tlk_call base;
     struct kernel_env *env;
@@ -71,48 +79,32 @@ struct kernel_call {
     const void *activity;         /* likewise; NULL for a task that needs none */
     uint64_t deadline;            /* when the task's time is up, on the monotonic clock, or 0 */
 
-    struct kernel_outputs *outputs; /* private, from here on */
-    atomic_bool described;
+    const struct kernel_placer *placer; /* or NULL; see kernels/launch.h */
+
+    /* For lib/kernels alone: where the services put the outputs of the function that is running. */
+    struct value *outputs;              /* in run; NULL in the other functions */
+    const struct shape *declared;       /* in run: what infer declared, or NULL */
+    struct shape *declaring;            /* in infer; else NULL */
+    const struct kernel_launch *launch; /* during kernel_launch(); else NULL */
+    struct memory_claim claim;
+    struct value scratch;
+    bool has_boxes;        /* this run has asked for memory, or has made a value that is boxed */
+    atomic_bool described; /* its failure is in *error */
+
+    /* The arrays behind `base`, which kernel_call_init() leaves as they are. */
+    struct tlk_value out[TLK_MAX_OUTPUTS];
+    struct tlk_value in[KERNEL_CALL_INPUTS];
 };
 
-extern const struct tlk_services kernel_services;
-
-static inline void kernel_call_init(struct kernel_call *call, struct kernel_env *env,
-                                    const void *frame, struct error *error)
-{
-    *call = (struct kernel_call){
-        .base.services = &kernel_services, .env = env, .frame = frame, .error = error};
-}
-
-/* Private: completes the error, readies the call for another task, and returns false. */
-bool kernel_call_failed(struct kernel_call *call);
-
-/* Private: kernel_call() past the short cut. */
-bool kernel_call_general(struct kernel_call *call, const struct kernel *kernel,
-                         const struct value *inputs, uint32_t count, struct value *outputs);
-
-/* Runs a `bare` kernel of a task that has no inputs. On failure, see call->error. */
-static inline bool kernel_call_bare(struct kernel_call *call, const struct kernel *kernel,
-                                    uint32_t task)
-{
-    call->base.kernel = &kernel->definition;
-    call->base.task = task;
-    return __builtin_expect(kernel->definition.run(&call->base) == TLK_OK, 1) ||
-           kernel_call_failed(call);
-}
+void kernel_call_init(struct kernel_call *call, struct kernel_env *env, const void *frame,
+                      struct error *error);
 
 /*
  * Runs any plain kernel. The inputs are borrowed. `outputs` has room for definition.outputs values
  * and is overwritten; the caller owns them on success, and on failure they hold nothing.
  */
-static inline bool kernel_call(struct kernel_call *call, const struct kernel *kernel, uint32_t task,
-                               const struct value *inputs, uint32_t count, struct value *outputs)
-{
-    if (kernel->shortcut && kernel->shortcut(inputs, outputs))
-        return true;
-    call->base.task = task;
-    return kernel_call_general(call, kernel, inputs, count, outputs);
-}
+bool kernel_call(struct kernel_call *call, const struct kernel *kernel, uint32_t task,
+                 const struct value *inputs, uint32_t count, struct value *outputs);
 
 /*
  * Applies a kernel's gradient rule, or fails naming the kernel if it has none. `results` are the

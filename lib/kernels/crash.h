@@ -41,9 +41,6 @@ void crash_guard(struct crash_suspect blamed, void (*function)(void *), void *ar
 /* The notes in a file, one after another. False at the end; a torn note counts as the end. */
 bool crash_note_read(int fd, uint64_t index, struct crash_note *note);
 
-/* Gives this thread a stack for the handler, as its own may be the one that overflowed. */
-void crash_prepare_thread(void);
-
 /* The plugin calls that are under way. */
 struct watch *watch_create(void);
 
@@ -52,15 +49,5 @@ struct watch *watch_create(void);
  * this writes a note about it and gives true.
  */
 bool watch_find_stuck(struct watch *watch, uint64_t grace);
-
-struct watch_entry {
-    struct list link;
-    struct watch_shard *shard;
-    const struct kernel_call *call;
-    uint64_t told_at;
-};
-
-void watch_enter(struct watch *watch, struct watch_entry *entry, const struct kernel_call *call);
-void watch_leave(struct watch_entry *entry);
 
 #endif

@@ -48,40 +48,38 @@ bool kernel_call_gradient(struct kernel_call *call, const struct kernel *kernel,
         return error_set(call->error, ERROR_FAILED, "the kernel \"%s\" has no gradient rule",
                          definition->name);
 
-    struct kernel_outputs outputs = {0};
+    struct memory_claim claim = {0};
     struct value own_seeds[TLK_MAX_OUTPUTS] = {0};
     struct tlk_value forward[TLK_MAX_OUTPUTS], backward[TLK_MAX_OUTPUTS];
-    struct kernel_arguments in, out;
-    kernel_arguments_init(&in, count);
-    kernel_arguments_init(&out, count);
+    struct tlk_value *in = kernel_arguments_acquire(call, 2 * count), *out = in + count;
     bool done = true;
     for (uint32_t i = 0; done && i < definition->outputs; i++) {
-        done = make_seed(call, &outputs.claim, &own_seeds[i], &seeds[i], &results[i]);
+        done = make_seed(call, &claim, &own_seeds[i], &seeds[i], &results[i]);
         forward[i] = kernel_argument_of(&results[i]);
         backward[i] = kernel_argument_of(&own_seeds[i]);
     }
     for (uint32_t i = 0; done && i < count; i++) {
         const bool made = wanted[i] && is_real(&inputs[i]);
-        done = !made || make_zeroes(call, &outputs.claim, &gradients[i], &inputs[i]);
-        in.values[i] = out.values[i] = kernel_argument_of(&inputs[i]);
-        out.values[i].data = made ? value_data(&gradients[i]) : NULL;
+        done = !made || make_zeroes(call, &claim, &gradients[i], &inputs[i]);
+        in[i] = out[i] = kernel_argument_of(&inputs[i]);
+        out[i].data = made ? value_data(&gradients[i]) : NULL;
     }
     if (done) {
+        call->outputs = NULL;
         call->base = (struct tlk_call){.task = task,
                                        .in_count = count,
-                                       .in = in.values,
-                                       .out = out.values,
+                                       .in = in,
+                                       .out = out,
                                        .results = forward,
                                        .seeds = backward,
-                                       .services = &kernel_services};
-        done = kernel_invoke(call, kernel, definition->gradient, &outputs);
+                                       .services = call->base.services};
+        done = kernel_invoke(call, kernel, definition->gradient);
         call->base.results = call->base.seeds = NULL;
     }
     if (!done)
         value_release_all(gradients, count);
-    memory_unclaim(&outputs.claim, gradients, count);
+    memory_unclaim(&claim, gradients, count);
     value_release_all(own_seeds, definition->outputs);
-    kernel_arguments_fini(&in);
-    kernel_arguments_fini(&out);
+    kernel_arguments_release(call, in);
     return done;
 }

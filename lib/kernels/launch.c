@@ -86,38 +86,63 @@ enum memory_answer kernel_env_join(struct kernel_env *env, struct value *value,
 static bool overwrites(const struct kernel_launch *launch, uint32_t index,
                        const struct value_view *shape)
 {
+    if (index != 0 || !launch || !launch->last_reader)
+        return false;
     const struct tlk_kernel *definition = &launch->kernel->definition;
-    if (index != 0 || !definition->outputs || !launch->last_reader ||
-        (definition->flags & (TLK_IN_PLACE | TLK_ZEROED)) != TLK_IN_PLACE)
+    if (!definition->outputs || (definition->flags & (TLK_IN_PLACE | TLK_ZEROED)) != TLK_IN_PLACE)
         return false;
     const struct value_view input = value_view_of(&launch->inputs[0]);
     return shape_equal(&input, shape) && memory_is_writable(&launch->inputs[0]);
 }
 
-bool kernel_allocate(struct kernel_call *call, struct kernel_outputs *outputs, uint32_t index,
-                     const struct value_view *shape, struct value *value, struct error *error)
+bool kernel_allocate(struct kernel_call *call, uint32_t index, const struct value_view *shape,
+                     struct value *value, struct error *error)
 {
-    const struct kernel_launch *launch = outputs->launch;
     if (shape_is_inline(shape)) {
         *value = (struct value){.type = (uint16_t)shape->type};
         return true;
     }
-    if (launch->placer && launch->placer->place(launch->placer, index, shape, value)) {
+    call->has_boxes = true;
+    if (call->placer && call->placer->place(call, index, shape, value)) {
         /* It has its room in the arena. */
-    } else if (outputs->claim.held && overwrites(launch, index, shape)) {
-        *value = value_retain(launch->inputs[0]);
+    } else if (call->claim.held && overwrites(call->launch, index, shape)) {
+        *value = value_retain(call->launch->inputs[0]);
         value->origin = 0;
     } else {
         if (shape->size > MEMORY_PETTY_SIZE)
-            outputs->claim.account = kernel_env_account(call->env);
+            call->claim.account = kernel_env_account(call->env);
         if (!within_limit(call->env, shape->size, error) ||
-            !memory_allocate(&outputs->claim, value, shape, call->cancelled, error))
+            !memory_allocate(&call->claim, value, shape, call->cancelled, error))
             return false;
         atomic_fetch_add_explicit(&call->env->allocations, 1, memory_order_relaxed);
     }
-    if (index < outputs->count && launch->kernel->definition.flags & TLK_ZEROED)
+    if (index < call->base.kernel->outputs && call->base.kernel->flags & TLK_ZEROED)
         memset(value_data(value), 0, shape->size);
     return true;
+}
+
+static bool made_all_declared(struct kernel_call *call)
+{
+    const struct tlk_kernel *definition = call->base.kernel;
+    for (uint32_t i = 0; call->declared && i < definition->outputs; i++)
+        if (call->outputs[i].type == VALUE_NONE)
+            return error_set(call->error, ERROR_FAILED,
+                             "%s: did not return output %u, which infer declared", definition->name,
+                             i);
+    return true;
+}
+
+enum kernel_outcome kernel_run_tidy(struct kernel_call *call, bool succeeded)
+{
+    const uint32_t count = call->base.kernel->outputs;
+    succeeded = succeeded && made_all_declared(call);
+    value_release(&call->scratch);
+    if (!succeeded)
+        value_release_all(call->outputs, count);
+    memory_unclaim(&call->claim, call->outputs, count);
+    call->claim = (struct memory_claim){0};
+    call->has_boxes = false;
+    return succeeded ? KERNEL_GAVE_BOXES : KERNEL_FAILED;
 }
 
 /* Whether the output that infer declared gets its memory before the run. */
@@ -126,28 +151,28 @@ static bool is_made_ahead(const struct kernel *kernel, const struct shape *shape
     return shape->type != VALUE_OPAQUE && !(kernel->definition.flags & TLK_VIEW);
 }
 
-static uint64_t charge_for(const struct kernel_launch *launch, uint32_t index, size_t size)
+static uint64_t charge_for(const struct kernel_call *call, uint32_t index, size_t size)
 {
-    const bool placed =
-        size && launch->placer && launch->placer->holds(launch->placer, index, size);
-    return placed ? 0 : memory_charge(size);
+    const uint64_t charge = memory_charge(size);
+    return charge && call->placer && call->placer->holds(call, index, size) ? 0 : charge;
 }
 
-static enum memory_answer reserve(struct kernel_call *call, struct kernel_outputs *outputs,
-                                  size_t scratch_size)
+/* Claims the inputs, the declared outputs and the scratch, all at once. */
+static enum memory_answer reserve(struct kernel_call *call, size_t scratch_size)
 {
-    const struct kernel_launch *launch = outputs->launch;
+    const struct kernel_launch *launch = call->launch;
+    const uint32_t count = launch->kernel->definition.outputs;
     if (!within_limit(call->env, scratch_size, call->error))
         return MEMORY_REFUSED;
-    uint64_t bytes = charge_for(launch, outputs->count, scratch_size);
-    for (uint32_t i = 0; outputs->declared && i < outputs->count; i++) {
-        const struct value_view shape = shape_view(&outputs->declared[i]);
-        if (!is_made_ahead(launch->kernel, &outputs->declared[i]))
+    uint64_t bytes = charge_for(call, count, scratch_size);
+    for (uint32_t i = 0; call->declared && i < count; i++) {
+        const struct value_view shape = shape_view(&call->declared[i]);
+        if (!is_made_ahead(launch->kernel, &call->declared[i]))
             continue;
         if (!within_limit(call->env, shape.size, call->error))
             return MEMORY_REFUSED;
         if (!overwrites(launch, i, &shape))
-            bytes += charge_for(launch, i, shape.size);
+            bytes += charge_for(call, i, shape.size);
     }
     bool needed = bytes != 0;
     for (uint32_t i = 0; !needed && i < launch->count; i++)
@@ -159,88 +184,77 @@ static enum memory_answer reserve(struct kernel_call *call, struct kernel_output
     struct memory_wait wait = launch->wait;
     wait.cancelled = call->cancelled;
     wait.deadline = call->deadline;
-    outputs->claim.account = kernel_env_account(call->env);
-    return memory_claim(&outputs->claim, bytes, &wait, call->error);
+    call->claim.account = kernel_env_account(call->env);
+    return memory_claim(&call->claim, bytes, &wait, call->error);
 }
 
-static bool make_ahead(struct kernel_call *call, struct kernel_outputs *outputs,
-                       struct tlk_value *out)
+static bool make_ahead(struct kernel_call *call)
 {
-    const struct kernel_launch *launch = outputs->launch;
-    for (uint32_t i = 0; i < outputs->count; i++) {
-        out[i] = (struct tlk_value){0};
-        if (!outputs->declared)
+    const struct kernel *kernel = call->launch->kernel;
+    for (uint32_t i = 0; i < kernel->definition.outputs; i++) {
+        call->out[i] = (struct tlk_value){0};
+        if (!call->declared)
             continue;
-        const struct value_view shape = shape_view(&outputs->declared[i]);
-        out[i] = kernel_argument(&shape);
-        if (!is_made_ahead(launch->kernel, &outputs->declared[i]))
+        const struct value_view shape = shape_view(&call->declared[i]);
+        call->out[i] = kernel_argument(&shape);
+        if (!is_made_ahead(kernel, &call->declared[i]))
             continue;
-        if (!kernel_allocate(call, outputs, i, &shape, &launch->outputs[i], call->error))
+        if (!kernel_allocate(call, i, &shape, &call->outputs[i], call->error))
             return false;
-        out[i].data = value_data(&launch->outputs[i]);
+        call->out[i].data = value_data(&call->outputs[i]);
     }
     return true;
 }
 
-static bool run(struct kernel_call *call, struct kernel_outputs *outputs,
-                const struct variant *variant)
+static bool make_scratch(struct kernel_call *call, size_t size)
 {
-    const struct kernel_launch *launch = outputs->launch;
-    const struct tlk_kernel *definition = &launch->kernel->definition;
-    struct tlk_value out[TLK_MAX_OUTPUTS];
-    struct value scratch = {0};
-    if (!make_ahead(call, outputs, out))
+    const struct value_view shape = {.type = VALUE_BYTES, .size = size};
+    if (!kernel_allocate(call, call->base.kernel->outputs, &shape, &call->scratch, call->error))
         return false;
-    if (variant && variant->scratch_size) {
-        const struct value_view shape = {.type = VALUE_BYTES, .size = variant->scratch_size};
-        if (!kernel_allocate(call, outputs, outputs->count, &shape, &scratch, call->error))
-            return false;
-        call->base.scratch = value_data(&scratch);
-        call->base.scratch_size = shape.size;
-    }
-    struct kernel_arguments in;
-    kernel_arguments_init(&in, launch->count);
+    call->base.scratch = value_data(&call->scratch);
+    call->base.scratch_size = size;
+    return true;
+}
+
+/* Once its memory is reserved. */
+static enum kernel_outcome run_launched(struct kernel_call *call, const struct variant *variant)
+{
+    const struct kernel_launch *launch = call->launch;
+    if (!make_ahead(call) ||
+        (variant && variant->scratch_size && !make_scratch(call, variant->scratch_size)))
+        return kernel_run_tidy(call, false);
+    struct tlk_value *in = kernel_arguments_acquire(call, launch->count);
     for (uint32_t i = 0; i < launch->count; i++)
-        in.values[i] = kernel_argument_of(&launch->inputs[i]);
-    call->base.in = in.values;
-    call->base.in_count = launch->count;
-    call->base.out = out;
+        in[i] = kernel_argument_of(&launch->inputs[i]);
     call->base.built = variant ? variant->built : NULL;
-    bool done = kernel_invoke(call, launch->kernel, definition->run, outputs);
+    call->has_boxes = true;
+    const enum kernel_outcome outcome =
+        kernel_run(call, launch->kernel, in, launch->count, launch->outputs, call->declared);
     call->base.built = call->base.scratch = NULL;
     call->base.scratch_size = 0;
-    kernel_arguments_fini(&in);
-    value_release(&scratch);
-
-    for (uint32_t i = 0; done && outputs->declared && i < outputs->count; i++) {
-        if (launch->outputs[i].type == VALUE_NONE)
-            done = error_set(call->error, ERROR_FAILED,
-                             "%s: did not return output %u, which infer declared", definition->name,
-                             i);
-    }
-    return done;
+    kernel_arguments_release(call, in);
+    return outcome;
 }
 
 static enum memory_answer launch_variant(struct kernel_call *call,
                                          const struct kernel_launch *launch,
                                          const struct variant *variant)
 {
-    struct kernel_outputs outputs = {
-        .count = launch->kernel->definition.outputs,
-        .launch = launch,
-        .declared = variant && launch->kernel->definition.infer ? variant->outputs : NULL,
-        .claim = {.inputs = launch->inputs, .input_count = launch->count}};
-    for (uint32_t i = 0; i < outputs.count; i++)
+    const struct tlk_kernel *definition = &launch->kernel->definition;
+    for (uint32_t i = 0; i < definition->outputs; i++)
         launch->outputs[i] = (struct value){0};
-    const enum memory_answer answer = reserve(call, &outputs, variant ? variant->scratch_size : 0);
+    call->base.kernel = definition;
+    call->launch = launch;
+    call->outputs = launch->outputs;
+    call->declared = variant && definition->infer ? variant->outputs : NULL;
+    call->claim = (struct memory_claim){.inputs = launch->inputs, .input_count = launch->count};
+    enum memory_answer answer = reserve(call, variant ? variant->scratch_size : 0);
     if (answer != MEMORY_GRANTED)
-        return answer;
-    const bool done = run(call, &outputs, variant);
-    if (!done)
-        value_release_all(launch->outputs, outputs.count);
-    if (outputs.claim.held)
-        memory_unclaim(&outputs.claim, launch->outputs, outputs.count);
-    return done ? MEMORY_GRANTED : MEMORY_REFUSED;
+        call->claim = (struct memory_claim){0};
+    else if (run_launched(call, variant) == KERNEL_FAILED)
+        answer = MEMORY_REFUSED;
+    call->launch = NULL;
+    return answer;
 }
 
 struct variant *kernel_specialise(struct kernel_call *call, const struct kernel_launch *launch,
@@ -277,9 +291,13 @@ enum memory_answer kernel_launch(struct kernel_call *call, const struct kernel_l
     return answer;
 }
 
-bool kernel_call_general(struct kernel_call *call, const struct kernel *kernel,
-                         const struct value *inputs, uint32_t count, struct value *outputs)
+bool kernel_call(struct kernel_call *call, const struct kernel *kernel, uint32_t task,
+                 const struct value *inputs, uint32_t count, struct value *outputs)
 {
+    call->base.task = task;
+    const enum kernel_outcome outcome = kernel_try_scalars(call, kernel, inputs, count, outputs);
+    if (outcome != KERNEL_NEEDS_LAUNCH)
+        return outcome != KERNEL_FAILED;
     const struct kernel_launch launch = {
         .kernel = kernel, .inputs = inputs, .count = count, .outputs = outputs};
     return kernel_launch(call, &launch) == MEMORY_GRANTED;

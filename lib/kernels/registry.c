@@ -37,8 +37,8 @@ static void insert(struct registry *registry, const struct kernel *model)
     *kernel = *model;
     kernel->definition.name = memcpy(kernel + 1, definition->name, length + 1);
     kernel->staged = definition->infer || definition->build || definition->resize;
-    kernel->bare = kernel->role == KERNEL_PLAIN && !kernel->staged && !kernel->plugin &&
-                   definition->outputs == 0 && definition->min_inputs == 0 &&
+    kernel->bare = kernel->role == KERNEL_PLAIN && !kernel->staged && definition->outputs == 0 &&
+                   definition->min_inputs == 0 &&
                    !(definition->flags & (TLK_BLOCKING | TLK_IMPURE));
     mem_check(map_put(&registry->kernels, definition->name, length, kernel));
 }
@@ -297,9 +297,9 @@ const struct kernel *registry_find(struct registry *registry, const char *name, 
 bool kernel_check_inputs(const struct kernel *kernel, uint32_t count, struct error *error)
 {
     const struct tlk_kernel *definition = &kernel->definition;
-    const bool few = count < definition->min_inputs;
-    if (!few && count <= definition->max_inputs)
+    if (kernel_takes(kernel, count))
         return true;
+    const bool few = count < definition->min_inputs;
     const uint32_t bound = few ? definition->min_inputs : definition->max_inputs;
     const char *side = few ? "at least " : "at most ";
     return error_set(error, ERROR_INVALID, "the kernel \"%s\" takes %s%u input%s, not %u",

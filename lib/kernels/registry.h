@@ -32,7 +32,7 @@ struct kernel {
     kernel_shortcut *shortcut;
     enum kernel_role role;
     enum kernel_cost cost;
-    bool bare;   /* with no inputs, kernel_call_bare() may run it */
+    bool bare;   /* with no inputs, kernel_run_bare() may run it */
     bool staged; /* has infer, build or resize */
     bool plugin; /* came from a shared object, so a crash in it is traced to its task */
 };
@@ -79,6 +79,12 @@ bool registry_set_standard_folder(struct registry *registry, struct error *error
 /* The error for an unknown name suggests the nearest known one. */
 const struct kernel *registry_find(struct registry *registry, const char *name,
                                    struct error *error);
+
+static inline bool kernel_takes(const struct kernel *kernel, uint32_t input_count)
+{
+    return input_count >= kernel->definition.min_inputs &&
+           input_count <= kernel->definition.max_inputs;
+}
 
 /* Refuses a wrong number of inputs. Check each task when compiling: calls trust the count. */
 bool kernel_check_inputs(const struct kernel *kernel, uint32_t count, struct error *error);

@@ -12,20 +12,6 @@ _Static_assert(TLK_MAX_RANK == VALUE_MAX_RANK && (int)TLK_BYTES == (int)VALUE_BY
                    (int)TLK_BOOL == (int)VALUE_BOOL && (int)TLK_OPAQUE == (int)VALUE_OPAQUE,
                "plugins and values number their types alike");
 
-/* What this thread is doing. A crash handler, and a loop's body, have no other way to know. */
-struct presence {
-    const struct kernel_call *plugin_call;
-    struct pool_worker *loop_worker;
-    bool in_loop;
-};
-
-static _Thread_local struct presence presence;
-
-const struct kernel_call *kernel_running(void)
-{
-    return presence.plugin_call;
-}
-
 static struct kernel_call *whole(const struct tlk_call *base)
 {
     return container_of(unconst(base), struct kernel_call, base);
@@ -100,15 +86,15 @@ bool kernel_call_failed(struct kernel_call *call)
 }
 
 /* Completes the shape, and checks that a run may return it as this output. */
-static bool check_output(const struct kernel_outputs *outputs, uint32_t index,
-                         struct value_view *shape, struct error *error)
+static bool check_output(const struct kernel_call *call, uint32_t index, struct value_view *shape,
+                         struct error *error)
 {
-    if (!outputs || index >= outputs->count || !(outputs->launch || outputs->declaring))
+    if (index >= call->base.kernel->outputs || !(call->outputs || call->declaring))
         return error_set(error, ERROR_FAILED, "there is no output %u to make here", index);
     if (!shape_complete(shape, error))
         return false;
     const struct value_view declared =
-        outputs->declared ? shape_view(&outputs->declared[index]) : *shape;
+        call->outputs && call->declared ? shape_view(&call->declared[index]) : *shape;
     return shape_equal(shape, &declared) ||
            error_set(error, ERROR_FAILED, "output %u is %s, but infer declared %s", index,
                      shape_describe(shape).text, shape_describe(&declared).text);
@@ -122,48 +108,74 @@ static int refuse(struct tlk_call *base, struct error *error)
 
 static int deliver(struct tlk_call *base, uint32_t index, struct value value)
 {
-    struct value *output = &whole(base)->outputs->launch->outputs[index];
+    struct value *output = &whole(base)->outputs[index];
     *output = value;
+    whole(base)->has_boxes = true;
     base->out[index] = kernel_argument_of(output);
     return TLK_OK;
 }
 
-static bool check_unmade(const struct kernel_outputs *outputs, uint32_t index, struct error *error)
+static bool check_unmade(const struct kernel_call *call, uint32_t index, struct error *error)
 {
-    if (!outputs->launch)
+    if (!call->outputs)
         return error_set(error, ERROR_FAILED, "only run can return output %u", index);
-    return outputs->launch->outputs[index].type == VALUE_NONE ||
+    return call->outputs[index].type == VALUE_NONE ||
            error_set(error, ERROR_FAILED, "output %u is made twice", index);
 }
 
-static int service_output(struct tlk_call *base, uint32_t index, const struct tlk_value *given)
+static NEVER_INLINE int output_any(struct tlk_call *base, uint32_t index,
+                                   const struct tlk_value *given)
 {
-    struct kernel_outputs *outputs = whole(base)->outputs;
+    struct kernel_call *call = whole(base);
     struct value_view shape = kernel_argument_view(given);
     struct value value;
     struct error error;
-    if (!check_output(outputs, index, &shape, &error))
+    if (!check_output(call, index, &shape, &error))
         return refuse(base, &error);
-    if (outputs->declaring) {
-        outputs->declaring[index] = shape_of(&shape);
-        shape = shape_view(&outputs->declaring[index]);
+    if (call->declaring) {
+        call->declaring[index] = shape_of(&shape);
+        shape = shape_view(&call->declaring[index]);
         base->out[index] = kernel_argument(&shape);
         return TLK_OK;
     }
     if (shape.type == VALUE_OPAQUE)
         return service_fail(base, "return an object with tlk_return_opaque()");
-    if (outputs->declared && outputs->launch->outputs[index].type != VALUE_NONE)
+    if (call->declared && call->outputs[index].type != VALUE_NONE)
         return TLK_OK;
-    if (!check_unmade(outputs, index, &error) ||
-        !kernel_allocate(whole(base), outputs, index, &shape, &value, &error))
+    if (!check_unmade(call, index, &error) || !kernel_allocate(call, index, &shape, &value, &error))
         return refuse(base, &error);
     return deliver(base, index, value);
+}
+
+/* A scalar that a run may return needs no checks but these, and lives in its slot. */
+static int service_output(struct tlk_call *base, uint32_t index, const struct tlk_value *given)
+{
+    struct kernel_call *call = whole(base);
+    const enum tlk_type type = given->type;
+    if (unlikely(given->rank || !tlk_is_tensor(given) || !call->outputs ||
+                 index >= base->kernel->outputs))
+        return output_any(base, index, given);
+    struct value *output = &call->outputs[index];
+    if (call->declared)
+        return output->type == type && !output->boxed ? TLK_OK : output_any(base, index, given);
+    if (unlikely(output->type != VALUE_NONE))
+        return output_any(base, index, given);
+    *output = (struct value){.type = (uint16_t)type};
+    base->out[index] = kernel_scalar_argument(output);
+    return TLK_OK;
+}
+
+/* Without a launch the inputs are scalars, whose data is inside their values. */
+static const struct value *input_value(const struct kernel_call *call, uint32_t input)
+{
+    return call->launch ? &call->launch->inputs[input]
+                        : container_of(call->in[input].data, struct value, as);
 }
 
 static int service_view(struct tlk_call *base, uint32_t index, uint32_t input, size_t offset,
                         const struct tlk_value *given)
 {
-    const struct kernel_outputs *outputs = whole(base)->outputs;
+    const struct kernel_call *call = whole(base);
     struct value_view shape = kernel_argument_view(given);
     struct value value;
     struct error error;
@@ -171,13 +183,13 @@ static int service_view(struct tlk_call *base, uint32_t index, uint32_t input, s
         return service_fail(base, "returns a view, but lacks the flag TLK_VIEW");
     if (input >= base->in_count)
         return service_fail(base, "there is no input %u to return a view of", input);
-    if (!check_output(outputs, index, &shape, &error) || !check_unmade(outputs, index, &error) ||
-        !value_slice(&value, &outputs->launch->inputs[input], offset, &shape, &error))
+    if (!check_output(call, index, &shape, &error) || !check_unmade(call, index, &error) ||
+        !value_slice(&value, input_value(call, input), offset, &shape, &error))
         return refuse(base, &error);
     return deliver(base, index, value);
 }
 
-struct object {
+struct plugin_object {
     void *data;
     void (*destroy)(void *);
     uint64_t tag;
@@ -186,7 +198,7 @@ struct object {
 
 static void release_object(void *owner)
 {
-    struct object *object = owner;
+    struct plugin_object *object = owner;
     if (object->destroy)
         crash_guard(
             (struct crash_suspect){object->tag, object->task, "the destructor of its object"},
@@ -194,14 +206,14 @@ static void release_object(void *owner)
     free(object);
 }
 
-static struct object *make_object(const struct kernel_call *call, void *data,
-                                  void (*destroy)(void *))
+static struct plugin_object *make_object(const struct kernel_call *call, void *data,
+                                         void (*destroy)(void *))
 {
     char task[sizeof((struct crash_note){0}).task];
     kernel_name_task(call, task, sizeof task);
     const size_t size = strlen(task) + 1;
-    struct object *object = mem_must(malloc(sizeof *object + size));
-    *object = (struct object){data, destroy, call->env->tag};
+    struct plugin_object *object = mem_must(malloc(sizeof *object + size));
+    *object = (struct plugin_object){data, destroy, call->env->tag};
     memcpy(object->task, task, size);
     return object;
 }
@@ -209,19 +221,18 @@ static struct object *make_object(const struct kernel_call *call, void *data,
 static int service_opaque(struct tlk_call *base, uint32_t index, void *object,
                           void (*destroy)(void *))
 {
-    const struct kernel_outputs *outputs = whole(base)->outputs;
+    const struct kernel_call *call = whole(base);
     struct value_view shape = {.type = VALUE_OPAQUE, .data = object};
     struct value value;
     struct error error;
-    if (value_wrap(&value, &shape, release_object, make_object(whole(base), object, destroy),
-                   &error) &&
-        check_output(outputs, index, &shape, &error) && check_unmade(outputs, index, &error))
+    if (value_wrap(&value, &shape, release_object, make_object(call, object, destroy), &error) &&
+        check_output(call, index, &shape, &error) && check_unmade(call, index, &error))
         return deliver(base, index, value);
     value_release(&value);
     return refuse(base, &error);
 }
 
-struct loop {
+struct plugin_loop {
     const struct kernel_call *plugin_call;
     tlk_range_function *body;
     void *argument;
@@ -229,13 +240,14 @@ struct loop {
 
 static int run_range(void *context, struct pool_worker *worker, uint64_t first, uint64_t end)
 {
-    const struct loop *loop = context;
-    const struct presence before = presence;
+    const struct plugin_loop *loop = context;
+    const struct loop_range *outer = this_thread.range;
+    const struct loop_range range = {loop->plugin_call, atomic_load(&this_thread.call), worker};
     if (loop->plugin_call)
-        crash_prepare_thread();
-    presence = (struct presence){loop->plugin_call, worker, true};
+        running_list_thread();
+    this_thread.range = &range;
     const int result = loop->body(loop->argument, first, end);
-    presence = before;
+    this_thread.range = outer;
     return result;
 }
 
@@ -244,8 +256,10 @@ static int service_parallel_for(struct tlk_call *base, uint64_t count, uint64_t 
 {
     if (count <= grain)
         return count && body(argument, 0, count) != TLK_OK ? TLK_FAILED : TLK_OK;
-    struct loop loop = {presence.plugin_call, body, argument};
-    struct pool_worker *worker = presence.in_loop ? presence.loop_worker : whole(base)->worker;
+    struct plugin_loop loop = {running_call(), body, argument};
+    /* In a nested loop, this need not be the thread that the call began on. */
+    const struct loop_range *range = running_range();
+    struct pool_worker *worker = range ? range->worker : whole(base)->worker;
     return pool_parallel_for(worker, count, grain, run_range, &loop) ? TLK_FAILED : TLK_OK;
 }
 
@@ -260,40 +274,21 @@ static int service_convert(enum tlk_type to_type, void *to, enum tlk_type from_t
                : TLK_FAILED;
 }
 
-const struct tlk_services kernel_services = {.fail = service_fail,
-                                             .log = service_log,
-                                             .cancelled = service_cancelled,
-                                             .output = service_output,
-                                             .view = service_view,
-                                             .opaque = service_opaque,
-                                             .parallel_for = service_parallel_for,
-                                             .convert = service_convert};
+static const struct tlk_services kernel_services = {.fail = service_fail,
+                                                    .log = service_log,
+                                                    .cancelled = service_cancelled,
+                                                    .output = service_output,
+                                                    .view = service_view,
+                                                    .opaque = service_opaque,
+                                                    .parallel_for = service_parallel_for,
+                                                    .convert = service_convert};
 
-static int enter_plugin(struct kernel_call *call, int (*function)(struct tlk_call *))
+void kernel_call_init(struct kernel_call *call, struct kernel_env *env, const void *frame,
+                      struct error *error)
 {
-    const struct presence before = presence;
-    struct watch_entry entry;
-    crash_prepare_thread();
-    if (call->env->watch)
-        watch_enter(call->env->watch, &entry, call);
-    presence = (struct presence){.plugin_call = call};
-    const int result = function(&call->base);
-    presence = before;
-    if (call->env->watch)
-        watch_leave(&entry);
-    return result;
-}
-
-bool kernel_invoke(struct kernel_call *call, const struct kernel *kernel,
-                   int (*function)(struct tlk_call *), struct kernel_outputs *outputs)
-{
-    call->base.kernel = &kernel->definition;
-    call->outputs = outputs;
-    const int result = kernel->plugin ? enter_plugin(call, function) : function(&call->base);
-    call->outputs = NULL;
-    call->base.in_count = 0;
-    /* A kernel that ignored a service's refusal has failed all the same. */
-    if (result == TLK_OK && !atomic_load_explicit(&call->described, memory_order_relaxed))
-        return true;
-    return kernel_call_failed(call);
+    memset(call, 0, offsetof(struct kernel_call, out));
+    call->base.services = &kernel_services;
+    call->env = env;
+    call->frame = frame;
+    call->error = error;
 }

@@ -12,6 +12,7 @@ struct recency {
 };
 
 struct variant_cache {
+    struct scalar_types scalars; /* first, for variant_find_scalars() */
     pthread_mutex_t lock;
     size_t capacity;
     struct map by_key;
@@ -34,6 +35,7 @@ void variant_cache_destroy(struct variant_cache *cache)
     map_each (&cache->by_key, entry)
         variant_release(entry->value);
     map_fini(&cache->by_key);
+    scalar_types_fini(&cache->scalars);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
@@ -140,29 +142,28 @@ static bool call_stage(struct kernel_call *call, int (*stage)(struct tlk_call *)
                        const struct signature *signature, struct variant *variant, bool building)
 {
     const struct kernel *kernel = signature->kernel;
-    struct kernel_arguments in;
-    struct tlk_value out[TLK_MAX_OUTPUTS];
-    kernel_arguments_init(&in, signature->count);
+    struct tlk_value *in = kernel_arguments_acquire(call, signature->count);
     for (uint32_t i = 0; i < signature->count; i++) {
-        in.values[i] = kernel_argument(&signature->inputs[i]);
+        in[i] = kernel_argument(&signature->inputs[i]);
         if (!shows(signature, i, building))
-            in.values[i].data = NULL;
+            in[i].data = NULL;
     }
     for (uint32_t i = 0; i < kernel->definition.outputs; i++) {
         const struct value_view shape = shape_view(&variant->outputs[i]);
-        out[i] = kernel_argument(&shape);
+        call->out[i] = kernel_argument(&shape);
     }
-    struct kernel_outputs outputs = {.count = kernel->definition.outputs,
-                                     .declaring = building ? NULL : variant->outputs};
-    call->base.in = in.values;
+    call->outputs = NULL;
+    call->declaring = building ? NULL : variant->outputs;
+    call->base.in = in;
     call->base.in_count = signature->count;
-    call->base.out = out;
+    call->base.out = call->out;
     struct kernel_env *env = call->env;
     const uint64_t began = env->report_work ? clock_now() : 0;
-    const bool done = kernel_invoke(call, kernel, stage, &outputs);
+    const bool done = kernel_invoke(call, kernel, stage);
+    call->declaring = NULL;
     if (env->report_work)
         env->report_work(env, call, building ? KERNEL_WORK_BUILD : KERNEL_WORK_INFER, began);
-    kernel_arguments_fini(&in);
+    kernel_arguments_release(call, in);
     return done;
 }
 
@@ -191,8 +192,8 @@ static struct variant *infer(struct kernel_call *call, const struct signature *s
     return NULL;
 }
 
-struct variant *variant_resolve(struct kernel_call *call, const struct signature *signature,
-                                bool *fresh)
+static struct variant *find_or_infer(struct kernel_call *call, const struct signature *signature,
+                                     bool *fresh)
 {
     struct variant_cache *cache = call->env->variants;
     struct variant_key key;
@@ -210,6 +211,44 @@ struct variant *variant_resolve(struct kernel_call *call, const struct signature
     struct variant *shared = look_up(cache, &key, variant);
     variant_release(variant);
     return shared;
+}
+
+uint64_t signature_scalar_key(const struct signature *signature)
+{
+    struct type_list types = {0};
+    for (uint32_t i = 0; i < signature->count; i++) {
+        if (!shape_is_inline(&signature->inputs[i]))
+            return 0;
+        type_list_add(&types, signature->inputs[i].type);
+    }
+    return type_list_key(types, signature->count);
+}
+
+/* Whether the variant has nothing to say but which types of scalar the kernel gives. */
+static bool only_gives_scalars(const struct variant *variant)
+{
+    const struct tlk_kernel *definition = &variant->kernel->definition;
+    if (definition->build || definition->resize || definition->infer_reads ||
+        definition->flags & TLK_VIEW)
+        return false;
+    for (uint32_t i = 0; i < definition->outputs; i++)
+        if (!value_type_is_tensor(variant->outputs[i].type) || variant->outputs[i].rank)
+            return false;
+    return true;
+}
+
+struct variant *variant_resolve(struct kernel_call *call, const struct signature *signature,
+                                bool *fresh)
+{
+    const struct kernel_env *env = call->env;
+    struct variant *variant = find_or_infer(call, signature, fresh);
+    if (!variant || !env->variants || !only_gives_scalars(variant))
+        return variant;
+    const struct scalar_signature scalars = {signature->kernel, signature_scalar_key(signature),
+                                             env->owner};
+    if (scalars.inputs)
+        scalar_types_add(&env->variants->scalars, scalars, variant->outputs);
+    return variant;
 }
 
 static bool build(struct kernel_call *call, struct variant *variant,
@@ -240,13 +279,10 @@ bool variant_prepare(struct kernel_call *call, struct variant *variant,
     if (variant->prepared)
         return true;
     /* Waiting for another's endless build is as stuck as running it. */
-    struct watch_entry entry;
     call->base.kernel = &variant->kernel->definition;
-    if (call->env->watch)
-        watch_enter(call->env->watch, &entry, call);
+    const struct kernel_call *outer = running_enter(call);
     pthread_mutex_lock(&variant->building);
-    if (call->env->watch)
-        watch_leave(&entry);
+    running_leave(outer);
     const bool prepared = variant->prepared || build(call, variant, signature);
     variant->prepared = prepared;
     pthread_mutex_unlock(&variant->building);

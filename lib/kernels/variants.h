@@ -10,7 +10,7 @@
 
 #include "base/list.h"
 #include "kernels/call.h"
-#include "value/box.h"
+#include "kernels/scalar_types.h"
 
 struct variant_key {
     struct digest signature;
@@ -61,6 +61,19 @@ static inline bool kernel_infer_reads(const struct kernel *kernel, uint32_t inpu
 /* A reference to the signature's variant, inferring it if it is `fresh`; NULL if infer fails. */
 struct variant *variant_resolve(struct kernel_call *call, const struct signature *signature,
                                 bool *fresh);
+
+/* The type_list_key() of the inputs, or 0 unless they are all scalars. */
+uint64_t signature_scalar_key(const struct signature *signature);
+
+/* The outputs for inputs of this key, if variant_resolve() has found that they are scalars and that
+ * the kernel needs nothing else of its variant. Otherwise NULL. It takes no lock. */
+static inline const struct shape *variant_find_scalars(const struct kernel_env *env,
+                                                       const struct kernel *kernel, uint64_t key)
+{
+    const struct scalar_types *table = (const struct scalar_types *)env->variants;
+    return table ? scalar_types_find(table, (struct scalar_signature){kernel, key, env->owner})
+                 : NULL;
+}
 
 /* Builds and resizes, unless that is done. A failure is not remembered. */
 bool variant_prepare(struct kernel_call *call, struct variant *variant,

@@ -1,11 +1,27 @@
 #include "plan/lower.h"
 
+#include <sys/mman.h>
+
 #include "base/macros.h"
+#include "base/units.h"
+
+#define HUGE_PAGE (2 * MIB)
+
+enum {
+    RECENT_CONSTANTS = 16
+};
 
 struct lowering {
     struct plan_unit *unit;
     const struct graph *graph;
-    struct map boxed; /* constant references to their operands, so that each loads once */
+    /* Where each task's slots begin, and after the last task where they end. NULL if every task has
+     * exactly one. */
+    uint32_t *first_slots;
+    struct {
+        uint32_t ref, operand;
+    } recent[RECENT_CONSTANTS]; /* constants that were loaded, by the low bits of their references
+                                 */
+    struct map boxed;           /* constant references to their operands, so that each loads once */
     uint32_t calls;
     struct error *error;
 };
@@ -40,66 +56,86 @@ static bool has_open_outputs(const struct graph *graph, uint32_t task)
 }
 
 /* Makes room for the output that `reader` refers to. Any task's first output may be read, if only
- * to find no value there. */
-static bool need_slot(struct lowering *lowering, uint32_t ref, uint32_t reader, const char *key)
+ * to find no value there. `counts` has each task's number of slots. */
+static bool need_slot(struct lowering *lowering, uint32_t *counts, uint32_t ref, uint32_t reader,
+                      const char *key)
 {
     const uint32_t source = graph_ref_task(lowering->graph, ref);
     if (source == GRAPH_NONE)
         return true;
     const uint32_t output = source == ref ? 0 : graph_link(lowering->graph, ref)->output;
-    struct plan_task *task = &lowering->unit->tasks[source];
-    if (output < task->slot_count)
+    if (output < counts[source])
         return true;
     if (output == 0 || (has_open_outputs(lowering->graph, source) && output < UINT16_MAX)) {
-        task->slot_count = output + 1;
+        counts[source] = output + 1;
         return true;
     }
     struct short_text spare;
     error_format(lowering->error, ERROR_INVALID, "there is no \"%s:%u\": the task has %u output%s",
-                 graph_task_name(lowering->graph, source, &spare), output, task->slot_count,
-                 task->slot_count == 1 ? "" : "s");
+                 graph_task_name(lowering->graph, source, &spare), output, counts[source],
+                 counts[source] == 1 ? "" : "s");
     return refuse(lowering, reader, key);
 }
 
-static bool count_slots(struct lowering *lowering)
+static bool count_slots(struct lowering *lowering, uint32_t *counts)
 {
     const struct graph *graph = lowering->graph;
+    for (uint32_t task = 0; task < lowering->unit->task_count; task++)
+        counts[task] = lowering->unit->ops[graph->task_ops.items[task]].slot_count;
     for (uint32_t task = 0; task < graph->inputs.ends.count; task++) {
         const struct words inputs = graph_inputs(graph, task);
         for (uint32_t i = 0; i < inputs.count; i++)
-            if (!need_slot(lowering, inputs.items[i], task, "in"))
+            if (!need_slot(lowering, counts, inputs.items[i], task, "in"))
                 return false;
     }
     vec_each (&graph->attributes, row)
         if (plan_row_is_operand(row) &&
-            !need_slot(lowering, row->ref, row->task, key_rule(row->key)->name))
+            !need_slot(lowering, counts, row->ref, row->task, key_rule(row->key)->name))
             return false;
     vec_each (&graph->outputs, output)
-        if (!need_slot(lowering, output->ref, GRAPH_WHOLE, "outputs"))
+        if (!need_slot(lowering, counts, output->ref, GRAPH_WHOLE, "outputs"))
             return false;
     return true;
+}
+
+/* The usual graph, in which a task's slot follows from its index and nothing needs counting. */
+static bool has_one_slot_each(const struct plan_unit *unit)
+{
+    for (size_t op = 0; op < unit->graph->ops.count; op++)
+        if (unit->ops[op].slot_count != 1)
+            return false;
+    return unit->graph->links.count == 0;
 }
 
 static bool place_slots(struct lowering *lowering)
 {
     struct plan_unit *unit = lowering->unit;
-    unit->tasks = malloc((unit->task_count + (size_t)1) * sizeof *unit->tasks);
-    if (!unit->tasks)
-        return error_no_memory(lowering->error);
-    for (uint32_t task = 0; task < unit->task_count; task++)
-        unit->tasks[task] = unit->ops[lowering->graph->task_ops.items[task]];
-    if (!count_slots(lowering))
-        return false;
     uint64_t slots = unit->param_count;
-    for (uint32_t task = 0; task < unit->task_count; task++) {
-        unit->tasks[task].slot = (uint32_t)slots;
-        slots += unit->tasks[task].slot_count;
+    if (has_one_slot_each(unit)) {
+        slots += unit->task_count;
+    } else {
+        uint32_t *firsts = lowering->first_slots =
+            calloc(unit->task_count + (size_t)1, sizeof *firsts);
+        if (!firsts)
+            return error_no_memory(lowering->error);
+        if (!count_slots(lowering, firsts))
+            return false;
+        for (uint32_t task = 0; task <= unit->task_count; task++) {
+            const uint32_t count = firsts[task];
+            firsts[task] = (uint32_t)slots;
+            slots += count;
+        }
     }
     if (slots > OPERAND_INDEX_MAX)
         return error_set(lowering->error, ERROR_LIMIT,
                          "a graph's tasks may have at most %d outputs in all", OPERAND_INDEX_MAX);
     unit->slot_count = (uint32_t)slots;
     return true;
+}
+
+static inline uint32_t first_slot(const struct lowering *lowering, uint32_t task)
+{
+    return lowering->first_slots ? lowering->first_slots[task] : lowering->unit->param_count + task;
 }
 
 /* ---- Operands ---- */
@@ -123,12 +159,22 @@ static bool load_constant(struct lowering *lowering, uint32_t ref, uint32_t *ope
     return value_from_view(&vec_last(&lowering->unit->constants), &view, lowering->error);
 }
 
+static bool lower_constant(struct lowering *lowering, uint32_t ref, uint32_t *operand)
+{
+    const size_t at = (ref ^ ref / RECENT_CONSTANTS) % RECENT_CONSTANTS;
+    if (lowering->recent[at].ref != ref &&
+        !load_constant(lowering, ref, &lowering->recent[at].operand))
+        return false;
+    lowering->recent[at].ref = ref;
+    *operand = lowering->recent[at].operand;
+    return true;
+}
+
 static bool lower_ref(struct lowering *lowering, uint32_t ref, uint32_t *operand)
 {
-    struct plan_unit *unit = lowering->unit;
     const enum ref_tag tag = ref_tag(ref);
     if (tag == REF_CONSTANT)
-        return load_constant(lowering, ref, operand);
+        return lower_constant(lowering, ref, operand);
     if (tag == REF_EACH) {
         *operand = operand_make(OPERAND_EACH, ref_index(ref));
     } else if (tag == REF_VARIABLE || tag == REF_JOB) {
@@ -137,21 +183,43 @@ static bool lower_ref(struct lowering *lowering, uint32_t ref, uint32_t *operand
         const uint32_t output = tag == REF_OUTPUT ? graph_link(lowering->graph, ref)->output : 0;
         *operand = tag == REF_PARAM
                        ? ref_index(ref)
-                       : unit->tasks[graph_ref_task(lowering->graph, ref)].slot + output;
-        unit->readers[*operand]++;
+                       : first_slot(lowering, graph_ref_task(lowering->graph, ref)) + output;
+        lowering->unit->readers[*operand]++;
     }
     return true;
 }
 
-static bool add_operand(struct lowering *lowering, struct plan_task *task, uint32_t ref)
+/* Puts an operand at this position among the task's. */
+static bool set_operand(struct lowering *lowering, struct plan_task *task, uint32_t position,
+                        uint32_t ref)
 {
-    uint32_t operand = 0;
-    if (!lower_ref(lowering, ref, &operand))
+    uint32_t *operand = &lowering->unit->operands[task->operands + position];
+    if (!lower_ref(lowering, ref, operand))
         return false;
-    if (operand_kind(operand) == OPERAND_LOOKUP)
+    if (operand_kind(*operand) == OPERAND_LOOKUP)
         task->action = ACTION_ACTIVITY;
-    task->operand_count++;
-    return vec_push(&lowering->unit->operands, operand) || error_no_memory(lowering->error);
+    return true;
+}
+
+/* Most inputs are tasks, so those are done here, with what they need kept in registers. */
+static inline bool lower_inputs(struct lowering *lowering, struct plan_task *task,
+                                struct words inputs)
+{
+    const uint32_t *first_slots = lowering->first_slots;
+    const uint32_t param_count = lowering->unit->param_count;
+    uint32_t *operands = lowering->unit->operands + task->operands;
+    uint32_t *readers = lowering->unit->readers;
+    for (uint32_t i = 0; i < inputs.count; i++) {
+        const uint32_t ref = inputs.items[i];
+        if (likely(ref_tag(ref) == REF_TASK)) {
+            const uint32_t slot = first_slots ? first_slots[ref] : param_count + ref;
+            operands[i] = slot;
+            readers[slot]++;
+        } else if (!set_operand(lowering, task, i, ref)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /* ---- Tasks ---- */
@@ -191,7 +259,8 @@ static bool lower_rows(struct lowering *lowering, struct plan_task *task, struct
     bool noted = false;
     for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
         noted |= note_row(&detail, row, task->operand_count, task->kind == TASK_RUN);
-        if (plan_row_is_operand(row) && !add_operand(lowering, task, row->ref))
+        if (plan_row_is_operand(row) &&
+            !set_operand(lowering, task, task->operand_count++, row->ref))
             return false;
     }
     if (!noted)
@@ -203,29 +272,36 @@ static bool lower_rows(struct lowering *lowering, struct plan_task *task, struct
     return vec_push(&lowering->unit->details, detail) || error_no_memory(lowering->error);
 }
 
-static bool lower_task(struct lowering *lowering, uint32_t index, struct attributes rows)
+static inline bool lower_task(struct lowering *lowering, uint32_t index, struct attributes rows)
 {
     struct plan_unit *unit = lowering->unit;
     struct plan_task *task = &unit->tasks[index];
+    const struct plan_task *op = &unit->ops[lowering->graph->task_ops.items[index]];
     const struct words inputs = graph_inputs(lowering->graph, index);
-    if (task->kernel && !kernel_check_inputs(task->kernel, inputs.count, lowering->error))
+    if (op->kernel && unlikely(!kernel_takes(op->kernel, inputs.count))) {
+        (void)kernel_check_inputs(op->kernel, inputs.count, lowering->error);
         return refuse(lowering, index, "in");
-    task->operands = (uint32_t)unit->operands.count;
-    task->input_count = inputs.count;
-    for (uint32_t i = 0; i < inputs.count; i++)
-        if (!add_operand(lowering, task, inputs.items[i]))
-            return false;
-    if (rows.count && !lower_rows(lowering, task, rows))
+    }
+    const uint32_t slot = first_slot(lowering, index);
+    *task = (struct plan_task){.kernel = op->kernel,
+                               .operands = unit->operand_count,
+                               .input_count = inputs.count,
+                               .operand_count = inputs.count,
+                               .slot = slot,
+                               .slot_count = first_slot(lowering, index + 1) - slot,
+                               .action = op->action,
+                               .kind = op->kind};
+    if (!lower_inputs(lowering, task, inputs) || (rows.count && !lower_rows(lowering, task, rows)))
         return false;
+    unit->operand_count += task->operand_count;
 
     if (task->action == ACTION_BARE && task->operand_count)
         task->action = ACTION_KERNEL;
+    if (likely(task->action <= ACTION_KERNEL && !task->conditional))
+        return true;
     if (task->kind == TASK_LOOP && plan_is_checkpointed(unit, index))
         task->action = ACTION_ACTIVITY;
-    task->quick = task->action == ACTION_KERNEL && task->kernel->shortcut &&
-                  task->slot_count == 1 && (inputs.count == 1 || inputs.count == 2);
-    unit->flat &= task->action <= ACTION_KERNEL && !task->conditional;
-    unit->quick &= task->quick && !task->conditional;
+    unit->flat = false;
     unit->walkable &= task->action != ACTION_ACTIVITY;
     lowering->calls += task->action == ACTION_CALL;
     return true;
@@ -235,7 +311,6 @@ static bool lower_tasks(struct lowering *lowering)
 {
     const struct graph *graph = lowering->graph;
     size_t row = 0;
-    lowering->unit->quick = true;
     for (uint32_t task = 0; task < lowering->unit->task_count; task++) {
         struct attributes rows = {0};
         for (; row < graph->attributes.count && graph->attributes.items[row].task == task; row++)
@@ -265,15 +340,44 @@ static bool is_bare(const struct plan_unit *unit)
     return graph->inputs.words.count == 0 && unit->output_count == 0;
 }
 
+/* For a block that is written whole at once. Touching fresh pages is most of what lowering a large
+ * graph costs, and huge ones cost a tenth as much for their size. */
+static void *allocate_dense(size_t *size)
+{
+    if (*size < HUGE_PAGE / 2)
+        return malloc(*size);
+    *size = align_up(*size, HUGE_PAGE);
+    void *block = aligned_alloc(HUGE_PAGE, *size);
+    if (block)
+        (void)madvise(block, *size, MADV_HUGEPAGE); /* only a hint */
+    return block;
+}
+
+/* A bare unit has no tasks of its own, and no operands. */
+static bool allocate_tables(struct lowering *lowering, bool bare)
+{
+    struct plan_unit *unit = lowering->unit;
+    const size_t tasks = bare ? 0 : unit->task_count;
+    size_t operands = lowering->graph->inputs.words.count;
+    vec_each (&lowering->graph->attributes, row)
+        operands += !bare && plan_row_is_operand(row);
+    const size_t words = operands + unit->slot_count + unit->param_count + unit->output_count;
+    unit->table_bytes = tasks * sizeof *unit->tasks + (words + 1) * sizeof(uint32_t);
+    struct plan_task *tables = unit->tables = allocate_dense(&unit->table_bytes);
+    if (!tables || !vec_push(&unit->details, default_detail))
+        return error_no_memory(lowering->error);
+    unit->tasks = bare ? NULL : tables;
+    unit->operands = (uint32_t *)(tables + tasks);
+    unit->readers = unit->operands + operands;
+    unit->defaults = unit->readers + unit->slot_count;
+    unit->outputs = unit->defaults + unit->param_count;
+    memset(unit->readers, 0, unit->slot_count * sizeof *unit->readers);
+    return true;
+}
+
 static bool lower_bindings(struct lowering *lowering)
 {
     struct plan_unit *unit = lowering->unit;
-    unit->readers = calloc(unit->slot_count + (size_t)1, sizeof *unit->readers);
-    unit->defaults = calloc(unit->param_count + (size_t)1, sizeof *unit->defaults);
-    unit->outputs = calloc(unit->output_count + (size_t)1, sizeof *unit->outputs);
-    if (!unit->readers || !unit->defaults || !unit->outputs ||
-        !vec_push(&unit->details, default_detail))
-        return error_no_memory(lowering->error);
     for (uint32_t i = 0; i < unit->param_count; i++) {
         const uint32_t fallback = lowering->graph->params.items[i].ref;
         unit->defaults[i] = GRAPH_NONE;
@@ -291,9 +395,10 @@ bool lower_unit(struct plan_unit *unit, struct error *error)
     struct lowering lowering = {.unit = unit, .graph = unit->graph, .error = error};
     unit->flat = unit->walkable = true;
     unit->slot_count = unit->param_count;
-    const bool lowered = is_bare(unit) ? lower_bindings(&lowering)
-                                       : place_slots(&lowering) && lower_bindings(&lowering) &&
-                                             lower_tasks(&lowering);
+    const bool bare = is_bare(unit);
+    const bool lowered = (bare || place_slots(&lowering)) && allocate_tables(&lowering, bare) &&
+                         lower_bindings(&lowering) && (bare || lower_tasks(&lowering));
+    free(lowering.first_slots);
     map_fini(&lowering.boxed);
     return lowered;
 }

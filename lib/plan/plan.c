@@ -130,9 +130,7 @@ static void sum_up(struct plan *plan, const struct plan_unit *unit)
     plan->tiny &= unit->tiny && unit->walkable;
     plan->bytes += (size_t)unit->task_count * BYTES_PER_TASK +
                    graph_parent_lists(unit->graph)->words.count * BYTES_PER_EDGE +
-                   (unit->tasks ? unit->task_count * sizeof *unit->tasks : 0) +
-                   unit->operands.count * sizeof(uint32_t) +
-                   unit->details.count * sizeof(struct plan_detail) +
+                   unit->table_bytes + unit->details.count * sizeof(struct plan_detail) +
                    (unit->slot_count + unit->constants.count) * sizeof(struct value);
     vec_each (&unit->constants, constant) {
         plan->tiny &= !constant->boxed;
@@ -218,13 +216,9 @@ static void unit_fini(struct plan_unit *unit)
 {
     value_release_all(unit->constants.items, unit->constants.count);
     vec_fini(&unit->constants);
-    vec_fini(&unit->operands);
     vec_fini(&unit->details);
     free(unit->ops);
-    free(unit->tasks);
-    free(unit->readers);
-    free(unit->outputs);
-    free(unit->defaults);
+    free(unit->tables);
     free(atomic_load(&unit->links));
     free(atomic_load(&unit->spare_frame));
 }

@@ -93,8 +93,7 @@ struct plan_task {
     uint32_t detail;           /* its index in `details`, where 0 has the defaults */
     uint8_t action;            /* enum plan_action */
     uint8_t kind;              /* enum task_kind */
-    bool quick; /* an ACTION_KERNEL of one or two inputs and one output that has a short cut */
-    bool conditional; /* it has `if` or `unless` */
+    bool conditional;          /* it has `if` or `unless` */
 };
 
 /* An edge is the task that it leads to, with marks. */
@@ -121,16 +120,18 @@ struct plan_unit {
 
     struct plan_task *ops;   /* for each op, what its tasks have in common */
     struct plan_task *tasks; /* NULL when every task is bare and so needs only its op's */
-    VEC(uint32_t) operands;
+    uint32_t *operands;
+    uint32_t operand_count;
     VEC(struct plan_detail) details;
     VEC(struct value) constants;
     uint32_t *readers;  /* for each slot: the operands that read it, plus one if the frame does */
     uint32_t *outputs;  /* operands */
     uint32_t *defaults; /* for each parameter: a constant operand, or GRAPH_NONE */
     uint32_t output_count;
+    void *tables; /* the one allocation that holds `tasks`, `operands` and the last three arrays */
+    size_t table_bytes;
 
     bool flat;     /* only ACTION_BARE and ACTION_KERNEL, with no conditions: a region */
-    bool quick;    /* flat, and all of its tasks are quick */
     bool effects;  /* it or what it calls may have effects */
     bool walkable; /* no activity, so one thread can go through it in order */
     bool forks; /* other tasks may wait behind a call, which can be long however tiny its own are */
@@ -138,6 +139,7 @@ struct plan_unit {
 
     _Atomic(struct plan_links *) links;
     _Atomic(void *) spare_frame; /* the engine's, to be freed with free() */
+    atomic_bool has_run;         /* the engine's */
     atomic_uchar chained;        /* plan_is_chain()'s memory */
 };
 
@@ -191,7 +193,7 @@ static inline const struct plan_detail *plan_detail(const struct plan_unit *unit
 static inline uint32_t plan_operand(const struct plan_unit *unit, const struct plan_task *task,
                                     uint32_t position)
 {
-    return unit->operands.items[task->operands + position];
+    return unit->operands[task->operands + position];
 }
 
 /* A loop that may have effects takes checkpoints in a recorded run. */

@@ -176,7 +176,7 @@ static void favour_lanes(struct stage *stage)
 {
     stage_run(stage, DISPATCH_LANES);
     struct tuner *tuner = stage->plan->annex[PLAN_ANNEX_TUNER].data;
-    trials_init(&tuner->trials, stage->count, 0);
+    trials_init(&tuner->trials, stage->count, 0, 0);
     tuner->trials.champion = DISPATCH_LANES;
 }
 

@@ -1,6 +1,6 @@
 /* Working out shapes through a graph ahead of its kernels, and building what they will need. */
-#ifndef TASKLOOM_ENGINE_BUILD_H
-#define TASKLOOM_ENGINE_BUILD_H
+#ifndef TASKLOOM_ENGINE_SHAPES_H
+#define TASKLOOM_ENGINE_SHAPES_H
 
 #include "kernels/variants.h"
 #include "plan/memory.h"
@@ -9,8 +9,9 @@
 struct shapes {
     const struct plan_unit *unit;
     struct value_view *slots;  /* of type VALUE_NONE where that is not known */
-    struct variant **variants; /* for each task, or NULL */
+    struct variant **variants; /* for each task, or NULL, as it is for one on scalars alone */
     bool *uncertain;           /* for each task: a condition may leave it out */
+    bool has_variants;         /* some task has one */
     bool incomplete;           /* some kernel's outputs are not known */
     bool unresolved;           /* some staged kernel's inputs are not */
 
@@ -37,6 +38,8 @@ void shapes_find_read_params(const struct plan_unit *unit, bool *read);
  */
 struct shapes *shapes_create(const struct plan_unit *unit, const struct value *params,
                              struct kernel_call *call, uint32_t *task);
+/* Shapes of which nothing is known, made without a pass over the tasks. */
+struct shapes *shapes_create_unknown(const struct plan_unit *unit);
 void shapes_destroy(struct shapes *shapes);
 
 /* Fills in an arena's needs, as far as they are known. Both arrays start zeroed. */

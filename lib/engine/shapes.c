@@ -1,4 +1,4 @@
-#include "engine/build.h"
+#include "engine/shapes.h"
 
 #include "base/mem.h"
 #include "pool/parallel.h"
@@ -11,7 +11,7 @@ enum {
 /* The size of bytes that only the run can tell, such as a command's output. */
 #define SOME_SIZE SIZE_MAX
 
-struct pass {
+struct shape_pass {
     struct shapes *shapes;
     struct kernel_call *call;
     VEC(struct value_view) inputs;
@@ -47,14 +47,15 @@ static struct value_view operand_view(const struct shapes *shapes, uint32_t oper
                                                  : (struct value_view){0};
 }
 
-static struct signature gather(struct pass *pass, const struct plan_task *task)
+static struct signature gather(struct shape_pass *pass, const struct plan_task *task)
 {
     const struct plan_unit *unit = pass->shapes->unit;
-    pass->inputs.count = 0;
+    mem_check(vec_reserve(&pass->inputs, task->input_count + (size_t)1));
     for (uint32_t i = 0; i < task->input_count; i++)
-        mem_check(vec_push(&pass->inputs, operand_view(pass->shapes, plan_operand(unit, task, i))));
+        pass->inputs.items[i] = operand_view(pass->shapes, plan_operand(unit, task, i));
     return (struct signature){task->kernel, pass->inputs.items, task->input_count,
-                              shapes_constant_inputs(unit, task)};
+                              task->kernel->definition.build ? shapes_constant_inputs(unit, task)
+                                                             : 0};
 }
 
 /* Arithmetic, which is all that has both infer and a short cut, doesn't care how long text is. */
@@ -88,7 +89,19 @@ static bool infer_scalar(const struct signature *signature, struct value_view *o
     return true;
 }
 
-static bool infer_kernel(struct pass *pass, uint32_t index, const struct plan_task *task)
+/* For a kernel that is known to give scalars for these inputs, which needs no variant either. */
+static bool recall_scalars(const struct shape_pass *pass, const struct signature *signature,
+                           const struct plan_task *task)
+{
+    const struct kernel *kernel = signature->kernel;
+    const struct shape *outputs =
+        variant_find_scalars(pass->call->env, kernel, signature_scalar_key(signature));
+    for (uint32_t i = 0; outputs && i < MIN(task->slot_count, kernel->definition.outputs); i++)
+        pass->shapes->slots[task->slot + i] = view_of_scalar(outputs[i].type, NULL);
+    return outputs != NULL;
+}
+
+static bool infer_kernel(struct shape_pass *pass, uint32_t index, const struct plan_task *task)
 {
     struct shapes *shapes = pass->shapes;
     const struct kernel *kernel = task->kernel;
@@ -103,11 +116,17 @@ static bool infer_kernel(struct pass *pass, uint32_t index, const struct plan_ta
         shapes->unresolved |= kernel->staged;
         return true;
     }
-    if (task->slot_count && infer_scalar(&signature, outputs))
+    if ((task->slot_count && infer_scalar(&signature, outputs)) ||
+        recall_scalars(pass, &signature, task))
         return true;
     bool fresh = false;
-    struct variant *variant = shapes->variants[index] =
-        variant_resolve(pass->call, &signature, &fresh);
+    struct variant *variant = variant_resolve(pass->call, &signature, &fresh);
+    if (variant && recall_scalars(pass, &signature, task)) {
+        variant_release(variant);
+        return true;
+    }
+    shapes->variants[index] = variant;
+    shapes->has_variants |= variant != NULL;
     for (uint32_t i = 0; variant && i < MIN(task->slot_count, kernel->definition.outputs); i++)
         outputs[i] = shape_view(&variant->outputs[i]);
     shapes->incomplete |= !kernel->definition.infer;
@@ -124,9 +143,9 @@ static struct shapes *allocate(const struct plan_unit *unit)
     return shapes;
 }
 
-static bool infer_all(struct pass *pass, uint32_t *failed);
+static bool infer_all(struct shape_pass *pass, uint32_t *failed);
 
-static bool infer_call(struct pass *pass, uint32_t index, const struct plan_task *task)
+static bool infer_call(struct shape_pass *pass, uint32_t index, const struct plan_task *task)
 {
     const struct plan_unit *unit = pass->shapes->unit;
     const uint32_t callee_index = graph_task_op(unit->graph, index).argument;
@@ -137,7 +156,8 @@ static bool infer_call(struct pass *pass, uint32_t index, const struct plan_task
     *pass->call_tasks -= callee->task_count;
 
     /* A crash in there is put down to the call, as its tasks have no frame yet. */
-    struct pass inner = {allocate(callee), pass->call, {0}, pass->depth + 1, pass->call_tasks};
+    struct shape_pass inner = {
+        allocate(callee), pass->call, {0}, pass->depth + 1, pass->call_tasks};
     mem_check(vec_push(&pass->shapes->callees, inner.shapes));
     for (uint32_t i = 0; i < callee->param_count; i++) {
         if (i < task->input_count)
@@ -155,14 +175,14 @@ static bool infer_call(struct pass *pass, uint32_t index, const struct plan_task
     return true;
 }
 
-static bool infer_task(struct pass *pass, uint32_t index)
+static bool infer_task(struct shape_pass *pass, uint32_t index)
 {
     struct shapes *shapes = pass->shapes;
     const struct plan_task *task = plan_task(shapes->unit, index);
     const struct plan_detail *detail = plan_detail(shapes->unit, task);
     const struct words parents = graph_parents(shapes->unit->graph, index);
     bool uncertain = task->conditional || detail->on != ON_SUCCESS;
-    for (uint32_t i = 0; i < parents.count; i++)
+    for (uint32_t i = 0; !shapes->unit->flat && i < parents.count; i++)
         uncertain |= shapes->uncertain[parents.items[i]];
     shapes->uncertain[index] = uncertain;
     if (pass->depth == 0)
@@ -178,7 +198,7 @@ static bool infer_task(struct pass *pass, uint32_t index)
            uncertain;
 }
 
-static bool infer_all(struct pass *pass, uint32_t *failed)
+static bool infer_all(struct shape_pass *pass, uint32_t *failed)
 {
     const struct plan_unit *unit = pass->shapes->unit;
     bool sound = true;
@@ -190,7 +210,7 @@ static bool infer_all(struct pass *pass, uint32_t *failed)
     return sound;
 }
 
-struct builds {
+struct build_list {
     struct shapes *shapes;
     const struct kernel_call *call;
     graph_words tasks;
@@ -199,13 +219,13 @@ struct builds {
 
 static int build_some(void *context, struct pool_worker *worker, uint64_t first, uint64_t end)
 {
-    struct builds *builds = context;
+    struct build_list *builds = context;
     struct error error;
     struct kernel_call call;
     kernel_call_init(&call, builds->call->env, builds->call->frame, &error);
     call.worker = worker;
     call.cancelled = builds->call->cancelled;
-    struct pass pass = {.shapes = builds->shapes, .call = &call};
+    struct shape_pass pass = {.shapes = builds->shapes, .call = &call};
     bool built = true;
     for (; built && first < end; first++) {
         call.base.task = builds->tasks.items[first];
@@ -222,9 +242,9 @@ static int build_some(void *context, struct pool_worker *worker, uint64_t first,
 
 static bool build_missing(struct shapes *shapes, const struct kernel_call *call, uint32_t *failed)
 {
-    struct builds builds = {.shapes = shapes, .call = call, .failed = GRAPH_NONE};
+    struct build_list builds = {.shapes = shapes, .call = call, .failed = GRAPH_NONE};
     struct map seen = {0};
-    for (uint32_t task = 0; task < shapes->unit->task_count; task++) {
+    for (uint32_t task = 0; shapes->has_variants && task < shapes->unit->task_count; task++) {
         struct variant *variant = shapes->variants[task];
         /* A task with a timeout or retries builds when it runs, so that they cover the build. */
         if (!variant || variant->prepared || shapes->uncertain[task] ||
@@ -268,7 +288,7 @@ struct shapes *shapes_create(const struct plan_unit *unit, const struct value *p
                              struct kernel_call *call, uint32_t *task)
 {
     uint64_t call_tasks = CALL_TASKS;
-    struct pass pass = {.shapes = allocate(unit), .call = call, .call_tasks = &call_tasks};
+    struct shape_pass pass = {.shapes = allocate(unit), .call = call, .call_tasks = &call_tasks};
     set_params(pass.shapes, params);
     if (infer_all(&pass, task) && build_missing(pass.shapes, call, task))
         return pass.shapes;
@@ -276,11 +296,18 @@ struct shapes *shapes_create(const struct plan_unit *unit, const struct value *p
     return NULL;
 }
 
+struct shapes *shapes_create_unknown(const struct plan_unit *unit)
+{
+    struct shapes *shapes = allocate(unit);
+    shapes->incomplete = true;
+    return shapes;
+}
+
 void shapes_destroy(struct shapes *shapes)
 {
     if (!shapes)
         return;
-    for (uint32_t task = 0; task < shapes->unit->task_count; task++)
+    for (uint32_t task = 0; shapes->has_variants && task < shapes->unit->task_count; task++)
         variant_release(shapes->variants[task]);
     vec_each (&shapes->callees, callee)
         shapes_destroy(*callee);
@@ -320,7 +347,7 @@ void shapes_look_ahead(const struct shapes *known, uint32_t from, const struct s
                        struct kernel_call *call)
 {
     const struct plan_unit *unit = known->unit;
-    struct pass pass = {.shapes = allocate(unit), .call = call};
+    struct shape_pass pass = {.shapes = allocate(unit), .call = call};
     struct value_view *slots = pass.shapes->slots;
     memcpy(slots, known->slots, unit->slot_count * sizeof *slots);
     const struct plan_task *source = plan_task(unit, from);
