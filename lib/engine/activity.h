@@ -47,6 +47,11 @@ struct activity {
     struct sweep *instances; /* its own, if it has `each` */
     struct sweep *sweep;     /* the one that it is an instance of, or NULL */
     uint64_t instance;
+    /* An instance's activity goes on with the next ones, up to `end`, while they simply succeed. */
+    struct {
+        uint64_t first, end;
+        uint64_t began; /* in nanoseconds, if its sweep has batches */
+    } batch;
     atomic_bool started;      /* an instance no longer takes up its sweep's window */
     _Atomic uint32_t effects; /* handed out inside a loop since its last checkpoint */
 

@@ -105,7 +105,11 @@ static bool call_kernel(struct kernel_call *call, struct activity *activity,
     call->cancelled = &activity_run(activity)->stopping[site_tolerance(site)];
     call->deadline = deadline;
     activity->began = activity_run(activity)->tracer ? tracer_ticks() : 0;
-    const enum memory_answer answer = site_call_kernel(call, site, activity->operands, wait);
+    enum memory_answer answer = MEMORY_REFUSED;
+    do
+        answer = site_call_kernel(call, site, activity->operands, wait);
+    while (answer == MEMORY_GRANTED && activity->sweep && call->worker &&
+           sweep_next_instance(call->worker, activity));
     call->activity = NULL;
     call->deadline = 0;
     if (answer == MEMORY_LATER)

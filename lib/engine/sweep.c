@@ -2,93 +2,17 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "engine/replay.h"
 #include "engine/tape.h"
 #include "engine/task.h"
 
-/* Instances from `first` up to `end`, counted as live but yet to be made. */
-struct batch {
-    uint64_t first, end;
+/* Instances from `first` up to `end`, in batches whose activities are counted as live but are
+ * yet to be made. */
+struct instance_range {
+    uint64_t first, end, batch_size;
 };
-
-/* ---- Axes ---- */
-
-static bool index_list(struct sweep_axis *axis, uint64_t most, struct error *error)
-{
-    if (!value_items_count(&axis->list, &axis->count, error))
-        return false;
-    if (axis->count > most)
-        return true; /* and is refused for its size */
-    axis->cursors = malloc((axis->count + 1) * sizeof *axis->cursors);
-    if (!axis->cursors)
-        return error_no_memory(error);
-    size_t cursor = 0;
-    for (uint64_t i = 0; i < axis->count; i++) {
-        struct value item;
-        axis->cursors[i] = cursor;
-        if (!value_items_next(&axis->list, &cursor, &item, error))
-            return false;
-        value_release(&item);
-    }
-    return true;
-}
-
-static bool read_axes(struct sweep *sweep, struct error *error)
-{
-    const struct activity *task = sweep->task;
-    const struct run *run = activity_run(task);
-    const struct attributes rows = graph_attributes(sweep->graph, task->site.task);
-    uint32_t position = site_task(&task->site)->input_count;
-    sweep->total = 1;
-    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
-        const struct value *operand = plan_row_is_operand(row) ? &task->operands[position++] : NULL;
-        if (!attribute_is_each(row))
-            continue;
-        struct sweep_axis *axis = &sweep->axes[sweep->axis_count++];
-        *axis = (struct sweep_axis){.row = row,
-                                    .count = operand ? 0 : row->number,
-                                    .operand = operand ? position - 1 : GRAPH_NONE};
-        if (operand && (operand->type != VALUE_NONE || !(run_attention(run) & ATTEND_DRY))) {
-            axis->list = value_retain(*operand);
-            if (!index_list(axis, run->engine->options.max_tasks, error))
-                return error_prefix(error, "each.%s", graph_text(sweep->graph, row->text));
-        }
-        if (__builtin_mul_overflow(sweep->total, axis->count, &sweep->total))
-            sweep->total = UINT64_MAX;
-    }
-    return true;
-}
-
-bool sweep_variables(const struct sweep *sweep, uint64_t instance, struct value *variables,
-                     struct error *error)
-{
-    memset(variables, 0, sweep->axis_count * sizeof *variables);
-    for (uint32_t i = sweep->axis_count; i-- > 0;) {
-        const struct sweep_axis *axis = &sweep->axes[i];
-        const uint64_t index = instance % axis->count;
-        instance /= axis->count;
-        if (axis->cursors) {
-            size_t cursor = axis->cursors[index];
-            if (!value_items_next(&axis->list, &cursor, &variables[i], error))
-                return false;
-            continue;
-        }
-        int64_t spare = 0;
-        const struct value_view item = graph_each_item(sweep->graph, axis->row, index, &spare);
-        if (!value_from_view(&variables[i], &item, error))
-            return false;
-    }
-    return true;
-}
-
-void sweep_name_variables(const struct sweep *sweep, const struct value *variables,
-                          struct binding *bindings)
-{
-    for (uint32_t i = 0; i < sweep->axis_count; i++)
-        bindings[i] =
-            (struct binding){graph_text(sweep->graph, sweep->axes[i].row->text), variables[i]};
-}
 
 /* ---- Making instances ---- */
 
@@ -105,6 +29,8 @@ static void begin_instance(struct executor *executor, struct activity *instance)
     const struct sweep *sweep = instance->sweep;
     const struct site *site = &instance->site;
     const struct plan_task *planned = site_task(site);
+    if (sweep->has_batches)
+        instance->batch.began = clock_now();
     if (!sweep_variables(sweep, instance->instance, instance->variables, &executor->error)) {
         activity_end(executor, instance, TASK_FAILED);
         return;
@@ -120,8 +46,21 @@ static void begin_instance(struct executor *executor, struct activity *instance)
     activity_decide(executor, instance);
 }
 
+static uint64_t count_batches(struct instance_range range)
+{
+    return range.first == range.end ? 0 : (range.end - range.first - 1) / range.batch_size + 1;
+}
+
+/* Under the lock. */
+static struct instance_range count_as_live(struct sweep *sweep, struct instance_range range)
+{
+    sweep->live += count_batches(range);
+    sweep->unstarted += count_batches(range);
+    return range;
+}
+
 /* Under the lock. After a stop, all that are left are cancelled instead. */
-static struct batch reserve(struct sweep *sweep)
+static struct instance_range reserve(struct sweep *sweep)
 {
     const uint64_t first = sweep->made, left = sweep->total - first;
     const struct site *site = &sweep->task->site;
@@ -133,24 +72,26 @@ static struct batch reserve(struct sweep *sweep)
             atomic_store_explicit(&sweep->states[i], TASK_CANCELLED, memory_order_relaxed);
         sweep->ended[TASK_CANCELLED] += left;
         sweep->made = sweep->total;
-        return (struct batch){0};
+        return (struct instance_range){0};
     }
-    const uint64_t count = MIN(MIN(left, sweep->caught_from - first),
-                               MIN(sweep->window - sweep->unstarted, sweep->limit - sweep->live));
-    sweep->made += count;
-    sweep->live += count;
-    sweep->unstarted += count;
-    return (struct batch){first, first + count};
+    const uint64_t room =
+        MIN(sweep->window - MIN(sweep->unstarted, sweep->window), sweep->limit - sweep->live);
+    /* Batches shrink towards the end, so that the workers end together. */
+    const uint64_t size = MAX(MIN(sweep->batch_size, left / (sweep->window / 4 + 1)), UINT64_C(1));
+    sweep->made += MIN(MIN(left, sweep->caught_from - first), room * size);
+    return count_as_live(sweep, (struct instance_range){first, sweep->made, size});
 }
 
 /* Backwards, as an executor takes the newest item first. */
-static void make(struct executor *executor, struct sweep *sweep, struct batch batch)
+static void make(struct executor *executor, struct sweep *sweep, struct instance_range range)
 {
-    for (uint64_t index = batch.end; index > batch.first; index--) {
+    for (uint64_t batch = count_batches(range); batch-- > 0;) {
         struct activity *instance = mem_must(activity_create(&sweep->task->site));
         instance->sweep = sweep;
-        instance->instance = index - 1;
-        sweep_show(instance, TASK_READY);
+        instance->instance = instance->batch.first = range.first + batch * range.batch_size;
+        instance->batch.end = MIN(instance->instance + range.batch_size, range.end);
+        for (uint64_t i = instance->batch.first; i < instance->batch.end; i++)
+            atomic_store_explicit(&sweep->states[i], TASK_READY, memory_order_relaxed);
         executor_defer(executor, activity_item(instance, begin_instance));
     }
 }
@@ -176,9 +117,9 @@ void sweep_widen(struct executor *executor, struct activity *activity)
             return;
         pthread_mutex_lock(&sweep->lock);
         sweep->unstarted--;
-        const struct batch batch = reserve(sweep);
+        const struct instance_range range = reserve(sweep);
         pthread_mutex_unlock(&sweep->lock);
-        make(executor, sweep, batch);
+        make(executor, sweep, range);
     }
 }
 
@@ -265,29 +206,80 @@ static void conclude(struct executor *executor, struct activity *task)
     activity_end(executor, task, state);
 }
 
+static void keep_outputs(struct sweep *sweep, struct activity *instance)
+{
+    for (uint32_t i = 0; i < instance->output_count; i++) {
+        if (!sweep->results)
+            value_release(&instance->outputs[i]);
+        else
+            sweep->results[i * sweep->total + instance->instance] = instance->outputs[i];
+        instance->outputs[i] = (struct value){0};
+    }
+}
+
+bool sweep_next_instance(struct pool_worker *worker, struct activity *instance)
+{
+    struct sweep *sweep = instance->sweep;
+    if (instance->instance + 1 == instance->batch.end || run_attention(activity_run(instance)) ||
+        pool_should_yield(worker) ||
+        (pool_has_idle(worker) && clock_now() - instance->batch.began > SWEEP_BATCH_PATIENCE) ||
+        !sweep_advance_variables(sweep, instance))
+        return false;
+    keep_outputs(sweep, instance);
+    _Atomic uint8_t *states = sweep->states + instance->instance++;
+    atomic_store_explicit(&states[0], TASK_SUCCEEDED, memory_order_relaxed);
+    atomic_store_explicit(&states[1], TASK_RUNNING, memory_order_relaxed);
+    pool_count_tasks(worker, 1);
+    const struct plan_task *planned = site_task(&instance->site);
+    for (uint32_t i = 0; i < planned->operand_count; i++) {
+        const uint32_t operand = plan_operand(instance->site.frame->unit, planned, i);
+        if (operand_kind(operand) != OPERAND_EACH)
+            continue;
+        value_release(&instance->operands[i]);
+        instance->operands[i] = value_retain(instance->variables[operand_index(operand)]);
+    }
+    return true;
+}
+
+/* How many instances a batch should have, going by one that has ended. */
+static uint64_t next_batch_size(const struct sweep *sweep, const struct activity *instance)
+{
+    if (!sweep->has_batches || instance->state != TASK_SUCCEEDED)
+        return 1;
+    const uint64_t count = instance->instance + 1 - instance->batch.first;
+    const uint64_t fitting = count * SWEEP_BATCH_NS / (clock_now() - instance->batch.began + 1);
+    return MAX(MIN(fitting, (uint64_t)SWEEP_LARGEST_BATCH), UINT64_C(1));
+}
+
 void sweep_instance_ended(struct executor *executor, struct activity *instance)
 {
     struct sweep *sweep = instance->sweep;
     const enum task_state state = state_in_public(instance->state);
     const bool started = atomic_load(&instance->started);
-    for (uint32_t i = 0; sweep->results && i < instance->output_count; i++) {
-        sweep->results[i * sweep->total + instance->instance] = instance->outputs[i];
-        instance->outputs[i] = (struct value){0};
-    }
+    const uint64_t earlier = instance->instance - instance->batch.first;
+    const struct instance_range rest = {instance->instance + 1, instance->batch.end,
+                                        next_batch_size(sweep, instance)};
+    keep_outputs(sweep, instance);
     sweep_show(instance, state);
     activity_destroy(instance);
 
     pthread_mutex_lock(&sweep->lock);
+    sweep->ended[TASK_SUCCEEDED] += earlier;
     sweep->ended[state]++;
     sweep->live--;
     sweep->unstarted -= !started;
-    const struct batch batch = reserve(sweep);
+    sweep->batch_size = rest.batch_size;
+    count_as_live(sweep, rest);
+    const struct instance_range range = reserve(sweep);
     const bool last = sweep->live == 0;
     pthread_mutex_unlock(&sweep->lock);
-    if (last)
+    if (last) {
         executor_defer(executor, activity_item(sweep->task, conclude));
-    else
-        make(executor, sweep, batch);
+        return;
+    }
+    /* With nothing left to make, the sweep may have ended by now. make() does not touch it then. */
+    make(executor, sweep, range);
+    make(executor, sweep, rest);
 }
 
 /* ---- Starting ---- */
@@ -311,6 +303,18 @@ static bool make_room(struct sweep *sweep, struct error *error)
     return true;
 }
 
+/* Whether an instance that succeeds involves nothing but a call of its kernel on this thread. */
+static bool suits_batches(const struct sweep *sweep)
+{
+    const struct site *site = &sweep->task->site;
+    const struct plan_task *planned = site_task(site);
+    const struct plan_detail *detail = site_detail(site);
+    return planned->kernel && planned->kernel->role == KERNEL_PLAIN &&
+           !(planned->kernel->definition.flags & (TLK_BLOCKING | TLK_IMPURE)) &&
+           !planned->conditional && !detail->retries && !detail->timeout && !site->frame->tape &&
+           !site->frame->run->remote && sweep->limit == UINT64_MAX && sweep->total > sweep->window;
+}
+
 static struct sweep *sweep_create(struct activity *task, struct error *error)
 {
     const struct run *run = activity_run(task);
@@ -324,10 +328,13 @@ static struct sweep *sweep_create(struct activity *task, struct error *error)
     sweep->limit = detail->limit ? detail->limit : UINT64_MAX;
     if (run->ordered || site_task(&task->site)->kind == TASK_SEND)
         sweep->limit = 1;
-    if (read_axes(sweep, error) && make_room(sweep, error))
-        return sweep;
-    sweep_destroy(sweep);
-    return NULL;
+    if (!sweep_read_axes(sweep, error) || !make_room(sweep, error)) {
+        sweep_destroy(sweep);
+        return NULL;
+    }
+    sweep->batch_size = 1;
+    sweep->has_batches = suits_batches(sweep);
+    return sweep;
 }
 
 /* Lets the owner find it. */
@@ -370,13 +377,13 @@ void sweep_start(struct executor *executor, struct activity *task)
     }
     sweep->caught_from = sweep->total;
     (void)replay_find_catch(&task->site, CATCH_INSTANCES, &sweep->caught_from);
-    const struct batch batch = reserve(sweep);
+    const struct instance_range range = reserve(sweep);
     enrol(sweep);
     activity_show(task, TASK_RUNNING);
-    if (batch.first == batch.end)
+    if (range.first == range.end)
         conclude(executor, task);
     else
-        make(executor, sweep, batch);
+        make(executor, sweep, range);
 }
 
 struct sweep *sweep_create_twin(struct activity *task)
@@ -398,10 +405,13 @@ void sweep_count(struct sweep *sweep, uint64_t counts[TASK_STATE_COUNT])
     pthread_mutex_lock(&sweep->lock);
     const uint64_t running = MIN((uint64_t)atomic_load(&sweep->running), sweep->live);
     counts[TASK_WAITING] += sweep->total - sweep->made;
-    counts[TASK_READY] += sweep->live - running;
     counts[TASK_RUNNING] += running;
-    for (int state = TASK_SUCCEEDED; state < TASK_STATE_COUNT; state++)
+    uint64_t ready = sweep->made - running;
+    for (int state = TASK_SUCCEEDED; state < TASK_STATE_COUNT; state++) {
         counts[state] += sweep->ended[state];
+        ready -= sweep->ended[state];
+    }
+    counts[TASK_READY] += ready;
     pthread_mutex_unlock(&sweep->lock);
 }
 

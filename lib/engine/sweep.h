@@ -1,5 +1,8 @@
 /* A sweep is a task with `each`. Its instances are activities, made only when there is room: fewer
- * than the engine's window may wait to start, and fewer than `limit` may be under way. */
+ * than the engine's window may wait to start, and fewer than `limit` may be under way.
+ *
+ * Where the instances of a plain kernel prove short, one activity runs a batch of them in turn. It
+ * counts as one against the window. */
 #ifndef TASKLOOM_ENGINE_SWEEP_H
 #define TASKLOOM_ENGINE_SWEEP_H
 
@@ -10,6 +13,7 @@ struct sweep_axis {
     uint64_t count;
     struct value list; /* for KEY_EACH_FROM, with where each item begins */
     size_t *cursors;
+    int64_t last;     /* for KEY_EACH_RANGE */
     uint32_t operand; /* the list's position among the task's, or GRAPH_NONE */
 };
 
@@ -21,9 +25,12 @@ struct sweep {
     struct value *results; /* for each output, every instance's; NULL if nothing reads them */
     _Atomic uint8_t *states;
     _Atomic int64_t running;
+    bool has_batches;
 
     pthread_mutex_t lock;
-    uint64_t made, live, unstarted;
+    uint64_t made;            /* instances that have been given to activities */
+    uint64_t live, unstarted; /* those activities */
+    uint64_t batch_size;
     uint64_t ended[TASK_STATE_COUNT];
 
     uint32_t joined; /* how many of its outputs have been made of the results */
@@ -46,6 +53,10 @@ void sweep_end(struct sweep *sweep);
  * it is too large. */
 struct sweep *sweep_create_twin(struct activity *task);
 
+/* After an instance's kernel has succeeded on a worker. If its batch has more and nothing stands in
+ * the way, this ends that instance, makes the activity the next one, and gives true. */
+bool sweep_next_instance(struct pool_worker *worker, struct activity *instance);
+
 /* Takes the instance, whose state and outputs are set. */
 void sweep_instance_ended(struct executor *executor, struct activity *instance);
 void sweep_show(struct activity *instance, enum task_state state);
@@ -54,6 +65,11 @@ void sweep_show(struct activity *instance, enum task_state state);
  * is inside counts against a window any more. */
 void sweep_widen(struct executor *executor, struct activity *activity);
 
+/* Fills in the axes and the total. */
+bool sweep_read_axes(struct sweep *sweep, struct error *error);
+/* Gives the activity the variables of its next instance. False, with nothing changed, without
+ * memory. */
+bool sweep_advance_variables(const struct sweep *sweep, struct activity *instance);
 /* One value for each axis, which the caller releases even on failure. */
 bool sweep_variables(const struct sweep *sweep, uint64_t instance, struct value *variables,
                      struct error *error);

@@ -91,6 +91,12 @@ static bool join_shape(struct shape *joined, const struct value_view *first,
     return true;
 }
 
+/* Most parts of a large sweep are, and need neither a check nor a conversion. */
+static inline bool is_scalar_of(const struct value *part, enum value_type type)
+{
+    return !part->boxed && part->type == type;
+}
+
 static bool create_on_heap(void *context, struct value *value, const struct value_view *shape,
                            struct error *error)
 {
@@ -112,6 +118,10 @@ bool value_join_in(struct value *value, const struct value *parts, size_t count,
     struct value_view first = {0};
     *value = (struct value){0};
     for (size_t i = 0; i < count; i++) {
+        if (joined.rank == 1 && is_scalar_of(&parts[i], joined.type)) {
+            joined.dims[0]++;
+            continue;
+        }
         const struct value_view part = value_view_of(&parts[i]);
         if (first.type == VALUE_NONE)
             first = part;
@@ -123,7 +133,13 @@ bool value_join_in(struct value *value, const struct value *parts, size_t count,
         return false;
 
     char *to = value_data(value);
+    const bool wide = value_type_size(joined.type) == sizeof parts->as;
     for (size_t i = 0; i < count; i++) {
+        if (wide && is_scalar_of(&parts[i], joined.type)) {
+            memcpy(to, &parts[i].as, sizeof parts->as);
+            to += sizeof parts->as;
+            continue;
+        }
         const struct value_view part = value_view_of(&parts[i]);
         if (!part.size)
             continue;
