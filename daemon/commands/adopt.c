@@ -27,8 +27,18 @@ struct note {
 
 /* `commands->orphans` has one for every job that was unfinished when the daemon started. */
 struct orphans {
+    uint64_t job;
     struct map tasks; /* by task key: the first of a chain of attempts, lowest number first */
     bool job_ended;   /* all are discarded, and this is freed with the last of them */
+};
+
+/* A spool that may hide attempts of any job that its user had unfinished at the daemon's start. It
+ * stays on disk until those jobs have ended, so that a later daemon learns of it too. */
+struct damaged_spool {
+    struct list link;
+    struct runner_attempt *handle;
+    uid_t uid;
+    char *message;
 };
 
 static uint32_t dimension_hash(const struct commands *commands, unsigned dimension)
@@ -143,6 +153,56 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     return attempt;
 }
 
+static void adopt_unaccounted(void *context, struct runner_attempt *handle, uid_t uid,
+                              const char *damage)
+{
+    struct commands *commands = context;
+    struct damaged_spool *spool = mem_new(struct damaged_spool);
+    *spool = (struct damaged_spool){
+        .handle = handle,
+        .uid = uid,
+        .message = mem_printf("not started: %s (`taskloom retry` starts it regardless)", damage)};
+    list_push_back(&commands->damaged_spools, &spool->link);
+}
+
+static void damaged_spool_free(struct damaged_spool *spool)
+{
+    list_remove(&spool->link);
+    free(spool->message);
+    free(spool);
+}
+
+const char *adopt_damage(const struct command_group *group)
+{
+    list_each (&group->commands->damaged_spools, spool, struct damaged_spool, link) {
+        if (spool->uid == group->options.uid && adopt_expects(group->commands, group->options.job))
+            return spool->message;
+    }
+    return NULL;
+}
+
+/* A job that has no group yet may be anybody's. */
+static bool expects_job_of(const struct commands *commands, uid_t uid)
+{
+    map_each (&commands->orphans, entry) {
+        const struct orphans *orphans = entry->value;
+        const struct command_group *group = map_get(&commands->groups, MAP_ID(orphans->job));
+        if (!orphans->job_ended && (!group || group->options.uid == uid))
+            return true;
+    }
+    return false;
+}
+
+static void release_damaged_spools(struct commands *commands)
+{
+    list_each (&commands->damaged_spools, spool, struct damaged_spool, link) {
+        if (expects_job_of(commands, spool->uid))
+            continue;
+        runner_attempt_release(spool->handle);
+        damaged_spool_free(spool);
+    }
+}
+
 static void adopt_recovered(void *context, const char *damage)
 {
     struct commands *commands = context;
@@ -150,6 +210,7 @@ static void adopt_recovered(void *context, const char *damage)
         return;
     cluster_recover(commands->cluster);
     commands->recovered = true;
+    release_damaged_spools(commands);
     map_each (&commands->groups, entry) {
         struct command_group *group = entry->value;
         if (damage && group->options.recovered)
@@ -173,9 +234,14 @@ void commands_recover(struct commands *commands, const uint64_t *jobs, size_t co
         .ended = attempt_ended,
         .found = adopt_found,
         .recovered = adopt_recovered,
+        .postponed = attempt_postponed,
+        .unaccounted = adopt_unaccounted,
     };
-    for (size_t i = 0; i < count; i++)
-        mem_check(map_put(&commands->orphans, MAP_ID(jobs[i]), mem_new(struct orphans)));
+    for (size_t i = 0; i < count; i++) {
+        struct orphans *orphans = mem_new(struct orphans);
+        orphans->job = jobs[i];
+        mem_check(map_put(&commands->orphans, MAP_ID(jobs[i]), orphans));
+    }
     commands->on_recovered = recovered;
     commands->on_recovered_data = data;
     runners_recover(commands->runners, &events, commands);
@@ -350,6 +416,7 @@ void adopt_job_ended(struct commands *commands, uint64_t job)
         return;
     orphans->job_ended = true;
     each_orphan(orphans, discard_each, NULL);
+    release_damaged_spools(commands);
     free_if_done(commands, job);
 }
 
@@ -374,4 +441,6 @@ void adopt_fini(struct commands *commands)
         free(orphans);
     }
     map_fini(&commands->orphans);
+    list_each (&commands->damaged_spools, spool, struct damaged_spool, link)
+        damaged_spool_free(spool);
 }

@@ -17,6 +17,8 @@ void adopt_orphan_ended(struct attempt *attempt);
 
 /* Whether the job was unfinished when this daemon started, and still is. */
 bool adopt_expects(const struct commands *commands, uint64_t job);
+/* NULL; or why the group may start no command: it may have run already, and its record be lost. */
+const char *adopt_damage(const struct command_group *group);
 /* Stops the group's unclaimed attempts, and raises its `closing` until they have ended. */
 void adopt_stop_unclaimed(struct command_group *group);
 void adopt_job_ended(struct commands *commands, uint64_t job);

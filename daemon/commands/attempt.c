@@ -56,6 +56,7 @@ void attempt_free(struct attempt *attempt)
     policy_job_destroy(attempt->own_share);
     free(attempt->own_demand);
     free(attempt->outcome);
+    free(attempt->shortage);
     free(attempt->holders);
     free(attempt);
 }

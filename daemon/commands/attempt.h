@@ -18,6 +18,7 @@ struct attempt {
     uint64_t started_wall, started;
     struct log_source output;
     uint64_t told_bytes;            /* of its output, to the `wrote` hook */
+    char *shortage;                 /* why its runner has not started it yet, or NULL */
     char *holders;                  /* who keeps its output open */
     struct runner_outcome *outcome; /* once it has ended */
 

@@ -275,6 +275,11 @@ static void launch(struct command *command)
         command_try_again(command);
         return;
     }
+    const char *damage = adopt_damage(group);
+    if (damage) {
+        command_fail(command, damage);
+        return;
+    }
     attempt->identity = attempt_identity(group->options.job, group->options.uid,
                                          span_of(command->effect->path), command->attempts + 1);
     char note[RUNNER_NOTE_SIZE];

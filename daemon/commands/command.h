@@ -63,6 +63,7 @@ const struct fresh_hooks *command_fresh_hooks(void);
 
 /* The runners' events, for claimed attempts and orphans alike. */
 void attempt_output(void *data, const struct runner_log logs[RUNNER_STREAMS]);
+void attempt_postponed(void *data, const char *cause);
 void attempt_held(void *data, const char *holders);
 void attempt_ended(void *data, const struct runner_outcome *outcome);
 /* Its attempt has ended: goes on by how. */

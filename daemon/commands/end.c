@@ -207,6 +207,13 @@ void attempt_output(void *data, const struct runner_log logs[RUNNER_STREAMS])
     tell_growth(attempt->command);
 }
 
+void attempt_postponed(void *data, const char *cause)
+{
+    struct attempt *attempt = data;
+    free(attempt->shortage);
+    attempt->shortage = cause ? mem_text(cause) : NULL;
+}
+
 void attempt_held(void *data, const char *holders)
 {
     struct attempt *attempt = data;

@@ -63,6 +63,8 @@ static void explain_running(const struct command *command, struct buffer *out)
             "was running on %s, which is out of reach: it is not run again until " CLUSTER_NAME
             " says that its allocation is gone",
             attempt->node->name);
+    else if (attempt->shortage)
+        buffer_printf(out, "waits to be started: %s", attempt->shortage);
     else if (attempt->holders)
         buffer_printf(out, "has exited, but its output is kept open by %s", attempt->holders);
     else

@@ -45,6 +45,7 @@ struct commands {
 
     /* adopt.c */
     struct map orphans; /* by job */
+    struct list damaged_spools;
     void (*on_recovered)(void *data);
     void *on_recovered_data;
     bool recovered;

@@ -416,7 +416,26 @@ START_TEST(an_agents_attempts_wait_for_a_spool_and_fill_as_many_as_they_need)
 }
 END_TEST
 
-SUITE(an_attempt_whose_end_is_damaged_is_lost_rather_than_run_again,
+START_TEST(output_waits_on_its_node_while_the_daemon_has_no_descriptor_for_the_log)
+{
+    struct site site;
+    struct rig *rig = site_init(&site);
+    rig_run(rig, "true");
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max});
+    struct trial *trial = rig_begin(rig, "echo kept");
+    rig_run(rig, "sleep 0.3"); /* a silent command needs no log */
+    ck_assert(!trial->ended);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    ck_assert(runner_succeeded(rig_await(rig, trial)));
+    ck_assert_str_eq(OUT(&trial->outcome), "kept\n");
+    site_fini(&site);
+}
+END_TEST
+
+SUITE(output_waits_on_its_node_while_the_daemon_has_no_descriptor_for_the_log,
+      an_attempt_whose_end_is_damaged_is_lost_rather_than_run_again,
       an_agents_attempts_wait_for_a_spool_and_fill_as_many_as_they_need,
       an_agent_offers_what_slurm_gave_and_runs_commands_as_a_runner_would,
       output_arrives_exact_through_any_number_of_breaks,

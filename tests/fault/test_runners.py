@@ -2,11 +2,15 @@
 
 import os
 import pathlib
+import random
+import resource
 import signal
 import subprocess
+import time
 
 import pytest
 
+from support.gates import began, explains, held, lines, release
 from support.harness import alive, number_in, until
 
 CHAIN = {"tasks": {
@@ -69,6 +73,59 @@ def test_the_daemon_fails_when_its_launcher_dies_and_the_next_carries_on(daemon)
     (daemon.work / "go").write_text("")
     daemon.cli("wait", job)
     assert (daemon.work / "ran").read_text() == "abc"
+
+
+def children(pid):
+    return [int(child) for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_the_launcher_may_die_at_any_moment(site):
+    chance = random.Random(os.environ.get("TASKLOOM_TEST_SEED", 1))
+    daemon = site.daemon("--cpus", 4)
+    (site.work / "in").write_text("input")
+    job = daemon.submit({"tasks": {"t": {
+        "run": "echo $i.$TASKLOOM_ATTEMPT >>ran", "reads": ["in"], "each": {"i": {"range": [1, 300]}}}}})
+    for _ in range(25):
+        launcher = until(lambda: children(daemon.pid), "the launcher")[0]
+        time.sleep(chance.uniform(0, 0.04))
+        os.kill(launcher, signal.SIGKILL)
+        assert daemon.process.wait(60) == 1
+        daemon.launch()
+    until(daemon.listening)
+    daemon.cli("wait", job)
+    assert sorted(lines(daemon, "ran")) == sorted(f"{i}.1" for i in range(1, 301))
+
+
+def test_a_command_waits_while_runners_lack_descriptors_and_why_says_so(site):
+    daemon = site.daemon("--cpus", 2)
+    [launcher] = children(daemon.pid)
+    usual = resource.prlimit(launcher, resource.RLIMIT_NOFILE)
+    # Enough to receive a runner's three, and too few to move them into place.
+    resource.prlimit(launcher, resource.RLIMIT_NOFILE, (8, usual[1]))
+    job = daemon.submit({"tasks": {"t": {"run": "echo $TASKLOOM_ATTEMPT >>ran"}}})
+    explains(daemon, job, "t", "waits to be started: ")
+    resource.prlimit(launcher, resource.RLIMIT_NOFILE, usual)
+    daemon.cli("wait", job)
+    assert lines(daemon, "ran") == ["1"]
+
+
+def test_a_command_whose_records_are_destroyed_fails_rather_than_runs_again(daemon):
+    job = daemon.submit({"tasks": {"t": {"run": f"echo $PPID >runner; echo ran >>ran; {held('t')}"}}})
+    began(daemon, "t")
+    daemon.kill()
+    release(daemon, "t")
+    until(lambda: not alive(number_in(daemon.work / "runner")), "the runner to leave")
+    [spool] = (daemon.state / "spool").glob("*.spool")
+    os.truncate(spool, 0)
+    daemon.start()
+    daemon.cli("wait", job, code=1)
+    assert "may hide commands that have run" in daemon.json("show", job, code=None)["error"]["message"]
+    assert lines(daemon, "ran") == ["ran"]
+    daemon.cli("run", "--", "true")
+    until(lambda: not spool.exists(), "the spool to be let go")
+    daemon.cli("retry", job)
+    daemon.cli("wait", job)
+    assert lines(daemon, "ran") == ["ran", "ran"]
 
 
 def cut(path, keep):

@@ -137,6 +137,32 @@ START_TEST(answers_every_request_but_the_abandoned)
 }
 END_TEST
 
+START_TEST(a_request_whose_helper_is_killed_goes_to_another)
+{
+    struct rig *rig = runner_rig_create(NULL);
+    const struct answer first = hash_as(rig, geteuid(), "/bin/sh", NULL);
+    const pid_t launcher = rig->launchers[0].pid;
+    char *children = mem_printf("cat /proc/%d/task/%d/children", launcher, launcher);
+    for (int syncs = 0; syncs < 2; syncs++) {
+        const pid_t helper = (pid_t)strtol(rig_shell(rig, children), NULL, 10);
+        ck_assert_int_gt(helper, 0);
+        kill(helper, SIGSTOP);
+        struct answer answer = {0};
+        if (syncs)
+            runners_sync(rig->runners, geteuid(), &rig->dir, 1, on_synced, &answer);
+        else
+            runners_hash(rig->runners, geteuid(), "/", &(struct runner_file){.path = "/bin/sh"}, 1,
+                         on_hashed, &answer);
+        kill(helper, SIGKILL);
+        rig_until(rig, answer.calls && !process_exists(helper));
+        ck_assert_str_eq(answer.failure, "");
+        ck_assert(syncs || same(answer.print, first.print));
+    }
+    free(children);
+    runner_rig_destroy(rig);
+}
+END_TEST
+
 START_TEST(syncs_the_file_system_of_a_directory_that_is_gone)
 {
     struct rig *rig = runner_rig_create(NULL);
@@ -261,6 +287,6 @@ END_TEST
 
 SUITE(fingerprints_follow_content_alone, a_folders_fingerprint_covers_all_below_it,
       size_and_time_are_a_shortcut_only_for_a_file_that_has_settled,
-      answers_every_request_but_the_abandoned, syncs_the_file_system_of_a_directory_that_is_gone,
-      a_host_ends_with_all_that_it_started, admits_only_whom_the_rules_name,
-      work_has_its_users_rights_and_no_more)
+      answers_every_request_but_the_abandoned, a_request_whose_helper_is_killed_goes_to_another,
+      syncs_the_file_system_of_a_directory_that_is_gone, a_host_ends_with_all_that_it_started,
+      admits_only_whom_the_rules_name, work_has_its_users_rights_and_no_more)

@@ -17,6 +17,7 @@ struct log_write {
     bool ends;
     struct runner_outcome outcome;
     struct error error;
+    bool lacks_descriptors;
     char storage[];
 };
 
@@ -35,6 +36,9 @@ static void send_order(const struct remote_attempt *attempt, Wire__AgentVerb ver
 
 void remote_attempt_resume(struct remote_attempt *attempt)
 {
+    if (!attempt->base.journal)
+        return; /* it has not been sent */
+    list_remove(&attempt->postponed);
     send_order(attempt, attempt->write ? WIRE__AGENT_VERB__VERB_AGENT_CANCEL
                                        : WIRE__AGENT_VERB__VERB_AGENT_CONTINUE);
 }
@@ -158,12 +162,24 @@ static void write_logs(void *data)
         if (!bytes.size)
             continue;
         int fd = runner_log_create(write->dir, log->job, log->file, &write->error);
+        write->lacks_descriptors = fd < 0 && (errno == EMFILE || errno == ENFILE);
         if (fd >= 0 && io_write_at(fd, bytes.data, bytes.size, log->offset + log->size))
             log->size += bytes.size;
         else if (fd >= 0)
             error_format_system(&write->error, errno, "cannot write its output to the log");
         io_close(&fd);
     }
+}
+
+static void send_postponed(void *data);
+
+static void retry_later(struct remote_attempt *attempt)
+{
+    struct agents *agents = attempt->agent->agents;
+    list_push_back(&agents->postponed, &attempt->postponed);
+    if (!agents->retrying)
+        runners_later(agents->options.runners, RETRY_MILLISECONDS, send_postponed, agents);
+    agents->retrying = true;
 }
 
 static void on_written(void *data)
@@ -174,6 +190,10 @@ static void on_written(void *data)
         return;
     attempt->write = NULL;
     memcpy(attempt->base.record.outcome.logs, write->logs, sizeof write->logs);
+    if (write->lacks_descriptors && attempt->agent) {
+        retry_later(attempt); /* the agent keeps the bytes, and will be asked for them again */
+        return;
+    }
     if (write->error.code && !attempt->failure)
         attempt->failure = mem_text(write->error.message);
     if (write->ends) {
@@ -209,7 +229,8 @@ bool remote_attempt_hear(struct remote_attempt *attempt, const Wire__AgentReport
     const struct runner_log *logs = record->outcome.logs;
     const size_t size = report->out.len + report->err.len;
     struct runner_outcome outcome;
-    if (attempt->write || !attempt->base.journal || (size && attempt->failure) ||
+    if (attempt->write || !attempt->base.journal || list_linked(&attempt->postponed) ||
+        (size && attempt->failure) ||
         logs[RUNNER_STDOUT].size + logs[RUNNER_STDERR].size + size > record->output_limit ||
         (report->outcome && !agent_outcome_decode(&outcome, report->outcome)))
         return false;
@@ -252,6 +273,10 @@ static void send_postponed(void *data)
 {
     struct agents *agents = data;
     list_each (&agents->postponed, attempt, struct remote_attempt, postponed) {
+        if (attempt->base.journal) {
+            remote_attempt_resume(attempt);
+            continue;
+        }
         struct error error;
         const bool sent = try_to_send(attempt, attempt->unsent, &error);
         if (sent)
@@ -265,20 +290,15 @@ static void send_postponed(void *data)
 
 static void postpone(struct remote_attempt *attempt, const Wire__AgentStart *start)
 {
-    struct agents *agents = attempt->agent->agents;
     uint8_t *packed = malloc(wire__agent_start__get_packed_size(start));
     if (packed)
         attempt->unsent =
             wire__agent_start__unpack(NULL, wire__agent_start__pack(start, packed), packed);
     free(packed);
-    if (!attempt->unsent) {
+    if (attempt->unsent)
+        retry_later(attempt);
+    else
         end_unsent(attempt, RUNNER_NOT_STARTED, "out of memory");
-        return;
-    }
-    list_push_back(&agents->postponed, &attempt->postponed);
-    if (!agents->retrying)
-        runners_later(agents->options.runners, 0, send_postponed, agents);
-    agents->retrying = true;
 }
 
 static bool may_send(const struct agent_link *agent, const struct runner_command *command,

@@ -44,7 +44,7 @@ struct remote_attempt {
     bool listed;             /* in the inventory that is being checked */
     bool may_have_run;       /* its spool is damaged, and may have lost the record of its end */
     char *failure;           /* why its output can't be kept */
-    struct list postponed;
+    struct list postponed;   /* while a shortage holds up its start, or the copying of its output */
     Wire__AgentStart *unsent; /* a copy, if it could not be noted at once */
 };
 

@@ -25,7 +25,7 @@ enum {
 _Static_assert(sizeof(struct digest) == RUNNER_STAMP_SIZE, "a stamp is a digest");
 
 /* One walk takes the stamp; a second, if that differs, the content too. */
-struct walk {
+struct file_walk {
     uint64_t now_ns;
     struct digest stamp;
     bool fresh;
@@ -34,7 +34,7 @@ struct walk {
     char chunk[READ_CHUNK];
 };
 
-static int visit(struct walk *walk, int directory, const char *name, unsigned depth);
+static int visit(struct file_walk *walk, int directory, const char *name, unsigned depth);
 
 static uint64_t nanoseconds(struct timespec time)
 {
@@ -48,7 +48,7 @@ static uint64_t settled_time(struct timespec time)
     return nanoseconds(time) + margin < clock_read(CLOCK_REALTIME_COARSE) ? nanoseconds(time) : 0;
 }
 
-static void add_stamp(struct walk *walk, const struct stat *status)
+static void add_stamp(struct file_walk *walk, const struct stat *status)
 {
     const uint64_t changed = nanoseconds(status->st_ctim);
     const uint64_t facts[] = {status->st_dev,  status->st_ino, (uint64_t)status->st_size,
@@ -59,13 +59,13 @@ static void add_stamp(struct walk *walk, const struct stat *status)
                    (S_ISREG(status->st_mode) && status->st_blocks == 0);
 }
 
-static void add_content(const struct walk *walk, const void *bytes, size_t size)
+static void add_content(const struct file_walk *walk, const void *bytes, size_t size)
 {
     if (walk->content)
         mem_check(EVP_DigestUpdate(walk->content, bytes, size));
 }
 
-static int visit_file(struct walk *walk, int directory, const char *name)
+static int visit_file(struct file_walk *walk, int directory, const char *name)
 {
     if (!walk->content)
         return 0;
@@ -92,7 +92,7 @@ static int by_name(const struct dirent **a, const struct dirent **b)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
-static int visit_folder(struct walk *walk, int directory, const char *name, unsigned depth)
+static int visit_folder(struct file_walk *walk, int directory, const char *name, unsigned depth)
 {
     if (depth == DEPTH_LIMIT)
         return ELOOP;
@@ -116,7 +116,7 @@ static int visit_folder(struct walk *walk, int directory, const char *name, unsi
 
 /* Returns an errno. Inside a folder, a link to anything but a file counts as its own text. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_LIMIT */
-static int visit(struct walk *walk, int directory, const char *name, unsigned depth)
+static int visit(struct file_walk *walk, int directory, const char *name, unsigned depth)
 {
     struct stat status;
     const bool found = fstatat(directory, name, &status, 0) == 0;
@@ -148,7 +148,7 @@ static struct runner_fingerprint take(int directory, const char *path,
                                       const struct runner_fingerprint *known, uint64_t now_ns)
 {
     struct runner_fingerprint print = {0};
-    struct walk *walk = mem_new(struct walk);
+    struct file_walk *walk = mem_new(struct file_walk);
     walk->now_ns = now_ns;
     int failure = visit(walk, directory, path, 0);
     print.changed_ns = walk->changed_ns;
