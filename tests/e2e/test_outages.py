@@ -106,6 +106,13 @@ def test_it_stays_down_when_it_was_stopped_or_has_no_work(site, end):
     assert not (site.root / "xdg/taskloom/taskloom.sock").exists()
 
 
+def test_its_work_goes_on_when_its_launcher_dies(site):
+    site.cli("submit", site.file({"tasks": {"a": {"run": held("a")}, "b": {"run": held("b"), "after": ["a"]}}}))
+    os.kill(parent_of(parent_of(began(site, "a"))), signal.SIGKILL)
+    release(site, "a")
+    began(site, "b")
+
+
 # ---- The store ----
 
 def replace_file(state):
