@@ -47,7 +47,7 @@ static void on_removed(void *data, const struct error *error)
     } else if (error) {
         request_fail(removal->request, error);
     } else {
-        job_reply(removal->request, removal->rows->id, (Wire__JobState)removal->rows->state);
+        job_reply(removal->request, removal->rows->id, (Wire__JobState)removal->rows->state, NULL);
     }
     free(removal);
 }
@@ -114,20 +114,20 @@ void expiry_restart(struct jobs *jobs)
     expiry_schedule(jobs);
 }
 
-static void on_found(void *jobs, struct request *request, const struct found_job *found)
+static void on_found(void *jobs, const struct found_job *found)
 {
-    if (found && request_is_abandoned(request)) {
+    if (request_is_abandoned(found->request)) {
         /* Its repeat may have come during the look-up, too early to be known as one. */
-        handler_give_up(request);
-    } else if (found && found->live) {
-        request_refuse(request, ERROR_STATE,
+        handler_give_up(found->request);
+    } else if (found->live) {
+        request_refuse(found->request, ERROR_STATE,
                        "job %" PRIu64 " has not ended: wait for it, or cancel it first", found->id);
-    } else if (found) {
+    } else {
         Wire__JobReply reply = WIRE__JOB_REPLY__INIT;
         reply.id = found->id;
-        reply.state = (Wire__JobState)found->row->state;
-        request_remember(request, &reply, STORE_FREEING);
-        remove_jobs(jobs, found->row, 1, request);
+        reply.state = found->state;
+        request_remember(found->request, &reply, STORE_FREEING);
+        remove_jobs(jobs, found->row, 1, found->request);
     }
 }
 
@@ -135,5 +135,5 @@ void handle_forget(void *jobs, struct request *request, const void *message)
 {
     const Wire__JobRequest *asked = message;
     if (!request_is_repeat(request, asked->key))
-        job_lookup(jobs, request, asked->job, LOOKUP_TO_CHANGE, on_found, jobs);
+        job_lookup_to_change(jobs, request, asked->job, wire_text(""), on_found, jobs);
 }

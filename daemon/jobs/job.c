@@ -214,13 +214,7 @@ struct history_job job_row(const struct job *job, Record__Summary *summary, stru
     return row;
 }
 
-void job_reply(struct request *request, uint64_t id, Wire__JobState state)
-{
-    job_reply_renamed(request, id, state, NULL);
-}
-
-void job_reply_renamed(struct request *request, uint64_t id, Wire__JobState state,
-                       const char *renamed)
+void job_reply(struct request *request, uint64_t id, Wire__JobState state, const char *renamed)
 {
     /* With no name, these are the same bytes as a JobReply. */
     Wire__AddReply reply = WIRE__ADD_REPLY__INIT;
@@ -243,15 +237,10 @@ static void on_recorded(void *data, const struct error *error)
     if (error)
         request_fail(answer->request, error);
     else
-        job_reply_renamed(answer->request, answer->id, answer->state, answer->renamed);
+        job_reply(answer->request, answer->id, answer->state, answer->renamed);
 }
 
-void job_acknowledge(const struct job *job, struct request *request)
-{
-    job_acknowledge_renamed(job, request, NULL);
-}
-
-void job_acknowledge_renamed(const struct job *job, struct request *request, const char *renamed)
+void job_acknowledge(const struct job *job, struct request *request, const char *renamed)
 {
     struct acknowledgement *answer =
         mem_must(arena_new(request_arena(request), struct acknowledgement));

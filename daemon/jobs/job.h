@@ -69,12 +69,13 @@ struct job {
     struct list sibling; /* in the caller's job's `children` */
     struct list children;
 
-    struct load *load;    /* while its records are being read */
-    bool adding;          /* an addition is being compiled, and other changes wait for it */
-    struct list resuming; /* in one of the lists of `jobs->recovery` */
-    struct list unsynced; /* in jobs->unsynced */
-    struct list parked;   /* struct job_waiter: until it can next be changed, or is gone */
-    struct list watchers; /* struct job_waiter: until it has ended */
+    const char *abort_reason; /* a literal, if it was cancelled before it was accepted */
+    struct load *load;        /* while its records are being read */
+    bool adding;              /* an addition is being compiled, and other changes wait for it */
+    struct list resuming;     /* in one of the lists of `jobs->recovery` */
+    struct list unsynced;     /* in jobs->unsynced */
+    struct list parked;       /* struct job_waiter: until it can next be changed, or is gone */
+    struct list watchers;     /* struct job_waiter: until it has ended */
 };
 
 enum jobs_timer {
@@ -189,13 +190,10 @@ void job_take_snapshot(struct job *job, struct snapshot *snapshot, bool final);
 /* Its row, from the arena. `summary` is completed from the job; its report must be set. */
 struct history_job job_row(const struct job *job, Record__Summary *summary, struct arena *arena);
 
-/* Answers with a JobReply. */
-void job_reply(struct request *request, uint64_t id, Wire__JobState state);
+/* Answers with a JobReply, or for an addition with an AddReply that has `renamed`, if that is set.
+ */
+void job_reply(struct request *request, uint64_t id, Wire__JobState state, const char *renamed);
 /* The same with the job's present state, once all that has been recorded of it is on disk. */
-void job_acknowledge(const struct job *job, struct request *request);
-/* The same two for an addition: `renamed` is as in AddReply, or NULL. */
-void job_reply_renamed(struct request *request, uint64_t id, Wire__JobState state,
-                       const char *renamed);
-void job_acknowledge_renamed(const struct job *job, struct request *request, const char *renamed);
+void job_acknowledge(const struct job *job, struct request *request, const char *renamed);
 
 #endif

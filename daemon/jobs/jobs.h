@@ -13,7 +13,6 @@
 #include <uv.h>
 
 #include "base/error.h"
-#include "calls.pb-c.h"
 #include "jobs.pb-c.h"
 #include "logs/logs.h"
 
@@ -23,8 +22,6 @@ struct compiler;
 struct config;
 struct engine;
 struct jobs;
-struct plan;
-struct request;
 struct runners;
 struct store;
 struct support;
@@ -89,19 +86,5 @@ struct jobs_usage {
 
 /* One entry for each user who has had a job. NULL once `index` is past the last. */
 const struct jobs_usage *jobs_usage(const struct jobs *jobs, size_t index);
-
-/* The one ownership check. Finds job `id`, or with 0 the asker's last. If there is none that the
- * asker may see, `found` gets NULL and the request has already been refused. Unlike the other
- * callbacks, `found` may run before this returns. */
-void jobs_lookup(struct jobs *jobs, struct request *request, uint64_t id, jobs_found_fn *found,
-                 void *data);
-
-/* The same, and also refuses a path whose first part is no task of the job, with the nearest name.
- */
-void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
-                      ProtobufCBinaryData path, jobs_found_fn *found, void *data);
-
-/* Whether this task of an unfinished job has ended. False if that is not known. */
-bool jobs_task_ended(struct jobs *jobs, uint64_t id, const char *path);
 
 #endif

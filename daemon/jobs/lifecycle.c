@@ -111,28 +111,11 @@ void job_accept(struct job *job, uint64_t bytes)
         return;
     job_open_commands(job, false);
     job_start(job);
+    if (job->abort_reason)
+        job_abort(job, job->abort_reason, false);
 }
 
 /* ---- Cancelling, when nobody has asked ---- */
-
-struct pending_abort {
-    struct job_waiter waiter;
-    struct jobs *jobs;
-    uint64_t id;
-    char *reason;
-    bool fails;
-};
-
-static void abort_when_stored(struct job_waiter *waiter, const struct snapshot *end)
-{
-    (void)end;
-    struct pending_abort *pending = container_of(waiter, struct pending_abort, waiter);
-    struct job *job = job_find(pending->jobs, pending->id);
-    if (job && !pending->jobs->stopping)
-        job_abort(job, pending->reason, pending->fails);
-    free(pending->reason);
-    free(pending);
-}
 
 void job_abort(struct job *job, const char *reason, bool fails)
 {
@@ -146,10 +129,7 @@ void job_abort(struct job *job, const char *reason, bool fails)
         load_append(job, &control);
         job_cancel_nested(job, "");
     } else if (phase == JOB_REOPENING || phase == JOB_STORING) {
-        struct pending_abort *pending = mem_new(struct pending_abort);
-        *pending = (struct pending_abort){
-            {.wake = abort_when_stored}, job->jobs, job->id, mem_text(reason), fails};
-        job_park(job, &pending->waiter);
+        job->abort_reason = reason;
     } else if (machine_is_active(&job->machine) && !job->machine.controls.cancels) {
         machine_steer(&job->machine, &control);
     }

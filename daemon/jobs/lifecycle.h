@@ -23,7 +23,8 @@ void job_start(struct job *job);
  * stopping. */
 void job_accept(struct job *job, uint64_t bytes);
 
-/* Cancels a job in any phase, unless that has been done. Only a call needs no reason. */
+/* Cancels a job in any phase, unless that has been done. Only a call needs no reason, and
+ * for a job that is yet to be accepted it must be a literal. */
 void job_abort(struct job *job, const char *reason, bool fails);
 /* Cancels the jobs that the command at `path` submitted, or with "" those of any command. */
 void job_cancel_nested(struct job *job, const char *path);

@@ -13,7 +13,7 @@ static bool no_such_job(uint64_t id, struct error *error)
     return error_set(error, ERROR_NOT_FOUND, "there is no job %" PRIu64, id);
 }
 
-void job_park(struct job *job, struct job_waiter *waiter)
+static void job_park(struct job *job, struct job_waiter *waiter)
 {
     list_push_back(&job->parked, &waiter->link);
     if (job->machine.phase == JOB_STORED)
@@ -31,58 +31,39 @@ struct lookup {
     struct jobs *jobs;
     struct request *request;
     uint64_t id;
-    enum lookup_purpose purpose;
     job_found_fn *callback;
     void *data;
 
-    ProtobufCBinaryData key; /* of a change that may have been made already; or empty */
-    struct history_record_query
-        query;            /* of the search for that key among a finished job's records */
-    uint64_t searched;    /* the end of the job as it was searched, or 0 */
-    Wire__JobState state; /* that it had ended in */
+    const ProtobufCBinaryData *key; /* of a change, in the request; NULL to read */
+
+    /* While a finished job's records are searched for that key. */
+    struct history_record_query query;
+    uint64_t searched;    /* when the job had ended */
+    Wire__JobState state; /* and how */
 };
 
-/* The lookup is in the request's arena, and so is gone once that has been answered. */
+/* Without an error, for a job that the asker can't see. */
 static void refuse(const struct lookup *lookup, const struct error *error)
 {
-    const struct lookup copy = *lookup;
     struct error missing;
     if (!error)
-        (void)no_such_job(copy.id, &missing);
-    request_fail(copy.request, error ? error : &missing);
-    copy.callback(copy.data, copy.request, NULL);
-}
-
-static bool stopped(const struct lookup *lookup)
-{
-    if (!lookup->jobs->stopping)
-        return false;
-    refuse(lookup, &jobs_stopping);
-    return true;
-}
-
-/* Lets the caller go, for a request that has been answered or is about to be. */
-static void dismiss(const struct lookup *lookup)
-{
-    lookup->callback(lookup->data, lookup->request, NULL);
+        (void)no_such_job(lookup->id, &missing);
+    request_fail(lookup->request, error ? error : &missing);
 }
 
 static void offer_live(struct lookup *lookup, struct job *job)
 {
-    const bool ready = lookup->purpose == LOOKUP_TO_READ
-                           ? job_is_readable(job)
-                           : machine_is_active(&job->machine) && !job->adding;
-    if (!peer_may_access(request_peer(lookup->request), job->owner)) {
+    const bool ready =
+        lookup->key ? machine_is_active(&job->machine) && !job->adding : job_is_readable(job);
+    if (!peer_may_access(request_peer(lookup->request), job->owner))
         refuse(lookup, NULL);
-    } else if (!ready) {
+    else if (!ready)
         job_park(job, &lookup->waiter);
-    } else if (machine_knows_key(&job->machine, lookup->key)) {
-        dismiss(lookup);
-        job_acknowledge_renamed(job, lookup->request, machine_renamed(&job->machine, lookup->key));
-    } else {
-        lookup->callback(lookup->data, lookup->request,
-                         &(struct found_job){.id = job->id, .owner = job->owner, .live = job});
-    }
+    else if (lookup->key && machine_knows_key(&job->machine, *lookup->key))
+        job_acknowledge(job, lookup->request, machine_renamed(&job->machine, *lookup->key));
+    else
+        lookup->callback(lookup->data, &(struct found_job){lookup->jobs, lookup->request, job->id,
+                                                           job->owner, job->state, .live = job});
 }
 
 /* If the record is that of the lookup's own request, answers the request as it was answered then.
@@ -96,13 +77,11 @@ static bool answer_from(struct lookup *lookup, const struct history_record *reco
                       record->body, &arena, NULL);
     const Record__Added *added = body;
     const Record__Control *control = body;
-    const bool same = body && span_equal(wire_span(lookup->key),
+    const bool same = body && span_equal(wire_span(*lookup->key),
                                          wire_span(is_addition ? added->key : control->key));
-    if (same) {
-        dismiss(lookup);
-        job_reply_renamed(lookup->request, lookup->id, lookup->state,
-                          is_addition ? added->renamed : control->renamed);
-    }
+    if (same)
+        job_reply(lookup->request, lookup->id, lookup->state,
+                  is_addition ? added->renamed : control->renamed);
     arena_fini(&arena);
     return same;
 }
@@ -116,10 +95,9 @@ static void on_keyed_records(void *data, const struct history_page *page, const 
         refuse(lookup, error);
         return;
     }
-    for (size_t i = 0; i < page->count; i++) {
+    for (size_t i = 0; i < page->count; i++)
         if (answer_from(lookup, &page->records[i]))
             return;
-    }
     lookup->query.after = page->last;
     if (page->more && !lookup->jobs->stopping)
         history_read(lookup->jobs->store, &lookup->query, on_keyed_records, lookup);
@@ -140,12 +118,15 @@ static void offer_row(struct lookup *lookup, const struct history_job *row)
 {
     struct arena arena = {0};
     struct error error;
-    const struct found_job found = {.id = row->id,
-                                    .owner = row->owner,
+    const struct found_job found = {lookup->jobs,
+                                    lookup->request,
+                                    row->id,
+                                    row->owner,
+                                    (Wire__JobState)row->state,
                                     .row = row,
                                     .summary = record_summary(row, &arena, &error)};
     if (found.summary)
-        lookup->callback(lookup->data, lookup->request, &found);
+        lookup->callback(lookup->data, &found);
     else
         refuse(lookup, &error);
     arena_fini(&arena);
@@ -155,10 +136,8 @@ static void on_row(void *data, const struct history_job *rows, size_t count,
                    const struct error *error)
 {
     struct lookup *lookup = data;
-    if (stopped(lookup))
-        return;
-    if (count == 0) {
-        refuse(lookup, error);
+    if (lookup->jobs->stopping || count == 0) {
+        refuse(lookup, lookup->jobs->stopping ? &jobs_stopping : error);
         return;
     }
     lookup->id = rows->id;
@@ -168,7 +147,7 @@ static void on_row(void *data, const struct history_job *rows, size_t count,
     else if (!row_stands(lookup->jobs, rows) ||
              !peer_may_access(request_peer(lookup->request), rows->owner))
         refuse(lookup, NULL);
-    else if (lookup->key.len && lookup->searched != rows->ended)
+    else if (lookup->key && lookup->key->len && lookup->searched != rows->ended)
         search_for_key(lookup, rows);
     else
         offer_row(lookup, rows);
@@ -178,56 +157,55 @@ static void look(struct job_waiter *waiter, const struct snapshot *end)
 {
     (void)end;
     struct lookup *lookup = container_of(waiter, struct lookup, waiter);
-    if (stopped(lookup))
-        return;
     struct job *job = lookup->id & JOB_CALL_BIT ? NULL : job_find(lookup->jobs, lookup->id);
-    if (job) {
-        offer_live(lookup, job);
-        return;
-    }
     const struct history_job_query query = {.which = lookup->id ? HISTORY_BY_ID : HISTORY_OF_OWNER,
                                             .id = lookup->id ? lookup->id : UINT64_MAX,
                                             .owner = request_peer(lookup->request)->uid,
                                             .limit = 1};
-    history_read_jobs(lookup->jobs->store, &query, on_row, lookup);
+    if (lookup->jobs->stopping)
+        refuse(lookup, &jobs_stopping);
+    else if (job)
+        offer_live(lookup, job);
+    else
+        history_read_jobs(lookup->jobs->store, &query, on_row, lookup);
 }
 
-static void begin(struct lookup lookup)
+static void begin(const struct lookup *lookup)
 {
-    lookup.waiter.wake = look;
     struct lookup *kept =
-        mem_must(arena_copy(request_arena(lookup.request), &lookup, sizeof lookup));
+        mem_must(arena_copy(request_arena(lookup->request), lookup, sizeof *kept));
     look(&kept->waiter, NULL);
 }
 
-void job_lookup(struct jobs *jobs, struct request *request, uint64_t id,
-                enum lookup_purpose purpose, job_found_fn *callback, void *data)
+void job_lookup(struct jobs *jobs, struct request *request, uint64_t id, job_found_fn *callback,
+                void *data)
 {
-    begin((struct lookup){.jobs = jobs,
-                          .request = request,
-                          .id = id,
-                          .purpose = purpose,
-                          .callback = callback,
-                          .data = data});
+    begin(&(struct lookup){{.wake = look}, jobs, request, id, callback, data, .key = NULL});
 }
 
-void job_lookup_once(struct jobs *jobs, struct request *request, uint64_t id,
-                     ProtobufCBinaryData key, job_found_fn *callback, void *data)
+void job_lookup_to_change(struct jobs *jobs, struct request *request, uint64_t id,
+                          ProtobufCBinaryData key, job_found_fn *callback, void *data)
 {
-    begin((struct lookup){.jobs = jobs,
-                          .request = request,
-                          .id = id,
-                          .purpose = LOOKUP_TO_CHANGE,
-                          .callback = callback,
-                          .data = data,
-                          .key = key});
+    const ProtobufCBinaryData *kept =
+        mem_must(arena_copy(request_arena(request), &key, sizeof key));
+    if (handler_check_key(request, key))
+        begin(&(struct lookup){{.wake = look}, jobs, request, id, callback, data, .key = kept});
 }
 
-void job_get_snapshot(struct jobs *jobs, const struct found_job *found, unsigned content,
-                      snapshot_fn *loaded, void *data)
+bool job_check_owner(const struct found_job *found, const char *verb)
+{
+    const bool owns = found->owner == request_peer(found->request)->uid;
+    if (!owns)
+        request_refuse(found->request, ERROR_DENIED, "only its owner may %s job %" PRIu64, verb,
+                       found->id);
+    return owns;
+}
+
+void job_get_snapshot(const struct found_job *found, unsigned content, snapshot_fn *loaded,
+                      void *data)
 {
     if (!found->live) {
-        snapshot_load(jobs->store, jobs->compiler, found->row, content, loaded, data);
+        snapshot_load(found->jobs->store, found->jobs->compiler, found->row, content, loaded, data);
         return;
     }
     struct snapshot snapshot = {0};
@@ -238,68 +216,56 @@ void job_get_snapshot(struct jobs *jobs, const struct found_job *found, unsigned
     snapshot_fini(&snapshot);
 }
 
-/* ---- For other modules ---- */
+/* ---- For the logs ---- */
 
-struct info_lookup {
-    struct jobs *jobs;
+/* In the request's arena. */
+struct task_lookup {
     struct request *request;
     const char *path; /* or "" */
-    struct job_info info;
     jobs_found_fn *found;
     void *data;
+    struct job_info info;
 };
 
-/* `parts` is NULL on an error. */
-static void finish_info_lookup(struct info_lookup *lookup, const struct parts *parts,
-                               const struct error *error)
+static void find_task(const struct task_lookup *lookup, const struct parts *parts)
 {
-    struct error unknown;
+    struct error error;
     uint32_t task = 0;
-    if (parts && *lookup->path && !parts_find(parts, lookup->path, &task, &unknown))
-        error = &unknown;
-    if (error)
-        request_fail(lookup->request, error);
-    lookup->found(lookup->data, lookup->request, error ? NULL : &lookup->info);
-    free(lookup);
+    if (!*lookup->path || parts_find(parts, lookup->path, &task, &error))
+        lookup->found(lookup->data, lookup->request, &lookup->info);
+    else
+        request_fail(lookup->request, &error);
 }
 
-static void on_parts(void *data, struct snapshot *snapshot, const struct error *error)
+static void on_parts(void *lookup, struct snapshot *snapshot, const struct error *error)
 {
-    finish_info_lookup(data, snapshot ? &snapshot->parts : NULL, error);
+    if (snapshot)
+        find_task(lookup, &snapshot->parts);
+    else
+        request_fail(((struct task_lookup *)lookup)->request, error);
 }
 
-static void on_found_for_info(void *data, struct request *request, const struct found_job *found)
+static void on_job_of_task(void *data, const struct found_job *found)
 {
-    struct info_lookup *lookup = data;
-    if (!found) {
-        lookup->found(lookup->data, request, NULL);
-        free(lookup);
-        return;
-    }
+    struct task_lookup *lookup = data;
     const struct job *job = found->live;
     lookup->info = (struct job_info){
         found->id, !job, job ? job->machine.controls.retries : found->summary->report->retries};
     if (job || !*lookup->path)
-        finish_info_lookup(lookup, job ? &job->parts : NULL, NULL);
+        find_task(lookup, job ? &job->parts : NULL);
     else
-        job_get_snapshot(lookup->jobs, found, SNAPSHOT_PARTS, on_parts, lookup);
+        job_get_snapshot(found, SNAPSHOT_PARTS, on_parts, lookup);
 }
 
-void jobs_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
-                      ProtobufCBinaryData path, jobs_found_fn *found, void *data)
+void job_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
+                     ProtobufCBinaryData path, jobs_found_fn *found, void *data)
 {
-    struct info_lookup *lookup = mem_new(struct info_lookup);
-    *lookup = (struct info_lookup){jobs, request, handler_text(request, path), {0}, found, data};
-    job_lookup(jobs, request, id, LOOKUP_TO_READ, on_found_for_info, lookup);
+    struct task_lookup *lookup = mem_must(arena_new(request_arena(request), struct task_lookup));
+    *lookup = (struct task_lookup){request, handler_text(request, path), found, .data = data};
+    job_lookup(jobs, request, id, on_job_of_task, lookup);
 }
 
-void jobs_lookup(struct jobs *jobs, struct request *request, uint64_t id, jobs_found_fn *found,
-                 void *data)
-{
-    jobs_lookup_task(jobs, request, id, wire_text(""), found, data);
-}
-
-bool jobs_task_ended(struct jobs *jobs, uint64_t id, const char *path)
+bool job_task_has_ended(struct jobs *jobs, uint64_t id, const char *path)
 {
     const struct job *job = job_find(jobs, id);
     struct task_explanation explanation;

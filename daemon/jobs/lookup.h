@@ -8,36 +8,40 @@
 
 /* Valid during the callback. It is either unfinished or finished. */
 struct found_job {
+    struct jobs *jobs;
+    struct request *request;
     uint64_t id;
     uid_t owner;
+    Wire__JobState state;
     struct job *live;               /* it has a run */
     const struct history_job *row;  /* otherwise */
     const Record__Summary *summary; /* likewise */
 };
 
-enum lookup_purpose {
-    LOOKUP_TO_READ,
-    LOOKUP_TO_CHANGE, /* waits until the job is neither ending nor being added to */
-};
+typedef void job_found_fn(void *data, const struct found_job *found);
 
-/* `found` is NULL if the request has been refused. */
-typedef void job_found_fn(void *data, struct request *request, const struct found_job *found);
+/* Finds job `id`, or with 0 the asker's last. Calls back once, perhaps before this returns, or else
+ * refuses the request. So `data` should be in the request's arena. */
+void job_lookup(struct jobs *jobs, struct request *request, uint64_t id, job_found_fn *callback,
+                void *data);
 
-/* `callback` is called once, perhaps before this returns. */
-void job_lookup(struct jobs *jobs, struct request *request, uint64_t id,
-                enum lookup_purpose purpose, job_found_fn *callback, void *data);
+/* The same in order to change it, which waits until it is neither ending nor being added to. A
+ * request whose key has done so before gets its answer again, whatever has become of the job. */
+void job_lookup_to_change(struct jobs *jobs, struct request *request, uint64_t id,
+                          ProtobufCBinaryData key, job_found_fn *callback, void *data);
 
-/* Finds a job in order to change it, unless a request with this key has done so before. That one's
- * answer is then given again, whatever has become of the job since, and `found` is NULL. */
-void job_lookup_once(struct jobs *jobs, struct request *request, uint64_t id,
-                     ProtobufCBinaryData key, job_found_fn *callback, void *data);
+/* Refuses the request, and returns false, unless the job is the asker's own. */
+bool job_check_owner(const struct found_job *found, const char *verb);
+
+/* For `logs`: also refuses a path whose first part is no task of the job. */
+void job_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
+                     ProtobufCBinaryData path, jobs_found_fn *found, void *data);
+/* Whether this task of an unfinished job has ended. False if that is not known. */
+bool job_task_has_ended(struct jobs *jobs, uint64_t id, const char *path);
 
 /* Takes the snapshot of a job that was found, or loads it: see snapshot_load(). */
-void job_get_snapshot(struct jobs *jobs, const struct found_job *found, unsigned content,
-                      snapshot_fn *loaded, void *data);
-
-/* Wakes the waiter when the job has next moved on, and hurries its loading. */
-void job_park(struct job *job, struct job_waiter *waiter);
+void job_get_snapshot(const struct found_job *found, unsigned content, snapshot_fn *loaded,
+                      void *data);
 
 /* `end` has the job's outcome, and is NULL on an error. */
 typedef void job_ended_fn(void *data, const struct snapshot *end, const struct error *error);

@@ -35,7 +35,7 @@ struct job_info {
 };
 typedef void jobs_found_fn(void *data, struct request *request, const struct job_info *job);
 
-/* How streams find their jobs: see jobs_lookup_task() and jobs_task_ended(). */
+/* How streams find their jobs: see jobs/lookup.h. `find` calls back only if it finds. */
 struct log_lookups {
     struct jobs *jobs;
     void (*find)(struct jobs *jobs, struct request *request, uint64_t id, ProtobufCBinaryData path,

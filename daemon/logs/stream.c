@@ -232,14 +232,12 @@ static void drained(void *data, struct request *request)
 static void job_found(void *data, struct request *request, const struct job_info *job)
 {
     static const struct request_hooks hooks = {.abandoned = abandoned, .drained = drained};
-    struct log_stream *stream = data;
-    struct logs *logs = stream->logs;
-    if (!job || logs->stopped || request_is_abandoned(request)) {
-        if (job)
-            request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
-        free(stream);
+    struct logs *logs = ((const struct log_stream *)data)->logs;
+    if (logs->stopped || request_is_abandoned(request)) {
+        request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
         return;
     }
+    struct log_stream *stream = mem_copy(data, sizeof *stream);
     const Wire__LogsRequest *asked = stream->asked;
     stream->request = request;
     stream->log = job_log_open(logs, job->id, false);
@@ -258,12 +256,11 @@ static void job_found(void *data, struct request *request, const struct job_info
 
 static void handle_logs(void *context, struct request *request, const void *message)
 {
-    struct log_stream *stream = mem_new(struct log_stream);
-    stream->logs = context;
-    stream->asked = message;
+    struct log_stream *stream = mem_must(arena_new(request_arena(request), struct log_stream));
+    *stream = (struct log_stream){.logs = context, .asked = message};
     const struct log_lookups *lookups = &stream->logs->lookups;
-    lookups->find(lookups->jobs, request, stream->asked->job,
-                  stream->asked->task.len ? stream->asked->task : wire_text(""), job_found, stream);
+    lookups->find(lookups->jobs, request, stream->asked->job, stream->asked->task, job_found,
+                  stream);
 }
 
 void logs_register(struct logs *logs, struct api *api, struct log_lookups lookups)

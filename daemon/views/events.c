@@ -115,12 +115,10 @@ static void listen_from_now(struct listener *listener)
     listener->behind = !request_stream(listener->request, NULL);
 }
 
-static void on_found(void *data, struct request *request, const struct found_job *found)
+static void on_found(void *listener, const struct found_job *found)
 {
-    (void)request;
-    struct listener *listener = data;
-    if (found)
-        listen_from_now(listener);
+    (void)found;
+    listen_from_now(listener);
 }
 
 void handle_events(void *jobs, struct request *request, const void *message)
@@ -132,7 +130,7 @@ void handle_events(void *jobs, struct request *request, const void *message)
     *listener = (struct listener){
         .jobs = jobs, .request = request, .job = asked->job, .all_users = asked->all_users};
     if (asked->job)
-        job_lookup(jobs, request, asked->job, LOOKUP_TO_READ, on_found, listener);
+        job_lookup(jobs, request, asked->job, on_found, listener);
     else
         listen_from_now(listener);
 }

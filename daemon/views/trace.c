@@ -1,10 +1,8 @@
 /* Streams when and where a job's tasks ran: its commands, its kernels' spans, and then its edges.
  */
-#include "api/endings.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "jobs/lookup.h"
-#include "jobs/reports/snapshot.h"
+#include "views/pages.h"
 #include "views/views.h"
 
 enum {
@@ -14,39 +12,27 @@ enum {
 
 /* In the request's arena. */
 struct tracing {
-    struct jobs *jobs;
-    struct request *request;
-    struct snapshot snapshot;
-    struct task_cursor tasks;
+    struct pager pager;
     size_t next_span; /* an offset in the snapshot's spans */
     uint32_t next_child;
     uint32_t next_parent; /* among that task's */
-    struct arena page;
 };
-
-static void release(struct tracing *tracing)
-{
-    task_cursor_fini(&tracing->tasks);
-    snapshot_fini(&tracing->snapshot);
-    arena_fini(&tracing->page);
-}
 
 static uint64_t nanoseconds(double seconds)
 {
     return seconds > 0 ? (uint64_t)(seconds * (double)SECOND) : 0;
 }
 
-static Wire__TraceSpan *next_command(struct tracing *tracing)
+static Wire__TraceSpan *next_command(struct pager *pager)
 {
-    for (const Wire__TaskReport *task;
-         (task = task_cursor_next(&tracing->tasks, &tracing->page));) {
+    for (const Wire__TaskReport *task; (task = task_cursor_next(&pager->tasks, &pager->page));) {
         if (!task->has_started_case)
             continue;
-        Wire__TraceSpan *span = mem_must(arena_new(&tracing->page, Wire__TraceSpan));
+        Wire__TraceSpan *span = mem_must(arena_new(&pager->page, Wire__TraceSpan));
         wire__trace_span__init(span);
         span->task = task->name;
-        span->top = tracing->tasks.top;
-        span->start = nanoseconds(task->started - tracing->snapshot.report.submitted);
+        span->top = pager->tasks.top;
+        span->start = nanoseconds(task->started - pager->snapshot.report.submitted);
         span->duration = nanoseconds(task->seconds);
         span->state = task->state;
         span->node = task->node;
@@ -57,8 +43,8 @@ static Wire__TraceSpan *next_command(struct tracing *tracing)
 
 static void add_edges(struct tracing *tracing, Wire__TraceReply *page)
 {
-    const struct parts *parts = &tracing->snapshot.parts;
-    page->edges = mem_must(arena_array(&tracing->page, uint32_t, 2 * PAGE_EDGES));
+    const struct parts *parts = &tracing->pager.snapshot.parts;
+    page->edges = mem_must(arena_array(&tracing->pager.page, uint32_t, 2 * PAGE_EDGES));
     while (tracing->next_child < parts->task_count && page->n_edges < 2 * PAGE_EDGES) {
         const struct job_part *part = parts_locate(parts, tracing->next_child);
         const struct words parents =
@@ -74,78 +60,38 @@ static void add_edges(struct tracing *tracing, Wire__TraceReply *page)
     }
 }
 
-/* False if the page is the last. */
-static bool fill_page(struct tracing *tracing, Wire__TraceReply *page)
+static const void *fill(struct pager *pager, bool *last)
 {
-    page->spans = mem_must(arena_array(&tracing->page, Wire__TraceSpan *, PAGE_SPANS));
+    struct tracing *tracing = container_of(pager, struct tracing, pager);
+    Wire__TraceReply *page = mem_must(arena_new(&pager->page, Wire__TraceReply));
+    wire__trace_reply__init(page);
+    page->spans = mem_must(arena_array(&pager->page, Wire__TraceSpan *, PAGE_SPANS));
     while (page->n_spans < PAGE_SPANS) {
-        Wire__TraceSpan *span = next_command(tracing);
+        Wire__TraceSpan *span = next_command(pager);
         if (!span)
-            span = snapshot_next_span(&tracing->snapshot, &tracing->next_span, &tracing->page);
+            span = snapshot_next_span(&pager->snapshot, &tracing->next_span, &pager->page);
         if (!span) {
             add_edges(tracing, page);
-            return tracing->next_child < tracing->snapshot.parts.task_count;
+            *last = tracing->next_child == pager->snapshot.parts.task_count;
+            page->dropped = *last ? pager->snapshot.dropped_spans : 0;
+            break;
         }
         page->spans[page->n_spans++] = span;
     }
-    return true;
+    return page;
 }
 
-static void send_pages(void *data, struct request *request)
+static bool begin(struct pager *pager, struct error *error)
 {
-    struct tracing *tracing = data;
-    Wire__TraceReply page;
-    do {
-        wire__trace_reply__init(&page);
-        arena_reset(&tracing->page);
-        if (!fill_page(tracing, &page)) {
-            struct tracing finished = *tracing;
-            page.dropped = tracing->snapshot.dropped_spans;
-            request_reply(request, &page);
-            release(&finished);
-            return;
-        }
-    } while (request_stream(request, &page));
-}
-
-static void on_abandoned(void *data, struct request *request)
-{
-    release(data);
-    handler_give_up(request);
-}
-
-static void on_snapshot(void *data, struct snapshot *snapshot, const struct error *error)
-{
-    static const struct request_hooks hooks = {on_abandoned, send_pages};
-    struct tracing *tracing = data;
-    struct error cause;
-    if (snapshot)
-        tracing->snapshot = snapshot_move(snapshot);
-    if (request_is_abandoned(tracing->request)) {
-        on_abandoned(tracing, tracing->request);
-    } else if (error || !task_cursor_init(&tracing->tasks, &tracing->snapshot, 0, &cause)) {
-        release(tracing);
-        request_fail(tracing->request, error ? error : &cause);
-    } else {
-        tracing->tasks.only_rows = true;
-        request_watch(tracing->request, &hooks, tracing);
-        send_pages(tracing, tracing->request);
-    }
-}
-
-static void on_found(void *data, struct request *request, const struct found_job *found)
-{
-    (void)request;
-    struct tracing *tracing = data;
-    if (found)
-        job_get_snapshot(tracing->jobs, found, SNAPSHOT_PARTS | SNAPSHOT_STATES | SNAPSHOT_SPANS,
-                         on_snapshot, tracing);
+    const bool begun = task_cursor_init(&pager->tasks, &pager->snapshot, 0, error);
+    pager->tasks.only_rows = true;
+    return begun;
 }
 
 void handle_trace(void *jobs, struct request *request, const void *message)
 {
     struct tracing *tracing = mem_must(arena_new(request_arena(request), struct tracing));
-    *tracing = (struct tracing){.jobs = jobs, .request = request};
-    job_lookup(jobs, request, ((const Wire__JobRequest *)message)->job, LOOKUP_TO_READ, on_found,
-               tracing);
+    *tracing = (struct tracing){
+        .pager = {request, SNAPSHOT_PARTS | SNAPSHOT_STATES | SNAPSHOT_SPANS, begin, fill}};
+    pager_start(&tracing->pager, jobs, ((const Wire__JobRequest *)message)->job);
 }

@@ -110,7 +110,6 @@ void why_explain_state(struct why *why, const char *message)
 
 /* In the request's arena. */
 struct question {
-    struct jobs *jobs;
     struct request *request;
     const char *path;
 };
@@ -137,21 +136,19 @@ static void on_read(void *data, struct snapshot *end, const struct error *error)
         request_fail(question->request, error);
 }
 
-static void on_found(void *data, struct request *request, const struct found_job *found)
+static void on_found(void *data, const struct found_job *found)
 {
-    (void)request;
     struct question *question = data;
-    if (found && found->live)
+    if (found->live)
         answer(question, found->live, NULL);
-    else if (found)
-        job_get_snapshot(question->jobs, found, SNAPSHOT_PARTS | SNAPSHOT_STATES, on_read,
-                         question);
+    else
+        job_get_snapshot(found, SNAPSHOT_PARTS | SNAPSHOT_STATES, on_read, question);
 }
 
 void handle_why(void *jobs, struct request *request, const void *message)
 {
     const Wire__WhyRequest *asked = message;
     struct question *question = mem_must(arena_new(request_arena(request), struct question));
-    *question = (struct question){jobs, request, handler_text(request, asked->task)};
-    job_lookup(jobs, request, asked->job, LOOKUP_TO_READ, on_found, question);
+    *question = (struct question){request, handler_text(request, asked->task)};
+    job_lookup(jobs, request, asked->job, on_found, question);
 }

@@ -125,7 +125,7 @@ static bool add(struct addition *addition, struct job *job, struct compiled *com
         added.attempt = addition->message->caller->attempt;
     }
     if (machine_repeats_addition(&job->machine, &added)) {
-        job_acknowledge_renamed(job, addition->request, added.renamed);
+        job_acknowledge(job, addition->request, added.renamed);
         return true;
     }
     if (!rewrite(addition, job, &compiled->plan->program, rewritten, error))
@@ -140,7 +140,7 @@ static bool add(struct addition *addition, struct job *job, struct compiled *com
     usage_set_tasks(job, job->parts.instance_count);
     usage_add_memory(job, program_size(&compiled->plan->program));
     machine_record_addition(&job->machine, &added, &compiled->packed);
-    job_acknowledge_renamed(job, addition->request, added.renamed);
+    job_acknowledge(job, addition->request, added.renamed);
     return true;
 }
 
@@ -169,11 +169,9 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     }
 }
 
-static void on_found(void *data, struct request *request, const struct found_job *found)
+static void on_found(void *data, const struct found_job *found)
 {
     struct addition *addition = data;
-    if (!found)
-        return;
     struct job *job = found->live;
     struct error error;
     addition->id = found->id;
@@ -183,24 +181,24 @@ static void on_found(void *data, struct request *request, const struct found_job
     /* A command that adds to another job is kept from adding twice by its tasks' names, unless they
      * may change. */
     addition->has_origin = addition->from_within || (asking && addition->message->may_rename);
-    if (found->owner != request_peer(request)->uid) {
-        request_refuse(request, ERROR_DENIED, "only its owner may add to job %" PRIu64, found->id);
-    } else if (job && check_open(addition, job, &error)) {
+    if (!job_check_owner(found, "add to"))
+        return;
+    if (job && check_open(addition, job, &error)) {
         job->adding = true;
-        compile_addition(addition->jobs->compiler, request, job->parts.list.items[0].plan->registry,
-                         on_compiled, addition);
+        compile_addition(addition->jobs->compiler, found->request,
+                         job->parts.list.items[0].plan->registry, on_compiled, addition);
     } else {
         (void)refuse_closed(found->id, job, &error);
-        request_fail(request, &error);
+        request_fail(found->request, &error);
     }
 }
 
 void handle_add(void *jobs, struct request *request, const void *message)
 {
     const Wire__AddRequest *asked = message;
-    if (!handler_check_key(request, asked->key) || !handler_check_may_run(request))
+    if (!handler_check_may_run(request))
         return;
     struct addition *addition = mem_must(arena_new(request_arena(request), struct addition));
     *addition = (struct addition){.jobs = jobs, .request = request, .message = asked};
-    job_lookup_once(jobs, request, asked->job, asked->key, on_found, addition);
+    job_lookup_to_change(jobs, request, asked->job, asked->key, on_found, addition);
 }

@@ -3,7 +3,7 @@
 #include "api/api.h"
 #include "commands/commands.h"
 #include "jobs/forget.h"
-#include "jobs/job.h"
+#include "jobs/lookup.h"
 
 static const struct handler handlers[] = {
     {VERB_SUBMIT, handle_submit}, {VERB_WAIT, handle_wait},     {VERB_CANCEL, handle_cancel},
@@ -16,7 +16,7 @@ void jobs_register(struct jobs *jobs, struct api *api)
 {
     api_register(api, handlers, COUNT_OF(handlers), jobs);
     commands_register(jobs->commands, api,
-                      (struct log_lookups){jobs, jobs_lookup_task, jobs_task_ended});
+                      (struct log_lookups){jobs, job_lookup_task, job_task_has_ended});
     state_register_variables(&jobs->state, api);
     state_register_channels(&jobs->state, api);
 }

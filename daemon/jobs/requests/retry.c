@@ -39,7 +39,7 @@ static void on_stored(void *data, const struct error *error)
     }
     snapshot_fini(&retry->end);
     job_accept(job, retry->bytes);
-    job_reply(retry->request, job->id, job->state);
+    job_reply(retry->request, job->id, job->state, NULL);
 }
 
 static void store(struct retry *retry, const Record__Control *control, struct buffer *stale)
@@ -165,23 +165,19 @@ static void begin(struct retry *retry, const struct found_job *found)
     job->charges.bytes = found->row->bytes;
     if (nested)
         job_set_caller(job, message->caller);
-    job_get_snapshot(retry->jobs, found, SNAPSHOT_STATES, on_end_read, retry);
+    job_get_snapshot(found, SNAPSHOT_STATES, on_end_read, retry);
 }
 
-static void on_found(void *data, struct request *request, const struct found_job *found)
+static void on_found(void *data, const struct found_job *found)
 {
     struct retry *retry = data;
-    if (!found)
-        return;
     const Wire__RetryRequest *message = retry->message;
-    const struct job *job = found->live;
-    const Wire__JobState state = job ? job->state : found->summary->report->state;
-    if (found->owner != request_peer(request)->uid)
-        request_refuse(request, ERROR_DENIED, "only its owner may retry job %" PRIu64, found->id);
-    else if (state == WIRE__JOB_STATE__JOB_SUCCEEDED && message->from.len == 0)
-        job_reply(request, found->id, state);
-    else if (job)
-        request_refuse(request, ERROR_STATE,
+    if (!job_check_owner(found, "retry"))
+        return;
+    if (found->state == WIRE__JOB_STATE__JOB_SUCCEEDED && message->from.len == 0)
+        job_reply(found->request, found->id, found->state, NULL);
+    else if (found->live)
+        request_refuse(found->request, ERROR_STATE,
                        "job %" PRIu64 " has not ended: wait for it, or cancel it first", found->id);
     else
         begin(retry, found);
@@ -190,9 +186,9 @@ static void on_found(void *data, struct request *request, const struct found_job
 void handle_retry(void *jobs, struct request *request, const void *message)
 {
     const Wire__RetryRequest *asked = message;
-    if (!handler_check_key(request, asked->key) || !handler_check_may_run(request))
+    if (!handler_check_may_run(request))
         return;
     struct retry *retry = mem_must(arena_new(request_arena(request), struct retry));
     *retry = (struct retry){.jobs = jobs, .request = request, .message = asked};
-    job_lookup_once(jobs, request, asked->job, asked->key, on_found, retry);
+    job_lookup_to_change(jobs, request, asked->job, asked->key, on_found, retry);
 }

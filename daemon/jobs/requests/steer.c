@@ -29,33 +29,29 @@ static void steer_live(struct request *request, struct job *job, const Record__C
         /* Even then its key is recorded, so that a late repeat can't undo what others did since. */
         if (control->key.len || !changes_nothing(controls, action))
             machine_steer(&job->machine, control);
-        job_acknowledge(job, request);
+        job_acknowledge(job, request, NULL);
     }
 }
 
-static void on_found(void *data, struct request *request, const struct found_job *found)
+static void on_found(void *data, const struct found_job *found)
 {
     const Record__Control *control = data;
-    if (!found)
-        return;
     if (found->live)
-        steer_live(request, found->live, control);
+        steer_live(found->request, found->live, control);
     else if (control->action == RECORD__ACTION__CANCEL || control->action == RECORD__ACTION__CLOSE)
-        job_reply(request, found->id, found->summary->report->state);
+        job_reply(found->request, found->id, found->state, NULL);
     else
-        request_refuse(request, ERROR_STATE, "job %" PRIu64 " has already ended", found->id);
+        request_refuse(found->request, ERROR_STATE, "job %" PRIu64 " has already ended", found->id);
 }
 
 static void handle(struct jobs *jobs, struct request *request, const Wire__JobRequest *message,
                    Record__Action action)
 {
-    if (!handler_check_key(request, message->key))
-        return;
     Record__Control *control = mem_must(arena_new(request_arena(request), Record__Control));
     record__control__init(control);
     control->action = action;
     control->key = message->key;
-    job_lookup_once(jobs, request, message->job, message->key, on_found, control);
+    job_lookup_to_change(jobs, request, message->job, message->key, on_found, control);
 }
 
 void handle_cancel(void *jobs, struct request *request, const void *message)

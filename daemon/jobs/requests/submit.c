@@ -24,17 +24,15 @@ struct submission {
     struct error *refusal;
 };
 
-static void on_existing(void *data, struct request *request, const struct found_job *found)
+static void on_existing(void *data, const struct found_job *found)
 {
     (void)data;
-    if (found)
-        job_reply(request, found->id,
-                  found->live ? found->live->state : found->summary->report->state);
+    job_reply(found->request, found->id, found->state, NULL);
 }
 
 static void reply_existing(const struct submission *submission, uint64_t id)
 {
-    job_lookup(submission->jobs, submission->request, id, LOOKUP_TO_READ, on_existing, NULL);
+    job_lookup(submission->jobs, submission->request, id, on_existing, NULL);
 }
 
 static void on_key_checked(void *data, const struct history_job *rows, size_t count,
@@ -77,7 +75,7 @@ static void on_created(void *data, uint64_t id, const struct error *error)
         return;
     }
     job_accept(job, submission->bytes);
-    job_reply(submission->request, id, job->state);
+    job_reply(submission->request, id, job->state, NULL);
 }
 
 /* `record` has all but the parameters. */
@@ -168,13 +166,11 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
 
 static void check_next_prerequisite(struct submission *submission);
 
-static void on_prerequisite(void *data, struct request *request, const struct found_job *found)
+static void on_prerequisite(void *data, const struct found_job *found)
 {
     struct submission *submission = data;
-    if (!found)
-        return;
     if (found->owner != submission->owner) {
-        request_refuse(request, ERROR_DENIED,
+        request_refuse(found->request, ERROR_DENIED,
                        "job %" PRIu64 " is another user's, and a job waits only for its owner's",
                        found->id);
         return;
@@ -182,7 +178,7 @@ static void on_prerequisite(void *data, struct request *request, const struct fo
     const Wire__RunOptions *options = submission->message->options;
     if ((found->live ? found->live->machine.controls.dry_run : found->summary->report->dry_run) &&
         !(options && (options->dry_run || options->n_dry_kernels))) {
-        request_refuse(request, ERROR_STATE,
+        request_refuse(found->request, ERROR_STATE,
                        "job %" PRIu64 " is a dry run, so it does none of what this one waits for",
                        found->id);
         return;
@@ -196,7 +192,7 @@ static void check_next_prerequisite(struct submission *submission)
     const Wire__SubmitRequest *message = submission->message;
     if (submission->after_count < message->n_after)
         job_lookup(submission->jobs, submission->request, message->after[submission->after_count],
-                   LOOKUP_TO_READ, on_prerequisite, submission);
+                   on_prerequisite, submission);
     else
         compile_request(submission->jobs->compiler, submission->request, true, on_compiled,
                         submission);

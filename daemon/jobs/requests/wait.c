@@ -171,17 +171,15 @@ static void watch_unless_for_ever(struct wait *wait, struct job *job)
         watch(wait, job);
 }
 
-static void on_found(void *data, struct request *request, const struct found_job *found)
+static void on_found(void *data, const struct found_job *found)
 {
     struct wait *wait = data;
-    if (!found)
-        return;
-    if (request_is_abandoned(request))
-        handler_give_up(request);
+    if (request_is_abandoned(found->request))
+        handler_give_up(found->request);
     else if (found->live)
         watch_unless_for_ever(wait, found->live);
     else
-        job_get_snapshot(wait->jobs, found, SNAPSHOT_OUTCOME, on_end_read, wait);
+        job_get_snapshot(found, SNAPSHOT_OUTCOME, on_end_read, wait);
 }
 
 void handle_wait(void *jobs, struct request *request, const void *message)
@@ -189,5 +187,5 @@ void handle_wait(void *jobs, struct request *request, const void *message)
     struct wait *wait = mem_must(arena_new(request_arena(request), struct wait));
     *wait =
         (struct wait){.waiter.wake = finish, .jobs = jobs, .request = request, .message = message};
-    job_lookup(jobs, request, wait->message->job, LOOKUP_TO_READ, on_found, wait);
+    job_lookup(jobs, request, wait->message->job, on_found, wait);
 }

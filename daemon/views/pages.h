@@ -1,0 +1,24 @@
+/* Streams what a job's snapshot holds, a page at a time and as fast as the client reads. */
+#ifndef TASKLOOM_VIEWS_PAGES_H
+#define TASKLOOM_VIEWS_PAGES_H
+
+#include "jobs/lookup.h"
+
+/* Embed one in the request's arena, set the first four fields and zero the rest. */
+struct pager {
+    struct request *request;
+    unsigned content; /* of the snapshot */
+    /* Readies `tasks`, once the snapshot is there. */
+    bool (*begin)(struct pager *pager, struct error *error);
+    /* Gives the next reply, from `page`, or NULL if that has nothing in it and isn't the last. */
+    const void *(*fill)(struct pager *pager, bool *last);
+
+    struct snapshot snapshot;
+    struct task_cursor tasks;
+    struct arena page;
+};
+
+/* Answers the request from the snapshot of this job. */
+void pager_start(struct pager *pager, struct jobs *jobs, uint64_t job);
+
+#endif
