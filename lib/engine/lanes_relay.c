@@ -224,9 +224,10 @@ static void finish(struct executor *executor, struct relay *relay)
         timetable_learn(relay->table, frame_is_calm(frame) ? frame : NULL);
     relay_destroy(relay);
     frame->position = frame->unit->task_count;
+    const bool again = frame->parent && call_next_pass(executor, frame);
     if (!executor->worker)
-        run_inject(frame->run, item_make(ITEM_WALK, frame, 0, 0));
-    else if (frame->parent && call_next_pass(executor, frame))
+        run_inject(frame->run, item_make(again ? ITEM_BEGIN : ITEM_END, frame, 0, 0));
+    else if (again)
         executor_defer(executor, item_make(ITEM_BEGIN, frame, 0, 0));
     else
         frame_end(executor, frame);
