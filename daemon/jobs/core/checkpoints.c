@@ -122,7 +122,8 @@ void checkpoint_take(struct task *task)
 {
     const struct effect *effect = task->effect;
     struct machine *machine = task->machine;
-    if (values_are_storable(effect->inputs, effect->input_count)) {
+    /* A replay uses up a job's steps as the first run did, so it must leave out no pass. */
+    if (!machine->controls.steps && values_are_storable(effect->inputs, effect->input_count)) {
         if (loop_may_run_commands(effect)) {
             keep_pending(machine, effect);
             machine->actions->sync_files(machine);

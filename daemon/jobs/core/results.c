@@ -128,6 +128,21 @@ void results_note_unrecorded_starts(struct results *results, uint64_t serial)
     results->serial = MAX(results->serial, serial);
 }
 
+/* A kernel's later attempts have its path and ":try2", ":try3" and so on. */
+static bool succeeded_later(const struct results *results, const struct result *result)
+{
+    const char *suffix = strstr(result->path, ":try");
+    const int length = (int)(suffix ? (size_t)(suffix - result->path) : strlen(result->path));
+    for (unsigned long attempt = suffix ? strtoul(suffix + strlen(":try"), NULL, 10) : 1;
+         result && result->source == RECORD__SOURCE__EFFECT &&
+         result->state == WIRE__TASK_STATE__TASK_FAILED;) {
+        char *path = mem_printf("%.*s:try%lu", length, result->path, ++attempt);
+        result = results_find(results, path);
+        free(path);
+    }
+    return result && result->state == WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
 void results_retry(struct results *results, struct span stale)
 {
     for (size_t at = 0; at < stale.size;) {
@@ -139,7 +154,7 @@ void results_retry(struct results *results, struct span stale)
     }
     list_each (&results->all, result, struct result, link) {
         result->failures = result->evictions = 0;
-        if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
+        if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED && !succeeded_later(results, result))
             result_reset(result);
     }
     results->synced = results->serial;

@@ -83,7 +83,8 @@ static inline bool results_may_lack_start(const struct results *results, uint64_
 /* Sets the serials up to this one aside for such attempts. */
 void results_note_unrecorded_starts(struct results *results, uint64_t serial);
 
-/* Resets all that did not succeed, and the paths in `stale`, each ended by a NUL. */
+/* Resets the tasks that did not succeed in any attempt, and the paths in `stale`, each ended by a
+ * NUL. */
 void results_retry(struct results *results, struct span stale);
 
 /* Resets the commands that a power cut may have undone. */

@@ -35,31 +35,40 @@ static void reply_existing(const struct submission *submission, uint64_t id)
     job_lookup(submission->jobs, submission->request, id, on_existing, NULL);
 }
 
+static void check_next_prerequisite(struct submission *submission);
+
 static void on_key_checked(void *data, const struct history_job *rows, size_t count,
                            const struct error *error)
 {
     (void)error;
-    const struct submission *submission = data;
+    struct submission *submission = data;
     if (count > 0)
         reply_existing(submission, rows->id);
-    else
+    else if (submission->refusal)
         request_fail(submission->request, submission->refusal);
+    else
+        check_next_prerequisite(submission);
 }
 
 /* A submission that is sent again has made its job already, whatever speaks against it now. */
-static void refuse(struct submission *submission, const struct error *error)
+static void check_key(struct submission *submission)
 {
     const struct history_job_query query = {.which = HISTORY_BY_KEY,
                                             .owner = submission->owner,
                                             .key = wire_span(submission->message->key),
                                             .limit = 1};
-    if (query.key.size == 0 || submission->jobs->stopping) {
+    history_read_jobs(submission->jobs->store, &query, on_key_checked, submission);
+}
+
+static void refuse(struct submission *submission, const struct error *error)
+{
+    if (submission->message->key.len == 0 || submission->jobs->stopping) {
         request_fail(submission->request, error);
         return;
     }
     submission->refusal =
         mem_must(arena_copy(request_arena(submission->request), error, sizeof *error));
-    history_read_jobs(submission->jobs->store, &query, on_key_checked, submission);
+    check_key(submission);
 }
 
 static void on_created(void *data, uint64_t id, const struct error *error)
@@ -164,8 +173,6 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     record_free_values(params, count);
 }
 
-static void check_next_prerequisite(struct submission *submission);
-
 static void on_prerequisite(void *data, const struct found_job *found)
 {
     struct submission *submission = data;
@@ -216,5 +223,9 @@ void handle_submit(void *jobs, struct request *request, const void *message)
         .owner = request_peer(request)->uid,
         .after = mem_must(arena_array(arena, uint64_t, submit->n_after + 1)),
     };
-    check_next_prerequisite(submission);
+    /* A job that the first submission waited for may have been forgotten since. */
+    if (submit->n_after && submit->key.len)
+        check_key(submission);
+    else
+        check_next_prerequisite(submission);
 }
