@@ -70,7 +70,7 @@ static void carry(struct codec *from, struct codec *to)
 static void hear_all(struct virtual_process *self)
 {
     struct worker *worker = &self->worker;
-    struct frame frame;
+    struct frame_header frame;
     struct error error;
     carry(&self->codec, &worker->codec);
     for (const void *message;
@@ -215,7 +215,7 @@ static void take_work(struct virtual_process *self, uint32_t id, const Worker__E
 static void obey(struct event *event)
 {
     struct virtual_process *self = container_of(event, struct virtual_process, to_worker);
-    struct frame frame;
+    struct frame_header frame;
     struct error error;
     carry(&self->worker.codec, &self->codec);
     for (const void *message; (message = codec_receive(&self->codec, &frame, &error));) {
