@@ -140,7 +140,7 @@ static void hear(struct event *event)
     const struct error *refusal = call->refusal;
     trace("%s: %s", call->name, refusal ? refusal->message : "done");
     event_cancel(&call->failure);
-    if (is_passing(refusal)) {
+    if (is_passing(refusal) && call->verb != VERB_TAKEN) {
         disconnect(call);
         event_schedule(&call->event, OUTSIDE, pick_time(100 * MILLISECOND, SECOND), arrive);
         return;
