@@ -300,7 +300,9 @@ static void report_tasks(struct run_evaluation *evaluation, struct arena *arena,
                           list.rows.count * sizeof *list.rows.items);
     report->row_count = list.rows.count;
     vec_fini(&list.rows);
-    report->has_tasks = !evaluation->begun || !digest_equal(digest, evaluation->tasks);
+    /* A last report without them says that all have succeeded. */
+    report->has_tasks = report->state != TASK_RUNNING || !evaluation->begun ||
+                        !digest_equal(digest, evaluation->tasks);
     evaluation->begun = true;
     evaluation->tasks = digest;
 }
