@@ -7,6 +7,8 @@ add_executable(taskloom-sim ${sources})
 target_include_directories(taskloom-sim PRIVATE .)
 target_compile_options(taskloom-sim PRIVATE ${TASKLOOM_TEST_WARNINGS} -Wno-missing-field-initializers)
 target_link_libraries(taskloom-sim PRIVATE taskloom_daemon)
+# Some other linkers pass over a function that is defined twice.
+target_link_options(taskloom-sim PRIVATE -fuse-ld=bfd)
 foreach(name arc4random_buf clock_gettime crash_note_read hash_bytes io_read_file pthread_mutex_lock
              pthread_mutex_trylock pthread_mutex_unlock sched_yield usleep)
   target_link_options(taskloom-sim PRIVATE LINKER:--wrap=${name})

@@ -188,6 +188,12 @@ void api_register(struct api *api, const struct handler *handlers, size_t count,
     }
 }
 
+bool api_is_stopping(const struct api *api)
+{
+    (void)api;
+    return !listening;
+}
+
 static void *allocate(void *arena, size_t size)
 {
     return arena_alloc(arena, size);
