@@ -19,22 +19,13 @@ static void fail(struct operation *operation, struct future_failure *failure)
     operation->settled = true;
 }
 
-static bool read_value(struct operation *operation, const Wire__Value *message, const int *fds,
-                       size_t fd_count)
-{
-    struct error error;
-    if (!value_from_message(&operation->future.value, message, fds, fd_count, &error))
-        fail(operation, failure_create(error.code, "%s", error.message));
-    operation->settled = true;
-    return true;
-}
-
 /* False if it makes no sense. */
 static bool read_operation(struct batch *batch, size_t index, const int *fds, size_t fd_count)
 {
     const Wire__LazyBatch *message = batch->message;
     struct operation *operation = &batch->operations[index];
     const uint32_t argument = operation->argument;
+    struct error error;
     switch (operation->kind) {
     case KERNEL:
         return argument < message->n_kernels;
@@ -44,8 +35,13 @@ static bool read_operation(struct batch *batch, size_t index, const int *fds, si
                     ? operation[-1].kind == KERNEL
                     : operation[-1].kind == OUTPUT && operation[-1].argument == argument - 1);
     case WIRE__LAZY_KIND__LAZY_VALUE:
-        return argument < message->n_values &&
-               read_value(operation, message->values[argument], fds, fd_count);
+        if (argument >= message->n_values)
+            return false;
+        if (!value_from_message(&operation->future.value, message->values[argument], fds, fd_count,
+                                &error))
+            fail(operation, failure_create(error.code, "%s", error.message));
+        operation->settled = true;
+        return true;
     case WIRE__LAZY_KIND__LAZY_REFUSED:
         if (argument >= message->n_reasons)
             return false;

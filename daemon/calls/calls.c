@@ -1,17 +1,42 @@
 #include "calls/calls.h"
 
 #include "api/api.h"
+#include "api/endings.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "calls/call.h"
+#include "commands/commands.h"
 #include "config/config.h"
+#include "jobs/lifecycle.h"
 #include "jobs/programs/planner.h"
+#include "jobs/reports/snapshot.h"
 #include "jobs/usage.h"
+
+/* One call in progress, in its request's arena. */
+struct call {
+    struct calls *calls;
+    struct request *request;
+    const Wire__CallRequest *message;
+    struct plan *plan;
+
+    /* A call of kernels alone needs only a run. */
+    struct run_handler handler;
+    struct run *run;
+    struct jobs_usage *usage; /* its user's */
+    struct list link;
+
+    /* Any other needs a job, to carry out its effects. */
+    struct job *job; /* NULL once it has ended */
+    struct job_waiter waiter;
+    struct borrower received; /* from then until its client has the report */
+    uint64_t loan;
+};
 
 static const struct graph *top_graph(const struct call *call)
 {
     return program_graph(&call->plan->program, 0);
 }
+
+/* ---- A call of kernels alone ---- */
 
 static void answer(const struct call *call)
 {
@@ -64,6 +89,111 @@ static bool start_run(struct call *call, const struct value *params, struct erro
     return true;
 }
 
+/* ---- A call with effects: a job that lives as long as its request, and is never stored ---- */
+
+static bool add_tasks(Wire__JobReport *report, const struct snapshot *end, struct arena *arena,
+                      struct error *error)
+{
+    struct task_cursor cursor;
+    VEC(Wire__TaskReport *) tasks = {0};
+    bool listed = task_cursor_init(&cursor, end, 0, error);
+    for (Wire__TaskReport *task; listed && (task = task_cursor_next(&cursor, arena));)
+        listed = vec_push(&tasks, task) || error_no_memory(error);
+    report->n_tasks = tasks.count;
+    report->tasks = (void *)arena_copy(arena, (void *)tasks.items, tasks.count * sizeof(void *));
+    vec_fini(&tasks);
+    task_cursor_fini(&cursor);
+    return listed && (report->tasks || error_no_memory(error));
+}
+
+static void on_confirmed(struct borrower *received)
+{
+    struct call *call = container_of(received, struct call, received);
+    borrower_settle(received, true);
+    handler_acknowledge_stored(call->calls->jobs->store, call->request);
+}
+
+/* What a call has received from channels goes back to them unless its client gets the report. */
+static void answer_from_job(struct call *call, struct job *job, Wire__JobReport *report)
+{
+    if (list_empty(&job->borrower.loans) || request_is_abandoned(call->request)) {
+        request_reply(call->request, report);
+        return;
+    }
+    borrower_move(&call->received, &job->borrower);
+    Wire__Receipt receipt = borrower_receipt(&call->received);
+    report->receipt = &receipt;
+    call->received.confirmed = on_confirmed;
+    (void)request_stream(call->request, report);
+    report->receipt = NULL;
+}
+
+static void on_job_ended(struct job_waiter *waiter, const struct snapshot *end)
+{
+    struct call *call = container_of(waiter, struct call, waiter);
+    struct job *job = call->job;
+    call->job = NULL;
+    if (!end) {
+        handler_give_up(call->request);
+        return;
+    }
+    if (call->loan)
+        commands_reclaim(job->jobs->commands, call->loan);
+
+    Wire__JobReport report = snapshot_report_for(end, call->request);
+    struct error error;
+    if (!call->message->details || add_tasks(&report, end, request_arena(call->request), &error))
+        answer_from_job(call, job, &report);
+    else
+        request_fail(call->request, &error);
+}
+
+static void on_job_abandoned(void *data, struct request *request)
+{
+    struct call *call = data;
+    if (call->job) {
+        job_abort(call->job, NULL, false);
+    } else {
+        borrower_settle(&call->received, false);
+        handler_give_up(request);
+    }
+}
+
+/* The job answers the request, unless this gives false. */
+static bool start_job(struct call *call, const struct value *params, struct error *error)
+{
+    static const struct request_hooks hooks = {.abandoned = on_job_abandoned};
+    struct jobs *jobs = call->calls->jobs;
+    const Wire__CallRequest *message = call->message;
+    const uid_t owner = request_peer(call->request)->uid;
+    if (!commands_check(jobs->commands, owner, &call->plan->program, error))
+        return false;
+    /* Ids differ between daemons, whose runners may still be stopping an old call's commands. */
+    struct job *job = job_create(jobs, JOB_CALL_BIT | ++jobs->last_call, owner, JOB_STORING);
+    Record__Submitted submitted = RECORD__SUBMITTED__INIT;
+    submitted.options = message->options;
+    machine_apply_submission(&job->machine, &submitted);
+    job_set_plan(job, call->plan);
+    job->call_context = message->context;
+    if (!job_prepare(job, message->options, params, error)) {
+        job_remove(job, NULL);
+        return false;
+    }
+    if (job_of_caller(jobs, owner, message->caller)) {
+        job_set_caller(job, message->caller);
+        call->loan = commands_lend(jobs->commands, owner, message->caller);
+    }
+    call->job = job;
+    call->waiter.wake = on_job_ended;
+    list_push_back(&job->watchers, &call->waiter.link);
+    request_watch(call->request, &hooks, call);
+    job_open_commands(job, false);
+    job_start(job);
+    return true;
+}
+
+/* ---- The request ---- */
+
 static bool within_limits(const struct call *call, struct error *error)
 {
     const struct config *config = call->calls->jobs->config;
@@ -90,7 +220,7 @@ static void start(struct call *call)
     if (!within_limits(call, &error) ||
         !run_params_take(call->request, top_graph(call), message->params, message->n_params, params,
                          &error) ||
-        !(needs_job ? call_start_job : start_run)(call, count ? params : NULL, &error))
+        !(needs_job ? start_job : start_run)(call, count ? params : NULL, &error))
         request_fail(call->request, &error);
     value_release_all(params, count);
     if (params != few)
@@ -105,10 +235,11 @@ static bool has_commands(const struct plan *plan)
     return false;
 }
 
-static void run_plan(void *context, struct request *request, const void *message, struct plan *plan)
+static void run_plan(void *data, struct plan *plan)
 {
-    struct calls *calls = context;
-    const Wire__CallRequest *wire = message;
+    struct call *call = data;
+    struct request *request = call->request;
+    call->plan = plan;
     if (request_is_abandoned(request)) {
         Wire__JobReport report = WIRE__JOB_REPORT__INIT;
         report.state = WIRE__JOB_STATE__JOB_CANCELLED;
@@ -116,38 +247,31 @@ static void run_plan(void *context, struct request *request, const void *message
     } else if (plan->strategy == STRATEGY_STEP) {
         request_refuse(request, ERROR_INVALID,
                        "a call has no id to step; submit the graph instead");
-    } else if (plan->effects && wire->context_withheld && has_commands(plan)) {
+    } else if (plan->effects && call->message->context_withheld && has_commands(plan)) {
         request_reply(request, NULL);
     } else {
-        struct call *call = mem_must(arena_alloc(request_arena(request), sizeof *call));
-        *call = (struct call){calls, request, wire, plan,
-                              .usage = usage_of(calls->jobs, request_peer(request)->uid)};
         start(call);
     }
 }
 
 static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
 {
-    const struct call *call = data;
-    if (!compiled) {
-        request_fail(call->request, error);
-        return;
-    }
-    run_plan(call->calls, call->request, call->message, compiled->plan);
+    if (compiled)
+        run_plan(data, compiled->plan);
+    else
+        request_fail(((struct call *)data)->request, error);
 }
 
 static void handle_call(void *context, struct request *request, const void *message)
 {
     struct calls *calls = context;
-    const struct span name = wire_span(((const Wire__CallRequest *)message)->name);
-    if (name.size)
-        registered_find(calls->registered, request, name, run_plan, calls, message);
+    struct call *call = mem_must(arena_alloc(request_arena(request), sizeof *call));
+    *call = (struct call){calls, request, message,
+                          .usage = usage_of(calls->jobs, request_peer(request)->uid)};
+    if (call->message->name.len)
+        registered_find(calls->registered, request, wire_span(call->message->name), run_plan, call);
     else
-        compile_request(calls->jobs->compiler, request, false, on_compiled,
-                        mem_must(arena_copy(
-                            request_arena(request),
-                            &(struct call){.calls = calls, .request = request, .message = message},
-                            sizeof(struct call))));
+        compile_request(calls->jobs->compiler, request, false, on_compiled, call);
 }
 
 void calls_register(struct calls *calls, struct api *api)
@@ -158,7 +282,6 @@ void calls_register(struct calls *calls, struct api *api)
 
 void calls_fini(struct calls *calls)
 {
-    for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));) {
+    for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));)
         request_refuse(call->request, ERROR_UNAVAILABLE, "the daemon is stopping");
-    }
 }

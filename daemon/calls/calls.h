@@ -1,7 +1,7 @@
 /* Calls: runs that are answered by their result, and cancelled when their client goes.
  *
  * A plan of kernels alone goes straight to the engine, and a steady call of one allocates nothing.
- * Any other gets a job: see calls/call.h. Loop thread only. */
+ * Any other gets a job. Loop thread only. */
 #ifndef TASKLOOM_CALLS_CALLS_H
 #define TASKLOOM_CALLS_CALLS_H
 

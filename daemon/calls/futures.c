@@ -65,8 +65,7 @@ const struct future *futures_find(const struct futures *futures, uint64_t number
 
 void futures_keep(struct futures *futures, uint64_t number, struct future *future)
 {
-    struct future *kept = mem_must(malloc(sizeof *kept));
-    *kept = *future;
+    struct future *kept = mem_copy(future, sizeof *future);
     *future = (struct future){0};
     mem_check(map_put(&futures->by_number, MAP_ID(number), kept));
     futures->usage->tasks++;

@@ -159,21 +159,8 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     advance(space);
 }
 
-static void start_round(struct space *space, struct batch *batch, struct program *program)
-{
-    struct error error;
-    if (!program_seal(program, &error)) {
-        batch_round_refused(batch, &error);
-        return;
-    }
-    space->waiting = true;
-    compile_program(space->lazy->jobs->compiler,
-                    &(struct compile_order){.owner = space->name.owner, .program = program},
-                    on_compiled, space);
-}
-
 /* Works until something has to be waited for. It may destroy a closed space. A round often ends
- * within start_round(), and is then followed by this loop and not by recursion. */
+ * within compile_program(), and is then followed by this loop and not by recursion. */
 static void advance(struct space *space)
 {
     if (space->advancing)
@@ -182,10 +169,16 @@ static void advance(struct space *space)
     while (!space->waiting && !space->closed && current(space)) {
         struct queued *queued = current(space);
         struct program program = {0};
-        if (batch_next_round(&queued->batch, &program))
-            start_round(space, &queued->batch, &program);
-        else
+        struct error error;
+        if (!batch_next_round(&queued->batch, &program)) {
             finish_batch(space, queued);
+        } else if (!program_seal(&program, &error)) {
+            batch_round_refused(&queued->batch, &error);
+        } else {
+            space->waiting = true;
+            const struct compile_order order = {.owner = space->name.owner, .program = &program};
+            compile_program(space->lazy->jobs->compiler, &order, on_compiled, space);
+        }
         program_fini(&program);
     }
     space->advancing = false;

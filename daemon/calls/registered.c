@@ -2,6 +2,7 @@
 
 #include "api/answers.h"
 #include "api/api.h"
+#include "api/endings.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -12,8 +13,8 @@
 #include "state/names.h"
 #include "store/store.h"
 
-/* A user's graphs. */
-struct shelf {
+/* The graphs that one user has registered. */
+struct user_graphs {
     struct map entries; /* by name */
     uint64_t bytes;     /* charged for them, and for those on their way to the store */
 };
@@ -35,8 +36,7 @@ struct graph_waiter {
     struct list link;
     struct request *request;
     registered_found_fn *found;
-    void *context;
-    const void *message;
+    void *data;
 };
 
 /* A registration or a removal in progress, in its request's arena. */
@@ -51,7 +51,7 @@ struct change {
 struct registered {
     struct store *store;
     struct compiler *compiler;
-    struct map shelves; /* by uid */
+    struct map users; /* by uid */
 };
 
 /* What a compiled graph holds however small it is. */
@@ -60,11 +60,11 @@ static uint64_t charge_for(uint64_t size)
     return size + 4 * KIB;
 }
 
-static struct shelf *shelf_of(struct registered *registered, uid_t owner)
+static struct user_graphs *graphs_of(struct registered *registered, uid_t owner)
 {
-    struct map_entry *slot = mem_must(map_insert(&registered->shelves, MAP_ID(owner)));
+    struct map_entry *slot = mem_must(map_insert(&registered->users, MAP_ID(owner)));
     if (!slot->value)
-        slot->value = mem_new(struct shelf);
+        slot->value = mem_new(struct user_graphs);
     return slot->value;
 }
 
@@ -80,12 +80,12 @@ static void free_entry(struct entry *entry)
     free(entry);
 }
 
-static void remove_entry(struct shelf *shelf, struct span name)
+static void remove_entry(struct user_graphs *graphs, struct span name)
 {
-    struct entry *entry = map_remove(&shelf->entries, name.data, name.size);
+    struct entry *entry = map_remove(&graphs->entries, name.data, name.size);
     if (!entry)
         return;
-    shelf->bytes -= charge_for(entry->size);
+    graphs->bytes -= charge_for(entry->size);
     entry->removed = true;
     if (list_empty(&entry->waiters))
         free_entry(entry);
@@ -94,31 +94,31 @@ static void remove_entry(struct shelf *shelf, struct span name)
 static void add_entry(struct registered *registered, uid_t owner, struct span name, uint64_t size,
                       struct plan *plan)
 {
-    struct shelf *shelf = shelf_of(registered, owner);
+    struct user_graphs *graphs = graphs_of(registered, owner);
     struct entry *entry = mem_new(struct entry);
     *entry = (struct entry){.registered = registered,
                             .owner = owner,
                             .name = mem_copy(name.data, name.size),
                             .size = size,
                             .plan = plan};
-    remove_entry(shelf, name);
-    mem_check(map_put(&shelf->entries, name.data, name.size, entry));
-    shelf->bytes += charge_for(size);
+    remove_entry(graphs, name);
+    mem_check(map_put(&graphs->entries, name.data, name.size, entry));
+    graphs->bytes += charge_for(size);
 }
 
 /* Ends the request if there is none. */
 static struct entry *find_entry(struct registered *registered, struct request *request,
                                 struct span name)
 {
-    const struct shelf *shelf = shelf_of(registered, request_peer(request)->uid);
-    struct entry *entry = map_get(&shelf->entries, name.data, name.size);
+    const struct user_graphs *graphs = graphs_of(registered, request_peer(request)->uid);
+    struct entry *entry = map_get(&graphs->entries, name.data, name.size);
     if (entry)
         return entry;
     struct error error;
     if (name_check(name, "graph", &error)) {
         struct nearest nearest = {
             .wrong = mem_must(arena_copy(request_arena(request), name.data, name.size))};
-        map_each (&shelf->entries, slot)
+        map_each (&graphs->entries, slot)
             nearest_offer(&nearest, ((const struct entry *)slot->value)->name);
         error_format(&error, ERROR_NOT_FOUND, "no graph is registered as \"%s\"%s", nearest.wrong,
                      nearest_hint(&nearest));
@@ -136,7 +136,7 @@ static void on_loaded(void *data, struct compiled *compiled, const struct error 
     for (struct graph_waiter *waiter;
          (waiter = list_pop_front(&entry->waiters, struct graph_waiter, link));) {
         if (compiled)
-            waiter->found(waiter->context, waiter->request, waiter->message, entry->plan);
+            waiter->found(waiter->data, entry->plan);
         else
             request_refuse(waiter->request, error->code, "the registered graph \"%s\": %s",
                            entry->name, error->message);
@@ -148,36 +148,33 @@ static void on_loaded(void *data, struct compiled *compiled, const struct error 
 static void on_read(void *data, const struct store_item *item, const struct error *error)
 {
     struct entry *entry = data;
-    struct error own;
-    if (item && buffer_append(&entry->packed, item->value, item->size)) {
+    if (!item) {
+        const struct error removed = {ERROR_NOT_FOUND, "it has just been removed"};
+        on_loaded(entry, NULL, error ? error : &removed);
+    } else if (!buffer_append(&entry->packed, item->value, item->size)) {
+        on_loaded(entry, NULL, &(struct error){ERROR_NO_MEMORY, "out of memory"});
+    } else {
         const struct compile_order order = {.owner = entry->owner,
                                             .packed = {entry->packed.data, entry->packed.size}};
         compile_program(entry->registered->compiler, &order, on_loaded, entry);
-        return;
     }
-    if (item)
-        (void)error_no_memory(&own);
-    else
-        error_format(&own, ERROR_NOT_FOUND, "it has just been removed");
-    on_loaded(entry, NULL, error ? error : &own);
 }
 
 void registered_find(struct registered *registered, struct request *request, struct span name,
-                     registered_found_fn *found, void *context, const void *message)
+                     registered_found_fn *found, void *data)
 {
     struct entry *entry = find_entry(registered, request, name);
     if (!entry)
         return;
     entry->calls++;
     if (entry->plan) {
-        found(context, request, message, entry->plan);
+        found(data, entry->plan);
         return;
     }
     if (list_empty(&entry->waiters))
         store_get(registered->store, key_of(entry->owner, name), on_read, entry);
     struct graph_waiter *waiter = mem_must(arena_new(request_arena(request), struct graph_waiter));
-    *waiter = (struct graph_waiter){
-        .request = request, .found = found, .context = context, .message = message};
+    *waiter = (struct graph_waiter){.request = request, .found = found, .data = data};
     list_push_back(&entry->waiters, &waiter->link);
 }
 
@@ -193,27 +190,24 @@ static void on_stored(void *data, const struct error *error)
 {
     const struct change *change = data;
     const uid_t owner = request_peer(change->request)->uid;
-    struct shelf *shelf = shelf_of(change->registered, owner);
+    struct user_graphs *graphs = graphs_of(change->registered, owner);
     if (change->plan)
-        shelf->bytes -= charge_for(change->size);
-    if (error) {
+        graphs->bytes -= charge_for(change->size);
+    if (error)
         plan_release(change->plan);
-        request_fail(change->request, error);
-        return;
-    }
-    if (change->plan)
+    else if (change->plan)
         add_entry(change->registered, owner, change->name, change->size, change->plan);
     else
-        remove_entry(shelf, change->name);
-    request_reply(change->request, NULL);
+        remove_entry(graphs, change->name);
+    handler_acknowledge(change->request, error);
 }
 
-static bool within_quota(const struct change *change, const struct shelf *shelf,
+static bool within_quota(const struct change *change, const struct user_graphs *graphs,
                          struct error *error)
 {
     const uint64_t quota = change->registered->compiler->config->user_memory;
-    const struct entry *old = map_get(&shelf->entries, change->name.data, change->name.size);
-    const uint64_t kept = shelf->bytes - (old ? charge_for(old->size) : 0);
+    const struct entry *old = map_get(&graphs->entries, change->name.data, change->name.size);
+    const uint64_t kept = graphs->bytes - (old ? charge_for(old->size) : 0);
     return !quota || kept + charge_for(change->size) <= quota ||
            error_set(error, ERROR_LIMIT,
                      "your registered graphs would take more than %s (user-memory)",
@@ -224,15 +218,15 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
 {
     struct change *change = data;
     const uid_t owner = request_peer(change->request)->uid;
-    struct shelf *shelf = shelf_of(change->registered, owner);
+    struct user_graphs *graphs = graphs_of(change->registered, owner);
     struct error own;
     change->size = compiled ? compiled->packed.size : 0;
-    if (!compiled || !within_quota(change, shelf, &own)) {
+    if (!compiled || !within_quota(change, graphs, &own)) {
         request_fail(change->request, compiled ? &own : error);
         return;
     }
     change->plan = plan_retain(compiled->plan);
-    shelf->bytes += charge_for(change->size);
+    graphs->bytes += charge_for(change->size);
     char *blob = buffer_take(&compiled->packed);
     request_remember(change->request, NULL, STORE_REFUSABLE);
     store_put(change->registered->store, STORE_REFUSABLE, key_of(owner, change->name),
@@ -275,11 +269,11 @@ static int by_name(const void *a, const void *b)
 static void handle_list(void *context, struct request *request, const void *message)
 {
     (void)message;
-    const struct shelf *shelf = shelf_of(context, request_peer(request)->uid);
+    const struct user_graphs *graphs = graphs_of(context, request_peer(request)->uid);
     struct arena *arena = request_arena(request);
     Wire__RegisteredList list = WIRE__REGISTERED_LIST__INIT;
-    list.graphs = mem_must(arena_array(arena, Wire__RegisteredGraph *, shelf->entries.count));
-    map_each (&shelf->entries, slot) {
+    list.graphs = mem_must(arena_array(arena, Wire__RegisteredGraph *, graphs->entries.count));
+    map_each (&graphs->entries, slot) {
         const struct entry *entry = slot->value;
         Wire__RegisteredGraph *graph = mem_must(arena_new(arena, Wire__RegisteredGraph));
         wire__registered_graph__init(graph);
@@ -320,13 +314,13 @@ void registered_destroy(struct registered *registered)
 {
     if (!registered)
         return;
-    map_each (&registered->shelves, slot) {
-        struct shelf *shelf = slot->value;
-        map_each (&shelf->entries, each)
+    map_each (&registered->users, slot) {
+        struct user_graphs *graphs = slot->value;
+        map_each (&graphs->entries, each)
             free_entry(each->value);
-        map_fini(&shelf->entries);
-        free(shelf);
+        map_fini(&graphs->entries);
+        free(graphs);
     }
-    map_fini(&registered->shelves);
+    map_fini(&registered->users);
     free(registered);
 }

@@ -17,11 +17,10 @@ struct registered *registered_create(struct api *api, struct store *store,
 void registered_destroy(struct registered *registered);
 
 /* `plan` is borrowed. */
-typedef void registered_found_fn(void *context, struct request *request, const void *message,
-                                 struct plan *plan);
+typedef void registered_found_fn(void *data, struct plan *plan);
 
 /* Finds the asker's graph and calls `found`, usually at once; or else ends the request. */
 void registered_find(struct registered *registered, struct request *request, struct span name,
-                     registered_found_fn *found, void *context, const void *message);
+                     registered_found_fn *found, void *data);
 
 #endif

@@ -1,4 +1,4 @@
-/* The daemon's settings. One table in config_keys.c drives flags, file keys, help and reloading:
+/* The daemon's settings. One table in keys.c drives flags, file keys, help and reloading:
  * the flag --max-tasks is the key "max-tasks". Flags win over the file.
  *
  * The daemon has one struct config, which outlives every module and is read on the loop thread.

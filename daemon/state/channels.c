@@ -5,8 +5,7 @@
 
 struct channel *channel_of(struct channels *channels, uid_t owner, struct span name)
 {
-    struct owned_name key;
-    owned_name_init(&key, owner, name);
+    const struct owned_name key = owned_name(owner, name);
     struct map_entry *entry = mem_must(map_insert(&channels->by_name, MAP_OWNED(key)));
     if (!entry->value) {
         struct channel *channel = mem_must(calloc(1, sizeof *channel + name.size + 1));
@@ -42,8 +41,7 @@ static void drop_if_unused(struct channel *channel)
     if (channel->closed || !list_empty(&channel->offers) || !list_empty(&channel->lent) ||
         !list_empty(&channel->receivers))
         return;
-    struct owned_name key;
-    owned_name_init(&key, channel->owner, span_of(channel->name));
+    const struct owned_name key = owned_name(channel->owner, span_of(channel->name));
     map_remove(&channel->channels->by_name, MAP_OWNED(key));
     list_remove(&channel->changed);
     channel_destroy(channel);

@@ -2,12 +2,12 @@
 
 #include "base/macros.h"
 
-void owned_name_init(struct owned_name *key, uid_t owner, struct span name)
+struct owned_name owned_name(uid_t owner, struct span name)
 {
-    const size_t size = MIN(name.size, sizeof key->bytes - sizeof owner);
-    memcpy(key->bytes, &owner, sizeof owner);
-    memcpy(key->bytes + sizeof owner, name.data, size);
-    key->size = sizeof owner + size;
+    struct owned_name key = {.size = sizeof owner + MIN(name.size, GRAPH_MAX_NAME)};
+    memcpy(key.bytes, &owner, sizeof owner);
+    memcpy(key.bytes + sizeof owner, name.data, key.size - sizeof owner);
+    return key;
 }
 
 bool name_check(struct span name, const char *what, struct error *error)

@@ -17,7 +17,7 @@ struct owned_name {
 #define MAP_OWNED(key) (key).bytes, (key).size
 
 /* The name must have passed name_check(). */
-void owned_name_init(struct owned_name *key, uid_t owner, struct span name);
+struct owned_name owned_name(uid_t owner, struct span name);
 
 /* `what` is "variable", "channel" or "graph". */
 bool name_check(struct span name, const char *what, struct error *error);

@@ -5,7 +5,7 @@
 
 #define KEY_SIZE offsetof(struct offer_id, sequence)
 /* A sender that died without saying that it was done is remembered for this long. */
-#define MEMORY (7 * 24 * 3600 * SECOND)
+#define LIFETIME (7 * 24 * 3600 * SECOND)
 
 struct stored_progress {
     uint64_t sequence;
@@ -48,7 +48,7 @@ static void load_one(void *data, const struct store_item *item)
     memcpy(&progress, item->value, sizeof progress);
     id.sequence = progress.sequence;
     remember(senders, &id, progress.when);
-    if (progress.when + MEMORY < clock_wall())
+    if (progress.when + LIFETIME < clock_wall())
         senders_forget(senders, &id);
 }
 
@@ -76,7 +76,7 @@ void senders_note_taken(struct senders *senders, const struct offer_id *id)
         return;
     const struct stored_progress progress = {id->sequence, clock_wall()};
     const struct known_sender *oldest = list_first(&senders->by_age, struct known_sender, link);
-    if (oldest && oldest->when + MEMORY < progress.when)
+    if (oldest && oldest->when + LIFETIME < progress.when)
         senders_forget(senders, &oldest->last);
     remember(senders, id, progress.when);
     store_put(senders->store, STORE_LAZY, key_of(id),

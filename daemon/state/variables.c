@@ -15,8 +15,7 @@ static int64_t stored_size(struct span name, const struct value *value)
 /* Takes over the value. "No value" removes the variable. */
 static void assign(struct variables *variables, uid_t owner, struct span name, struct value value)
 {
-    struct owned_name key;
-    owned_name_init(&key, owner, name);
+    const struct owned_name key = owned_name(owner, name);
     struct variable *variable = map_get(&variables->by_name, MAP_OWNED(key));
     if (!variable) {
         variable = mem_must(calloc(1, sizeof *variable + name.size + 1));
@@ -66,8 +65,7 @@ bool variables_get(const struct variables *variables, uid_t owner, const char *n
 {
     if (!name_check(span_of(name), "variable", error))
         return false;
-    struct owned_name key;
-    owned_name_init(&key, owner, span_of(name));
+    const struct owned_name key = owned_name(owner, span_of(name));
     const struct variable *variable = map_get(&variables->by_name, MAP_OWNED(key));
     if (variable) {
         *value = variable->value;

@@ -7,23 +7,11 @@
 /* The least time between two tries of a failing disk. Each try repeats every held write. */
 #define RETRY_INTERVAL (50 * MILLISECOND)
 
-void operations_move(struct list *to, struct list *from)
-{
-    if (list_empty(from))
-        return;
-    struct list *last = list_empty(to) ? to : to->previous;
-    last->next = from->next;
-    from->next->previous = last;
-    from->previous->next = to;
-    to->previous = from->previous;
-    list_init(from);
-}
-
 static void fail_all(struct list *operations, const struct error *error, struct list *finished)
 {
     list_each (operations, operation, struct store_operation, link)
         operation->failure = mem_copy(error, sizeof *error);
-    operations_move(finished, operations);
+    list_move_all(finished, operations);
 }
 
 static void note_failure(struct committer *committer, const struct error *cause)
@@ -54,7 +42,7 @@ static bool commit(struct committer *committer, struct list *writes, bool probe,
     list_each (writes, write, struct store_operation, link)
         applied = applied && (!write->type->apply || write->type->apply(write, disk, &error));
     if (applied && disk_commit(disk, &error)) {
-        operations_move(finished, writes);
+        list_move_all(finished, writes);
         return true;
     }
     disk_roll_back(disk);
@@ -125,7 +113,7 @@ void committer_process(struct committer *committer, struct list *batch, struct l
 {
     struct list reads = {0};
     list_each (batch, operation, struct store_operation, link) {
-        if (operation->type->reads) {
+        if (operation->reads) {
             list_remove(&operation->link);
             list_push_back(&reads, &operation->link);
         }
@@ -140,7 +128,7 @@ void committer_process(struct committer *committer, struct list *batch, struct l
         if (committer->disk.database.damaged && !was_damaged)
             note_failure(committer, &error);
     }
-    operations_move(finished, &reads);
+    list_move_all(finished, &reads);
 }
 
 void committer_give_up(struct committer *committer, struct list *finished)
@@ -159,9 +147,4 @@ bool committer_open(struct committer *committer, const char *state_dir, struct e
     if (!disk_restore_ballast(&committer->disk, &cause))
         note_failure(committer, &cause);
     return true;
-}
-
-void committer_close(struct committer *committer)
-{
-    disk_close(&committer->disk);
 }

@@ -16,9 +16,8 @@ struct committer {
     uint64_t next_try;    /* by clock_now() */
 };
 
-/* On failure, still call committer_close(). */
+/* Call disk_close() on its disk afterwards, also on failure. */
 bool committer_open(struct committer *committer, const char *state_dir, struct error *error);
-void committer_close(struct committer *committer);
 
 /* Empties `batch`, and moves the operations that are over to `finished`, writes before reads. An
  * empty batch gives a failing committer the chance to recover. */
@@ -26,8 +25,5 @@ void committer_process(struct committer *committer, struct list *batch, struct l
 
 /* Tries the held writes for the last time, and fails them if need be. */
 void committer_give_up(struct committer *committer, struct list *finished);
-
-/* Appends all of one list of operations to another. */
-void operations_move(struct list *to, struct list *from);
 
 #endif

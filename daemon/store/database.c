@@ -8,7 +8,6 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "store/schema.h"
 #include "store/store.h"
 
 /* "Loom", in the file's header. */

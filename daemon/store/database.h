@@ -48,6 +48,10 @@ enum statement {
     SQL_COUNT
 };
 
+/* schema.c has the tables of the store's format, and every statement that runs on them. */
+extern const char schema_tables[];
+extern const char *const schema_statements[SQL_COUNT];
+
 struct database {
     sqlite3 *connection;
     sqlite3_stmt *statements[SQL_COUNT];

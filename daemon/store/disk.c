@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "store/host.h"
 
 #define BALLAST_HALF_SIZE (768 * KIB)
 
@@ -68,6 +68,53 @@ static bool is_in_use(void *data, uint64_t name)
     return !database_number(data, SQL_FILE_USED, SQL_WITH(SQL_NUMBER(name)), &used, NULL) || used;
 }
 
+/* The host's name and its machine id: machines made from one image often share an id, and unnamed
+ * ones share a name. */
+static char *describe_host(void)
+{
+    struct utsname system = {0};
+    struct buffer id = {0};
+    (void)uname(&system);
+    (void)io_read_file("/etc/machine-id", KIB, &id, NULL);
+    char *host = mem_printf("%s\n%s", system.nodename, buffer_text(&id));
+    buffer_fini(&id);
+    return host;
+}
+
+static bool check_nothing_runs(struct database *database, const char *path, const char *other,
+                               struct error *error)
+{
+    uint64_t job = 0;
+    if (!database_number(database, SQL_JOBS_UNFINISHED,
+                         SQL_WITH(SQL_NUMBER(0), SQL_NULL, SQL_NUMBER(1)), &job, error))
+        return false;
+    if (job == 0)
+        return true;
+    return error_set(
+        error, ERROR_STATE,
+        "the store %s has unfinished jobs on another host, %.*s. Finish them there, or "
+        "use another --state-dir. If nothing of them can still be running, remove %s",
+        database->path, (int)strcspn(other, "\n"), other, path);
+}
+
+/* Ties the store to this machine, unless another has unfinished jobs in it. The daemon could not
+ * see the commands that still run there, and would start them again. */
+static bool claim_for_host(struct database *database, const char *directory, struct error *error)
+{
+    char *path = mem_printf("%s/host", directory);
+    char *host = describe_host();
+    struct buffer noted = {0};
+    const bool known = io_read_file(path, KIB, &noted, NULL);
+    const bool claimed =
+        strcmp(buffer_text(&noted), host) == 0 ||
+        ((!known || check_nothing_runs(database, path, buffer_text(&noted), error)) &&
+         io_replace_file(path, host, strlen(host), 0600, error));
+    buffer_fini(&noted);
+    free(host);
+    free(path);
+    return claimed;
+}
+
 bool disk_open(struct disk *disk, const char *state_dir, struct error *error)
 {
     *disk = (struct disk){
@@ -78,7 +125,7 @@ bool disk_open(struct disk *disk, const char *state_dir, struct error *error)
             return false;
     if ((is_new && !sync_parent(disk, error)) ||
         !database_open(&disk->database, disk->directory, error) ||
-        !host_claim(&disk->database, disk->directory, error) ||
+        !claim_for_host(&disk->database, disk->directory, error) ||
         !open_entry(disk, "ballast", O_RDWR | O_CREAT, &disk->ballast, error))
         return false;
     disk_sweep(disk, FOLDER_VALUES, is_in_use, &disk->database);
@@ -129,7 +176,7 @@ void disk_roll_back(struct disk *disk)
         remove_file(disk, *file);
 }
 
-bool disk_write_file(struct disk *disk, struct disk_file file, const struct span *pieces,
+bool disk_write_file(struct disk *disk, struct disk_file file, const struct store_bytes *pieces,
                      size_t count, struct error *error)
 {
     int fd = openat(disk->folders[file.folder], file_name(file).text,

@@ -14,6 +14,7 @@
 #include "base/arena.h"
 #include "base/vec.h"
 #include "store/database.h"
+#include "store/store.h"
 
 enum folder {
     FOLDER_VALUES,
@@ -51,7 +52,7 @@ bool disk_commit(struct disk *disk, struct error *error);
 void disk_roll_back(struct disk *disk);
 
 /* Writes and syncs a file as a part of the transaction, unless it is there already. */
-bool disk_write_file(struct disk *disk, struct disk_file file, const struct span *pieces,
+bool disk_write_file(struct disk *disk, struct disk_file file, const struct store_bytes *pieces,
                      size_t count, struct error *error);
 /* Removes a file once the transaction has succeeded. The name 0 is no file. */
 void disk_discard_file(struct disk *disk, struct disk_file file);

@@ -1,7 +1,7 @@
 /* Forgetting takes many small transactions, so that each fits in the ballast's space and none keeps
  * other writes waiting. The first deletes the jobs' rows and lists them as forgotten. The rest
  * delete their records and give the freed pages back. */
-#include "base/mem.h"
+#include "base/macros.h"
 #include "base/units.h"
 #include "store/history.h"
 #include "store/operation.h"
@@ -13,8 +13,7 @@
 struct forgetting {
     struct store_operation operation;
     struct store *store;
-    store_done_fn *done;
-    void *data;
+    store_done_fn *done; /* called after the last transaction only */
     bool complete;
     size_t count; /* 0 after the first transaction */
     uint64_t jobs[];
@@ -73,33 +72,23 @@ static bool apply(struct store_operation *operation, struct disk *disk, struct e
 static void finish(struct store_operation *operation, const struct error *error)
 {
     struct forgetting *forgetting = container_of(operation, struct forgetting, operation);
-    if (!error && !forgetting->complete) {
-        forgetting->count = 0;
-        store_submit(forgetting->store, operation);
-        return;
-    }
-    /* Once the rows are gone the jobs are forgotten. The next deletion tidies up what is left. */
-    if (forgetting->done)
-        forgetting->done(forgetting->data, forgetting->count ? error : NULL);
-    free(forgetting);
+    /* Once the rows are gone the jobs are forgotten, so a later error is not reported. The next
+     * deletion tidies up what is left. */
+    if (!error && !forgetting->complete)
+        history_forget(forgetting->store, NULL, 0, forgetting->done, operation->data);
+    else if (forgetting->done)
+        forgetting->done(operation->data, forgetting->count ? error : NULL);
 }
 
 void history_forget(struct store *store, const uint64_t *jobs, size_t count, store_done_fn *done,
                     void *data)
 {
     static const struct operation_type type = {apply, finish, .independent = true};
-    struct forgetting *forgetting = mem_must(malloc(sizeof *forgetting + count * sizeof *jobs));
-    *forgetting = (struct forgetting){.operation = {.type = &type, .mode = STORE_FREEING},
-                                      .store = store,
-                                      .done = done,
-                                      .data = data,
-                                      .count = count};
+    struct forgetting *forgetting = store_add_write(
+        store, &type, sizeof *forgetting + count * sizeof *jobs, STORE_FREEING, NULL, data);
+    forgetting->store = store;
+    forgetting->done = done;
+    forgetting->count = count;
     for (size_t i = 0; i < count; i++)
         forgetting->jobs[i] = jobs[i];
-    store_submit(store, &forgetting->operation);
-}
-
-void history_resume_forgetting(struct store *store)
-{
-    history_forget(store, NULL, 0, NULL, NULL);
 }

@@ -30,10 +30,8 @@ static bool keep_bytes(struct arena *arena, struct span *bytes, struct error *er
 struct jobs_read {
     struct store_operation operation;
     struct history_job_query query;
-    struct arena arena;
     VEC(struct history_job) jobs;
     history_jobs_fn *found;
-    void *data;
 };
 
 static bool apply_jobs(struct store_operation *operation, struct disk *disk, struct error *error)
@@ -62,7 +60,7 @@ static bool apply_jobs(struct store_operation *operation, struct disk *disk, str
                                   .ended = query_number(&query, 3),
                                   .bytes = query_number(&query, 4),
                                   .summary = query_bytes(&query, 5)};
-        kept = keep_bytes(&read->arena, &job.summary, error) &&
+        kept = keep_bytes(&operation->arena, &job.summary, error) &&
                (vec_push(&read->jobs, job) || error_no_memory(error));
     }
     return query_finish(&query, error) && kept;
@@ -71,30 +69,26 @@ static bool apply_jobs(struct store_operation *operation, struct disk *disk, str
 static void finish_jobs(struct store_operation *operation, const struct error *error)
 {
     struct jobs_read *read = container_of(operation, struct jobs_read, operation);
-    read->found(read->data, read->jobs.items, error ? 0 : read->jobs.count, error);
+    read->found(operation->data, read->jobs.items, error ? 0 : read->jobs.count, error);
     vec_fini(&read->jobs);
-    arena_fini(&read->arena);
-    free(read);
 }
 
 void history_read_jobs(struct store *store, const struct history_job_query *query,
                        history_jobs_fn *found, void *data)
 {
-    static const struct operation_type type = {apply_jobs, finish_jobs, .reads = true};
-    struct jobs_read *read = mem_new(struct jobs_read);
-    *read =
-        (struct jobs_read){.operation.type = &type, .query = *query, .found = found, .data = data};
-    store_submit(store, &read->operation);
+    static const struct operation_type type = {.apply = apply_jobs, .finish = finish_jobs};
+    struct jobs_read *read = store_add_read(store, &type, sizeof *read, data);
+    read->query = *query;
+    read->found = found;
 }
 
 struct records_read {
     struct store_operation operation;
     struct history_record_query query;
-    struct arena arena;
     VEC(struct history_record) records;
     struct history_page page;
     history_page_fn *found;
-    void *data;
+    char path[];
 };
 
 static bool keep_record(struct records_read *read, struct disk *disk, const struct sql_query *query,
@@ -107,9 +101,10 @@ static bool keep_record(struct records_read *read, struct disk *disk, const stru
         return error_set(error, ERROR_DAMAGED,
                          "a record of job %" PRIu64 " in %s is damaged: it fails its checksum",
                          read->query.job, disk->database.path);
-    return keep_bytes(&read->arena, &record.body, error) &&
+    struct arena *arena = &read->operation.arena;
+    return keep_bytes(arena, &record.body, error) &&
            (!read->query.payloads ||
-            payload_read(disk, query, COLUMN_PAYLOAD, &read->arena, &record.payload, error)) &&
+            payload_read(disk, query, COLUMN_PAYLOAD, arena, &record.payload, error)) &&
            (vec_push(&read->records, record) || error_no_memory(error));
 }
 
@@ -126,7 +121,7 @@ static bool apply_records(struct store_operation *operation, struct disk *disk, 
     read->page.last = wanted->after;
     for (size_t seen = 0; kept && query_next(&query); seen++) {
         read->page.more = seen == PAGE_ROWS_SEEN || read->records.count == limit ||
-                          read->arena.used >= PAGE_BYTES;
+                          operation->arena.used >= PAGE_BYTES;
         if (read->page.more)
             break;
         read->page.last = query_number(&query, COLUMN_SEQUENCE);
@@ -142,22 +137,19 @@ static void finish_records(struct store_operation *operation, const struct error
     struct records_read *read = container_of(operation, struct records_read, operation);
     read->page.records = read->records.items;
     read->page.count = read->records.count;
-    read->found(read->data, error ? NULL : &read->page, error);
+    read->found(operation->data, error ? NULL : &read->page, error);
     vec_fini(&read->records);
-    arena_fini(&read->arena);
-    free(unconst(read->query.path.data));
-    free(read);
 }
 
 void history_read(struct store *store, const struct history_record_query *query,
                   history_page_fn *found, void *data)
 {
-    static const struct operation_type type = {apply_records, finish_records, .reads = true};
-    struct records_read *read = mem_new(struct records_read);
-    *read = (struct records_read){
-        .operation.type = &type, .query = *query, .found = found, .data = data};
-    read->query.path.data = mem_copy(query->path.data, query->path.size);
-    store_submit(store, &read->operation);
+    static const struct operation_type type = {.apply = apply_records, .finish = finish_records};
+    struct records_read *read = store_add_read(store, &type, sizeof *read + query->path.size, data);
+    read->query = *query;
+    read->found = found;
+    if (query->path.size)
+        read->query.path.data = memcpy(read->path, query->path.data, query->path.size);
 }
 
 struct history_survey {

@@ -1,3 +1,4 @@
+/* Adds jobs and their records, updates their rows, and prunes the records of a loop's passes. */
 #include "base/mem.h"
 #include "store/history.h"
 #include "store/operation.h"
@@ -15,8 +16,6 @@ struct history_write {
     struct payload payload;
 
     history_created_fn *created;
-    store_done_fn *done;
-    void *data;
     char copies[]; /* of the summary, the key, the path and the body */
 };
 
@@ -29,14 +28,17 @@ static struct span copy_span(char **next, struct span span)
 }
 
 /* `entry` may be NULL. */
-static struct history_write *write_create(const struct history_job *job, struct span key,
-                                          const struct history_entry *entry)
+static struct history_write *add_write(struct store *store, const struct operation_type *type,
+                                       enum store_mode mode, store_done_fn *done, void *data,
+                                       const struct history_job *job, struct span key,
+                                       const struct history_entry *entry)
 {
     const size_t copied =
         job->summary.size + key.size + (entry ? entry->path.size + entry->body.size : 0);
-    struct history_write *write = mem_must(malloc(sizeof *write + copied));
+    struct history_write *write =
+        store_add_write(store, type, sizeof *write + copied, mode, done, data);
     char *next = write->copies;
-    *write = (struct history_write){.job = *job};
+    write->job = *job;
     write->job.summary = copy_span(&next, job->summary);
     write->key = copy_span(&next, key);
     if (entry) {
@@ -53,23 +55,11 @@ static void finish(struct store_operation *operation, const struct error *error)
     struct history_write *write = container_of(operation, struct history_write, operation);
     payload_fini(&write->payload);
     if (write->created)
-        write->created(write->data, write->created_id, error);
-    if (write->done)
-        write->done(write->data, error);
-    free(write);
+        write->created(operation->data, write->created_id, error);
 }
 
-static void submit(struct store *store, struct history_write *write,
-                   const struct operation_type *type, enum store_mode mode, store_done_fn *done,
-                   void *data)
-{
-    write->operation = (struct store_operation){.type = type, .mode = mode};
-    write->done = done;
-    write->data = data;
-    store_submit(store, &write->operation);
-}
-
-bool history_find_last_record(struct disk *disk, uint64_t job, struct error *error)
+/* Sets the disk's `last_job` and `last_sequence`. */
+static bool find_last_record(struct disk *disk, uint64_t job, struct error *error)
 {
     if (disk->last_job == job)
         return true;
@@ -81,7 +71,7 @@ bool history_find_last_record(struct disk *disk, uint64_t job, struct error *err
 static bool apply_append(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct history_write *write = container_of(operation, struct history_write, operation);
-    if (!history_find_last_record(disk, write->job.id, error))
+    if (!find_last_record(disk, write->job.id, error))
         return false;
     disk->last_sequence++;
     struct parameter row[9] = {
@@ -98,7 +88,7 @@ void history_append(struct store *store, enum store_mode mode, uint64_t job,
 {
     static const struct operation_type type = {.apply = apply_append, .finish = finish};
     const struct history_job row = {.id = job};
-    submit(store, write_create(&row, (struct span){0}, entry), &type, mode, done, data);
+    add_write(store, &type, mode, done, data, &row, (struct span){0}, entry);
 }
 
 static bool apply_create(struct store_operation *operation, struct disk *disk, struct error *error)
@@ -126,9 +116,7 @@ void history_create(struct store *store, const struct history_job *job, struct s
                     const struct history_entry *entry, history_created_fn *created, void *data)
 {
     static const struct operation_type type = {.apply = apply_create, .finish = finish};
-    struct history_write *write = write_create(job, key, entry);
-    write->created = created;
-    submit(store, write, &type, STORE_REFUSABLE, NULL, data);
+    add_write(store, &type, STORE_REFUSABLE, NULL, data, job, key, entry)->created = created;
 }
 
 static bool apply_update(struct store_operation *operation, struct disk *disk, struct error *error)
@@ -145,5 +133,48 @@ void history_update(struct store *store, enum store_mode mode, const struct hist
                     store_done_fn *done, void *data)
 {
     static const struct operation_type type = {.apply = apply_update, .finish = finish};
-    submit(store, write_create(job, (struct span){0}, NULL), &type, mode, done, data);
+    add_write(store, &type, mode, done, data, job, (struct span){0}, NULL);
+}
+
+struct pruning {
+    struct store_operation operation;
+    uint64_t job;
+    struct history_passes passes;
+    char path[];
+};
+
+static bool apply_prune(struct store_operation *operation, struct disk *disk, struct error *error)
+{
+    const struct pruning *pruning = container_of(operation, struct pruning, operation);
+    const struct parameter job = SQL_NUMBER(pruning->job);
+    VEC(uint64_t) replaced = {0};
+    struct sql_query query =
+        query_start(&disk->database, SQL_RESULT_PATHS, SQL_WITH(job, SQL_NUMBER(RECORD_RESULT)));
+    for (bool more = true; more && query_next(&query);) {
+        const struct span path = query_bytes(&query, 1);
+        const bool is_checkpoint = span_equal(path, pruning->passes.loop);
+        if (is_checkpoint || history_passes_hold(&pruning->passes, path)) {
+            mem_check(vec_push(&replaced, query_number(&query, 0)));
+            disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&query, 2)});
+        }
+        more = !is_checkpoint || pruning->passes.search_all;
+    }
+    bool pruned = query_finish(&query, error);
+    /* The next record still numbers on from the last one, which a reader may have seen. */
+    pruned = pruned && find_last_record(disk, pruning->job, error);
+    vec_each (&replaced, sequence)
+        pruned = pruned && database_run(&disk->database, SQL_RECORD_DELETE,
+                                        SQL_WITH(job, SQL_NUMBER(*sequence)), error);
+    vec_fini(&replaced);
+    return pruned;
+}
+
+void history_prune(struct store *store, uint64_t job, const struct history_passes *passes)
+{
+    static const struct operation_type type = {.apply = apply_prune};
+    struct pruning *pruning =
+        store_add_write(store, &type, sizeof *pruning + passes->loop.size, STORE_LAZY, NULL, NULL);
+    pruning->job = job;
+    pruning->passes = *passes;
+    pruning->passes.loop.data = memcpy(pruning->path, passes->loop.data, passes->loop.size);
 }

@@ -7,9 +7,10 @@
     SQL_NUMBER((key).space), SQL_NUMBER((key).owner), \
         SQL_BYTES(((struct span){(key).name, (key).name_size}))
 
-static struct store_key copy_key(struct store_key key)
+/* `name` has room for the key's. */
+static struct store_key copy_key(struct store_key key, char *name)
 {
-    key.name = mem_copy(key.name, key.name_size);
+    key.name = key.name_size ? memcpy(name, key.name, key.name_size) : name;
     return key;
 }
 
@@ -18,14 +19,17 @@ struct item_write {
     struct store_key key;
     bool deletes;
     struct payload value;
-    store_done_fn *done;
-    void *data;
+    char name[];
 };
 
 static bool apply_write(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct item_write *write = container_of(operation, struct item_write, operation);
-    if (!payload_delete_rows(disk, SQL_ITEM_DELETE, SQL_WITH(KEY_PARAMETERS(write->key)), error))
+    struct sql_query old =
+        query_start(&disk->database, SQL_ITEM_DELETE, SQL_WITH(KEY_PARAMETERS(write->key)));
+    while (query_next(&old))
+        disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&old, 0)});
+    if (!query_finish(&old, error))
         return false;
     struct parameter row[6] = {KEY_PARAMETERS(write->key)};
     return write->deletes ||
@@ -35,26 +39,19 @@ static bool apply_write(struct store_operation *operation, struct disk *disk, st
 
 static void finish_write(struct store_operation *operation, const struct error *error)
 {
-    struct item_write *write = container_of(operation, struct item_write, operation);
-    payload_fini(&write->value);
-    if (write->done)
-        write->done(write->data, error);
-    free(unconst(write->key.name));
-    free(write);
+    (void)error;
+    payload_fini(&container_of(operation, struct item_write, operation)->value);
 }
 
 static void submit_write(struct store *store, enum store_mode mode, struct store_key key,
                          const struct store_bytes *value, store_done_fn *done, void *data)
 {
     static const struct operation_type type = {.apply = apply_write, .finish = finish_write};
-    struct item_write *write = mem_new(struct item_write);
-    *write = (struct item_write){.operation = {.type = &type, .mode = mode},
-                                 .key = copy_key(key),
-                                 .deletes = !value,
-                                 .done = done,
-                                 .data = data};
+    struct item_write *write =
+        store_add_write(store, &type, sizeof *write + key.name_size, mode, done, data);
+    write->key = copy_key(key, write->name);
+    write->deletes = !value;
     payload_init(&write->value, value, value ? 1 : 0);
-    store_submit(store, &write->operation);
 }
 
 void store_put(struct store *store, enum store_mode mode, struct store_key key,
@@ -72,10 +69,9 @@ void store_delete(struct store *store, enum store_mode mode, struct store_key ke
 struct item_read {
     struct store_operation operation;
     struct store_key key;
-    struct arena arena;
     VEC(struct store_item) items;
     store_item_fn *found;
-    void *data;
+    char name[];
 };
 
 static bool read_item(struct item_read *read, struct disk *disk, const struct sql_query *query,
@@ -83,10 +79,11 @@ static bool read_item(struct item_read *read, struct disk *disk, const struct sq
 {
     const struct span name = query_bytes(query, 1);
     struct span value;
-    if (!payload_read(disk, query, 2, &read->arena, &value, error))
+    if (!payload_read(disk, query, 2, &read->operation.arena, &value, error))
         return false;
     const struct store_key key = {read->key.space, (uid_t)query_number(query, 0),
-                                  arena_copy(&read->arena, name.data, name.size), name.size};
+                                  arena_copy(&read->operation.arena, name.data, name.size),
+                                  name.size};
     return (key.name && vec_push(&read->items, (struct store_item){key, value.data, value.size})) ||
            error_no_memory(error);
 }
@@ -103,20 +100,16 @@ static bool apply_get(struct store_operation *operation, struct disk *disk, stru
 static void finish_get(struct store_operation *operation, const struct error *error)
 {
     struct item_read *read = container_of(operation, struct item_read, operation);
-    read->found(read->data, error ? NULL : read->items.items, error);
+    read->found(operation->data, error ? NULL : read->items.items, error);
     vec_fini(&read->items);
-    arena_fini(&read->arena);
-    free(unconst(read->key.name));
-    free(read);
 }
 
 void store_get(struct store *store, struct store_key key, store_item_fn *found, void *data)
 {
-    static const struct operation_type type = {apply_get, finish_get, .reads = true};
-    struct item_read *read = mem_new(struct item_read);
-    *read = (struct item_read){
-        .operation.type = &type, .key = copy_key(key), .found = found, .data = data};
-    store_submit(store, &read->operation);
+    static const struct operation_type type = {.apply = apply_get, .finish = finish_get};
+    struct item_read *read = store_add_read(store, &type, sizeof *read + key.name_size, data);
+    read->key = copy_key(key, read->name);
+    read->found = found;
 }
 
 /* One damaged item is reported and passed over, so that it can't keep the daemon from starting. */
@@ -143,6 +136,6 @@ bool store_scan(struct store *store, enum store_space space,
     for (size_t i = 0; scanned && i < read.items.count; i++)
         visit(data, &read.items.items[i]);
     vec_fini(&read.items);
-    arena_fini(&read.arena);
+    arena_fini(&read.operation.arena);
     return scanned;
 }

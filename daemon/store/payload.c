@@ -70,20 +70,15 @@ bool payload_write(const struct payload *payload, struct disk *disk, struct para
     }
     XXH3_state_t state = {0};
     XXH3_64bits_reset(&state);
-    struct span *spans = mem_array(struct span, payload->piece_count);
-    for (size_t i = 0; i < payload->piece_count; i++) {
-        spans[i] = (struct span){payload->pieces[i].data, payload->pieces[i].size};
-        XXH3_64bits_update(&state, spans[i].data, spans[i].size);
-    }
+    for (size_t i = 0; i < payload->piece_count; i++)
+        XXH3_64bits_update(&state, payload->pieces[i].data, payload->pieces[i].size);
     struct disk_file file = {.folder = FOLDER_VALUES};
     while (file.name == 0)
         arc4random_buf(&file.name, sizeof file.name);
     columns[0] = SQL_NULL;
     columns[1] = SQL_NUMBER(file.name);
     columns[2] = SQL_NUMBER(XXH3_64bits_digest(&state));
-    const bool written = disk_write_file(disk, file, spans, payload->piece_count, error);
-    free(spans);
-    return written;
+    return disk_write_file(disk, file, payload->pieces, payload->piece_count, error);
 }
 
 bool payload_read(struct disk *disk, const struct sql_query *query, int column, struct arena *arena,
@@ -107,13 +102,4 @@ bool payload_read(struct disk *disk, const struct sql_query *query, int column, 
                          disk->directory, file.name);
     return error_set(error, ERROR_DAMAGED, "a value in %s is damaged: it fails its checksum",
                      disk->database.path);
-}
-
-bool payload_delete_rows(struct disk *disk, enum statement statement,
-                         const struct parameter *parameters, size_t count, struct error *error)
-{
-    struct sql_query query = query_start(&disk->database, statement, parameters, count);
-    while (query_next(&query))
-        disk_discard_file(disk, (struct disk_file){FOLDER_VALUES, query_number(&query, 0)});
-    return query_finish(&query, error);
 }

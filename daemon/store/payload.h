@@ -4,7 +4,6 @@
 #define TASKLOOM_STORE_PAYLOAD_H
 
 #include "store/disk.h"
-#include "store/store.h"
 
 struct payload {
     struct span small;          /* a copy, when it fits in a row */
@@ -25,9 +24,5 @@ bool payload_write(const struct payload *payload, struct disk *disk, struct para
 /* Reads and checks the payload whose columns start at `column`, into the arena. */
 bool payload_read(struct disk *disk, const struct sql_query *query, int column, struct arena *arena,
                   struct span *bytes, struct error *error);
-
-/* Runs a statement that deletes rows and returns their files, and discards those. */
-bool payload_delete_rows(struct disk *disk, enum statement statement,
-                         const struct parameter *parameters, size_t count, struct error *error);
 
 #endif

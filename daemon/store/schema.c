@@ -1,4 +1,4 @@
-#include "store/schema.h"
+#include "store/database.h"
 
 /* A payload is three columns: its bytes or the name of the file that has them, and a checksum. */
 const char schema_tables[] =

@@ -7,66 +7,52 @@
 
 struct secret {
     struct store_operation operation;
-    struct disk_file file;
-    struct arena arena;
+    uint64_t name;
     struct span bytes;
     secrets_found_fn *found;
-    void *data;
 };
-
-static void finish(struct store_operation *operation, const struct error *error)
-{
-    struct secret *secret = container_of(operation, struct secret, operation);
-    if (secret->found)
-        secret->found(secret->data, secret->bytes, error);
-    arena_fini(&secret->arena);
-    free(secret);
-}
-
-static struct secret *submit(struct store *store, const struct operation_type *type,
-                             enum store_mode mode, uint64_t name)
-{
-    struct secret *secret = mem_new(struct secret);
-    secret->operation = (struct store_operation){.type = type, .mode = mode};
-    secret->file = (struct disk_file){FOLDER_SECRETS, name};
-    store_submit(store, &secret->operation);
-    return secret;
-}
 
 static bool apply_put(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     const struct secret *secret = container_of(operation, struct secret, operation);
     const uint64_t checksum = payload_checksum(secret->bytes);
-    const struct span pieces[] = {secret->bytes, {(const char *)&checksum, sizeof checksum}};
-    return disk_write_file(disk, secret->file, pieces, COUNT_OF(pieces), error);
+    const struct store_bytes pieces[] = {{.data = secret->bytes.data, .size = secret->bytes.size},
+                                         {.data = &checksum, .size = sizeof checksum}};
+    return disk_write_file(disk, (struct disk_file){FOLDER_SECRETS, secret->name}, pieces,
+                           COUNT_OF(pieces), error);
 }
 
 void secrets_put(struct store *store, uint64_t name, struct span secret)
 {
-    static const struct operation_type type = {.apply = apply_put, .finish = finish};
-    struct secret *put = submit(store, &type, STORE_REFUSABLE, name);
-    put->bytes.data = mem_must(arena_copy(&put->arena, secret.data, secret.size));
+    static const struct operation_type type = {.apply = apply_put};
+    struct secret *put = store_add_write(store, &type, sizeof *put, STORE_REFUSABLE, NULL, NULL);
+    put->name = name;
+    put->bytes.data = mem_must(arena_copy(&put->operation.arena, secret.data, secret.size));
     put->bytes.size = secret.size;
 }
 
 static bool apply_erase(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     (void)error;
-    disk_discard_file(disk, container_of(operation, struct secret, operation)->file);
+    const struct secret *secret = container_of(operation, struct secret, operation);
+    disk_discard_file(disk, (struct disk_file){FOLDER_SECRETS, secret->name});
     return true;
 }
 
 void secrets_erase(struct store *store, uint64_t name)
 {
-    static const struct operation_type type = {.apply = apply_erase, .finish = finish};
-    submit(store, &type, STORE_INSISTENT, name);
+    static const struct operation_type type = {.apply = apply_erase};
+    struct secret *erase =
+        store_add_write(store, &type, sizeof *erase, STORE_INSISTENT, NULL, NULL);
+    erase->name = name;
 }
 
 static bool apply_get(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct secret *secret = container_of(operation, struct secret, operation);
     struct span *bytes = &secret->bytes;
-    if (!disk_read_file(disk, secret->file, &secret->arena, bytes, error))
+    if (!disk_read_file(disk, (struct disk_file){FOLDER_SECRETS, secret->name}, &operation->arena,
+                        bytes, error))
         return false;
     uint64_t checksum = 0;
     if (bytes->size >= sizeof checksum) {
@@ -78,12 +64,18 @@ static bool apply_get(struct store_operation *operation, struct disk *disk, stru
                      disk->directory);
 }
 
+static void finish_get(struct store_operation *operation, const struct error *error)
+{
+    const struct secret *secret = container_of(operation, struct secret, operation);
+    secret->found(operation->data, secret->bytes, error);
+}
+
 void secrets_get(struct store *store, uint64_t name, secrets_found_fn *found, void *data)
 {
-    static const struct operation_type type = {apply_get, finish, .reads = true};
-    struct secret *get = submit(store, &type, STORE_REFUSABLE, name);
+    static const struct operation_type type = {.apply = apply_get, .finish = finish_get};
+    struct secret *get = store_add_read(store, &type, sizeof *get, data);
+    get->name = name;
     get->found = found;
-    get->data = data;
 }
 
 static bool is_wanted(void *wanted, uint64_t name)

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "store/committer.h"
+#include "store/history.h"
 
 /* Lazy writes wait for this long, or until there are this many. Lower, and commands start more
  * slowly; higher, and a power cut may lose the numbers of more attempts. */
@@ -78,7 +79,7 @@ static void *serve(void *argument)
         struct list finished = {0};
         pthread_mutex_lock(&store->lock);
         wait_for_work(store);
-        operations_move(&batch, &store->queued);
+        list_move_all(&batch, &store->queued);
         last = store->stopping;
         store->busy = true;
         pthread_mutex_unlock(&store->lock);
@@ -88,7 +89,7 @@ static void *serve(void *argument)
             committer_give_up(&store->committer, &finished);
 
         pthread_mutex_lock(&store->lock);
-        operations_move(&store->finished, &finished);
+        list_move_all(&store->finished, &finished);
         publish_problem(store);
         store->busy = false;
         pthread_cond_broadcast(&store->changed);
@@ -104,7 +105,7 @@ static void hand_over(struct store *store)
     uv_timer_stop(&store->lazy_timer);
     store->lazy_count = 0;
     pthread_mutex_lock(&store->lock);
-    operations_move(&store->queued, &store->gathered);
+    list_move_all(&store->queued, &store->gathered);
     pthread_mutex_unlock(&store->lock);
     pthread_cond_broadcast(&store->changed);
 }
@@ -119,13 +120,31 @@ static void on_lazy_timer(uv_timer_t *timer)
     hand_over(timer->data);
 }
 
-void store_submit(struct store *store, struct store_operation *operation)
+void *store_add_write(struct store *store, const struct operation_type *type, size_t size,
+                      enum store_mode mode, store_done_fn *done, void *data)
 {
+    struct store_operation *operation = mem_must(calloc(1, size));
+    *operation = (struct store_operation){.type = type, .mode = mode, .done = done, .data = data};
     list_push_back(&store->gathered, &operation->link);
-    if (operation->mode != STORE_LAZY || ++store->lazy_count >= LAZY_LIMIT)
+    if (mode != STORE_LAZY || ++store->lazy_count >= LAZY_LIMIT)
         uv_idle_start(&store->turn_over, on_turn_over);
     else if (store->lazy_count == 1)
         uv_timer_start(&store->lazy_timer, on_lazy_timer, LAZY_MILLISECONDS, 0);
+    return operation;
+}
+
+void *store_add_read(struct store *store, const struct operation_type *type, size_t size,
+                     void *data)
+{
+    struct store_operation *read = store_add_write(store, type, size, STORE_REFUSABLE, NULL, data);
+    read->reads = true;
+    return read;
+}
+
+void store_barrier(struct store *store, store_done_fn *done, void *data)
+{
+    static const struct operation_type nothing = {0};
+    store_add_write(store, &nothing, sizeof(struct store_operation), STORE_INSISTENT, done, data);
 }
 
 static void finish_all(struct list *operations, const struct error *otherwise)
@@ -133,9 +152,14 @@ static void finish_all(struct list *operations, const struct error *otherwise)
     while (!list_empty(operations)) {
         struct store_operation *operation =
             list_pop_front(operations, struct store_operation, link);
-        struct error *failure = operation->failure;
-        operation->type->finish(operation, failure ? failure : otherwise);
-        free(failure);
+        const struct error *error = operation->failure ? operation->failure : otherwise;
+        if (operation->type->finish)
+            operation->type->finish(operation, error);
+        if (operation->done)
+            operation->done(operation->data, error);
+        arena_fini(&operation->arena);
+        free(operation->failure);
+        free(operation);
     }
 }
 
@@ -144,7 +168,7 @@ static void collect(struct store *store)
     struct list finished = {0};
     const bool was_damaged = store->problem.code == ERROR_DAMAGED;
     pthread_mutex_lock(&store->lock);
-    operations_move(&finished, &store->finished);
+    list_move_all(&finished, &store->finished);
     if (store->problem.code || store->shared_problem.code)
         store->problem = store->shared_problem;
     pthread_mutex_unlock(&store->lock);
@@ -184,7 +208,6 @@ void store_settle(struct store *store)
 }
 
 struct blocking_read {
-    struct store_operation operation;
     store_read_fn *run;
     void *data;
     struct error *error;
@@ -194,13 +217,13 @@ struct blocking_read {
 static bool apply_blocking_read(struct store_operation *operation, struct disk *disk,
                                 struct error *error)
 {
-    const struct blocking_read *read = container_of(operation, struct blocking_read, operation);
+    const struct blocking_read *read = operation->data;
     return read->run(read->data, disk, error);
 }
 
 static void finish_blocking_read(struct store_operation *operation, const struct error *error)
 {
-    struct blocking_read *read = container_of(operation, struct blocking_read, operation);
+    struct blocking_read *read = operation->data;
     read->failed = error != NULL;
     if (error && read->error)
         *read->error = *error;
@@ -208,10 +231,10 @@ static void finish_blocking_read(struct store_operation *operation, const struct
 
 bool store_read_now(struct store *store, store_read_fn *run, void *data, struct error *error)
 {
-    static const struct operation_type type = {apply_blocking_read, finish_blocking_read,
-                                               .reads = true};
-    struct blocking_read read = {{.type = &type}, run, data, error, false};
-    store_submit(store, &read.operation);
+    static const struct operation_type type = {.apply = apply_blocking_read,
+                                               .finish = finish_blocking_read};
+    struct blocking_read read = {run, data, error, false};
+    store_add_read(store, &type, sizeof(struct store_operation), &read);
     store_settle(store);
     return !read.failed;
 }
@@ -238,7 +261,7 @@ static void on_closed(uv_handle_t *handle)
 
 static void close_handles(struct store *store)
 {
-    committer_close(&store->committer);
+    disk_close(&store->committer.disk);
     uv_close((uv_handle_t *)&store->turn_over, on_closed);
     uv_close((uv_handle_t *)&store->lazy_timer, on_closed);
     uv_close((uv_handle_t *)&store->finished_poll, on_closed);
@@ -256,7 +279,7 @@ struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *e
         return NULL;
     }
     if (!committer_open(&store->committer, state_dir, error)) {
-        committer_close(&store->committer);
+        disk_close(&store->committer.disk);
         destroy(store);
         return NULL;
     }
@@ -274,7 +297,8 @@ struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *e
         error_format_system(error, cause, "cannot start the store's thread");
         return NULL;
     }
-    history_resume_forgetting(store);
+    /* An earlier daemon may have left the records of forgotten jobs. */
+    history_forget(store, NULL, 0, NULL, NULL);
     return store;
 }
 
@@ -292,25 +316,4 @@ void store_close(struct store *store)
     const struct error closed = {ERROR_UNAVAILABLE, "the daemon is stopping"};
     finish_all(&store->gathered, &closed);
     close_handles(store);
-}
-
-struct barrier {
-    struct store_operation operation;
-    store_done_fn *done;
-    void *data;
-};
-
-static void finish_barrier(struct store_operation *operation, const struct error *error)
-{
-    struct barrier *barrier = container_of(operation, struct barrier, operation);
-    barrier->done(barrier->data, error);
-    free(barrier);
-}
-
-void store_barrier(struct store *store, store_done_fn *done, void *data)
-{
-    static const struct operation_type type = {.finish = finish_barrier};
-    struct barrier *barrier = mem_new(struct barrier);
-    *barrier = (struct barrier){{.type = &type, .mode = STORE_INSISTENT}, done, data};
-    store_submit(store, &barrier->operation);
 }

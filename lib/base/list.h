@@ -58,6 +58,19 @@ static inline void list_remove(struct list *link)
     list_init(link);
 }
 
+/* Moves all of one list to the end of another. */
+static inline void list_move_all(struct list *to, struct list *from)
+{
+    if (list_empty(from))
+        return;
+    struct list *last = list_empty(to) ? to : to->previous;
+    last->next = from->next;
+    from->next->previous = last;
+    from->previous->next = to;
+    to->previous = from->previous;
+    list_init(from);
+}
+
 static inline void *list_item(const struct list *head, struct list *link, size_t offset)
 {
     return link && link != head ? (char *)link - offset : NULL;
