@@ -20,7 +20,7 @@ struct agent_job {
     struct dispatcher *dispatcher;
     struct list all;
     uint64_t id, number;
-    size_t attempts;
+    struct list attempts;
     bool finishing;
 };
 
@@ -62,7 +62,7 @@ static void on_job_finished(void *data, const char *stopped)
 
 static void finish_if_done(struct agent_job *job)
 {
-    if (job->finishing && !job->attempts)
+    if (job->finishing && list_empty(&job->attempts))
         runners_finish_job(job->dispatcher->runners, job->number, on_job_finished, job);
 }
 
@@ -103,7 +103,6 @@ static void attempt_release(struct agent_attempt *attempt)
     struct agent_job *job = attempt->job;
     runner_attempt_release(attempt->handle);
     attempt_destroy(attempt);
-    job->attempts--;
     finish_if_done(job);
 }
 
@@ -219,12 +218,11 @@ static void start_attempt(struct dispatcher *dispatcher, const Wire__AgentStart 
 {
     struct agent_attempt *attempt = mem_new(struct agent_attempt);
     attempt->job = job_of(dispatcher, start->job);
-    attempt->job->attempts++;
     attempt->ticket = start->ticket;
     attempt->may_report = true;
     if (start->has_input)
         attempt->input = mem_copy(start->input.data, start->input.len);
-    list_push_back(&dispatcher->all_attempts, &attempt->all);
+    list_push_back(&attempt->job->attempts, &attempt->all);
     mem_check(map_put(&dispatcher->attempts, MAP_ID(start->ticket), attempt));
     launch(dispatcher, attempt, start);
 }
@@ -344,10 +342,11 @@ void dispatcher_init(struct dispatcher *dispatcher, uv_loop_t *loop, const struc
 
 void dispatcher_fini(struct dispatcher *dispatcher)
 {
-    list_each (&dispatcher->all_attempts, attempt, struct agent_attempt, all)
-        attempt_destroy(attempt);
-    list_each (&dispatcher->all_jobs, job, struct agent_job, all)
+    list_each (&dispatcher->all_jobs, job, struct agent_job, all) {
+        list_each (&job->attempts, attempt, struct agent_attempt, all)
+            attempt_destroy(attempt);
         job_destroy(job);
+    }
     map_fini(&dispatcher->attempts);
     map_fini(&dispatcher->jobs);
 }

@@ -16,11 +16,11 @@ struct dispatcher {
     struct runners *runners;
     struct uplink *uplink;
     const struct node *node;
-    struct map attempts; /* by ticket */
-    struct map jobs;     /* by the daemon's id */
-    struct list all_attempts, all_jobs;
-    struct list due;     /* attempts that may have something to report */
-    struct list delayed; /* attempts whose end is held back, the earliest first */
+    struct map attempts;  /* by ticket */
+    struct map jobs;      /* by the daemon's id */
+    struct list all_jobs; /* those that are finishing too */
+    struct list due;      /* attempts that may have something to report */
+    struct list delayed;  /* attempts whose end is held back, the earliest first */
     uint64_t last_job;
     uint64_t paused_until;
     uv_timer_t timer;

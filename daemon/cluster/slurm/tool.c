@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "cluster/slurm/internal.h"
 #include "cluster/slurm/words.h"
-#include "runner/shared/log.h"
+#include "runner/backend.h"
 
 #define TOOL_TIMEOUT (120 * SECOND)
 #define TOOL_GRACE (10 * SECOND)
@@ -20,8 +20,6 @@ struct slurm_tool {
     tool_done_fn *done;
     struct buffer input;
 
-    uv_work_t work;
-    char *folder;
     struct runner_outcome outcome;
     struct buffer streams[RUNNER_STREAMS];
 };
@@ -32,31 +30,23 @@ static void tool_free(struct slurm_tool *tool)
     buffer_fini(&tool->input);
     buffer_fini(&tool->streams[RUNNER_STDOUT]);
     buffer_fini(&tool->streams[RUNNER_STDERR]);
-    free(tool->folder);
     free(tool);
 }
 
-static void read_streams(uv_work_t *work)
+static void read_streams(void *data)
 {
-    struct slurm_tool *tool = container_of(work, struct slurm_tool, work);
+    struct slurm_tool *tool = data;
+    const char *folder = runners_log_dir(tool->queue->cluster->options.runners);
     for (size_t stream = 0; stream < RUNNER_STREAMS; stream++) {
         const struct runner_log *log = &tool->outcome.logs[stream];
-        const uint64_t wanted =
-            MIN(log->size, stream == RUNNER_STDERR ? COMPLAINT_BYTES : TOOL_OUTPUT_LIMIT);
-        struct runner_log_cursor cursor = {.position = log->size - wanted};
-        while (cursor.position < log->size) {
-            size_t size = 0;
-            const size_t room = log->size - cursor.position;
-            const bool whole = runner_log_read(
-                tool->folder, log, &cursor, mem_must(buffer_reserve(&tool->streams[stream], room)),
-                room, &size, NULL);
-            buffer_commit(&tool->streams[stream], size);
-            if (!whole) {
-                tool->outcome.end = RUNNER_OUTPUT_FAILED;
-                text_copy(tool->outcome.message, RUNNER_MESSAGE_SIZE, "its output was lost");
-                break;
-            }
+        size_t size = MIN(log->size, stream == RUNNER_STDERR ? COMPLAINT_BYTES : TOOL_OUTPUT_LIMIT);
+        struct runner_log_cursor cursor = {.position = log->size - size};
+        char *room = mem_must(buffer_reserve(&tool->streams[stream], size));
+        if (!runner_log_read(folder, log, &cursor, room, size, &size, NULL)) {
+            tool->outcome.end = RUNNER_OUTPUT_FAILED;
+            text_copy(tool->outcome.message, RUNNER_MESSAGE_SIZE, "its output was lost");
         }
+        buffer_commit(&tool->streams[stream], size);
     }
 }
 
@@ -65,8 +55,6 @@ static void finished(void *data, const char *stopped)
     (void)stopped;
     struct slurm_tool *tool = data;
     struct cluster_queue *queue = tool->queue;
-    if (queue->cluster->stopped)
-        return;
     runners_forget_job(queue->cluster->options.runners, tool->job);
     char *complaint = words_complaint(span_of(buffer_text(&tool->streams[RUNNER_STDERR])));
     const struct tool_result result = {
@@ -83,25 +71,19 @@ static void finished(void *data, const char *stopped)
     cluster_wake(queue->cluster);
 }
 
-static void streams_read(uv_work_t *work, int status)
+static void streams_read(void *data)
 {
-    (void)status;
-    struct slurm_tool *tool = container_of(work, struct slurm_tool, work);
-    if (!tool->queue->cluster->stopped)
-        runners_finish_job(tool->queue->cluster->options.runners, tool->job, finished, tool);
+    struct slurm_tool *tool = data;
+    runners_finish_job(tool->queue->cluster->options.runners, tool->job, finished, tool);
 }
 
 static void ended(void *data, const struct runner_outcome *outcome)
 {
     struct slurm_tool *tool = data;
-    const struct cluster *cluster = tool->queue->cluster;
-    if (cluster->stopped)
-        return;
     tool->outcome = *outcome;
-    tool->folder = mem_text(runners_log_dir(cluster->options.runners));
     runner_attempt_release(tool->attempt);
     tool->attempt = NULL;
-    uv_queue_work(cluster->options.loop, &tool->work, read_streams, streams_read);
+    runners_offload(tool->queue->cluster->options.runners, read_streams, streams_read, NULL, tool);
 }
 
 static const struct runner_events events = {.ended = ended};
