@@ -97,7 +97,7 @@ void spool_parse(const void *bytes, size_t size, const struct spool_record *live
     for (uint32_t slot = 0; slot < SPOOL_SLOTS; slot++) {
         struct spool_record start;
         struct spool_record end = {0};
-        const bool is_live = spool_is_live_slot(live, slot);
+        const bool is_live = live && spool_is_live_slot(live, slot);
         const bool has_start = parse_record(bytes, size, SPOOL_STARTED, slot, &start);
         const bool has_end = is_live || parse_record(bytes, size, SPOOL_ENDED, slot, &end);
         contents->slots[slot] = is_live ? *live : end.serial >= start.serial ? end : start;
