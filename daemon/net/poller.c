@@ -63,6 +63,8 @@ static void stop_polling(struct server *server)
     set_polling(server, false);
     list_each (&server->polled, connection, struct connection, polled)
         stop_checking(connection);
+    if (server->others.close)
+        server->others.close(server->others.data);
     doorbell_watch(server->bell, false);
     (void)uv_idle_stop(&server->poller);
 }
@@ -86,7 +88,8 @@ static enum mailbox_result check_mailboxes(struct server *server)
  */
 static bool expects_socket_traffic(const struct server *server)
 {
-    return list_empty(&server->polled) ||
+    return (list_empty(&server->polled) &&
+            server->polling.now > server->other_arrival + POLLING_BRISK) ||
            server->polling.now < server->socket_arrival + POLLING_BRISK;
 }
 
@@ -97,7 +100,12 @@ static void on_poll(uv_idle_t *poller)
     struct server *server = poller->data;
     const uint64_t turn_ends = clock_now() + LONGEST_TURN;
     while (!doorbell_check(server->bell) && list_empty(&server->pending)) {
-        const enum mailbox_result result = check_mailboxes(server);
+        enum mailbox_result result = check_mailboxes(server);
+        if (server->others.check && server->others.check(server->others.data))
+            result = MAX(result, MAILBOX_ANSWERED);
+        /* What a request or a report has set going may be ready to leave for the other side. */
+        if (result != MAILBOX_EMPTY)
+            doorbell_check(server->bell);
         if (!server->is_polling ||
             (result == MAILBOX_EMPTY && !polling_continue(&server->polling))) {
             stop_polling(server);
@@ -137,4 +145,17 @@ void poller_note_arrival(struct server *server, struct connection *connection)
         server->socket_arrival = server->arrival;
     else if (server->is_polling && !list_linked(&connection->polled))
         list_push_back(&server->polled, &connection->polled);
+}
+
+void server_watch_mailboxes(struct server *server, struct server_mailboxes mailboxes)
+{
+    server->others = mailboxes;
+}
+
+void server_note_traffic(struct server *server)
+{
+    server->other_arrival = clock_now();
+    if (server->is_polling)
+        polling_paid(&server->polling);
+    poller_extend(server, server->other_arrival);
 }

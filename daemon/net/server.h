@@ -44,6 +44,18 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
 /* Watches `bell` whenever it polls. Call it before there is any traffic. */
 void server_watch_doorbell(struct server *server, struct doorbell *bell);
 
+/* Mailboxes that belong to no connection. */
+struct server_mailboxes {
+    bool (*check)(void *data); /* serves each once; true if any had something */
+    void (*close)(void *data); /* polling has ended */
+    void *data;
+};
+
+/* Checks them too whenever it polls. */
+void server_watch_mailboxes(struct server *server, struct server_mailboxes mailboxes);
+/* Something has come from their side, so more may soon. */
+void server_note_traffic(struct server *server);
+
 /* Takes over a listening socket. A TCP one needs `tls`, which must outlast the server. */
 void server_listen(struct server *server, int fd, struct tls_context *tls);
 

@@ -78,7 +78,7 @@ struct runners {
     uint64_t launches;
     struct buffer inbox;
 
-    struct list links, journals, attempts, finishes, file_queues, hosts, timers;
+    struct list links, journals, attempts, finishes, file_queues, workers, timers;
     struct list idle; /* links, the latest first */
     bool watches_idle;
     VEC(struct log_pair) spare_logs;
@@ -144,11 +144,11 @@ void job_finishes_destroy(struct runners *runners);
 /* An earlier daemon's runner has said hello or is gone, and this is its spool. */
 void recovery_adopt(struct runner_link *link, struct spool_contents *contents);
 
-/* file_request.c and host.c */
+/* file_request.c and worker.c */
 
 bool file_helpers_expire(struct runners *runners, uint64_t now);
 void file_helpers_destroy(struct runners *runners);
-void hosts_hear(struct runners *runners, const struct host_end *end);
-void hosts_destroy(struct runners *runners);
+void runner_workers_hear(struct runners *runners, const struct worker_end *end);
+void runner_workers_destroy(struct runners *runners);
 
 #endif

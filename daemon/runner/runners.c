@@ -155,7 +155,7 @@ int runners_launch(struct runners *runners, const struct launch *launch, const i
                    size_t more_count, struct error *error)
 {
     int ends[2] = {-1, -1};
-    const int type = launch->role == LAUNCH_HOST ? SOCK_STREAM : SOCK_SEQPACKET;
+    const int type = launch->role == LAUNCH_WORKER ? SOCK_STREAM : SOCK_SEQPACKET;
     bool asked = socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) == 0;
     struct channel_message message = {MESSAGE_LAUNCH, launch, sizeof *launch, {ends[1]}, 1};
     for (size_t i = 0; i < more_count; i++)
@@ -182,8 +182,8 @@ static void hear_launcher(void *owner, const struct channel_message *message)
     struct runners *runners = owner;
     if (!message)
         lose_launcher(runners);
-    else if (message->type == MESSAGE_HOST_ENDED && message->size == sizeof(struct host_end))
-        hosts_hear(runners, message->body);
+    else if (message->type == MESSAGE_WORKER_ENDED && message->size == sizeof(struct worker_end))
+        runner_workers_hear(runners, message->body);
 }
 
 static void expire_idle(void *data)
@@ -252,7 +252,7 @@ void runners_destroy(struct runners *runners)
         watch_close(&link->channel);
     }
     file_helpers_destroy(runners);
-    hosts_destroy(runners);
+    runner_workers_destroy(runners);
     watch_close(&runners->launcher);
     list_each (&runners->timers, step, struct pending_step, timers)
         close_timer(step);

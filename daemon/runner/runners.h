@@ -78,7 +78,7 @@ struct runners *runners_create(const struct runners_options *options, struct err
 void runners_recover(struct runners *runners, const struct runner_events *events, void *context);
 
 /*
- * Leaves running commands and unreleased outcomes for the next daemon, and kills plugin hosts.
+ * Leaves running commands and unreleased outcomes for the next daemon, and kills worker processes.
  * Every handle dies, and no callback fires again. The loop must run on for the memory to be freed.
  */
 void runners_destroy(struct runners *runners);

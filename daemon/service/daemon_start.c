@@ -90,7 +90,7 @@ static bool open_remote(struct daemon *daemon, struct error *error)
 static bool start_launcher(struct daemon *daemon, struct error *error)
 {
     const struct launcher_options options = {.rules = account_rules(&daemon->config),
-                                             .host_main = plugin_worker_main,
+                                             .worker_main = plugin_worker_main,
                                              .argv = unconst((const void *)daemon->config.argv)};
     return launcher_start(&daemon->launcher, &options, error);
 }
@@ -197,6 +197,7 @@ static bool start_api(struct daemon *daemon, struct error *error)
                                         .data = daemon};
     daemon->api = api_create(&options);
     server_watch_doorbell(api_server(daemon->api), &daemon->engine_bell);
+    workers_poll_with(daemon->compiler.workers, api_server(daemon->api));
     daemon->registered = registered_create(daemon->api, daemon->store, &daemon->compiler, error);
     if (!daemon->registered || !tokens_init(&daemon->tokens, daemon->store, error) ||
         !answers_init(&daemon->answers, daemon->store, error))

@@ -12,7 +12,8 @@ struct workers {
     struct list all;
     struct list unplaced; /* requests for which there is no process, until `retry` */
     uv_timer_t retry;
-    uv_idle_t turn; /* writes what has been queued */
+    uv_idle_t turn;        /* writes what has been queued */
+    struct server *server; /* or NULL */
     bool stopped;
     uint32_t last_id;
 
@@ -56,14 +57,15 @@ struct worker {
     uint64_t job;              /* the one that it serves unless it is idle; 0 for calls */
     struct registry *registry; /* once it is ready */
     struct list waiting;       /* requests that are yet to be sent, */
-    struct list blocked;       /* those that wait for objects to be made again, */
+    struct list blocked;       /* those that wait for their objects or programs, */
     struct list sent;          /* and the rest, */
     struct map by_id;          /* which are in here too */
     struct list objects;
     struct plan *plans[WORKER_PROGRAM_SLOTS];
     uint32_t next_slot;
+    struct program_upload *upload; /* or NULL */
 
-    struct runner_host *process;
+    struct runner_worker *process;
     struct codec codec;
     uv_poll_t poll, log_poll;
     uv_timer_t timer;
@@ -92,6 +94,8 @@ void request_fail_work(struct worker_request *request, const char *message);
 bool request_is_stopped(const struct worker_request *request);
 void request_wait(struct worker_request *request, const char *obstacle);
 void worker_send_waiting(struct worker *worker);
+/* Has the next turn look at its blocked requests again. */
+void worker_unblock(struct worker *worker);
 /* These are false if the message makes no sense. */
 bool worker_take_ready(struct worker *worker, const Worker__Ready *ready, struct error *error);
 bool worker_take_report(struct worker *worker, uint32_t id, const Worker__Report *message,
@@ -108,6 +112,12 @@ void worker_queued(struct worker *worker, bool queued, const struct error *error
 void worker_flush(struct worker *worker);
 /* Frees it on a later turn of the loop. */
 void worker_close(struct worker *worker);
+
+/* ---- programs.c ---- */
+
+/* Sends the plan's program unless a slot has it. False if worker_unblock() must be awaited. */
+bool programs_find(struct worker *worker, struct plan *plan, uint32_t *slot);
+void programs_forget(struct worker *worker);
 
 /* ---- recovery.c ---- */
 

@@ -242,13 +242,8 @@ void objects_take_remade(struct worker_request *request, const struct work_repor
         value_release(&object->recipe);
     }
     object->coming = false;
-    list_each (&object->workers->all, worker, struct worker, link) {
-        for (struct worker_request *blocked;
-             (blocked = list_pop_front(&worker->blocked, struct worker_request, link));) {
-            list_push_back(&worker->waiting, &blocked->link);
-            worker_queued(worker, true, NULL);
-        }
-    }
+    list_each (&object->workers->all, worker, struct worker, link)
+        worker_unblock(worker);
     value_release(&request->remade);
     destroy_recipe(copy);
 }

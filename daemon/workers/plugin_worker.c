@@ -1,5 +1,8 @@
-/* The worker process for C plugins: an engine, whose owner is the main thread and takes its work
- * from the daemon. The daemon is trusted. */
+/* The worker process for C plugins: an engine that takes its work from the daemon, which it trusts.
+ *
+ * Whoever holds `serving` is the engine's owner. That is the main thread, which runs no kernels and
+ * so can always hear a cancel. But in a stream of requests an idle pool thread polls the mailbox in
+ * its place, and then runs the work itself, so that a short request wakes no thread. */
 #include "workers/workers.h"
 
 #include <poll.h>
@@ -7,13 +10,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "engine/evaluation.h"
 #include "kernels/variants.h"
 #include "pool/pool.h"
-#include "proto/polling.h"
 #include "workers/codec.h"
 #include "workers/support.h"
 
@@ -23,7 +26,7 @@
  * this fraction of the time. */
 #define TICK (20 * MILLISECOND)
 #define TICK_SHARE 50
-/* A stream is this many evaluations, each ending within a tick of the last. */
+/* A stream is this many evaluations that end within a tick. */
 #define STREAM_LENGTH 8
 
 enum load_descriptor {
@@ -43,7 +46,11 @@ struct open_request {
 struct plugin_worker {
     struct codec codec;
     int wake; /* an eventfd */
+    pthread_mutex_t serving;
     atomic_bool asleep, woken;
+    atomic_bool streaming;    /* the main thread ticks, so pool threads may take work in */
+    atomic_bool polled;       /* one of them is doing so */
+    atomic_size_t open_count; /* of `requests` */
 
     struct registry *registry;
     struct pool *pool;
@@ -63,10 +70,8 @@ struct plugin_worker {
     uint64_t wanted;
     struct memory_grant grant;
 
-    uint64_t spin;
     char *bind;
-    uint64_t ended, ended_before, ended_at; /* evaluations in this stream, at the last look, when */
-    bool pinned;
+    uint64_t ended, counted_from; /* evaluations, and since when */
 };
 
 /* Plugins' threads may be anywhere, so nothing is taken down in order. To the daemon, a failure
@@ -79,13 +84,30 @@ static void insist(bool done, const struct error *error)
     _exit(1);
 }
 
-static void wake(void *data)
+/* What this thread is to serve_from_pool(). */
+static _Thread_local enum {
+    NOT_OF_THE_POOL,
+    OF_THE_POOL,
+    POLLING
+} role;
+
+static void wake_main(void *data)
 {
     struct plugin_worker *self = data;
     /* With rest(): of `woken` and `asleep`, at least one side sees the other's. */
     self->woken = true;
     if (self->asleep)
         (void)eventfd_write(self->wake, 1);
+}
+
+/* A pool thread that ends the only request is about to spin, and will report it itself. After any
+ * other message of that request, the next tick is soon enough. */
+static void on_message(void *data)
+{
+    struct plugin_worker *self = data;
+    self->woken = true;
+    if (!self->polled && !(role == OF_THE_POOL && self->streaming && self->open_count == 1))
+        wake_main(self);
 }
 
 /* ---- The memory budget ---- */
@@ -96,7 +118,7 @@ static struct memory_grant borrow(void *data, uint64_t bytes)
     pthread_mutex_lock(&self->lock);
     self->wanted = bytes;
     self->asking = self->unsent = true;
-    wake(self);
+    wake_main(self);
     while (self->asking)
         pthread_cond_wait(&self->granted, &self->lock);
     const struct memory_grant grant = self->grant;
@@ -137,6 +159,8 @@ static bool object_of(struct codec *codec, uint64_t handle, struct value *object
 
 /* ---- Loading ---- */
 
+static void serve_from_pool(void *data, bool last);
+
 static bool load_plugins(struct plugin_worker *self, const Worker__Load *load, const int *fds,
                          struct error *error)
 {
@@ -171,7 +195,7 @@ static bool start_engine(struct plugin_worker *self, const Worker__Load *load, s
         .borrow = borrow,
         .context = self};
     const struct engine_options engine = {.pool = self->pool,
-                                          .wake = wake,
+                                          .wake = on_message,
                                           .data = self,
                                           .max_depth = load->max_depth,
                                           .max_tasks = load->max_tasks,
@@ -179,7 +203,8 @@ static bool start_engine(struct plugin_worker *self, const Worker__Load *load, s
                                               self->pool ? memory_create(&memory, error) : NULL,
                                           .variants = variant_cache_create(load->build_cache),
                                           .watch = self->watch};
-    self->spin = load->spin;
+    if (self->pool)
+        pool_set_spin_task(self->pool, serve_from_pool, self);
     self->bind = mem_text(load->bind);
     self->engine = engine.memory ? engine_create(&engine, error) : NULL;
     return self->engine != NULL;
@@ -253,9 +278,11 @@ static bool take_work(struct plugin_worker *self, uint32_t id, const Worker__Eva
         work.kernel = registry_find(self->registry, message->kernel, error);
     struct open_request *request = mem_new(struct open_request);
     *request = (struct open_request){.id = id, .watched = work.job != 0};
+    self->open_count++;
     if (work.plan || work.kernel)
         request->evaluation = evaluation_start(self->engine, &work, id, request, error);
     if (!request->evaluation) {
+        self->open_count--;
         free(request);
         const struct work_report refusal = {.state = TASK_FAILED, .message = error->message};
         return !message->whole && codec_send_report(&self->codec, id, &refusal, error);
@@ -282,6 +309,7 @@ static void report(struct plugin_worker *self, struct open_request *request,
     list_remove(&request->link);
     map_remove(&self->by_id, MAP_ID(request->id));
     free(request);
+    self->open_count--;
     self->ended++;
 }
 
@@ -316,8 +344,8 @@ static bool obey(struct plugin_worker *self, struct frame_header frame, const vo
 
 /* ---- The main loop ---- */
 
-/* Whether anything came, from the daemon or the engine. */
-static bool serve(struct plugin_worker *self, enum stream_result read)
+/* Sees to what the read has brought, and to the engine's messages. */
+static void serve(struct plugin_worker *self, enum stream_result read)
 {
     struct error error;
     struct frame_header frame;
@@ -335,7 +363,32 @@ static bool serve(struct plugin_worker *self, enum stream_result read)
         report(self, message.data, message.kind == MESSAGE_ENDED ? REPORT_END : REPORT_FAILURES);
     if (stream_unwritten(&self->codec.stream) && stream_write(&self->codec.stream) == STREAM_CLOSED)
         _exit(0);
-    return woken || read == STREAM_PROGRESS;
+}
+
+static void serve_from_pool(void *data, bool last)
+{
+    struct plugin_worker *self = data;
+    struct stream *stream = &self->codec.stream;
+    if (role != POLLING) {
+        role = OF_THE_POOL;
+        if (last || self->polled || !self->streaming || atomic_exchange(&self->polled, true))
+            return;
+        role = POLLING;
+    }
+    if (last ? pthread_mutex_lock(&self->serving) : pthread_mutex_trylock(&self->serving))
+        return;
+    /* With on_message(): of `polled` and `woken`, at least one side sees the other's. */
+    if (last) {
+        role = OF_THE_POOL;
+        self->polled = false;
+    }
+    serve(self, !last                         ? stream_poll(stream)
+                : stream_stop_polling(stream) ? STREAM_PROGRESS
+                                              : STREAM_BLOCKED);
+    /* The main thread has to wait for room, or to start ticking again. */
+    if (stream_unwritten(stream) || (!self->streaming && self->open_count))
+        wake_main(self);
+    pthread_mutex_unlock(&self->serving);
 }
 
 /* Gives the time of the next. */
@@ -353,18 +406,15 @@ static uint64_t tick(struct plugin_worker *self, uint64_t now)
  * kernels. But it often wakes two free threads on one core, and a run of under a millisecond is
  * over before it moves either. So the pool is pinned for as long as a stream of short runs lasts.
  */
-static void settle_pool(struct plugin_worker *self, uint64_t now)
+static void notice_stream(struct plugin_worker *self, uint64_t now)
 {
-    const bool ended = self->ended != self->ended_before;
-    if (now - self->ended_at >= TICK)
-        self->ended = ended;
-    if (ended)
-        self->ended_at = now;
-    self->ended_before = self->ended;
-    const bool pinned = self->ended >= STREAM_LENGTH;
-    if (pinned != self->pinned)
-        (void)pool_set_bind(self->pool, pinned ? self->bind : "none", NULL);
-    self->pinned = pinned;
+    if (self->ended < STREAM_LENGTH && now - self->counted_from < TICK)
+        return;
+    const bool streaming = self->ended >= STREAM_LENGTH;
+    self->ended = 0;
+    self->counted_from = now;
+    if (atomic_exchange(&self->streaming, streaming) != streaming)
+        (void)pool_set_bind(self->pool, streaming ? self->bind : "none", NULL);
 }
 
 static void rest(struct plugin_worker *self)
@@ -372,13 +422,15 @@ static void rest(struct plugin_worker *self)
     const struct stream *stream = &self->codec.stream;
     struct pollfd fds[] = {{stream->fd, stream_unwritten(stream) ? POLLIN | POLLOUT : POLLIN, 0},
                            {self->wake, POLLIN, 0}};
-    const bool timed = self->pinned || !list_empty(&self->requests);
+    const bool ticks = self->streaming || self->open_count;
+    pthread_mutex_unlock(&self->serving);
     self->asleep = true;
     if (!self->woken)
-        (void)poll(fds, COUNT_OF(fds), timed ? (int)(TICK / MILLISECOND) : -1);
+        (void)poll(fds, COUNT_OF(fds), ticks ? (int)(TICK / MILLISECOND) : -1);
     self->asleep = false;
     if (fds[1].revents)
         (void)eventfd_read(self->wake, &(eventfd_t){0});
+    pthread_mutex_lock(&self->serving);
 }
 
 int plugin_worker_main(int socket)
@@ -387,28 +439,18 @@ int plugin_worker_main(int socket)
         .codec = {.stream.fd = socket, .handle_of = handle_of, .object_of = object_of},
         .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .watch = watch_create(),
+        .serving = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .granted = PTHREAD_COND_INITIALIZER};
-    struct stream *stream = &self.codec.stream;
     if (self.wake < 0)
         return 1;
     io_raise_descriptor_limit(); /* each shared value keeps one */
-
-    struct polling polling = {0};
-    for (uint64_t next_tick = 0;;) {
-        bool busy = serve(&self, stream_read(stream));
+    pthread_mutex_lock(&self.serving);
+    for (uint64_t next_tick = 0;; rest(&self)) {
         const uint64_t now = clock_now();
-        settle_pool(&self, now);
         if (now >= next_tick)
             next_tick = tick(&self, now);
-        /* While kernels run, the cores are theirs. */
-        if (busy && list_empty(&self.requests) && polling_begin(&polling, now, self.spin)) {
-            while (!(busy = serve(&self, stream_read(stream))) && polling_continue(&polling))
-                continue;
-            if (busy)
-                polling_paid(&polling);
-        }
-        if (!busy || !list_empty(&self.requests))
-            rest(&self);
+        serve(&self, stream_read(&self.codec.stream));
+        notice_stream(&self, now);
     }
 }

@@ -10,10 +10,10 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "config/config.h"
 #include "graph/plugins.h"
-#include "runner/host.h"
+#include "net/server.h"
+#include "runner/worker.h"
 #include "value/memfd.h"
 #include "value/memory.h"
 
@@ -33,7 +33,7 @@ void worker_kill(struct worker *worker, enum error_code code, const char *why)
     error_format(&worker->verdict, code, "%s", why);
     (void)uv_poll_stop(&worker->poll);
     if (worker->process)
-        runner_host_kill(worker->process);
+        runner_worker_kill(worker->process);
 }
 
 /* ---- The socket ---- */
@@ -86,11 +86,52 @@ static bool take_read(struct worker *worker, enum stream_result result)
     return result == STREAM_PROGRESS && !worker->verdict.code;
 }
 
+static bool attend(struct worker *worker, enum stream_result result)
+{
+    const struct workers *workers = worker->set.workers;
+    if (!take_read(worker, result))
+        return false;
+    worker_send_waiting(worker);
+    if (workers->server)
+        server_note_traffic(workers->server);
+    return true;
+}
+
+static bool check_mailboxes(void *data)
+{
+    const struct workers *workers = data;
+    bool heard = false;
+    list_each (&workers->all, worker, struct worker, link) {
+        struct stream *stream = &worker->codec.stream;
+        if (worker->verdict.code || (!worker->by_id.count && !stream->mailbox.open))
+            continue;
+        if (!worker->writing)
+            worker_flush(worker);
+        heard |= attend(worker, stream_poll(stream));
+    }
+    return heard;
+}
+
+static void close_mailboxes(void *data)
+{
+    const struct workers *workers = data;
+    list_each (&workers->all, worker, struct worker, link)
+        if (stream_stop_polling(&worker->codec.stream) && take_read(worker, STREAM_PROGRESS))
+            worker_send_waiting(worker);
+}
+
+void workers_poll_with(struct workers *workers, struct server *server)
+{
+    workers->server = server;
+    server_watch_mailboxes(server,
+                           (struct server_mailboxes){check_mailboxes, close_mailboxes, workers});
+}
+
 static void on_socket(uv_poll_t *poll, int status, int events)
 {
     struct worker *worker = poll->data;
     if (status < 0 || events & UV_READABLE)
-        take_read(worker, stream_read(&worker->codec.stream));
+        attend(worker, stream_read(&worker->codec.stream));
     if (status < 0)
         worker_kill(worker, ERROR_FAILED, "");
     worker_flush(worker);
@@ -195,7 +236,7 @@ static void on_second(uv_timer_t *timer)
                       &error);
 }
 
-static void on_ended(void *data, int status, const char *refusal)
+static void on_ended(void *data, int status, const struct error *refusal)
 {
     struct worker *worker = data;
     worker->process = NULL;
@@ -209,9 +250,7 @@ static void on_ended(void *data, int status, const char *refusal)
         log_line(worker);
     worker_kill(worker, ERROR_FAILED, "");
     if (refusal)
-        error_format(&worker->verdict,
-                     text_starts_with(refusal, "cannot start") ? ERROR_UNAVAILABLE : ERROR_DENIED,
-                     "%s", refusal);
+        worker->verdict = *refusal;
     worker_recover(worker, status);
 }
 
@@ -266,8 +305,8 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
     else if (worker->notes < 0 || pipe2(log, O_CLOEXEC) != 0)
         error_format_system(error, errno, "cannot start one");
     else
-        worker->process = runners_start_host(options->runners, set->owner, &worker->codec.stream.fd,
-                                             on_ended, worker, error);
+        worker->process = runners_start_worker(options->runners, set->owner,
+                                               &worker->codec.stream.fd, on_ended, worker, error);
     if (!worker->process) {
         io_close(&worker->notes);
         io_close(&log[0]);
@@ -303,8 +342,7 @@ static void on_closed(uv_handle_t *handle)
 
 void worker_close(struct worker *worker)
 {
-    for (size_t i = 0; i < WORKER_PROGRAM_SLOTS; i++)
-        plan_release(worker->plans[i]);
+    programs_forget(worker);
     memory_account_close(worker->loan);
     registry_destroy(worker->registry);
     map_fini(&worker->by_id);

@@ -68,30 +68,7 @@ void request_fail_work(struct worker_request *request, const char *message)
 
 /* ---- Sending ---- */
 
-static bool send_program(struct worker *worker, struct plan *plan, uint32_t *slot,
-                         struct error *error)
-{
-    for (*slot = 0; *slot < WORKER_PROGRAM_SLOTS; ++*slot)
-        if (worker->plans[*slot] == plan)
-            return true;
-    Worker__Program message = WORKER__PROGRAM__INIT;
-    message.slot = *slot = worker->next_slot++ % WORKER_PROGRAM_SLOTS;
-    plan_release(worker->plans[*slot]);
-    worker->plans[*slot] = plan_retain(plan);
-    struct buffer packed = {0};
-    struct value value = {0};
-    bool sent = program_pack(&plan->program, &packed, error);
-    const struct value_view view = view_of_bytes(packed.data, packed.size);
-    if (sent && (sent = value_wrap(&value, &view, NULL, NULL, error))) {
-        message.packed = codec_put_values(&worker->codec, &value, 1);
-        sent = codec_send(&worker->codec, 0, WORKER__VERB__PROGRAM, &message, error);
-    }
-    value_release(&value);
-    buffer_fini(&packed);
-    return sent;
-}
-
-static void send_request(struct worker *worker, struct worker_request *request)
+static void send_request(struct worker *worker, struct worker_request *request, uint32_t slot)
 {
     struct workers *workers = worker->set.workers;
     struct work work = *request->work;
@@ -102,13 +79,11 @@ static void send_request(struct worker *worker, struct worker_request *request)
         work.failures = failures.items;
         work.failure_count = failures.count;
     }
-    uint32_t id = 0, slot = 0;
+    uint32_t id = 0;
     while (!id || map_get(&worker->by_id, MAP_ID(id)))
         id = ++workers->last_id;
     struct error error;
-    const bool queued =
-        (work_is_one_kernel(&work) || send_program(worker, work.plan, &slot, &error)) &&
-        codec_send_work(&worker->codec, id, &work, slot, &error);
+    const bool queued = codec_send_work(&worker->codec, id, &work, slot, &error);
     vec_fini(&failures);
     if (!queued && error.code == ERROR_LIMIT) {
         request_fail_work(request, error.message);
@@ -139,10 +114,13 @@ void worker_send_waiting(struct worker *worker)
          (request = list_first(&worker->waiting, struct worker_request, link)) &&
          may_send(worker, request);) {
         const enum objects_state objects = request->work ? objects_gather(request) : OBJECTS_THERE;
+        uint32_t slot = 0;
         if (!request->work) {
             answer_load(request, worker->registry, NULL);
-        } else if (objects == OBJECTS_THERE) {
-            send_request(worker, request);
+        } else if (objects == OBJECTS_THERE &&
+                   (work_is_one_kernel(request->work) ||
+                    programs_find(worker, request->work->plan, &slot))) {
+            send_request(worker, request, slot);
         } else if (objects == OBJECTS_LOST) {
             request_fail_work(request, "one of its inputs is an object that is not in its worker "
                                        "process, and can't be made again");
@@ -150,6 +128,15 @@ void worker_send_waiting(struct worker *worker)
             list_remove(&request->link);
             list_push_back(&worker->blocked, &request->link);
         }
+    }
+}
+
+void worker_unblock(struct worker *worker)
+{
+    list_each (&worker->blocked, request, struct worker_request, link) {
+        list_remove(&request->link);
+        list_push_back(&worker->waiting, &request->link);
+        worker_queued(worker, true, NULL);
     }
 }
 

@@ -16,6 +16,7 @@
 struct config;
 struct memory;
 struct runners;
+struct server;
 struct workers;
 
 /* The main function of a worker process for C plugins, for the launcher. */
@@ -32,6 +33,9 @@ struct workers_options {
 };
 
 struct workers *workers_create(const struct workers_options *options);
+
+/* Until workers_stop(): has the server check the processes' mailboxes whenever it polls. */
+void workers_poll_with(struct workers *workers, struct server *server);
 
 /* The three steps of the end, each of which takes NULL. Before runners_destroy(): kills the
  * processes and fails what was loading. Work then waits until its run is cancelled. */

@@ -164,7 +164,7 @@ static bool take_states(const struct offload *offload, const struct work_report 
     struct frame *frame = offload->frame;
     const uint32_t count = frame->unit->task_count;
     const bool last = report->state != TASK_RUNNING;
-    if (report->states.size == 0 && last) {
+    if (report->states.size == 0 && report->state == TASK_SUCCEEDED) {
         memset((void *)frame->states, TASK_SUCCEEDED, count);
         return true;
     }

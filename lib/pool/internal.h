@@ -10,13 +10,13 @@
 struct share;
 
 /* An item with the job that it belongs to. */
-struct work {
+struct job_item {
     struct pool_job *job;
     struct pool_item item;
 };
 
 /* Fields are grouped into cache lines by who writes them and how often. */
-struct worker { /* NOLINT(clang-analyzer-optin.performance.Padding) */
+struct pool_thread { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     /* Written by the worker, and read by others only for status. */
     alignas(POOL_LINE) struct pool_worker view;
     _Atomic enum pool_state state;
@@ -64,8 +64,8 @@ struct turns {
 
 struct parking {
     pthread_mutex_t lock;
-    struct list sleepers;             /* the latest first, as its caches are warmest */
-    _Atomic(struct worker *) lookout; /* the sleeper that wakes by itself to look at watches */
+    struct list sleepers;                  /* the latest first, as its caches are warmest */
+    _Atomic(struct pool_thread *) lookout; /* the sleeper that wakes by itself to look at watches */
     _Atomic uint32_t watches_seen;
 };
 
@@ -79,12 +79,14 @@ struct blocking {
 
 struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     const struct topology *topology;
-    struct worker *workers;
+    struct pool_thread *workers;
     uint32_t size;
     uint32_t started;
     bool unpinned;
     _Atomic uint32_t placement; /* counts changes of binding */
     _Atomic uint64_t spin_ns;
+    _Atomic(void (*)(void *data, bool last)) spin_task;
+    void *spin_data;
     _Atomic bool stopping;
     struct pool_counts counts;
     alignas(POOL_LINE) struct turns turns;
@@ -92,12 +94,12 @@ struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     alignas(POOL_LINE) struct blocking blocking;
 };
 
-static inline struct worker *worker_of(struct pool_worker *view)
+static inline struct pool_thread *worker_of(struct pool_worker *view)
 {
-    return (struct worker *)view;
+    return (struct pool_thread *)view;
 }
 
-static inline struct pool_job *worker_job(const struct worker *worker)
+static inline struct pool_job *worker_job(const struct pool_thread *worker)
 {
     return atomic_load_explicit(&worker->view.deque->label, memory_order_relaxed);
 }
@@ -117,36 +119,36 @@ bool pool_start_thread(const struct pool *pool, pthread_t *thread, void *(*main)
 
 void *worker_main(void *argument);
 /* Brings `victims` and `weight_below` up to date with the binding. */
-void worker_refresh(struct worker *worker);
+void worker_refresh(struct pool_thread *worker);
 
 void turns_init(struct pool *pool);
 void turns_fini(struct pool *pool);
 /* With an empty deque: takes the turn that is due, unless there is none or the queue is busy. */
-bool turns_take(struct worker *worker, struct work *work);
+bool turns_take(struct pool_thread *worker, struct job_item *work);
 /* Ends the worker's turn, given an item popped from its deque, and yields what it runs next. */
-struct work turns_rotate(struct worker *worker, struct pool_item item);
+struct job_item turns_rotate(struct pool_thread *worker, struct pool_item item);
 /* Hands the worker's deque to its job's queue, so that the worker can serve another. */
-void turns_shelve(struct worker *worker);
+void turns_shelve(struct pool_thread *worker);
 
 /* A spinning worker sleeps until there may be work, and is counted as spinning again on return.
  * True if it has taken `work` from a watch. */
-bool park_worker(struct worker *worker, struct work *work);
+bool park_worker(struct pool_thread *worker, struct job_item *work);
 /* A worker stops counting as spinning, and passes the search on if more work is in sight. */
-void park_stop_spinning(struct worker *worker);
+void park_stop_spinning(struct pool_thread *worker);
 /* Wakes a sleeper if nobody is spinning. Call after a sequentially consistent publication. */
 void park_notify(struct pool *pool);
 
 /* Looks at each watch that is due. True if one gave up `work`. */
-bool watch_look(struct worker *worker, uint64_t now, struct work *work);
+bool watch_look(struct pool_thread *worker, uint64_t now, struct job_item *work);
 bool watch_any(const struct pool *pool);
 /* Whether any watch is set, or has been since the last call. */
 bool watch_recent(struct pool *pool);
 
 /* One of `owner`'s shares with indices left, preferably `worker`'s own, or NULL. */
-struct share *parallel_find(const struct worker *owner, const struct worker *worker);
+struct share *parallel_find(const struct pool_thread *owner, const struct pool_thread *worker);
 bool parallel_has_work(const struct share *share);
 /* Runs pieces of the loop that `share` is in until none is left. */
-void parallel_help(struct worker *worker, struct share *share);
+void parallel_help(struct pool_thread *worker, struct share *share);
 
 void blocking_init(struct pool *pool);
 /* After `stopping` is set. */

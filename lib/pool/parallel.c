@@ -90,7 +90,7 @@ static void abandon(struct share *row, uint32_t size)
             finish(&row[i], piece);
 }
 
-static void run_share(struct worker *worker, struct share *share, enum portion portion)
+static void run_share(struct pool_thread *worker, struct share *share, enum portion portion)
 {
     struct piece piece;
     while (claim(share, portion, &piece)) {
@@ -107,13 +107,13 @@ static void run_share(struct worker *worker, struct share *share, enum portion p
     }
 }
 
-static void steal_shares(struct worker *worker, struct share *row)
+static void steal_shares(struct pool_thread *worker, struct share *row)
 {
     for (uint32_t i = 0; i + 1 < worker->view.pool->size; i++)
         run_share(worker, &row[worker->victims[i]], BACK);
 }
 
-struct share *parallel_find(const struct worker *owner, const struct worker *worker)
+struct share *parallel_find(const struct pool_thread *owner, const struct pool_thread *worker)
 {
     uint32_t size = worker->view.pool->size;
     uint32_t depth = atomic_load(&owner->open_loops);
@@ -127,7 +127,7 @@ struct share *parallel_find(const struct worker *owner, const struct worker *wor
     return NULL;
 }
 
-void parallel_help(struct worker *worker, struct share *share)
+void parallel_help(struct pool_thread *worker, struct share *share)
 {
     struct share *own = worker->expected;
     if (share != own)
@@ -139,7 +139,7 @@ void parallel_help(struct worker *worker, struct share *share)
         steal_shares(worker, own - worker->view.index);
 }
 
-static struct share *open_row(struct worker *worker)
+static struct share *open_row(struct pool_thread *worker)
 {
     uint32_t size = worker->view.pool->size;
     struct share *shares = atomic_load_explicit(&worker->shares, memory_order_relaxed);
@@ -152,7 +152,8 @@ static struct share *open_row(struct worker *worker)
     return shares + (size_t)worker->loop_depth++ * size;
 }
 
-static void deal(struct worker *worker, struct share *row, const struct share *loop, uint32_t units)
+static void deal(struct pool_thread *worker, struct share *row, const struct share *loop,
+                 uint32_t units)
 {
     uint32_t size = worker->view.pool->size;
     worker_refresh(worker);
@@ -214,7 +215,7 @@ int pool_parallel_for(struct pool_worker *worker, uint64_t count, uint64_t grain
     if (count / unit >= MAX_UNITS)
         unit *= count / unit / MAX_UNITS + 1;
 
-    struct worker *self = worker_of(worker);
+    struct pool_thread *self = worker_of(worker);
     uint32_t size = worker->pool->size;
     _Atomic int status = 0;
     struct share loop = {

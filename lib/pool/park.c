@@ -14,12 +14,12 @@ enum {
 };
 
 /* How many workers could start now, counted no further than WAKE_FAN_OUT. */
-static int64_t work_in_sight(const struct worker *worker)
+static int64_t work_in_sight(const struct pool_thread *worker)
 {
     const struct pool *pool = worker->view.pool;
     int64_t count = atomic_load(&pool->counts.waiting) ? WAKE_FAN_OUT : 0;
     for (uint32_t i = 0; i < pool->size && count < WAKE_FAN_OUT; i++) {
-        const struct worker *other = &pool->workers[i];
+        const struct pool_thread *other = &pool->workers[i];
         count += deque_size(atomic_load(&other->deque));
         if (parallel_find(other, worker))
             count += WAKE_FAN_OUT;
@@ -28,7 +28,7 @@ static int64_t work_in_sight(const struct worker *worker)
 }
 
 /* Under the lock. The worker counts as spinning from now, so that it is woken only once. */
-static void rouse(struct pool *pool, struct worker *worker)
+static void rouse(struct pool *pool, struct pool_thread *worker)
 {
     list_remove(&worker->sleeper);
     atomic_fetch_add(&pool->counts.spinning, 1);
@@ -37,21 +37,21 @@ static void rouse(struct pool *pool, struct worker *worker)
 }
 
 /* Passes over a worker that is pinned to the waker's own CPU, if there is another. */
-static struct worker *choose_sleeper(struct parking *parking)
+static struct pool_thread *choose_sleeper(struct parking *parking)
 {
     int here = sched_getcpu();
-    list_each (&parking->sleepers, worker, struct worker, sleeper) {
+    list_each (&parking->sleepers, worker, struct pool_thread, sleeper) {
         const struct topology_cpu *cpu = atomic_load(&worker->cpu);
         if (!cpu || cpu->id != here)
             return worker;
     }
-    return list_first(&parking->sleepers, struct worker, sleeper);
+    return list_first(&parking->sleepers, struct pool_thread, sleeper);
 }
 
 void pool_wake(struct pool *pool)
 {
     pthread_mutex_lock(&pool->parking.lock);
-    struct worker *worker = choose_sleeper(&pool->parking);
+    struct pool_thread *worker = choose_sleeper(&pool->parking);
     if (worker)
         rouse(pool, worker);
     pthread_mutex_unlock(&pool->parking.lock);
@@ -65,7 +65,7 @@ void park_notify(struct pool *pool)
         pool_wake(pool);
 }
 
-void park_stop_spinning(struct worker *worker)
+void park_stop_spinning(struct pool_thread *worker)
 {
     struct pool *pool = worker->view.pool;
     uint32_t spinning = atomic_fetch_sub(&pool->counts.spinning, 1) - 1;
@@ -80,16 +80,16 @@ void park_stop_spinning(struct worker *worker)
         pool_wake(pool);
 }
 
-static bool is_asleep(const struct worker *worker)
+static bool is_asleep(const struct pool_thread *worker)
 {
     return atomic_load(&worker->asleep) != 0;
 }
 
 /* While watches are about, one sleeper naps and looks. True if it has taken `work`. */
-static bool keep_lookout(struct worker *worker, struct work *work)
+static bool keep_lookout(struct pool_thread *worker, struct job_item *work)
 {
     struct pool *pool = worker->view.pool;
-    struct worker *nobody = NULL;
+    struct pool_thread *nobody = NULL;
     bool found = false;
     /* Giving up the post comes before the next check, as pool_watch_begin relies on a lookout. */
     while (!found && is_asleep(worker) && !atomic_load(&pool->parking.lookout) &&
@@ -107,7 +107,7 @@ static bool keep_lookout(struct worker *worker, struct work *work)
     return found;
 }
 
-static void sleep_until_woken(struct worker *worker)
+static void sleep_until_woken(struct pool_thread *worker)
 {
     if (is_asleep(worker))
         futex_wait(&worker->asleep, 1, POOL_TRIM_NS);
@@ -117,7 +117,7 @@ static void sleep_until_woken(struct worker *worker)
         futex_wait(&worker->asleep, 1, 0);
 }
 
-bool park_worker(struct worker *worker, struct work *work)
+bool park_worker(struct pool_thread *worker, struct job_item *work)
 {
     struct pool *pool = worker->view.pool;
     pthread_mutex_lock(&pool->parking.lock);

@@ -43,7 +43,7 @@ uint32_t pool_default_workers(const struct topology *topology, const char *bind)
     return MIN((uint32_t)CPU_COUNT(&set), topology->usable);
 }
 
-static bool bind_worker(const struct pool *pool, const struct worker *worker,
+static bool bind_worker(const struct pool *pool, const struct pool_thread *worker,
                         const struct topology_cpu *cpu, struct error *error)
 {
     cpu_set_t own;
@@ -83,6 +83,12 @@ void pool_set_spin(struct pool *pool, uint64_t spin_ns)
     atomic_store_explicit(&pool->spin_ns, spin_ns, memory_order_relaxed);
 }
 
+void pool_set_spin_task(struct pool *pool, void (*look)(void *data, bool last), void *data)
+{
+    pool->spin_data = data;
+    atomic_store_explicit(&pool->spin_task, look, memory_order_release);
+}
+
 uint64_t pool_spin(const struct pool *pool)
 {
     return atomic_load_explicit(&pool->spin_ns, memory_order_relaxed);
@@ -104,7 +110,7 @@ static struct pool *allocate(const struct pool_options *options)
     pool->parking.lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pool->workers = pool_allocate(pool->size * sizeof(*pool->workers));
     for (uint32_t i = 0; i < pool->size; i++) {
-        struct worker *worker = &pool->workers[i];
+        struct pool_thread *worker = &pool->workers[i];
         worker->view = (struct pool_worker){.pool = pool, .index = i, .counts = &pool->counts};
         worker->victims = mem_array(uint32_t, pool->size);
         worker->weight_below = mem_array(uint32_t, (size_t)pool->size + 1);
@@ -117,7 +123,7 @@ static struct pool *allocate(const struct pool_options *options)
 static bool start_workers(struct pool *pool, struct error *error)
 {
     for (; pool->started < pool->size; pool->started++) {
-        struct worker *worker = &pool->workers[pool->started];
+        struct pool_thread *worker = &pool->workers[pool->started];
         if (!pool_start_thread(pool, &worker->thread, worker_main, worker, error))
             return false;
         char name[16];
@@ -185,7 +191,7 @@ void pool_destroy(struct pool *pool)
 
 struct pool_status pool_worker_status(const struct pool *pool, uint32_t index)
 {
-    const struct worker *worker = &pool->workers[index];
+    const struct pool_thread *worker = &pool->workers[index];
     const struct topology_cpu *cpu = atomic_load(&worker->cpu);
     clockid_t clock;
     return (struct pool_status){

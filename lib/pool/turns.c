@@ -55,7 +55,7 @@ static struct deque *spare_deque(struct turns *turns)
     return deque;
 }
 
-static void use_deque(struct worker *worker, struct deque *deque)
+static void use_deque(struct pool_thread *worker, struct deque *deque)
 {
     worker->view.deque = deque;
     atomic_store(&worker->deque, deque);
@@ -133,10 +133,11 @@ static void charge_turn(struct turns *turns, struct pool_job *job)
     job->service += charge;
 }
 
-static struct work dequeue(struct turns *turns, struct worker *worker, struct pool_job *job)
+static struct job_item dequeue(struct turns *turns, struct pool_thread *worker,
+                               struct pool_job *job)
 {
     struct pool_turn *turn = job->first;
-    struct work work = {job, turn->item};
+    struct job_item work = {job, turn->item};
     job->first = turn->next;
     charge_turn(turns, job);
     if (job->first)
@@ -160,7 +161,7 @@ static struct work dequeue(struct turns *turns, struct worker *worker, struct po
 }
 
 /* A job with work to spare leaves two turns, so that it can gain workers as well as lose them. */
-static void shelve(struct turns *turns, struct worker *worker, struct pool_item item)
+static void shelve(struct turns *turns, struct pool_thread *worker, struct pool_item item)
 {
     struct pool_job *job = worker_job(worker);
     struct deque *deque = worker->view.deque;
@@ -190,7 +191,7 @@ void pool_inject(struct pool *pool, struct pool_job *job, struct pool_item item)
     pool_inject_many(pool, job, &item, 1);
 }
 
-bool turns_take(struct worker *worker, struct work *work)
+bool turns_take(struct pool_thread *worker, struct job_item *work)
 {
     struct pool *pool = worker->view.pool;
     if (atomic_load_explicit(&pool->counts.waiting, memory_order_relaxed) == 0 ||
@@ -203,7 +204,7 @@ bool turns_take(struct worker *worker, struct work *work)
     return job != NULL;
 }
 
-void turns_shelve(struct worker *worker)
+void turns_shelve(struct pool_thread *worker)
 {
     struct pool *pool = worker->view.pool;
     struct pool_item item;
@@ -220,7 +221,7 @@ bool pool_turn_is_over(struct pool_worker *worker)
 }
 
 /* Long items overrun their turn. Only the time during which others waited is held against them. */
-static void charge_overrun(struct turns *turns, const struct worker *worker, uint64_t now)
+static void charge_overrun(struct turns *turns, const struct pool_thread *worker, uint64_t now)
 {
     struct pool_job *job = worker_job(worker);
     uint64_t since = turns->contended_since;
@@ -235,11 +236,11 @@ static void charge_overrun(struct turns *turns, const struct worker *worker, uin
         heap_update(&turns->jobs, &job->node);
 }
 
-struct work turns_rotate(struct worker *worker, struct pool_item item)
+struct job_item turns_rotate(struct pool_thread *worker, struct pool_item item)
 {
     struct pool *pool = worker->view.pool;
     struct turns *turns = &pool->turns;
-    struct work work = {worker_job(worker), item};
+    struct job_item work = {worker_job(worker), item};
     uint64_t now = clock_now();
     pthread_mutex_lock(&turns->lock);
     if (turns->jobs.nodes.count) {

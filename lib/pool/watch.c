@@ -19,7 +19,7 @@ enum {
 
 void pool_watch_begin(struct pool_worker *worker, struct pool_watch *watch)
 {
-    struct worker *self = worker_of(worker);
+    struct pool_thread *self = worker_of(worker);
     uint32_t begun = atomic_load_explicit(&self->watches_begun, memory_order_relaxed);
     atomic_store_explicit(&self->watches_begun, begun + 1, memory_order_relaxed);
     self->watch = watch;
@@ -31,7 +31,7 @@ void pool_watch_begin(struct pool_worker *worker, struct pool_watch *watch)
 
 bool pool_watch_end(struct pool_worker *worker)
 {
-    struct worker *self = worker_of(worker);
+    struct pool_thread *self = worker_of(worker);
     for (unsigned polls = 1;; polls++) {
         uint32_t state = WATCH_SET;
         if (atomic_compare_exchange_strong(&self->watch_state, &state, WATCH_NONE))
@@ -46,7 +46,7 @@ bool pool_watch_end(struct pool_worker *worker)
     }
 }
 
-static bool look_at(struct worker *watched, uint64_t now, struct work *work)
+static bool look_at(struct pool_thread *watched, uint64_t now, struct job_item *work)
 {
     uint32_t state = atomic_load_explicit(&watched->watch_state, memory_order_relaxed);
     if (state != WATCH_SET ||
@@ -56,12 +56,12 @@ static bool look_at(struct worker *watched, uint64_t now, struct work *work)
     atomic_store_explicit(&watched->next_look, now + POOL_LOOK_NS, memory_order_relaxed);
     bool taken = watched->watch->look(watched->watch, now);
     if (taken)
-        *work = (struct work){watched->watched_job, watched->watch->item};
+        *work = (struct job_item){watched->watched_job, watched->watch->item};
     atomic_store(&watched->watch_state, taken ? WATCH_TAKEN : WATCH_SET);
     return taken;
 }
 
-bool watch_look(struct worker *worker, uint64_t now, struct work *work)
+bool watch_look(struct pool_thread *worker, uint64_t now, struct job_item *work)
 {
     struct pool *pool = worker->view.pool;
     for (uint32_t i = 0; i < pool->size; i++)

@@ -11,11 +11,11 @@ enum {
 
 /* What a search found: an item, or else a loop to join. */
 struct find {
-    struct work work;
+    struct job_item work;
     struct share *share;
 };
 
-void worker_refresh(struct worker *worker)
+void worker_refresh(struct pool_thread *worker)
 {
     const struct pool *pool = worker->view.pool;
     uint32_t placement = atomic_load_explicit(&pool->placement, memory_order_acquire);
@@ -48,8 +48,8 @@ enum licence {
     STEAL_ANYTHING
 };
 
-static bool steal(struct worker *worker, struct deque *deque, uint64_t now, enum licence licence,
-                  struct work *work)
+static bool steal(struct pool_thread *worker, struct deque *deque, uint64_t now,
+                  enum licence licence, struct job_item *work)
 {
     const struct deque *own = worker->view.deque;
     if (licence == STEAL_NOTHING ||
@@ -66,13 +66,13 @@ static bool steal(struct worker *worker, struct deque *deque, uint64_t now, enum
     return true;
 }
 
-static bool sweep(struct worker *worker, uint64_t now, enum licence licence, struct find *find)
+static bool sweep(struct pool_thread *worker, uint64_t now, enum licence licence, struct find *find)
 {
     struct pool *pool = worker->view.pool;
     worker_refresh(worker);
     worker->churn = 0;
     for (uint32_t i = 0; i + 1 < pool->size; i++) {
-        struct worker *victim = &pool->workers[worker->victims[i]];
+        struct pool_thread *victim = &pool->workers[worker->victims[i]];
         if (steal(worker, atomic_load(&victim->deque), now, licence, &find->work))
             return true;
         find->share = parallel_find(victim, worker);
@@ -92,7 +92,7 @@ static bool spun_enough(const struct pool *pool, uint64_t spun)
 }
 
 /* The cheap checks: each reads one line that changes only when there is work for this worker. */
-static bool poll(struct worker *worker, struct find *find)
+static bool poll(struct pool_thread *worker, struct find *find)
 {
     if (worker->expected && parallel_has_work(worker->expected)) {
         find->share = worker->expected;
@@ -102,7 +102,7 @@ static bool poll(struct worker *worker, struct find *find)
 }
 
 /* Offers the core to any other thread that wants it, and says when to do so again. */
-static uint64_t yield_core(struct worker *worker)
+static uint64_t yield_core(struct pool_thread *worker)
 {
     uint64_t before = clock_now();
     sched_yield();
@@ -114,9 +114,19 @@ static uint64_t yield_core(struct worker *worker)
     return worker->eager_yields ? after : after + POOL_YIELD_NS;
 }
 
+/* Not for a worker that is waiting inside an item. */
+static void do_spin_task(const struct pool *pool, const _Atomic bool *done, bool last)
+{
+    void (*look)(void *data, bool last) =
+        atomic_load_explicit(&pool->spin_task, memory_order_acquire);
+    if (look && !done)
+        look(pool->spin_data, last);
+}
+
 /* Spins until it finds work. Gives up once `*done` is set or, without one, once it is time to park.
  * `delay` puts off the first sweep. */
-static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay, struct find *find)
+static bool keep_looking(struct pool_thread *worker, const _Atomic bool *done, uint64_t delay,
+                         struct find *find)
 {
     const uint64_t start = clock_now();
     const uint64_t steal_from =
@@ -128,6 +138,7 @@ static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay
     for (uint64_t now = start;; now = clock_now()) {
         worker->turn_start = now;
         bool last = !done && spun_enough(worker->view.pool, now - start);
+        do_spin_task(worker->view.pool, done, false);
         if (poll(worker, find))
             return true;
         if (now >= next_sweep || last) {
@@ -159,8 +170,16 @@ static bool spin(struct worker *worker, const _Atomic bool *done, uint64_t delay
     }
 }
 
+static bool spin(struct pool_thread *worker, const _Atomic bool *done, uint64_t delay,
+                 struct find *find)
+{
+    const bool found = keep_looking(worker, done, delay, find);
+    do_spin_task(worker->view.pool, done, true);
+    return found;
+}
+
 /* False if `*done` was set or the pool is stopping. */
-static bool search(struct worker *worker, const _Atomic bool *done, uint64_t delay,
+static bool search(struct pool_thread *worker, const _Atomic bool *done, uint64_t delay,
                    struct find *find)
 {
     struct pool *pool = worker->view.pool;
@@ -174,13 +193,13 @@ static bool search(struct worker *worker, const _Atomic bool *done, uint64_t del
     return found;
 }
 
-static void adopt_job(struct worker *worker, struct pool_job *job)
+static void adopt_job(struct pool_thread *worker, struct pool_job *job)
 {
     if (worker_job(worker) != job)
         atomic_store_explicit(&worker->view.deque->label, job, memory_order_relaxed);
 }
 
-static bool take_own(struct worker *worker, struct work *work)
+static bool take_own(struct pool_thread *worker, struct job_item *work)
 {
     if (!deque_pop(worker->view.deque, &work->item))
         return false;
@@ -190,7 +209,7 @@ static bool take_own(struct worker *worker, struct work *work)
     return true;
 }
 
-static void serve(struct worker *worker, const _Atomic bool *done)
+static void serve(struct pool_thread *worker, const _Atomic bool *done)
 {
     uint64_t delay = 0;
     while (!done || !atomic_load_explicit(done, memory_order_acquire)) {
@@ -212,7 +231,7 @@ static void serve(struct worker *worker, const _Atomic bool *done)
 
 void pool_help_until(struct pool_worker *worker, const _Atomic bool *done)
 {
-    struct worker *self = worker_of(worker);
+    struct pool_thread *self = worker_of(worker);
     struct pool_job *job = worker_job(self);
     serve(self, done);
     if (worker_job(self) != job)

@@ -1,6 +1,7 @@
 /*
- * Shared memory between a local client, the daemon and hosts. The writer fills a memfd and seals
- * it, after which no process can change or shorten it, so a reader may map it and trust it.
+ * Shared memory between a local client, the daemon and worker processes. The writer fills a memfd
+ * and seals it, after which no process can change or shorten it, so a reader may map it and trust
+ * it.
  */
 #ifndef TASKLOOM_VALUE_MEMFD_H
 #define TASKLOOM_VALUE_MEMFD_H

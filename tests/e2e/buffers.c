@@ -1,4 +1,5 @@
-/* Large arguments in the library's buffers reach kernels uncopied, in the daemon and in a host. */
+/* Large arguments in the library's buffers reach kernels uncopied, in the daemon and in a worker.
+ */
 #include "support/daemon.h"
 #include "support/suite.h"
 #include "taskloom.h"

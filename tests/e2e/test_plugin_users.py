@@ -1,4 +1,4 @@
-"""Two accounts on one daemon: hosts, cached builds and value memory are each user's own."""
+"""Two accounts on one daemon: worker processes, cached builds and value memory are each user's own."""
 
 import json
 import shutil
@@ -23,7 +23,7 @@ def run(team, user, graph, code=0):
     return json.loads(team.cli(user, "run", "--json", team.site.file(graph), code=code).stdout)
 
 
-def test_each_user_has_a_host_of_their_own_with_their_own_rights(team):
+def test_each_user_has_a_worker_process_of_their_own_with_their_own_rights(team):
     secret = team.home("alice") / "secret"
     graph = {"plugins": [str(team.site.root / "installed/probe.so")], "outputs": ["about", "about:1"],
              "tasks": {"about": kernel("about"), "mark": kernel("mark", {"text": str(secret)})}}
@@ -48,9 +48,9 @@ def test_one_users_values_leave_nothing_in_anothers_memory(team):
         assert run(team, "bob", graph)["outputs"] == {"b": 0}
 
 
-@pytest.mark.parametrize("hosted", [False, True])
-def test_values_count_against_their_users_quota(team, hosted):
-    keys = {"plugins": [str(team.site.root / "installed/probe.so")]} if hosted else {}
+@pytest.mark.parametrize("own", [False, True])
+def test_values_count_against_their_users_quota(team, own):
+    keys = {"plugins": [str(team.site.root / "installed/probe.so")]} if own else {}
     job = run(team, "alice", {**keys, "tasks": {"big": kernel("unwritten", 17 << 20)}}, code=1)
     assert "17 MiB" in job["error"]["message"] and "16 MiB" in job["error"]["message"]
     run(team, "bob", {**keys, "tasks": {"big": kernel("unwritten", 15 << 20)}})

@@ -10,26 +10,10 @@ import subprocess
 import numpy
 import pytest
 from support.harness import BUILD, SOURCE, alive, tasks_of, until
-from support.kernels import PROBE, kernel
+from support.kernels import PROBE, kernel, let_signals_kill, lines, states, text, with_probe
 
 REBUILT = BUILD / "tests/plugins/rebuilt/rebuilt.so"
 ABOUT = {"tasks": {"about": {"kernel": "about"}}, "outputs": ["about", "about:1", "about:2"]}
-
-
-def text(value):
-    return {"text": str(value)}
-
-
-def with_probe(tasks, **keys):
-    return {"plugins": [str(PROBE)], "tasks": tasks, **keys}
-
-
-def lines(path):
-    return path.read_text().split() if path.exists() else []
-
-
-def states(document):
-    return {name: task["state"] for name, task in tasks_of(document).items()}
 
 
 @pytest.fixture(params=["installed", "own"])
@@ -42,11 +26,7 @@ def either(request, site):
 
 @pytest.fixture
 def crashing(site):
-    """Lets a fatal signal take its course, where a sanitizer would report it."""
-    for tool in ("ASAN", "UBSAN", "TSAN"):
-        site.env[f"{tool}_OPTIONS"] += ":handle_segv=0:handle_abort=0:report_signal_unsafe=0"
-    site.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-    return site
+    return let_signals_kill(site)
 
 
 def test_kernels_use_every_service(either):

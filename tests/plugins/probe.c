@@ -79,6 +79,8 @@ static int crash(struct tlk_call *call)
         exit(3);
     if (says(&call->in[0], "abort"))
         abort();
+    if (says(&call->in[0], "kill"))
+        return raise(SIGKILL);
     if (says(&call->in[0], "stack"))
         return descend(&(char){0}, &(bool){true});
     pthread_t thread;
@@ -89,6 +91,20 @@ static int crash(struct tlk_call *call)
     if (says(&call->in[0], "loop"))
         return tlk_parallel_for(call, 64, 1, crash_range, call);
     return raise(SIGSEGV);
+}
+
+static int mark_and_crash(struct tlk_call *call)
+{
+    return mark(call) || raise(SIGSEGV);
+}
+
+static int refuse_odd(struct tlk_call *call)
+{
+    if (!tlk_is_tensor(&call->in[0]))
+        return tlk_fail(call, "wants a number");
+    const int64_t number = (int64_t)tlk_number(&call->in[0], 0);
+    return number % 2 ? tlk_fail(call, "%lld is odd", (long long)number)
+                      : tlk_return_i64(call, 0, number + 1);
 }
 
 __attribute__((constructor)) static void crash_if_asked(void)
@@ -240,6 +256,8 @@ static int cube_gradient(struct tlk_call *call)
 static int last(struct tlk_call *call)
 {
     const struct tlk_value *in = &call->in[0];
+    if (!tlk_is_tensor(in))
+        return tlk_fail(call, "wants a tensor");
     return tlk_return_i64(call, 0, (int64_t)tlk_number(in, tlk_count(in) - 1));
 }
 
@@ -295,6 +313,11 @@ static int make_object(struct tlk_call *call)
     return call->in_count == 1 ? TLK_OK : tlk_fail(call, "failed after making it");
 }
 
+static int copy_object(struct tlk_call *call)
+{
+    return tlk_return_opaque(call, 0, strdup(call->in[0].data), destroy_object);
+}
+
 static int use_object(struct tlk_call *call)
 {
     append_line(call->in[0].data, "used");
@@ -317,8 +340,8 @@ TLK_PLUGIN(
      .max_inputs = 1,
      .build = succeed,
      .unbuild = crash_destructor},
-    {.name = "await_file", .run = await_file, ONE},
-    {.name = "patient", .run = patient, ONE}, {.name = "deaf", .run = deaf, ONE},
+    {.name = "await_file", .run = await_file, ONE}, {.name = "patient", .run = patient, ONE},
+    {.name = "deaf", .run = deaf, ONE},
     {.name = "scale",
      .run = scale,
      TWO,
@@ -334,4 +357,9 @@ TLK_PLUGIN(
     {.name = "last", .run = last, ONE}, {.name = "unwritten", .run = unwritten, ONE},
     {.name = "tally", .run = tally, ONE, .flags = TLK_ZEROED, .infer = like_first},
     {.name = "make_object", .run = make_object, .min_inputs = 1, .max_inputs = 2, .outputs = 1},
+    {.name = "make_object_impurely", .run = make_object, ONE, .flags = TLK_IMPURE},
+    {.name = "copy_object", .run = copy_object, ONE},
+    {.name = "patient_impurely", .run = patient, ONE, .flags = TLK_IMPURE},
+    {.name = "mark_and_crash", .run = mark_and_crash, ONE},
+    {.name = "refuse_odd", .run = refuse_odd, ONE},
     {.name = "use_object", .run = use_object, .min_inputs = 1, .max_inputs = 1})

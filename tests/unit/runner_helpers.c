@@ -1,4 +1,4 @@
-/* File requests and hosts, and whose rights the launcher's children have. */
+/* File requests and workers, and whose rights the launcher's children have. */
 #include "support/runner_rig.h"
 
 #include <errno.h>
@@ -14,8 +14,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "runner/file_request.h"
-#include "runner/host.h"
 #include "runner/process/fingerprint.h"
+#include "runner/worker.h"
 
 enum {
     NOBODY = 65534
@@ -178,14 +178,14 @@ START_TEST(syncs_the_file_system_of_a_directory_that_is_gone)
 }
 END_TEST
 
-static int host_with_environment(int socket)
+static int worker_with_environment(int socket)
 {
     (void)socket;
     return environ && *environ;
 }
 
 /* Sends the id of a child that it leaves behind, then exits with the byte that it reads. */
-static int host_main(int socket)
+static int worker_main(int socket)
 {
     const pid_t child = fork();
     char code = 0;
@@ -194,17 +194,17 @@ static int host_main(int socket)
     return pause();
 }
 
-static void on_host_ended(void *data, int status, const char *refusal)
+static void on_worker_ended(void *data, int status, const struct error *refusal)
 {
     struct answer *answer = data;
     answer->calls++;
     answer->status = status;
-    text_copy(answer->failure, sizeof answer->failure, refusal ? refusal : "");
+    text_copy(answer->failure, sizeof answer->failure, refusal ? refusal->message : "");
 }
 
-START_TEST(a_host_ends_with_all_that_it_started)
+START_TEST(a_worker_ends_with_all_that_it_started)
 {
-    struct rig *rig = runner_rig_create(&(struct launcher_options){.host_main = host_main});
+    struct rig *rig = runner_rig_create(&(struct launcher_options){.worker_main = worker_main});
     enum {
         EXITS,
         IS_KILLED,
@@ -214,13 +214,13 @@ START_TEST(a_host_ends_with_all_that_it_started)
         struct answer answer = {0};
         int socket;
         pid_t child;
-        struct runner_host *host =
-            runners_start_host(rig->runners, geteuid(), &socket, on_host_ended, &answer, NULL);
+        struct runner_worker *worker =
+            runners_start_worker(rig->runners, geteuid(), &socket, on_worker_ended, &answer, NULL);
         ck_assert_int_eq(read(socket, &child, sizeof child), sizeof child);
         if (way == EXITS)
             ck_assert_int_eq(write(socket, "\7", 1), 1);
         if (way == IS_KILLED)
-            runner_host_kill(host);
+            runner_worker_kill(worker);
         if (way == LOSES_ITS_DAEMON) {
             rig_die(rig);
             waitpid(rig->launchers[0].pid, NULL, 0);
@@ -256,8 +256,9 @@ START_TEST(work_has_its_users_rights_and_no_more)
         puts("skipped: acting for another user needs root");
         return;
     }
-    struct rig *rig = runner_rig_create(&(struct launcher_options){
-        .rules = {.multi_user = true, .allow_system = true}, .host_main = host_with_environment});
+    struct rig *rig = runner_rig_create(
+        &(struct launcher_options){.rules = {.multi_user = true, .allow_system = true},
+                                   .worker_main = worker_with_environment});
     const struct runner_outcome *outcome =
         rig_run(rig,
                 "id -ru; id -u; id -G >/dev/stdout; grep CapPrm /proc/$$/status; "
@@ -275,12 +276,12 @@ START_TEST(work_has_its_users_rights_and_no_more)
     assert_contains(hash_as(rig, 0, "a", NULL).failure, "root may not run work here");
     struct answer answer = {0};
     int socket;
-    runners_start_host(rig->runners, 0, &socket, on_host_ended, &answer, NULL);
+    runners_start_worker(rig->runners, 0, &socket, on_worker_ended, &answer, NULL);
     rig_until(rig, answer.calls);
     assert_contains(answer.failure, "root may not run work here");
-    runners_start_host(rig->runners, NOBODY, &socket, on_host_ended, &answer, NULL);
+    runners_start_worker(rig->runners, NOBODY, &socket, on_worker_ended, &answer, NULL);
     rig_until(rig, answer.calls == 2);
-    ck_assert_msg(answer.status == 0, "a host has the daemon's environment");
+    ck_assert_msg(answer.status == 0, "a worker has the daemon's environment");
     runner_rig_destroy(rig);
 }
 END_TEST
@@ -288,5 +289,5 @@ END_TEST
 SUITE(fingerprints_follow_content_alone, a_folders_fingerprint_covers_all_below_it,
       size_and_time_are_a_shortcut_only_for_a_file_that_has_settled,
       answers_every_request_but_the_abandoned, a_request_whose_helper_is_killed_goes_to_another,
-      syncs_the_file_system_of_a_directory_that_is_gone, a_host_ends_with_all_that_it_started,
+      syncs_the_file_system_of_a_directory_that_is_gone, a_worker_ends_with_all_that_it_started,
       admits_only_whom_the_rules_name, work_has_its_users_rights_and_no_more)

@@ -33,7 +33,7 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/runner/process": "lib/base daemon/config daemon/runner/shared",
     "daemon/runner": "lib/base proto daemon/config daemon/runner/shared daemon/runner/process",
     "daemon/api": f"{COMMON} daemon/config daemon/net daemon/store daemon/runner",
-    "daemon/workers": f"{COMMON} {ENGINE} daemon/config daemon/runner",
+    "daemon/workers": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/runner",
     "daemon/cluster/agent": f"{COMMON} lib/pool daemon/config daemon/net daemon/runner",
     "daemon/cluster/remote": f"{COMMON} daemon/config daemon/net daemon/runner daemon/cluster/agent",
     "daemon/cluster": "lib/base daemon/runner",

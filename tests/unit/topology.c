@@ -88,7 +88,7 @@ END_TEST
 
 static void check_victims(struct pool_worker *view, void *context)
 {
-    struct worker *worker = worker_of(view);
+    struct pool_thread *worker = worker_of(view);
     worker_refresh(worker);
     const uint32_t expected[] = {0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3};
     for (size_t i = 0; i < COUNT_OF(expected); i++)

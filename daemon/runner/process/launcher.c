@@ -38,7 +38,7 @@ static const struct {
 } roles[LAUNCH_ROLES] = {
     [LAUNCH_RUNNER] = {"taskloom-runner", 3},
     [LAUNCH_FILE_HELPER] = {"taskloom-files", 1},
-    [LAUNCH_HOST] = {"taskloom-host", 1},
+    [LAUNCH_WORKER] = {"taskloom-worker", 1},
 };
 
 struct child {
@@ -87,15 +87,16 @@ static bool keep_only(int *fds, size_t count)
 static void refuse(const struct launcher_state *state, const struct launch *launch, int socket,
                    enum message_type type, const struct error *error)
 {
-    struct host_end end = {.id = launch->id, .status = W_EXITCODE(1, 0)};
-    text_copy(end.refusal, sizeof end.refusal, error->message);
-    if (launch->role == LAUNCH_HOST)
-        (void)channel_send_body(state->socket, MESSAGE_HOST_ENDED, &end, sizeof end);
+    struct worker_end end = {.id = launch->id, .status = W_EXITCODE(1, 0)};
+    error_format(&end.refusal, type == MESSAGE_SHORTAGE ? ERROR_UNAVAILABLE : ERROR_DENIED, "%s",
+                 error->message);
+    if (launch->role == LAUNCH_WORKER)
+        (void)channel_send_body(state->socket, MESSAGE_WORKER_ENDED, &end, sizeof end);
     else
-        (void)channel_send_text(socket, type, end.refusal);
+        (void)channel_send_text(socket, type, error->message);
 }
 
-/* A host runs its user's code, which must not find root's variables in its memory. */
+/* A worker runs its user's code, which must not find root's variables in its memory. */
 static void erase_environment(void)
 {
     for (char **variable = environ; variable && *variable; variable++)
@@ -129,7 +130,7 @@ static int child_main(const struct launcher_state *state, const struct launch *l
         return file_helper_main(fds[FD_SOCKET]);
     if (state->options.rules.multi_user)
         erase_environment();
-    return state->options.host_main ? state->options.host_main(fds[FD_SOCKET]) : 1;
+    return state->options.worker_main ? state->options.worker_main(fds[FD_SOCKET]) : 1;
 }
 
 static void launch_child(struct launcher_state *state, struct channel_message *message)
@@ -210,7 +211,7 @@ static void reap(struct launcher_state *state)
         }
         child->pid = 0;
         child->status = status;
-        if (child->launch.role == LAUNCH_HOST || (child->launch.role == LAUNCH_RUNNER && status))
+        if (child->launch.role == LAUNCH_WORKER || (child->launch.role == LAUNCH_RUNNER && status))
             state->sweep_until = clock_now() + TREE_KILL_PATIENCE;
     }
 }
@@ -232,9 +233,9 @@ static void forget_ended(struct launcher_state *state)
         struct child *child = &state->children.items[i];
         if (child->pid)
             continue;
-        const struct host_end end = {.id = child->launch.id, .status = child->status};
-        if (child->launch.role == LAUNCH_HOST && state->socket >= 0)
-            (void)channel_send_body(state->socket, MESSAGE_HOST_ENDED, &end, sizeof end);
+        const struct worker_end end = {.id = child->launch.id, .status = child->status};
+        if (child->launch.role == LAUNCH_WORKER && state->socket >= 0)
+            (void)channel_send_body(state->socket, MESSAGE_WORKER_ENDED, &end, sizeof end);
         io_close(&child->spool);
         vec_swap_remove(&state->children, i);
     }

@@ -27,11 +27,11 @@ struct launcher_options {
     /* main()'s argv, which the children overwrite with a title of their own. May be NULL. */
     char **argv;
     /*
-     * The body of a plugin host; returns its exit code. It runs as the user, in "/", with default
-     * signal handling, /dev/null on 0 to 2 and no other descriptor but `socket`; with
+     * The body of a worker process; returns its exit code. It runs as the user, in "/", with
+     * default signal handling, /dev/null on 0 to 2 and no other descriptor but `socket`; with
      * multi_user, it has no environment. May be NULL.
      */
-    int (*host_main)(int socket);
+    int (*worker_main)(int socket);
     /* No daemon will follow this one, so its commands are killed when it goes. */
     bool ephemeral;
 };

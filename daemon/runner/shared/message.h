@@ -13,9 +13,9 @@ enum message_type {
     MESSAGE_LAUNCH = 1, /* struct launch; a socket, and for a runner its spool and listener */
     MESSAGE_KILL,       /* struct launch, of which only `id` counts */
     /* From the launcher. */
-    MESSAGE_HOST_ENDED, /* struct host_end */
+    MESSAGE_WORKER_ENDED, /* struct worker_end */
     /* From any of its children. */
-    MESSAGE_REFUSED, /* text: why it won't run. A host's comes as MESSAGE_HOST_ENDED */
+    MESSAGE_REFUSED, /* text: why it won't run. A worker's comes as MESSAGE_WORKER_ENDED */
     /* To a runner. */
     MESSAGE_START,  /* struct start and its strings; the descriptors that it announces */
     MESSAGE_CANCEL, /* uint64_t: the attempt's serial */
@@ -40,7 +40,7 @@ enum message_type {
 enum launch_role {
     LAUNCH_RUNNER,
     LAUNCH_FILE_HELPER,
-    LAUNCH_HOST,
+    LAUNCH_WORKER,
     LAUNCH_ROLES
 };
 
@@ -50,10 +50,10 @@ struct launch {
     uint32_t uid;
 };
 
-struct host_end {
+struct worker_end {
     uint64_t id;
     int64_t status;
-    char refusal[RUNNER_MESSAGE_SIZE];
+    struct error refusal; /* its code is ERROR_NONE if the worker ran */
 };
 
 /* The strings follow in this order, each with its NUL. */
