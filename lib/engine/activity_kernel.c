@@ -179,6 +179,17 @@ static void run_here(struct executor *executor, struct activity *activity)
     activity->after_kernel(executor, activity);
 }
 
+/* The run may have been stopped while the kernel waited for a worker. */
+static void run_from_queue(struct executor *executor, struct activity *activity)
+{
+    if (run_stops(activity_run(activity), site_tolerance(&activity->site))) {
+        activity->state = TASK_CANCELLED;
+        activity->after_kernel(executor, activity);
+    } else {
+        run_here(executor, activity);
+    }
+}
+
 void activity_run_kernel(struct executor *executor, struct activity *activity, activity_step *after)
 {
     const struct kernel *kernel = site_task(&activity->site)->kernel;
@@ -193,5 +204,5 @@ void activity_run_kernel(struct executor *executor, struct activity *activity, a
     else if (executor->worker || kernel->cost == KERNEL_COST_TINY)
         run_here(executor, activity);
     else
-        executor_yield(executor, activity_item(activity, run_here));
+        executor_yield(executor, activity_item(activity, run_from_queue));
 }
