@@ -168,12 +168,21 @@ static bool visit(void *data, const struct task_view *view)
     return true;
 }
 
+static bool is_in_skipped_task(const struct machine *machine, const struct result *result)
+{
+    uint8_t state = TASK_WAITING;
+    if (result->top < run_task_count(machine->run))
+        run_states(machine->run, result->top, 1, &state);
+    return state == TASK_SKIPPED;
+}
+
 /* The run remembers only so many of the calls that have ended. */
 static void add_unlisted_commands(struct taking *taking)
 {
     list_each (&taking->machine->results.all, result, struct result, link) {
         if (!result->listed && result->source == RECORD__SOURCE__COMMAND &&
-            (result_is_final(result) || result->due)) {
+            (result->due ? !is_in_skipped_task(taking->machine, result)
+                         : result_is_final(result))) {
             arena_reset(&taking->scratch);
             const struct task_view view = {.path = result->path,
                                            .state = (enum task_state)result->state};
