@@ -124,7 +124,7 @@ static const char *misfit(const struct evaluation *self, const struct sim_execut
     if (execution->input != start->input)
         return "had another input than its parents gave";
     if (execution->began < start->ready && execution->run == self->job->retries &&
-        !(execution->doubtful && self->job->run.lost_power))
+        !(execution->doubtful && self->job->run.may_be_undone))
         return "started before its parents had ended";
     return NULL;
 }
@@ -260,7 +260,7 @@ static struct fate run_set(struct evaluation *self, const struct node *node, con
     const bool stored_now = node->stored_in_run > self->job->retries;
     const bool stored = stored_now || (node->stored_in_run && !start->stale.must);
     const unsigned stopped =
-        stored_now && !self->job->run.lost_power ? 0 : may_be_stopped(self, node);
+        stored_now && !self->job->run.may_be_undone ? 0 : may_be_stopped(self, node);
     const unsigned may = (stored ? MAY_SUCCEED : 0) | stopped;
     return (struct fate){may ? may : complain(self, path, "set nothing"), .value = start->input};
 }
@@ -307,7 +307,8 @@ static const char *describe(unsigned may)
 static void narrow(struct evaluation *self, struct instance *instance, struct fate *fate)
 {
     /* A stopped job doesn't make up for what a power cut undid, but shows what had come of it. */
-    if (self->job->run.lost_power && fate->may & MAY_BE_CANCELLED && !(instance->shown & fate->may))
+    if (self->job->run.may_be_undone && fate->may & MAY_BE_CANCELLED &&
+        !(instance->shown & fate->may))
         instance->shown = 0;
     if (instance->shown && fate->may && !(instance->shown & fate->may))
         complain(self, instance->path,
@@ -430,11 +431,13 @@ static void check_state(const struct evaluation *self, const Wire__JobReport *re
 {
     const struct sim_job *job = self->job;
     const unsigned may = combine(fates, job->top.count, MAY_SUCCEED, 0).may;
-    const bool right = report->state == WIRE__JOB_STATE__JOB_CANCELLED
-                           ? self->cancelled != STOP_NONE
-                       : report->state == WIRE__JOB_STATE__JOB_FAILED
-                           ? may & MAY_FAIL || (self->failed_fast && job->run.lost_power)
-                           : may & MAY_SUCCEED;
+    /* The failure that stopped it may be in a task that then counts as cancelled. */
+    const bool hidden_failure =
+        self->failed_fast && (job->run.may_be_undone || (job->has_plugin && world.worker_deaths));
+    const bool right =
+        report->state == WIRE__JOB_STATE__JOB_CANCELLED ? self->cancelled != STOP_NONE
+        : report->state == WIRE__JOB_STATE__JOB_FAILED  ? may & MAY_FAIL || hidden_failure
+                                                        : may & MAY_SUCCEED;
     require(right, "job %" PRIu64 " has ended in a state that its tasks don't explain", job->id);
     require(report->retries == job->retries,
             "job %" PRIu64 " counts %" PRIu32 " retries instead of %" PRIu32, job->id,
@@ -485,7 +488,7 @@ void evaluate_report(struct sim_job *job, const Wire__JobReport *report)
     struct fate fates[MOST_SCOPE_NODES];
     struct evaluation self = {job, job_may_be_cancelled(job), .failed_fast = job->max_fails > 0};
     evaluate_job(&self, fates);
-    if (self.failures < job->max_fails && !job->run.lost_power) {
+    if (self.failures < job->max_fails && !job->run.may_be_undone) {
         self = (struct evaluation){job, self.cancelled, .failed_fast = false};
         evaluate_job(&self, fates);
     }

@@ -213,7 +213,7 @@ void observe_variable_stored(const char *name)
         return;
     struct node *node = scenario.nodes[number_in_text(span_of(name))];
     trace("  on disk: the variable %s", name);
-    require(node->stored_in_run <= node->job->retries || node->job->run.lost_power,
+    require(node->stored_in_run <= node->job->retries || node->job->run.may_be_undone,
             "the variable %s was set twice", name);
     node->stored_in_run = node->job->retries + 1;
 }
@@ -233,6 +233,7 @@ static void note_what_is_written(struct sim_job *job)
 void observe_daemon_gone(void)
 {
     for (struct sim_job *job = scenario.jobs; job < scenario.jobs + scenario.job_count; job++) {
+        job->run.replays |= job->parts->state != PART_UNSENT;
         note_what_is_written(job);
         list_each (&job->executions, execution, struct sim_execution, link) {
             if (execution->node->kind == NODE_COMMAND || execution->run != job->retries ||
@@ -266,8 +267,15 @@ void observe_power_cut(void)
     for (struct sim_job *job = scenario.jobs; job < scenario.jobs + scenario.job_count; job++) {
         if (job->run.ended)
             continue;
-        job->run.lost_power = true;
+        job->run.may_be_undone = true;
         list_each (&job->executions, execution, struct sim_execution, link)
             lose_power(job, execution);
     }
+}
+
+void observe_replay_given_up(struct sim_job *job)
+{
+    job->run.may_be_undone = true;
+    list_each (&job->executions, execution, struct sim_execution, link)
+        execution->doubtful = true;
 }

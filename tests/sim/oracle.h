@@ -70,6 +70,8 @@ void observe_stop_level(struct sim_job *job, enum stop level);
 /* After the daemon has gone, and the second then after the commands have. */
 void observe_daemon_gone(void);
 void observe_power_cut(void);
+/* By a third cancel, after which tasks that had ended may count as cancelled. */
+void observe_replay_given_up(struct sim_job *job);
 
 /* The highest level at which the job may have been cancelled, by the user or the daemon. */
 enum stop job_may_be_cancelled(const struct sim_job *job);

@@ -8,11 +8,11 @@
 #include "kernels.h"
 #include "oracle.h"
 #include "plan/cache.h"
+#include "pool/pool.h"
 #include "runner/runners.h"
 #include "store/store.h"
 #include "views/views.h"
 #include "virtual/loop.h"
-#include "virtual/pool.h"
 #include "virtual/requests.h"
 #include "virtual/workers.h"
 #include "workers/workers.h"
@@ -138,9 +138,4 @@ void sim_daemon_stop(bool crash)
     requests_check_all_ended();
     observe_daemon_gone();
     world.life = LIFE_DOWN;
-}
-
-bool sim_daemon_is_starved(void)
-{
-    return pool_is_starved(self.pool);
 }

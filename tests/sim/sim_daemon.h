@@ -16,7 +16,4 @@ void sim_daemon_start(void);
  * the disk, the runners and the clients first. */
 void sim_daemon_stop(bool crash);
 
-/* Whether kernels hold every worker of its pool while other work waits for one. */
-bool sim_daemon_is_starved(void);
-
 #endif

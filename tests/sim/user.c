@@ -1,7 +1,6 @@
 #include "user.h"
 
 #include "kernels.h"
-#include "sim_daemon.h"
 #include "virtual/fiber.h"
 
 enum {
@@ -335,7 +334,8 @@ static void on_cancelled(struct sim_call *call, const struct error *refusal)
 
 static void cancel(struct steering *self)
 {
-    self->job->run.cancels++;
+    if (++self->job->run.cancels == 3)
+        observe_replay_given_up(self->job);
     for (uint32_t i = 0; i < self->job->top.count; i++)
         if (self->job->top.nodes[i]->nested)
             self->job->top.nodes[i]->nested->may_be_orphaned = true;
@@ -459,7 +459,7 @@ static void retry(struct steering *self)
     request->from = (ProtobufCBinaryData){from ? strlen(from) : 0, unconst(from)};
     job->retries++;
     self->last_run = job->run;
-    job->run = (struct sim_run){.from = from};
+    job->run = (struct sim_run){.from = from, .replays = true};
     self->call =
         user_call(job, from ? arena_printf(&world.arena, "retry --from %s", from) : "retry",
                   VERB_RETRY, request, on_retried);
@@ -550,6 +550,14 @@ static bool is_stuck(const struct sim_job *job, enum stop *tolerance)
     return *tolerance != STOP_ABORTED;
 }
 
+static bool has_stuck_kernel(const struct sim_job *job)
+{
+    for (uint32_t i = 0; i < scenario.node_count; i++)
+        if (scenario.nodes[i]->job == job && kernels_stuck(scenario.nodes[i]))
+            return true;
+    return false;
+}
+
 /* The remedies, mildest first. None makes up for something that the daemon should have done. */
 static bool help(struct steering *self, unsigned remedy)
 {
@@ -565,9 +573,8 @@ static bool help(struct steering *self, unsigned remedy)
         return user_serve_channel();
     else if (remedy == 3 && job->steps < MOST_STEPS)
         step(self);
-    else if (remedy == 4 && is_stuck(job, &tolerance) && sim_daemon_is_starved() &&
-             job->run.cancels < 3)
-        cancel(self); /* a replay that gets no worker is given up at the third */
+    else if (remedy == 4 && job->run.replays && job->run.cancels < 3 && has_stuck_kernel(job))
+        cancel(self); /* docs/reliability.md: a replay that is held up ends only at the third */
     return self->call.under_way;
 }
 

@@ -44,6 +44,7 @@ struct world {
     enum daemon_life life;
     uint64_t daemon_began;
     uint32_t boots;
+    uint32_t worker_deaths; /* other than with their daemon */
     /* The longest that each of these takes in this history. */
     uint64_t commit_time, pool_time, runner_time, network_time;
 };

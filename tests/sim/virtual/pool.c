@@ -63,22 +63,12 @@ struct pool *pool_create(const struct pool_options *options, struct error *error
     return pool;
 }
 
-static uint32_t count_busy(const struct pool *pool)
-{
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < pool->size; i++)
-        count += pool->workers[i].serving.job != NULL;
-    return count;
-}
-
 bool pool_is_idle(const struct pool *pool)
 {
-    return pool->queue.count == 0 && count_busy(pool) == 0;
-}
-
-bool pool_is_starved(const struct pool *pool)
-{
-    return pool->queue.count > 0 && count_busy(pool) == pool->size;
+    for (uint32_t i = 0; i < pool->size; i++)
+        if (pool->workers[i].serving.job)
+            return false;
+    return pool->queue.count == 0;
 }
 
 void pool_destroy(struct pool *pool)

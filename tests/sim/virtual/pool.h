@@ -7,7 +7,4 @@
 
 bool pool_is_idle(const struct pool *pool);
 
-/* Whether items are waiting and every worker is taken. */
-bool pool_is_starved(const struct pool *pool);
-
 #endif

@@ -276,6 +276,7 @@ void workers_lose_one(void)
         victim = one_in(++count) ? process : victim;
     if (victim) {
         trace("a worker process is killed");
+        world.worker_deaths++;
         die(victim, SIGKILL);
     }
 }
@@ -300,6 +301,7 @@ void worker_crash(const struct tlk_call *call)
     *self->note = (struct crash_note){.tag = inside->env->tag, .message = "killed by SIGSEGV"};
     kernel_name_task(inside, self->note->task, sizeof self->note->task);
     trace("%s crashes its worker process", self->note->task);
+    world.worker_deaths++;
     die(self, SIGSEGV);
 }
 
