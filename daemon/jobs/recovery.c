@@ -79,8 +79,8 @@ static void note_crashes(struct job *job)
         if (note->tag != job->id)
             continue;
         if (parts_find(&job->parts, note->task, &top, NULL))
-            machine_note_failure(&job->machine, &(struct run_failure){note->task, note->message},
-                                 top);
+            machine_note_failure(&job->machine,
+                                 &(struct run_failure){note->task, note->message, true}, top);
         store_barrier(jobs->store, on_crash_recorded, jobs);
     }
 }

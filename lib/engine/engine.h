@@ -74,6 +74,8 @@ enum stop {
 struct run_failure {
     const char *path;
     const char *message;
+    bool crashed; /* it ended a process, perhaps in `infer` or `build`, so it must not be called
+                     again */
 };
 
 /* Zero it for the defaults. Nothing that it points to is needed once run_create() returns. */

@@ -87,7 +87,7 @@ static struct run *create_run(struct engine *engine, const struct work *work, ui
     struct run_failure *failures =
         work->failure_count ? mem_array(struct run_failure, work->failure_count) : NULL;
     for (size_t i = 0; i < work->failure_count; i++)
-        failures[i] = (struct run_failure){work->failures[i].path, work->failures[i].message};
+        failures[i] = (struct run_failure){work->failures[i].path, work->failures[i].message, true};
     const struct run_options options = {.params = work->input_count ? work->inputs : NULL,
                                         .data = data,
                                         .tag = tag,

@@ -86,7 +86,7 @@ void frame_set_stage(struct executor *executor, struct frame *frame);
 static inline bool frame_wants_stage(const struct frame *frame)
 {
     return frame->unit->plan->shaped && stage_is_wanted(frame->unit, frame->values) &&
-           !(run_attention(frame->run) & (ATTEND_DRY | ATTEND_REPLAY | ATTEND_REMOTE));
+           !(run_attention(frame->run) & (ATTEND_DRY | ATTEND_CRASHED | ATTEND_REMOTE));
 }
 
 /* Chooses a dispatcher and sets it going. */

@@ -59,7 +59,7 @@ static bool take_failures(const struct offload *offload, const struct work_repor
         if (top == GRAPH_NONE || !*failure->path || strlen(failure->path) >= FAILURE_PATH_SIZE ||
             strlen(failure->message) >= ERROR_MESSAGE_SIZE)
             return false;
-        run_fail_at(run, (struct run_failure){failure->path, failure->message}, top, false);
+        run_fail_at(run, (struct run_failure){failure->path, failure->message, false}, top, false);
     }
     if (report->stop > STOP_ABORTED)
         return false;

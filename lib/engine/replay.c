@@ -35,10 +35,15 @@ void replay_begin(struct run *run, const struct run_options *options)
 {
     struct replay *replay = &run->replay;
     for (size_t i = 0; i < options->failure_count; i++) {
-        struct map_entry *entry =
-            mem_must(map_insert(&replay->failures, MAP_TEXT(options->failures[i].path)));
+        const struct run_failure *failure = &options->failures[i];
+        if (failure->crashed)
+            atomic_fetch_or(&run->attention, ATTEND_CRASHED);
+        /* A path that was cut fits many tasks of a deep recursion. The one will fail by itself. */
+        else if (text_starts_with(failure->path, "..."))
+            continue;
+        struct map_entry *entry = mem_must(map_insert(&replay->failures, MAP_TEXT(failure->path)));
         if (!entry->value)
-            entry->value = mem_text(options->failures[i].message);
+            entry->value = mem_text(failure->message);
     }
     learn_catches(replay, options->catches);
     if (replay->failures.count || replay->catches.count)

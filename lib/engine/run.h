@@ -62,7 +62,8 @@ enum attention {
     ATTEND_DRY = 1 << 2,
     ATTEND_REPLAY = 1 << 3, /* some tasks are to fail or be cancelled again */
     ATTEND_TRACE = 1 << 4,
-    ATTEND_REMOTE = 1 << 5, /* its plugins are in a worker process */
+    ATTEND_REMOTE = 1 << 5,  /* its plugins are in a worker process */
+    ATTEND_CRASHED = 1 << 6, /* some kernel has crashed: call none ahead of its task */
 };
 
 /* The top graph, or tasks that were added. */

@@ -113,7 +113,7 @@ void run_fail(const struct site *site, const char *message, bool repeatable)
 {
     char path[FAILURE_PATH_SIZE];
     site_short_path(site, path, sizeof path);
-    run_fail_at(site->frame->run, (struct run_failure){path, message},
+    run_fail_at(site->frame->run, (struct run_failure){path, message, false},
                 frame_top(site->frame, site->task), repeatable);
 }
 

@@ -131,6 +131,37 @@ def test_a_third_cancel_gives_up_a_replay_that_takes_too_long(daemon):
     assert states(daemon, job)["a"] == "succeeded" and not alive(running)
 
 
+def test_a_call_whose_shapes_do_not_fit_runs_nothing_after_a_restart_either(daemon):
+    misfit = {"tasks": {"early": {"run": noted("early")}, "sum": kernel("add", [1, 2], [1, 2, 3], after="early")}}
+    job = daemon.submit({"graphs": {"misfit": misfit}, "tasks": {"bad": {"call": "misfit"}, "t": {"run": held("t")}}})
+    began(daemon, "t")
+    reach(daemon, job, "bad", "failed")
+    flush(daemon)
+    daemon.restart()
+    reach(daemon, job, "bad", "failed")
+    release(daemon, "t")
+    daemon.cli("wait", job, code=1)
+    assert lines(daemon, "ran") == []
+
+
+def test_a_failure_deep_in_a_recursion_stays_as_deep(daemon):
+    """Its path is too long to be stored whole, and its end fits every level but the first few."""
+    down = {"params": {"n": None}, "tasks": {
+        "ratio": kernel("add", "n", 2 ** 63 - 600), "next": kernel("add", "n", 1, after="ratio"),
+        "last": kernel("eq", "n", 599), "mark": {"run": noted("mark") + "; " + held("mark"), "if": "last"},
+        "again": {"call": "down", "in": ["next"]}}}
+    job = daemon.submit({"graphs": {"down": down}, "tasks": {"top": {"call": "down", "in": [0]}}})
+    marker = began(daemon, "mark")
+    until(lambda: daemon.json("show", job, code=None)["error"], "the overflow")
+    flush(daemon)
+    daemon.restart()
+    explains(daemon, job, "top", "has been running")
+    assert alive(marker)
+    release(daemon, "mark")
+    daemon.cli("wait", job, code=1)
+    assert lines(daemon, "ran") == ["mark1"]
+
+
 # ---- Loops ----
 
 def loop(command, times):

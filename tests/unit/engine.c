@@ -364,7 +364,7 @@ START_TEST(a_recorded_run_tells_of_failures_and_repeats_them)
     rig_result(rig, "{'tasks': {'o': {'kernel': 'mul', 'in': [9223372036854775807, 2]}}}",
                &(struct run_options){.recorded = true});
     ck_assert_str_eq(buffer_text(&rig->failures), "o ");
-    const struct run_failure before = {"a", "it crashed"};
+    const struct run_failure before = {"a", "it crashed", true};
     ck_assert_str_eq(rig_result(rig, "{'tasks': {'a': {'kernel': 'noop'}}}",
                                 &(struct run_options){
                                     .recorded = true, .failures = &before, .failure_count = 1}),

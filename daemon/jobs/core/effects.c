@@ -105,7 +105,8 @@ void machine_note_failure(struct machine *machine, const struct run_failure *fai
 {
     struct result *known = results_find(&machine->results, failure->path);
     machine_reach(machine, known);
-    if (known && known->state == WIRE__TASK_STATE__TASK_FAILED)
+    if (known && known->state == WIRE__TASK_STATE__TASK_FAILED &&
+        known->crashed >= failure->crashed)
         return;
     machine->actions->task_changed(machine, failure->path, WIRE__TASK_STATE__TASK_FAILED, 0);
     /* A loop keeps its checkpoint, from which it will come to the same failure. */
@@ -115,6 +116,7 @@ void machine_note_failure(struct machine *machine, const struct run_failure *fai
     record.path = unconst(failure->path);
     record.source = RECORD__SOURCE__FAILURE;
     record.top = top;
+    record.crashed = failure->crashed;
     record.state = WIRE__TASK_STATE__TASK_FAILED;
     record.message = wire_text(failure->message);
     machine_write_result(machine, &record, NULL, RECORD_IS_CAUSE, NULL);

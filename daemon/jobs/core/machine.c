@@ -106,9 +106,9 @@ static struct run_failure *list_failures(const struct machine *machine, size_t *
     VEC(struct run_failure) failures = {0};
     list_each (&machine->results.all, result, struct result, link)
         if (result->source == RECORD__SOURCE__FAILURE && result_is_final(result))
-            mem_check(
-                vec_push(&failures, (struct run_failure){result->path,
-                                                         result->message ? result->message : ""}));
+            mem_check(vec_push(&failures, (struct run_failure){
+                                              result->path, result->message ? result->message : "",
+                                              result->crashed}));
     *count = failures.count;
     return failures.items;
 }

@@ -80,6 +80,7 @@ struct result *results_apply(struct results *results, const Record__Result *reco
     result->value_count = values ? (uint32_t)record->n_values : 0;
     result->number = record->number;
     result->closed = record->closed;
+    result->crashed = record->crashed;
     result->cached = record->cached;
     replace_text(&result->message, record->message);
     if (record->ran)

@@ -37,6 +37,7 @@ struct result {
     bool cached : 1;
     bool background : 1;
     bool closed : 1;
+    bool crashed : 1;
     bool listed : 1; /* while a snapshot is being taken: it has a row */
     bool due : 1;    /* it was read back, and the run has yet to come to it */
     char path[];
