@@ -321,14 +321,14 @@ void api_destroy(struct api *api)
 {
     if (!api)
         return;
-    request_free_spares(api);
+    list_each (&api->spare, spare, struct request, link) {
+        arena_fini(&spare->arena);
+        free(spare);
+    }
     for (size_t verb = 0; verb < VERB_LIMIT; verb++)
         free(api->routes[verb].latency);
-    vec_each (&api->user_list, user) {
-        free((*user)->name);
-        free(*user);
-    }
-    vec_fini(&api->user_list);
+    map_each (&api->users, user)
+        free(user->value);
     map_fini(&api->users);
     arena_fini(&api->scratch);
     free(api->own_name);
@@ -341,14 +341,9 @@ struct server *api_server(const struct api *api)
     return api->server;
 }
 
-const struct api_user *api_user(const struct api *api, uid_t uid)
+const struct map *api_users(const struct api *api)
 {
-    return map_get(&api->users, MAP_ID(uid));
-}
-
-const struct api_user *api_user_at(const struct api *api, size_t index)
-{
-    return index < api->user_list.count ? api->user_list.items[index] : NULL;
+    return &api->users;
 }
 
 const struct latency *api_latency(const struct api *api, size_t verb)

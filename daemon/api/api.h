@@ -8,6 +8,7 @@
 #include "net/server.h"
 
 struct answers;
+struct map;
 struct tokens;
 
 /* All of these outlive the api. */
@@ -43,15 +44,13 @@ void api_close_token(struct api *api, const char *id);
 
 struct api_user {
     uid_t uid;
-    char *name;
     uint32_t connections;
     uint64_t held_bytes; /* of their requests, arriving or unanswered, and unread replies */
+    char name[];
 };
 
-/* NULL for a user who has not connected since the start. */
-const struct api_user *api_user(const struct api *api, uid_t uid);
-/* The users who have connected, in no order. Count `index` up from 0 until it gives NULL. */
-const struct api_user *api_user_at(const struct api *api, size_t index);
+/* A struct api_user for each user who has connected since the start, by uid. */
+const struct map *api_users(const struct api *api);
 
 /* NULL for a verb that has no handler. */
 const struct latency *api_latency(const struct api *api, size_t verb);

@@ -66,10 +66,9 @@ static struct api_user *user_of(struct api *api, uid_t uid, const char *name)
 {
     struct map_entry *entry = mem_must(map_insert(&api->users, MAP_ID(uid)));
     if (!entry->value) {
-        struct api_user *user = mem_new(struct api_user);
-        *user = (struct api_user){.uid = uid, .name = mem_text(name)};
-        entry->value = user;
-        mem_check(vec_push(&api->user_list, user));
+        struct api_user *user = entry->value = mem_must(calloc(1, sizeof *user + strlen(name) + 1));
+        user->uid = uid;
+        memcpy(user->name, name, strlen(name));
     }
     return entry->value;
 }

@@ -108,15 +108,6 @@ static void end(struct request *request)
     }
 }
 
-void request_free_spares(struct api *api)
-{
-    for (struct request *spare; (spare = list_pop_front(&api->spare, struct request, link));) {
-        arena_fini(&spare->arena);
-        free(spare);
-    }
-    api->spare_count = 0;
-}
-
 static struct frame_header begin_reply(struct request *request, uint8_t flags)
 {
     const struct route *route =
@@ -131,8 +122,7 @@ static struct frame_header begin_reply(struct request *request, uint8_t flags)
 }
 
 /* The daemon stops reading from a client that doesn't read, but requests that it already holds
- * still get their replies. Those count against user-memory while they are queued.
- */
+ * still get their replies. Those count against user-memory while they are queued. */
 static bool queue_reply(struct request *request, const void *reply, uint8_t flags,
                         struct error *error)
 {

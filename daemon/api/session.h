@@ -21,8 +21,7 @@ struct api {
     struct route routes[VERB_LIMIT];
 
     struct list sessions;
-    struct map users; /* by uid */
-    VEC(struct api_user *) user_list;
+    struct map users; /* struct api_user, by uid */
     char *own_name;
     uv_timer_t expiry_timer;
     struct error *store_damage; /* see api_refuse_changes() */
@@ -102,6 +101,5 @@ struct request *request_create(struct session *session, struct frame_header fram
                                const int *descriptors);
 void request_outlived_handler(struct request *request);
 void request_abandon(struct request *request);
-void request_free_spares(struct api *api);
 
 #endif

@@ -1,7 +1,7 @@
 #include "calls/calls.h"
 
 #include "api/api.h"
-#include "api/endings.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "commands/commands.h"

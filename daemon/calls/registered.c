@@ -2,7 +2,7 @@
 
 #include "api/answers.h"
 #include "api/api.h"
-#include "api/endings.h"
+#include "api/handler.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/units.h"

@@ -262,8 +262,7 @@ static bool same(const struct config_key *key, const void *a, const void *b)
     return memcmp(a, b, field_size(key)) == 0;
 }
 
-void config_adopt(struct config *config, struct config *fresh,
-                  void (*differs)(void *data, const char *key, bool adopted), void *data)
+void config_adopt(struct config *config, struct config *fresh, struct config_changes *changes)
 {
     for (const struct config_key *key = config_keys; key->name; key++) {
         char *mine = config_field(config, key);
@@ -275,6 +274,13 @@ void config_adopt(struct config *config, struct config *fresh,
             mine[i] = theirs[i];
             theirs[i] = old;
         }
-        differs(data, key->name, key->live);
+        mem_check(key->live ? vec_push(&changes->applied, unconst(key->name))
+                            : vec_push(&changes->needs_restart, unconst(key->name)));
     }
+}
+
+void config_changes_fini(struct config_changes *changes)
+{
+    vec_fini(&changes->applied);
+    vec_fini(&changes->needs_restart);
 }

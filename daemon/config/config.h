@@ -13,6 +13,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/vec.h"
 
 /* A number that was not given, and that its module works out from the machine. */
 #define CONFIG_AUTO UINT64_MAX
@@ -126,9 +127,15 @@ void config_fini(struct config *config);
 /* Loads what `config` was loaded from, as it is now, into `fresh`. */
 bool config_load_again(struct config *fresh, const struct config *config, struct error *error);
 
-/* Takes the live settings from `fresh`, and reports each key that differs. */
-void config_adopt(struct config *config, struct config *fresh,
-                  void (*differs)(void *data, const char *key, bool adopted), void *data);
+/* The names of the keys that differ between two configurations. */
+struct config_changes {
+    VEC(char *) applied;
+    VEC(char *) needs_restart;
+};
+
+/* Takes the live settings from `fresh`, and adds each key that differs to `changes`. */
+void config_adopt(struct config *config, struct config *fresh, struct config_changes *changes);
+void config_changes_fini(struct config_changes *changes);
 
 void config_print_help(FILE *out);
 void config_print_manual(FILE *out); /* taskloomd(8), in roff */

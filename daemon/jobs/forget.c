@@ -3,8 +3,7 @@
 #include <inttypes.h>
 
 #include "api/answers.h"
-#include "api/checks.h"
-#include "api/endings.h"
+#include "api/handler.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"

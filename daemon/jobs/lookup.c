@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "api/checks.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/recovery.h"
 

@@ -1,4 +1,4 @@
-#include "logs/batch.h"
+#include "logs/stream.h"
 
 #include "base/macros.h"
 #include "base/mem.h"

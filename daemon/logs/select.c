@@ -1,4 +1,4 @@
-#include "logs/select.h"
+#include "logs/stream.h"
 
 #include "base/mem.h"
 #include "base/units.h"

@@ -1,9 +1,9 @@
 /* The `logs` request. A stream works in rounds: it notes how far the running attempts have come,
  * sends what the index has gained, and then what it noted. In that order, an attempt that ends
  * during a round is not missed. It holds one batch of bytes at most, whatever the client does. */
-#include "api/request.h"
+#include "logs/stream.h"
+#include "api/handler.h"
 #include "base/mem.h"
-#include "logs/select.h"
 #include "proto/values.h"
 
 #include <inttypes.h>
@@ -55,10 +55,7 @@ static void stream_free(uv_handle_t *timer)
 
 static void stream_end(struct log_stream *stream, const struct error *error)
 {
-    if (error)
-        request_fail(stream->request, error);
-    else
-        request_reply(stream->request, NULL);
+    handler_acknowledge(stream->request, error);
     stream->request = NULL;
     uv_timer_stop(&stream->timer);
     list_remove(&stream->link);

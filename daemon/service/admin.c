@@ -1,11 +1,12 @@
-#include "service/admin.h"
+/* The requests with which a daemon is inspected, drained, reloaded and stopped. */
+#include "service/daemon_internal.h"
 
 #include "api/api.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "commands/commands.h"
 #include "jobs/jobs.h"
 #include "proto/taskloom.pb-c.h"
-#include "service/daemon.h"
 
 #include <unistd.h>
 
@@ -45,12 +46,8 @@ static void handle_stop(void *context, struct request *request, const void *mess
 void admin_end_drains(struct daemon *daemon, const struct error *error)
 {
     for (struct drain_waiter *waiter;
-         (waiter = list_pop_front(&daemon->drain_waiters, struct drain_waiter, link));) {
-        if (error)
-            request_fail(waiter->request, error);
-        else
-            request_reply(waiter->request, NULL);
-    }
+         (waiter = list_pop_front(&daemon->drain_waiters, struct drain_waiter, link));)
+        handler_acknowledge(waiter->request, error);
 }
 
 static void on_drain_abandoned(void *data, struct request *request)
@@ -78,11 +75,9 @@ static void handle_drain(void *context, struct request *request, const void *mes
         return;
     }
     daemon_set_state(daemon, drain->resume ? DAEMON_SERVING : DAEMON_DRAINING);
-    if (drain->resume) {
-        struct error error;
-        error_format(&error, ERROR_CANCELLED, "the daemon was told to accept jobs again");
-        admin_end_drains(daemon, &error);
-    }
+    const struct error resumed = {ERROR_CANCELLED, "the daemon was told to accept jobs again"};
+    if (drain->resume)
+        admin_end_drains(daemon, &resumed);
     struct drain_waiter *waiter = mem_must(arena_new(request_arena(request), struct drain_waiter));
     *waiter = (struct drain_waiter){.request = request, .reply = WIRE__DRAINING__INIT};
     waiter->reply.jobs = jobs_unfinished(daemon->jobs);
@@ -98,32 +93,22 @@ static void handle_drain(void *context, struct request *request, const void *mes
     request_watch(request, &hooks, waiter);
 }
 
-struct changes {
-    VEC(char *) keys[2]; /* by whether they were adopted */
-};
-
-static void note_change(void *data, const char *key, bool adopted)
-{
-    mem_check(vec_push(&((struct changes *)data)->keys[adopted], unconst(key)));
-}
-
 static void handle_reload(void *context, struct request *request, const void *message)
 {
     (void)message;
-    struct changes changes = {0};
+    struct config_changes changes = {0};
     struct error error;
-    if (daemon_reload(context, note_change, &changes, &error)) {
+    if (daemon_reload(context, &changes, &error)) {
         Wire__Reloaded reply = WIRE__RELOADED__INIT;
-        reply.applied = changes.keys[true].items;
-        reply.n_applied = changes.keys[true].count;
-        reply.needs_restart = changes.keys[false].items;
-        reply.n_needs_restart = changes.keys[false].count;
+        reply.applied = changes.applied.items;
+        reply.n_applied = changes.applied.count;
+        reply.needs_restart = changes.needs_restart.items;
+        reply.n_needs_restart = changes.needs_restart.count;
         request_reply(request, &reply);
     } else {
         request_refuse(request, ERROR_INVALID, "nothing was changed: %s", error.message);
     }
-    vec_fini(&changes.keys[true]);
-    vec_fini(&changes.keys[false]);
+    config_changes_fini(&changes);
 }
 
 void admin_register(struct daemon *daemon)

@@ -13,13 +13,12 @@
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "runner/runners.h"
-#include "service/admin.h"
-#include "service/metrics.h"
 #include "service/process.h"
 #include "workers/workers.h"
 
 #include <signal.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 /* After this many of the engine's messages, the loop polls again, so that requests aren't starved.
@@ -115,7 +114,7 @@ void daemon_set_state(struct daemon *daemon, enum daemon_state state)
     enter_state(daemon, state);
     log_info("now %s", daemon_state_name(daemon));
     jobs_set_draining(daemon->jobs, state != DAEMON_SERVING);
-    supervisor_refresh(&daemon->supervisor);
+    supervisor_refresh(daemon);
 }
 
 void daemon_cancel_and_stop(struct daemon *daemon)
@@ -181,35 +180,26 @@ static void bind_loop(const struct daemon *daemon)
         log_warning("bind-loop: %s", error.message);
 }
 
-struct reload {
-    struct daemon *daemon;
-    void (*differs)(void *data, const char *key, bool adopted);
-    void *data;
-};
-
-static void on_difference(void *data, const char *key, bool adopted)
+static void apply_changes(struct daemon *daemon, const struct config_changes *changes)
 {
-    const struct reload *reload = data;
-    struct daemon *daemon = reload->daemon;
     struct error error;
-    log_write(adopted ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "%s has changed%s", key,
-              adopted ? "" : ", which needs a restart");
-    if (strcmp(key, "bind") == 0 && !pool_set_bind(daemon->pool, daemon->config.bind, &error))
-        log_warning("bind: %s", error.message);
-    if (strcmp(key, "bind-loop") == 0)
-        bind_loop(daemon);
-    if (reload->differs)
-        reload->differs(reload->data, key, adopted);
+    vec_each (&changes->needs_restart, key)
+        log_warning("%s has changed, which needs a restart", *key);
+    vec_each (&changes->applied, key) {
+        log_info("%s has changed", *key);
+        if (strcmp(*key, "bind") == 0 && !pool_set_bind(daemon->pool, daemon->config.bind, &error))
+            log_warning("bind: %s", error.message);
+        if (strcmp(*key, "bind-loop") == 0)
+            bind_loop(daemon);
+    }
 }
 
-bool daemon_reload(struct daemon *daemon,
-                   void (*differs)(void *data, const char *key, bool adopted), void *data,
-                   struct error *error)
+bool daemon_reload(struct daemon *daemon, struct config_changes *changes, struct error *error)
 {
     struct config *config = &daemon->config;
     struct config fresh;
     struct process_account account;
-    supervisor_announce("RELOADING=1");
+    (void)sd_notify(0, "RELOADING=1");
     const bool ok = config_load_again(&fresh, config, error) &&
                     daemon_check_cores(&fresh, daemon->topology, error) &&
                     process_find_account(&fresh, &account, error) &&
@@ -217,7 +207,8 @@ bool daemon_reload(struct daemon *daemon,
                      error_set(error, ERROR_STATE, "multi-user: a change needs a restart"));
     if (ok) {
         daemon_use_inherited_socket(daemon, &fresh);
-        config_adopt(config, &fresh, on_difference, &(struct reload){daemon, differs, data});
+        config_adopt(config, &fresh, changes);
+        apply_changes(daemon, changes);
         log_configure((enum log_level)config->log_level);
         pool_set_spin(daemon->pool, config->spin);
         jobs_reconfigure(daemon->jobs);
@@ -227,20 +218,22 @@ bool daemon_reload(struct daemon *daemon,
         log_error("the configuration stays as it was: %s", error->message);
     }
     config_fini(&fresh);
-    supervisor_announce("READY=1");
+    (void)sd_notify(0, "READY=1");
     return ok;
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct daemon *daemon = handle->data;
+    struct config_changes changes = {0};
     struct error error;
     if (daemon->state == DAEMON_STOPPED)
         return;
     if (number == SIGHUP)
-        (void)daemon_reload(daemon, NULL, NULL, &error);
+        (void)daemon_reload(daemon, &changes, &error);
     else
         daemon_stop(daemon);
+    config_changes_fini(&changes);
 }
 
 bool daemon_open_loop(struct daemon *daemon, struct error *error)
@@ -265,22 +258,17 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error)
     return true;
 }
 
-static void describe(void *data, struct buffer *line)
-{
-    status_line(data, line);
-}
-
 void daemon_run(struct daemon *daemon)
 {
     if (strcmp(daemon->config.bind_loop, "none") != 0)
         bind_loop(daemon);
-    supervisor_start(&daemon->supervisor, &daemon->loop, describe, daemon);
+    supervisor_start(daemon);
     daemon_note_idle(daemon);
     /* After a crash it is back only for unfinished work. A client would start another. */
     if (daemon->restarter && daemon->restarter->restarts && daemon->state == DAEMON_SERVING)
         on_idle_timer(&daemon->idle_timer);
     (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
-    supervisor_announce("STOPPING=1");
+    (void)sd_notify(0, "STOPPING=1");
     log_info("stopping");
 }
 
@@ -291,7 +279,7 @@ static void stop_modules(struct daemon *daemon)
     /* If the state directory was deleted, the path may be another daemon's by now. */
     if (daemon->socket_inode && daemon->socket_inode == daemon_socket_inode(daemon))
         (void)unlink(daemon->config.socket);
-    metrics_destroy(daemon->metrics);
+    metrics_stop(daemon);
     api_stop(daemon->api);
     answers_prune(&daemon->answers);
     daemon->compiler.stopped = true;
@@ -300,8 +288,7 @@ static void stop_modules(struct daemon *daemon)
     workers_stop(daemon->compiler.workers);
     if (daemon->runners)
         runners_destroy(daemon->runners);
-    if (daemon->store)
-        store_close(daemon->store);
+    store_close(daemon->store);
     calls_fini(&daemon->calls);
     if (daemon->engine)
         engine_destroy(daemon->engine);
@@ -318,7 +305,8 @@ static void close_loop(struct daemon *daemon)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
         (void)signal(caught_signals[i], SIG_IGN);
     }
-    supervisor_stop(&daemon->supervisor);
+    if (daemon->supervisor_timer.data)
+        uv_close((uv_handle_t *)&daemon->supervisor_timer, NULL);
     (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
     (void)uv_loop_close(&daemon->loop);
 }
@@ -336,7 +324,8 @@ void daemon_fini(struct daemon *daemon)
     api_destroy(daemon->api);
     tokens_fini(&daemon->tokens);
     answers_fini(&daemon->answers);
-    status_load_fini(&daemon->load);
+    free(daemon->load.older.cpu_ns);
+    free(daemon->load.newer.cpu_ns);
     if (daemon->compiler.plans)
         plan_cache_destroy(daemon->compiler.plans);
     if (daemon->pool) {

@@ -13,9 +13,7 @@
 #include "net/doorbell.h"
 #include "net/listen.h"
 #include "runner/process/launcher.h"
-#include "service/restarter.h"
-#include "service/status.h"
-#include "service/supervisor.h"
+#include "service/process.h"
 #include "workers/support.h"
 
 enum daemon_state {
@@ -23,6 +21,15 @@ enum daemon_state {
     DAEMON_DRAINING,
     DAEMON_CANCELLING, /* it stops once every job has ended */
     DAEMON_STOPPED,
+};
+
+/* Two earlier readings of the workers' clocks, from which their load is worked out. They are taken
+ * when someone asks, so that an idle daemon needs no timer. A zeroed one is ready. */
+struct status_load {
+    struct status_reading {
+        uint64_t time;
+        uint64_t *cpu_ns; /* by worker */
+    } older, newer;
 };
 
 struct daemon {
@@ -35,7 +42,7 @@ struct daemon {
     struct doorbell engine_bell;
     uv_timer_t idle_timer;
     uv_timer_t stop_timer;
-    struct supervisor supervisor;
+    uv_timer_t supervisor_timer; /* its `data` is set only under systemd */
     struct restarter *restarter; /* NULL unless it is detached */
 
     int lock;
@@ -63,7 +70,9 @@ struct daemon {
     struct calls calls;
     struct planner planner;
     struct lazy lazy;
-    struct metrics *metrics;
+    struct MHD_Daemon *http; /* serves the metrics, or is NULL */
+    uv_poll_t http_poll;
+    uv_timer_t http_timer;
     struct status_load load;
     struct list drain_waiters; /* of struct drain_waiter */
 };
@@ -83,20 +92,5 @@ void daemon_run(struct daemon *daemon);
 
 /* After daemon_open(), whether that and the rest succeeded or not. */
 void daemon_fini(struct daemon *daemon);
-
-/* Stops on the loop's next turn, after the replies that are queued. */
-void daemon_stop(struct daemon *daemon);
-
-/* Cancels every job, and stops once they have ended. */
-void daemon_cancel_and_stop(struct daemon *daemon);
-
-/* Enters one of the states before DAEMON_STOPPED. Draining outlasts a crash, but not a stop. */
-void daemon_set_state(struct daemon *daemon, enum daemon_state state);
-const char *daemon_state_name(const struct daemon *daemon);
-
-/* Reads the configuration again. If it is refused, nothing changes. `differs` may be NULL. */
-bool daemon_reload(struct daemon *daemon,
-                   void (*differs)(void *data, const char *key, bool adopted), void *data,
-                   struct error *error);
 
 #endif

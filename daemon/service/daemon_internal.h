@@ -1,7 +1,8 @@
-/* What daemon.c and daemon_start.c share. */
+/* What the files of this folder share. Loop thread only. */
 #ifndef TASKLOOM_SERVICE_DAEMON_INTERNAL_H
 #define TASKLOOM_SERVICE_DAEMON_INTERNAL_H
 
+#include "proto/admin.pb-c.h"
 #include "service/daemon.h"
 
 /* Makes the loop and the daemon's own handles on it. */
@@ -24,5 +25,38 @@ bool daemon_check_cores(const struct config *config, const struct topology *topo
 
 /* A socket from systemd takes the place of the configured one. */
 void daemon_use_inherited_socket(const struct daemon *daemon, struct config *config);
+
+/* Stops on the loop's next turn, after the replies that are queued. */
+void daemon_stop(struct daemon *daemon);
+
+/* Cancels every job, and stops once they have ended. */
+void daemon_cancel_and_stop(struct daemon *daemon);
+
+/* Enters one of the states before DAEMON_STOPPED. Draining outlasts a crash, but not a stop. */
+void daemon_set_state(struct daemon *daemon, enum daemon_state state);
+const char *daemon_state_name(const struct daemon *daemon);
+
+/* Reads the configuration again. If it is refused, nothing changes. `changes` starts
+ * zeroed, and needs config_changes_fini(). */
+bool daemon_reload(struct daemon *daemon, struct config_changes *changes, struct error *error);
+
+/* The requests of admin.proto. */
+void admin_register(struct daemon *daemon);
+void admin_register_tokens(struct daemon *daemon);
+/* Answers those who wait for a drain: it is done, or with `error` it will not be. */
+void admin_end_drains(struct daemon *daemon, const struct error *error);
+
+/* Has the users whom `peer` may see; with NULL, none. */
+Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, struct arena *arena);
+
+/* Serves on `metrics_socket`, and takes that over. */
+bool metrics_start(struct daemon *daemon, struct error *error);
+void metrics_stop(struct daemon *daemon);
+void metrics_write(const Wire__Status *status, struct buffer *out);
+
+/* Tells systemd that the daemon is ready, and from then on that it is alive. */
+void supervisor_start(struct daemon *daemon);
+/* Sends the status line now, without waiting for the timer. */
+void supervisor_refresh(const struct daemon *daemon);
 
 #endif

@@ -13,8 +13,6 @@
 #include "pool/pool.h"
 #include "runner/process/account.h"
 #include "runner/runners.h"
-#include "service/admin.h"
-#include "service/metrics.h"
 #include "service/process.h"
 #include "views/views.h"
 #include "workers/workers.h"
@@ -224,10 +222,7 @@ static bool start_listening(struct daemon *daemon, struct error *error)
         server_listen(api_server(daemon->api), vec_pop(&sockets->local), NULL);
     while (sockets->remote.count)
         server_listen(api_server(daemon->api), vec_pop(&sockets->remote), daemon->certificate.tls);
-    if (daemon->metrics_socket < 0)
-        return true;
-    daemon->metrics = metrics_create(daemon, &daemon->metrics_socket, error);
-    return daemon->metrics != NULL;
+    return daemon->metrics_socket < 0 || metrics_start(daemon, error);
 }
 
 bool daemon_start(struct daemon *daemon, struct error *error)

@@ -1,9 +1,12 @@
-#include "service/metrics.h"
+/* Serves /metrics in Prometheus's text format, and /healthz.
+ *
+ * They are served on the loop thread, so an answer shows that the loop is alive. Anyone who can
+ * reach the port may read them, so they hold totals only, and nothing that a user wrote. */
+#include "service/daemon_internal.h"
 
 #include "base/arena.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "service/daemon.h"
 
 #include <microhttpd.h>
 
@@ -11,13 +14,6 @@ enum {
     MAX_CONNECTIONS = 64,
     MAX_FROM_ONE_ADDRESS = 16,
     TIMEOUT_SECONDS = 10
-};
-
-struct metrics {
-    struct daemon *daemon;
-    struct MHD_Daemon *http;
-    uv_poll_t poll;
-    uv_timer_t timer;
 };
 
 static unsigned route(struct daemon *daemon, const char *method, const char *url,
@@ -55,7 +51,7 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     (void)upload_size;
     (void)state;
     struct buffer body = {0};
-    const unsigned code = route(((struct metrics *)data)->daemon, method, url, &body);
+    const unsigned code = route(data, method, url, &body);
     struct MHD_Response *response =
         body.failed ? NULL
                     : MHD_create_response_from_buffer(body.size, body.data, MHD_RESPMEM_MUST_COPY);
@@ -71,10 +67,10 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
 
 static void serve(uv_timer_t *timer)
 {
-    struct metrics *metrics = timer->data;
+    struct daemon *daemon = timer->data;
     MHD_UNSIGNED_LONG_LONG timeout = 0;
-    (void)MHD_run(metrics->http);
-    if (MHD_get_timeout(metrics->http, &timeout) == MHD_YES)
+    (void)MHD_run(daemon->http);
+    if (MHD_get_timeout(daemon->http, &timeout) == MHD_YES)
         (void)uv_timer_start(timer, serve, MAX(timeout, 1), 0);
     else
         (void)uv_timer_stop(timer);
@@ -84,48 +80,33 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 {
     (void)status;
     (void)events;
-    serve(&((struct metrics *)poll->data)->timer);
+    serve(&((struct daemon *)poll->data)->http_timer);
 }
 
-struct metrics *metrics_create(struct daemon *daemon, int *fd, struct error *error)
+bool metrics_start(struct daemon *daemon, struct error *error)
 {
-    struct metrics *metrics = mem_new(struct metrics);
-    metrics->daemon = daemon;
-    metrics->http = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, metrics,
-                                     MHD_OPTION_LISTEN_SOCKET, *fd, MHD_OPTION_CONNECTION_LIMIT,
-                                     (unsigned)MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT,
-                                     (unsigned)MAX_FROM_ONE_ADDRESS, MHD_OPTION_CONNECTION_TIMEOUT,
-                                     (unsigned)TIMEOUT_SECONDS, MHD_OPTION_END);
-    *fd = -1;
-    if (!metrics->http) {
-        error_format(error, ERROR_IO, "cannot serve metrics on %s", daemon->config.metrics);
-        free(metrics);
-        return NULL;
-    }
-    const int epoll = MHD_get_daemon_info(metrics->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    mem_check(uv_poll_init(&daemon->loop, &metrics->poll, epoll) == 0);
-    (void)uv_timer_init(&daemon->loop, &metrics->timer);
-    metrics->poll.data = metrics->timer.data = metrics;
-    (void)uv_poll_start(&metrics->poll, UV_READABLE, on_ready);
-    serve(&metrics->timer);
-    return metrics;
+    daemon->http = MHD_start_daemon(
+        MHD_USE_EPOLL, 0, NULL, NULL, on_request, daemon, MHD_OPTION_LISTEN_SOCKET,
+        daemon->metrics_socket, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MAX_FROM_ONE_ADDRESS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)TIMEOUT_SECONDS, MHD_OPTION_END);
+    daemon->metrics_socket = -1;
+    if (!daemon->http)
+        return error_set(error, ERROR_IO, "cannot serve metrics on %s", daemon->config.metrics);
+    const int epoll = MHD_get_daemon_info(daemon->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    mem_check(uv_poll_init(&daemon->loop, &daemon->http_poll, epoll) == 0);
+    (void)uv_timer_init(&daemon->loop, &daemon->http_timer);
+    daemon->http_poll.data = daemon->http_timer.data = daemon;
+    (void)uv_poll_start(&daemon->http_poll, UV_READABLE, on_ready);
+    serve(&daemon->http_timer);
+    return true;
 }
 
-static void on_timer_closed(uv_handle_t *timer)
+void metrics_stop(struct daemon *daemon)
 {
-    free(timer->data);
-}
-
-static void on_poll_closed(uv_handle_t *poll)
-{
-    uv_close((uv_handle_t *)&((struct metrics *)poll->data)->timer, on_timer_closed);
-}
-
-void metrics_destroy(struct metrics *metrics)
-{
-    if (!metrics)
+    if (!daemon->http)
         return;
-    (void)uv_timer_stop(&metrics->timer);
-    uv_close((uv_handle_t *)&metrics->poll, on_poll_closed);
-    MHD_stop_daemon(metrics->http);
+    uv_close((uv_handle_t *)&daemon->http_timer, NULL);
+    uv_close((uv_handle_t *)&daemon->http_poll, NULL);
+    MHD_stop_daemon(daemon->http);
 }

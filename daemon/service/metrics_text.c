@@ -1,6 +1,6 @@
 /* Turns a status into metrics. Each row of the table names a number by its fields in admin.proto.
  */
-#include "service/metrics.h"
+#include "service/daemon_internal.h"
 
 #include "base/macros.h"
 #include "base/text.h"

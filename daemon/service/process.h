@@ -30,6 +30,17 @@ bool process_become(struct process_account account, struct error *error);
  * gets the descriptor for that call, and /dev/null for its standard streams. -1 on failure. */
 int process_detach(struct error *error);
 
+/* A detached daemon has no systemd to start it again after a crash, so its parent does that: a
+ * process that only waits for it. This is in memory that the two share. */
+struct restarter {
+    bool wanted;       /* set by the daemon once it serves, and cleared when it is told to stop */
+    unsigned restarts; /* in a row; 0 in the first daemon */
+};
+
+/* Forks, and returns in each daemon that it starts, but never in the parent. `*report` is the pipe
+ * of process_detach(), which only the first daemon gets. NULL on failure. */
+struct restarter *restarter_start(const struct config *config, int *report, struct error *error);
+
 /* Sends standard error to daemon.log in the state directory. */
 bool process_log_to_file(const struct config *config, struct error *error);
 

@@ -1,4 +1,6 @@
-#include "service/status.h"
+/* What the daemon is doing, for `status` and the metrics. It reads counters only, so its cost
+ * doesn't grow with the work in hand. */
+#include "service/daemon_internal.h"
 
 #include "api/api.h"
 #include "base/clock.h"
@@ -9,10 +11,8 @@
 #include "kernels/variants.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
-#include "service/daemon.h"
 #include "service/process.h"
 
-#include <inttypes.h>
 #include <unistd.h>
 
 static void *new_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
@@ -45,13 +45,6 @@ static Wire__StatusJobs *count_jobs(const struct daemon *daemon, struct arena *a
         jobs->cancelled += usage->jobs[WIRE__JOB_STATE__JOB_CANCELLED];
     }
     return jobs;
-}
-
-void status_load_fini(struct status_load *load)
-{
-    free(load->older.cpu_ns);
-    free(load->newer.cpu_ns);
-    *load = (struct status_load){0};
 }
 
 /* The load is over the time since a reading that is at least half a second old. */
@@ -135,7 +128,7 @@ static void add_memory(const struct daemon *daemon, Wire__Status *status, struct
 static Wire__StatusUser *add_user(const struct daemon *daemon, uid_t uid, Wire__Status *status,
                                   struct arena *arena)
 {
-    const struct api_user *known = api_user(daemon->api, uid);
+    const struct api_user *known = map_get(api_users(daemon->api), MAP_ID(uid));
     Wire__StatusUser *user = new_message(arena, &wire__status_user__descriptor);
     user->uid = uid;
     user->name = wire_text(known ? known->name : mem_must(arena_printf(arena, "%u", uid)));
@@ -147,10 +140,11 @@ static Wire__StatusUser *add_user(const struct daemon *daemon, uid_t uid, Wire__
 static void add_users(const struct daemon *daemon, const struct peer *peer, Wire__Status *status,
                       struct arena *arena)
 {
-    size_t most = 0;
-    while (jobs_usage(daemon->jobs, most) || api_user_at(daemon->api, most))
-        most++;
-    status->users = new_list(arena, 2 * most);
+    const struct map *connected = api_users(daemon->api);
+    size_t with_jobs = 0;
+    while (jobs_usage(daemon->jobs, with_jobs))
+        with_jobs++;
+    status->users = new_list(arena, with_jobs + connected->count);
     struct map listed = {0};
     const struct jobs_usage *usage = NULL;
     for (size_t i = 0; (usage = jobs_usage(daemon->jobs, i)); i++) {
@@ -163,11 +157,12 @@ static void add_users(const struct daemon *daemon, const struct peer *peer, Wire
         user->stored_bytes = usage->stored_bytes;
         mem_check(map_put(&listed, MAP_ID(usage->uid), user));
     }
-    const struct api_user *user = NULL;
-    for (size_t i = 0; (user = api_user_at(daemon->api, i)); i++)
+    map_each (connected, entry) {
+        const struct api_user *user = entry->value;
         if (user->connections && peer_may_access(peer, user->uid) &&
             !map_get(&listed, MAP_ID(user->uid)))
             add_user(daemon, user->uid, status, arena);
+    }
     map_fini(&listed);
 }
 
@@ -217,16 +212,4 @@ Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, str
     if (peer)
         add_users(daemon, peer, status, arena);
     return status;
-}
-
-void status_line(struct daemon *daemon, struct buffer *line)
-{
-    const struct server_counts counts = server_counts(api_server(daemon->api));
-    const char *problem = store_problem(daemon->store);
-    buffer_printf(
-        line, "%s; unfinished jobs: %" PRIu64 ", running commands: %" PRIu64 ", clients: %u",
-        daemon_state_name(daemon), jobs_unfinished(daemon->jobs),
-        commands_totals(jobs_commands(daemon->jobs)).running, counts.local + counts.remote);
-    if (problem && buffer_append_text(line, "; "))
-        text_escape(line, problem, strlen(problem));
 }

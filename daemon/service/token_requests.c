@@ -1,9 +1,9 @@
 /* Making, listing and revoking tokens. */
-#include "service/admin.h"
+#include "service/daemon_internal.h"
 
 #include "api/answers.h"
 #include "api/api.h"
-#include "api/endings.h"
+#include "api/handler.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -11,7 +11,6 @@
 #include "config/accounts.h"
 #include "proto/taskloom.pb-c.h"
 #include "proto/values.h"
-#include "service/daemon.h"
 
 #include <unistd.h>
 
@@ -142,7 +141,9 @@ static void handle_create(void *context, struct request *request, const void *me
     struct daemon *daemon = context;
     struct token_creation *creation =
         mem_must(arena_new(request_arena(request), struct token_creation));
-    const char *asker = api_user(daemon->api, request_peer(request)->uid)->name;
+    const struct api_user *user =
+        map_get(api_users(daemon->api), MAP_ID(request_peer(request)->uid));
+    const char *asker = user->name;
     /* A token's text is never stored, so a repeat replaces the token whose reply was lost. */
     const Wire__ConnectionFile *earlier =
         request_recall(request, ((const Wire__TokenCreate *)message)->key);

@@ -16,7 +16,6 @@ struct state {
     struct meter meter;
 };
 
-void state_register_variables(struct state *state, struct api *api);
-void state_register_channels(struct state *state, struct api *api);
+void state_register(struct state *state, struct api *api);
 
 #endif

@@ -1,6 +1,5 @@
 /* Streams what happens to jobs, as it happens. */
-#include "api/checks.h"
-#include "api/endings.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/lookup.h"
 #include "views/views.h"

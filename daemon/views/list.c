@@ -1,6 +1,5 @@
 /* Lists jobs a page at a time, reading the next only when the client has taken the last. */
-#include "api/checks.h"
-#include "api/endings.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/job.h"
 #include "jobs/reports/snapshot.h"

@@ -1,6 +1,6 @@
 #include "views/pages.h"
 
-#include "api/endings.h"
+#include "api/handler.h"
 
 static void release(struct pager *pager)
 {

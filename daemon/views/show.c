@@ -1,5 +1,5 @@
 /* Streams a snapshot's tasks, as fast as the client reads them. */
-#include "api/checks.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "views/pages.h"
 #include "views/views.h"

@@ -1,6 +1,6 @@
 #include "views/why.h"
 
-#include "api/checks.h"
+#include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/lookup.h"
 #include "views/views.h"

@@ -17,6 +17,5 @@ void jobs_register(struct jobs *jobs, struct api *api)
     api_register(api, handlers, COUNT_OF(handlers), jobs);
     commands_register(jobs->commands, api,
                       (struct log_lookups){jobs, job_lookup_task, job_task_has_ended});
-    state_register_variables(&jobs->state, api);
-    state_register_channels(&jobs->state, api);
+    state_register(&jobs->state, api);
 }

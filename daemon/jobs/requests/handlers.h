@@ -2,8 +2,7 @@
 #ifndef TASKLOOM_JOBS_REQUESTS_HANDLERS_H
 #define TASKLOOM_JOBS_REQUESTS_HANDLERS_H
 
-#include "api/checks.h"
-#include "api/endings.h"
+#include "api/handler.h"
 
 request_handler handle_submit, handle_add, handle_retry;
 request_handler handle_cancel, handle_pause, handle_resume, handle_step, handle_close;

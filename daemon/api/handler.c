@@ -1,5 +1,6 @@
-#include "api/checks.h"
+#include "api/handler.h"
 
+#include "api/answers.h"
 #include "api/api.h"
 #include "base/arena.h"
 #include "base/mem.h"
@@ -34,4 +35,28 @@ bool handler_check_all_users(struct request *request, bool all_users)
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes)
 {
     return mem_must(arena_copy(request_arena(request), bytes.data, bytes.len));
+}
+
+void handler_give_up(struct request *request)
+{
+    if (request_is_abandoned(request))
+        request_refuse(request, ERROR_CANCELLED, "the request was abandoned");
+    else
+        request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
+}
+
+void handler_acknowledge(void *request, const struct error *error)
+{
+    if (error)
+        request_fail(request, error);
+    else
+        request_reply(request, NULL);
+}
+
+void handler_acknowledge_stored(struct store *store, struct request *request)
+{
+    static const struct request_hooks none = {0};
+    request_watch(request, &none, NULL);
+    request_remember(request, NULL, STORE_INSISTENT);
+    store_barrier(store, handler_acknowledge, request);
 }
