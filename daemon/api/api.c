@@ -1,6 +1,5 @@
 #include "api/session.h"
 
-#include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "config/accounts.h"

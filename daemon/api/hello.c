@@ -68,7 +68,7 @@ static struct api_user *user_of(struct api *api, uid_t uid, const char *name)
     if (!entry->value) {
         struct api_user *user = entry->value = mem_must(calloc(1, sizeof *user + strlen(name) + 1));
         user->uid = uid;
-        memcpy(user->name, name, strlen(name));
+        memcpy(user->name, name, strlen(name) + 1);
     }
     return entry->value;
 }

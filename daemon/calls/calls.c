@@ -1,6 +1,5 @@
 #include "calls/calls.h"
 
-#include "api/api.h"
 #include "api/handler.h"
 #include "base/mem.h"
 #include "base/units.h"

@@ -1,7 +1,6 @@
 #include "calls/lazy.h"
 
 #include "api/api.h"
-#include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "calls/batch.h"

@@ -41,6 +41,11 @@ struct damaged_spool {
     char *message;
 };
 
+static struct orphans *orphans_of(const struct commands *commands, uint64_t job)
+{
+    return map_get(&commands->orphans, MAP_ID(job));
+}
+
 static uint32_t dimension_hash(const struct commands *commands, unsigned dimension)
 {
     const char *name = needs_dimension_name(commands, dimension);
@@ -124,7 +129,7 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
                          const struct runner_found *found)
 {
     struct commands *commands = context;
-    struct orphans *orphans = map_get(&commands->orphans, MAP_ID(found->identity.job));
+    struct orphans *orphans = orphans_of(commands, found->identity.job);
     if (!orphans)
         return cluster_found(commands->cluster, handle, found);
     struct attempt *attempt = attempt_new(commands, NULL);
@@ -245,11 +250,6 @@ void commands_recover(struct commands *commands, const uint64_t *jobs, size_t co
     commands->on_recovered = recovered;
     commands->on_recovered_data = data;
     runners_recover(commands->runners, &events, commands);
-}
-
-static struct orphans *orphans_of(const struct commands *commands, uint64_t job)
-{
-    return map_get(&commands->orphans, MAP_ID(job));
 }
 
 static struct attempt *first_orphan(const struct command_group *group, const char *path)

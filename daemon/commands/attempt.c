@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "commands/adopt.h"
 #include "commands/nodes.h"
+#include "proto/values.h"
 
 #define IDENTITY_KEY(identity) (identity), sizeof(struct runner_identity)
 
@@ -81,8 +82,7 @@ void attempt_set_running(struct attempt *attempt)
 
 static struct runner_identity identity_of(uid_t uid, const Wire__Caller *caller)
 {
-    const struct span path = {(const char *)caller->task.data, caller->task.len};
-    return attempt_identity(caller->job, uid, path, caller->attempt);
+    return attempt_identity(caller->job, uid, wire_span(caller->task), caller->attempt);
 }
 
 bool commands_is_running(const struct commands *commands, uid_t uid, const Wire__Caller *caller)

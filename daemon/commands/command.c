@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/adopt.h"
-#include "commands/durations.h"
 #include "commands/line.h"
 #include "commands/nodes.h"
 #include "files/fresh.h"

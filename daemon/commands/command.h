@@ -4,7 +4,6 @@
 #define TASKLOOM_COMMANDS_COMMAND_H
 
 #include "commands/attempt.h"
-#include "commands/needs.h"
 #include "engine/engine.h"
 
 /* command.c has the table of legal transitions. */
@@ -77,5 +76,16 @@ void command_report_cancelled(struct command *command);
 void command_evict(struct command *command);
 /* How long it waits after its latest failure. */
 uint64_t command_backoff(const struct command *command);
+
+/* durations.c: a job's forecast of how long its commands take. It is loaded before the first is
+ * queued, and stored when the job ends. */
+
+/* Sets the group's `loading` while it waits for the store. */
+void durations_open(struct command_group *group);
+/* The length of the longest path from this command to the end of its job. */
+uint64_t durations_remaining_path(const struct command *command);
+void durations_learn(const struct command *command, uint64_t duration);
+/* Stores what was learned, unless the daemon has stopped. */
+void durations_close(struct command_group *group);
 
 #endif

@@ -1,7 +1,6 @@
 /* The command scheduler's turn of the loop, and its groups. */
 #include "base/mem.h"
 #include "commands/adopt.h"
-#include "commands/durations.h"
 #include "commands/nodes.h"
 #include "files/fresh.h"
 #include "pool/topology.h"
@@ -108,7 +107,7 @@ struct commands *commands_create(uv_loop_t *loop, const struct config *config, s
     commands->store = store;
     commands->runners = runners;
     commands->logs = logs_create(loop, config, store, runners_log_dir(runners));
-    const struct cluster_options cluster = {loop, config, store, runners, nodes_hooks(), commands};
+    const struct cluster_options cluster = {loop, config, store, runners, &nodes_hooks, commands};
     if (!open_local_node(commands, topology, error) || !open_files(commands, error) ||
         !(commands->cluster = cluster_create(&cluster, error))) {
         free_parts(commands);

@@ -1,4 +1,5 @@
-#include "commands/durations.h"
+/* Keeps each job's forecast of its commands' durations, by which they are ordered. */
+#include "commands/command.h"
 
 #include "base/mem.h"
 #include "graph/program.h"

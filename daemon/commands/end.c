@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/adopt.h"
-#include "commands/durations.h"
 #include "commands/nodes.h"
 #include "files/fresh.h"
 #include "store/store.h"

@@ -1,4 +1,5 @@
-#include "commands/needs.h"
+/* Reads what a command's keys ask for, and refuses what could never be admitted. */
+#include "commands/scheduler.h"
 
 #include "base/clock.h"
 #include "base/mem.h"

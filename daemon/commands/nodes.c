@@ -151,15 +151,11 @@ static bool job_is_unfinished(void *context, uint64_t job)
     return map_find(&commands->groups, MAP_ID(job)) || adopt_expects(commands, job);
 }
 
-const struct cluster_hooks *nodes_hooks(void)
-{
-    static const struct cluster_hooks hooks = {
-        .measure = demand_measure,
-        .node_joined = node_joined,
-        .node_changed = node_open,
-        .node_checked = node_checked,
-        .node_gone = node_gone,
-        .job_is_unfinished = job_is_unfinished,
-    };
-    return &hooks;
-}
+const struct cluster_hooks nodes_hooks = {
+    .measure = demand_measure,
+    .node_joined = node_joined,
+    .node_changed = node_open,
+    .node_checked = node_checked,
+    .node_gone = node_gone,
+    .job_is_unfinished = job_is_unfinished,
+};

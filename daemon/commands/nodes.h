@@ -17,7 +17,7 @@ struct remote_node {
     char *name;
 };
 
-const struct cluster_hooks *nodes_hooks(void);
+extern const struct cluster_hooks nodes_hooks;
 /* Admits queued commands to the nodes that have room. */
 void nodes_dispatch(struct commands *commands);
 /* Whether an attempt may start there now. */

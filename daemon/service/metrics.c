@@ -5,7 +5,6 @@
 #include "service/daemon_internal.h"
 
 #include "base/arena.h"
-#include "base/io.h"
 #include "base/mem.h"
 
 #include <microhttpd.h>

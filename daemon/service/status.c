@@ -7,10 +7,10 @@
 #include "base/mem.h"
 #include "commands/commands.h"
 #include "jobs/jobs.h"
-#include "jobs/programs/runs.h"
 #include "kernels/variants.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
+#include "proto/values.h"
 #include "service/process.h"
 
 #include <unistd.h>
