@@ -33,11 +33,11 @@ struct server {
 
     struct polling polling;
     bool is_polling;
-    struct list polled;      /* connections whose mailboxes are checked while `is_polling` */
-    uint64_t arrival;        /* when bytes last came from anyone */
-    uint64_t socket_arrival; /* and from a connection that has no mailbox */
-    struct server_mailboxes others;
-    uint64_t other_arrival;
+    struct list polled;             /* connections whose mailboxes are checked while `is_polling` */
+    uint64_t arrival;               /* when bytes last came from anyone */
+    uint64_t socket_arrival;        /* and from a connection that has no mailbox */
+    struct server_mailboxes others; /* those of worker processes */
+    uint64_t other_arrival;         /* when one of those last had something */
     struct doorbell *bell;
     struct doorbell silent_bell; /* for a server that was given none */
 };

@@ -99,13 +99,15 @@ static void on_poll(uv_idle_t *poller)
 {
     struct server *server = poller->data;
     const uint64_t turn_ends = clock_now() + LONGEST_TURN;
-    while (!doorbell_check(server->bell) && list_empty(&server->pending)) {
+    for (;;) {
+        /* These come first: a loop that always has other work would otherwise never check them. */
         enum mailbox_result result = check_mailboxes(server);
         if (server->others.check && server->others.check(server->others.data))
             result = MAX(result, MAILBOX_ANSWERED);
         /* What a request or a report has set going may be ready to leave for the other side. */
-        if (result != MAILBOX_EMPTY)
-            doorbell_check(server->bell);
+        const bool signalled = doorbell_check(server->bell);
+        if (!list_empty(&server->pending) || (signalled && result == MAILBOX_EMPTY))
+            return;
         if (!server->is_polling ||
             (result == MAILBOX_EMPTY && !polling_continue(&server->polling))) {
             stop_polling(server);
