@@ -4,8 +4,8 @@
 
 #include "base/list.h"
 #include "base/map.h"
-#include "net/doorbell.h"
 #include "net/server.h"
+#include "net/wakeup.h"
 #include "proto/polling.h"
 #include "proto/stream.h"
 
@@ -38,8 +38,8 @@ struct server {
     uint64_t socket_arrival;        /* and from a connection that has no mailbox */
     struct server_mailboxes others; /* those of worker processes */
     uint64_t other_arrival;         /* when one of those last had something */
-    struct doorbell *bell;
-    struct doorbell silent_bell; /* for a server that was given none */
+    struct wakeup *wakeup;
+    struct wakeup unused_wakeup; /* for a server that was given none */
 };
 
 struct connection {

@@ -65,7 +65,7 @@ static void stop_polling(struct server *server)
         stop_checking(connection);
     if (server->others.close)
         server->others.close(server->others.data);
-    doorbell_watch(server->bell, false);
+    wakeup_watch(server->wakeup, false);
     (void)uv_idle_stop(&server->poller);
 }
 
@@ -105,7 +105,7 @@ static void on_poll(uv_idle_t *poller)
         if (server->others.check && server->others.check(server->others.data))
             result = MAX(result, MAILBOX_ANSWERED);
         /* What a request or a report has set going may be ready to leave for the other side. */
-        const bool signalled = doorbell_check(server->bell);
+        const bool signalled = wakeup_check(server->wakeup);
         if (!list_empty(&server->pending) || (signalled && result == MAILBOX_EMPTY))
             return;
         if (!server->is_polling ||
@@ -123,7 +123,7 @@ void poller_take_turn(struct server *server)
 {
     if (!uv_is_active((uv_handle_t *)&server->poller)) {
         (void)uv_idle_start(&server->poller, on_poll);
-        doorbell_watch(server->bell, true);
+        wakeup_watch(server->wakeup, true);
     }
 }
 

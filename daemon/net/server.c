@@ -118,7 +118,7 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
 {
     struct server *server = mem_new(struct server);
     *server = (struct server){.loop = loop, .config = config, .events = events, .context = context};
-    server->bell = &server->silent_bell;
+    server->wakeup = &server->unused_wakeup;
     poller_use_short_slices(true);
     (void)uv_prepare_init(loop, &server->prepare);
     (void)uv_idle_init(loop, &server->poller);
@@ -130,9 +130,9 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     return server;
 }
 
-void server_watch_doorbell(struct server *server, struct doorbell *bell)
+void server_watch_wakeup(struct server *server, struct wakeup *wakeup)
 {
-    server->bell = bell;
+    server->wakeup = wakeup;
 }
 
 void server_listen(struct server *server, int fd, struct tls_context *tls)
@@ -177,7 +177,7 @@ void server_destroy(struct server *server)
     while (!list_empty(&server->pending))
         connection_process(list_first(&server->pending, struct connection, pending));
     map_fini(&server->origins);
-    doorbell_watch(server->bell, false);
+    wakeup_watch(server->wakeup, false);
 
     uv_handle_t *const handles[] = {(uv_handle_t *)&server->prepare, (uv_handle_t *)&server->poller,
                                     (uv_handle_t *)&server->hello_timer,

@@ -15,7 +15,7 @@
 #include <uv.h>
 
 struct connection;
-struct doorbell;
+struct wakeup;
 struct server;
 struct tls_context;
 
@@ -41,8 +41,8 @@ struct server_counts {
 struct server *server_create(uv_loop_t *loop, const struct config *config,
                              const struct server_events *events, void *context);
 
-/* Watches `bell` whenever it polls. Call it before there is any traffic. */
-void server_watch_doorbell(struct server *server, struct doorbell *bell);
+/* Watches `wakeup` whenever it polls. Call it before there is any traffic. */
+void server_watch_wakeup(struct server *server, struct wakeup *wakeup);
 
 /* Mailboxes that belong to no connection. */
 struct server_mailboxes {

@@ -31,7 +31,7 @@ static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 void daemon_wake(void *data)
 {
-    doorbell_ring(&((struct daemon *)data)->engine_bell);
+    wakeup_signal(&((struct daemon *)data)->engine_wakeup);
 }
 
 static void pump_engine(void *data)
@@ -242,7 +242,7 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error)
     const int result = uv_loop_init(loop);
     if (result != 0)
         return error_system(error, -result, "cannot make the event loop");
-    if (!doorbell_init(&daemon->engine_bell, loop, pump_engine, daemon, error))
+    if (!wakeup_init(&daemon->engine_wakeup, loop, pump_engine, daemon, error))
         return false;
     loop->data = daemon;
     (void)uv_timer_init(loop, &daemon->idle_timer);
@@ -298,7 +298,7 @@ static void stop_modules(struct daemon *daemon)
 
 static void close_loop(struct daemon *daemon)
 {
-    doorbell_close(&daemon->engine_bell);
+    wakeup_close(&daemon->engine_wakeup);
     uv_close((uv_handle_t *)&daemon->idle_timer, NULL);
     uv_close((uv_handle_t *)&daemon->stop_timer, NULL);
     for (size_t i = 0; i < COUNT_OF(caught_signals); i++) {
@@ -335,7 +335,7 @@ void daemon_fini(struct daemon *daemon)
     workers_destroy(daemon->compiler.workers);
     if (daemon->compiler.registry)
         registry_destroy(daemon->compiler.registry);
-    doorbell_fini(&daemon->engine_bell);
+    wakeup_fini(&daemon->engine_wakeup);
     topology_destroy(daemon->topology);
     certificate_fini(&daemon->certificate);
     listen_sockets_fini(&daemon->sockets);

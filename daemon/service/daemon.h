@@ -10,8 +10,8 @@
 #include "config/config.h"
 #include "jobs/programs/planner.h"
 #include "net/certificate.h"
-#include "net/doorbell.h"
 #include "net/listen.h"
+#include "net/wakeup.h"
 #include "runner/process/launcher.h"
 #include "service/process.h"
 #include "workers/support.h"
@@ -39,7 +39,7 @@ struct daemon {
 
     uv_loop_t loop;
     uv_signal_t signals[3];
-    struct doorbell engine_bell;
+    struct wakeup engine_wakeup;
     uv_timer_t idle_timer;
     uv_timer_t stop_timer;
     uv_timer_t supervisor_timer; /* its `data` is set only under systemd */

@@ -194,7 +194,7 @@ static bool start_api(struct daemon *daemon, struct error *error)
                                         .deserted = daemon_note_idle,
                                         .data = daemon};
     daemon->api = api_create(&options);
-    server_watch_doorbell(api_server(daemon->api), &daemon->engine_bell);
+    server_watch_wakeup(api_server(daemon->api), &daemon->engine_wakeup);
     workers_poll_with(daemon->compiler.workers, api_server(daemon->api));
     daemon->registered = registered_create(daemon->api, daemon->store, &daemon->compiler, error);
     if (!daemon->registered || !tokens_init(&daemon->tokens, daemon->store, error) ||
