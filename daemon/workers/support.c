@@ -95,6 +95,7 @@ void support_fini(struct support *support)
     if (support->barred.count && !support->crashes.count)
         keep_only(support, NULL, 0);
     vec_fini(&support->barred);
+    free(support->watch);
     variant_cache_destroy(support->variants);
     memory_destroy(support->memory);
     vec_fini(&support->crashes);
