@@ -1,4 +1,4 @@
-"""Kills the daemon at random moments while clients submit and commands run."""
+"""Kills the daemon, its launcher and its worker processes at random moments while clients submit and commands run."""
 
 import os
 import random
@@ -6,16 +6,20 @@ import threading
 import time
 
 from support.harness import SANITIZER, until
+from support.kernels import PROBE
+from support.kills import kill_launcher, kill_one
 
 THREADED = True
 KILLS = 25 if SANITIZER else 200
 LINES = 2000
 COMMAND = 'echo >> "ran/$tag-$TASKLOOM_TASK"; seq %d; sleep "$nap"; echo "end $tag" >&2' % LINES
 GRAPH = {
+    "plugins": [str(PROBE)],
     "params": {"tag": None, "nap": "0"},
     "tasks": {
         "a": {"run": COMMAND},
-        "b": {"run": COMMAND, "each": {"i": [0, 1]}, "after": ["a"]},
+        "own": {"kernel": "refuse_odd", "in": [0], "after": ["a"]},
+        "b": {"run": COMMAND, "each": {"i": [0, 1]}, "after": ["own"]},
         "digest": {"kernel": "sha256", "in": ["b"]},
         "c": {"run": COMMAND, "stdin": "digest"},
     },
@@ -49,19 +53,28 @@ def test_no_job_is_lost_no_command_repeats_and_every_log_is_whole(site):
     for client in clients:
         client.start()
     chance = random.Random(seed)
+
+    def die():
+        if chance.random() < 0.3:
+            kill_launcher(daemon)
+        else:
+            daemon.kill()
+
     try:
         for kill in range(KILLS):
             wanted.release()
             # On a slow machine the clients may always lose the race, so some jobs don't race.
             if kill % 3 == 0:
                 acknowledged[f"z{kill}"] = daemon.submit(GRAPH, "-p", f"tag=z{kill}")
+            if kill % 4 == 0:
+                kill_one(daemon, random.Random(chance.random()), "worker")
             time.sleep(chance.uniform(0, 1) ** 2 * 0.06)
-            daemon.kill()
+            die()
             # Some kills land in the middle of recovery.
             if chance.random() < 0.2:
                 daemon.launch()
                 time.sleep(chance.uniform(0, 0.015))
-                daemon.kill()
+                die()
             daemon.start()
     finally:
         done.set()

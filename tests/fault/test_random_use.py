@@ -1,4 +1,5 @@
-"""Uses random graphs in random ways, through the command line, while the daemon stops and dies.
+"""Uses random graphs in random ways, through the command line, while the daemon stops and dies,
+and while its launcher, runners and worker processes are killed.
 
 TASKLOOM_TEST_SEED is the first seed, and TASKLOOM_TEST_ROUNDS says how many to try.
 """
@@ -12,14 +13,27 @@ import signal
 import pytest
 
 from support.harness import tasks_of, until
+from support.kernels import let_signals_kill
+from support.kills import kill_launcher, kill_one
 from support.random_graphs import FLAKY, PRIVATE, random_files
 
 SEED = int(os.environ.get("TASKLOOM_TEST_SEED", 1))
-SEEDS = range(SEED, SEED + int(os.environ.get("TASKLOOM_TEST_ROUNDS", 2)))
+SEEDS = range(SEED, SEED + int(os.environ.get("TASKLOOM_TEST_ROUNDS", 4)))
 ENDED = ("succeeded", "failed", "cancelled")
 HARMLESS = ["pause", "resume", "resume", "step", "add", "add", "show", "why", "logs", "trace", "report",
-            "kill", "kill", "stop"]
-ANYTHING = [*HARMLESS, "cancel", "cancel", "close", "retry", "retry", "retry_from", "retry_from", "finish"]
+            "kill", "kill", "stop", "launcher", "worker", "worker"]
+ANYTHING = [*HARMLESS, "cancel", "cancel", "close", "retry", "retry", "retry_from", "retry_from", "finish",
+            "runner", "runner"]
+
+
+@pytest.fixture
+def daemon(site):
+    """Some of the plugin's kernels crash on purpose."""
+    return let_signals_kill(site).daemon("--cpus", "2")
+
+
+def has_plugin(seed):
+    return seed % 2 == 1
 
 
 class Job:
@@ -68,14 +82,20 @@ class Job:
         self.retries += self.ask("retry", "--detach", *[f"--from={task}" for task in start])
 
     def act(self, action):
-        if action in ("kill", "stop"):
+        if action in ("kill", "stop", "launcher"):
             print(action)
             before = self.show()
-            how = signal.SIGKILL if action == "kill" else signal.SIGTERM
-            assert self.daemon.stop(how) == (-how if action == "kill" else 0)
+            if action == "launcher":
+                kill_launcher(self.daemon)
+            else:
+                how = signal.SIGKILL if action == "kill" else signal.SIGTERM
+                assert self.daemon.stop(how) == (-how if action == "kill" else 0)
             self.daemon.start()
             if before["state"] in ENDED:
                 assert self.show() == before
+        elif action in ("runner", "worker"):
+            print("kill a", action)
+            kill_one(self.daemon, random.Random(self.pick.random()), action)
         elif action == "retry_from":
             self.retry(*self.any_task())
         elif action in ("why", "logs"):
@@ -127,7 +147,7 @@ class Job:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_pauses_looks_and_restarts_change_no_result(daemon, seed):
     pick = random.Random(seed)
-    files = random_files(pick)
+    files = random_files(pick, has_plugin(seed))
     calm = Job(daemon, pick, files, "calm")
     calm.finish()
     troubled = Job(daemon, pick, files, "troubled")
@@ -149,7 +169,7 @@ def test_pauses_looks_and_restarts_change_no_result(daemon, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_cancelled_job_that_is_retried_ends_as_if_it_had_been_left_alone(daemon, seed):
     pick = random.Random(f"cancel {seed}")
-    files = json.loads(json.dumps(random_files(pick)).replace(json.dumps(FLAKY)[1:-1], "echo 5"))
+    files = json.loads(json.dumps(random_files(pick, has_plugin(seed))).replace(json.dumps(FLAKY)[1:-1], "echo 5"))
     calm = Job(daemon, pick, files, "calm")
     calm.finish()
     troubled = Job(daemon, pick, files, "troubled")
@@ -168,7 +188,7 @@ def test_a_cancelled_job_that_is_retried_ends_as_if_it_had_been_left_alone(daemo
 @pytest.mark.parametrize("seed", SEEDS)
 def test_whatever_is_done_to_a_job_it_ends_and_repeats_nothing(daemon, seed):
     pick = random.Random(f"anything {seed}")
-    jobs = [Job(daemon, pick, random_files(pick, pick.random() < 0.4), prefix) for prefix in "ab"]
+    jobs = [Job(daemon, pick, random_files(pick, prefix == "a", pick.random() < 0.4), prefix) for prefix in "ab"]
     for _ in range(8):
         pick.choice(jobs).disturb(ANYTHING, 3)
     for job in jobs:

@@ -5,6 +5,8 @@ is allowed, and its input. While the file `hold` exists, it then waits to take a
 Without `fail_fast`, what a graph does depends on nothing but the graph.
 """
 
+from support.kernels import PROBE
+
 MARK = 'echo "$TASKLOOM_JOB $TASKLOOM_TASK $TASKLOOM_ATTEMPT {tries} $(echo $given)" >> ran'
 TURNSTILE = "until [ ! -e hold ] || rm pass 2>/dev/null; do sleep 0.01; done"
 ENDINGS = ["echo 1", "echo 2", "echo 0", "echo 1; echo 2", "echo 4; echo oh >&2", "exit 3",
@@ -17,8 +19,9 @@ PRIVATE = "@private@"
 class Scope:
     """One graph's tasks so far, and which of them have a number or text for a value."""
 
-    def __init__(self, pick, graphs, numbers=(), depth=0):
+    def __init__(self, pick, graphs, plugin, numbers=(), depth=0):
         self.pick = pick
+        self.plugin = plugin
         self.graphs = graphs
         self.depth = depth
         self.tasks = {}
@@ -48,12 +51,18 @@ class Scope:
         inputs = [self.pick.choice(self.texts)] if name == "parse" else [self.number(), self.number()]
         return {"kernel": name, "in": inputs}, self.numbers
 
+    def own_kernel(self):
+        """One of the graph's own plugin, which succeeds, fails, or takes its worker process down."""
+        if self.chance(0.15):
+            return {"kernel": "crash", "in": [{"text": "abort"}]}, []
+        return {"kernel": "refuse_odd", "in": [self.pick.choice([0, self.number()])]}, self.numbers
+
     def valueless(self):
         return self.pick.choice([{"kernel": "sleep", "in": [0.02]}, {"kernel": "noop"},
                                  {"kernel": "fail", "in": [{"text": "no"}]}]), []
 
     def subgraph(self):
-        inner = Scope(self.pick, self.graphs, ["x"], self.depth + 1)
+        inner = Scope(self.pick, self.graphs, self.plugin, ["x"], self.depth + 1)
         inner.grow(self.pick.randint(1, 3))
         inner.tasks["next"] = {"kernel": "add", "in": ["x", 1]}
         inner.tasks["again"] = {"kernel": "lt", "in": ["next", 2]}
@@ -88,7 +97,7 @@ class Scope:
 
     def grow(self, count):
         """Makes more tasks, and returns just those."""
-        kinds = [self.command] * 4 + [self.kernel] * 2 + [self.valueless]
+        kinds = [self.command] * 4 + [self.kernel] * 2 + [self.valueless] + [self.own_kernel] * 3 * self.plugin
         kinds += [[self.control] * 3 + [self.variable], [self.control], []][self.depth]
         made = {}
         for _ in range(count):
@@ -109,14 +118,14 @@ class Scope:
         return made
 
 
-def random_files(pick, fail_fast=False):
+def random_files(pick, plugin, fail_fast=False):
     """A graph file, followed by any number of files to add to its job."""
-    scope = Scope(pick, {})
+    scope = Scope(pick, {}, plugin)
     first = {"tasks": scope.grow(pick.randint(2, 7)), "graphs": scope.graphs,
              "outputs": scope.numbers[-2:] + scope.texts[-2:], "fail_fast": fail_fast,
              "strategy": pick.choice(["dataflow"] * 4 + ["ordered", "step"]),
              "dispatch": pick.choice(["auto", "auto", "serial", "stealing", "lanes"])}
-    files = [first]
+    files = [{**first, "plugins": [str(PROBE)]} if plugin else first]
     for _ in range(pick.choice([0, 0, 2, 6])):
         scope.graphs = {}
         files.append({"tasks": scope.grow(pick.randint(1, 2)), "graphs": scope.graphs})
