@@ -1,7 +1,7 @@
 #include "history.h"
 
 #include "sim_daemon.h"
-#include "user.h"
+#include "user/user.h"
 #include "virtual/disk.h"
 #include "virtual/fiber.h"
 #include "virtual/runners.h"
@@ -61,6 +61,12 @@ static void fill_disk(void)
     event_schedule(&repair, OUTSIDE, pick_time(10 * MILLISECOND, 8 * SECOND), on_repair);
 }
 
+static void run_short(void)
+{
+    trace("the machine is short of processes");
+    world.short_until = world.now + pick_time(10 * MILLISECOND, 4 * SECOND);
+}
+
 /* A third loss would fail a pure kernel, for which the oracle makes no allowance. */
 static void lose_worker(void)
 {
@@ -69,15 +75,9 @@ static void lose_worker(void)
 }
 
 /* A daemon whose launcher has died exits on the spot, which is one more crash. */
-static void (*const faults[])(void) = {crash,
-                                       crash,
-                                       crash,
-                                       stop_in_order,
-                                       cut_power,
-                                       fill_disk,
-                                       runners_lose_one,
-                                       lose_worker,
-                                       workers_run_short};
+static void (*const faults[])(void) = {
+    crash,       crash,    crash, stop_in_order, cut_power, fill_disk, runners_lose_one,
+    lose_worker, run_short};
 
 /* Things that are done at random steps, until they are used up. */
 struct disturbance {

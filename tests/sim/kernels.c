@@ -1,6 +1,6 @@
 #include "kernels.h"
 
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "virtual/fiber.h"
 #include "virtual/workers.h"
 #include "world.h"

@@ -107,9 +107,11 @@ struct sim_run {
     uint64_t stop_times[STOP_ABORTED + 1]; /* since when each level has */
     uint64_t paused_since;                 /* 0 unless it is surely paused */
     uint32_t commands_started;             /* at different paths */
-    bool replays;                          /* it is a retry, or a daemon has resumed it */
-    bool may_be_undone;                    /* in part, by a power cut or by giving up its replay */
-    bool ended;                            /* and the oracle has checked it */
+    bool orphaned; /* it was running when the job whose command submitted it was cancelled */
+    bool replays;  /* it is a retry, or a daemon has resumed it */
+    bool gave_up_replay;
+    bool may_be_undone; /* in part, by a power cut or by giving up its replay */
+    bool ended;         /* and the oracle has checked it */
 };
 
 struct sim_job {

@@ -6,7 +6,7 @@
 #include "jobs/programs/compile.h"
 #include "jobs/programs/runs.h"
 #include "kernels.h"
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "runner/runners.h"
@@ -43,11 +43,11 @@ void sim_daemon_init(void)
     CPU_SET(0, &self.topology.allowed);
     self.registry = mem_must(registry_create(NULL));
     kernels_add(self.registry, NULL);
+    workers_use_registry(self.registry);
 }
 
 void sim_daemon_configure(void)
 {
-    workers_begin_history(self.registry);
     self.config.cpus = 1 + pick(4);
     self.config.workers = 1 + pick(4);
     self.config.grace = pick_time(10 * MILLISECOND, 20 * SECOND);

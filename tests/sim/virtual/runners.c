@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
-#include "nested.h"
 #include "runner/command_context.h"
 #include "runner/file_request.h"
 #include "runner/runners.h"
 #include "runner/shared/log.h"
+#include "user/nested.h"
 #include "virtual/fiber.h"
 #include "world.h"
 
@@ -17,13 +17,13 @@ struct runner_attempt {
     struct runner_outcome outcome;
     struct sim_command command;
     uint64_t began, timeout, grace;
-    bool spawned;
+    bool postponed, spawned;
     struct event spawn, exit, deadline;
 
     /* The present daemon's. */
     bool held; /* it has been told of the attempt, and has not released it */
     void *data;
-    uint32_t cancels;
+    bool cancelled;
     bool told_of_end;
     struct event cancel, news;
 };
@@ -147,6 +147,20 @@ static void on_spawn(struct event *event)
     sim_command_begin(&attempt->command, on_requests_done);
 }
 
+/* A start that the machine has no room for waits, and is tried again. */
+static void try_spawn(struct event *event)
+{
+    struct runner_attempt *attempt = container_of(event, struct runner_attempt, spawn);
+    const bool waits = world.now < world.short_until;
+    if (attempt->postponed != waits && present->events.postponed)
+        present->events.postponed(attempt->data, waits ? "there are too many processes" : NULL);
+    attempt->postponed = waits;
+    if (waits)
+        event_schedule(event, OUTSIDE, world.short_until - world.now, try_spawn);
+    else
+        on_spawn(event);
+}
+
 static void on_cancel(struct event *event)
 {
     struct runner_attempt *attempt = container_of(event, struct runner_attempt, cancel);
@@ -155,8 +169,6 @@ static void on_cancel(struct event *event)
         return;
     }
     begin_stopping(attempt, RUNNER_CANCELLED);
-    if (attempt->cancels > 1 && attempt->outcome.end == RUNNER_CANCELLED)
-        event_schedule(&attempt->exit, OUTSIDE, delay(), on_exit_time);
 }
 
 void runners_lose_one(void)
@@ -254,7 +266,7 @@ void runners_destroy(struct runners *runners)
         event_cancel(&attempt->news);
         if (event_is_pending(&attempt->spawn)) {
             event_cancel(&attempt->spawn);
-            if (attempt->cancels || one_in(2)) {
+            if (attempt->cancelled || attempt->postponed || one_in(2)) {
                 observe_never_started(attempt->command.execution);
                 list_remove(&attempt->link);
             } else {
@@ -264,7 +276,7 @@ void runners_destroy(struct runners *runners)
         if (event_is_pending(&attempt->cancel) && attempt->spawned && one_in(2))
             on_cancel(&attempt->cancel);
         event_cancel(&attempt->cancel);
-        attempt->cancels = 0;
+        attempt->cancelled = false;
     }
 }
 
@@ -294,7 +306,7 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
     attempt->held = true;
     attempt->data = data;
     add_to_spool(attempt);
-    event_schedule(&attempt->spawn, OUTSIDE, delay(), on_spawn);
+    event_schedule(&attempt->spawn, OUTSIDE, delay(), try_spawn);
     return attempt;
 }
 
@@ -305,7 +317,8 @@ void runner_attempt_cancel(struct runner_attempt *attempt)
     require(attempt->held, "an attempt was cancelled after its release");
     if (!attempt->found.running)
         return;
-    observe_stop(attempt->command.execution, ++attempt->cancels > 1);
+    attempt->cancelled = true;
+    observe_stop(attempt->command.execution);
     if (!event_is_pending(&attempt->cancel))
         event_schedule(&attempt->cancel, OUTSIDE, delay(), on_cancel);
 }

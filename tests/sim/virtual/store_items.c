@@ -1,5 +1,5 @@
 /* The virtual store's items and secrets. */
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "store/secrets.h"
 #include "virtual/operation.h"
 #include "world.h"

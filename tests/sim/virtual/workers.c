@@ -37,13 +37,11 @@ struct virtual_process {
 
 static struct registry *installed_kernels;
 static struct list living;
-static uint64_t short_until;
 static const struct crash_note *note_being_read;
 
-void workers_begin_history(struct registry *installed)
+void workers_use_registry(struct registry *installed)
 {
     installed_kernels = installed;
-    short_until = 0;
 }
 
 static struct virtual_process *process_of(struct worker *worker)
@@ -281,12 +279,6 @@ void workers_lose_one(void)
     }
 }
 
-void workers_run_short(void)
-{
-    trace("the machine is short of processes");
-    short_until = world.now + pick_time(10 * MILLISECOND, 4 * SECOND);
-}
-
 bool worker_has_died(const struct tlk_call *call)
 {
     const struct virtual_process *self = call->kernel->data;
@@ -311,7 +303,7 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
                             struct error *error)
 {
     (void)program;
-    if (set->workers->stopped || world.now < short_until) {
+    if (set->workers->stopped || world.now < world.short_until) {
         error_format(error, ERROR_UNAVAILABLE, "cannot start one");
         return NULL;
     }

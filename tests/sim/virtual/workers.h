@@ -6,13 +6,10 @@
 #include "kernels/registry.h"
 
 /* `installed` is the registry of the daemon's own kernels. */
-void workers_begin_history(struct registry *installed);
+void workers_use_registry(struct registry *installed);
 
 /* Kills one of the processes, if there is any, as the out-of-memory killer would. */
 void workers_lose_one(void);
-
-/* For a while, no process can be started. */
-void workers_run_short(void);
 
 /* For a kernel of a graph's own plugin: whether its process has died, and a way to make it. */
 bool worker_has_died(const struct tlk_call *call);

@@ -1,5 +1,5 @@
 /* The checks that are made as things happen. */
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "virtual/disk.h"
 #include "world.h"
 
@@ -60,22 +60,32 @@ enum stop job_may_be_cancelled(const struct sim_job *job)
     return cancels + orphaned > 1 ? STOP_ABORTED : cancels + orphaned ? STOP_CANCELLED : STOP_NONE;
 }
 
+enum stop job_must_be_stopped(const struct sim_job *job)
+{
+    uint32_t failures = 0;
+    list_each (&job->executions, execution, struct sim_execution, link)
+        failures += execution->run == job->retries && execution->state == TASK_FAILED &&
+                    !execution->doubtful && !execution->node->retries;
+    const enum stop own = job->run.orphaned                              ? STOP_CANCELLED
+                          : job->max_fails && failures >= job->max_fails ? STOP_FAILED
+                                                                         : STOP_NONE;
+    return MAX(own, job->run.stop);
+}
+
 void observe_stop_level(struct sim_job *job, enum stop level)
 {
     while (job->run.stop < level)
         job->run.stop_times[++job->run.stop] = world.now;
 }
 
-void observe_stop(struct sim_execution *execution, bool forced)
+void observe_stop(struct sim_execution *execution)
 {
     struct sim_job *job = execution->node->job;
     const enum stop tolerance = node_tolerance(execution->node);
     const enum stop cancelled = job_may_be_cancelled(job);
-    trace("job %" PRIu64 " %s is %s", NAMED(execution), forced ? "killed" : "told to stop");
+    trace("job %" PRIu64 " %s is told to stop", NAMED(execution));
     require(cancelled > tolerance || (job->max_fails && tolerance == STOP_NONE),
             "job %" PRIu64 " %s was stopped without a cause", NAMED(execution));
-    require(!forced || cancelled == STOP_ABORTED || (cancelled && job->max_fails),
-            "job %" PRIu64 " %s lost its grace period without a second cause", NAMED(execution));
     if (execution->node->nested)
         execution->node->nested->may_be_orphaned = true;
     observe_stop_level(job, tolerance + 1);
@@ -275,7 +285,7 @@ void observe_power_cut(void)
 
 void observe_replay_given_up(struct sim_job *job)
 {
-    job->run.may_be_undone = true;
+    job->run.gave_up_replay = job->run.may_be_undone = true;
     list_each (&job->executions, execution, struct sim_execution, link)
         execution->doubtful = true;
 }

@@ -1,6 +1,6 @@
 /* Values that pass between clients and jobs: each that is read was written, and each that is sent
  * on the channel arrives once. */
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "world.h"
 
 struct shared_value {

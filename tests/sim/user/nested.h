@@ -1,8 +1,8 @@
 /* What a running command asks of the daemon: to add to its own job, or to run another. */
-#ifndef TASKLOOM_TESTS_SIM_NESTED_H
-#define TASKLOOM_TESTS_SIM_NESTED_H
+#ifndef TASKLOOM_TESTS_SIM_USER_NESTED_H
+#define TASKLOOM_TESTS_SIM_USER_NESTED_H
 
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "virtual/requests.h"
 
 struct sim_command {

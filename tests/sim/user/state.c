@@ -1,6 +1,6 @@
 /* The user's side of the shared variable and the channel. */
 #include "state.pb-c.h"
-#include "user.h"
+#include "user/user.h"
 #include "virtual/disk.h"
 
 enum {

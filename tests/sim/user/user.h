@@ -1,9 +1,9 @@
 /* The user, who submits the scenario's jobs, steers them at random, and has each checked when it
  * has ended. Different jobs are steered at once, but each by one request at a time. */
-#ifndef TASKLOOM_TESTS_SIM_USER_H
-#define TASKLOOM_TESTS_SIM_USER_H
+#ifndef TASKLOOM_TESTS_SIM_USER_USER_H
+#define TASKLOOM_TESTS_SIM_USER_USER_H
 
-#include "oracle.h"
+#include "oracle/oracle.h"
 #include "virtual/requests.h"
 
 void user_begin(void);
@@ -32,7 +32,7 @@ void user_note_submission(struct sim_job *job, const struct sim_call *call,
 /* Sends it again for a client that has died, so that no job is left whose id nobody knows. */
 void user_adopt_submission(struct sim_job *job, const struct sim_call *call);
 
-/* ---- user_state.c: the variable and the channel ---- */
+/* ---- state.c: the variable and the channel ---- */
 
 /* Sets the shared variable, and then calls `ready`. */
 void user_state_begin(void (*ready)(void));

@@ -1,6 +1,6 @@
-#include "nested.h"
+#include "user/nested.h"
 
-#include "user.h"
+#include "user/user.h"
 
 struct nested_call {
     struct sim_call call;

@@ -1,9 +1,9 @@
 /* The oracle. It is told of everything that shows outside the daemon, and checks each thing as it
  * happens (observe.c). When a job has ended, it works through the graph by the rules of the manual
- * and checks the job's report against what happened (evaluate.c). It never looks into the daemon.
+ * and checks the job's report against what happened (report.c). It never looks into the daemon.
  */
-#ifndef TASKLOOM_TESTS_SIM_ORACLE_H
-#define TASKLOOM_TESTS_SIM_ORACLE_H
+#ifndef TASKLOOM_TESTS_SIM_ORACLE_ORACLE_H
+#define TASKLOOM_TESTS_SIM_ORACLE_ORACLE_H
 
 #include "jobs.pb-c.h"
 #include "scenario.h"
@@ -55,8 +55,7 @@ struct sim_execution *observe_start(const struct node *node, const char *path, u
                                     uint64_t input);
 /* The daemon died before the runner had the request. */
 void observe_never_started(struct sim_execution *execution);
-/* A stop that is `forced` skips the grace period. */
-void observe_stop(struct sim_execution *execution, bool forced);
+void observe_stop(struct sim_execution *execution);
 void observe_end(struct sim_execution *execution, enum task_state state, uint64_t value);
 /* What became of an impure kernel that went to a worker process has reached the daemon. If it was
  * `lost` with that process, it counts as a failed attempt, whether it had begun or not. */
@@ -75,11 +74,13 @@ void observe_replay_given_up(struct sim_job *job);
 
 /* The highest level at which the job may have been cancelled, by the user or the daemon. */
 enum stop job_may_be_cancelled(const struct sim_job *job);
+/* The lowest at which it must have been stopped, once nothing more is happening. */
+enum stop job_must_be_stopped(const struct sim_job *job);
 
 /* Whether looking up its output may have failed. */
 bool job_may_lack_output(const struct sim_job *job);
 
-/* ---- evaluate.c ---- */
+/* ---- report.c ---- */
 
 void evaluate_report(struct sim_job *job, const Wire__JobReport *report);
 

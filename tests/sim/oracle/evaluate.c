@@ -1,12 +1,9 @@
-/* Checks a job that has ended. It goes through the graph as docs/graphs.md and docs/jobs.md
- * describe, taking what commands and impure kernels gave from what was seen to happen.
- *
- * What a stop catches depends on timing, so each task gets the set of ends that an undisturbed run
- * could have given it. The job's report narrows that set, and an empty one is a fault. */
+#include "oracle/evaluate.h"
+
 #include <stdio.h>
 
-#include "oracle.h"
 #include "store/history.h"
+#include "virtual/fiber.h"
 #include "world.h"
 
 enum {
@@ -14,42 +11,14 @@ enum {
     FATES = MAY_RUN - 1
 };
 
-/* Whether `retry` has to run a task again, and whether it may. */
-struct staleness {
-    bool must, may;
-};
-
-struct fate {
-    unsigned may;
-    uint64_t value; /* if it may have succeeded */
-    uint64_t ended; /* the last end among its commands and impure kernels, and those before it */
-    struct staleness stale;
-};
-
-/* What a task gets from its parents and its caller. */
-struct start {
-    unsigned may; /* MAY_RUN, and the ways to end without running */
-    uint64_t input, selection, ready;
-    struct staleness stale;
-};
-
-struct evaluation {
-    struct sim_job *job;
-    enum stop cancelled; /* at most */
-    bool failed_fast;    /* perhaps */
-    uint32_t failures;   /* at most */
-    uint32_t explained;  /* executions that nothing can have undone */
-    struct error complaint;
-};
-
-static unsigned complain(struct evaluation *self, const char *path, const char *fault)
+static unsigned complain(struct sim_evaluation *self, const char *path, const char *fault)
 {
     if (!self->complaint.code)
         error_format(&self->complaint, ERROR_FAILED, "%s %s", path, fault);
     return 0;
 }
 
-static unsigned may_be_stopped(const struct evaluation *self, const struct node *node)
+static unsigned may_be_stopped(const struct sim_evaluation *self, const struct node *node)
 {
     const enum stop level = MAX(self->cancelled, self->failed_fast ? STOP_FAILED : STOP_NONE);
     return level > node_tolerance(node) ? MAY_BE_CANCELLED : 0;
@@ -64,7 +33,7 @@ static void join_staleness(struct staleness *stale, struct staleness other)
 /* ---- Whether a task runs ---- */
 
 /* `ends` has a bit for each way in which some parent ended. */
-static unsigned judge(const struct evaluation *self, const struct node *node, unsigned ends)
+static unsigned judge(const struct sim_evaluation *self, const struct node *node, unsigned ends)
 {
     const bool failed = ends & (MAY_FAIL | MAY_BE_SKIPPED);
     const bool cancelled = ends & MAY_BE_CANCELLED;
@@ -88,10 +57,11 @@ static uint32_t add_parent(uint32_t combinations, unsigned may)
     return more;
 }
 
-static struct start start_of(const struct evaluation *self, const struct node *node,
-                             const struct fate *fates, const struct start *caller)
+static struct sim_start start_of(const struct sim_evaluation *self, const struct node *node,
+                                 const struct fate *fates, const struct sim_start *caller)
 {
-    struct start start = {.input = caller->input, .ready = caller->ready, .stale = caller->stale};
+    struct sim_start start = {
+        .input = caller->input, .ready = caller->ready, .stale = caller->stale};
     const struct node *parents[NODE_PARENTS];
     node_parents(node, parents);
     uint32_t combinations = 1;
@@ -118,8 +88,8 @@ static struct start start_of(const struct evaluation *self, const struct node *n
 /* ---- Commands and impure kernels ---- */
 
 /* After a power cut, a parent may run again while its child's record still holds. */
-static const char *misfit(const struct evaluation *self, const struct sim_execution *execution,
-                          const struct start *start)
+static const char *misfit(const struct sim_evaluation *self, const struct sim_execution *execution,
+                          const struct sim_start *start)
 {
     if (execution->input != start->input)
         return "had another input than its parents gave";
@@ -129,8 +99,8 @@ static const char *misfit(const struct evaluation *self, const struct sim_execut
     return NULL;
 }
 
-static unsigned end_of_last(struct evaluation *self, const struct sim_execution *last,
-                            const struct start *start, uint32_t failures)
+static unsigned end_of_last(struct sim_evaluation *self, const struct sim_execution *last,
+                            const struct sim_start *start, uint32_t failures)
 {
     const char *path = last->instance->path;
     const unsigned stopped = may_be_stopped(self, last->node);
@@ -152,8 +122,8 @@ static unsigned end_of_last(struct evaluation *self, const struct sim_execution 
     return stopped ? MAY_FAIL | stopped : complain(self, path, "failed, and was not tried again");
 }
 
-static struct fate run_effect(struct evaluation *self, const struct node *node,
-                              const struct instance *instance, const struct start *start)
+static struct fate run_effect(struct sim_evaluation *self, const struct node *node,
+                              const struct instance *instance, const struct sim_start *start)
 {
     const struct sim_execution *last = instance->last;
     const unsigned stopped = may_be_stopped(self, node);
@@ -182,13 +152,7 @@ static struct fate run_effect(struct evaluation *self, const struct node *node,
 
 /* ---- Calls and loops ---- */
 
-static void evaluate_scope(struct evaluation *self, const struct sim_scope *scope,
-                           const char *prefix, const struct start *caller, struct fate *fates);
-
-/* The end of a call or sweep, from those of the tasks in it. `well` is its end if none of them
- * fails or is cancelled. */
-static struct fate combine(const struct fate *fates, uint32_t count, unsigned well,
-                           unsigned stopped)
+struct fate fates_combine(const struct fate *fates, uint32_t count, unsigned well, unsigned stopped)
 {
     struct fate whole = {0};
     unsigned some = 0;
@@ -207,20 +171,21 @@ static struct fate combine(const struct fate *fates, uint32_t count, unsigned we
     return whole;
 }
 
-static struct fate run_body(struct evaluation *self, const struct sim_scope *body,
-                            const char *prefix, const struct start *start)
+static struct fate run_body(struct sim_evaluation *self, const struct sim_scope *body,
+                            const char *prefix, const struct sim_start *start)
 {
     struct fate fates[MOST_SCOPE_NODES];
     evaluate_scope(self, body, prefix, start, fates);
     const struct fate *output = &fates[body->output->position];
-    struct fate call = combine(fates, body->count, output->may & (MAY_SUCCEED | MAY_BE_LEFT_OUT),
-                               may_be_stopped(self, body->caller));
+    struct fate call =
+        fates_combine(fates, body->count, output->may & (MAY_SUCCEED | MAY_BE_LEFT_OUT),
+                      may_be_stopped(self, body->caller));
     call.value = output->value;
     return call;
 }
 
-static struct fate run_loop(struct evaluation *self, const struct node *node, const char *path,
-                            struct start start)
+static struct fate run_loop(struct sim_evaluation *self, const struct node *node, const char *path,
+                            struct sim_start start)
 {
     struct fate loop = {.may = MAY_SUCCEED};
     for (uint32_t pass = 0; pass < node->passes && loop.may & MAY_SUCCEED; pass++) {
@@ -239,7 +204,7 @@ static struct fate run_loop(struct evaluation *self, const struct node *node, co
 
 /* ---- Any task ---- */
 
-static struct fate run_witness(struct evaluation *self, const struct node *node,
+static struct fate run_witness(struct sim_evaluation *self, const struct node *node,
                                const struct instance *instance)
 {
     struct fate fate = {may_be_stopped(self, node)};
@@ -254,8 +219,8 @@ static struct fate run_witness(struct evaluation *self, const struct node *node,
     return fate;
 }
 
-static struct fate run_set(struct evaluation *self, const struct node *node, const char *path,
-                           const struct start *start)
+static struct fate run_set(struct sim_evaluation *self, const struct node *node, const char *path,
+                           const struct sim_start *start)
 {
     const bool stored_now = node->stored_in_run > self->job->retries;
     const bool stored = stored_now || (node->stored_in_run && !start->stale.must);
@@ -265,8 +230,9 @@ static struct fate run_set(struct evaluation *self, const struct node *node, con
     return (struct fate){may ? may : complain(self, path, "set nothing"), .value = start->input};
 }
 
-static struct fate run(struct evaluation *self, const struct node *node,
-                       const struct instance *instance, uint32_t index, const struct start *start)
+static struct fate run(struct sim_evaluation *self, const struct node *node,
+                       const struct instance *instance, uint32_t index,
+                       const struct sim_start *start)
 {
     const unsigned stopped = may_be_stopped(self, node);
     char prefix[PATH_SIZE];
@@ -275,7 +241,7 @@ static struct fate run(struct evaluation *self, const struct node *node,
     case NODE_IMPURE:
         return run_effect(self, node, instance, start);
     case NODE_PURE:
-        if (node->duration == UINT64_MAX)
+        if (node->duration == FOR_EVER)
             return (struct fate){stopped | (node->timeout ? MAY_FAIL : 0)};
         return (struct fate){stopped | (node->fail_odds ? MAY_FAIL : MAY_SUCCEED),
                              .value = node_compute(node, start->input, index)};
@@ -294,7 +260,7 @@ static struct fate run(struct evaluation *self, const struct node *node,
     }
 }
 
-static const char *describe(unsigned may)
+const char *fate_describe(unsigned may)
 {
     static const char *const names[] = {"succeeded", "failed", "cancelled", "skipped", "left out"};
     const char *text = "";
@@ -304,7 +270,7 @@ static const char *describe(unsigned may)
     return text;
 }
 
-static void narrow(struct evaluation *self, struct instance *instance, struct fate *fate)
+static void narrow(struct sim_evaluation *self, struct instance *instance, struct fate *fate)
 {
     /* A stopped job doesn't make up for what a power cut undid, but shows what had come of it. */
     if (self->job->run.may_be_undone && fate->may & MAY_BE_CANCELLED &&
@@ -313,7 +279,7 @@ static void narrow(struct evaluation *self, struct instance *instance, struct fa
     if (instance->shown && fate->may && !(instance->shown & fate->may))
         complain(self, instance->path,
                  arena_printf(&world.arena, "is shown as %s, and should be %s",
-                              describe(instance->shown), describe(fate->may)));
+                              fate_describe(instance->shown), fate_describe(fate->may)));
     fate->may &= instance->shown ? instance->shown : FATES;
     instance->fate = fate->may;
     const unsigned unwell = instance->earlier_fate & (MAY_FAIL | MAY_BE_CANCELLED);
@@ -321,8 +287,8 @@ static void narrow(struct evaluation *self, struct instance *instance, struct fa
     fate->stale.must |= unwell && unwell == instance->earlier_fate;
 }
 
-static struct fate evaluate_instance(struct evaluation *self, const struct node *node,
-                                     const char *path, uint32_t index, struct start start)
+static struct fate evaluate_instance(struct sim_evaluation *self, const struct node *node,
+                                     const char *path, uint32_t index, struct sim_start start)
 {
     struct instance *instance = instance_at(self->job, path);
     const char *from = self->job->run.from;
@@ -345,8 +311,8 @@ static struct fate evaluate_instance(struct evaluation *self, const struct node 
     return fate;
 }
 
-static struct fate evaluate_sweep(struct evaluation *self, const struct node *node,
-                                  const char *path, const struct start *start)
+static struct fate evaluate_sweep(struct sim_evaluation *self, const struct node *node,
+                                  const char *path, const struct sim_start *start)
 {
     struct fate fates[MOST_SCOPE_NODES];
     unsigned all = FATES, some = 0;
@@ -360,15 +326,15 @@ static struct fate evaluate_sweep(struct evaluation *self, const struct node *no
         sum += fates[i].may & MAY_SUCCEED ? fates[i].value : 0;
     }
     struct fate sweep =
-        combine(fates, node->instances, (all & ~(unsigned)MAY_FAIL) | (some & MAY_SUCCEED),
-                start->may & MAY_RUN ? may_be_stopped(self, node) : 0);
+        fates_combine(fates, node->instances, (all & ~(unsigned)MAY_FAIL) | (some & MAY_SUCCEED),
+                      start->may & MAY_RUN ? may_be_stopped(self, node) : 0);
     sweep.value = sum;
     narrow(self, instance_at(self->job, path), &sweep);
     return sweep;
 }
 
-static void evaluate_scope(struct evaluation *self, const struct sim_scope *scope,
-                           const char *prefix, const struct start *caller, struct fate *fates)
+void evaluate_scope(struct sim_evaluation *self, const struct sim_scope *scope, const char *prefix,
+                    const struct sim_start *caller, struct fate *fates)
 {
     for (uint32_t i = 0; i < scope->count; i++) {
         const struct node *node = scope->nodes[i];
@@ -377,7 +343,7 @@ static void evaluate_scope(struct evaluation *self, const struct sim_scope *scop
             continue;
         char path[PATH_SIZE];
         (void)snprintf(path, sizeof path, "%s%s", prefix, node->name);
-        const struct start start = start_of(self, node, fates, caller);
+        const struct sim_start start = start_of(self, node, fates, caller);
         fates[i] = node->instances ? evaluate_sweep(self, node, path, &start)
                                    : evaluate_instance(self, node, path, 0, start);
         if (node->kind == NODE_WITNESS && node->input && fates[i].may != MAY_SUCCEED &&
@@ -386,114 +352,4 @@ static void evaluate_scope(struct evaluation *self, const struct sim_scope *scop
         if (node->kind == NODE_SEND && fates[i].may == MAY_SUCCEED)
             values_note_taken(SENT_BASE + node->id);
     }
-}
-
-/* ---- The job ---- */
-
-static void read_report(struct sim_job *job, const Wire__JobReport *report)
-{
-    static const unsigned ends[] = {[WIRE__TASK_STATE__TASK_SUCCEEDED] = MAY_SUCCEED,
-                                    [WIRE__TASK_STATE__TASK_FAILED] = MAY_FAIL,
-                                    [WIRE__TASK_STATE__TASK_CANCELLED] = MAY_BE_CANCELLED,
-                                    [WIRE__TASK_STATE__TASK_SKIPPED] =
-                                        MAY_BE_SKIPPED | MAY_BE_LEFT_OUT};
-    map_each (&job->instances, entry) {
-        struct instance *instance = entry->value;
-        *instance =
-            (struct instance){instance->path, instance->last, .earlier_fate = instance->fate};
-    }
-    uint32_t listed[MOST_PARTS] = {0};
-    for (size_t i = 0; i < report->n_tasks; i++) {
-        const Wire__TaskReport *task = report->tasks[i];
-        const char *path = world_copy(task->name.data, task->name.len);
-        trace("  %s %s %.*s", path, describe(ends[task->state]), (int)task->message.len,
-              task->message.len ? (const char *)task->message.data : "");
-        require(ends[task->state], "job %" PRIu64 " has ended, and %s has not", job->id, path);
-        require(task->state != WIRE__TASK_STATE__TASK_SUCCEEDED || !task->message.len,
-                "job %" PRIu64 " %s has succeeded, and is shown with a failure", job->id, path);
-        instance_at(job, path)->shown = ends[task->state];
-        listed[scenario.nodes[strtoul(path + 1, NULL, 10)]->part - job->parts]++;
-    }
-    for (uint32_t i = 0; i < job->part_count; i++) {
-        struct sim_part *part = &job->parts[i];
-        require(listed[i] || part->state != PART_PRESENT,
-                "job %" PRIu64 " has lost part %" PRIu32 " of its tasks", job->id, i);
-        require(!listed[i] || part->state == PART_SENT || part->state == PART_PRESENT,
-                "job %" PRIu64 " has the tasks of addition %" PRIu32 ", which was refused", job->id,
-                i);
-        if (listed[i])
-            part->state = PART_PRESENT;
-    }
-}
-
-static void check_state(const struct evaluation *self, const Wire__JobReport *report,
-                        const struct fate *fates)
-{
-    const struct sim_job *job = self->job;
-    const unsigned may = combine(fates, job->top.count, MAY_SUCCEED, 0).may;
-    /* The failure that stopped it may be in a task that then counts as cancelled. */
-    const bool hidden_failure =
-        self->failed_fast && (job->run.may_be_undone || (job->has_plugin && world.worker_deaths));
-    const bool right =
-        report->state == WIRE__JOB_STATE__JOB_CANCELLED ? self->cancelled != STOP_NONE
-        : report->state == WIRE__JOB_STATE__JOB_FAILED  ? may & MAY_FAIL || hidden_failure
-                                                        : may & MAY_SUCCEED;
-    require(right, "job %" PRIu64 " has ended in a state that its tasks don't explain", job->id);
-    require(report->retries == job->retries,
-            "job %" PRIu64 " counts %" PRIu32 " retries instead of %" PRIu32, job->id,
-            report->retries, job->retries);
-}
-
-static void check_output(struct sim_job *job, const Wire__JobReport *report,
-                         const struct fate *output)
-{
-    const Wire__Value *value = report->n_outputs ? report->outputs[0]->value : NULL;
-    const bool made = value && value->type != WIRE__VALUE_TYPE__VALUE_NONE;
-    require(made ? output->may & MAY_SUCCEED : output->may != MAY_SUCCEED,
-            "job %" PRIu64 " has %s output, whose task has %s", job->id, made ? "an" : "no",
-            describe(output->may));
-    if (!made)
-        return;
-    const uint64_t number = number_in_value(value->type == WIRE__VALUE_TYPE__VALUE_BYTES,
-                                            value->data.data, value->data.len);
-    require(number == output->value,
-            "job %" PRIu64 " has the output %" PRIu64 " instead of %" PRIu64, job->id, number,
-            output->value);
-    values_note_output(job, number);
-}
-
-static void evaluate_job(struct evaluation *self, struct fate *fates)
-{
-    struct sim_job *job = self->job;
-    evaluate_scope(self, &job->top, "", &(struct start){0}, fates);
-    for (uint32_t i = 0; i < job->top.count; i++)
-        require(fates[i].may, "job %" PRIu64 " %s", job->id,
-                self->complaint.code ? self->complaint.message : "has an end that it can't have");
-    list_each (&job->executions, execution, struct sim_execution, link) {
-        const char *path = execution->instance->path;
-        require(execution->state != TASK_RUNNING, "job %" PRIu64 " has ended while %s runs",
-                job->id, path);
-        require(execution->explained || execution->doubtful || execution->run != job->retries ||
-                    execution->node->kind == NODE_WITNESS,
-                "job %" PRIu64 " %s ran, and should not have", job->id, path);
-        execution->explained = false;
-        /* A failure that was undone may have stopped the job first. */
-        self->failures += execution->doubtful && execution->state == TASK_FAILED;
-    }
-}
-
-void evaluate_report(struct sim_job *job, const Wire__JobReport *report)
-{
-    read_report(job, report);
-    struct fate fates[MOST_SCOPE_NODES];
-    struct evaluation self = {job, job_may_be_cancelled(job), .failed_fast = job->max_fails > 0};
-    evaluate_job(&self, fates);
-    if (self.failures < job->max_fails && !job->run.may_be_undone) {
-        self = (struct evaluation){job, self.cancelled, .failed_fast = false};
-        evaluate_job(&self, fates);
-    }
-    check_state(&self, report, fates);
-    if (job->top.output)
-        check_output(job, report, &fates[job->top.output->position]);
-    job->run.ended = true;
 }

@@ -1,0 +1,146 @@
+/* Requests that bring a graph: submissions and additions. */
+#include "user/steering.h"
+
+ProtobufCBinaryData user_new_key(void)
+{
+    const uint64_t key = random_next(&world.random);
+    return (ProtobufCBinaryData){sizeof key, (uint8_t *)world_copy(&key, sizeof key)};
+}
+
+Wire__Context *steering_context(const struct sim_job *job)
+{
+    static char environment[] = "SECRET=1";
+    Wire__Context *context = world_new(Wire__Context);
+    wire__context__init(context);
+    char *directory = arena_printf(&world.arena, "/work/%" PRIu32, job->index);
+    context->directory = (ProtobufCBinaryData){strlen(directory), (uint8_t *)directory};
+    context->environment = (ProtobufCBinaryData){sizeof environment, (uint8_t *)environment};
+    return context;
+}
+
+struct sim_call user_call(const struct sim_job *job, const char *name, uint16_t verb,
+                          const void *message, sim_answered_fn *answered)
+{
+    return (struct sim_call){
+        .name = job->id ? arena_printf(&world.arena, "%s of job %" PRIu64, name, job->id) : name,
+        .verb = verb,
+        .message = message,
+        .answered = answered};
+}
+
+struct sim_call user_submission(struct sim_job *job, Wire__Caller *caller,
+                                sim_answered_fn *answered)
+{
+    Wire__SubmitRequest *submit = world_new(Wire__SubmitRequest);
+    wire__submit_request__init(submit);
+    submit->key = user_new_key();
+    submit->context = steering_context(job);
+    submit->open = job->open;
+    submit->caller = caller;
+    submit->n_after = job->after != NULL;
+    submit->after = job->after ? &job->after->id : NULL;
+    struct sim_call call = user_call(job, arena_printf(&world.arena, "submit %c", 'A' + job->index),
+                                     VERB_SUBMIT, submit, answered);
+    call.graph = part_text(job->parts);
+    job->parts->state = PART_SENT;
+    trace("%s%s%s%s:\n%s", call.name, job->open ? " --open" : "",
+          job->after ? arena_printf(&world.arena, " --after %" PRIu64, job->after->id) : "",
+          caller ? ", from a command" : "", call.graph.data);
+    return call;
+}
+
+struct sim_call user_addition(struct sim_part *part, Wire__Caller *caller,
+                              sim_answered_fn *answered)
+{
+    Wire__AddRequest *add = world_new(Wire__AddRequest);
+    wire__add_request__init(add);
+    add->job = part->job->id;
+    add->key = user_new_key();
+    add->caller = caller;
+    struct sim_call call =
+        user_call(part->job, caller ? "a command's add" : "add", VERB_ADD, add, answered);
+    call.graph = part_text(part);
+    call.adding = true;
+    if (part->state == PART_UNSENT)
+        part->state = PART_SENT;
+    trace("%s:\n%s", call.name, call.graph.data);
+    return call;
+}
+
+void user_note_submission(struct sim_job *job, const struct sim_call *call,
+                          const struct error *refusal)
+{
+    struct steering *self = &steerings[job->index];
+    require_accepted(call, refusal);
+    observe_id(job, ((const Wire__JobReply *)call->replies[0])->id);
+    trace("%s: it is job %" PRIu64, call->name, job->id);
+    job->parts->state = PART_PRESENT;
+    self->submitted = true;
+    self->open = job->open;
+    self->done[self->done_count++] = *call;
+    steering_wait(self);
+}
+
+static void on_submitted(struct sim_call *call, const struct error *refusal)
+{
+    user_note_submission(STEERING_OF(call, call)->job, call, refusal);
+}
+
+void user_adopt_submission(struct sim_job *job, const struct sim_call *call)
+{
+    struct steering *self = &steerings[job->index];
+    self->call = *call;
+    self->call.answered = on_submitted;
+    call_send(&self->call);
+}
+
+static bool is_named_by(const struct sim_job *job, const struct sim_job *other)
+{
+    for (uint32_t i = 0; i < scenario.node_count; i++)
+        if (scenario.nodes[i]->job == other && scenario.nodes[i]->source == job)
+            return true;
+    return other->after == job;
+}
+
+bool steering_submit(struct steering *self)
+{
+    struct sim_job *job = self->job;
+    if (job->submitter || job->parts->state != PART_UNSENT)
+        return false;
+    for (uint32_t i = 0; i < job->index; i++)
+        if (!steerings[i].submitted && is_named_by(&scenario.jobs[i], job))
+            return false;
+    self->call = user_submission(job, NULL, on_submitted);
+    call_send(&self->call);
+    return true;
+}
+
+static void on_added(struct sim_call *call, const struct error *refusal)
+{
+    struct steering *self = STEERING_OF(call, call);
+    struct sim_part *part = self->adding;
+    require_alike(call, refusal);
+    require(!refusal || part->state != PART_PRESENT, "%s has added its tasks, and was refused: %s",
+            call->name, refusal->message);
+    if (self->open && !job_may_be_cancelled(self->job))
+        require_accepted(call, refusal);
+    require(refusal || part->state == PART_PRESENT || !self->job->run.ended,
+            "%s was accepted, and the job has ended without its tasks", call->name);
+    part->state = refusal ? PART_ABSENT : PART_PRESENT;
+    if (!refusal)
+        steering_remember(self);
+}
+
+void steering_add(struct steering *self)
+{
+    struct sim_job *job = self->job;
+    for (struct sim_part *part = job->parts; part < job->parts + job->part_count; part++) {
+        if (part->state == PART_UNSENT && !part->adder && part_may_follow(part)) {
+            self->adding = part;
+            self->call = user_addition(part, NULL, on_added);
+            self->call.impatient = one_in(3);
+            call_send(&self->call);
+            return;
+        }
+    }
+}
