@@ -175,11 +175,36 @@ static bool take_states(const struct offload *offload, const struct work_report 
     return true;
 }
 
+static bool is_unfinished(const struct sweep *twin)
+{
+    return twin && (twin->made < twin->total || twin->live > 0);
+}
+
+/* Work that was sent again after its process had died may end without reaching a sweep that the
+ * first process had reported on. */
+static void discard_unfinished_twins(const struct offload *offload)
+{
+    struct frame *frame = offload->frame;
+    struct activity *activity = offload->activity;
+    if (activity && is_unfinished(activity->instances)) {
+        discard_twin(activity->instances, &activity->site);
+        activity->instances = NULL;
+    }
+    if (activity || frame->unit->walkable)
+        return;
+    for (uint32_t task = 0; task < frame->unit->task_count; task++)
+        if (plan_detail(frame->unit, plan_task(frame->unit, task))->variable_count &&
+            is_unfinished(twin_of(offload, task)))
+            discard_twin(twin_of(offload, task), &(struct site){frame, task, NULL});
+}
+
 static bool take_tasks(struct offload *offload, const struct work_report *report)
 {
     for (size_t i = 0; i < report->sweep_count; i++)
         if (!take_sweep(offload, &report->sweeps[i]))
             return false;
+    if (report->state != TASK_RUNNING)
+        discard_unfinished_twins(offload);
     return take_rows(offload, report) && (offload->activity || take_states(offload, report));
 }
 
