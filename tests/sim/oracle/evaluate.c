@@ -118,7 +118,9 @@ static unsigned end_of_last(struct sim_evaluation *self, const struct sim_execut
     if (last->state == TASK_CANCELLED)
         return stopped ? stopped : complain(self, path, "was stopped for no cause, or not resumed");
     if (failures > last->node->retries)
-        return MAY_FAIL | (last->node->kind == NODE_COMMAND ? undone : stopped);
+        return MAY_FAIL |
+               (last->node->kind == NODE_COMMAND && !self->job->run.may_be_undone ? undone
+                                                                                  : stopped);
     return stopped ? MAY_FAIL | stopped : complain(self, path, "failed, and was not tried again");
 }
 
