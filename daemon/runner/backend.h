@@ -27,7 +27,7 @@ struct journal {
     bool from_this_boot;
     bool closed;
     int fd; /* -1 unless its backend keeps the file open */
-    uint64_t taken_slots[SPOOL_SLOTS / 64];
+    bool taken_slots[SPOOL_SLOTS];
     struct list attempts; /* those that aren't released */
 };
 

@@ -1,6 +1,4 @@
-/* Spool files as the daemon handles them: their names, their slots, and what they say after a
- * crash.
- */
+/* Spool files as the daemon handles them: their names, slots, and what they say after a crash. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -105,24 +103,16 @@ void journal_close(struct journal *journal)
         runners_offload(journal->runners, delete_files, on_deleted, NULL, journal);
 }
 
-/* SPOOL_SLOTS if there is none. */
-static uint32_t free_slot(const struct journal *journal)
-{
-    for (uint32_t word = 0; word < SPOOL_SLOTS / 64; word++)
-        if (~journal->taken_slots[word])
-            return word * 64 + (uint32_t)__builtin_ctzll(~journal->taken_slots[word]);
-    return SPOOL_SLOTS;
-}
-
 bool journal_has_room(const struct journal *journal)
 {
-    return free_slot(journal) < SPOOL_SLOTS;
+    return memchr(journal->taken_slots, false, SPOOL_SLOTS) != NULL;
 }
 
 void journal_add(struct journal *journal, struct runner_attempt *attempt)
 {
-    const uint32_t slot = attempt->record.slot = free_slot(journal);
-    journal->taken_slots[slot / 64] |= UINT64_C(1) << slot % 64;
+    bool *taken = memchr(journal->taken_slots, false, SPOOL_SLOTS);
+    *taken = true;
+    attempt->record.slot = (uint32_t)(taken - journal->taken_slots);
     attempt->journal = journal;
     list_push_back(&journal->attempts, &attempt->siblings);
 }
@@ -138,7 +128,7 @@ void journal_remove(struct runner_attempt *attempt)
     if (journal->closed)
         journal_close(journal);
     else if (slot < SPOOL_SLOTS)
-        journal->taken_slots[slot / 64] &= ~(UINT64_C(1) << slot % 64);
+        journal->taken_slots[slot] = false;
 }
 
 static void keep_damaged(const struct journal *journal, const void *bytes, size_t size,

@@ -1,5 +1,6 @@
 /* Reading what Slurm prints, and what users give to sbatch. */
 #include "base/clock.h"
+#include "base/macros.h"
 #include "cluster/slurm/words.h"
 #include "support/suite.h"
 

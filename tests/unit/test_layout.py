@@ -38,7 +38,7 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/cluster/remote": f"{COMMON} daemon/config daemon/net daemon/runner daemon/cluster/agent",
     "daemon/cluster": "lib/base daemon/runner",
     "daemon/cluster/slurm": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api "
-                            "daemon/cluster daemon/cluster/remote",
+                            "daemon/cluster daemon/cluster/agent daemon/cluster/remote",
     "daemon/state": f"{COMMON} client/lib daemon/config daemon/store daemon/api",
     "daemon/logs": f"{COMMON} daemon/config daemon/store daemon/runner daemon/api",
     "daemon/files": "lib/base daemon/config daemon/store daemon/runner daemon/logs",

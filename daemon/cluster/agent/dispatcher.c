@@ -1,11 +1,18 @@
-#include "cluster/agent/dispatcher.h"
+/*
+ * An agent's attempts: it gives the daemon's orders to runners on its own node, and reports back.
+ * It keeps each attempt and its output until the daemon has them, so a broken connection loses
+ * nothing.
+ */
+#include "cluster/agent/internal.h"
 
 #include <signal.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/log.h"
+#include "base/map.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "cluster/agent/uplink.h"
 #include "runner/backend.h"
 
 /*
@@ -13,7 +20,26 @@
  * dies of that has not failed, so an end that looks like it waits this long for the agent's own
  * signal.
  */
-#define SUSPICION_TIME (1 * SECOND)
+#define SUSPICION_MILLISECONDS 1000
+
+/* Slurm sends SIGCONT just ahead of the SIGTERM that ends an allocation. */
+static const int watched_signals[] = {SIGCONT, SIGTERM, SIGINT, SIGHUP};
+
+struct dispatcher {
+    uv_loop_t loop;
+    uv_signal_t signals[COUNT_OF(watched_signals)];
+    const struct agent_credential *credential;
+    struct error *error; /* why it leaves */
+    struct node node;
+    struct runners *runners;
+    struct uplink *uplink;
+    struct map attempts;  /* by ticket */
+    struct map jobs;      /* by the daemon's id */
+    struct list all_jobs; /* those that are finishing too */
+    struct list due;      /* attempts that may have something to report */
+    uint64_t last_job;
+    unsigned pauses; /* one for each recent SIGCONT; nothing is reported meanwhile */
+};
 
 /* A job has a new number here each time it comes, so a retry can't meet its own clearing up. */
 struct agent_job {
@@ -31,18 +57,11 @@ struct agent_attempt {
     struct runner_attempt *handle;
     void *input;
     bool may_report, discard, dropped, ended;
-    uint64_t not_before;
     uint64_t sent[RUNNER_STREAMS];
     struct runner_outcome outcome; /* its logs are kept current from the start */
     char holders[RUNNER_MESSAGE_SIZE];
     bool holders_are_news;
 };
-
-static void job_destroy(struct agent_job *job)
-{
-    list_remove(&job->all);
-    free(job);
-}
 
 static void send_finished(const struct dispatcher *dispatcher, uint64_t id, const char *stopped)
 {
@@ -57,7 +76,8 @@ static void on_job_finished(void *data, const char *stopped)
     struct agent_job *job = data;
     send_finished(job->dispatcher, job->id, stopped);
     runners_forget_job(job->dispatcher->runners, job->number);
-    job_destroy(job);
+    list_remove(&job->all);
+    free(job);
 }
 
 static void finish_if_done(struct agent_job *job)
@@ -69,12 +89,12 @@ static void finish_if_done(struct agent_job *job)
 static void finish_job(struct dispatcher *dispatcher, uint64_t id)
 {
     struct agent_job *job = map_remove(&dispatcher->jobs, MAP_ID(id));
-    if (!job) {
+    if (job) {
+        job->finishing = true;
+        finish_if_done(job);
+    } else {
         send_finished(dispatcher, id, NULL);
-        return;
     }
-    job->finishing = true;
-    finish_if_done(job);
 }
 
 static struct agent_job *job_of(struct dispatcher *dispatcher, uint64_t id)
@@ -112,41 +132,14 @@ static void make_due(struct agent_attempt *attempt)
         list_push_back(&attempt->job->dispatcher->due, &attempt->queue);
 }
 
-static void on_timer(uv_timer_t *timer)
-{
-    struct dispatcher *dispatcher = timer->data;
-    const uint64_t now = clock_now();
-    list_each (&dispatcher->delayed, attempt, struct agent_attempt, queue) {
-        if (attempt->not_before > now)
-            break;
-        list_remove(&attempt->queue);
-        make_due(attempt);
-    }
-    if (list_empty(&dispatcher->delayed) && now >= dispatcher->paused_until)
-        (void)uv_timer_stop(timer);
-}
-
-static void keep_time(struct dispatcher *dispatcher)
-{
-    const uint64_t interval = SUSPICION_TIME / MILLISECOND / 8;
-    if (!uv_is_active((uv_handle_t *)&dispatcher->timer))
-        (void)uv_timer_start(&dispatcher->timer, on_timer, interval, interval);
-}
-
-void dispatcher_pause_reports(struct dispatcher *dispatcher)
-{
-    dispatcher->paused_until = clock_now() + SUSPICION_TIME;
-    keep_time(dispatcher);
-}
-
-void dispatcher_on_output(void *data, const struct runner_log logs[RUNNER_STREAMS])
+static void on_output(void *data, const struct runner_log logs[RUNNER_STREAMS])
 {
     struct agent_attempt *attempt = data;
     memcpy(attempt->outcome.logs, logs, sizeof attempt->outcome.logs);
     make_due(attempt);
 }
 
-void dispatcher_on_held(void *data, const char *holders)
+static void on_held(void *data, const char *holders)
 {
     struct agent_attempt *attempt = data;
     text_copy(attempt->holders, sizeof attempt->holders, holders);
@@ -161,42 +154,46 @@ static bool looks_like_eviction(const struct runner_outcome *outcome)
            (outcome->end <= RUNNER_SIGNALLED && (signal == SIGTERM || signal == SIGKILL));
 }
 
-void dispatcher_on_ended(void *data, const struct runner_outcome *outcome)
+static void accept_end(void *data)
 {
     struct agent_attempt *attempt = data;
-    struct dispatcher *dispatcher = attempt->job->dispatcher;
     attempt->ended = true;
-    attempt->outcome = *outcome;
-    if (attempt->dropped) {
+    if (attempt->dropped)
         attempt_release(attempt);
-    } else if (looks_like_eviction(outcome)) {
-        attempt->not_before = clock_now() + SUSPICION_TIME;
-        list_remove(&attempt->queue);
-        list_push_back(&dispatcher->delayed, &attempt->queue);
-        keep_time(dispatcher);
-    } else {
+    else
         make_due(attempt);
-    }
 }
 
-static struct runner_strings strings_of(ProtobufCBinaryData bytes)
+static void on_ended(void *data, const struct runner_outcome *outcome)
 {
-    return (struct runner_strings){(const char *)bytes.data, bytes.len};
+    struct agent_attempt *attempt = data;
+    attempt->outcome = *outcome;
+    if (looks_like_eviction(outcome))
+        runners_later(attempt->job->dispatcher->runners, SUSPICION_MILLISECONDS, accept_end, data);
+    else
+        accept_end(attempt);
 }
 
-static void launch(struct dispatcher *dispatcher, struct agent_attempt *attempt,
-                   const Wire__AgentStart *start)
+static void start_attempt(struct dispatcher *dispatcher, const Wire__AgentStart *start)
 {
-    const struct node *node = dispatcher->node;
+    struct agent_attempt *attempt = mem_new(struct agent_attempt);
+    attempt->job = job_of(dispatcher, start->job);
+    attempt->ticket = start->ticket;
+    attempt->may_report = true;
+    if (start->has_input)
+        attempt->input = mem_copy(start->input.data, start->input.len);
+    list_push_back(&attempt->job->attempts, &attempt->all);
+    mem_check(map_put(&dispatcher->attempts, MAP_ID(start->ticket), attempt));
+
+    const struct node *node = &dispatcher->node;
     struct buffer variables = {0};
-    node_add_variables(node, strings_of(start->variables), &variables);
+    node_add_variables(node, agent_strings(start->variables), &variables);
     mem_check(!variables.failed);
     char *directory = mem_copy(start->directory.data, start->directory.len);
-    struct runner_traits traits;
-    agent_traits_decode(&traits, start);
+    const struct runner_traits traits = agent_traits_decode(start);
     struct runner_command command = {.identity = {.job = attempt->job->number, .uid = geteuid()},
-                                     .argv = strings_of(start->argv),
-                                     .environment = strings_of(start->environment),
+                                     .argv = agent_strings(start->argv),
+                                     .environment = agent_strings(start->environment),
                                      .variables = {variables.data, variables.size},
                                      .directory = directory,
                                      .input = attempt->input,
@@ -212,19 +209,6 @@ static void launch(struct dispatcher *dispatcher, struct agent_attempt *attempt,
     attempt->handle = runners_start(dispatcher->runners, &command, attempt);
     free(directory);
     buffer_fini(&variables);
-}
-
-static void start_attempt(struct dispatcher *dispatcher, const Wire__AgentStart *start)
-{
-    struct agent_attempt *attempt = mem_new(struct agent_attempt);
-    attempt->job = job_of(dispatcher, start->job);
-    attempt->ticket = start->ticket;
-    attempt->may_report = true;
-    if (start->has_input)
-        attempt->input = mem_copy(start->input.data, start->input.len);
-    list_push_back(&attempt->job->attempts, &attempt->all);
-    mem_check(map_put(&dispatcher->attempts, MAP_ID(start->ticket), attempt));
-    launch(dispatcher, attempt, start);
 }
 
 static void obey_order(struct dispatcher *dispatcher, Wire__AgentVerb verb,
@@ -252,7 +236,7 @@ static void obey_order(struct dispatcher *dispatcher, Wire__AgentVerb verb,
     }
 }
 
-void dispatcher_obey(void *data, Wire__AgentVerb verb, const void *message)
+static void obey(void *data, Wire__AgentVerb verb, const void *message)
 {
     struct dispatcher *dispatcher = data;
     if (verb == WIRE__AGENT_VERB__VERB_AGENT_START)
@@ -303,10 +287,10 @@ static void report(struct dispatcher *dispatcher, struct agent_attempt *attempt)
     }
 }
 
-void dispatcher_send_reports(void *data)
+static void send_reports(void *data)
 {
     struct dispatcher *dispatcher = data;
-    if (clock_now() < dispatcher->paused_until)
+    if (dispatcher->pauses)
         return;
     for (struct agent_attempt *attempt;
          (attempt = list_pop_front(&dispatcher->due, struct agent_attempt, queue));)
@@ -314,7 +298,7 @@ void dispatcher_send_reports(void *data)
             report(dispatcher, attempt);
 }
 
-void dispatcher_send_inventory(void *data)
+static void send_inventory(void *data)
 {
     struct dispatcher *dispatcher = data;
     Wire__AgentInventory inventory = WIRE__AGENT_INVENTORY__INIT;
@@ -333,20 +317,84 @@ void dispatcher_send_inventory(void *data)
     free(inventory.jobs);
 }
 
-void dispatcher_init(struct dispatcher *dispatcher, uv_loop_t *loop, const struct node *node)
+static void leave(void *data, const struct error *error)
 {
-    *dispatcher = (struct dispatcher){.node = node};
-    (void)uv_timer_init(loop, &dispatcher->timer);
-    dispatcher->timer.data = dispatcher;
+    struct dispatcher *dispatcher = data;
+    if (error)
+        *dispatcher->error = *error;
+    uplink_destroy(dispatcher->uplink);
+    runners_destroy(dispatcher->runners);
+    for (size_t i = 0; i < COUNT_OF(watched_signals); i++) {
+        uv_close((uv_handle_t *)&dispatcher->signals[i], NULL);
+        (void)signal(watched_signals[i], SIG_IGN); /* there are still files to delete */
+    }
 }
 
-void dispatcher_fini(struct dispatcher *dispatcher)
+static void end_pause(void *data)
 {
-    list_each (&dispatcher->all_jobs, job, struct agent_job, all) {
+    ((struct dispatcher *)data)->pauses--;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct dispatcher *dispatcher = container_of(handle->loop, struct dispatcher, loop);
+    if (number == SIGCONT) {
+        dispatcher->pauses++;
+        runners_later(dispatcher->runners, SUSPICION_MILLISECONDS, end_pause, dispatcher);
+    } else {
+        error_format(dispatcher->error, ERROR_CANCELLED, "stopped by SIG%s", sigabbrev_np(number));
+        leave(dispatcher, NULL);
+    }
+}
+
+static void on_runners_ready(void *context, const char *damage)
+{
+    (void)damage;
+    static const struct uplink_events events = {send_inventory, obey, send_reports, leave};
+    struct dispatcher *dispatcher = context;
+    dispatcher->uplink =
+        uplink_create(&dispatcher->loop, dispatcher->credential, &dispatcher->node.hello, &events,
+                      dispatcher, dispatcher->error);
+    if (!dispatcher->uplink)
+        leave(dispatcher, NULL);
+}
+
+/* Once the agent has left, its allocation ends and its attempts run again elsewhere. */
+static void on_launcher_died(void)
+{
+    log_error("agent: its launcher has died");
+    (void)raise(SIGTERM);
+}
+
+void dispatcher_run(const struct agent_credential *credential, struct launcher launcher,
+                    const char *folder, struct error *error)
+{
+    /* The folder is new, so there is nothing to find. */
+    static const struct runner_events events = {
+        .output = on_output, .held = on_held, .ended = on_ended, .recovered = on_runners_ready};
+    struct dispatcher dispatcher = {.credential = credential, .error = error};
+    uv_loop_t *loop = &dispatcher.loop;
+    mem_check(uv_loop_init(loop) == 0);
+    node_init(&dispatcher.node);
+    for (size_t i = 0; i < COUNT_OF(watched_signals); i++) {
+        (void)uv_signal_init(loop, &dispatcher.signals[i]);
+        (void)uv_signal_start(&dispatcher.signals[i], on_signal, watched_signals[i]);
+    }
+    const struct runners_options options = {loop, launcher, folder, NULL, on_launcher_died};
+    dispatcher.runners = runners_create(&options, error);
+    if (dispatcher.runners)
+        runners_recover(dispatcher.runners, &events, &dispatcher);
+    else
+        leave(&dispatcher, NULL);
+    (void)uv_run(loop, UV_RUN_DEFAULT);
+    (void)uv_loop_close(loop);
+
+    list_each (&dispatcher.all_jobs, job, struct agent_job, all) {
         list_each (&job->attempts, attempt, struct agent_attempt, all)
             attempt_destroy(attempt);
-        job_destroy(job);
+        free(job);
     }
-    map_fini(&dispatcher->attempts);
-    map_fini(&dispatcher->jobs);
+    map_fini(&dispatcher.attempts);
+    map_fini(&dispatcher.jobs);
+    node_fini(&dispatcher.node);
 }

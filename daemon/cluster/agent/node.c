@@ -1,4 +1,4 @@
-#include "cluster/agent/node.h"
+#include "cluster/agent/internal.h"
 
 #include <sched.h>
 #include <unistd.h>

@@ -150,15 +150,11 @@ static const ProtobufCMessageDescriptor *type_of(struct frame_header frame)
 {
     if (frame.flags & FRAME_ERROR)
         return &wire__error__descriptor;
-    switch (frame.verb) {
-    case WIRE__AGENT_VERB__VERB_AGENT_START:
+    if (frame.verb == WIRE__AGENT_VERB__VERB_AGENT_START)
         return &wire__agent_start__descriptor;
-    case WIRE__AGENT_VERB__VERB_AGENT_FINISH:
-    case WIRE__AGENT_VERB__VERB_AGENT_DISMISS:
+    if (frame.verb == WIRE__AGENT_VERB__VERB_AGENT_FINISH)
         return &wire__agent_job__descriptor;
-    default:
-        return &wire__agent_order__descriptor;
-    }
+    return &wire__agent_order__descriptor;
 }
 
 static bool hear(struct uplink *uplink, struct frame_header frame, const uint8_t *body,

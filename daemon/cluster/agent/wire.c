@@ -4,13 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/macros.h"
-
-ProtobufCBinaryData agent_bytes(const void *data, size_t size)
-{
-    return (ProtobufCBinaryData){.len = size, .data = unconst(data)};
-}
-
 void agent_text(char *text, size_t size, ProtobufCBinaryData bytes)
 {
     const size_t length = MIN(bytes.len, size - 1);
@@ -35,16 +28,17 @@ static void encode_traits(struct agent_start *start, const struct runner_traits 
     message->niceness = traits->niceness;
 }
 
-void agent_traits_decode(struct runner_traits *traits, const Wire__AgentStart *start)
+struct runner_traits agent_traits_decode(const Wire__AgentStart *start)
 {
-    *traits = (struct runner_traits){.umask = start->umask,
-                                     .umask_given = start->has_umask != 0,
-                                     .niceness = start->niceness,
-                                     .niceness_given = start->has_niceness != 0};
+    struct runner_traits traits = {.umask = start->umask,
+                                   .umask_given = start->has_umask != 0,
+                                   .niceness = start->niceness,
+                                   .niceness_given = start->has_niceness != 0};
     for (size_t i = 0; i < MIN(start->n_limits / 2, RUNNER_LIMIT_COUNT); i++) {
-        traits->limits[i] = (struct runner_limit){start->limits[2 * i], start->limits[2 * i + 1]};
-        traits->limits_given |= start->limits_given & 1U << i;
+        traits.limits[i] = (struct runner_limit){start->limits[2 * i], start->limits[2 * i + 1]};
+        traits.limits_given |= start->limits_given & 1U << i;
     }
+    return traits;
 }
 
 void agent_start_encode(struct agent_start *start, const struct runner_command *command,

@@ -2,6 +2,7 @@
 #ifndef TASKLOOM_CLUSTER_AGENT_WIRE_H
 #define TASKLOOM_CLUSTER_AGENT_WIRE_H
 
+#include "base/macros.h"
 #include "proto/address.h"
 #include "proto/agent.pb-c.h"
 #include "proto/frame.h"
@@ -19,7 +20,16 @@ static inline struct frame_header agent_frame(Wire__AgentVerb verb)
     return (struct frame_header){.id = 1, .verb = (uint16_t)verb};
 }
 
-ProtobufCBinaryData agent_bytes(const void *data, size_t size);
+static inline ProtobufCBinaryData agent_bytes(const void *data, size_t size)
+{
+    return (ProtobufCBinaryData){.len = size, .data = unconst(data)};
+}
+
+static inline struct runner_strings agent_strings(ProtobufCBinaryData bytes)
+{
+    return (struct runner_strings){(const char *)bytes.data, bytes.len};
+}
+
 /* Copies as much as fits, with a NUL. */
 void agent_text(char *text, size_t size, ProtobufCBinaryData bytes);
 
@@ -32,7 +42,7 @@ struct agent_start {
 
 void agent_start_encode(struct agent_start *start, const struct runner_command *command,
                         uint64_t ticket);
-void agent_traits_decode(struct runner_traits *traits, const Wire__AgentStart *start);
+struct runner_traits agent_traits_decode(const Wire__AgentStart *start);
 
 /* The message borrows the outcome's text. Of the logs, only the checksums travel. */
 Wire__AgentOutcome agent_outcome_encode(const struct runner_outcome *outcome);

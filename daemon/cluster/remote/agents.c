@@ -1,9 +1,10 @@
-/* Allocations, and the agents in them. */
+/* Allocations, the agents in them, and the end of a job on those. */
 #include "cluster/remote/internal.h"
 
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 struct agents *agents_create(const struct agents_options *options)
 {
@@ -30,8 +31,6 @@ static void agent_destroy(struct agent_link *agent)
 
 void agents_destroy(struct agents *agents)
 {
-    if (!agents)
-        return;
     map_each (&agents->allocations, entry) {
         struct agent_allocation *allocation = entry->value;
         list_each (&allocation->agents, agent, struct agent_link, siblings)
@@ -39,7 +38,9 @@ void agents_destroy(struct agents *agents)
         free(allocation);
     }
     map_fini(&agents->allocations);
-    agent_port_fini(&agents->port);
+    if (agents->server)
+        server_destroy(agents->server);
+    certificate_fini(&agents->certificate);
     arena_fini(&agents->scratch);
     free(agents->folder);
     free(agents->program);
@@ -49,17 +50,17 @@ void agents_destroy(struct agents *agents)
 static void close_port_if_unused(void *data)
 {
     struct agents *agents = data;
-    if (!agents->allocations.count)
-        agent_port_close(&agents->port);
+    if (agents->allocations.count || !agents->server)
+        return;
+    server_destroy(agents->server);
+    agents->server = NULL;
 }
 
 bool agents_open_allocation(struct agents *agents, uint64_t id, uid_t uid, struct error *error)
 {
     if (map_get(&agents->allocations, MAP_ID(id)))
         return true;
-    struct error ignored;
-    if (!agent_port_open(&agents->port, agents->options.loop, agents->options.config,
-                         agents->folder, &agents_server_events, agents, error ? error : &ignored))
+    if (!agents_open_port(agents, error))
         return false;
     struct agent_allocation *allocation = mem_new(struct agent_allocation);
     *allocation = (struct agent_allocation){.id = id, .uid = uid};
@@ -91,8 +92,7 @@ void agents_script(const struct agents *agents, uint64_t id, struct buffer *scri
                        "--input=all --chdir=/ ");
     append_quoted(script, agents->program);
     buffer_append_text(script, " --agent - <<'END OF CREDENTIAL'\n");
-    const struct agent_credential credential =
-        agent_port_credential(&agents->port, id, allocation->uid);
+    const struct agent_credential credential = agents_credential(agents, allocation);
     agent_credential_write(&credential, script);
     buffer_append_text(script, "\nEND OF CREDENTIAL\n");
 }
@@ -167,4 +167,62 @@ void agents_end_allocation(struct agents *agents, uint64_t id)
     free(allocation);
     /* Later, so that the dismissals are sent first. */
     runners_later(agents->options.runners, 1, close_port_if_unused, agents);
+}
+
+void remote_finish_tell(const struct agent_link *agent, uint64_t job)
+{
+    Wire__AgentJob order = WIRE__AGENT_JOB__INIT;
+    order.job = job;
+    agent_link_send(agent, WIRE__AGENT_VERB__VERB_AGENT_FINISH, &order);
+}
+
+/* Only an agent with background processes is waited for. One that is away learns on its return. */
+static void involve(struct agent_link *agent, uint64_t job, struct job_finish *finish)
+{
+    const struct map_entry *entry = map_find(&agent->jobs, MAP_ID(job));
+    if (!entry)
+        return;
+    if (entry->number && agent->reachable && !map_get(&agent->finishes, MAP_ID(job))) {
+        mem_check(map_put(&agent->finishes, MAP_ID(job), finish));
+        job_finish_hold(finish);
+    }
+    map_remove(&agent->jobs, MAP_ID(job));
+    remote_finish_tell(agent, job);
+}
+
+/* An agent can claim any job, so only the owner's agents may hold up an end or add to its text. */
+void agents_finish_job(struct agents *agents, uint64_t job, uid_t owner,
+                       void (*done)(void *data, const char *stopped), void *data)
+{
+    struct job_finish *finish = job_finish_begin(agents->options.runners, job, done, data);
+    map_each (&agents->allocations, entry) {
+        struct agent_allocation *allocation = entry->value;
+        if (allocation->uid != owner)
+            continue;
+        list_each (&allocation->agents, agent, struct agent_link, siblings)
+            involve(agent, job, finish);
+    }
+    job_finish_drop(finish, "");
+}
+
+void remote_finish_hear(struct agent_link *agent, const Wire__AgentJob *answer)
+{
+    struct job_finish *finish = map_remove(&agent->finishes, MAP_ID(answer->job));
+    if (!finish)
+        return;
+    struct buffer stopped = {0};
+    if (answer->stopped.len) {
+        text_escape(&stopped, (const char *)answer->stopped.data,
+                    MIN(answer->stopped.len, STOPPED_TEXT_LIMIT));
+        buffer_printf(&stopped, " on %s", agent->offer.node);
+    }
+    job_finish_drop(finish, buffer_text(&stopped));
+    buffer_fini(&stopped);
+}
+
+void remote_finishes_forgo(struct agent_link *agent)
+{
+    map_each (&agent->finishes, entry)
+        job_finish_drop(entry->value, "");
+    map_fini(&agent->finishes);
 }

@@ -223,8 +223,11 @@ static void write_report(struct remote_attempt *attempt, const Wire__AgentReport
     runners_offload(attempt->base.runners, write_logs, on_written, free, write);
 }
 
-bool remote_attempt_hear(struct remote_attempt *attempt, const Wire__AgentReport *report)
+bool remote_attempt_hear(struct agent_link *agent, const Wire__AgentReport *report)
 {
+    struct remote_attempt *attempt = map_get(&agent->attempts, MAP_ID(report->ticket));
+    if (!attempt)
+        return false;
     const struct spool_record *record = &attempt->base.record;
     const struct runner_log *logs = record->outcome.logs;
     const size_t size = report->out.len + report->err.len;

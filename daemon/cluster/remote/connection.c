@@ -1,7 +1,7 @@
-/* the daemon's connections: who is calling, and what they say. */
+/* The daemon's connections: who is calling, and what they say. */
 #include "cluster/remote/internal.h"
 
-#include <inttypes.h>
+#include <openssl/crypto.h>
 
 #include "base/log.h"
 #include "base/mem.h"
@@ -39,21 +39,9 @@ void agents_send_away(struct agent_connection *caller)
     connection_refuse(caller->connection, &reason);
 }
 
-/* Its callback may end the agent. */
-static void lose(struct agent_connection *caller)
+static bool hear_hello(struct agent_connection *caller, const Wire__AgentHello *hello,
+                       struct error *error)
 {
-    struct agent_link *agent = caller->agent;
-    const bool was_reachable = agent && agent->reachable;
-    detach(caller);
-    if (was_reachable) {
-        remote_finishes_forgo(agent);
-        caller->agents->options.events.reachable(agent->data, false);
-    }
-}
-
-static bool hear_hello(struct agent_connection *caller, const void *message, struct error *error)
-{
-    const Wire__AgentHello *hello = message;
     struct agents *agents = caller->agents;
     if (hello->version != AGENT_PROTOCOL_VERSION)
         return error_set(error, ERROR_DENIED, "the agent and the daemon are of different versions");
@@ -61,8 +49,9 @@ static bool hear_hello(struct agent_connection *caller, const void *message, str
         return error_set(error, ERROR_UNAVAILABLE, "the daemon is starting");
     const struct agent_allocation *allocation =
         map_get(&agents->allocations, MAP_ID(hello->allocation));
-    if (!allocation ||
-        !agent_port_admits(&agents->port, allocation->id, allocation->uid, hello->token))
+    if (!allocation || hello->token.len != AGENT_TOKEN_LENGTH ||
+        CRYPTO_memcmp(hello->token.data, agents_credential(agents, allocation).token,
+                      AGENT_TOKEN_LENGTH) != 0)
         return error_set(error, ERROR_DENIED,
                          "the credential is wrong, or its allocation has ended");
     struct agent_offer offer = {hello->allocation, hello->memory,   hello->cpus,
@@ -90,26 +79,22 @@ static bool hear_hello(struct agent_connection *caller, const void *message, str
     return true;
 }
 
+/* Any job that it lists may have background processes there. */
 static void check_jobs(struct agent_link *agent, const Wire__AgentInventory *inventory)
 {
     const struct agents_options *options = &agent->agents->options;
     map_fini(&agent->jobs);
     for (size_t i = 0; i < inventory->n_jobs; i++) {
         const uint64_t job = inventory->jobs[i];
-        if (!options->events.job_is_unfinished(options->context, job)) {
+        if (options->events.job_is_unfinished(options->context, job))
+            ((struct map_entry *)mem_must(map_insert(&agent->jobs, MAP_ID(job))))->number = 1;
+        else
             remote_finish_tell(agent, job);
-            continue;
-        }
-        struct map_entry *entry = mem_must(map_insert(&agent->jobs, MAP_ID(job)));
-        entry->number = 1; /* it may have some */
     }
 }
 
-static bool hear_inventory(struct agent_connection *caller, const void *message,
-                           struct error *error)
+static void hear_inventory(struct agent_connection *caller, const Wire__AgentInventory *inventory)
 {
-    (void)error;
-    const Wire__AgentInventory *inventory = message;
     struct agent_link *agent = caller->agent;
     agent->reachable = true;
     for (size_t i = 0; i < inventory->n_tickets; i++) {
@@ -127,59 +112,42 @@ static bool hear_inventory(struct agent_connection *caller, const void *message,
     remote_attempts_evict(agent, "it never reached its node");
     if (caller->agent)
         caller->agents->options.events.reachable(agent->data, true);
-    return true;
 }
 
-static bool hear_report(struct agent_connection *caller, const void *message, struct error *error)
+/* What an agent may say next: its hello, then its inventory, then anything else. */
+static const ProtobufCMessageDescriptor *expected_type(const struct agent_link *agent,
+                                                       uint16_t verb)
 {
-    const Wire__AgentReport *report = message;
-    struct remote_attempt *attempt = map_get(&caller->agent->attempts, MAP_ID(report->ticket));
-    return (attempt && remote_attempt_hear(attempt, report)) ||
-           error_set(error, ERROR_PROTOCOL, "a report that wasn't asked for");
+    if (!agent)
+        return verb == WIRE__AGENT_VERB__VERB_AGENT_HELLO ? &wire__agent_hello__descriptor : NULL;
+    if (!agent->reachable)
+        return verb == WIRE__AGENT_VERB__VERB_AGENT_INVENTORY ? &wire__agent_inventory__descriptor
+                                                              : NULL;
+    if (verb == WIRE__AGENT_VERB__VERB_AGENT_REPORT)
+        return &wire__agent_report__descriptor;
+    return verb == WIRE__AGENT_VERB__VERB_AGENT_FINISHED ? &wire__agent_job__descriptor : NULL;
 }
-
-static bool hear_finished(struct agent_connection *caller, const void *message, struct error *error)
-{
-    (void)error;
-    remote_finish_hear(caller->agent, message);
-    return true;
-}
-
-enum connection_stage {
-    STRANGER,
-    GREETED,
-    READY
-};
-
-static const struct {
-    Wire__AgentVerb verb;
-    enum connection_stage stage;
-    const ProtobufCMessageDescriptor *type;
-    bool (*hear)(struct agent_connection *caller, const void *message, struct error *error);
-} notices[] = {
-    {WIRE__AGENT_VERB__VERB_AGENT_REPORT, READY, &wire__agent_report__descriptor, hear_report},
-    {WIRE__AGENT_VERB__VERB_AGENT_FINISHED, READY, &wire__agent_job__descriptor, hear_finished},
-    {WIRE__AGENT_VERB__VERB_AGENT_HELLO, STRANGER, &wire__agent_hello__descriptor, hear_hello},
-    {WIRE__AGENT_VERB__VERB_AGENT_INVENTORY, GREETED, &wire__agent_inventory__descriptor,
-     hear_inventory},
-};
 
 static bool hear(struct agent_connection *caller, struct frame_header frame, const uint8_t *body,
                  struct error *error)
 {
-    const enum connection_stage stage = !caller->agent             ? STRANGER
-                                        : caller->agent->reachable ? READY
-                                                                   : GREETED;
-    for (size_t i = 0; i < COUNT_OF(notices); i++) {
-        if (notices[i].verb != frame.verb || notices[i].stage != stage)
-            continue;
-        arena_reset(&caller->agents->scratch);
-        const void *message =
-            frame_unpack(notices[i].type, body, frame.length, &caller->agents->scratch, error);
-        return message && notices[i].hear(caller, message, error);
-    }
-    return error_set(error, ERROR_PROTOCOL, "this port is for agents, and verb %u is out of turn",
-                     frame.verb);
+    const ProtobufCMessageDescriptor *type = expected_type(caller->agent, frame.verb);
+    if (!type)
+        return error_set(error, ERROR_PROTOCOL,
+                         "this port is for agents, and verb %u is out of turn", frame.verb);
+    arena_reset(&caller->agents->scratch);
+    const void *message = frame_unpack(type, body, frame.length, &caller->agents->scratch, error);
+    if (!message)
+        return false;
+    if (frame.verb == WIRE__AGENT_VERB__VERB_AGENT_HELLO)
+        return hear_hello(caller, message, error);
+    if (frame.verb == WIRE__AGENT_VERB__VERB_AGENT_INVENTORY)
+        hear_inventory(caller, message);
+    else if (frame.verb == WIRE__AGENT_VERB__VERB_AGENT_FINISHED)
+        remote_finish_hear(caller->agent, message);
+    else if (!remote_attempt_hear(caller->agent, message))
+        return error_set(error, ERROR_PROTOCOL, "a report that wasn't asked for");
+    return true;
 }
 
 static void on_frame(void *data, struct frame_header frame, const uint8_t *body,
@@ -214,11 +182,17 @@ static void on_drained(void *data)
 static void on_closed(void *data)
 {
     struct agent_connection *caller = data;
-    if (caller->agent && caller->agent->attempts.count)
+    struct agent_link *agent = caller->agent;
+    if (agent && agent->attempts.count)
         log_warning("lost the connection to the agent on %s; its commands carry on",
-                    caller->agent->offer.node);
-    lose(caller);
+                    agent->offer.node);
+    const bool was_reachable = agent && agent->reachable;
+    detach(caller);
     free(caller);
+    if (was_reachable) {
+        remote_finishes_forgo(agent);
+        agent->agents->options.events.reachable(agent->data, false); /* this may end the agent */
+    }
 }
 
 const struct server_events agents_server_events = {.opened = on_opened,

@@ -4,8 +4,10 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "cluster/agent/wire.h"
 #include "cluster/remote/agents.h"
-#include "cluster/remote/port.h"
+#include "net/certificate.h"
+#include "net/server.h"
 #include "runner/backend.h"
 
 struct agent_allocation {
@@ -51,8 +53,14 @@ struct remote_attempt {
 struct agents {
     struct agents_options options;
     char *folder;
-    char *program; /* this executable */
-    struct agent_port port;
+    char *program;         /* this executable */
+    struct server *server; /* NULL while the port is closed */
+    struct certificate certificate;
+    struct address address; /* as agents are told */
+    struct {
+        uint8_t secret[32]; /* from which each allocation's token is derived */
+        uint32_t port;
+    } kept; /* on disk */
     struct arena scratch;
     struct map allocations;
     struct list postponed; /* attempts */
@@ -69,6 +77,16 @@ bool agents_has_room(const struct agents *agents, const struct agent_offer *offe
 /* Finds the agent, or announces it. NULL if it isn't wanted. */
 struct agent_link *agent_link_join(struct agents *agents, const struct agent_offer *offer,
                                    uint64_t instance);
+void remote_finish_tell(const struct agent_link *agent, uint64_t job);
+void remote_finish_hear(struct agent_link *agent, const Wire__AgentJob *answer);
+void remote_finishes_forgo(struct agent_link *agent);
+
+/* port.c */
+
+/* Waits for the disk the first time. */
+bool agents_open_port(struct agents *agents, struct error *error);
+struct agent_credential agents_credential(const struct agents *agents,
+                                          const struct agent_allocation *allocation);
 
 /* connection.c */
 
@@ -83,7 +101,7 @@ extern const struct attempt_backend remote_backend;
 /* For one that is found in a spool. `agent` is NULL if that is gone. */
 void remote_attempt_adopt(struct remote_attempt *attempt, struct agent_link *agent);
 /* False if the report breaks the protocol. */
-bool remote_attempt_hear(struct remote_attempt *attempt, const Wire__AgentReport *report);
+bool remote_attempt_hear(struct agent_link *agent, const Wire__AgentReport *report);
 /* Tells an agent that is back where the attempt stands. */
 void remote_attempt_resume(struct remote_attempt *attempt);
 /* Ends the agent's attempts that aren't `listed`. Their callbacks may end the agent itself. */
@@ -103,11 +121,5 @@ bool agent_spool_write(const struct journal *journal, struct spool_record *recor
 /* Gives it a slot in its agent's spool, or in a new one if that is full. */
 bool agent_spool_note_start(struct remote_attempt *attempt, struct error *error);
 bool agents_upgrade_files(struct agents *agents, struct error *error);
-
-/* finish.c */
-
-void remote_finish_tell(const struct agent_link *agent, uint64_t job);
-void remote_finish_hear(struct agent_link *agent, const Wire__AgentJob *answer);
-void remote_finishes_forgo(struct agent_link *agent);
 
 #endif

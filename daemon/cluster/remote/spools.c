@@ -31,7 +31,7 @@ struct journal *agent_spool_create(struct agents *agents, const struct agent_off
     struct spool_record end = start;
     end.kind = SPOOL_ENDED;
     struct journal *journal = journal_create(agents->options.runners, agents->folder, offer->uid);
-    journal->taken_slots[0] = UINT64_C(1) << AGENT_SLOT;
+    journal->taken_slots[AGENT_SLOT] = true;
     if (journal_create_file(journal, error) && agent_spool_write(journal, &start, error) &&
         agent_spool_write(journal, &end, error))
         return journal;

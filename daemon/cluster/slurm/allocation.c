@@ -3,12 +3,8 @@
  * It is on disk before it is asked for, and Slurm knows it by a name made from its key. So a later
  * daemon can follow or cancel it even if this one never learned its id. */
 #include "base/log.h"
-#include "base/mem.h"
-#include "base/text.h"
 #include "cluster/slurm/internal.h"
-#include "cluster/slurm/words.h"
 #include "runner/command_context.h"
-#include "runner/backend.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,13 +14,6 @@ struct allocation_record {
     uint64_t queue;
     uint64_t boot;
 };
-
-struct allocation_name allocation_name(const struct slurm_allocation *allocation)
-{
-    struct allocation_name name;
-    (void)snprintf(name.text, sizeof name.text, "taskloom-%016" PRIx64, allocation->key);
-    return name;
-}
 
 static struct store_key key_of(const struct slurm_allocation *allocation)
 {
@@ -37,14 +26,11 @@ static struct slurm_allocation *allocation_create(struct cluster_queue *queue, u
     struct slurm_allocation *allocation = mem_new(struct slurm_allocation);
     allocation->queue = queue;
     allocation->key = key;
+    (void)snprintf(allocation->name, sizeof allocation->name, "taskloom-%016" PRIx64, key);
     allocation->last_used = allocation->last_contact = clock_now();
-    if (queue->settings->held) {
-        const ProtobufCBinaryData environment = queue->settings->context->environment;
-        const char *job = command_variable(
-            (struct runner_strings){(const char *)environment.data, environment.len},
-            "SLURM_JOB_ID");
-        text_copy(allocation->job, sizeof allocation->job, job ? job : "");
-    }
+    const char *job = command_variable(queue->environment, "SLURM_JOB_ID");
+    if (queue->settings->held && job)
+        text_copy(allocation->job, sizeof allocation->job, job);
     list_push_back(&queue->allocations, &allocation->link);
     mem_check(map_put(&queue->cluster->allocations, MAP_ID(key), allocation));
     return allocation;
@@ -64,7 +50,7 @@ void allocation_free(struct slurm_allocation *allocation)
     free(allocation);
 }
 
-static void allocation_forget(struct slurm_allocation *allocation)
+void allocation_forget(struct slurm_allocation *allocation)
 {
     struct cluster *cluster = allocation->queue->cluster;
     allocation->state = SLURM_GONE;
@@ -72,12 +58,6 @@ static void allocation_forget(struct slurm_allocation *allocation)
     agents_end_allocation(cluster->agents, allocation->key);
     allocation_free(allocation);
     cluster_wake(cluster);
-}
-
-static char *directory_of(const struct cluster_queue *queue)
-{
-    const ProtobufCBinaryData directory = queue->settings->context->directory;
-    return mem_copy(directory.data, directory.len);
 }
 
 /* `key` says whether the allocation came to nothing, and so whether its last words matter. */
@@ -101,14 +81,12 @@ void allocation_end(struct slurm_allocation *allocation, const char *how)
     if (in_vain)
         queue_back_off(
             queue, mem_printf("Slurm job %s %s before its agent connected", allocation->job, how));
-    char *directory = directory_of(queue);
     struct tool_order order = {.key = in_vain, .done = last_words_read};
     tool_argument(&order, "/bin/sh");
     tool_argument(&order, "-c");
     tool_argument(&order, "tail -n 4 \"$0\" | head -c 600; rm -f \"$0\"");
-    tool_argument(&order, "%s/.%s.out", directory, allocation_name(allocation).text);
+    tool_argument(&order, "%s/.%s.out", queue->directory, allocation->name);
     tool_run(queue, &order);
-    free(directory);
     allocation_forget(allocation);
 }
 
@@ -127,7 +105,7 @@ static void submitted(struct cluster_queue *queue, uint64_t key, const struct to
     struct slurm_allocation *allocation = map_get(&queue->cluster->allocations, MAP_ID(key));
     if (allocation->state == SLURM_SUBMITTING)
         allocation->state = SLURM_PENDING;
-    slurm_poll_soon(queue);
+    poll_soon(queue);
     if (!result->succeeded) {
         /* After a time-out Slurm may have the job all the same, which only a poll can tell. */
         allocation->given_back = true;
@@ -149,7 +127,7 @@ static void add_sbatch(struct tool_order *order, const struct slurm_allocation *
     tool_argument(order, "sbatch");
     tool_argument(order, "--nodes=1");
     tool_argument(order, "--comment=taskloom queue %s", settings->name);
-    tool_argument(order, "--output=.%s.out", allocation_name(allocation).text);
+    tool_argument(order, "--output=.%s.out", allocation->name);
     if (!words_choose_cpus(settings->arguments, settings->n_arguments))
         tool_argument(order, "--exclusive");
     for (size_t i = 0; i < settings->n_arguments; i++)
@@ -159,7 +137,7 @@ static void add_sbatch(struct tool_order *order, const struct slurm_allocation *
         tool_argument(order, "--time=%" PRIu64, (settings->time - 1) / (60 * SECOND) + 1);
     tool_argument(order, "--parsable");
     tool_argument(order, "--no-requeue");
-    tool_argument(order, "--job-name=%s", allocation_name(allocation).text);
+    tool_argument(order, "--job-name=%s", allocation->name);
 }
 
 static void stored(void *data, const struct error *error)
@@ -179,8 +157,8 @@ static void stored(void *data, const struct error *error)
         allocation_forget(allocation);
         return;
     }
-    char *directory = directory_of(queue);
-    struct tool_order order = {.directory = directory, .key = allocation->key, .done = submitted};
+    struct tool_order order = {
+        .directory = queue->directory, .key = allocation->key, .done = submitted};
     agents_script(cluster->agents, allocation->key, &order.input);
     if (queue->settings->held) {
         tool_argument(&order, "/bin/sh");
@@ -193,7 +171,6 @@ static void stored(void *data, const struct error *error)
         add_sbatch(&order, allocation);
         tool_run(queue, &order);
     }
-    free(directory);
 }
 
 void allocation_submit(struct cluster_queue *queue)
@@ -242,12 +219,6 @@ void *cluster_found(struct cluster *cluster, struct runner_attempt *attempt,
                tool_adopt(allocation->queue, attempt, allocation->key, holder_ended);
 }
 
-void allocation_settle(struct slurm_allocation *allocation)
-{
-    if (allocation->queue->settings->held && !allocation->holder)
-        allocation_forget(allocation);
-}
-
 void allocation_cancel(struct slurm_allocation *allocation)
 {
     if (allocation->queue->settings->held) {
@@ -257,7 +228,7 @@ void allocation_cancel(struct slurm_allocation *allocation)
     struct tool_order order = {0};
     tool_argument(&order, "scancel");
     tool_argument(&order, "--user=%u", allocation->queue->uid);
-    tool_argument(&order, "--name=%s", allocation_name(allocation).text);
+    tool_argument(&order, "--name=%s", allocation->name);
     tool_run(allocation->queue, &order);
 }
 
@@ -274,5 +245,5 @@ void allocation_give_back(struct slurm_allocation *allocation)
     else
         allocation_cancel(allocation);
     allocation->queue->last_poll = clock_now();
-    slurm_poll_soon(allocation->queue);
+    poll_soon(allocation->queue);
 }

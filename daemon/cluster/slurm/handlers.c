@@ -2,10 +2,8 @@
 #include "api/answers.h"
 #include "api/api.h"
 #include "base/arena.h"
-#include "base/mem.h"
 #include "base/units.h"
 #include "cluster/slurm/internal.h"
-#include "cluster/slurm/words.h"
 #include "runner/command_context.h"
 #include "taskloom.pb-c.h"
 
@@ -106,15 +104,23 @@ static bool check_add(const struct cluster *cluster, uid_t uid, const Wire__Queu
         return error_set(error, ERROR_LIMIT,
                          "a queue may have %d allocations; give sbatch --nodes for larger ones",
                          MAX_ALLOCATIONS);
-    const ProtobufCBinaryData environment =
-        asked->context ? asked->context->environment : (ProtobufCBinaryData){0};
-    if (asked->held &&
-        (!environment.len || environment.data[environment.len - 1] ||
-         !command_variable((struct runner_strings){(const char *)environment.data, environment.len},
-                           "SLURM_JOB_ID")))
+    const struct runner_strings environment =
+        asked->context ? agent_strings(asked->context->environment) : (struct runner_strings){0};
+    if (asked->held && (!environment.size || environment.bytes[environment.size - 1] ||
+                        !command_variable(environment, "SLURM_JOB_ID")))
         return error_set(error, ERROR_INVALID,
                          "this is not inside a Slurm allocation: SLURM_JOB_ID is not set");
     return true;
+}
+
+static void answer(struct queue_waiter *waiter, const struct error *error)
+{
+    if (error)
+        request_fail(waiter->request, error);
+    else
+        request_reply(waiter->request, NULL);
+    list_remove(&waiter->link);
+    free(waiter);
 }
 
 static void added(void *data, const struct error *error)
@@ -123,11 +129,7 @@ static void added(void *data, const struct error *error)
     waiter->queue->pending--;
     waiter->queue->removed |= error != NULL;
     cluster_wake(waiter->queue->cluster);
-    if (error)
-        request_fail(waiter->request, error);
-    else
-        request_reply(waiter->request, NULL);
-    free(waiter);
+    answer(waiter, error);
 }
 
 static struct queue_waiter *waiter_create(struct request *request, struct cluster_queue *queue)
@@ -189,14 +191,8 @@ static void handle_add(void *context, struct request *request, const void *messa
 
 void handlers_answer_removers(struct cluster_queue *queue, const struct error *error)
 {
-    list_each (&queue->removers, waiter, struct queue_waiter, link) {
-        if (error)
-            request_fail(waiter->request, error);
-        else
-            request_reply(waiter->request, NULL);
-        list_remove(&waiter->link);
-        free(waiter);
-    }
+    list_each (&queue->removers, waiter, struct queue_waiter, link)
+        answer(waiter, error);
 }
 
 static void removal_stored(void *data, const struct error *error)
@@ -277,9 +273,9 @@ static Wire__QueueReport *report_queue(struct arena *arena, const struct cluster
     Wire__QueueReport *report = mem_must(arena_new(arena, Wire__QueueReport));
     wire__queue_report__init(report);
     report->name = settings->name;
-    report->max_nodes = MAX(settings->max_nodes, queue_nodes_each(queue));
+    report->max_nodes = MAX(settings->max_nodes, queue->nodes_each);
     report->time = (double)settings->time / 1e9;
-    report->idle = (double)queue_idle(queue) / 1e9;
+    report->idle = (double)queue->idle / 1e9;
     report->arguments = settings->arguments;
     report->n_arguments = settings->n_arguments;
     report->held = settings->held;

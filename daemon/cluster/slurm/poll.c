@@ -1,16 +1,13 @@
 /* Asks Slurm about all of a queue's allocations with one `squeue`: soon after anything happens, and
  * ever less often while nothing does. */
-#include "base/mem.h"
-#include "base/text.h"
 #include "cluster/slurm/internal.h"
-#include "cluster/slurm/words.h"
 
 #include <stdio.h>
 
 #define SHORTEST_GAP (500 * MILLISECOND)
 #define LONGEST_GAP (30 * SECOND)
 
-void slurm_poll_soon(struct cluster_queue *queue)
+void poll_soon(struct cluster_queue *queue)
 {
     queue->poll_gap = SHORTEST_GAP;
     cluster_wake(queue->cluster);
@@ -23,7 +20,7 @@ static void note_time_left(struct slurm_allocation *allocation, uint64_t time_le
     allocation->deadline = time_left == UINT64_MAX ? UINT64_MAX : queue->last_poll + time_left;
     /* An allocation of an earlier daemon's says nothing of how long a new one lasts. */
     if (!allocation->restored)
-        queue->shape.time = MAX(queue->shape.time, time_left);
+        queue->time_granted = MAX(queue->time_granted, time_left);
     list_each (&allocation->nodes, node, struct cluster_node, link)
         options->hooks->node_changed(node->data);
 }
@@ -49,11 +46,10 @@ static void apply(struct slurm_allocation *allocation, const struct slurm_row *r
 
 static void look_for(struct slurm_allocation *allocation, struct span rows)
 {
-    const struct allocation_name name = allocation_name(allocation);
     struct slurm_row row;
     for (struct span line; text_next_item(&rows, &line);) {
         if (words_read_row(line, &row) &&
-            (allocation->holder || span_equal(row.name, span_of(name.text)))) {
+            (allocation->holder || span_equal(row.name, span_of(allocation->name)))) {
             apply(allocation, &row);
             return;
         }
@@ -62,6 +58,18 @@ static void look_for(struct slurm_allocation *allocation, struct span rows)
      */
     if (!allocation->holder && (*allocation->job || ++allocation->misses > 1))
         allocation_end(allocation, "was forgotten by Slurm");
+}
+
+/* If `answered`, the allocations' states are as of the poll that is now over. */
+static void report_to_nodes(const struct cluster_queue *queue, bool answered)
+{
+    list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
+        list_each (&allocation->nodes, node, struct cluster_node, link) {
+            const bool alive = answered ? allocation->state < SLURM_ENDING : node->reachable;
+            queue->cluster->options.hooks->node_checked(node->data, queue->polls_begun,
+                                                        alive && !allocation->given_back);
+        }
+    }
 }
 
 static void polled(struct cluster_queue *queue, uint64_t number, const struct tool_result *result)
@@ -73,7 +81,7 @@ static void polled(struct cluster_queue *queue, uint64_t number, const struct to
         if (result->succeeded && allocation->poll == number)
             look_for(allocation, span_of(result->output));
     }
-    nodes_report_poll(queue, result->succeeded);
+    report_to_nodes(queue, result->succeeded);
     if (queue->silence) {
         struct error error;
         error_format(&error, ERROR_STATE,
@@ -97,8 +105,7 @@ void poll_if_due(struct cluster_queue *queue)
         if (allocation->holder)
             buffer_printf(&which, "--jobs=%s", allocation->job);
         else
-            buffer_printf(&which, "%s%s",
-                          which.size ? "," : "--name=", allocation_name(allocation).text);
+            buffer_printf(&which, "%s%s", which.size ? "," : "--name=", allocation->name);
     }
     mem_check(!which.failed);
     if (!which.size)

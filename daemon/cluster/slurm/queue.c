@@ -1,9 +1,6 @@
 /* A queue: its settings, how it is stored, and what can be said about it. */
 #include "base/log.h"
-#include "base/mem.h"
-#include "base/text.h"
 #include "cluster/slurm/internal.h"
-#include "cluster/slurm/words.h"
 
 #define DEFAULT_IDLE (60 * SECOND)
 #define FIRST_BACKOFF (2 * SECOND)
@@ -17,6 +14,11 @@ struct cluster_queue *queue_create(struct cluster *cluster, uint64_t id, uid_t u
     queue->id = id;
     queue->uid = uid;
     queue->settings = settings;
+    queue->directory =
+        mem_copy(settings->context->directory.data, settings->context->directory.len);
+    queue->environment = agent_strings(settings->context->environment);
+    queue->idle = settings->idle ? settings->idle : DEFAULT_IDLE;
+    queue->nodes_each = MAX(words_node_count(settings->arguments, settings->n_arguments), 1);
     list_push_back(&cluster->queues, &queue->link);
     return queue;
 }
@@ -29,6 +31,7 @@ void queue_destroy(struct cluster_queue *queue)
     wire__queue_add__free_unpacked(queue->settings, NULL);
     free(queue->problem);
     free(queue->silence);
+    free(queue->directory);
     free(queue);
 }
 
@@ -106,19 +109,9 @@ bool cluster_no_such_queue(const struct cluster *cluster, uid_t uid, const char 
                      nearest.best ? nearest_hint(&nearest) : "; `taskloom queue add` makes one");
 }
 
-uint64_t queue_idle(const struct cluster_queue *queue)
+uint32_t queue_room(const struct cluster_queue *queue)
 {
-    return queue->settings->idle ? queue->settings->idle : DEFAULT_IDLE;
-}
-
-uint32_t queue_nodes_each(const struct cluster_queue *queue)
-{
-    return MAX(words_node_count(queue->settings->arguments, queue->settings->n_arguments), 1);
-}
-
-uint32_t slurm_queue_room(const struct cluster_queue *queue)
-{
-    const uint32_t each = queue_nodes_each(queue);
+    const uint32_t each = queue->nodes_each;
     uint32_t room = MAX(queue->settings->max_nodes, each) / each * each;
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
         if (!list_empty(&allocation->nodes) || allocation->given_back)
@@ -127,7 +120,8 @@ uint32_t slurm_queue_room(const struct cluster_queue *queue)
     return queue->spent ? 0 : room;
 }
 
-bool slurm_queue_expects_nodes(const struct cluster_queue *queue)
+/* Whether some allocation has yet to bring its nodes. */
+static bool expects_nodes(const struct cluster_queue *queue)
 {
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
         if (list_empty(&allocation->nodes) && !allocation->given_back)
@@ -156,12 +150,33 @@ bool cluster_queue_explain(const struct cluster_queue *queue, struct buffer *out
     }
     if (queue->problem)
         buffer_append_text(out, queue->problem);
-    else if (slurm_queue_expects_nodes(queue))
+    else if (expects_nodes(queue))
         buffer_append_text(out, "an allocation has been asked for");
-    else if (slurm_queue_room(queue))
+    else if (queue_room(queue))
         buffer_append_text(out, "an allocation is about to be asked for");
     else
         buffer_append_text(out, "it has all the nodes that it may have, and none has the room or "
                                 "the time left");
     return queue->problem != NULL;
+}
+
+struct cluster_queue_info cluster_queue_info(const struct cluster_queue *queue)
+{
+    return (struct cluster_queue_info){
+        .id = queue->id,
+        .name = queue->settings->name,
+        .time_limit = queue->settings->time,
+        .time_granted = queue->time_granted,
+        .largest = queue->largest,
+        .expects_nodes = expects_nodes(queue),
+        .can_grow = queue->wanted < queue_room(queue) && !queue->problem,
+        .closed = !queue->spent    ? NULL
+                  : queue->problem ? queue->problem
+                                   : "its allocation has ended",
+    };
+}
+
+void cluster_queue_want(struct cluster_queue *queue, double nodes)
+{
+    queue->wanted += nodes;
 }

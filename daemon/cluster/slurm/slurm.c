@@ -1,8 +1,5 @@
 /* The tick that matches allocations to the waiting work, and the nodes that agents bring. */
-#include "base/mem.h"
 #include "cluster/slurm/internal.h"
-
-#include <sys/random.h>
 
 enum {
     /* Also the rate limit: each queue calls `sbatch` at most once a tick. */
@@ -16,8 +13,8 @@ enum {
 
 uint64_t slurm_random_key(void)
 {
-    uint64_t key = 0;
-    mem_check(getrandom(&key, sizeof key, 0) == sizeof key);
+    uint64_t key;
+    arc4random_buf(&key, sizeof key);
     return (key & (SLURM_TOOL_JOB - 1)) | (SLURM_TOOL_JOB >> 1);
 }
 
@@ -41,12 +38,11 @@ static void review(struct slurm_allocation *allocation, uint64_t now)
     if (allocation->state != SLURM_RUNNING || is_in_contact(allocation))
         allocation->last_contact = now;
 
-    const uint64_t idle = queue_idle(queue);
     /* Work waits that it can't take, as when too little time is left: a new one could. One that
      * has never run anything is no different from the next, so replacing it would go on for ever.
      */
     const bool in_the_way = (allocation->ever_used || allocation->restored) &&
-                            allocation->deadline && queue->wanted > 0 && !slurm_queue_room(queue) &&
+                            allocation->deadline && queue->wanted > 0 && !queue_room(queue) &&
                             is_in_contact(allocation) && now - allocation->last_used > SECOND;
     if (now - allocation->last_contact > CONTACT_PATIENCE && !allocation->given_back) {
         queue_back_off(queue, mem_printf("an agent of Slurm job %s did not reach this daemon; its "
@@ -54,7 +50,8 @@ static void review(struct slurm_allocation *allocation, uint64_t now)
                                          allocation->job));
         allocation_give_back(allocation);
     } else if (queue->removed || queue->cluster->releasing || allocation->rebooted ||
-               (!queue->settings->held && (now - allocation->last_used > idle || in_the_way))) {
+               (!queue->settings->held &&
+                (now - allocation->last_used > queue->idle || in_the_way))) {
         allocation_give_back(allocation);
     }
 }
@@ -63,7 +60,7 @@ static void ask_for_more(struct cluster_queue *queue, uint64_t now)
 {
     if (queue->removed || queue->cluster->releasing || now < queue->next_submission)
         return;
-    const uint32_t each = queue_nodes_each(queue);
+    const uint32_t each = queue->nodes_each;
     uint64_t coming = 0;
     list_each (&queue->allocations, allocation, struct slurm_allocation, link) {
         if (allocation->state == SLURM_SUBMITTING)
@@ -71,7 +68,7 @@ static void ask_for_more(struct cluster_queue *queue, uint64_t now)
         if (list_empty(&allocation->nodes) && !allocation->given_back)
             coming += each;
     }
-    if ((double)coming < queue->wanted && coming + each <= slurm_queue_room(queue)) {
+    if ((double)coming < queue->wanted && coming + each <= queue_room(queue)) {
         queue->next_submission = now + TICK_MILLISECONDS * MILLISECOND;
         allocation_submit(queue);
     }
@@ -119,9 +116,9 @@ static void *agent_joined(void *context, struct agent_link *agent, const struct 
     allocation->last_used = clock_now();
 
     struct cluster_queue *queue = allocation->queue;
-    queue->shape.cpus = MAX(queue->shape.cpus, offer->cpus);
-    queue->shape.memory = MAX(queue->shape.memory, offer->memory);
-    queue->shape.gpus = MAX(queue->shape.gpus, offer->gpus);
+    queue->largest.cpus = MAX(queue->largest.cpus, offer->cpus);
+    queue->largest.memory = MAX(queue->largest.memory, offer->memory);
+    queue->largest.gpus = MAX(queue->largest.gpus, offer->gpus);
     queue->backoff = 0;
     free(queue->problem);
     queue->problem = NULL;
@@ -136,7 +133,7 @@ static void agent_reachable(void *data, bool reachable)
     struct cluster_node *node = data;
     struct cluster_queue *queue = node->allocation->queue;
     node->reachable = reachable;
-    slurm_poll_soon(queue);
+    poll_soon(queue);
     queue->cluster->options.hooks->node_changed(node->data);
 }
 
@@ -178,7 +175,8 @@ void cluster_recover(struct cluster *cluster)
     agents_recover(cluster->agents);
     list_each (&cluster->queues, queue, struct cluster_queue, link) {
         list_each (&queue->allocations, allocation, struct slurm_allocation, link)
-            allocation_settle(allocation);
+            if (queue->settings->held && !allocation->holder) /* no runner had it */
+                allocation_forget(allocation);
     }
     cluster->recovered = true;
     cluster_wake(cluster);
@@ -234,4 +232,51 @@ void cluster_destroy(struct cluster *cluster)
         queue_destroy(queue);
     map_fini(&cluster->allocations);
     free(cluster);
+}
+
+bool cluster_node_is_reachable(const struct cluster_node *node)
+{
+    return node->reachable;
+}
+
+bool cluster_node_is_usable(const struct cluster_node *node)
+{
+    return node->reachable && node->allocation->state < SLURM_ENDING &&
+           !node->allocation->given_back;
+}
+
+uint64_t cluster_node_time_left(const struct cluster_node *node)
+{
+    const uint64_t now = clock_now();
+    return MAX(node->allocation->deadline, now) - now;
+}
+
+void cluster_node_hold(struct cluster_node *node)
+{
+    node->allocation->running++;
+}
+
+void cluster_node_release(struct cluster_node *node)
+{
+    node->allocation->running--;
+    node->allocation->in_use = true;
+}
+
+uint64_t cluster_node_check(struct cluster_node *node)
+{
+    struct cluster_queue *queue = node->allocation->queue;
+    poll_soon(queue);
+    return queue->polls_begun + 1;
+}
+
+struct runner_attempt *cluster_node_start(struct cluster_node *node,
+                                          const struct runner_command *command, void *data)
+{
+    return agents_start(node->agent, command, data);
+}
+
+void *cluster_node_of(const struct runner_attempt *attempt)
+{
+    const struct cluster_node *node = agents_data_of(attempt);
+    return node ? node->data : NULL;
 }

@@ -1,9 +1,6 @@
 /* Slurm's programs run through the runners, like any command, and so with their user's rights. */
-#include "base/mem.h"
 #include "base/units.h"
 #include "cluster/slurm/internal.h"
-#include "cluster/slurm/words.h"
-#include "runner/backend.h"
 
 #define TOOL_TIMEOUT (120 * SECOND)
 #define TOOL_GRACE (10 * SECOND)
@@ -115,11 +112,10 @@ struct slurm_tool *tool_run(struct cluster_queue *queue, struct tool_order *orde
     struct slurm_tool *tool = tool_create(queue, order->holder ? order->key : slurm_random_key(),
                                           order->key, order->done);
     tool->input = order->input;
-    const ProtobufCBinaryData environment = queue->settings->context->environment;
     const struct runner_command command = {
         .identity = {.job = tool->job, .attempt = 1, .uid = queue->uid},
         .argv = {order->argv.data, order->argv.size},
-        .environment = {(const char *)environment.data, environment.len},
+        .environment = queue->environment,
         .directory = order->directory ? order->directory : "/",
         .input = tool->input.data,
         .input_size = tool->input.size,

@@ -1,6 +1,7 @@
 #include "cluster/slurm/words.h"
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "base/mem.h"
 #include "base/text.h"
 

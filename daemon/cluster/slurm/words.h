@@ -2,7 +2,17 @@
 #ifndef TASKLOOM_CLUSTER_SLURM_WORDS_H
 #define TASKLOOM_CLUSTER_SLURM_WORDS_H
 
-#include "cluster/slurm/slurm.h"
+#include "base/buffer.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+enum slurm_state {
+    SLURM_SUBMITTING,
+    SLURM_PENDING,
+    SLURM_RUNNING,
+    SLURM_ENDING,
+    SLURM_GONE,
+};
 
 /* For squeue's --format. */
 #define WORDS_FORMAT "%i|%T|%L|%j|%r"

@@ -248,13 +248,10 @@ static bool count_background(struct execution *execution)
         execution->settled_at = now + SETTLING_TIME;
     if (now < execution->settled_at)
         return false;
-    struct tree tree;
-    tree_list(&tree, NULL, NULL);
-    tree_keep_living(&tree);
+    const size_t living = tree_describe(NULL).count;
     execution_reap(execution);
     if (execution->has_children)
-        execution->record.outcome.background = (uint32_t)MAX(tree.processes.count, 1);
-    tree_fini(&tree);
+        execution->record.outcome.background = (uint32_t)MAX(living, 1);
     return true;
 }
 

@@ -9,7 +9,7 @@
 
 #include "runner/process/spawn.h"
 #include "runner/process/tree.h"
-#include "runner/shared/checksum.h"
+#include "runner/shared/log.h"
 
 struct execution_stream {
     int log;     /* stays open from one attempt to the next */

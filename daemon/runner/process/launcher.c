@@ -14,8 +14,8 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/vec.h"
 #include "runner/process/account.h"
-#include "runner/process/children.h"
 #include "runner/process/roles.h"
 #include "runner/process/tree.h"
 #include "runner/shared/channel.h"
@@ -197,7 +197,7 @@ static bool is_child(void *state, pid_t pid)
 
 static void reap(struct launcher_state *state)
 {
-    children_acknowledge(state->signals);
+    tree_acknowledge(state->signals);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
         struct child *child = find_child(state, pid);
@@ -214,17 +214,6 @@ static void reap(struct launcher_state *state)
         if (child->launch.role == LAUNCH_WORKER || (child->launch.role == LAUNCH_RUNNER && status))
             state->sweep_until = clock_now() + TREE_KILL_PATIENCE;
     }
-}
-
-/* Whatever has come to the launcher without being launched was left by a child that died. */
-static void sweep(struct launcher_state *state)
-{
-    struct tree strays;
-    tree_list(&strays, is_child, state);
-    tree_signal(&strays, SIGKILL);
-    if (!strays.processes.count || clock_now() > state->sweep_until)
-        state->sweep_until = 0;
-    tree_fini(&strays);
 }
 
 static void forget_ended(struct launcher_state *state)
@@ -261,7 +250,7 @@ static bool detach(struct launcher_state *state)
         getrlimit(RLIMIT_NOFILE, &state->files) < 0)
         return false;
     io_raise_descriptor_limit();
-    state->signals = children_watch();
+    state->signals = tree_watch();
     return state->signals >= 0;
 }
 
@@ -283,8 +272,10 @@ static int launcher_main(const struct launcher_options *options, int socket)
             hear_daemon(&state);
         if (watched[1].revents)
             reap(&state);
-        if (state.sweep_until)
-            sweep(&state);
+        /* Whatever has come to the launcher without being launched was left by a child that died.
+         */
+        if (state.sweep_until && (!tree_kill(is_child, &state) || clock_now() > state.sweep_until))
+            state.sweep_until = 0;
         if (!state.sweep_until)
             forget_ended(&state);
     }

@@ -1,6 +1,7 @@
 /* A runner's loop: its daemon, if it has one, its attempt, and what that left in the background. */
 #include "runner/process/roles.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -10,7 +11,7 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "base/mem.h"
-#include "runner/process/children.h"
+#include "base/text.h"
 #include "runner/process/execution.h"
 #include "runner/shared/channel.h"
 
@@ -45,7 +46,7 @@ struct runner_process {
 
     bool holds_background;
     struct tree_stop background_stop;
-    char stopped[RUNNER_MESSAGE_SIZE];
+    struct tree_names stopped;
 };
 
 static void tell(const struct runner_process *runner, enum message_type type, const void *body,
@@ -98,11 +99,7 @@ static void stop_background(struct runner_process *runner)
 {
     if (runner->background_stop.kill_at)
         return;
-    struct tree tree;
-    tree_list(&tree, NULL, NULL);
-    tree_keep_living(&tree);
-    tree_describe(&tree, runner->stopped, sizeof runner->stopped);
-    tree_fini(&tree);
+    runner->stopped = tree_describe(NULL);
     runner->holds_background = true;
     tree_stop_begin(&runner->background_stop, runner->execution.grace_ns);
 }
@@ -170,21 +167,17 @@ static void report_holders(struct runner_process *runner, uint64_t now)
     runner->holders_pause = MIN(2 * runner->holders_pause, HOLDERS_LONGEST_PAUSE);
     runner->holders_look_at = now + runner->holders_pause;
 
-    char names[RUNNER_MESSAGE_SIZE] = "a process that it didn't start, or that can't be inspected";
-    struct tree tree;
-    tree_list(&tree, NULL, NULL);
-    tree_keep_holders(&tree, execution->streams[RUNNER_STDOUT].reading,
-                      execution->streams[RUNNER_STDERR].reading);
-    if (tree.processes.count)
-        tree_describe(&tree, names, sizeof names);
-    tree_fini(&tree);
-    struct pollfd pipes[] = {{.fd = execution->streams[RUNNER_STDOUT].reading},
-                             {.fd = execution->streams[RUNNER_STDERR].reading}};
+    const int fds[] = {execution->streams[RUNNER_STDOUT].reading,
+                       execution->streams[RUNNER_STDERR].reading};
+    const struct tree_names found = tree_describe(fds);
+    const char *names =
+        found.count ? found.text : "a process that it didn't start, or that can't be inspected";
+    struct pollfd pipes[] = {{.fd = fds[0]}, {.fd = fds[1]}};
     const int open_pipes = (pipes[0].fd >= 0) + (pipes[1].fd >= 0);
     const bool still_held = poll(pipes, COUNT_OF(pipes), 0) < open_pipes;
     if (still_held && strcmp(names, runner->holders) != 0 &&
         try_to_tell(runner, MESSAGE_HELD, names, strlen(names)))
-        memcpy(runner->holders, names, sizeof names);
+        text_copy(runner->holders, sizeof runner->holders, names);
 }
 
 /* These two return when they are next due. */
@@ -216,7 +209,7 @@ static uint64_t tend_background(struct runner_process *runner)
     if (runner->execution.has_children && tree_stop_continue(stop))
         return stop->kill_at;
     if (stop->kill_at)
-        tell(runner, MESSAGE_STOPPED, runner->stopped, strlen(runner->stopped));
+        tell(runner, MESSAGE_STOPPED, runner->stopped.text, strlen(runner->stopped.text));
     else
         tell(runner, MESSAGE_CLEAR, NULL, 0);
     runner->holds_background = false;
@@ -251,6 +244,14 @@ static bool poll_briefly(struct runner_process *runner, struct pollfd *watched, 
     return ready;
 }
 
+static int milliseconds_until(uint64_t deadline)
+{
+    if (deadline == NEVER)
+        return -1;
+    const uint64_t now = clock_now();
+    return (int)MIN(clock_milliseconds(MAX(deadline, now) - now), INT_MAX);
+}
+
 static void await_events(struct runner_process *runner, uint64_t deadline)
 {
     enum {
@@ -265,13 +266,13 @@ static void await_events(struct runner_process *runner, uint64_t deadline)
         [SIGNALS] = {runner->signals, POLLIN, 0},
         [DAEMON] = {runner->socket >= 0 ? runner->socket : runner->listener, POLLIN, 0}};
     if (!poll_briefly(runner, watched, WATCHED) &&
-        poll(watched, WATCHED, wait_milliseconds(deadline)) <= 0)
+        poll(watched, WATCHED, milliseconds_until(deadline)) <= 0)
         return;
     for (enum runner_stream i = 0; i < RUNNER_STREAMS; i++)
         if (execution_drain(execution, i, watched[i].revents) && runner->output_notice_at == NEVER)
             runner->output_notice_at = clock_now() + OUTPUT_NOTICE_DELAY;
     if (watched[SIGNALS].revents) {
-        children_acknowledge(runner->signals);
+        tree_acknowledge(runner->signals);
         execution_reap(execution);
     }
     if (watched[DAEMON].revents && runner->socket >= 0)
@@ -286,7 +287,7 @@ int runner_main(int socket, int spool, int listener)
     runner->socket = socket;
     runner->listener = listener;
     runner->orphan_check_at = NEVER;
-    runner->signals = children_watch();
+    runner->signals = tree_watch();
     if (runner->signals < 0)
         return 1;
     execution_init(&runner->execution, spool);

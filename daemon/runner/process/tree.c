@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +13,7 @@
 #include "base/macros.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/vec.h"
 
 enum {
     NAMES_SHOWN = 6,
@@ -25,6 +28,31 @@ enum {
     FIELD_THREADS = 16,
     FIELD_COUNT
 };
+
+struct tree_process {
+    pid_t pid, parent, group;
+    bool ending; /* a zombie, or on its way to being one */
+    char name[16];
+};
+
+typedef VEC(struct tree_process) process_list;
+
+int tree_watch(void)
+{
+    sigset_t signals;
+    (void)sigemptyset(&signals);
+    (void)sigaddset(&signals, SIGCHLD);
+    (void)sigaddset(&signals, SIGXFSZ);
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+        return -1;
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+void tree_acknowledge(int signals)
+{
+    struct signalfd_siginfo pending[2];
+    (void)!read(signals, pending, sizeof pending);
+}
 
 static bool read_process(int proc, const char *pid, struct tree_process *process)
 {
@@ -62,7 +90,7 @@ static int by_parent(const void *left, const void *right)
     return a->parent != b->parent ? a->parent - b->parent : a->pid - b->pid;
 }
 
-static void list_all(struct tree *all)
+static void list_all(process_list *all)
 {
     DIR *proc = opendir("/proc");
     if (!proc)
@@ -71,20 +99,20 @@ static void list_all(struct tree *all)
         struct tree_process process;
         if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9' &&
             read_process(dirfd(proc), entry->d_name, &process))
-            mem_check(vec_push(&all->processes, process));
+            mem_check(vec_push(all, process));
     }
     (void)closedir(proc);
-    if (all->processes.count)
-        qsort(all->processes.items, all->processes.count, sizeof(struct tree_process), by_parent);
+    if (all->count)
+        qsort(all->items, all->count, sizeof(struct tree_process), by_parent);
 }
 
-static size_t first_child(const struct tree *all, pid_t parent)
+static size_t first_child(const process_list *all, pid_t parent)
 {
     size_t low = 0;
-    size_t high = all->processes.count;
+    size_t high = all->count;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        if (all->processes.items[middle].parent < parent)
+        if (all->items[middle].parent < parent)
             low = middle + 1;
         else
             high = middle;
@@ -92,38 +120,26 @@ static size_t first_child(const struct tree *all, pid_t parent)
     return low;
 }
 
-void tree_list(struct tree *tree, bool (*spare)(void *context, pid_t child), void *context)
+/* Parents come before their children. `spare` is as for tree_kill(). */
+static process_list list_descendants(bool (*spare)(void *context, pid_t child), void *context)
 {
-    struct tree all = {0};
+    process_list all = {0};
     list_all(&all);
-    *tree = (struct tree){0};
+    process_list tree = {0};
     const pid_t self = getpid();
     pid_t parent = self;
-    for (size_t next = 0;; parent = tree->processes.items[next++].pid) {
-        for (size_t i = first_child(&all, parent);
-             i < all.processes.count && all.processes.items[i].parent == parent; i++) {
-            const struct tree_process *child = &all.processes.items[i];
+    for (size_t next = 0;; parent = tree.items[next++].pid) {
+        for (size_t i = first_child(&all, parent); i < all.count && all.items[i].parent == parent;
+             i++) {
+            const struct tree_process *child = &all.items[i];
             if (child->pid != self && !(parent == self && spare && spare(context, child->pid)))
-                mem_check(vec_push(&tree->processes, *child));
+                mem_check(vec_push(&tree, *child));
         }
-        if (next == tree->processes.count)
+        if (next == tree.count)
             break;
     }
-    tree_fini(&all);
-}
-
-void tree_fini(struct tree *tree)
-{
-    vec_fini(&tree->processes);
-}
-
-void tree_keep_living(struct tree *tree)
-{
-    size_t kept = 0;
-    vec_each (&tree->processes, process)
-        if (!process->ending)
-            tree->processes.items[kept++] = *process;
-    tree->processes.count = kept;
+    vec_fini(&all);
+    return tree;
 }
 
 /* It reads the links rather than following them, which could hang on a dead file server. */
@@ -144,23 +160,7 @@ static bool holds(pid_t pid, char targets[2][32])
     return found;
 }
 
-void tree_keep_holders(struct tree *tree, int pipe, int other_pipe)
-{
-    const int pipes[] = {pipe, other_pipe};
-    char targets[2][32] = {0};
-    for (size_t i = 0; i < COUNT_OF(pipes); i++) {
-        struct stat status;
-        if (pipes[i] >= 0 && fstat(pipes[i], &status) == 0)
-            (void)snprintf(targets[i], sizeof targets[i], "pipe:[%lu]", status.st_ino);
-    }
-    size_t kept = 0;
-    vec_each (&tree->processes, process)
-        if (holds(process->pid, targets))
-            tree->processes.items[kept++] = *process;
-    tree->processes.count = kept;
-}
-
-void tree_signal(const struct tree *tree, int signal)
+static void signal_each(const process_list *tree, int signal)
 {
     /*
      * A group is signalled as one, which also reaches members forked since the listing. Only
@@ -168,7 +168,7 @@ void tree_signal(const struct tree *tree, int signal)
      */
     const pid_t own_group = getpgrp();
     VEC(pid_t) groups = {0};
-    vec_each (&tree->processes, process) {
+    vec_each (tree, process) {
         const bool alone = process->group == own_group || process->group <= 1;
         bool done = false;
         vec_each (&groups, group)
@@ -181,20 +181,40 @@ void tree_signal(const struct tree *tree, int signal)
     vec_fini(&groups);
 }
 
-void tree_describe(const struct tree *tree, char *text, size_t size)
+struct tree_names tree_describe(const int *pipes)
 {
-    struct buffer names = {0};
-    const size_t shown = MIN(tree->processes.count, NAMES_SHOWN);
-    for (size_t i = 0; i < shown; i++) {
-        const struct tree_process *process = &tree->processes.items[i];
-        buffer_append_text(&names, i ? ", " : "");
-        text_escape(&names, process->name, strlen(process->name));
-        buffer_printf(&names, " (pid %d)", process->pid);
+    char targets[2][32] = {0};
+    for (size_t i = 0; pipes && i < COUNT_OF(targets); i++) {
+        struct stat status;
+        if (fstat(pipes[i], &status) == 0)
+            (void)snprintf(targets[i], sizeof targets[i], "pipe:[%lu]", status.st_ino);
     }
-    if (shown < tree->processes.count)
-        buffer_printf(&names, " and %zu more", tree->processes.count - shown);
-    text_copy(text, size, buffer_text(&names));
-    buffer_fini(&names);
+    struct tree_names names = {0};
+    struct buffer text = {0};
+    process_list tree = list_descendants(NULL, NULL);
+    vec_each (&tree, process) {
+        const bool counts = pipes ? holds(process->pid, targets) : !process->ending;
+        if (!counts || ++names.count > NAMES_SHOWN)
+            continue;
+        buffer_append_text(&text, text.size ? ", " : "");
+        text_escape(&text, process->name, strlen(process->name));
+        buffer_printf(&text, " (pid %d)", process->pid);
+    }
+    if (names.count > NAMES_SHOWN)
+        buffer_printf(&text, " and %zu more", names.count - NAMES_SHOWN);
+    text_copy(names.text, sizeof names.text, buffer_text(&text));
+    buffer_fini(&text);
+    vec_fini(&tree);
+    return names;
+}
+
+bool tree_kill(bool (*spare)(void *context, pid_t child), void *context)
+{
+    process_list tree = list_descendants(spare, context);
+    const bool found = tree.count > 0;
+    signal_each(&tree, SIGKILL);
+    vec_fini(&tree);
+    return found;
 }
 
 void tree_stop_begin(struct tree_stop *stop, uint64_t grace_ns)
@@ -202,11 +222,10 @@ void tree_stop_begin(struct tree_stop *stop, uint64_t grace_ns)
     if (stop->kill_at) {
         grace_ns = 0;
     } else {
-        struct tree tree;
-        tree_list(&tree, NULL, NULL);
-        tree_signal(&tree, SIGTERM);
-        tree_signal(&tree, SIGCONT); /* a stopped process can't act on SIGTERM */
-        tree_fini(&tree);
+        process_list tree = list_descendants(NULL, NULL);
+        signal_each(&tree, SIGTERM);
+        signal_each(&tree, SIGCONT); /* a stopped process can't act on SIGTERM */
+        vec_fini(&tree);
     }
     stop->kill_at = clock_now() + MIN(grace_ns, UINT64_MAX / 4);
     stop->give_up_at = stop->kill_at + TREE_KILL_PATIENCE;
@@ -218,10 +237,7 @@ bool tree_stop_continue(struct tree_stop *stop)
     if (now < stop->kill_at)
         return true;
     const bool overdue = stop->kill_at >= stop->give_up_at;
-    struct tree tree;
-    tree_list(&tree, NULL, NULL);
-    tree_signal(&tree, SIGKILL);
-    tree_fini(&tree);
+    tree_kill(NULL, NULL);
     stop->kill_at = now + TREE_KILL_INTERVAL;
     return !overdue;
 }

@@ -6,39 +6,32 @@
 #ifndef TASKLOOM_RUNNER_PROCESS_TREE_H
 #define TASKLOOM_RUNNER_PROCESS_TREE_H
 
-#include <sys/types.h>
-
 #include "base/clock.h"
-#include "base/vec.h"
+#include "runner/shared/attempt.h"
 
 /* How often SIGKILL is sent again, for processes forked meanwhile. */
 #define TREE_KILL_INTERVAL (20 * MILLISECOND)
 /* How long to keep at it: a process may be stuck in the kernel, or have changed its user. */
 #define TREE_KILL_PATIENCE (10 * SECOND)
 
-struct tree_process {
-    pid_t pid, parent, group;
-    bool ending; /* a zombie, or on its way to being one */
-    char name[16];
+/*
+ * Makes the caller a subreaper, and returns a descriptor that is readable after a SIGCHLD; or -1.
+ * It also blocks SIGXFSZ, so that a limit on file sizes is an error like a full disk.
+ */
+int tree_watch(void);
+/* Clears that descriptor. Reap afterwards. */
+void tree_acknowledge(int signals);
+
+struct tree_names {
+    size_t count;
+    char text[RUNNER_MESSAGE_SIZE]; /* "sleep (pid 81), cat (pid 82) and 3 more" */
 };
 
-struct tree {
-    VEC(struct tree_process) processes; /* parents before their children */
-};
+/* The descendants that are not ending; or, given two pipes, those that have either open. */
+struct tree_names tree_describe(const int *pipes);
 
-/* Leaves out the children for which `spare`, if given, is true, and all below them. */
-void tree_list(struct tree *tree, bool (*spare)(void *context, pid_t child), void *context);
-void tree_fini(struct tree *tree);
-
-/* Keeps only those that are not ending; or that have this pipe, or the other, open. */
-void tree_keep_living(struct tree *tree);
-void tree_keep_holders(struct tree *tree, int pipe, int other_pipe);
-
-/* Sends each process the signal once. */
-void tree_signal(const struct tree *tree, int signal);
-
-/* "sleep (pid 81), cat (pid 82) and 3 more" */
-void tree_describe(const struct tree *tree, char *text, size_t size);
+/* SIGKILL to all but the children that `spare`, if given, names, and those below. False if none. */
+bool tree_kill(bool (*spare)(void *context, pid_t child), void *context);
 
 /* Stops every descendant: SIGTERM, and after a grace period SIGKILL until none is left. */
 struct tree_stop {

@@ -9,7 +9,15 @@
 
 #include "base/error.h"
 #include "runner/shared/attempt.h"
-#include "runner/shared/checksum.h"
+
+/* A running checksum (XXH32) that doesn't depend on how the bytes were cut up. Start it zeroed. */
+struct checksum {
+    uint64_t size; /* bytes added so far */
+    uint32_t state[12];
+};
+
+void checksum_add(struct checksum *checksum, const void *data, size_t size);
+uint32_t checksum_value(const struct checksum *checksum);
 
 /* How far a reader has come. Start with zeros, or set `position` to skip, which skips the check. */
 struct runner_log_cursor {
