@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "config/accounts.h"
 #include "proto/taskloom.pb-c.h"
-#include "runner/process/account.h"
+#include "runner/process/launcher.h"
 
 #include <inttypes.h>
 #include <unistd.h>

@@ -6,6 +6,7 @@
 #define TASKLOOM_CLUSTER_CLUSTER_H
 
 #include "base/buffer.h"
+#include "base/list.h"
 #include "runner/runners.h"
 
 /* What messages call the batch system. */
@@ -13,7 +14,6 @@
 
 struct api;
 struct cluster;
-struct cluster_node;
 struct cluster_queue;
 struct config;
 struct store;
@@ -22,19 +22,24 @@ struct cluster_size {
     uint64_t cpus, memory, gpus;
 };
 
-struct cluster_offer {
-    const char *name;
+/* Only the cluster writes to it. */
+struct cluster_node {
+    char name[68];
     uid_t uid;
     uint64_t queue; /* its id */
     struct cluster_size size;
+    bool reachable;
+    void *data; /* from `node_joined` */
+    struct slurm_allocation *allocation;
+    struct list link;
+    struct agent_link *agent;
 };
 
 /* `context` is the options', and `data` what `node_joined` returned. */
 struct cluster_hooks {
     /* Call cluster_queue_want() for the work that waits, and say whether there is any. */
     bool (*measure)(void *context);
-    void *(*node_joined)(void *context, struct cluster_node *node,
-                         const struct cluster_offer *offer);
+    void *(*node_joined)(void *context, struct cluster_node *node);
     /* It may have become usable, or its time left is known. */
     void (*node_changed)(void *data);
     /* The check with this number is over. A node that is not `healthy` will soon be gone. */
@@ -109,7 +114,6 @@ bool cluster_queue_explain(const struct cluster_queue *queue, struct buffer *out
 
 /* ---- Nodes ---- */
 
-bool cluster_node_is_reachable(const struct cluster_node *node);
 /* Whether an attempt may start there now. */
 bool cluster_node_is_usable(const struct cluster_node *node);
 uint64_t cluster_node_time_left(const struct cluster_node *node);

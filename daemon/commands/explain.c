@@ -56,8 +56,7 @@ static void explain_running(const struct command *command, struct buffer *out)
     const struct attempt *attempt = command->attempt;
     if (command->cancelled)
         buffer_append_text(out, "is being stopped");
-    else if (attempt->node && attempt->node->host &&
-             !cluster_node_is_reachable(attempt->node->host))
+    else if (attempt->node && attempt->node->host && !attempt->node->host->reachable)
         buffer_printf(
             out,
             "was running on %s, which is out of reach: it is not run again until " CLUSTER_NAME

@@ -67,23 +67,22 @@ void nodes_dispatch(struct commands *commands)
     }
 }
 
-static void *node_joined(void *context, struct cluster_node *host,
-                         const struct cluster_offer *offer)
+static void *node_joined(void *context, struct cluster_node *host)
 {
     struct commands *commands = context;
     struct policy_amounts capacity = {0};
-    capacity.of[POLICY_CPUS] = offer->size.cpus;
-    capacity.of[POLICY_MEMORY] = offer->size.memory;
-    capacity.of[POLICY_CORES] = MIN(offer->size.cpus, RUNNER_CPU_WORDS * UINT64_C(64));
-    capacity.of[commands->gpu] = MIN(offer->size.gpus, POLICY_MAX_INDICES);
+    capacity.of[POLICY_CPUS] = host->size.cpus;
+    capacity.of[POLICY_MEMORY] = host->size.memory;
+    capacity.of[POLICY_CORES] = MIN(host->size.cpus, RUNNER_CPU_WORDS * UINT64_C(64));
+    capacity.of[commands->gpu] = MIN(host->size.gpus, POLICY_MAX_INDICES);
     struct remote_node *node = mem_new(struct remote_node);
     *node = (struct remote_node){.commands = commands,
                                  .host = host,
                                  .slots = policy_node_create(&capacity),
                                  .references = 1,
-                                 .name = mem_text(offer->name)};
-    policy_node_assign(node->slots, offer->uid, offer->queue);
-    commands->node_cpus.capacity += offer->size.cpus;
+                                 .name = mem_text(host->name)};
+    policy_node_assign(node->slots, host->uid, host->queue);
+    commands->node_cpus.capacity += host->size.cpus;
     return node;
 }
 

@@ -41,11 +41,6 @@ void runner_attempt_release(struct runner_attempt *attempt)
     runner_attempt_destroy(attempt);
 }
 
-void runner_attempt_listen(struct runner_attempt *attempt, const struct runner_events *events)
-{
-    attempt->events = events;
-}
-
 void runner_attempt_cancel(struct runner_attempt *attempt)
 {
     if (attempt->cancelled)

@@ -41,9 +41,9 @@ struct runner_attempt {
     const struct attempt_backend *backend;
     struct runners *runners;
     struct list all, siblings;
-    struct journal *journal; /* NULL while it has no slot */
-    const struct runner_events *events;
-    void *data; /* NULL for an adopted one that nobody wants */
+    struct journal *journal;            /* NULL while it has no slot */
+    const struct runner_events *events; /* the runners', unless its owner sets others at once */
+    void *data;                         /* NULL for an adopted one that nobody wants */
     bool cancelled;
     struct spool_record record; /* `outcome.logs` is kept current while it runs */
 };

@@ -66,23 +66,14 @@ void local_attempt_fail(struct local_attempt *attempt, enum runner_end end, cons
     local_attempt_end(attempt, &outcome);
 }
 
-static void place(struct local_attempt *attempt);
-
-static void try_again(void *data)
-{
-    struct local_attempt *attempt = data;
-    if (attempt->base.cancelled)
-        local_attempt_fail(attempt, RUNNER_CANCELLED, "cancelled");
-    else
-        place(attempt);
-}
+static void place(void *data);
 
 void local_attempt_postpone(struct local_attempt *attempt, const char *cause)
 {
     attempt->postponed = true;
     runner_attempt_report_postponed(&attempt->base, cause);
     withdraw(attempt);
-    runners_later(attempt->base.runners, RETRY_MILLISECONDS, try_again, attempt);
+    runners_later(attempt->base.runners, RETRY_MILLISECONDS, place, attempt);
 }
 
 static void send_start(struct local_attempt *attempt, struct channel_message message)
@@ -181,8 +172,13 @@ static void dispose_files(void *data)
 }
 
 /* Gives it an idle runner or a new one, a slot in that one's spool, and log files. */
-static void place(struct local_attempt *attempt)
+static void place(void *data)
 {
+    struct local_attempt *attempt = data;
+    if (attempt->base.cancelled) { /* while it was postponed */
+        local_attempt_fail(attempt, RUNNER_CANCELLED, "cancelled");
+        return;
+    }
     struct runners *runners = attempt->base.runners;
     struct spool_record *record = &attempt->base.record;
     const uint64_t job = record->identity.job;

@@ -214,13 +214,13 @@ static bool identify_boot(struct runners *runners, const char *given, struct err
     return known;
 }
 
-static bool open_log_dir(struct runners *runners, struct error *error)
+static bool open_folders(struct runners *runners, struct error *error)
 {
-    if (!io_make_directories(runners->log_dir, 0700, error))
-        return false;
-    runners->log_dir_fd = open(runners->log_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return runners->log_dir_fd >= 0 ||
-           error_system(error, errno, "cannot open %s", runners->log_dir);
+    return io_make_directories(runners->spool_dir, 0700, error) &&
+           io_make_directories(runners->log_dir, 0700, error) &&
+           ((runners->log_dir_fd = open(runners->log_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >=
+                0 ||
+            error_system(error, errno, "cannot open %s", runners->log_dir));
 }
 
 struct runners *runners_create(const struct runners_options *options, struct error *error)
@@ -234,8 +234,7 @@ struct runners *runners_create(const struct runners_options *options, struct err
     runners->launcher_died = options->launcher_died;
     runners->launcher_socket = options->launcher.socket;
     runners->launcher = watch_open(runners, options->launcher.socket, hear_launcher, runners);
-    if (identify_boot(runners, options->boot_id, error) &&
-        io_make_directories(runners->spool_dir, 0700, error) && open_log_dir(runners, error))
+    if (identify_boot(runners, options->boot_id, error) && open_folders(runners, error))
         return runners;
     runners_destroy(runners);
     return NULL;

@@ -90,12 +90,6 @@ void runners_destroy(struct runners *runners);
 struct runner_attempt *runners_start(struct runners *runners, const struct runner_command *command,
                                      void *data);
 
-/*
- * Sends this local attempt's events elsewhere. Call it
- * right after runners_start(), or in `found`. `events` must last.
- */
-void runner_attempt_listen(struct runner_attempt *attempt, const struct runner_events *events);
-
 /* SIGTERM to its whole tree, then SIGKILL after its grace. Doing it again changes nothing. */
 void runner_attempt_cancel(struct runner_attempt *attempt);
 

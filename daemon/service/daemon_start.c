@@ -11,7 +11,6 @@
 #include "jobs/jobs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
-#include "runner/process/account.h"
 #include "runner/runners.h"
 #include "service/process.h"
 #include "views/views.h"

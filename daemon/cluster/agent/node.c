@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "runner/command_context.h"
 
-static const char *const passed_on[] = {"SLURM_", "SLURMD_"};
 /* Slurm lists the GPUs that it gave in these. They need not begin at 0. */
 static const char *const device_lists[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                            "GPU_DEVICE_ORDINAL"};
@@ -55,9 +54,8 @@ void node_init(struct node *node)
     hello->memory = memory_given(hello->cpus);
 
     for (char **variable = environ; *variable; variable++)
-        for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-            if (text_starts_with(*variable, passed_on[i]))
-                mem_check(buffer_append(&node->variables, *variable, strlen(*variable) + 1));
+        if (text_starts_with(*variable, "SLURM_") || text_starts_with(*variable, "SLURMD_"))
+            mem_check(buffer_append(&node->variables, *variable, strlen(*variable) + 1));
 }
 
 static struct span next_device(const char **list)

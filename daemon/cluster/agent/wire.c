@@ -12,6 +12,17 @@ void agent_text(char *text, size_t size, ProtobufCBinaryData bytes)
     text[length] = '\0';
 }
 
+void *agent_copy_message(const ProtobufCMessage *message)
+{
+    uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message));
+    void *copy = packed
+                     ? protobuf_c_message_unpack(message->descriptor, NULL,
+                                                 protobuf_c_message_pack(message, packed), packed)
+                     : NULL;
+    free(packed);
+    return copy;
+}
+
 static void encode_traits(struct agent_start *start, const struct runner_traits *traits)
 {
     Wire__AgentStart *message = &start->message;

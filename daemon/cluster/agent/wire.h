@@ -30,6 +30,8 @@ static inline struct runner_strings agent_strings(ProtobufCBinaryData bytes)
     return (struct runner_strings){(const char *)bytes.data, bytes.len};
 }
 
+/* A deep copy, as if unpacked; NULL without memory. */
+void *agent_copy_message(const ProtobufCMessage *message);
 /* Copies as much as fits, with a NUL. */
 void agent_text(char *text, size_t size, ProtobufCBinaryData bytes);
 

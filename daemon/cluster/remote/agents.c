@@ -38,8 +38,7 @@ void agents_destroy(struct agents *agents)
         free(allocation);
     }
     map_fini(&agents->allocations);
-    if (agents->server)
-        server_destroy(agents->server);
+    server_destroy(agents->server);
     certificate_fini(&agents->certificate);
     arena_fini(&agents->scratch);
     free(agents->folder);
@@ -50,7 +49,7 @@ void agents_destroy(struct agents *agents)
 static void close_port_if_unused(void *data)
 {
     struct agents *agents = data;
-    if (agents->allocations.count || !agents->server)
+    if (agents->allocations.count)
         return;
     server_destroy(agents->server);
     agents->server = NULL;

@@ -291,19 +291,6 @@ static void send_postponed(void *data)
         runners_later(agents->options.runners, RETRY_MILLISECONDS, send_postponed, agents);
 }
 
-static void postpone(struct remote_attempt *attempt, const Wire__AgentStart *start)
-{
-    uint8_t *packed = malloc(wire__agent_start__get_packed_size(start));
-    if (packed)
-        attempt->unsent =
-            wire__agent_start__unpack(NULL, wire__agent_start__pack(start, packed), packed);
-    free(packed);
-    if (attempt->unsent)
-        retry_later(attempt);
-    else
-        end_unsent(attempt, RUNNER_NOT_STARTED, "out of memory");
-}
-
 static bool may_send(const struct agent_link *agent, const struct runner_command *command,
                      struct error *error)
 {
@@ -333,8 +320,13 @@ struct runner_attempt *agents_start(struct agent_link *agent, const struct runne
     assign(attempt, agent);
     struct agent_start start;
     agent_start_encode(&start, command, record->serial);
-    if (!try_to_send(attempt, &start.message, &error))
-        postpone(attempt, &start.message);
+    if (try_to_send(attempt, &start.message, &error))
+        return &attempt->base;
+    attempt->unsent = agent_copy_message(&start.message.base);
+    if (attempt->unsent)
+        retry_later(attempt);
+    else
+        end_unsent(attempt, RUNNER_NOT_STARTED, "out of memory");
     return &attempt->base;
 }
 

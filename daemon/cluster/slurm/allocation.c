@@ -216,7 +216,7 @@ void *cluster_found(struct cluster *cluster, struct runner_attempt *attempt,
         return NULL;
     }
     return allocation->holder =
-               tool_adopt(allocation->queue, attempt, allocation->key, holder_ended);
+               tool_follow(allocation->queue, attempt, allocation->key, holder_ended);
 }
 
 void allocation_cancel(struct slurm_allocation *allocation)

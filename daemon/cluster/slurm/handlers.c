@@ -7,6 +7,7 @@
 #include "runner/command_context.h"
 #include "taskloom.pb-c.h"
 
+#include <argz.h>
 #include <inttypes.h>
 
 enum {
@@ -41,25 +42,18 @@ static Wire__QueueAdd *settings_from(const Wire__QueueAdd *asked, uid_t uid)
     struct command_context full;
     command_context_init(&full, uid, asked->context);
     struct buffer kept = {0};
-    for (size_t at = 0; at < full.environment.size; at += strlen(full.environment.bytes + at) + 1) {
-        const char *entry = full.environment.bytes + at;
+    const struct runner_strings all = full.environment;
+    for (const char *entry = NULL; (entry = argz_next(all.bytes, all.size, entry));)
         if (is_needed(entry))
             mem_check(buffer_append(&kept, entry, strlen(entry) + 1));
-    }
     Wire__Context context = WIRE__CONTEXT__INIT;
     context.directory = (ProtobufCBinaryData){strlen(full.directory), (uint8_t *)full.directory};
     context.environment = (ProtobufCBinaryData){kept.size, (uint8_t *)kept.data};
     Wire__QueueAdd draft = *asked;
     draft.context = &context;
     draft.key.len = 0;
-    const size_t size = wire__queue_add__get_packed_size(&draft);
-    Wire__QueueAdd *settings = NULL;
-    if (size <= MAX_SETTINGS_BYTES) {
-        uint8_t *bytes = mem_array(uint8_t, size);
-        settings =
-            mem_must(wire__queue_add__unpack(NULL, wire__queue_add__pack(&draft, bytes), bytes));
-        free(bytes);
-    }
+    const bool fits = wire__queue_add__get_packed_size(&draft) <= MAX_SETTINGS_BYTES;
+    Wire__QueueAdd *settings = fits ? mem_must(agent_copy_message(&draft.base)) : NULL;
     buffer_fini(&kept);
     command_context_fini(&full);
     return settings;
@@ -89,9 +83,8 @@ static bool check_add(const struct cluster *cluster, uid_t uid, const Wire__Queu
     if (!words_check_arguments(asked->arguments, asked->n_arguments, error))
         return false;
     size_t count = 0;
-    for (const struct cluster_queue *queue = NULL;
-         (queue = cluster_next_queue(cluster, uid, queue));)
-        count++;
+    list_each (&cluster->queues, queue, struct cluster_queue, link)
+        count += queue->uid == uid && !queue->removed;
     if (count >= MAX_QUEUES_PER_USER)
         return error_set(error, ERROR_LIMIT, "a user may have %d queues", MAX_QUEUES_PER_USER);
     const uint32_t each = MAX(words_node_count(asked->arguments, asked->n_arguments), 1);
@@ -263,7 +256,7 @@ static Wire__QueueAllocation *report_allocation(struct arena *arena,
         count++;
     report->nodes = mem_must(arena_array(arena, char *, count + 1));
     list_each (&allocation->nodes, node, struct cluster_node, link)
-        report->nodes[report->n_nodes++] = node->offer.node;
+        report->nodes[report->n_nodes++] = node->name;
     return report;
 }
 

@@ -88,15 +88,6 @@ struct slurm_allocation {
     struct slurm_tool *holder; /* what runs a held allocation's agents */
 };
 
-struct cluster_node {
-    struct slurm_allocation *allocation;
-    struct list link;
-    struct agent_link *agent;
-    struct agent_offer offer;
-    bool reachable;
-    void *data; /* from `node_joined` */
-};
-
 /* slurm.c */
 uint64_t slurm_random_key(void);
 
@@ -151,8 +142,9 @@ struct tool_order {
 };
 void tool_argument(struct tool_order *order, const char *format, ...) PRINTF_LIKE(2, 3);
 struct slurm_tool *tool_run(struct cluster_queue *queue, struct tool_order *order);
-struct slurm_tool *tool_adopt(struct cluster_queue *queue, struct runner_attempt *attempt,
-                              uint64_t key, tool_done_fn *done);
+/* Takes over the events of an attempt that has just been started or found. */
+struct slurm_tool *tool_follow(struct cluster_queue *queue, struct runner_attempt *attempt,
+                               uint64_t key, tool_done_fn *done);
 void tool_cancel(struct slurm_tool *tool);
 void tools_abandon(struct cluster *cluster);
 

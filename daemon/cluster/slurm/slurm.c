@@ -110,21 +110,24 @@ static void *agent_joined(void *context, struct agent_link *agent, const struct 
     struct slurm_allocation *allocation = map_get(&cluster->allocations, MAP_ID(offer->allocation));
     if (!allocation)
         return NULL;
+    struct cluster_queue *queue = allocation->queue;
     struct cluster_node *node = mem_new(struct cluster_node);
-    *node = (struct cluster_node){.allocation = allocation, .agent = agent, .offer = *offer};
+    *node = (struct cluster_node){.uid = queue->uid,
+                                  .queue = queue->id,
+                                  .size = {offer->cpus, offer->memory, offer->gpus},
+                                  .allocation = allocation,
+                                  .agent = agent};
+    text_copy(node->name, sizeof node->name, offer->node);
     list_push_back(&allocation->nodes, &node->link);
     allocation->last_used = clock_now();
 
-    struct cluster_queue *queue = allocation->queue;
     queue->largest.cpus = MAX(queue->largest.cpus, offer->cpus);
     queue->largest.memory = MAX(queue->largest.memory, offer->memory);
     queue->largest.gpus = MAX(queue->largest.gpus, offer->gpus);
     queue->backoff = 0;
     free(queue->problem);
     queue->problem = NULL;
-    const struct cluster_offer neutral = {
-        offer->node, queue->uid, queue->id, {offer->cpus, offer->memory, offer->gpus}};
-    node->data = cluster->options.hooks->node_joined(cluster->options.context, node, &neutral);
+    node->data = cluster->options.hooks->node_joined(cluster->options.context, node);
     return node;
 }
 
@@ -232,11 +235,6 @@ void cluster_destroy(struct cluster *cluster)
         queue_destroy(queue);
     map_fini(&cluster->allocations);
     free(cluster);
-}
-
-bool cluster_node_is_reachable(const struct cluster_node *node)
-{
-    return node->reachable;
 }
 
 bool cluster_node_is_usable(const struct cluster_node *node)

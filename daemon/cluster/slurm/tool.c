@@ -83,16 +83,18 @@ static void ended(void *data, const struct runner_outcome *outcome)
     runners_offload(tool->queue->cluster->options.runners, read_streams, streams_read, NULL, tool);
 }
 
-static const struct runner_events events = {.ended = ended};
-
-static struct slurm_tool *tool_create(struct cluster_queue *queue, uint64_t job, uint64_t key,
-                                      tool_done_fn *done)
+struct slurm_tool *tool_follow(struct cluster_queue *queue, struct runner_attempt *attempt,
+                               uint64_t key, tool_done_fn *done)
 {
+    static const struct runner_events events = {.ended = ended};
     struct slurm_tool *tool = mem_new(struct slurm_tool);
-    tool->queue = queue;
-    tool->job = SLURM_TOOL_JOB | job;
-    tool->key = key;
-    tool->done = done;
+    *tool = (struct slurm_tool){.queue = queue,
+                                .attempt = attempt,
+                                .job = attempt->record.identity.job,
+                                .key = key,
+                                .done = done};
+    attempt->events = &events;
+    attempt->data = tool;
     list_push_back(&queue->cluster->tools, &tool->link);
     queue->pending++;
     return tool;
@@ -109,32 +111,23 @@ void tool_argument(struct tool_order *order, const char *format, ...)
 
 struct slurm_tool *tool_run(struct cluster_queue *queue, struct tool_order *order)
 {
-    struct slurm_tool *tool = tool_create(queue, order->holder ? order->key : slurm_random_key(),
-                                          order->key, order->done);
-    tool->input = order->input;
+    const uint64_t job = SLURM_TOOL_JOB | (order->holder ? order->key : slurm_random_key());
     const struct runner_command command = {
-        .identity = {.job = tool->job, .attempt = 1, .uid = queue->uid},
+        .identity = {.job = job, .attempt = 1, .uid = queue->uid},
         .argv = {order->argv.data, order->argv.size},
         .environment = queue->environment,
         .directory = order->directory ? order->directory : "/",
-        .input = tool->input.data,
-        .input_size = tool->input.size,
+        .input = order->input.data,
+        .input_size = order->input.size,
         .timeout_ns = order->holder ? 0 : TOOL_TIMEOUT,
         .grace_ns = TOOL_GRACE,
         .output_limit = TOOL_OUTPUT_LIMIT,
     };
-    tool->attempt = runners_start(queue->cluster->options.runners, &command, tool);
-    runner_attempt_listen(tool->attempt, &events);
+    struct runner_attempt *attempt =
+        runners_start(queue->cluster->options.runners, &command, queue);
+    struct slurm_tool *tool = tool_follow(queue, attempt, order->key, order->done);
+    tool->input = order->input;
     buffer_fini(&order->argv);
-    return tool;
-}
-
-struct slurm_tool *tool_adopt(struct cluster_queue *queue, struct runner_attempt *attempt,
-                              uint64_t key, tool_done_fn *done)
-{
-    struct slurm_tool *tool = tool_create(queue, key, key, done);
-    tool->attempt = attempt;
-    runner_attempt_listen(attempt, &events);
     return tool;
 }
 

@@ -1,4 +1,5 @@
-#include "runner/process/account.h"
+/* Who may run work here, and taking on their rights in a child of the launcher. */
+#include "runner/process/launcher.h"
 
 #include <errno.h>
 #include <grp.h>

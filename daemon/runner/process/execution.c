@@ -20,14 +20,6 @@ enum {
 /* What is still alive this long after the command's end is a background process. */
 #define SETTLING_TIME (20 * MILLISECOND)
 
-void execution_init(struct execution *execution, int spool)
-{
-    execution->spool = spool;
-    for (size_t i = 0; i < RUNNER_STREAMS; i++)
-        execution->streams[i] = (struct execution_stream){.log = -1, .reading = -1, .writing = -1};
-    spawn_init(&execution->spawn);
-}
-
 /* Names the cause of failure; the first stands. Unless the command ended by itself, stops its tree.
  */
 PRINTF_LIKE(3, 4)

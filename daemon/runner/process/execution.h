@@ -33,8 +33,6 @@ struct execution {
     struct spawn spawn;
 };
 
-void execution_init(struct execution *execution, int spool);
-
 /*
  * Notes the start and spawns. `start` must last until the end. Takes `input`, which may be -1.
  * False means a shortage, which `shortage` names: then nothing has started and the spool has no

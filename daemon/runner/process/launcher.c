@@ -15,7 +15,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/vec.h"
-#include "runner/process/account.h"
 #include "runner/process/roles.h"
 #include "runner/process/tree.h"
 #include "runner/shared/channel.h"

@@ -13,6 +13,8 @@
 
 #include "base/error.h"
 
+struct config;
+
 /* Whom the launcher acts for. It is fixed at the start: the daemon can't widen it later. */
 struct launcher_rules {
     bool multi_user;      /* false: only the daemon's own user. true needs root */
@@ -45,10 +47,15 @@ struct launcher {
 bool launcher_start(struct launcher *launcher, const struct launcher_options *options,
                     struct error *error);
 
+/* The rules borrow settings that a reload leaves alone. */
+struct launcher_rules account_rules(const struct config *config);
+
 /*
  * The check that the launcher makes of each request, for refusing a submission early. It reads the
  * account database, so it may block. Any thread.
  */
 bool launcher_admits(const struct launcher_rules *rules, uid_t uid, struct error *error);
+/* In a child of the launcher: makes that check, then takes the user's ids and groups for good. */
+bool account_become(const struct launcher_rules *rules, uid_t uid, struct error *error);
 
 #endif

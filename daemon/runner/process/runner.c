@@ -39,8 +39,10 @@ struct runner_process {
     struct execution execution;
 
     uint64_t output_notice_at;
-    uint64_t holders_look_at, holders_pause;
-    char holders[RUNNER_MESSAGE_SIZE]; /* as the daemon last heard */
+    struct holder_search {
+        uint64_t look_at, pause;
+        char told[RUNNER_MESSAGE_SIZE]; /* what the daemon last heard */
+    } holders;
     uint64_t orphan_check_at;
     uint64_t expects_start_until; /* 0 when it doesn't */
 
@@ -87,9 +89,8 @@ static void start_attempt(struct runner_process *runner, struct channel_message 
             runner->execution.streams[i].log = *fd++;
     }
     message->fd_count = 0;
-    runner->output_notice_at = runner->holders_look_at = NEVER;
-    runner->holders_pause = 0;
-    runner->holders[0] = '\0';
+    runner->output_notice_at = NEVER;
+    runner->holders = (struct holder_search){.look_at = NEVER};
     struct error shortage;
     if (!execution_begin(&runner->execution, start, start->brings_input ? *fd : -1, &shortage))
         tell(runner, MESSAGE_SHORTAGE, shortage.message, strlen(shortage.message));
@@ -140,9 +141,7 @@ static void greet_daemon(struct runner_process *runner)
     tell(runner, MESSAGE_HELLO, &hello, sizeof hello);
     runner->orphan_check_at = NEVER;
     runner->output_notice_at = 0;
-    runner->holders_look_at = NEVER;
-    runner->holders_pause = 0;
-    runner->holders[0] = '\0';
+    runner->holders = (struct holder_search){.look_at = NEVER};
 }
 
 static void report_output(struct runner_process *runner, uint64_t now)
@@ -159,13 +158,13 @@ static void report_holders(struct runner_process *runner, uint64_t now)
 {
     const struct execution *execution = &runner->execution;
     if (execution->child || execution->failed || execution->settled_at)
-        runner->holders_look_at = NEVER;
-    else if (!runner->holders_pause)
-        runner->holders_look_at = now + (runner->holders_pause = HOLDERS_FIRST_LOOK);
-    if (now < runner->holders_look_at)
+        runner->holders.look_at = NEVER;
+    else if (!runner->holders.pause)
+        runner->holders.look_at = now + (runner->holders.pause = HOLDERS_FIRST_LOOK);
+    if (now < runner->holders.look_at)
         return;
-    runner->holders_pause = MIN(2 * runner->holders_pause, HOLDERS_LONGEST_PAUSE);
-    runner->holders_look_at = now + runner->holders_pause;
+    runner->holders.pause = MIN(2 * runner->holders.pause, HOLDERS_LONGEST_PAUSE);
+    runner->holders.look_at = now + runner->holders.pause;
 
     const int fds[] = {execution->streams[RUNNER_STDOUT].reading,
                        execution->streams[RUNNER_STDERR].reading};
@@ -175,9 +174,9 @@ static void report_holders(struct runner_process *runner, uint64_t now)
     struct pollfd pipes[] = {{.fd = fds[0]}, {.fd = fds[1]}};
     const int open_pipes = (pipes[0].fd >= 0) + (pipes[1].fd >= 0);
     const bool still_held = poll(pipes, COUNT_OF(pipes), 0) < open_pipes;
-    if (still_held && strcmp(names, runner->holders) != 0 &&
+    if (still_held && strcmp(names, runner->holders.told) != 0 &&
         try_to_tell(runner, MESSAGE_HELD, names, strlen(names)))
-        text_copy(runner->holders, sizeof runner->holders, names);
+        text_copy(runner->holders.told, sizeof runner->holders.told, names);
 }
 
 /* These two return when they are next due. */
@@ -196,9 +195,8 @@ static uint64_t tend_attempt(struct runner_process *runner)
     const uint64_t now = clock_now();
     report_output(runner, now);
     report_holders(runner, now);
-    const uint64_t news_at = MIN(runner->output_notice_at, runner->holders_look_at);
-    const uint64_t deadline = execution_deadline(execution);
-    return MIN(news_at, deadline);
+    const uint64_t news_at = MIN(runner->output_notice_at, runner->holders.look_at);
+    return MIN(news_at, execution_deadline(execution));
 }
 
 static uint64_t tend_background(struct runner_process *runner)
@@ -290,7 +288,11 @@ int runner_main(int socket, int spool, int listener)
     runner->signals = tree_watch();
     if (runner->signals < 0)
         return 1;
-    execution_init(&runner->execution, spool);
+    runner->execution.spool = spool;
+    for (size_t i = 0; i < RUNNER_STREAMS; i++)
+        runner->execution.streams[i] =
+            (struct execution_stream){.log = -1, .reading = -1, .writing = -1};
+    spawn_init(&runner->execution.spawn);
     for (;;) {
         check_orphaned(runner);
         uint64_t deadline = NEVER;

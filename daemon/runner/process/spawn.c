@@ -152,30 +152,20 @@ static void choose_limits(struct spawn *spawn, const struct runner_traits *trait
     }
 }
 
-static size_t name_size(const char *variable)
-{
-    return (size_t)(strchrnul(variable, '=') - variable);
-}
-
-#define each_string(string, first, end) \
-    for (const char *string = (first); (string) < (end); (string) += strlen(string) + 1)
-
 /* Takes the submitter's variables, then the task's, leaving out those that a later one replaces. */
 static void merge_environment(struct spawn *spawn, const char *base, const char *own,
                               const char *end)
 {
     struct map latest = {0};
     bool initials[UCHAR_MAX + 1] = {0}; /* spares most of the submitter's a look-up */
-    each_string(variable, own, end)
-    {
+    for (const char *variable = own; variable < end; variable += strlen(variable) + 1) {
         initials[(unsigned char)*variable] = true;
-        mem_check(map_put(&latest, variable, name_size(variable), unconst(variable)));
+        mem_check(map_put(&latest, variable, strcspn(variable, "="), unconst(variable)));
     }
     spawn->environment.count = 0;
-    each_string(variable, base, end)
-    {
+    for (const char *variable = base; variable < end; variable += strlen(variable) + 1) {
         const char *winner = initials[(unsigned char)*variable]
-                                 ? map_get(&latest, variable, name_size(variable))
+                                 ? map_get(&latest, variable, strcspn(variable, "="))
                                  : NULL;
         if (!winner || winner == variable)
             mem_check(vec_push(&spawn->environment, variable));
@@ -193,10 +183,9 @@ static void prepare(struct spawn *spawn, const struct start *start)
 
     spawn->argv.count = 0;
     mem_check(vec_push(&spawn->argv, NULL));
-    each_string(argument, parts[START_ARGV], parts[START_ARGV + 1])
-    {
-        mem_check(vec_push(&spawn->argv, argument));
-    }
+    for (const char *word = parts[START_ARGV]; word < parts[START_ARGV + 1];
+         word += strlen(word) + 1)
+        mem_check(vec_push(&spawn->argv, word));
     if (spawn->argv.count == 1)
         mem_check(vec_push(&spawn->argv, ""));
     mem_check(vec_push(&spawn->argv, NULL));
@@ -213,10 +202,8 @@ static void prepare(struct spawn *spawn, const struct start *start)
     spawn->only_candidate = strchr(spawn->argv.items[1], '/');
 
     choose_limits(spawn, &start->traits);
-    spawn->pinned = false;
-    for (size_t i = 0; i < RUNNER_CPU_WORDS; i++)
-        spawn->pinned |= start->cpus[i] != 0;
-    spawn->pinned &= memcmp(start->cpus, spawn->own_cpus, sizeof start->cpus) != 0;
+    spawn->pinned = CPU_COUNT((const cpu_set_t *)start->cpus) > 0 &&
+                    memcmp(start->cpus, spawn->own_cpus, sizeof start->cpus) != 0;
 }
 
 pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[3])

@@ -90,20 +90,23 @@ static int by_parent(const void *left, const void *right)
     return a->parent != b->parent ? a->parent - b->parent : a->pid - b->pid;
 }
 
-static void list_all(process_list *all)
+/* Every process of the machine, by parent. */
+static process_list list_all(void)
 {
+    process_list all = {0};
     DIR *proc = opendir("/proc");
     if (!proc)
-        return;
+        return all;
     for (const struct dirent *entry; (entry = readdir(proc));) {
         struct tree_process process;
         if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9' &&
             read_process(dirfd(proc), entry->d_name, &process))
-            mem_check(vec_push(all, process));
+            mem_check(vec_push(&all, process));
     }
     (void)closedir(proc);
-    if (all->count)
-        qsort(all->items, all->count, sizeof(struct tree_process), by_parent);
+    if (all.count)
+        qsort(all.items, all.count, sizeof *all.items, by_parent);
+    return all;
 }
 
 static size_t first_child(const process_list *all, pid_t parent)
@@ -123,8 +126,7 @@ static size_t first_child(const process_list *all, pid_t parent)
 /* Parents come before their children. `spare` is as for tree_kill(). */
 static process_list list_descendants(bool (*spare)(void *context, pid_t child), void *context)
 {
-    process_list all = {0};
-    list_all(&all);
+    process_list all = list_all();
     process_list tree = {0};
     const pid_t self = getpid();
     pid_t parent = self;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/macros.h"
@@ -29,34 +30,25 @@ int channel_memfd(const char *name, const void *bytes, size_t size)
     return fd;
 }
 
-static bool send_packet(int socket, struct iovec parts[2], const int *fds, size_t count, int flags)
-{
-    ssize_t sent;
-    do
-        sent = descriptors_send(socket, parts, 2, fds, count, flags);
-    while (sent < 0 && errno == EINTR);
-    return sent >= 0;
-}
-
 bool channel_send(int socket, const struct channel_message *message, int flags)
 {
-    struct header header = {.type = message->type};
-    struct iovec parts[2] = {{&header, sizeof header}, {unconst(message->body), message->size}};
-    if (message->size <= INLINE_LIMIT)
-        return send_packet(socket, parts, message->fds, message->fd_count, flags);
     if (message->size > CHANNEL_BODY_LIMIT) {
         errno = E2BIG;
         return false;
     }
+    const bool spills = message->size > INLINE_LIMIT;
+    int spill = spills ? channel_memfd("message", message->body, message->size) : -1;
+    if (spills && spill < 0)
+        return false;
     int fds[CHANNEL_MAX_FDS + 1];
     memcpy(fds, message->fds, sizeof message->fds);
-    int *spill = &fds[message->fd_count];
-    *spill = channel_memfd("message", message->body, message->size);
-    header.spilled = (uint32_t)message->size;
-    parts[1].iov_len = 0;
-    const bool sent = *spill >= 0 && send_packet(socket, parts, fds, message->fd_count + 1, flags);
-    io_close(spill);
-    return sent;
+    fds[message->fd_count] = spill;
+    struct header header = {message->type, spills ? (uint32_t)message->size : 0};
+    struct iovec parts[2] = {{&header, sizeof header}, {unconst(message->body), message->size}};
+    const ssize_t sent = TEMP_FAILURE_RETRY(
+        descriptors_send(socket, parts, spills ? 1 : 2, fds, message->fd_count + spills, flags));
+    io_close(&spill);
+    return sent >= 0;
 }
 
 bool channel_send_body(int socket, uint32_t type, const void *body, size_t size)

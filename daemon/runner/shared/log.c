@@ -78,20 +78,6 @@ int runner_log_create(const char *dir, uint64_t job, uint64_t file, struct error
     return fd;
 }
 
-static bool read_range(const char *path, uint64_t offset, void *buffer, size_t wanted, size_t *size,
-                       struct error *error)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT)
-        return error_set(error, ERROR_DAMAGED, "the log is lost: %s is missing", path);
-    const ssize_t got = fd < 0 ? -1 : io_read_at(fd, buffer, wanted, offset);
-    io_close(&fd);
-    if (got < 0)
-        return error_system(error, errno, "cannot read the log %s", path);
-    *size = (size_t)got;
-    return true;
-}
-
 bool runner_log_read(const char *dir, const struct runner_log *log,
                      struct runner_log_cursor *cursor, void *buffer, size_t capacity, size_t *size,
                      struct error *error)
@@ -101,8 +87,15 @@ bool runner_log_read(const char *dir, const struct runner_log *log,
         return true;
     const struct runner_path path = runner_log_path(dir, log->job, log->file);
     const size_t wanted = (size_t)MIN(log->size - cursor->position, capacity);
-    if (!read_range(path.text, log->offset + cursor->position, buffer, wanted, size, error))
-        return false;
+    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return error_set(error, ERROR_DAMAGED, "the log is lost: %s is missing", path.text);
+    const ssize_t got =
+        fd < 0 ? -1 : io_read_at(fd, buffer, wanted, log->offset + cursor->position);
+    io_close(&fd);
+    if (got < 0)
+        return error_system(error, errno, "cannot read the log %s", path.text);
+    *size = (size_t)got;
     if (cursor->sum.size == cursor->position)
         checksum_add(&cursor->sum, buffer, *size);
     cursor->position += *size;

@@ -14,7 +14,6 @@
 NEVER_CALLED(cluster_no_such_queue)
 NEVER_CALLED(cluster_node_check)
 NEVER_CALLED(cluster_node_hold)
-NEVER_CALLED(cluster_node_is_reachable)
 NEVER_CALLED(cluster_node_is_usable)
 NEVER_CALLED(cluster_node_release)
 NEVER_CALLED(cluster_node_start)
