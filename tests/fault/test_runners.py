@@ -96,9 +96,16 @@ def test_the_launcher_may_die_at_any_moment(site):
     assert sorted(lines(daemon, "ran")) == sorted(f"{i}.1" for i in range(1, 301))
 
 
+def is_set_up(launcher):
+    """Its last step is to open a signalfd."""
+    return "signalfd" in subprocess.run(["ls", "-l", f"/proc/{launcher}/fd"], capture_output=True, text=True).stdout
+
+
 def test_a_command_waits_while_runners_lack_descriptors_and_why_says_so(site):
     daemon = site.daemon("--cpus", 2)
     [launcher] = children(daemon.pid)
+    # It needs spare descriptors to set itself up, and sets its own limit as it does.
+    until(lambda: is_set_up(launcher), "the launcher to be ready")
     usual = resource.prlimit(launcher, resource.RLIMIT_NOFILE)
     # Enough to receive a runner's three, and too few to move them into place.
     resource.prlimit(launcher, resource.RLIMIT_NOFILE, (8, usual[1]))
