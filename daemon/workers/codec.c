@@ -143,6 +143,8 @@ bool codec_send_work(struct codec *codec, uint32_t id, const struct work *work, 
         whole.ordered = work->ordered;
         whole.history = work->history;
         whole.depth = work->depth;
+        whole.length = work->length;
+        whole.numbering = work->numbering;
         whole.max_fails = work->max_fails;
         whole.failures =
             put_failures(codec, work->failures, whole.n_failures = work->failure_count);
@@ -201,6 +203,7 @@ bool codec_send_report(struct codec *codec, uint32_t id, const struct work_repor
             span->track, (Worker__State)span->state, span->start, span->duration};
         message.spans[message.n_spans++] = item;
     }
+    message.passed = report->passed;
     message.dropped_spans = report->dropped_spans;
     message.failures =
         put_failures(codec, report->failures, message.n_failures = report->failure_count);
@@ -322,6 +325,8 @@ bool codec_take_work(struct codec *codec, const Worker__Evaluate *message, struc
         work->ordered = whole->ordered;
         work->history = whole->history;
         work->depth = whole->depth;
+        work->length = whole->length;
+        work->numbering = whole->numbering;
         work->max_fails = whole->max_fails;
         work->failures = take_failures(codec, whole->failures, whole->n_failures);
         work->failure_count = whole->n_failures;
@@ -376,6 +381,7 @@ bool codec_take_report(struct codec *codec, const Worker__Report *message,
                                    .spans = spans,
                                    .span_count = message->n_spans,
                                    .dropped_spans = message->dropped_spans,
+                                   .passed = message->passed,
                                    .stop = (enum stop)message->stop,
                                    .failures =
                                        take_failures(codec, message->failures, message->n_failures),

@@ -31,12 +31,22 @@ static void pack(uv_work_t *work)
     buffer_fini(&packed);
 }
 
-static void send_packed(struct program_upload *upload)
+/* A plan that nothing else holds can't come again. Reusing its slot lets both processes reuse its
+ * memory, which is much cheaper than fresh pages. */
+static uint32_t choose_slot(struct worker *worker)
+{
+    for (uint32_t slot = 0; slot < WORKER_PROGRAM_SLOTS; slot++)
+        if (!worker->plans[slot] || atomic_load(&worker->plans[slot]->references) == 1)
+            return slot;
+    return worker->next_slot++ % WORKER_PROGRAM_SLOTS;
+}
+
+static void send_packed(struct program_upload *upload, uint32_t slot)
 {
     struct worker *worker = upload->worker;
     if (worker) {
         Worker__Program message = WORKER__PROGRAM__INIT;
-        message.slot = worker->next_slot++ % WORKER_PROGRAM_SLOTS;
+        message.slot = slot;
         message.packed = codec_put_values(&worker->codec, &upload->packed, 1);
         plan_release(worker->plans[message.slot]);
         worker->plans[message.slot] = plan_retain(upload->plan);
@@ -55,7 +65,7 @@ static void on_packed(uv_work_t *work, int status)
     (void)status;
     struct program_upload *upload = container_of(work, struct program_upload, work);
     struct worker *worker = upload->worker;
-    send_packed(upload);
+    send_packed(upload, worker ? choose_slot(worker) : 0);
     if (worker) {
         worker->upload = NULL;
         worker_unblock(worker);
@@ -79,9 +89,9 @@ bool programs_find(struct worker *worker, struct plan *plan, uint32_t *slot)
             uv_queue_work(worker->set.workers->options.loop, &upload->work, pack, on_packed) == 0);
         return false;
     }
-    *slot = worker->next_slot % WORKER_PROGRAM_SLOTS;
+    *slot = choose_slot(worker);
     pack(&upload->work);
-    send_packed(upload);
+    send_packed(upload, *slot);
     return true;
 }
 

@@ -85,16 +85,14 @@ static void send_request(struct worker *worker, struct worker_request *request, 
     struct error error;
     const bool queued = codec_send_work(&worker->codec, id, &work, slot, &error);
     vec_fini(&failures);
-    if (!queued && error.code == ERROR_LIMIT) {
-        request_fail_work(request, error.message);
+    if (!queued) {
+        (error.code == ERROR_LIMIT ? request_fail_work : request_wait)(request, error.message);
         return;
     }
-    if (queued) {
-        list_remove(&request->link);
-        list_push_back(&worker->sent, &request->link);
-        mem_check(map_put(&worker->by_id, MAP_ID(request->id = id), request));
-    }
-    worker_queued(worker, queued, &error);
+    list_remove(&request->link);
+    list_push_back(&worker->sent, &request->link);
+    mem_check(map_put(&worker->by_id, MAP_ID(request->id = id), request));
+    worker_queued(worker, true, NULL);
     /* Work that comes alone would wait for nothing. More is written together. */
     if (worker->by_id.count == 1)
         worker_flush(worker);

@@ -1,8 +1,9 @@
-/* Evaluates a graph as a run of its own, and a task as a run that has only that task. */
+/* Evaluates a graph as a run of its own, and a task or a chain as a run that has nothing else. */
 #include "engine/evaluation_internal.h"
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "engine/chain.h"
 #include "engine/inspect.h"
 
 /* Spans in one report. More would hold the reader's loop up for milliseconds. */
@@ -14,11 +15,12 @@ struct run_evaluation {
     struct evaluation base;
     struct run *run;
     struct plan *plan;
-    bool history, discard;
+    bool history;
 
-    /* For a task: a frame with no values, which is only the task's place. */
+    /* For a task or a chain: a frame with no values, which is only their place. */
     struct frame place;
-    uint32_t task;
+    uint32_t length;         /* 1, unless it is a chain */
+    _Atomic uint32_t passed; /* of its tasks */
     uint8_t state;
 
     struct value *outputs;
@@ -41,13 +43,47 @@ static struct run_evaluation *whole(struct evaluation *evaluation)
 
 /* ---- Starting ---- */
 
+static activity_step end_task;
+
+static struct activity *create_task(struct run_evaluation *evaluation, uint32_t task)
+{
+    struct activity *activity =
+        mem_must(activity_create(&(struct site){&evaluation->place, task, NULL}));
+    activity->conclude = end_task;
+    return activity;
+}
+
+static struct activity *follow_chain(struct run_evaluation *evaluation,
+                                     const struct activity *ended)
+{
+    const struct plan_unit *unit = evaluation->place.unit;
+    struct activity *next = create_task(evaluation, chain_next(unit, ended->site.task));
+    const struct plan_task *planned = site_task(&next->site);
+    for (uint32_t i = 0; i < planned->operand_count; i++) {
+        const uint32_t operand = plan_operand(unit, planned, i);
+        next->operands[i] =
+            value_retain(operand_kind(operand) == OPERAND_CONSTANT
+                             ? unit->constants.items[operand_index(operand)]
+                             : ended->outputs[operand - site_task(&ended->site)->slot]);
+    }
+    atomic_fetch_add_explicit(&evaluation->passed, 1, memory_order_relaxed);
+    return next;
+}
+
 static void end_task(struct executor *executor, struct activity *activity)
 {
-    (void)executor;
     struct run_evaluation *evaluation =
         container_of(activity->site.frame, struct run_evaluation, place);
+    if (activity->state == TASK_SUCCEEDED && evaluation->passed + 1 < evaluation->length) {
+        struct activity *next = follow_chain(evaluation, activity);
+        activity_destroy(activity);
+        executor_defer(executor, activity_item(next, activity_begin));
+        return;
+    }
     evaluation->state = activity->state;
-    for (uint32_t i = 0; !evaluation->discard && i < evaluation->output_count; i++)
+    evaluation->output_count = activity_is_read(activity) ? activity->output_count : 0;
+    evaluation->outputs = mem_array(struct value, evaluation->output_count);
+    for (uint32_t i = 0; i < evaluation->output_count; i++)
         evaluation->outputs[i] = value_retain(activity->outputs[i]);
     activity_destroy(activity);
     run_drop(evaluation->run);
@@ -62,18 +98,18 @@ static void start_task(struct run_evaluation *evaluation, const struct work *wor
                             .depth = work->depth,
                             .tolerance = (uint8_t)work->tolerance,
                             .counted = true,
-                            .states = mem_array(_Atomic uint8_t, work->task + (size_t)1)};
+                            .top = work->numbering};
+    place->states = mem_array(_Atomic uint8_t, place->unit->task_count);
+    mem_check(work->kind != WORK_CHAIN || plan_links(place->unit));
     if (run->tracer)
         tracer_enter(NULL, place);
-    struct activity *activity = mem_must(activity_create(&(struct site){place, work->task, NULL}));
+    struct activity *activity = create_task(evaluation, work->task);
     for (uint32_t i = 0; i < MIN(work->input_count, site_task(&activity->site)->operand_count); i++)
         activity->operands[i] = value_retain(work->inputs[i]);
-    activity->conclude = end_task;
-    evaluation->task = work->task;
-    evaluation->output_count = activity->output_count;
-    evaluation->outputs = mem_array(struct value, activity->output_count);
+    evaluation->length = work->kind == WORK_CHAIN ? work->length : 1;
+    run->path_is_prefix = work->kind == WORK_CHAIN;
     run->path = mem_text(work->path);
-    run->keeps_values = !work->discard;
+    run->keeps_values = work->kind == WORK_TASK && !work->discard;
     run->tiny = false;
     run->started = true;
     atomic_store(&run->live_tasks, 1);
@@ -123,10 +159,9 @@ struct evaluation *evaluation_start(struct engine *engine, const struct work *wo
     evaluation->run = run;
     evaluation->plan = plan_retain(work->plan);
     evaluation->history = work->history;
-    evaluation->discard = work->discard;
     if (work->control.stop)
         evaluation_steer(&evaluation->base, work->control);
-    if (work->kind == WORK_TASK) {
+    if (work->kind != WORK_GRAPH) {
         start_task(evaluation, work);
     } else if (run_start(run)) {
         run->ended.message = (struct message){.kind = MESSAGE_ENDED, .run = run, .data = data};
@@ -286,7 +321,7 @@ static void report_tasks(struct run_evaluation *evaluation, struct arena *arena,
 {
     struct run *run = evaluation->run;
     const struct frame *top = run->path ? NULL : run->parts.items[0].frame;
-    struct digest digest = {0};
+    struct digest digest = {.low = report->passed};
     if (top && top->unit->flat && report->state == TASK_SUCCEEDED)
         return;
     if (top)
@@ -314,9 +349,11 @@ static bool keep_span(void *data, const struct trace_span *span)
     /* A task's spans begin with its own name, in whose place its whole path belongs. */
     const bool inside = path && *span->path && !text_starts_with(span->path, "...");
     struct trace_span kept = *span;
-    kept.path = mem_must(inside ? arena_printf(&evaluation->span_paths, "%s%s", path,
-                                               span->path + strcspn(span->path, "/["))
-                                : arena_text(&evaluation->span_paths, span->path));
+    kept.path = mem_must(
+        inside ? arena_printf(&evaluation->span_paths, "%s%s", path,
+                              span->path +
+                                  (evaluation->run->path_is_prefix ? 0 : strcspn(span->path, "/[")))
+               : arena_text(&evaluation->span_paths, span->path));
     mem_check(vec_push(&evaluation->spans, kept));
     return true;
 }
@@ -357,6 +394,7 @@ bool evaluation_report(struct evaluation *base, enum report_depth depth, struct 
     if (base->one_kernel)
         return kernel_evaluation_report(base, depth, report);
     struct run_evaluation *evaluation = whole(base);
+    report->passed = atomic_load_explicit(&evaluation->passed, memory_order_relaxed);
     report_failures(evaluation, arena, report);
     if (depth == REPORT_END && !report_spans(evaluation, report))
         return true;

@@ -2,6 +2,7 @@
 #include "engine/offload.h"
 
 #include "base/mem.h"
+#include "engine/chain.h"
 #include "engine/replay.h"
 #include "engine/shapes.h"
 #include "engine/sweep.h"
@@ -275,12 +276,41 @@ static void send_gradient(struct executor *executor, struct activity *activity)
     send(offload);
 }
 
+/* An ordered run and a tape must see each kernel, as must a replay that has some of them on record,
+ * and an open job keeps each one's value. */
+static uint32_t find_chain(const struct site *site)
+{
+    const struct frame *frame = site->frame;
+    const struct run *run = frame->run;
+    if (run->ordered || frame->tape || run_attention(run) & ATTEND_REPLAY ||
+        (run->keeps_values && !frame->parent) || !atomic_load(&run->offloads.whole))
+        return 1;
+    return chain_length(frame->unit, site->task, CHAIN_LENGTH);
+}
+
+static void send_chain(struct activity *activity, uint32_t length)
+{
+    const struct site *site = &activity->site;
+    struct offload *offload =
+        offload_create(WORK_CHAIN, site, activity->operands, site_task(site)->input_count);
+    char *path = unconst(offload->work.path), *slash = strrchr(path, '/');
+    *(slash ? slash + 1 : path) = '\0';
+    offload->work.length = length;
+    offload->work.numbering = site->frame->parent ? 0 : site->frame->top;
+    send(offload);
+}
+
 static void send_kernel(struct executor *executor, struct activity *activity)
 {
     const struct site *site = &activity->site;
     const struct plan_task *planned = site_task(site);
     if (!executor->worker && offload_needs_copies(activity->operands, planned->input_count)) {
         executor_yield(executor, activity_item(activity, send_kernel));
+        return;
+    }
+    const uint32_t length = find_chain(site);
+    if (length > 1) {
+        send_chain(activity, length);
         return;
     }
     struct offload *offload =

@@ -2,6 +2,7 @@
 #include "engine/offload.h"
 
 #include "base/mem.h"
+#include "engine/chain.h"
 #include "engine/inspect.h"
 #include "engine/parts.h"
 #include "engine/tape.h"
@@ -18,9 +19,10 @@ static bool all_between(struct span states, uint8_t least, uint8_t most)
 /* The top-level task of something inside the work, or GRAPH_NONE if the worker named none. */
 static uint32_t top_of(const struct offload *offload, uint32_t reported)
 {
-    if (offload->activity)
-        return frame_top(offload->frame, offload->work.task);
-    return reported < offload->frame->unit->task_count ? reported : GRAPH_NONE;
+    const struct frame *frame = offload->frame;
+    if (frame->parent || (offload->activity && offload->work.kind != WORK_CHAIN))
+        return frame_top(frame, offload->work.task);
+    return reported - frame->top < frame->unit->task_count ? reported : GRAPH_NONE;
 }
 
 /* ---- Stats, spans and failures ---- */
@@ -208,6 +210,36 @@ static bool take_tasks(struct offload *offload, const struct work_report *report
     return take_rows(offload, report) && (offload->activity || take_states(offload, report));
 }
 
+/* ---- Chains ---- */
+
+/* Shows `count` of its tasks as succeeded, the next in the given state, and the rest as waiting. */
+static void show_chain(const struct offload *offload, uint32_t count, uint8_t next)
+{
+    uint32_t task = offload->work.task;
+    for (uint32_t i = 0; i < offload->work.length; i++) {
+        frame_set_state(offload->frame, task,
+                        i < count    ? TASK_SUCCEEDED
+                        : i == count ? next
+                                     : TASK_WAITING);
+        task = chain_next(offload->frame->unit, task);
+    }
+}
+
+/* Ends the tasks that have passed, and gives an activity of the next in place of the first one's.
+ */
+static struct activity *pass_along(struct activity *first, uint32_t passed)
+{
+    struct site site = {first->site.frame, first->site.task, NULL};
+    activity_destroy(first);
+    for (uint32_t i = 0; i < passed; i++) {
+        task_conclude(site.frame, site.task, TASK_SUCCEEDED);
+        site.task = chain_next(site.frame->unit, site.task);
+    }
+    struct activity *activity = mem_must(activity_create(&site));
+    activity->caught_whole = true;
+    return activity;
+}
+
 /* ---- Ending ---- */
 
 static void set_going(struct run *run, struct pool_item item)
@@ -239,7 +271,7 @@ static void end_activity(struct activity *activity, enum work_kind kind,
         activity_go_on(activity, activity->after_kernel);
         return;
     }
-    if (kind == WORK_TASK) {
+    if (kind >= WORK_TASK) {
         activity->noted = true;
         activity->after_kernel = activity_finish;
         if (activity->instances)
@@ -276,18 +308,29 @@ bool work_report(struct work *work, const struct work_report *report)
     const enum work_kind kind = work->kind;
     const bool last = report->state != TASK_RUNNING;
     take_stats(offload, &report->stats);
+    if (kind == WORK_CHAIN &&
+        (report->passed >= work->length ||
+         (report->state == TASK_SUCCEEDED && report->passed + 1 < work->length)))
+        return false;
     if (!take_spans(offload, report) ||
         (!work_is_one_kernel(work) && !take_failures(offload, report)) ||
         (last && !may_end_as(offload, report)) ||
         (!work_is_one_kernel(work) && (last || report->has_tasks) && !take_tasks(offload, report)))
         return false;
     if (!last) {
-        if (activity)
+        if (kind == WORK_CHAIN)
+            show_chain(offload, report->passed, TASK_RUNNING);
+        else if (activity)
             activity_show(activity, TASK_RUNNING);
         return true;
     }
     run_remember(frame->run, offload->rows.items, offload->rows.count);
+    /* Progress may have shown more than this, if its process died and the next one got less far. */
+    if (kind == WORK_CHAIN)
+        show_chain(offload, report->passed, TASK_RUNNING);
     offload_destroy(offload);
+    if (kind == WORK_CHAIN)
+        activity = pass_along(activity, report->passed);
     if (activity)
         end_activity(activity, kind, report);
     else
@@ -325,6 +368,8 @@ void work_give_back(struct work *work)
     struct frame *frame = offload->frame;
     struct activity *activity = offload->activity;
     atomic_store(&frame->run->offloads.whole, false);
+    if (work->kind == WORK_CHAIN)
+        show_chain(offload, 0, TASK_READY);
     offload_destroy(offload);
     if (!activity) {
         resume_graph(frame);

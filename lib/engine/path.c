@@ -30,21 +30,28 @@ static void prepend_index(struct writer *writer, uint64_t index)
     prepend(writer, "[", 1);
 }
 
-static void prepend_name(struct writer *writer, const struct site *site)
+static void prepend_own_name(struct writer *writer, const struct site *site)
 {
     const struct graph *graph = site->frame->unit->graph;
-    const char *given = site->frame->parent ? NULL : site->frame->run->path;
-    if (site->activity && site->activity->sweep)
-        prepend_index(writer, site->activity->instance);
-    if (given) {
-        prepend(writer, given, strlen(given));
-    } else if (site->task < graph->names.count && graph->names.items[site->task]) {
+    if (site->task < graph->names.count && graph->names.items[site->task]) {
         const char *name = graph_text(graph, graph->names.items[site->task]);
         prepend(writer, name, strlen(name));
     } else {
         prepend_number(writer, site->frame->parent ? site->task : site->frame->top + site->task);
         prepend(writer, "#", 1);
     }
+}
+
+/* In a worker process, paths begin with the one that the daemon gave. */
+static void prepend_name(struct writer *writer, const struct site *site)
+{
+    const char *given = site->frame->parent ? NULL : site->frame->run->path;
+    if (site->activity && site->activity->sweep)
+        prepend_index(writer, site->activity->instance);
+    if (!given || site->frame->run->path_is_prefix)
+        prepend_own_name(writer, site);
+    if (given)
+        prepend(writer, given, strlen(given));
 }
 
 /* Stops once the path is longer than `most`. */

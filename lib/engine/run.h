@@ -138,6 +138,7 @@ struct run {
     struct tracer *tracer; /* or NULL */
     struct remote *remote; /* or NULL */
     char *path;            /* of the one task that it evaluates for another run, or NULL */
+    bool path_is_prefix;   /* it evaluates a chain, whose tasks' names follow that */
     struct kernel_env env;
 
     alignas(CACHE_LINE) _Atomic uint32_t holds;

@@ -9,6 +9,9 @@ enum {
     /* Pieces of work that engine_next() sends to worker processes before it lets the owner see to
      * other things. The same costs. */
     LETTERS_AT_ONCE = 512,
+    /* Kernels of a chain that go to a worker process together. Lower: more round trips. Higher: the
+     * owner's thread takes longer to find them, and a crash costs more of them. */
+    CHAIN_LENGTH = 4096,
     /* A walk looks up from its tasks at least this often. Lower: tiny tasks slow down. Higher:
      * other runs wait longer for the worker when tasks suddenly grow long. */
     WALK_STRIDE = 64,

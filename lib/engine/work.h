@@ -19,6 +19,7 @@ enum work_kind {
                     * that are 1 for each input whose gradient is wanted */
     WORK_GRAPH,    /* the plan's top graph; the inputs are its parameters */
     WORK_TASK,     /* one call, switch, loop, grad or sweep; the inputs are its operands */
+    WORK_CHAIN, /* `length` kernels from `task` on (see chain.h); the inputs are the first one's */
 };
 
 /* What the run's owner has done to it so far. */
@@ -36,7 +37,7 @@ struct work_failure {
 struct work {
     enum work_kind kind;
     uint64_t job;     /* its id, or 0 for a call */
-    const char *path; /* of the task; "" for WORK_GRAPH */
+    const char *path; /* of the task; for a graph or a chain, what comes before its tasks' names */
     uint32_t graph, task;
     const struct value *inputs;
     uint32_t input_count;
@@ -52,8 +53,10 @@ struct work {
     uint32_t constants; /* bit i: input i is a constant of the graph */
     uint64_t timeout;   /* nanoseconds from the kernel's start, or 0 */
 
-    /* For a graph or a task. */
+    /* For the other kinds. */
     struct plan *plan;
+    uint32_t length;
+    uint32_t numbering; /* of a chain: what its graph's first task is called, if it has no name */
     enum graph_dispatch dispatch;
     bool ordered;
     bool history;                        /* report the tasks inside calls too */
@@ -103,8 +106,9 @@ struct work_report {
     size_t span_count;
     uint64_t dropped_spans;
 
-    /* For a graph or a task. */
-    enum stop stop; /* how far it is stopped, perhaps by itself */
+    /* For the other kinds. */
+    uint32_t passed; /* of a chain: the tasks before the one that `state` and `values` are about */
+    enum stop stop;  /* how far it is stopped, perhaps by itself */
     const struct work_failure *failures;
     size_t failure_count;
     bool has_tasks;     /* the rest is there, and replaces what earlier reports said */
@@ -128,8 +132,8 @@ struct remote {
 /* Nothing in a report is trusted. False if it makes no sense; the work is still out then. */
 bool work_report(struct work *work, const struct work_report *report);
 
-/* Ends a graph or a task that could not be evaluated whole. The engine then goes through it itself,
- * and sends the rest of the run's kernels one by one. */
+/* Ends a graph, a task or a chain that could not be evaluated whole. The engine then goes through
+ * it itself, and sends the rest of the run's kernels one by one. */
 void work_give_back(struct work *work);
 
 #endif

@@ -42,6 +42,7 @@ def random_graph(rng, callees, params, effects):
             choices += [{"call": callee, "in": [x]}, {"loop": callee, "in": [x], "times": rng.randint(0, 3)},
                         {"call": callee, "in": ["i"], "each": {"i": [1, 2]}},
                         {"switch": 1, "cases": [callees[0], callee], "in": [x]}]
+        choices += [kernel("scale", numbers[-1], 2), kernel("refuse_odd", numbers[-1])] * 2  # for chains
         if effects:
             choices += [kernel("last", x, timeout="1h")] * 2
         task = tasks[f"t{index}"] = rng.choice(choices)
@@ -118,6 +119,28 @@ def test_a_pause_holds_kernels_back_and_a_cancel_spares_always_tasks(daemon, bes
     reach(daemon, job, wait="succeeded", held="cancelled", tidy="succeeded")
 
 
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_chain_among_effects_shows_its_progress_and_names_the_kernel_that_crashed(daemon, inside):
+    marks, prefix = daemon.work / "marks", "call/" * inside
+    tasks = {"effect": COMMAND, "a": kernel("about", after=["effect"]),
+             "b": kernel("await_file", text(daemon.work / "go"), after=["a"]),
+             "c": kernel("mark_and_crash", text(marks), after=["b"]), "d": kernel("last", "c")}
+    job = daemon.submit(with_probe({"call": {"call": "g"}} if inside else tasks, graphs={"g": {"tasks": tasks}}))
+    reach(daemon, job, **{prefix + "a": "succeeded", prefix + "b": "running", prefix + "c": "waiting"})
+    (daemon.work / "go").touch()
+    daemon.cli("wait", job, code=1)
+    reach(daemon, job, **{prefix + "b": "succeeded", prefix + "c": "failed", prefix + "d": "skipped"})
+    assert daemon.json("show", job, code=None)["error"]["task"] == prefix + "c" and lines(marks) == ["mark"]
+
+
+def test_a_long_chain_keeps_its_values_in_the_worker(daemon):
+    tasks = {"k0": kernel("ramp", 100_000, after=["effect"])}
+    tasks |= {f"k{i}": kernel("tail", f"k{i - 1}") for i in range(1, 4000)}
+    tasks |= {f"k{i}": kernel("last", f"k{i - 1}") for i in range(4000, 5000)}
+    job = daemon.run(with_probe({"effect": COMMAND, **tasks}, outputs=["k4999"]))
+    assert job["outputs"] == {"k4999": 99_999} and job["stats"]["copied_bytes"] == 0
+
+
 def test_a_failure_inside_a_call_stops_the_commands_beside_it(daemon):
     inner = {"tasks": {"bad": kernel("refuse_odd", 1), "slow": kernel("patient", text("/dev/null"))}}
     job = daemon.run(with_probe({"call": {"call": "inner"}, "long": {"run": "sleep 300"}},
@@ -128,10 +151,11 @@ def test_a_failure_inside_a_call_stops_the_commands_beside_it(daemon):
 
 def test_a_trace_names_the_tasks_that_ran_in_a_worker(daemon):
     inner = {"tasks": {"k": kernel("scale", "i", 2, each={"i": [1]})}}
-    job = daemon.run(with_probe({"effect": COMMAND, "lone": kernel("about"), "c": {"call": "inner"}},
+    job = daemon.run(with_probe({"effect": COMMAND, "lone": kernel("about"), "c": {"call": "inner"},
+                                 "head": kernel("about"), "tail": kernel("last", "head")},
                                 graphs={"inner": inner}), "--trace")
     events = json.loads(daemon.cli("trace", job["id"]).stdout)["traceEvents"]
-    assert {"lone", "c/k[0]"} <= {event["name"] for event in events if event.get("cat") == "run"}
+    assert {"lone", "c/k[0]", "head", "tail"} <= {event["name"] for event in events if event.get("cat") == "run"}
     assert tasks_of(job)["lone"]["seconds"] > 0 and job["stats"]["infers"] == 1
 
 
