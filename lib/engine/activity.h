@@ -29,6 +29,7 @@ struct activity {
     uint32_t output_count;
     uint32_t resolved; /* operands that have been looked up, or need no look-up */
     uint32_t attempt;  /* from 0 */
+    bool executed;     /* its kernel runs by effect_execute() */
 
     /* How the attempt ended. */
     uint8_t state;

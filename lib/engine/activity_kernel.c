@@ -93,6 +93,13 @@ static void run_sleep(struct executor *executor, struct activity *activity)
 
 /* ---- Running ---- */
 
+static const atomic_bool *stop_flag(const struct activity *activity)
+{
+    const struct run *run = activity_run(activity);
+    return (activity->executed ? run->stopping_recorded : run->stopping) +
+           site_tolerance(&activity->site);
+}
+
 /* False if it waits for memory, and so is no longer this thread's. */
 static bool call_kernel(struct kernel_call *call, struct activity *activity,
                         struct memory_wait wait)
@@ -102,7 +109,7 @@ static bool call_kernel(struct kernel_call *call, struct activity *activity,
     const uint64_t deadline = timeout ? time_after(timeout) : 0;
     call->frame = site->frame;
     call->activity = site->activity;
-    call->cancelled = &activity_run(activity)->stopping[site_tolerance(site)];
+    call->cancelled = stop_flag(activity);
     call->deadline = deadline;
     activity->began = activity_run(activity)->tracer ? tracer_ticks() : 0;
     enum memory_answer answer = MEMORY_REFUSED;
@@ -182,7 +189,7 @@ static void run_here(struct executor *executor, struct activity *activity)
 /* The run may have been stopped while the kernel waited for a worker. */
 static void run_from_queue(struct executor *executor, struct activity *activity)
 {
-    if (run_stops(activity_run(activity), site_tolerance(&activity->site))) {
+    if (atomic_load(stop_flag(activity))) {
         activity->state = TASK_CANCELLED;
         activity->after_kernel(executor, activity);
     } else {

@@ -299,6 +299,7 @@ static void report_execution(struct executor *executor, struct activity *activit
 
 static void execute(struct executor *executor, struct activity *activity)
 {
+    activity->executed = true;
     if (run_stops(activity_run(activity), site_tolerance(&activity->site))) {
         activity->state = TASK_CANCELLED;
         report_execution(executor, activity);

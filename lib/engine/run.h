@@ -125,7 +125,10 @@ struct run {
     alignas(CACHE_LINE) _Atomic uint32_t attention;
     _Atomic uint8_t stop;
     atomic_bool stopping[STOP_ABORTED]; /* for each tolerance: its kernels are to give up */
-    atomic_bool remembers;              /* the history has room */
+    /* The same for kernels whose results are recorded. A replay needs none of those that run, so
+     * these are set without waiting for it. */
+    atomic_bool stopping_recorded[STOP_ABORTED];
+    atomic_bool remembers; /* the history has room */
     bool ordered, recorded, keeps_values;
     bool dry_run; /* of everything, not only of `dry_kernels` */
     bool tiny;    /* nothing in it takes more than nanoseconds */

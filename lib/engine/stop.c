@@ -35,6 +35,8 @@ static void ask_to_stop(struct run *run, enum stop level, bool tell_owner)
         if (run->stop_asked == STOP_NONE)
             atomic_store(&run->cancelled_first, level != STOP_FAILED);
         run->stop_asked = level;
+        for (unsigned tolerance = 0; tolerance < level; tolerance++)
+            atomic_store(&run->stopping_recorded[tolerance], true);
         struct letter *letter = &run->stopped[level - 1];
         letter->message =
             (struct message){.kind = MESSAGE_STOPPED, .run = run, .data = run->data, .stop = level};
