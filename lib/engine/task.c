@@ -26,7 +26,10 @@ enum stop site_tolerance(const struct site *site)
 {
     static const uint8_t tolerances[] = {
         [ON_SUCCESS] = STOP_NONE, [ON_FAILURE] = STOP_FAILED, [ON_ALWAYS] = STOP_CANCELLED};
-    return (enum stop)MAX(tolerances[site_detail(site)->on], site->frame->tolerance);
+    /* A stand-in has its task's state, which a stop must not change while it reads the output. */
+    const enum task_on on =
+        site_task(site)->kind == TASK_EARLIER ? ON_ALWAYS : site_detail(site)->on;
+    return (enum stop)MAX(tolerances[on], site->frame->tolerance);
 }
 
 /* ---- Whether it runs ---- */
