@@ -362,14 +362,27 @@ void commands_found(struct commands *commands, uint64_t job, command_keep_fn *ke
     each_orphan(orphans_of(commands, job), review, &(struct orphan_review){keep, data});
 }
 
+static bool is_later(const struct attempt *attempt, const struct command *command)
+{
+    return attempt->identity.uid == command->group->options.uid &&
+           attempt->identity.attempt > command->attempts;
+}
+
+bool adopt_has_next(const struct command *command)
+{
+    const struct attempt *attempt = first_orphan(command->group, command->effect->path);
+    while (attempt && (attempt->discarded || !is_later(attempt, command)))
+        attempt = attempt->next_orphan;
+    return attempt != NULL;
+}
+
 struct attempt *adopt_claim(const struct command *command)
 {
     const struct command_group *group = command->group;
     for (struct attempt *attempt = first_orphan(group, command->effect->path), *next; attempt;
          attempt = next) {
         next = attempt->next_orphan;
-        if (attempt->identity.uid != group->options.uid ||
-            attempt->identity.attempt <= command->attempts) {
+        if (!is_later(attempt, command)) {
             discard(attempt);
         } else if (!attempt->discarded) {
             unchain(attempt);

@@ -10,6 +10,8 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
 
 /* The next attempt that an earlier daemon made at this command, or NULL. */
 struct attempt *adopt_claim(const struct command *command);
+/* Whether adopt_claim() would find one. */
+bool adopt_has_next(const struct command *command);
 /* After adopt_claim() found nothing: whether a discarded attempt at this task is still running. */
 bool adopt_blocks(const struct command *command);
 struct command_found adopt_describe(const struct attempt *attempt);

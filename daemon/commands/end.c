@@ -67,8 +67,11 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     if (attempt && attempt->handle)
         describe_attempt(attempt, &outcome);
     outcome.cached = !outcome.ran && state == WIRE__TASK_STATE__TASK_SUCCEEDED;
-    outcome.final = state != WIRE__TASK_STATE__TASK_FAILED || !outcome.ran || command->cancelled ||
-                    ++command->failures > command->settings.retries;
+    const bool failed = state == WIRE__TASK_STATE__TASK_FAILED && outcome.ran;
+    const bool may_retry =
+        failed && ++command->failures <= command->settings.retries && !command->cancelled;
+    /* An earlier daemon may have made the next attempt before the command was cancelled. */
+    outcome.final = !may_retry && !(failed && adopt_has_next(command));
     if (attempt && (outcome.ran || outcome.cached)) {
         outcome.log_bytes = logs_size(attempt->output.entry.logs);
         index_output(command);

@@ -41,7 +41,8 @@ static void describe_result(Wire__TaskReport *task, const struct result *result,
     /* After a power cut, a task that has a result may be skipped all the same. */
     if (result->due && task->state == WIRE__TASK_STATE__TASK_SKIPPED)
         return;
-    if (result->due && result->source != RECORD__SOURCE__CHECKPOINT)
+    if (result->due && result->source != RECORD__SOURCE__CHECKPOINT &&
+        (result_is_final(result) || task->state < WIRE__TASK_STATE__TASK_SUCCEEDED))
         task->state = (Wire__TaskState)result->state;
     /* A kernel that succeeded in a later attempt has the record of its first at this path. */
     if (result->message && task->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
@@ -168,12 +169,13 @@ static bool visit(void *data, const struct task_view *view)
     return true;
 }
 
-static bool is_in_skipped_task(const struct machine *machine, const struct result *result)
+/* Whether a result that the run has not reached still stands. */
+static bool still_stands(const struct machine *machine, const struct result *result)
 {
     uint8_t state = TASK_WAITING;
     if (result->top < run_task_count(machine->run))
         run_states(machine->run, result->top, 1, &state);
-    return state == TASK_SKIPPED;
+    return state < TASK_SUCCEEDED || (state != TASK_SKIPPED && result_is_final(result));
 }
 
 /* The run remembers only so many of the calls that have ended. */
@@ -181,8 +183,7 @@ static void add_unlisted_commands(struct taking *taking)
 {
     list_each (&taking->machine->results.all, result, struct result, link) {
         if (!result->listed && result->source == RECORD__SOURCE__COMMAND &&
-            (result->due ? !is_in_skipped_task(taking->machine, result)
-                         : result_is_final(result))) {
+            (result->due ? still_stands(taking->machine, result) : result_is_final(result))) {
             arena_reset(&taking->scratch);
             const struct task_view view = {.path = result->path,
                                            .state = (enum task_state)result->state};
