@@ -259,6 +259,7 @@ void observe_daemon_gone(void)
 static void lose_power(struct sim_job *job, struct sim_execution *execution)
 {
     execution->doubtful |= !execution->reported || execution->reported > job->sync_recorded;
+    execution->doubtful |= execution->state == TASK_FAILED && execution->node->retries;
     /* The store has one result for all attempts, so the earlier failures go with the last. */
     for (struct sim_execution *earlier = execution->previous;
          execution->doubtful && earlier && earlier->run == execution->run;

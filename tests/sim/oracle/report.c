@@ -38,18 +38,22 @@ static void read_report(struct sim_job *job, const Wire__JobReport *report)
     }
 }
 
+/* The failure that stopped a job may be in a task that then counts as cancelled. */
+static bool may_hide_failure(const struct sim_job *job)
+{
+    return job->run.may_be_undone || (job->has_plugin && world.worker_deaths);
+}
+
 static void check_state(const struct sim_evaluation *self, const Wire__JobReport *report,
                         const struct fate *fates)
 {
     const struct sim_job *job = self->job;
     const unsigned may = fates_combine(fates, job->top.count, MAY_SUCCEED, 0).may;
-    /* The failure that stopped it may be in a task that then counts as cancelled. */
-    const bool hidden_failure =
-        self->failed_fast && (job->run.may_be_undone || (job->has_plugin && world.worker_deaths));
-    const bool right =
-        report->state == WIRE__JOB_STATE__JOB_CANCELLED ? self->cancelled != STOP_NONE
-        : report->state == WIRE__JOB_STATE__JOB_FAILED  ? may & MAY_FAIL || hidden_failure
-                                                        : may & MAY_SUCCEED;
+    const bool right = report->state == WIRE__JOB_STATE__JOB_CANCELLED
+                           ? self->cancelled != STOP_NONE
+                       : report->state == WIRE__JOB_STATE__JOB_FAILED
+                           ? may & MAY_FAIL || (self->failed_fast && may_hide_failure(job))
+                           : may & MAY_SUCCEED;
     require(right, "job %" PRIu64 " has ended in a state that its tasks don't explain", job->id);
     require(report->retries == job->retries,
             "job %" PRIu64 " counts %" PRIu32 " retries instead of %" PRIu32, job->id,
@@ -101,7 +105,7 @@ void evaluate_report(struct sim_job *job, const Wire__JobReport *report)
     struct sim_evaluation self = {job, job_may_be_cancelled(job),
                                   .failed_fast = job->max_fails > 0};
     evaluate_job(&self, fates);
-    if (self.failures < job->max_fails && !job->run.may_be_undone) {
+    if (self.failures < job->max_fails && !may_hide_failure(job)) {
         self = (struct sim_evaluation){job, self.cancelled, .failed_fast = false};
         evaluate_job(&self, fates);
     }

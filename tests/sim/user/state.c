@@ -17,8 +17,8 @@ struct popper {
 static struct sim_call setter, pushers[PUSHERS];
 static struct popper poppers[POPPERS];
 static uint64_t last_value;
-static unsigned tries; /* by user_serve_channel(), since a job last wrote a record */
-static uint64_t records_seen;
+static unsigned tries; /* by user_serve_channel(), since the latest record or restart */
+static uint64_t progress_seen;
 static void (*on_ready)(void);
 
 static Wire__NamedValue *new_value(const char *name)
@@ -139,7 +139,7 @@ void user_state_begin(void (*ready)(void))
 {
     last_value = PUSHED_BASE;
     tries = 0;
-    records_seen = 0;
+    progress_seen = 0;
     on_ready = ready;
     user_set_variable();
 }
@@ -154,8 +154,9 @@ void user_state_end(void)
 
 bool user_serve_channel(void)
 {
-    tries = records_seen == disk.records ? tries : 0;
-    records_seen = disk.records;
+    const uint64_t progress = disk.records + world.daemon_began;
+    tries = progress == progress_seen ? tries : 0;
+    progress_seen = progress;
     if (tries == 2)
         return false;
     user_state_end();

@@ -58,6 +58,7 @@ Wire__Context *steering_context(const struct sim_job *job);
 /* False unless the job is yet to be submitted, and the jobs that it names have ids. */
 bool steering_submit(struct steering *self);
 void steering_add(struct steering *self);
+void steering_add_badly(struct steering *self);
 
 /* ---- watch.c ---- */
 

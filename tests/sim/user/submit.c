@@ -144,3 +144,22 @@ void steering_add(struct steering *self)
         }
     }
 }
+
+static void on_bad_addition(struct sim_call *call, const struct error *refusal)
+{
+    require(refusal, "%s was accepted", call->name);
+}
+
+void steering_add_badly(struct steering *self)
+{
+    Wire__AddRequest *add = world_new(Wire__AddRequest);
+    wire__add_request__init(add);
+    add->job = self->job->id;
+    add->key = user_new_key();
+    self->call =
+        user_call(self->job, "an add after a missing task", VERB_ADD, add, on_bad_addition);
+    self->call.graph =
+        span_of("{\"tasks\": {\"bad\": {\"kernel\": \"noop\", \"after\": \"missing\"}}}");
+    self->call.adding = true;
+    call_send(&self->call);
+}

@@ -17,9 +17,10 @@ static void cancel_at_most_twice(struct steering *self)
 }
 
 static void (*const verbs[])(struct steering *self) = {
-    cancel_at_most_twice, cancel_at_most_twice, steering_pause,  steering_resume, steering_step,
-    steering_step,        steering_add,         steering_add,    steering_retry,  steering_retry,
-    steering_retry,       steering_close,       steering_repeat, steering_forget, steering_look};
+    cancel_at_most_twice, cancel_at_most_twice, steering_pause,  steering_resume,
+    steering_step,        steering_step,        steering_add,    steering_add,
+    steering_retry,       steering_retry,       steering_retry,  steering_add_badly,
+    steering_close,       steering_repeat,      steering_forget, steering_look};
 static uint32_t verbs_in_use;
 
 static void on_ready(void)
