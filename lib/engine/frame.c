@@ -68,7 +68,7 @@ void frame_set_stage(struct executor *executor, struct frame *frame)
 
 static void end_stage(struct frame *frame)
 {
-    struct stage *stage = frame->stage;
+    struct frame_stage *stage = frame->stage;
     if (!stage)
         return;
     stage_end(stage, &frame->run->env);

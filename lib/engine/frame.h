@@ -12,7 +12,7 @@
 #include "engine/stage.h"
 
 struct activity;
-struct stage;
+struct frame_stage;
 struct tape;
 struct trace_scope;
 
@@ -51,7 +51,7 @@ struct frame {
     bool resting;    /* a loop that has paused for a checkpoint */
 
     /* Each may be NULL. */
-    _Atomic(struct stage *) stage;
+    _Atomic(struct frame_stage *) stage;
     struct tape *tape; /* of the `grad` that it is inside */
     const struct trace_scope *scope;
 

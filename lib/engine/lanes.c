@@ -22,10 +22,10 @@ enum {
 };
 
 /* A lane's time on one thread. */
-struct stint {
+struct lane_stint {
     struct executor *executor;
-    struct runner *runner;
-    struct relay *relay;
+    struct lane_runner *runner;
+    struct lane_relay *relay;
     uint32_t step, wait;
     uint32_t skipped; /* steps whose tasks a walk had run */
     uint32_t *seen;   /* for each lane, the last `reached` that was read */
@@ -33,14 +33,14 @@ struct stint {
 
 /* ---- Waiting and signalling ---- */
 
-static bool has_waited_enough(const struct stint *stint, uint64_t waited)
+static bool has_waited_enough(const struct lane_stint *stint, uint64_t waited)
 {
     struct pool_worker *worker = stint->executor->worker;
     return waited >= pool_spin(worker->pool) || pool_should_yield(worker) ||
            (waited >= CROWDED_PATIENCE_NS && deque_size(worker->deque) != 0);
 }
 
-static bool spin_for(struct stint *stint, const struct lane_wait *wait)
+static bool spin_for(struct lane_stint *stint, const struct lane_wait *wait)
 {
     const _Atomic uint32_t *reached = &stint->relay->runners[wait->lane].reached;
     uint64_t began = 0;
@@ -68,7 +68,7 @@ static bool spin_for(struct stint *stint, const struct lane_wait *wait)
     }
 }
 
-static inline bool pass_waits(struct stint *stint, const struct lane *lane)
+static inline bool pass_waits(struct lane_stint *stint, const struct lane *lane)
 {
     for (; stint->wait < lane->waits.count; stint->wait++) {
         const struct lane_wait *wait = &lane->waits.items[stint->wait];
@@ -80,9 +80,9 @@ static inline bool pass_waits(struct stint *stint, const struct lane *lane)
     return true;
 }
 
-static inline void signal_step(struct stint *stint)
+static inline void signal_step(struct lane_stint *stint)
 {
-    struct runner *runner = stint->runner;
+    struct lane_runner *runner = stint->runner;
     atomic_store_explicit(&runner->reached, stint->step, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(&runner->wanted, memory_order_relaxed) <= stint->step))
@@ -92,7 +92,7 @@ static inline void signal_step(struct stint *stint)
 /* ---- Running ---- */
 
 /* Release: whoever dissolves the relay sees all that the lane has done. */
-static inline void set_mark(struct runner *runner, uint32_t mark)
+static inline void set_mark(struct lane_runner *runner, uint32_t mark)
 {
     atomic_store_explicit(&runner->mark, mark, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
@@ -113,7 +113,7 @@ static ALWAYS_INLINE enum task_step start_task(struct executor *executor, struct
     return task_finish_kernel(executor, frame, task, outcome);
 }
 
-static enum task_step time_task(const struct stint *stint, uint32_t task, bool lazy)
+static enum task_step time_task(const struct lane_stint *stint, uint32_t task, bool lazy)
 {
     uint64_t *times = stint->relay->times;
     const uint64_t began = clock_now();
@@ -124,9 +124,9 @@ static enum task_step time_task(const struct stint *stint, uint32_t task, bool l
     return result;
 }
 
-static enum stint_end run_steps(struct stint *stint)
+static enum stint_end run_steps(struct lane_stint *stint)
 {
-    struct runner *runner = stint->runner;
+    struct lane_runner *runner = stint->runner;
     struct frame *frame = stint->relay->frame;
     struct pool_worker *worker = stint->executor->worker;
     const struct lane *lane = runner->lane;
@@ -163,9 +163,9 @@ static enum stint_end run_steps(struct stint *stint)
     return STINT_FINISHED;
 }
 
-static void run_stint(struct executor *executor, struct runner *runner)
+static void run_stint(struct executor *executor, struct lane_runner *runner)
 {
-    struct relay *relay = runner->relay;
+    struct lane_relay *relay = runner->relay;
     set_mark(runner, MARK_BETWEEN_TASKS);
     if (atomic_load_explicit(&runner->frozen, memory_order_relaxed)) {
         set_mark(runner, MARK_AT_REST);
@@ -174,7 +174,7 @@ static void run_stint(struct executor *executor, struct runner *runner)
     }
     uint32_t seen[POOL_MAX_WORKERS + 1];
     memset(seen, 0, relay->count * sizeof(*seen));
-    struct stint stint = {executor, runner, relay, runner->step, runner->wait, 0, seen};
+    struct lane_stint stint = {executor, runner, relay, runner->step, runner->wait, 0, seen};
     task_prepare(executor, relay->frame);
     if (relay->may_dissolve)
         pool_watch_begin(executor->worker, &runner->watch);
@@ -195,7 +195,7 @@ static void run_stint(struct executor *executor, struct runner *runner)
 
 void runner_communicate(struct pool_call *call)
 {
-    struct runner *runner = container_of(call, struct runner, call);
+    struct lane_runner *runner = container_of(call, struct lane_runner, call);
     struct run *run = runner->relay->run;
     struct executor executor;
     executor_init(&executor, run->engine);
@@ -208,7 +208,7 @@ void runner_communicate(struct pool_call *call)
 
 void lanes_continue(struct executor *executor, struct pool_item item)
 {
-    struct runner *runner = item.subject;
+    struct lane_runner *runner = item.subject;
     if (runner->lane->kind == LANE_COMMUNICATION)
         relay_queue(executor, runner);
     else
@@ -270,7 +270,7 @@ bool lanes_suit_rest(const struct frame *frame, uint64_t task_ns)
 
 bool lanes_begin(struct executor *executor, struct frame *frame, uint64_t task_ns)
 {
-    struct relay *relay = suits_lanes(frame->unit) ? relay_create(frame, task_ns) : NULL;
+    struct lane_relay *relay = suits_lanes(frame->unit) ? relay_create(frame, task_ns) : NULL;
     if (!relay)
         return false;
     run_count_dispatches(frame->run, relay->count);
@@ -278,8 +278,9 @@ bool lanes_begin(struct executor *executor, struct frame *frame, uint64_t task_n
         atomic_store_explicit(&frame->run->dispatched, DISPATCH_LANES, memory_order_relaxed);
     /* By the schedule, as the lanes that have started may already be resuming others. The one that
      * this worker keeps holds the relay meanwhile. */
-    struct runner *kept = NULL;
-    for (struct runner *runner = relay->runners; runner < relay->runners + relay->count; runner++) {
+    struct lane_runner *kept = NULL;
+    for (struct lane_runner *runner = relay->runners; runner < relay->runners + relay->count;
+         runner++) {
         if (lane_starts_late(runner->lane))
             continue;
         if (kept)

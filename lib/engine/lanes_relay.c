@@ -11,22 +11,22 @@ enum {
     LAZY_STATES_NS = 5000,
 };
 
-static const struct lane_wait *next_wait(const struct runner *runner)
+static const struct lane_wait *next_wait(const struct lane_runner *runner)
 {
     return &runner->lane->waits.items[runner->wait];
 }
 
-static void want(struct relay *relay, const struct lane_wait *wait)
+static void want(struct lane_relay *relay, const struct lane_wait *wait)
 {
     _Atomic uint32_t *wanted = &relay->runners[wait->lane].wanted;
     if (wait->count < atomic_load_explicit(wanted, memory_order_relaxed))
         atomic_store_explicit(wanted, wait->count, memory_order_relaxed);
 }
 
-static void seat_runners(struct relay *relay)
+static void seat_runners(struct lane_relay *relay)
 {
     for (uint32_t i = 0; i < relay->count; i++) {
-        struct runner *runner = &relay->runners[i];
+        struct lane_runner *runner = &relay->runners[i];
         const struct lane *lane = &relay->table->lanes->items[i];
         atomic_init(&runner->reached, 0);
         atomic_init(&runner->wanted, UINT32_MAX);
@@ -47,16 +47,16 @@ static void seat_runners(struct relay *relay)
             want(relay, next_wait(&relay->runners[i]));
 }
 
-struct relay *relay_create(struct frame *frame, uint64_t task_ns)
+struct lane_relay *relay_create(struct frame *frame, uint64_t task_ns)
 {
     uint64_t *times;
     struct timetable *table = timetable_acquire(frame, task_ns, &times);
     if (!table)
         return NULL;
     uint32_t count = table->lanes->count;
-    struct relay *relay = atomic_exchange(&table->spare, NULL);
+    struct lane_relay *relay = atomic_exchange(&table->spare, NULL);
     if (!relay)
-        relay = aligned_alloc(POOL_LINE, sizeof(*relay) + count * sizeof(struct runner));
+        relay = aligned_alloc(POOL_LINE, sizeof(*relay) + count * sizeof(struct lane_runner));
     if (!relay) {
         if (times)
             timetable_learn(table, NULL);
@@ -65,7 +65,7 @@ struct relay *relay_create(struct frame *frame, uint64_t task_ns)
     }
     /* Until tasks have been timed, any one of them may be most of the work. */
     uint64_t longest = times ? table->mean_ns * frame->unit->task_count : table->longest_ns;
-    *relay = (struct relay){
+    *relay = (struct lane_relay){
         .frame = frame,
         .run = frame->run,
         .table = table,
@@ -83,7 +83,7 @@ struct relay *relay_create(struct frame *frame, uint64_t task_ns)
     return relay;
 }
 
-static void relay_destroy(struct relay *relay)
+static void relay_destroy(struct lane_relay *relay)
 {
     struct timetable *table = relay->table;
     pthread_mutex_destroy(&relay->lock);
@@ -91,7 +91,7 @@ static void relay_destroy(struct relay *relay)
     timetable_release(table);
 }
 
-void runner_show_states(struct runner *runner, uint32_t step)
+void runner_show_states(struct lane_runner *runner, uint32_t step)
 {
     if (!runner->relay->lazy_states)
         return;
@@ -104,7 +104,7 @@ void runner_show_states(struct runner *runner, uint32_t step)
     runner->shown = step;
 }
 
-static struct pool_item lane_item(struct runner *runner)
+static struct pool_item lane_item(struct lane_runner *runner)
 {
     return item_make(ITEM_LANE, runner, 0, 0);
 }
@@ -117,7 +117,7 @@ static void offer(struct executor *executor, struct run *run, struct pool_item i
         run_inject(run, item);
 }
 
-void relay_queue(struct executor *executor, struct runner *runner)
+void relay_queue(struct executor *executor, struct lane_runner *runner)
 {
     struct run *run = runner->relay->run;
     if (runner->lane->kind == LANE_COMMUNICATION)
@@ -126,15 +126,15 @@ void relay_queue(struct executor *executor, struct runner *runner)
         offer(executor, run, lane_item(runner));
 }
 
-static bool can_go_on(const struct relay *relay, const struct runner *runner)
+static bool can_go_on(const struct lane_relay *relay, const struct lane_runner *runner)
 {
     const struct lane_wait *wait = next_wait(runner);
     return atomic_load(&relay->runners[wait->lane].reached) >= wait->count;
 }
 
-void relay_resume(struct executor *executor, struct runner *signaller)
+void relay_resume(struct executor *executor, struct lane_runner *signaller)
 {
-    struct relay *relay = signaller->relay;
+    struct lane_relay *relay = signaller->relay;
     /* Whoever holds the lock may be waiting for this lane's mark, and then it has been frozen. */
     while (pthread_mutex_trylock(&relay->lock) != 0) {
         if (atomic_load(&signaller->frozen))
@@ -142,7 +142,8 @@ void relay_resume(struct executor *executor, struct runner *signaller)
         sched_yield();
     }
     atomic_store_explicit(&signaller->wanted, UINT32_MAX, memory_order_relaxed);
-    for (struct runner *runner = relay->runners; runner < relay->runners + relay->count; runner++) {
+    for (struct lane_runner *runner = relay->runners; runner < relay->runners + relay->count;
+         runner++) {
         if (!runner->suspended || &relay->runners[next_wait(runner)->lane] != signaller)
             continue;
         if (!can_go_on(relay, runner)) {
@@ -159,7 +160,7 @@ void relay_resume(struct executor *executor, struct runner *signaller)
 
 /* Under the lock: hands whatever has not started to the stealing dispatcher. The relay holds the
  * run until its last lane has noticed. */
-static void dissolve(struct relay *relay)
+static void dissolve(struct lane_relay *relay)
 {
     struct frame *frame = relay->frame;
     if (relay->dissolved || !plan_links(frame->unit))
@@ -169,7 +170,8 @@ static void dissolve(struct relay *relay)
     pool_fence_all();
     uint32_t running[POOL_MAX_WORKERS + 1];
     uint32_t running_count = 0;
-    for (struct runner *runner = relay->runners; runner < relay->runners + relay->count; runner++) {
+    for (struct lane_runner *runner = relay->runners; runner < relay->runners + relay->count;
+         runner++) {
         uint32_t mark;
         while ((mark = atomic_load(&runner->mark)) == MARK_BETWEEN_TASKS)
             sched_yield();
@@ -191,8 +193,8 @@ static void dissolve(struct relay *relay)
 
 bool relay_look(struct pool_watch *watch, uint64_t now)
 {
-    struct runner *runner = container_of(watch, struct runner, watch);
-    struct relay *relay = runner->relay;
+    struct lane_runner *runner = container_of(watch, struct lane_runner, watch);
+    struct lane_relay *relay = runner->relay;
     if (now - runner->seen_at < STALL_PATIENCE / 2)
         return false;
     uint32_t mark = atomic_load_explicit(&runner->mark, memory_order_relaxed);
@@ -208,16 +210,16 @@ bool relay_look(struct pool_watch *watch, uint64_t now)
 }
 
 /* Under the lock. False if the event has come after all. */
-static bool suspend(struct runner *runner)
+static bool suspend(struct lane_runner *runner)
 {
-    struct relay *relay = runner->relay;
+    struct lane_relay *relay = runner->relay;
     want(relay, next_wait(runner));
     pool_fence_all();
     runner->suspended = !can_go_on(relay, runner);
     return runner->suspended;
 }
 
-static void finish(struct executor *executor, struct relay *relay)
+static void finish(struct executor *executor, struct lane_relay *relay)
 {
     struct frame *frame = relay->frame;
     if (relay->times)
@@ -234,9 +236,10 @@ static void finish(struct executor *executor, struct relay *relay)
 }
 
 /* The frame may be gone by now, but the run is held. */
-static void leave_dissolved(struct executor *executor, struct runner *runner, enum stint_end why)
+static void leave_dissolved(struct executor *executor, struct lane_runner *runner,
+                            enum stint_end why)
 {
-    struct relay *relay = runner->relay;
+    struct lane_relay *relay = runner->relay;
     struct run *run = relay->run;
     if (runner->caught) {
         runner_show_states(runner, runner->step);
@@ -257,9 +260,9 @@ static void leave_dissolved(struct executor *executor, struct runner *runner, en
     run_drop(run);
 }
 
-void relay_rest(struct executor *executor, struct runner *runner, enum stint_end why)
+void relay_rest(struct executor *executor, struct lane_runner *runner, enum stint_end why)
 {
-    struct relay *relay = runner->relay;
+    struct lane_relay *relay = runner->relay;
     if (why == STINT_SHORT)
         mem_check(plan_links(relay->frame->unit));
     pthread_mutex_lock(&relay->lock);

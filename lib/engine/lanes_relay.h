@@ -14,7 +14,7 @@
 #define MARK_BETWEEN_TASKS UINT32_C(0)
 #define MARK_AT_REST UINT32_MAX
 
-struct runner { /* NOLINT(clang-analyzer-optin.performance.Padding) */
+struct lane_runner { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     alignas(POOL_LINE) _Atomic uint32_t reached; /* steps finished, as of the last signal */
 
     /* Read at each step, and seldom written. */
@@ -25,7 +25,7 @@ struct runner { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint32_t step, wait; /* the next of each; up to date while at rest */
     uint32_t shown;      /* the frame has the states of the steps before this */
 
-    alignas(POOL_LINE) struct relay *relay;
+    alignas(POOL_LINE) struct lane_relay *relay;
     const struct lane *lane;
     bool suspended; /* at `wait`, until another lane resumes it */
     bool caught;    /* it was in a task when the relay was dissolved */
@@ -35,7 +35,7 @@ struct runner { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint64_t seen_at;
 };
 
-struct relay {
+struct lane_relay {
     struct frame *frame;
     struct run *run;
     struct timetable *table;
@@ -51,7 +51,7 @@ struct relay {
     uint32_t unfinished;
     uint32_t suspensions;
     bool dissolved;
-    struct runner runners[];
+    struct lane_runner runners[];
 };
 
 /* Why a lane's stint ends. */
@@ -65,22 +65,22 @@ enum stint_end {
 };
 
 /* With every lane whose first task has to wait suspended. NULL without memory. */
-struct relay *relay_create(struct frame *frame, uint64_t task_ns);
+struct lane_relay *relay_create(struct frame *frame, uint64_t task_ns);
 
 /* Has a lane run. `executor` has no worker on the communication lane's thread. */
-void relay_queue(struct executor *executor, struct runner *runner);
+void relay_queue(struct executor *executor, struct lane_runner *runner);
 
 /* After a signal that has reached `wanted`: queues the lanes that can go on. */
-void relay_resume(struct executor *executor, struct runner *signaller);
+void relay_resume(struct executor *executor, struct lane_runner *signaller);
 
 /* Ends a stint, after which the relay, its frame and its run may be gone. */
-void relay_rest(struct executor *executor, struct runner *runner, enum stint_end why);
+void relay_rest(struct executor *executor, struct lane_runner *runner, enum stint_end why);
 
 /* For a lane's watch: dissolves the relay when that lane is stuck in a task. */
 bool relay_look(struct pool_watch *watch, uint64_t now);
 
 /* If states are lazy, gives the frame those of the lane's steps before `step`. */
-void runner_show_states(struct runner *runner, uint32_t step);
+void runner_show_states(struct lane_runner *runner, uint32_t step);
 
 /* Runs the communication lane. */
 void runner_communicate(struct pool_call *call);

@@ -15,13 +15,13 @@ enum {
 /* The pool item that infers and builds beside the frame's running kernels. */
 struct look_ahead {
     struct pool_job job;
-    struct stage *stage;
+    struct frame_stage *stage;
     struct plan *plan;
     uint32_t task;
     struct shape outputs[TLK_MAX_OUTPUTS];
 };
 
-struct stage {
+struct frame_stage {
     atomic_size_t references; /* the frame's, and a look-ahead's */
     const struct plan_unit *unit;
     struct pool *pool;
@@ -50,7 +50,7 @@ static size_t boxes_size(const struct arena_plan *plan)
     return align_up(plan->placed * sizeof(struct slice_box), BOX_ALIGNMENT);
 }
 
-static void take_arena(struct stage *stage, struct kernel_env *env)
+static void take_arena(struct frame_stage *stage, struct kernel_env *env)
 {
     const struct arena_plan *plan = stage->layout->plan;
     if (!plan->placed || !env->memory)
@@ -74,7 +74,7 @@ static void name_task_ahead(const struct kernel_call *call, char *name, size_t s
 static void give_stage(struct frame *frame, struct stage_cache *cache, struct stage_entry *entry)
 {
     struct kernel_env *env = &frame->run->env;
-    struct stage *stage = mem_new(struct stage);
+    struct frame_stage *stage = mem_new(struct frame_stage);
     stage->references = 1;
     stage->unit = frame->unit;
     stage->pool = frame->run->engine->options.pool;
@@ -154,7 +154,7 @@ static void begin_late(struct frame *frame)
     pthread_mutex_unlock(&cache->opening);
 }
 
-static void stage_release(struct stage *stage)
+static void stage_release(struct frame_stage *stage)
 {
     if (atomic_fetch_sub(&stage->references, 1) != 1)
         return;
@@ -162,7 +162,7 @@ static void stage_release(struct stage *stage)
     free(stage);
 }
 
-void stage_end(struct stage *stage, struct kernel_env *env)
+void stage_end(struct frame_stage *stage, struct kernel_env *env)
 {
     stage->ended = true;
     if (stage->looks) {
@@ -181,7 +181,7 @@ void stage_end(struct stage *stage, struct kernel_env *env)
 /* ---- Placing values ---- */
 
 /* NULL for a task whose values stay out of the arena, whatever their size. */
-static struct stage *stage_for_placing(const struct kernel_call *call)
+static struct frame_stage *stage_for_placing(const struct kernel_call *call)
 {
     struct frame *frame = unconst(call->frame);
     const struct plan_task *task = plan_task(frame->unit, call->base.task);
@@ -192,23 +192,23 @@ static struct stage *stage_for_placing(const struct kernel_call *call)
     return frame->stage;
 }
 
-static bool room_holds(const struct stage *stage, size_t room, size_t size)
+static bool room_holds(const struct frame_stage *stage, size_t room, size_t size)
 {
     return stage->arena.boxed && size && size <= stage->layout->plan->rooms[room].size;
 }
 
 static bool holds(const struct kernel_call *call, uint32_t index, size_t size)
 {
-    const struct stage *stage = stage_for_placing(call);
+    const struct frame_stage *stage = stage_for_placing(call);
     return stage && room_holds(stage, arena_room_of(stage->unit, call->base.task, index), size);
 }
 
-static size_t planned_size(const struct stage *stage, size_t room)
+static size_t planned_size(const struct frame_stage *stage, size_t room)
 {
     return stage->layout ? stage->layout->sizes[room] : 0;
 }
 
-static void trace_size(struct stage *stage, size_t room, size_t size)
+static void trace_size(struct frame_stage *stage, size_t room, size_t size)
 {
     stage->trace[room] = size;
     const bool outgrown = size > planned_size(stage, room);
@@ -226,7 +226,7 @@ static void destroy_placed(struct value_box *box)
 static bool place(const struct kernel_call *call, uint32_t index, const struct value_view *shape,
                   struct value *value)
 {
-    struct stage *stage = stage_for_placing(call);
+    struct frame_stage *stage = stage_for_placing(call);
     if (!stage)
         return false;
     const size_t at = arena_room_of(stage->unit, call->base.task, index);
@@ -251,7 +251,7 @@ static void run_look_ahead(struct pool_job *job, struct pool_worker *worker, str
 {
     (void)item;
     struct look_ahead *look = container_of(job, struct look_ahead, job);
-    struct stage *stage = look->stage;
+    struct frame_stage *stage = look->stage;
     struct error error;
     struct kernel_call call;
     kernel_call_init(&call, &stage->env, stage->unit->graph, &error);
@@ -263,13 +263,13 @@ static void run_look_ahead(struct pool_job *job, struct pool_worker *worker, str
     free(look);
 }
 
-static bool may_look_ahead(const struct stage *stage)
+static bool may_look_ahead(const struct frame_stage *stage)
 {
     return stage->entry->shapes->unresolved && stage->env.variants && pool_size(stage->pool) > 1 &&
            stage->looks < MOST_LOOKS && stage->references == 1;
 }
 
-static void look_ahead(struct stage *stage, uint32_t task, const struct shape *outputs)
+static void look_ahead(struct frame_stage *stage, uint32_t task, const struct shape *outputs)
 {
     stage->looks++;
     stage->references++;
@@ -283,7 +283,7 @@ static void look_ahead(struct stage *stage, uint32_t task, const struct shape *o
     pool_inject(stage->pool, &look->job, (struct pool_item){0});
 }
 
-void stage_note_outputs(struct stage *stage, uint32_t task, const struct value *outputs)
+void stage_note_outputs(struct frame_stage *stage, uint32_t task, const struct value *outputs)
 {
     const struct tlk_kernel *definition = &plan_task(stage->unit, task)->kernel->definition;
     if (!stage->trace || definition->infer || !may_look_ahead(stage))
@@ -303,7 +303,7 @@ void stage_note_outputs(struct stage *stage, uint32_t task, const struct value *
 /* ---- Launching ---- */
 
 /* For a task whose variant only its real inputs decide. */
-static enum memory_answer launch_unforeseen(struct stage *stage, struct kernel_call *call,
+static enum memory_answer launch_unforeseen(struct frame_stage *stage, struct kernel_call *call,
                                             struct kernel_launch *launch)
 {
     bool fresh = false;
@@ -331,7 +331,7 @@ enum memory_answer stage_launch(const struct frame *frame, bool instance, struct
 {
     const struct plan_task *task = plan_task(frame->unit, call->base.task);
     const struct kernel *kernel = launch->kernel;
-    struct stage *stage = instance ? NULL : frame->stage;
+    struct frame_stage *stage = instance ? NULL : frame->stage;
     if (kernel->definition.build)
         launch->constants = shapes_constant_inputs(frame->unit, task);
     launch->last_reader = kernel->definition.flags & TLK_IN_PLACE && is_last_reader(frame, task);

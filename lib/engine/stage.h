@@ -15,7 +15,7 @@
 #include "plan/plan.h"
 
 struct frame;
-struct stage;
+struct frame_stage;
 
 /* Whether a frame with these parameters may have a use for a stage. Cheap, and fine on any thread.
  */
@@ -39,7 +39,7 @@ static inline bool stage_is_wanted(const struct plan_unit *unit, const struct va
 bool stage_begin(struct frame *frame, struct kernel_call *call, uint32_t *task);
 
 /* Once no task of the frame runs or waits; its values may be released later. */
-void stage_end(struct stage *stage, struct kernel_env *env);
+void stage_end(struct frame_stage *stage, struct kernel_env *env);
 
 /* For calls whose `frame` is a struct frame: puts their outputs in its arena. */
 extern const struct kernel_placer stage_placer;
@@ -51,6 +51,6 @@ enum memory_answer stage_launch(const struct frame *frame, bool instance, struct
 
 /* After an ACTION_KERNEL task has succeeded. If its outputs have other sizes than last time,
  * another worker starts to infer and build for the tasks that follow it. */
-void stage_note_outputs(struct stage *stage, uint32_t task, const struct value *outputs);
+void stage_note_outputs(struct frame_stage *stage, uint32_t task, const struct value *outputs);
 
 #endif

@@ -5,7 +5,7 @@
  * to come, the frame is touched only if this thread has more of its work in hand. */
 #include "engine/task.h"
 
-struct stint {
+struct stealer {
     struct executor *executor;
     struct frame *frame;
     const uint32_t *starts, *edges;
@@ -16,7 +16,7 @@ struct stint {
     uint32_t next; /* the task to start next, or GRAPH_NONE */
 };
 
-static inline void make_ready(struct stint *stint, uint32_t task)
+static inline void make_ready(struct stealer *stint, uint32_t task)
 {
     if (stint->next != GRAPH_NONE)
         executor_push(stint->executor, item_make(ITEM_TASK, stint->frame, stint->next, 0));
@@ -25,7 +25,7 @@ static inline void make_ready(struct stint *stint, uint32_t task)
 
 /* Acquire-release: each parent's work comes before the task's. The last to arrive is spared the
  * write, which keeps the line shared. */
-static inline void arrive(struct stint *stint, uint32_t task, uint32_t count)
+static inline void arrive(struct stealer *stint, uint32_t task, uint32_t count)
 {
     _Atomic uint32_t *counter = &stint->pending[task];
     if (atomic_load_explicit(counter, memory_order_acquire) == count ||
@@ -33,7 +33,7 @@ static inline void arrive(struct stint *stint, uint32_t task, uint32_t count)
         make_ready(stint, task);
 }
 
-static inline void pay(struct stint *stint)
+static inline void pay(struct stealer *stint)
 {
     const uint32_t count = stint->owed;
     stint->owed = 0;
@@ -42,8 +42,8 @@ static inline void pay(struct stint *stint)
 }
 
 /* Keeps the lowest part of a range, and offers the rest by halves, the largest first. */
-static inline uint32_t split(struct stint *stint, enum item_kind kind, uint32_t first, uint32_t end,
-                             uint32_t most)
+static inline uint32_t split(struct stealer *stint, enum item_kind kind, uint32_t first,
+                             uint32_t end, uint32_t most)
 {
     while (end - first > most) {
         const uint32_t middle = first + (end - first) / 2;
@@ -54,7 +54,7 @@ static inline uint32_t split(struct stint *stint, enum item_kind kind, uint32_t 
 }
 
 /* Backwards, so that the children start in the order of their declaration. */
-static inline void follow_edges(struct stint *stint, uint32_t first, uint32_t end)
+static inline void follow_edges(struct stealer *stint, uint32_t first, uint32_t end)
 {
     if (unlikely(end - first > RELEASE_RANGE) && !stint->executor->ordered)
         end = split(stint, ITEM_EDGES, first, end, RELEASE_RANGE);
@@ -71,7 +71,7 @@ static inline void follow_edges(struct stint *stint, uint32_t first, uint32_t en
     }
 }
 
-static inline void unpack(struct stint *stint, struct pool_item item)
+static inline void unpack(struct stealer *stint, struct pool_item item)
 {
     const enum item_kind kind = item_kind(item);
     const uint32_t first = item_first(item);
@@ -91,7 +91,7 @@ static inline void unpack(struct stint *stint, struct pool_item item)
 }
 
 /* Finds the next task of this frame. False if other work, or none, comes next. */
-static inline bool find_next(struct stint *stint)
+static inline bool find_next(struct stealer *stint)
 {
     struct executor *executor = stint->executor;
     while (stint->next == GRAPH_NONE) {
@@ -129,13 +129,13 @@ static bool suits_owner(const struct frame *frame, uint32_t task)
 }
 
 /* Puts the work down, leaving nothing owed. */
-static void put_down(struct stint *stint)
+static void put_down(struct stealer *stint)
 {
     pay(stint);
     make_ready(stint, GRAPH_NONE);
 }
 
-static inline bool start_next(struct stint *stint)
+static inline bool start_next(struct stealer *stint)
 {
     struct executor *executor = stint->executor;
     struct frame *frame = stint->frame, *child = NULL;
@@ -168,13 +168,13 @@ void steal_run(struct executor *executor, struct pool_item item)
 {
     struct frame *frame = item.subject;
     const struct plan_links *links = plan_links(frame->unit);
-    struct stint stint = {.executor = executor,
-                          .frame = frame,
-                          .starts = links->starts,
-                          .edges = links->edges,
-                          .pending = frame->pending,
-                          .end = frame->unit->task_count,
-                          .next = GRAPH_NONE};
+    struct stealer stint = {.executor = executor,
+                            .frame = frame,
+                            .starts = links->starts,
+                            .edges = links->edges,
+                            .pending = frame->pending,
+                            .end = frame->unit->task_count,
+                            .next = GRAPH_NONE};
     task_prepare(executor, frame);
     unpack(&stint, item);
     uint64_t tasks = 0;

@@ -80,12 +80,12 @@ static ALWAYS_INLINE enum kernel_outcome task_call_kernel(struct kernel_call *ca
     call->base.task = task;
     struct value *slots = frame->values;
     for (uint32_t i = 0; i < count; i++) {
-        const struct value *input = likely(operand_kind(operands[i]) == OPERAND_SLOT)
-                                        ? &slots[operands[i]]
-                                        : frame_operand(frame, operands[i]);
-        if (unlikely(input->boxed | input->origin))
+        const uint32_t operand = operands[i];
+        const struct value *input = likely(operand <= OPERAND_INDEX_MAX)
+                                        ? &slots[operand]
+                                        : &frame->unit->constants.items[operand_index(operand)];
+        if (unlikely(!kernel_pass_scalar(&call->in[i], input)))
             return KERNEL_NEEDS_LAUNCH;
-        call->in[i] = kernel_scalar_argument(input);
     }
     return kernel_run_on_scalars(call, kernel, count, slots + planned->slot);
 }

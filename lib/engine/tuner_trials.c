@@ -11,7 +11,7 @@ enum {
     /* Nor can tasks that are shorter than the other dispatchers' own work on each, and on
      * bringing its inputs from another core. */
     SHORTEST_TASK_NS = 8,
-    SHORTEST_INPUT_NS = 4,
+    SHORTEST_INPUT_NS = 12,
     /* With tasks longer than this, a serial start is only a late start. */
     LONGEST_SERIAL_TASK_NS = 5000,
     /* A challenger that is this many times slower than the champion gets no further runs. */

@@ -27,6 +27,7 @@ enum {
      * ones start sharing late. */
     WALK_PATIENCE = 3000,
     WALK_PATIENCE_PER_TASK = 3,
+    WALK_MOST_PATIENCE = 100000,
     /* The same for a walk that is stuck in one task, which costs a fence on every core to take. */
     STALL_PATIENCE = 20000,
     STALL_PATIENCE_PER_TASK = 10,

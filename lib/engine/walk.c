@@ -137,29 +137,39 @@ static enum walk_turn await_memory(struct walk *walk, uint32_t task)
 
 /* ---- Looking up ---- */
 
+/* Adds up what sharing would have saved, and says whether that has come to more than it costs. */
+static bool has_lost_enough(struct walk *walk, uint64_t steps, uint64_t elapsed)
+{
+    const struct plan_unit *unit = walk->frame->unit;
+    const uint64_t inputs = unit->operand_count / MAX(unit->task_count, 1U);
+    const uint64_t bearable = steps * (WALK_SLOW_TASK + inputs * WALK_SLOW_PER_INPUT);
+    const uint64_t tasks_left = unit->task_count - walk->frame->position;
+    const uint64_t patience = WALK_PATIENCE + tasks_left * (1 + inputs) * WALK_PATIENCE_PER_TASK;
+    /* A stretch of fast tasks forgives what came before; a single one among slow tasks does not. */
+    const uint64_t kept = elapsed <= bearable && steps >= WALK_STRIDE ? 0 : walk->loss;
+    walk->loss = kept + elapsed - MIN(kept + elapsed, bearable);
+    return walk->watched && tasks_left > 1 &&
+           walk->loss > MIN(patience, (uint64_t)WALK_MOST_PATIENCE);
+}
+
 /* Sets the stride by how long tasks take, and says whether the rest is better shared. */
 static bool take_time(struct walk *walk)
 {
     const uint64_t now = clock_now(), elapsed = now - walk->timed_at;
     const uint64_t steps = walk->steps - walk->timed_steps;
     const bool long_tasks = elapsed > steps * (POOL_TURN_NS / WALK_STRIDE);
+    const bool slow = walk->may_share && has_lost_enough(walk, steps, elapsed);
+    /* Many steps may have been slow only because the thread lost its core. A few more will tell. */
+    const bool doubtful = slow && steps > WALK_STRIDE;
     const uint64_t stride = long_tasks ? 1 : MIN(4 * steps, WALK_CLOCK_STRIDE);
     walk->stride = (uint32_t)MIN(stride, WALK_STRIDE);
-    walk->next_timing = walk->steps + stride;
+    walk->next_timing = walk->steps + (doubtful ? WALK_STRIDE : stride);
     walk->timed_steps = walk->steps;
     walk->timed_at = now;
-    if (!walk->may_share)
-        return false;
-    if (walk->frame->holds_back && now - walk->began > WALK_SHARE_CALLS &&
+    if (walk->may_share && walk->frame->holds_back && now - walk->began > WALK_SHARE_CALLS &&
         is_inside_walk(walk->frame) && pool_has_idle(walk->executor->worker))
         return true;
-    const struct plan_unit *unit = walk->frame->unit;
-    const uint64_t inputs = unit->operand_count / MAX(unit->task_count, 1U);
-    const uint64_t slow_task = WALK_SLOW_TASK + inputs * WALK_SLOW_PER_INPUT;
-    walk->loss -= MIN(walk->loss + elapsed, steps * slow_task) - elapsed;
-    const uint64_t tasks_left = unit->task_count - walk->frame->position;
-    return walk->watched && tasks_left > 1 &&
-           walk->loss > WALK_PATIENCE + tasks_left * (1 + inputs) * WALK_PATIENCE_PER_TASK;
+    return slow && !doubtful;
 }
 
 static enum walk_turn poll_walk(struct walk *walk)

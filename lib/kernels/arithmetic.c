@@ -77,16 +77,16 @@ static int infer(struct tlk_call *call)
 }
 
 /* The result's axes, innermost first, with neighbours merged where both operands allow it. */
-struct walk {
+struct broadcast {
     struct tlk_call *call;
     uint32_t rank;
     uint64_t dims[TLK_MAX_RANK];
     uint64_t strides[2][TLK_MAX_RANK]; /* in elements; 0 where the operand is broadcast */
 };
 
-static struct walk plan_walk(struct tlk_call *call, const struct tlk_value *result)
+static struct broadcast plan_walk(struct tlk_call *call, const struct tlk_value *result)
 {
-    struct walk walk = {.call = call, .dims = {1}};
+    struct broadcast walk = {.call = call, .dims = {1}};
     uint64_t steps[2] = {1, 1};
     for (uint32_t i = 0; i < result->rank; i++) {
         const uint64_t length = dimension(result, i);
@@ -116,7 +116,7 @@ struct stretch {
     uint64_t starts[2];
 };
 
-static struct stretch stretch_at(const struct walk *walk, uint64_t index, uint64_t most)
+static struct stretch stretch_at(const struct broadcast *walk, uint64_t index, uint64_t most)
 {
     struct stretch stretch = {.count = MIN(most, walk->dims[0] - index % walk->dims[0])};
     for (uint32_t axis = 0; index; axis++) {
@@ -128,14 +128,14 @@ static struct stretch stretch_at(const struct walk *walk, uint64_t index, uint64
     return stretch;
 }
 
-struct block {
+struct converted_block {
     alignas(BOX_ALIGNMENT) char data[BLOCK * sizeof(double)];
     const void *repeats; /* the element that it is full of, if any */
 };
 
 /* The operand's part of a stretch as contiguous elements of `type`; NULL if one doesn't fit. */
-static const void *fetch(const struct walk *walk, int side, const struct stretch *stretch,
-                         enum tlk_type type, struct block *block)
+static const void *fetch(const struct broadcast *walk, int side, const struct stretch *stretch,
+                         enum tlk_type type, struct converted_block *block)
 {
     const struct tlk_value *in = &walk->call->in[side];
     const char *from = (const char *)in->data + stretch->starts[side] * tlk_type_size(in->type);
@@ -157,13 +157,13 @@ static const void *fetch(const struct walk *walk, int side, const struct stretch
 
 static int compute_range(void *argument, uint64_t first, uint64_t end)
 {
-    const struct walk *walk = argument;
+    const struct broadcast *walk = argument;
     struct tlk_call *call = walk->call;
     const enum tlk_type type = working_type(operation_of(call), call->in);
     elementwise_loop *loop = elementwise_find(operation_of(call), type);
     const bool direct = call->in[0].type == type && call->in[1].type == type &&
                         walk->strides[0][0] && walk->strides[1][0];
-    struct block blocks[2];
+    struct converted_block blocks[2];
     blocks[0].repeats = blocks[1].repeats = NULL;
     while (first < end) {
         const struct stretch stretch =
@@ -186,7 +186,7 @@ static int run(struct tlk_call *call)
                                            (struct span){in[1].data, in[1].size});
         return TLK_OK;
     }
-    struct walk walk = plan_walk(call, out);
+    struct broadcast walk = plan_walk(call, out);
     const size_t widest = MAX(tlk_type_size(in[0].type), tlk_type_size(out->type));
     return tlk_parallel_for(call, tlk_count(out), GRAIN_BYTES / widest, compute_range, &walk);
 }
@@ -214,7 +214,7 @@ static void accumulate(const struct tlk_value *out, uint64_t index, double term)
 }
 
 /* An operand that was broadcast gets the sum over all the places where it was used. */
-static void gradient_stretch(const struct walk *walk, int side, const struct stretch *stretch,
+static void gradient_stretch(const struct broadcast *walk, int side, const struct stretch *stretch,
                              const double *seeds, const double *const operands[2])
 {
     const enum operation operation = operation_of(walk->call);
@@ -233,8 +233,8 @@ static void gradient_stretch(const struct walk *walk, int side, const struct str
 static int gradient(struct tlk_call *call)
 {
     const struct tlk_value *seed = &call->seeds[0];
-    const struct walk walk = plan_walk(call, seed);
-    struct block blocks[2];
+    const struct broadcast walk = plan_walk(call, seed);
+    struct converted_block blocks[2];
     double seeds[BLOCK];
     blocks[0].repeats = blocks[1].repeats = NULL;
     /* A comparison has no seed, so its inputs' gradients stay zero. */

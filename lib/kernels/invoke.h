@@ -27,11 +27,11 @@ static inline struct tlk_value kernel_argument(const struct value_view *view)
 
 static inline struct tlk_value kernel_argument_of(const struct value *value)
 {
+    const enum tlk_type type = (enum tlk_type)value->type;
     if (!value->boxed)
-        return kernel_scalar_argument(value);
+        return (struct tlk_value){type, 0, NULL, unconst(&value->as), tlk_type_size(type)};
     const struct value_box *box = value->as.box;
-    return (struct tlk_value){(enum tlk_type)value->type, box->rank, box->dims, box->data,
-                              box->size};
+    return (struct tlk_value){type, box->rank, box->dims, box->data, box->size};
 }
 
 static inline struct value_view kernel_argument_view(const struct tlk_value *argument)

@@ -174,10 +174,11 @@ static enum memory_answer reserve(struct kernel_call *call, size_t scratch_size)
         if (!overwrites(launch, i, &shape))
             bytes += charge_for(call, i, shape.size);
     }
-    bool needed = bytes != 0;
+    /* Only the holder of a claim may write over its input. */
+    bool needed = bytes != 0 || (launch->last_reader && launch->inputs[0].boxed &&
+                                 launch->inputs[0].as.box->storage == VALUE_IN_POOL);
     for (uint32_t i = 0; !needed && i < launch->count; i++)
-        needed =
-            launch->inputs[i].boxed && box_root(launch->inputs[i].as.box)->storage == VALUE_IN_POOL;
+        needed = launch->inputs[i].boxed && memory_may_spill(&launch->inputs[i]);
     if (!needed || !call->env->memory)
         return MEMORY_GRANTED;
 

@@ -40,11 +40,9 @@ static inline enum kernel_outcome kernel_try_scalars(struct kernel_call *call,
         return KERNEL_GAVE_BOXES;
     if (count > KERNEL_CALL_INPUTS)
         return KERNEL_NEEDS_LAUNCH;
-    for (uint32_t i = 0; i < count; i++) {
-        if (inputs[i].boxed)
+    for (uint32_t i = 0; i < count; i++)
+        if (!kernel_pass_scalar(&call->in[i], &inputs[i]))
             return KERNEL_NEEDS_LAUNCH;
-        call->in[i] = kernel_scalar_argument(&inputs[i]);
-    }
     return kernel_run_on_scalars(call, kernel, count, outputs);
 }
 

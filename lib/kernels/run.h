@@ -44,11 +44,21 @@ static ALWAYS_INLINE bool kernel_invoke(struct kernel_call *call, const struct k
            kernel_call_failed(call);
 }
 
-/* How a kernel sees a scalar, or "no value", which must stay where it is. */
-static inline struct tlk_value kernel_scalar_argument(const struct value *value)
+/* Describes a scalar, or "no value", to a kernel. It must stay where it is. False for a value that
+ * is boxed or on a gradient tape. */
+static ALWAYS_INLINE bool kernel_pass_scalar(struct tlk_value *argument, const struct value *value)
 {
-    const enum tlk_type type = (enum tlk_type)value->type;
-    return (struct tlk_value){type, 0, NULL, unconst(&value->as), tlk_type_size(type)};
+    typedef uint64_t two_words __attribute__((vector_size(16)));
+    _Static_assert(offsetof(struct tlk_value, data) == sizeof(two_words), "type, rank and dims");
+    const uint64_t tag = value_tag(value);
+    if (unlikely(tag > VALUE_OPAQUE))
+        return false;
+    /* One store: the type, a rank of 0, and no dimensions. */
+    const two_words head = {tag, 0};
+    memcpy(argument, &head, sizeof head);
+    argument->data = unconst(&value->as);
+    argument->size = tlk_type_size((enum tlk_type)tag);
+    return true;
 }
 
 /* Runs the kernel on `in`, once call->out describes `outputs`. `declared` is what its infer gave,
@@ -77,8 +87,11 @@ static ALWAYS_INLINE bool kernel_run_bare(struct kernel_call *call, const struct
 static ALWAYS_INLINE void kernel_ready_output(struct kernel_call *call, struct value *outputs,
                                               const struct shape *declared, uint32_t index)
 {
-    outputs[index] = (struct value){.type = declared ? (uint16_t)declared[index].type : VALUE_NONE};
-    call->out[index] = declared ? kernel_scalar_argument(&outputs[index]) : (struct tlk_value){0};
+    value_init_scalar(&outputs[index], declared ? declared[index].type : VALUE_NONE);
+    if (declared)
+        (void)kernel_pass_scalar(&call->out[index], &outputs[index]);
+    else
+        call->out[index] = (struct tlk_value){0};
 }
 
 static ALWAYS_INLINE enum kernel_outcome kernel_run_declared(struct kernel_call *call,
@@ -104,7 +117,7 @@ static inline const struct shape *kernel_scalar_outputs(const struct kernel_call
     return variant_find_scalars(call->env, kernel, type_list_key(types, count));
 }
 
-/* Runs a kernel for which call->in has `count` kernel_scalar_argument()s. */
+/* Runs a kernel for which call->in has `count` inputs from kernel_pass_scalar(). */
 static ALWAYS_INLINE enum kernel_outcome kernel_run_on_scalars(struct kernel_call *call,
                                                                const struct kernel *kernel,
                                                                uint32_t count,

@@ -156,12 +156,12 @@ static int service_output(struct tlk_call *base, uint32_t index, const struct tl
                  index >= base->kernel->outputs))
         return output_any(base, index, given);
     struct value *output = &call->outputs[index];
-    if (call->declared)
+    if (unlikely(call->declared))
         return output->type == type && !output->boxed ? TLK_OK : output_any(base, index, given);
     if (unlikely(output->type != VALUE_NONE))
         return output_any(base, index, given);
-    *output = (struct value){.type = (uint16_t)type};
-    base->out[index] = kernel_scalar_argument(output);
+    value_init_scalar(output, (enum value_type)type);
+    (void)kernel_pass_scalar(&base->out[index], output);
     return TLK_OK;
 }
 

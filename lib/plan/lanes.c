@@ -21,7 +21,7 @@ struct seat {
     bool deferred;  /* a source that waits for its first user */
 };
 
-struct planner {
+struct lane_planner {
     const struct lanes_input *input;
     struct lanes *lanes;
     uint32_t workers; /* the compute lanes; the communication lane, if any, comes after them */
@@ -70,13 +70,13 @@ static uint32_t *sort_by_rank(const struct graph *graph, const uint64_t *ranks)
     return order;
 }
 
-static bool is_blocking(const struct planner *planner, uint32_t task)
+static bool is_blocking(const struct lane_planner *planner, uint32_t task)
 {
     return planner->input->blocking && planner->input->blocking[task];
 }
 
 /* Sources that somebody uses are deferred, unless they are costly enough to need an early start. */
-static void mark_sources(struct planner *planner, const uint64_t *ranks)
+static void mark_sources(struct lane_planner *planner, const uint64_t *ranks)
 {
     const struct lanes_input *input = planner->input;
     uint32_t count = graph_task_count(input->graph);
@@ -90,7 +90,7 @@ static void mark_sources(struct planner *planner, const uint64_t *ranks)
                                         input->costs[task] <= mean && !is_blocking(planner, task);
 }
 
-static uint64_t start_on(const struct planner *planner, struct words parents, uint32_t lane)
+static uint64_t start_on(const struct lane_planner *planner, struct words parents, uint32_t lane)
 {
     uint64_t start = planner->free_at[lane];
     for (uint32_t i = 0; i < parents.count; i++) {
@@ -102,7 +102,7 @@ static uint64_t start_on(const struct planner *planner, struct words parents, ui
 }
 
 /* The lane of the parent that ends last, unless the freest lane is sooner by more than an event. */
-static uint32_t choose_lane(const struct planner *planner, struct words parents)
+static uint32_t choose_lane(const struct lane_planner *planner, struct words parents)
 {
     uint32_t freest = 0;
     for (uint32_t lane = 1; lane < planner->workers; lane++)
@@ -121,7 +121,7 @@ static uint32_t choose_lane(const struct planner *planner, struct words parents)
 }
 
 /* Collects the lanes that hold a parent which `lane` doesn't yet know to have ended. */
-static uint32_t find_rivals(struct planner *planner, struct words parents, uint32_t lane)
+static uint32_t find_rivals(struct lane_planner *planner, struct words parents, uint32_t lane)
 {
     const uint32_t *known = planner->clocks.items + planner->clock_of[lane];
     uint32_t count = 0;
@@ -138,7 +138,7 @@ static uint32_t find_rivals(struct planner *planner, struct words parents, uint3
     return count;
 }
 
-static bool add_waits(struct planner *planner, struct words parents, uint32_t lane)
+static bool add_waits(struct lane_planner *planner, struct words parents, uint32_t lane)
 {
     uint32_t rivals = find_rivals(planner, parents, lane);
     if (rivals == 0)
@@ -174,7 +174,7 @@ static bool add_waits(struct planner *planner, struct words parents, uint32_t la
     return true;
 }
 
-static bool place(struct planner *planner, uint32_t task, uint32_t lane)
+static bool place(struct lane_planner *planner, uint32_t task, uint32_t lane)
 {
     struct words parents = graph_parents(planner->input->graph, task);
     struct seat *seat = &planner->seats[task];
@@ -191,7 +191,7 @@ static bool place(struct planner *planner, uint32_t task, uint32_t lane)
 
 /* Sources go on their user's lane, unless together they cost more than it does: then they spread.
  */
-static bool place_with_sources(struct planner *planner, uint32_t task)
+static bool place_with_sources(struct lane_planner *planner, uint32_t task)
 {
     const uint64_t *costs = planner->input->costs;
     struct words parents = graph_parents(planner->input->graph, task);
@@ -227,12 +227,13 @@ static void drop_empty_lanes(struct lanes *lanes, uint32_t workers)
             wait->lane = MIN(wait->lane, used);
 }
 
-static bool planner_init(struct planner *planner, const struct lanes_input *input, uint32_t workers)
+static bool planner_init(struct lane_planner *planner, const struct lanes_input *input,
+                         uint32_t workers)
 {
     uint32_t count = MAX(graph_task_count(input->graph), 1U);
     workers = MIN(MAX(workers, 1U), MAX(MAX_CLOCK_WORDS / count, 2U));
     uint32_t width = workers + (input->blocking != NULL);
-    *planner = (struct planner){
+    *planner = (struct lane_planner){
         .input = input,
         .lanes = calloc(1, sizeof(struct lanes) + width * sizeof(struct lane)),
         .workers = workers,
@@ -253,7 +254,7 @@ static bool planner_init(struct planner *planner, const struct lanes_input *inpu
     return true;
 }
 
-static void planner_fini(struct planner *planner)
+static void planner_fini(struct lane_planner *planner)
 {
     free(planner->seats);
     free(planner->free_at);
@@ -265,7 +266,7 @@ static void planner_fini(struct planner *planner)
 
 struct lanes *lanes_create(const struct lanes_input *input, uint32_t workers)
 {
-    struct planner planner;
+    struct lane_planner planner;
     uint64_t *ranks = lanes_ranks(input);
     uint32_t *order = ranks ? sort_by_rank(input->graph, ranks) : NULL;
     bool made = planner_init(&planner, input, workers) && order;

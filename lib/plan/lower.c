@@ -341,15 +341,14 @@ static bool is_bare(const struct plan_unit *unit)
 }
 
 /* For a block that is written whole at once. Touching fresh pages is most of what lowering a large
- * graph costs, and huge ones cost a tenth as much for their size. */
-static void *allocate_dense(size_t *size)
+ * graph costs, and huge ones cost far less for their size. It is not aligned to them, as glibc
+ * would then map fresh pages for every plan instead of reusing those of the last. */
+static void *allocate_dense(size_t size)
 {
-    if (*size < HUGE_PAGE / 2)
-        return malloc(*size);
-    *size = align_up(*size, HUGE_PAGE);
-    void *block = aligned_alloc(HUGE_PAGE, *size);
-    if (block)
-        (void)madvise(block, *size, MADV_HUGEPAGE); /* only a hint */
+    char *block = malloc(size);
+    const size_t skipped = align_up((uintptr_t)block, HUGE_PAGE) - (uintptr_t)block;
+    if (block && size >= skipped + HUGE_PAGE)
+        (void)madvise(block + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return block;
 }
 
@@ -363,7 +362,7 @@ static bool allocate_tables(struct lowering *lowering, bool bare)
         operands += !bare && plan_row_is_operand(row);
     const size_t words = operands + unit->slot_count + unit->param_count + unit->output_count;
     unit->table_bytes = tasks * sizeof *unit->tasks + (words + 1) * sizeof(uint32_t);
-    struct plan_task *tables = unit->tables = allocate_dense(&unit->table_bytes);
+    struct plan_task *tables = unit->tables = allocate_dense(unit->table_bytes);
     if (!tables || !vec_push(&unit->details, default_detail))
         return error_no_memory(lowering->error);
     unit->tasks = bare ? NULL : tables;

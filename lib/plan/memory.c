@@ -29,16 +29,16 @@ struct room_facts {
     struct region *region;
 };
 
-struct use {
+struct room_use {
     uint32_t position, next;
 };
 
-struct planner {
+struct arena_planner {
     const struct plan_unit *unit;
     const struct arena_needs *needs;
     struct arena_plan *plan;
     struct room_facts *facts;
-    VEC(struct use) uses;
+    VEC(struct room_use) uses;
     uint32_t *positions;         /* of tasks in the order */
     uint64_t (*rows)[ROW_WORDS]; /* a ring; bit d: the task d + 1 places back is an ancestor */
     struct region *regions;
@@ -54,10 +54,10 @@ static bool is_plain(const struct plan_task *task)
     return task->action == ACTION_KERNEL || task->action == ACTION_BARE;
 }
 
-static bool add_use(struct planner *planner, size_t room, uint32_t position)
+static bool add_use(struct arena_planner *planner, size_t room, uint32_t position)
 {
     struct room_facts *facts = &planner->facts[room];
-    if (!vec_push(&planner->uses, (struct use){position, facts->first_use}))
+    if (!vec_push(&planner->uses, (struct room_use){position, facts->first_use}))
         return false;
     facts->first_use = (uint32_t)planner->uses.count;
     facts->last_use = position;
@@ -71,7 +71,7 @@ static uint32_t input_slot(const struct plan_unit *unit, const struct plan_task 
 }
 
 /* A view is followed from a kernel's first input; its other inputs count as escaping. */
-static bool note_task(struct planner *planner, uint32_t position, uint32_t index)
+static bool note_task(struct arena_planner *planner, uint32_t position, uint32_t index)
 {
     const struct plan_unit *unit = planner->unit;
     const struct plan_task *task = plan_task(unit, index);
@@ -96,7 +96,7 @@ static bool note_task(struct planner *planner, uint32_t position, uint32_t index
     return true;
 }
 
-static bool find_lifetimes(struct planner *planner)
+static bool find_lifetimes(struct arena_planner *planner)
 {
     const struct plan_unit *unit = planner->unit;
     for (uint32_t slot = 0; slot < unit->slot_count; slot++)
@@ -114,7 +114,7 @@ static bool find_lifetimes(struct planner *planner)
     return true;
 }
 
-static void find_ancestors(struct planner *planner, uint32_t position, uint32_t task)
+static void find_ancestors(struct arena_planner *planner, uint32_t position, uint32_t task)
 {
     uint64_t row[ROW_WORDS] = {0};
     const struct words parents = graph_parents(planner->unit->graph, task);
@@ -135,7 +135,8 @@ static void find_ancestors(struct planner *planner, uint32_t position, uint32_t 
 }
 
 /* Whether every use of the room is by an ancestor of the task here, but `own` by that task. */
-static bool is_over(const struct planner *planner, size_t room, uint32_t position, uint32_t own)
+static bool is_over(const struct arena_planner *planner, size_t room, uint32_t position,
+                    uint32_t own)
 {
     const uint64_t *row = planner->rows[position % WINDOW];
     uint32_t looked = 0;
@@ -150,7 +151,7 @@ static bool is_over(const struct planner *planner, size_t room, uint32_t positio
     return true;
 }
 
-static struct region *region_in_place(const struct planner *planner, uint32_t position,
+static struct region *region_in_place(const struct arena_planner *planner, uint32_t position,
                                       uint32_t index)
 {
     const struct plan_task *task = plan_task(planner->unit, index);
@@ -163,7 +164,7 @@ static struct region *region_in_place(const struct planner *planner, uint32_t po
 }
 
 /* The smallest that is large enough, or else the largest, which grows. */
-static struct region *best_region(struct planner *planner, uint32_t position, size_t size)
+static struct region *best_region(struct arena_planner *planner, uint32_t position, size_t size)
 {
     struct region *best = NULL;
     uint32_t tries = 0;
@@ -179,7 +180,7 @@ static struct region *best_region(struct planner *planner, uint32_t position, si
     return best ? best : &planner->regions[planner->region_count++];
 }
 
-static void place_task(struct planner *planner, uint32_t position, uint32_t task)
+static void place_task(struct arena_planner *planner, uint32_t position, uint32_t task)
 {
     struct arena_plan *plan = planner->plan;
     for (uint32_t output = 0; output <= plan_task(planner->unit, task)->slot_count; output++) {
@@ -206,7 +207,7 @@ static void place_task(struct planner *planner, uint32_t position, uint32_t task
     }
 }
 
-static void assign_offsets(struct planner *planner)
+static void assign_offsets(struct arena_planner *planner)
 {
     const struct plan_unit *unit = planner->unit;
     struct arena_plan *plan = planner->plan;
@@ -234,7 +235,7 @@ static void assign_offsets(struct planner *planner)
 struct arena_plan *arena_plan_create(const struct plan_unit *unit, const struct arena_needs *needs)
 {
     const size_t rooms = arena_room_count(unit) + 1, tasks = unit->task_count + 1;
-    struct planner planner = {
+    struct arena_planner planner = {
         .unit = unit,
         .needs = needs,
         .plan = calloc(1, sizeof(struct arena_plan) + rooms * sizeof(struct arena_room)),

@@ -92,11 +92,11 @@ static bool can_ever_fit(const struct memory_claim *claim, uint64_t bytes, struc
     return true;
 }
 
-static struct waiter *enqueue(const struct memory_claim *claim, uint64_t bytes,
-                              const struct memory_wait *wait, bool first)
+static struct memory_waiter *enqueue(const struct memory_claim *claim, uint64_t bytes,
+                                     const struct memory_wait *wait, bool first)
 {
     struct memory *memory = claim->account->memory;
-    struct waiter *waiter =
+    struct memory_waiter *waiter =
         mem_must(calloc(1, sizeof *waiter + claim->input_count * sizeof(struct value)));
     waiter->claim = *claim;
     waiter->claim.inputs = waiter->inputs;
@@ -116,7 +116,7 @@ static struct waiter *enqueue(const struct memory_claim *claim, uint64_t bytes,
 }
 
 /* A cancelled task never comes back for its answer, and a later one may get its name. */
-static bool is_same(const struct waiter *waiter, const struct memory_claim *claim,
+static bool is_same(const struct memory_waiter *waiter, const struct memory_claim *claim,
                     const struct memory_wait *wait)
 {
     bool same = waiter->wait.context == wait->context && waiter->wait.item == wait->item &&
@@ -127,10 +127,10 @@ static bool is_same(const struct waiter *waiter, const struct memory_claim *clai
     return same;
 }
 
-static struct waiter *take_answered(const struct memory_claim *claim,
-                                    const struct memory_wait *wait)
+static struct memory_waiter *take_answered(const struct memory_claim *claim,
+                                           const struct memory_wait *wait)
 {
-    list_each (&claim->account->answered, waiter, struct waiter, link) {
+    list_each (&claim->account->answered, waiter, struct memory_waiter, link) {
         if (is_same(waiter, claim, wait)) {
             list_remove(&waiter->link);
             return waiter;
@@ -140,7 +140,7 @@ static struct waiter *take_answered(const struct memory_claim *claim,
 }
 
 /* Without the lock. */
-static enum memory_answer collect(struct memory_claim *claim, struct waiter *waiter,
+static enum memory_answer collect(struct memory_claim *claim, struct memory_waiter *waiter,
                                   struct error *error)
 {
     const bool granted = waiter->error.code == ERROR_NONE;
@@ -153,7 +153,7 @@ static enum memory_answer collect(struct memory_claim *claim, struct waiter *wai
     return granted ? MEMORY_GRANTED : MEMORY_REFUSED;
 }
 
-static struct waiter *block_on(struct memory *memory, struct waiter *waiter)
+static struct memory_waiter *block_on(struct memory *memory, struct memory_waiter *waiter)
 {
     memory->running -= waiter->claim.held;
     while (!waiter->answered)
@@ -168,7 +168,7 @@ enum memory_answer memory_claim(struct memory_claim *claim, uint64_t bytes,
     struct memory *memory = account->memory;
     enum memory_answer answer = MEMORY_GRANTED;
     pthread_mutex_lock(&memory->lock);
-    struct waiter *waiter = wait->wake ? take_answered(claim, wait) : NULL;
+    struct memory_waiter *waiter = wait->wake ? take_answered(claim, wait) : NULL;
     if (!waiter) {
         /* A task that reads values goes ahead of the queue: when it ends, they may be freed. */
         const bool first =

@@ -54,7 +54,7 @@ static bool try_retain(struct pool_box *box)
     return count != 0;
 }
 
-static bool reads(const struct waiter *waiter, const struct pool_box *box)
+static bool reads(const struct memory_waiter *waiter, const struct pool_box *box)
 {
     for (uint32_t i = 0; waiter && i < waiter->claim.input_count; i++) {
         if (ledger_box(&waiter->inputs[i]) == box)
@@ -100,7 +100,7 @@ static void evict(struct keeper *keeper, struct pool_box *box)
 }
 
 /* Spills the coldest value that the waiter does not read, of one owner or (with NULL) of any. */
-static bool spill_one(struct keeper *keeper, const struct waiter *waiter,
+static bool spill_one(struct keeper *keeper, const struct memory_waiter *waiter,
                       const struct memory_owner *owner)
 {
     if (!keeper->memory->options.spill_folder || keeper->spill_failure)
@@ -114,7 +114,7 @@ static bool spill_one(struct keeper *keeper, const struct waiter *waiter,
     return false;
 }
 
-static void read_back(const struct waiter *waiter)
+static void read_back(const struct memory_waiter *waiter)
 {
     for (uint32_t i = 0; i < waiter->claim.input_count; i++) {
         const struct pool_box *box = ledger_box(&waiter->inputs[i]);
@@ -124,7 +124,7 @@ static void read_back(const struct waiter *waiter)
 }
 
 /* Grants the claim, unless its error is set. */
-static void answer(struct keeper *keeper, struct waiter *waiter)
+static void answer(struct keeper *keeper, struct memory_waiter *waiter)
 {
     struct memory *memory = keeper->memory;
     list_remove(&waiter->link);
@@ -157,7 +157,7 @@ static bool dismiss_cancelled(struct keeper *keeper)
 {
     if (keeper->now - keeper->polled_at < POLL_TIME)
         return false;
-    list_each (&keeper->memory->waiters, waiter, struct waiter, link) {
+    list_each (&keeper->memory->waiters, waiter, struct memory_waiter, link) {
         if (waiter->wait.cancelled && *waiter->wait.cancelled)
             error_format(&waiter->error, ERROR_CANCELLED, "cancelled");
         else if (waiter->wait.deadline && keeper->now >= waiter->wait.deadline)
@@ -201,7 +201,7 @@ static bool serve(struct keeper *keeper)
     /* Writing to disk is the last resort: running tasks may be about to free enough. */
     const bool may_spill = !memory->running || keeper->now - keeper->served_at >= POLL_TIME;
     memory->contended = false;
-    list_each (&memory->waiters, waiter, struct waiter, link) {
+    list_each (&memory->waiters, waiter, struct memory_waiter, link) {
         const struct memory_account *account = waiter->claim.account;
         const uint64_t need = ledger_need(&waiter->claim, waiter->bytes);
         const bool within_quota = ledger_fits_owner(account, need);
@@ -228,11 +228,11 @@ static bool serve(struct keeper *keeper)
 static bool break_standstill(struct keeper *keeper)
 {
     struct memory *memory = keeper->memory;
-    struct waiter *youngest = list_last(&memory->waiters, struct waiter, link);
+    struct memory_waiter *youngest = list_last(&memory->waiters, struct memory_waiter, link);
     if (!youngest)
         return false;
     bool blocked = false;
-    list_each (&memory->waiters, waiter, struct waiter, link)
+    list_each (&memory->waiters, waiter, struct memory_waiter, link)
         blocked |= !waiter->wait.wake;
     /* A blocked waiter keeps its worker busy, so `busy` would never say no. */
     if (memory->running || memory->hopeful ||

@@ -38,7 +38,7 @@ struct pool_box {
     atomic_bool on_disk; /* a file is mapped over its pages */
 };
 
-struct waiter {
+struct memory_waiter {
     struct list link;
     struct memory_claim claim; /* the keeper's copy, whose inputs are `inputs` */
     uint64_t bytes;

@@ -26,7 +26,7 @@ struct memory *memory_create(const struct memory_options *options, struct error 
 {
     struct memory *memory = mem_new(struct memory);
     *memory = (struct memory){.options = *options,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                               .answer = PTHREAD_COND_INITIALIZER,
                               .granted = options->borrow ? 0 : options->limits.budget};
     pthread_condattr_t monotonic;
@@ -136,8 +136,8 @@ void memory_account_close(struct memory_account *account)
     while (memory->waking == account)
         pthread_cond_wait(&memory->answer, &memory->lock);
     /* A run that was cancelled may not have come back for what it was granted. */
-    for (struct waiter *waiter;
-         (waiter = list_pop_front(&account->answered, struct waiter, link));) {
+    for (struct memory_waiter *waiter;
+         (waiter = list_pop_front(&account->answered, struct memory_waiter, link));) {
         pthread_mutex_unlock(&memory->lock);
         memory_unclaim(&waiter->claim, NULL, 0);
         value_release_all(waiter->inputs, waiter->claim.input_count);
@@ -256,6 +256,21 @@ static bool make_value(struct memory_account *account, struct value *value,
     return true;
 }
 
+/* A value of less than a page never spills, so if it fits at once it needs no claim. */
+static bool allocate_small(struct memory_account *account, struct value *value,
+                           const struct value_view *shape)
+{
+    struct memory *memory = account->memory;
+    const uint64_t charge = memory_charge(shape->size);
+    lock(memory);
+    const bool made = !memory->waiting && ledger_fits_budget(memory, charge) &&
+                      ledger_fits_owner(account, charge) && make_value(account, value, shape);
+    if (made)
+        ledger_charge(account, charge);
+    pthread_mutex_unlock(&memory->lock);
+    return made;
+}
+
 bool memory_allocate(struct memory_claim *claim, struct value *value,
                      const struct value_view *shape, const atomic_bool *cancelled,
                      struct error *error)
@@ -263,6 +278,8 @@ bool memory_allocate(struct memory_claim *claim, struct value *value,
     const uint64_t charge = memory_charge(shape->size);
     if (!claim->account || !charge)
         return value_create(value, shape, error);
+    if (!claim->held && shape->size < page_size() && allocate_small(claim->account, value, shape))
+        return true;
     const struct memory_wait wait = {.cancelled = cancelled};
     if (charge > claim->bytes &&
         memory_claim(claim, charge - claim->bytes, &wait, error) != MEMORY_GRANTED)
@@ -301,6 +318,12 @@ struct pool_box *ledger_box(const struct value *value)
 {
     struct value_box *root = value->boxed ? box_root(value->as.box) : NULL;
     return root && root->storage == VALUE_IN_POOL ? container_of(root, struct pool_box, box) : NULL;
+}
+
+bool memory_may_spill(const struct value *value)
+{
+    const struct pool_box *box = ledger_box(value);
+    return box && box->block;
 }
 
 bool memory_is_writable(const struct value *value)

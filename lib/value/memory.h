@@ -128,6 +128,9 @@ bool memory_allocate(struct memory_claim *claim, struct value *value,
 bool memory_try_allocate(struct memory_account *account, struct value *value, size_t size,
                          uint64_t spare);
 
+/* Whether a task must claim this input, to have it resident. */
+bool memory_may_spill(const struct value *value);
+
 /* Whether the holder of this claimed value is its only one, and may write over it. */
 bool memory_is_writable(const struct value *value);
 

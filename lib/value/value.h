@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -64,6 +65,24 @@ static inline struct value value_f64(double number)
 static inline struct value value_bool(bool truth)
 {
     return (struct value){.as.u8 = truth, .type = VALUE_BOOL};
+}
+
+/* `type`, `boxed` and `origin` as one word. It is just the type if the other two are 0. */
+static inline uint64_t value_tag(const struct value *value)
+{
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "`type` is the tag's low end");
+    uint64_t tag = 0;
+    memcpy(&tag, (const char *)value + offsetof(struct value, type), sizeof tag);
+    return tag;
+}
+
+/* Makes it a zero of this type. The tag is written whole, since a core can hand a store on to a
+ * load at once only if the store covers all of it. */
+static inline void value_init_scalar(struct value *value, enum value_type type)
+{
+    const uint64_t tag = type;
+    value->as.i64 = 0;
+    memcpy((char *)value + offsetof(struct value, type), &tag, sizeof tag);
 }
 
 static inline struct value value_retain(struct value value)

@@ -111,7 +111,7 @@ static _Noreturn void serve_trials(const struct entrant *entrant, int channel)
         cpus[i] = topology->cpus[i].id;
     struct runtime_options options = {entrant->threads, cpus,
                                       entrant->id == ENTRANT_TASKLOOM_STEALING};
-    struct track *track =
+    struct trial_track *track =
         track_create(load_runtime(entries[entrant->id].module), &options, entrant->lineup->shape);
     struct trial trial;
     while (io_read_all(channel, &trial, sizeof(trial)) == sizeof(trial)) {

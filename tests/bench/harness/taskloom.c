@@ -11,7 +11,7 @@
 
 #include <semaphore.h>
 
-struct self {
+struct hosted_engine {
     struct pool_job job;
     struct pool *pool;
     struct registry *registry;
@@ -40,19 +40,19 @@ static int empty_kernel(struct tlk_call *call)
 
 static int body_kernel(struct tlk_call *call)
 {
-    struct workload *workload = ((const struct self *)call->kernel->data)->workload;
+    struct workload *workload = ((const struct hosted_engine *)call->kernel->data)->workload;
     workload->body(workload, call->task);
     return 0;
 }
 
 static void wake(void *data)
 {
-    atomic_store_explicit(&((struct self *)data)->woken, true, memory_order_release);
+    atomic_store_explicit(&((struct hosted_engine *)data)->woken, true, memory_order_release);
 }
 
 static void run_hosted(struct pool_job *job, struct pool_worker *worker, struct pool_item item)
 {
-    struct self *self = container_of(job, struct self, job);
+    struct hosted_engine *self = container_of(job, struct hosted_engine, job);
     self->worker = worker;
     self->function(item.subject);
     sem_post(&self->returned);
@@ -61,9 +61,10 @@ static void run_hosted(struct pool_job *job, struct pool_worker *worker, struct 
 static void *open_engine(const struct runtime_options *options)
 {
     struct error error;
-    struct self *self = mem_must(aligned_alloc(POOL_LINE, sizeof(*self)));
-    *self = (struct self){.job.run = run_hosted,
-                          .dispatch = options->force_stealing ? DISPATCH_STEALING : DISPATCH_AUTO};
+    struct hosted_engine *self = mem_must(aligned_alloc(POOL_LINE, sizeof(*self)));
+    *self = (struct hosted_engine){.job.run = run_hosted,
+                                   .dispatch =
+                                       options->force_stealing ? DISPATCH_STEALING : DISPATCH_AUTO};
     sem_init(&self->returned, 0, 0);
     struct topology *topology = topology_create(NULL, &error);
     require(topology, &error);
@@ -84,7 +85,7 @@ static void *open_engine(const struct runtime_options *options)
 
 static void host(void *argument, void (*function)(void *), void *subject)
 {
-    struct self *self = argument;
+    struct hosted_engine *self = argument;
     self->function = function;
     pool_inject(self->pool, &self->job, (struct pool_item){.subject = subject});
     while (sem_wait(&self->returned) != 0)
@@ -93,7 +94,7 @@ static void host(void *argument, void (*function)(void *), void *subject)
 
 static void *build(void *argument, const struct shape *shape, struct workload *workload)
 {
-    struct self *self = argument;
+    struct hosted_engine *self = argument;
     struct program *program = &self->spare;
     self->workload = workload;
     struct graph *graph =
@@ -110,7 +111,7 @@ static void *build(void *argument, const struct shape *shape, struct workload *w
     return plan;
 }
 
-static void await_end(struct self *self)
+static void await_end(struct hosted_engine *self)
 {
     for (bool ended = false; !ended;) {
         pool_help_until(self->worker, &self->woken);
@@ -123,7 +124,7 @@ static void await_end(struct self *self)
 
 static void run_plan(void *argument, void *plan)
 {
-    struct self *self = argument;
+    struct hosted_engine *self = argument;
     struct error error;
     struct run *run =
         run_create(self->engine, plan, &(struct run_options){.dispatch = self->dispatch}, &error);
@@ -139,7 +140,7 @@ static void run_plan(void *argument, void *plan)
 
 static void drop(void *argument, void *plan)
 {
-    struct self *self = argument;
+    struct hosted_engine *self = argument;
     program_fini(&self->spare);
     plan_recycle(plan, &self->spare);
 }
@@ -155,7 +156,7 @@ static int loop_body(void *context, struct pool_worker *worker, uint64_t begin, 
 
 static void launch(void *argument, struct workload *workload)
 {
-    struct self *self = argument;
+    struct hosted_engine *self = argument;
     (void)pool_parallel_for(self->worker, pool_size(self->pool), 1, loop_body, workload);
 }
 

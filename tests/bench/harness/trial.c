@@ -25,12 +25,12 @@ enum {
     WARM_BLOCK = 1 << 20
 };
 
-struct tally {
+struct thread_tally {
     alignas(POOL_LINE) uint64_t tasks;
     uint64_t state; /* of spin() */
 };
 
-struct track {
+struct trial_track {
     struct workload workload;
     const struct shape *shape;
     uint32_t *steps;       /* how long each task spins */
@@ -46,12 +46,12 @@ struct track {
     struct trial trial;
     struct outcome outcome;
     _Atomic uint32_t tally_count;
-    struct tally tallies[POOL_MAX_WORKERS + 2];
+    struct thread_tally tallies[POOL_MAX_WORKERS + 2];
 };
 
-static struct track *track_of(struct workload *workload)
+static struct trial_track *track_of(struct workload *workload)
 {
-    return container_of(workload, struct track, workload);
+    return container_of(workload, struct trial_track, workload);
 }
 
 /* Counted work, since a clock read costs more than the shortest tasks. Each step needs the last,
@@ -66,9 +66,9 @@ static inline void spin(uint64_t *state, uint32_t steps)
     *state = value;
 }
 
-static struct tally *own_tally(struct track *track)
+static struct thread_tally *own_tally(struct trial_track *track)
 {
-    static _Thread_local struct tally *tally;
+    static _Thread_local struct thread_tally *tally;
     if (unlikely(!tally))
         tally = &track->tallies[atomic_fetch_add(&track->tally_count, 1)];
     return tally;
@@ -88,16 +88,16 @@ static void counting_body(struct workload *workload, uint32_t task)
 
 static void spinning_body(struct workload *workload, uint32_t task)
 {
-    struct track *track = track_of(workload);
-    struct tally *tally = own_tally(track);
+    struct trial_track *track = track_of(workload);
+    struct thread_tally *tally = own_tally(track);
     spin(&tally->state, track->steps[task]);
     tally->tasks++;
 }
 
 static void jittery_body(struct workload *workload, uint32_t task)
 {
-    struct track *track = track_of(workload);
-    struct tally *tally = own_tally(track);
+    struct trial_track *track = track_of(workload);
+    struct thread_tally *tally = own_tally(track);
     bool slow = shape_mix((uint64_t)track->run << 32 | task) & 1;
     spin(&tally->state, track->steps[task] * 2 * (slow ? JITTER_FACTOR : 1) / (JITTER_FACTOR + 1));
     tally->tasks++;
@@ -105,7 +105,7 @@ static void jittery_body(struct workload *workload, uint32_t task)
 
 static void checking_body(struct workload *workload, uint32_t task)
 {
-    struct track *track = track_of(workload);
+    struct trial_track *track = track_of(workload);
     const struct shape *shape = track->shape;
     bool right = true;
     for (uint32_t edge = shape->starts[task]; edge < shape->starts[task + 1]; edge++)
@@ -126,10 +126,10 @@ static double calibrate(void)
     return least;
 }
 
-struct track *track_create(const struct runtime *runtime, const struct runtime_options *options,
-                           const struct shape *shape)
+struct trial_track *track_create(const struct runtime *runtime,
+                                 const struct runtime_options *options, const struct shape *shape)
 {
-    struct track *track = mem_must(aligned_alloc(POOL_LINE, sizeof(*track)));
+    struct trial_track *track = mem_must(aligned_alloc(POOL_LINE, sizeof(*track)));
     memset(track, 0, sizeof(*track));
     track->shape = shape;
     track->steps = mem_array(uint32_t, shape->count);
@@ -141,21 +141,21 @@ struct track *track_create(const struct runtime *runtime, const struct runtime_o
     return track;
 }
 
-static void drop_graph(struct track *track)
+static void drop_graph(struct trial_track *track)
 {
     if (track->graph)
         track->runtime->drop(track->self, track->graph);
     track->graph = NULL;
 }
 
-static void build_graph(struct track *track)
+static void build_graph(struct trial_track *track)
 {
     struct checked_work *work = track->trial.work;
     track->graph =
         track->runtime->build(track->self, track->shape, work ? &work->workload : &track->workload);
 }
 
-static void run_checked(struct track *track)
+static void run_checked(struct trial_track *track)
 {
     track->run++;
     track->runtime->run(track->self, track->graph);
@@ -190,7 +190,7 @@ static void warm_heap(size_t size)
     free(blocks);
 }
 
-static void check(struct track *track)
+static void check(struct trial_track *track)
 {
     track->workload = (struct workload){.body = checking_body};
     track->run = 0;
@@ -208,7 +208,7 @@ static void check(struct track *track)
     warm_heap((size_t)fmax(track->outcome.peak_bytes, 0));
 }
 
-static void set_work(struct track *track)
+static void set_work(struct trial_track *track)
 {
     const struct trial *trial = &track->trial;
     const struct shape *shape = track->shape;
@@ -228,7 +228,7 @@ static void set_work(struct track *track)
 }
 
 /* The time of one repeat. */
-static uint64_t repeat(struct track *track)
+static uint64_t repeat(struct trial_track *track)
 {
     if (track->trial.mode == TRIAL_FIRST)
         drop_graph(track);
@@ -247,7 +247,7 @@ static uint64_t repeat(struct track *track)
 }
 
 /* The tasks of the least busy of the runtime's threads, since the last call. */
-static uint64_t least_tally(struct track *track)
+static uint64_t least_tally(struct trial_track *track)
 {
     uint64_t least = UINT64_MAX;
     uint32_t busy = 0;
@@ -261,7 +261,7 @@ static uint64_t least_tally(struct track *track)
 }
 
 /* The quickest of a few passes, so that a disturbed one flatters nobody's efficiency. */
-static double time_serially(struct track *track)
+static double time_serially(struct trial_track *track)
 {
     void (*volatile body)(struct workload *, uint32_t) = track->workload.body;
     uint32_t count = track->shape->seconds ? track->shape->count : MIN(track->shape->count, 500U);
@@ -275,7 +275,7 @@ static double time_serially(struct track *track)
     return (double)least * track->shape->count / count;
 }
 
-static void time_repeats(struct track *track)
+static void time_repeats(struct trial_track *track)
 {
     const struct trial *trial = &track->trial;
     if (trial->mode == TRIAL_LAUNCH)
@@ -308,15 +308,15 @@ static void time_repeats(struct track *track)
         track->outcome.serial_ns = time_serially(track);
 }
 
-struct request {
-    struct track *track;
+struct trial_request {
+    struct trial_track *track;
     const struct trial *trial;
 };
 
 static void measure(void *argument)
 {
-    const struct request *request = argument;
-    struct track *track = request->track;
+    const struct trial_request *request = argument;
+    struct trial_track *track = request->track;
     const struct trial *trial = request->trial;
     if (trial->mode != TRIAL_RERUN || track->trial.mode != TRIAL_RERUN ||
         trial->task_ns != track->trial.task_ns || trial->jitter != track->trial.jitter)
@@ -329,8 +329,8 @@ static void measure(void *argument)
         time_repeats(track);
 }
 
-struct outcome track_measure(struct track *track, const struct trial *trial)
+struct outcome track_measure(struct trial_track *track, const struct trial *trial)
 {
-    track->runtime->host(track->self, measure, &(struct request){track, trial});
+    track->runtime->host(track->self, measure, &(struct trial_request){track, trial});
     return track->outcome;
 }

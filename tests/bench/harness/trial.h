@@ -34,10 +34,10 @@ struct outcome {
     double peak_bytes;  /* TRIAL_CHECK: what building and one run added to resident memory */
 };
 
-struct track;
+struct trial_track;
 
-struct track *track_create(const struct runtime *runtime, const struct runtime_options *options,
-                           const struct shape *shape);
-struct outcome track_measure(struct track *track, const struct trial *trial);
+struct trial_track *track_create(const struct runtime *runtime,
+                                 const struct runtime_options *options, const struct shape *shape);
+struct outcome track_measure(struct trial_track *track, const struct trial *trial);
 
 #endif

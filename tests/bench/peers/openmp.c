@@ -5,7 +5,7 @@
 #include <omp.h>
 #include <stdlib.h>
 
-struct graph {
+struct openmp_graph {
     const struct shape *shape;
     struct workload *workload;
     uint32_t *order; /* NULL if the shape is in order */
@@ -29,15 +29,15 @@ static void host(void *self, void (*function)(void *), void *argument)
 static void *build(void *self, const struct shape *shape, struct workload *workload)
 {
     (void)self;
-    struct graph *graph = malloc(sizeof(*graph) + shape->count);
+    struct openmp_graph *graph = malloc(sizeof(*graph) + shape->count);
     if (!graph)
         abort();
-    *graph = (struct graph){shape, workload, shape->ordered ? NULL : shape_order(shape)};
+    *graph = (struct openmp_graph){shape, workload, shape->ordered ? NULL : shape_order(shape)};
     return graph;
 }
 
 /* A function of its own, as the dependency lists stay on the stack until it returns. */
-static __attribute__((noinline)) void create_task(struct graph *graph, uint32_t task)
+static __attribute__((noinline)) void create_task(struct openmp_graph *graph, uint32_t task)
 {
     struct workload *workload = graph->workload;
     /* NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): the pragma reads them */
@@ -54,7 +54,7 @@ static __attribute__((noinline)) void create_task(struct graph *graph, uint32_t 
 static void run(void *self, void *argument)
 {
     (void)self;
-    struct graph *graph = argument;
+    struct openmp_graph *graph = argument;
 #pragma omp parallel
 #pragma omp single nowait
     for (uint32_t i = 0; i < graph->shape->count; i++)
@@ -64,7 +64,7 @@ static void run(void *self, void *argument)
 static void drop(void *self, void *argument)
 {
     (void)self;
-    struct graph *graph = argument;
+    struct openmp_graph *graph = argument;
     free(graph->order);
     free(graph);
 }
