@@ -1,7 +1,9 @@
 #include "base/vec.h"
 
 #include "base/macros.h"
+#include "base/pages.h"
 
+#include <malloc.h>
 #include <string.h>
 
 bool vec_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t item_size)
@@ -15,6 +17,8 @@ bool vec_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t 
     array = reallocarray(array, wanted, item_size);
     if (!array)
         return false;
+    if (wanted * item_size >= PAGES_ALWAYS_FRESH / 2)
+        pages_prefer_huge(array, malloc_usable_size(array));
     memcpy(items, &array, sizeof array);
     *capacity = wanted;
     return true;

@@ -1,5 +1,6 @@
 #include "engine/frame.h"
 
+#include "base/pages.h"
 #include "engine/activity.h"
 #include "engine/call.h"
 #include "engine/lanes.h"
@@ -32,7 +33,9 @@ static struct frame *allocate(struct executor *executor, const struct plan_unit 
         executor->spare_frames[bin] = frame->parent;
         executor->spare_counts[bin]--;
     }
-    return frame ? frame : malloc(size);
+    if (!frame && (frame = malloc(size)) && size >= PAGES_ALWAYS_FRESH)
+        pages_prefer_huge(frame, size);
+    return frame;
 }
 
 struct frame *frame_create(struct executor *executor, struct run *run, const struct plan_unit *unit)
@@ -206,7 +209,7 @@ static bool is_walked(const struct frame *frame)
 }
 
 /* On a worker. Lanes that can't take a frame leave it to the others. */
-static enum graph_dispatch choose_dispatch(const struct frame *frame, bool walked)
+static enum graph_dispatch choose_dispatch(struct frame *frame, bool walked)
 {
     const struct run *run = frame->run;
     if (run->dispatch == DISPATCH_AUTO && walked && !frame->parent && frame->top == 0)

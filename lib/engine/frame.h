@@ -47,6 +47,7 @@ struct frame {
     uint8_t tolerance; /* enum stop */
     bool counted;
     bool holds_back; /* it was called by a walk that may have other tasks ready */
+    bool on_trial;   /* the tuner will compare its time with the other dispatchers' */
     bool reverses;   /* it is the reverse pass of a `grad` */
     bool resting;    /* a loop that has paused for a checkpoint */
 

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "engine/frame.h"
 #include "engine/stage_cache.h"
+#include "pool/worker.h"
 
 /* How often one frame looks ahead at most, since each look goes over the whole graph. */
 enum {
@@ -34,6 +35,9 @@ struct frame_stage {
     atomic_bool ended;
     atomic_uint looks;
     struct kernel_env env; /* of look-aheads, which may outlive the run */
+    /* For each worker, "no value" or a view of the arena. The values that it places keep the arena
+     * alive through that view, so that workers don't fight over one reference count. */
+    struct value arena_views[];
 };
 
 /* ---- Beginning and ending ---- */
@@ -74,7 +78,8 @@ static void name_task_ahead(const struct kernel_call *call, char *name, size_t s
 static void give_stage(struct frame *frame, struct stage_cache *cache, struct stage_entry *entry)
 {
     struct kernel_env *env = &frame->run->env;
-    struct frame_stage *stage = mem_new(struct frame_stage);
+    struct frame_stage *stage = mem_must(
+        calloc(1, sizeof *stage + frame->run->engine->worker_count * sizeof(struct value)));
     stage->references = 1;
     stage->unit = frame->unit;
     stage->pool = frame->run->engine->options.pool;
@@ -173,6 +178,7 @@ void stage_end(struct frame_stage *stage, struct kernel_env *env)
         stage_cache_keep_trace(stage->cache, stage->entry, stage->trace);
     else
         free(stage->trace);
+    value_release_all(stage->arena_views, pool_size(stage->pool));
     value_release(&stage->arena);
     arena_layout_release(stage->layout);
     stage_release(stage);
@@ -223,6 +229,15 @@ static void destroy_placed(struct value_box *box)
     value_release(&arena);
 }
 
+static struct value retain_arena(struct frame_stage *stage, const struct pool_worker *worker)
+{
+    struct value *view = worker ? &stage->arena_views[worker->index] : &stage->arena;
+    const struct value_view nothing = view_of_bytes(NULL, 0);
+    if (!view->boxed)
+        mem_check(value_slice(view, &stage->arena, 0, &nothing, NULL));
+    return value_retain(*view);
+}
+
 static bool place(const struct kernel_call *call, uint32_t index, const struct value_view *shape,
                   struct value *value)
 {
@@ -238,7 +253,7 @@ static bool place(const struct kernel_call *call, uint32_t index, const struct v
     const struct arena_room *room = &plan->rooms[at];
     struct slice_box *box = (struct slice_box *)stage->arena.as.box->data + room->number;
     char *data = (char *)stage->arena.as.box->data + boxes_size(plan) + room->offset;
-    box->parent = value_retain(stage->arena);
+    box->parent = retain_arena(stage, call->worker);
     *value = box_init(&box->box, shape, data, VALUE_IN_ARENA, destroy_placed);
     return true;
 }

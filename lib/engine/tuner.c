@@ -47,7 +47,7 @@ struct tuner *tuner_of(const struct frame *frame)
     return tuner;
 }
 
-enum graph_dispatch tuner_choose(const struct frame *frame)
+enum graph_dispatch tuner_choose(struct frame *frame)
 {
     struct run *run = frame->run;
     if (run->engine->worker_count == 1 || run->tiny || !frame_is_calm(frame) ||
@@ -56,6 +56,7 @@ enum graph_dispatch tuner_choose(const struct frame *frame)
     struct tuner *tuner = tuner_of(frame);
     pthread_mutex_lock(&tuner->lock);
     run->tuned = trials_choose(&tuner->trials);
+    frame->on_trial = tuner->trials.runs != 0;
     pthread_mutex_unlock(&tuner->lock);
     run->tuned_at = clock_now();
     return run->tuned;

@@ -20,7 +20,7 @@ struct tuner {
 struct tuner *tuner_of(const struct frame *frame);
 
 /* On a worker, as the top frame of an `auto` run begins. Serial means a walk that may give way. */
-enum graph_dispatch tuner_choose(const struct frame *frame);
+enum graph_dispatch tuner_choose(struct frame *frame);
 /* As a top frame ends. It ignores a run that wasn't chosen for, or that failed or was disturbed. */
 void tuner_record(const struct frame *frame);
 

@@ -22,9 +22,12 @@ enum {
     WALK_SLOW_TASK = 40,
     /* So much longer for each input, which may then have to come from another core. */
     WALK_SLOW_PER_INPUT = 10,
+    /* In a plan's later runs, a walk bears tasks this many times as long, so that the tuner learns
+     * what a whole walk takes. Lower: it never does. Higher: slow tasks get a run on one core. */
+    WALK_TRIAL_FACTOR = 4,
     /* A walk is handed over once it has lost this much, plus so much for each task and input left,
-     * which is about what handing over costs. Lower: an interrupt spoils a fast walk. Higher: slow
-     * ones start sharing late. */
+     * which is about what handing over costs, up to a limit. Lower: an interrupt spoils a fast
+     * walk. Higher: slow ones start sharing late. */
     WALK_PATIENCE = 3000,
     WALK_PATIENCE_PER_TASK = 3,
     WALK_MOST_PATIENCE = 100000,

@@ -102,7 +102,8 @@ static void enter(struct walk *walk, struct frame *frame)
         return;
     atomic_store_explicit(&walk->watch->frame, frame, memory_order_relaxed);
     atomic_store_explicit(&walk->watch->patience,
-                          STALL_PATIENCE + (uint64_t)unit->task_count * STALL_PATIENCE_PER_TASK,
+                          STALL_PATIENCE + (unit->task_count + (uint64_t)unit->operand_count / 2) *
+                                               STALL_PATIENCE_PER_TASK,
                           memory_order_relaxed);
     if (!walk->watched && (!plan_is_chain(unit) || (frame->holds_back && is_inside_walk(frame))))
         begin_watch(walk);
@@ -142,7 +143,8 @@ static bool has_lost_enough(struct walk *walk, uint64_t steps, uint64_t elapsed)
 {
     const struct plan_unit *unit = walk->frame->unit;
     const uint64_t inputs = unit->operand_count / MAX(unit->task_count, 1U);
-    const uint64_t bearable = steps * (WALK_SLOW_TASK + inputs * WALK_SLOW_PER_INPUT);
+    const uint64_t bearable = steps * (WALK_SLOW_TASK + inputs * WALK_SLOW_PER_INPUT) *
+                              (walk->frame->on_trial ? WALK_TRIAL_FACTOR : 1);
     const uint64_t tasks_left = unit->task_count - walk->frame->position;
     const uint64_t patience = WALK_PATIENCE + tasks_left * (1 + inputs) * WALK_PATIENCE_PER_TASK;
     /* A stretch of fast tasks forgives what came before; a single one among slow tasks does not. */

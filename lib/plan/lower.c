@@ -1,11 +1,7 @@
 #include "plan/lower.h"
 
-#include <sys/mman.h>
-
 #include "base/macros.h"
-#include "base/units.h"
-
-#define HUGE_PAGE (2 * MIB)
+#include "base/pages.h"
 
 enum {
     RECENT_CONSTANTS = 16
@@ -340,18 +336,6 @@ static bool is_bare(const struct plan_unit *unit)
     return graph->inputs.words.count == 0 && unit->output_count == 0;
 }
 
-/* For a block that is written whole at once. Touching fresh pages is most of what lowering a large
- * graph costs, and huge ones cost far less for their size. It is not aligned to them, as glibc
- * would then map fresh pages for every plan instead of reusing those of the last. */
-static void *allocate_dense(size_t size)
-{
-    char *block = malloc(size);
-    const size_t skipped = align_up((uintptr_t)block, HUGE_PAGE) - (uintptr_t)block;
-    if (block && size >= skipped + HUGE_PAGE)
-        (void)madvise(block + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    return block;
-}
-
 /* A bare unit has no tasks of its own, and no operands. */
 static bool allocate_tables(struct lowering *lowering, bool bare)
 {
@@ -362,9 +346,12 @@ static bool allocate_tables(struct lowering *lowering, bool bare)
         operands += !bare && plan_row_is_operand(row);
     const size_t words = operands + unit->slot_count + unit->param_count + unit->output_count;
     unit->table_bytes = tasks * sizeof *unit->tasks + (words + 1) * sizeof(uint32_t);
-    struct plan_task *tables = unit->tables = allocate_dense(unit->table_bytes);
+    struct plan_task *tables = unit->tables = malloc(unit->table_bytes);
     if (!tables || !vec_push(&unit->details, default_detail))
         return error_no_memory(lowering->error);
+    /* All of it is written at once, and touching fresh pages would be most of the time. */
+    if (unit->table_bytes >= 2 * PAGES_HUGE)
+        pages_prefer_huge(tables, unit->table_bytes);
     unit->tasks = bare ? NULL : tables;
     unit->operands = (uint32_t *)(tables + tasks);
     unit->readers = unit->operands + operands;

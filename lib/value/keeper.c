@@ -316,12 +316,17 @@ static bool serve_borrower(struct keeper *keeper)
     return false;
 }
 
+bool keeper_has_work(struct memory *memory)
+{
+    return memory->waiting || idle_bytes(memory) || has_spare_loan(memory);
+}
+
 static void rest(struct keeper *keeper)
 {
     struct memory *memory = keeper->memory;
     if (!memory->waiting)
         keeper->spill_failure = 0;
-    memory->dozing = !memory->waiting && !idle_bytes(memory) && !has_spare_loan(memory);
+    memory->dozing = !keeper_has_work(memory);
     if (memory->dozing) {
         pthread_cond_wait(&memory->work, &memory->lock);
     } else {

@@ -90,6 +90,8 @@ void ledger_unlock_changed(struct memory *memory);
 
 /* Tries to raise `granted` until `more` bytes fit. Drops the lock meanwhile. */
 void keeper_borrow(struct memory *memory, uint64_t more);
+/* Whether a task waits, or there is memory to give back in time. Otherwise the keeper dozes. */
+bool keeper_has_work(struct memory *memory);
 void *keeper_main(void *argument);
 
 #endif

@@ -17,7 +17,8 @@ static void lock(struct memory *memory)
 void ledger_unlock_changed(struct memory *memory)
 {
     memory->changes++;
-    if (memory->waiting || memory->dozing || !list_empty(&memory->dead))
+    if (memory->waiting || (memory->dozing && keeper_has_work(memory)) ||
+        !list_empty(&memory->dead))
         pthread_cond_signal(&memory->work);
     pthread_mutex_unlock(&memory->lock);
 }

@@ -77,14 +77,18 @@ static double time_calls(void *context)
     return (double)(clock_now() - start) / (double)(calls * caller->work->shape->count);
 }
 
-/* The peers get as many untimed runs, and a heap that has held the graph before. */
+/* The peers get as many untimed runs, and a heap that has held the graph before. The daemon's is
+ * like that after the first few plans. */
 static void settle(struct own_caller *caller)
 {
     enum {
+        FEWEST_CALLS = 8,
         MOST_CALLS = 24
     };
     const uint64_t start = clock_now();
-    for (int i = 0; i < MOST_CALLS && clock_now() - start <= 16 * caller->measure_ns; i++)
+    for (int i = 0;
+         i < FEWEST_CALLS || (i < MOST_CALLS && clock_now() - start <= 16 * caller->measure_ns);
+         i++)
         caller->call(caller);
 }
 
