@@ -3,6 +3,9 @@
 #include "base/mem.h"
 #include "jobs/programs/packed.h"
 
+/* The submission, additions, controls and results. */
+#define LOADED_KINDS (RECORD_BIT(RECORD_RESULT + 1) - 1)
+
 struct load {
     struct job *job;
     struct history_record_query query;
@@ -30,14 +33,9 @@ static void finish(void *data, const struct error *error)
     free(load);
 }
 
-static bool read_submitted(struct load *load, const struct history_record *record,
-                           struct error *error)
+static bool read_submitted(struct load *load, const Record__Submitted *submitted,
+                           struct span payload, struct error *error)
 {
-    const Record__Submitted *submitted =
-        record_unpack(&record__submitted__descriptor, record->body, &load->arena, error);
-    if (!submitted)
-        return false;
-    struct span payload = record->payload;
     load->submitted = submitted;
     load->result.options = submitted->options;
     if (submitted->has_directory_case)
@@ -45,47 +43,41 @@ static bool read_submitted(struct load *load, const struct history_record *recor
     machine_apply_submission(&load->job->machine, submitted);
     return record_take_values(submitted->params, submitted->n_params, &payload,
                               &load->result.params, error) &&
-           packed_parts_add(&load->packed, record, error);
+           packed_parts_add(&load->packed, payload, error);
 }
 
-static bool read_added(struct load *load, const struct history_record *record, struct error *error)
+static bool read_result(struct load *load, const Record__Result *result, struct span payload,
+                        struct error *error)
 {
-    const Record__Added *added =
-        record_unpack(&record__added__descriptor, record->body, &load->scratch, error);
-    if (added)
-        machine_apply_addition(&load->job->machine, added);
-    return added && packed_parts_add(&load->packed, record, error);
-}
-
-static bool read_control(struct load *load, const struct history_record *record,
-                         struct error *error)
-{
-    const Record__Control *control =
-        record_unpack(&record__control__descriptor, record->body, &load->scratch, error);
-    if (control)
-        machine_apply_control(&load->job->machine, control, record->payload);
-    return control != NULL;
-}
-
-static bool read_result(struct load *load, const struct history_record *record, struct error *error)
-{
-    const Record__Result *result =
-        record_unpack(&record__result__descriptor, record->body, &load->scratch, error);
-    struct span payload = record->payload;
     struct value *values = NULL;
-    if (!result || !record_take_values(result->values, result->n_values, &payload, &values, error))
+    if (!record_take_values(result->values, result->n_values, &payload, &values, error))
         return false;
     results_apply(&load->job->machine.results, result, values);
     load->result.bytes += result->log_bytes;
     return true;
 }
 
-static bool (*const readers[])(struct load *, const struct history_record *, struct error *) = {
-    [RECORD_SUBMITTED] = read_submitted,
-    [RECORD_ADDED] = read_added,
-    [RECORD_CONTROL] = read_control,
-    [RECORD_RESULT] = read_result,
-};
+static bool read_record(struct load *load, const struct history_record *record, struct error *error)
+{
+    arena_reset(&load->scratch);
+    load->result.bytes += record->body.size + record->payload.size;
+    const void *body = record_body(
+        record, record->kind == RECORD_SUBMITTED ? &load->arena : &load->scratch, error);
+    if (!body)
+        return false;
+    switch (record->kind) {
+    case RECORD_SUBMITTED:
+        return read_submitted(load, body, record->payload, error);
+    case RECORD_ADDED:
+        machine_apply_addition(&load->job->machine, body);
+        return packed_parts_add(&load->packed, record->payload, error);
+    case RECORD_CONTROL:
+        machine_apply_control(&load->job->machine, body, record->payload);
+        return true;
+    default:
+        return read_result(load, body, record->payload, error);
+    }
+}
 
 static void read_on(struct load *load);
 
@@ -106,13 +98,9 @@ static void on_page(void *data, const struct history_page *page, const struct er
     struct error cause;
     if (job->jobs->stopping)
         error = &jobs_stopping;
-    for (size_t i = 0; !error && i < page->count; i++) {
-        const struct history_record *record = &page->records[i];
-        arena_reset(&load->scratch);
-        load->result.bytes += record->body.size + record->payload.size;
-        if (!readers[record->kind](load, record, &cause))
+    for (size_t i = 0; !error && i < page->count; i++)
+        if (!read_record(load, &page->records[i], &cause))
             error = &cause;
-    }
     if (!error && !load->submitted) {
         error_format(&cause, ERROR_DAMAGED, "the record of its submission is missing");
         error = &cause;
@@ -151,11 +139,10 @@ static void on_context(void *data, struct span secret, const struct error *error
 void job_load(struct job *job, job_loaded_fn *loaded, void *data)
 {
     struct load *load = mem_new(struct load);
-    *load = (struct load){
-        .job = job,
-        .query = {.job = job->id, .kinds = RECORD_BIT(COUNT_OF(readers)) - 1, .payloads = true},
-        .loaded = loaded,
-        .data = data};
+    *load = (struct load){.job = job,
+                          .query = {.job = job->id, .kinds = LOADED_KINDS, .payloads = true},
+                          .loaded = loaded,
+                          .data = data};
     job->load = load;
     if (job->context && !job->context->message)
         secrets_get(job->jobs->store, job->context->name, on_context, load);

@@ -72,9 +72,7 @@ static bool answer_from(struct lookup *lookup, const struct history_record *reco
 {
     struct arena arena = {0};
     const bool is_addition = record->kind == RECORD_ADDED;
-    const void *body =
-        record_unpack(is_addition ? &record__added__descriptor : &record__control__descriptor,
-                      record->body, &arena, NULL);
+    const void *body = record_body(record, &arena, NULL);
     const Record__Added *added = body;
     const Record__Control *control = body;
     const bool same = body && span_equal(wire_span(*lookup->key),

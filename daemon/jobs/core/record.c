@@ -103,6 +103,21 @@ void *record_unpack(const ProtobufCMessageDescriptor *type, struct span bytes, s
     return message;
 }
 
+const void *record_body(const struct history_record *record, struct arena *arena,
+                        struct error *error)
+{
+    static const ProtobufCMessageDescriptor *const types[] = {
+        [RECORD_SUBMITTED] = &record__submitted__descriptor,
+        [RECORD_ADDED] = &record__added__descriptor,
+        [RECORD_CONTROL] = &record__control__descriptor,
+        [RECORD_RESULT] = &record__result__descriptor,
+        [RECORD_OUTCOME] = &record__outcome__descriptor,
+        [RECORD_TASKS] = &record__tasks__descriptor,
+        [RECORD_SPANS] = &record__spans__descriptor,
+    };
+    return record_unpack(types[record->kind], record->body, arena, error);
+}
+
 Record__Summary *record_summary(const struct history_job *row, struct arena *arena,
                                 struct error *error)
 {

@@ -39,6 +39,10 @@ struct span record_pack(const void *message, struct arena *arena);
 void *record_unpack(const ProtobufCMessageDescriptor *type, struct span bytes, struct arena *arena,
                     struct error *error);
 
+/* Unpacks the message of a record's kind, which is any but RECORD_LOG. */
+const void *record_body(const struct history_record *record, struct arena *arena,
+                        struct error *error);
+
 /* Unpacks a job's row. Its report is never NULL, and has the row's id, owner and state. */
 Record__Summary *record_summary(const struct history_job *row, struct arena *arena,
                                 struct error *error);

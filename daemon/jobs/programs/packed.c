@@ -11,27 +11,8 @@ void packed_parts_fini(struct packed_parts *packed)
     vec_fini(&packed->list);
 }
 
-/* A submission's parameters stand before its program. */
-static bool skip_params(const struct history_record *record, struct span *payload,
-                        struct error *error)
+bool packed_parts_add(struct packed_parts *packed, struct span program, struct error *error)
 {
-    struct arena arena = {0};
-    const Record__Submitted *submitted =
-        record_unpack(&record__submitted__descriptor, record->body, &arena, error);
-    for (size_t i = 0; submitted && i < submitted->n_params; i++) {
-        const size_t size = MIN(submitted->params[i]->size, payload->size);
-        *payload = (struct span){payload->data + size, payload->size - size};
-    }
-    arena_fini(&arena);
-    return submitted != NULL;
-}
-
-bool packed_parts_add(struct packed_parts *packed, const struct history_record *record,
-                      struct error *error)
-{
-    struct span program = record->payload;
-    if (record->kind == RECORD_SUBMITTED && !skip_params(record, &program, error))
-        return false;
     mem_check(vec_push(&packed->list, (struct buffer){0}));
     return buffer_append(&vec_last(&packed->list), program.data, program.size) ||
            error_no_memory(error);

@@ -22,9 +22,8 @@ struct packed_parts {
 
 void packed_parts_fini(struct packed_parts *packed);
 
-/* Copies the program of a RECORD_SUBMITTED or a RECORD_ADDED. */
-bool packed_parts_add(struct packed_parts *packed, const struct history_record *record,
-                      struct error *error);
+/* Copies the next program. */
+bool packed_parts_add(struct packed_parts *packed, struct span program, struct error *error);
 
 /* Compiles them in order into `parts`, which starts empty. `done` is called once, perhaps before
  * this returns, and may free `packed`. */

@@ -82,15 +82,11 @@ static void finish(void *data, const struct error *error)
     free(reading);
 }
 
-static bool read_outcome(struct snapshot *snapshot, const struct history_record *record,
-                         struct error *error)
+static bool read_outcome(struct snapshot *snapshot, const Record__Outcome *outcome,
+                         struct span payload, struct error *error)
 {
-    const Record__Outcome *outcome =
-        record_unpack(&record__outcome__descriptor, record->body, &snapshot->arena, error);
-    struct span payload = record->payload;
     struct value *values = NULL;
-    if (!outcome ||
-        !record_take_values(outcome->outputs, outcome->n_outputs, &payload, &values, error))
+    if (!record_take_values(outcome->outputs, outcome->n_outputs, &payload, &values, error))
         return false;
     const char **names =
         mem_must(arena_array(&snapshot->arena, const char *, outcome->n_outputs + 1));
@@ -104,43 +100,42 @@ static bool read_outcome(struct snapshot *snapshot, const struct history_record 
     return true;
 }
 
-static bool read_tasks(struct snapshot *snapshot, const struct history_record *record,
-                       struct error *error)
+static bool read_tasks(struct snapshot *snapshot, const Record__Tasks *tasks, struct span payload)
 {
-    const Record__Tasks *tasks =
-        record_unpack(&record__tasks__descriptor, record->body, &snapshot->arena, error);
-    if (!tasks)
-        return false;
-    const struct span payload = record->payload;
     const size_t count = MIN(tasks->count, payload.size);
-    return (buffer_append(&snapshot->states, payload.data, count) &&
-            buffer_append(&snapshot->rows, payload.data + count, payload.size - count)) ||
-           error_no_memory(error);
+    return buffer_append(&snapshot->states, payload.data, count) &&
+           buffer_append(&snapshot->rows, payload.data + count, payload.size - count);
 }
 
-static bool read_spans(struct snapshot *snapshot, const struct history_record *record,
-                       struct error *error)
+/* A submission's parameters stand before its program. */
+static struct span skip_params(const Record__Submitted *submitted, struct span payload)
 {
-    const Record__Spans *spans =
-        record_unpack(&record__spans__descriptor, record->body, &snapshot->arena, error);
-    if (!spans)
-        return false;
-    snapshot->dropped_spans = spans->dropped;
-    return buffer_append(&snapshot->spans, record->payload.data, record->payload.size) ||
-           error_no_memory(error);
+    for (size_t i = 0; i < submitted->n_params; i++) {
+        const size_t size = MIN(submitted->params[i]->size, payload.size);
+        payload = (struct span){payload.data + size, payload.size - size};
+    }
+    return payload;
 }
 
 static bool read_record(struct reading *reading, const struct history_record *record,
                         struct error *error)
 {
+    struct snapshot *snapshot = &reading->snapshot;
+    const struct span payload = record->payload;
     reading->last_kinds &= ~RECORD_BIT(record->kind);
+    if (record->kind == RECORD_ADDED)
+        return packed_parts_add(&reading->packed, payload, error);
+    const void *body = record_body(record, &snapshot->arena, error);
+    if (!body)
+        return false;
+    if (record->kind == RECORD_SUBMITTED)
+        return packed_parts_add(&reading->packed, skip_params(body, payload), error);
     if (record->kind == RECORD_OUTCOME)
-        return read_outcome(&reading->snapshot, record, error);
+        return read_outcome(snapshot, body, payload, error);
     if (record->kind == RECORD_TASKS)
-        return read_tasks(&reading->snapshot, record, error);
-    if (record->kind == RECORD_SPANS)
-        return read_spans(&reading->snapshot, record, error);
-    return packed_parts_add(&reading->packed, record, error);
+        return read_tasks(snapshot, body, payload) || error_no_memory(error);
+    snapshot->dropped_spans = ((const Record__Spans *)body)->dropped;
+    return buffer_append(&snapshot->spans, payload.data, payload.size) || error_no_memory(error);
 }
 
 static void read_on(struct reading *reading);
