@@ -326,9 +326,7 @@ void api_destroy(struct api *api)
     }
     for (size_t verb = 0; verb < VERB_LIMIT; verb++)
         free(api->routes[verb].latency);
-    map_each (&api->users, user)
-        free(user->value);
-    map_fini(&api->users);
+    map_free_all(&api->users);
     arena_fini(&api->scratch);
     free(api->own_name);
     free(api->store_damage);

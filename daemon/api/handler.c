@@ -37,12 +37,21 @@ const char *handler_text(struct request *request, ProtobufCBinaryData bytes)
     return mem_must(arena_copy(request_arena(request), bytes.data, bytes.len));
 }
 
+void *wire_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
+{
+    void *message = mem_must(arena_alloc(arena, type->sizeof_message));
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+const struct error error_stopping = {ERROR_UNAVAILABLE, "the daemon is stopping"};
+
 void handler_give_up(struct request *request)
 {
     if (request_is_abandoned(request))
         request_refuse(request, ERROR_CANCELLED, "the request was abandoned");
     else
-        request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
+        request_fail(request, &error_stopping);
 }
 
 void handler_acknowledge(void *request, const struct error *error)

@@ -18,6 +18,12 @@ bool handler_check_all_users(struct request *request, bool all_users);
 /* A copy with a NUL after it, which lasts as long as the request. */
 const char *handler_text(struct request *request, ProtobufCBinaryData bytes);
 
+/* An empty message of this type, for a reply. */
+void *wire_new(struct arena *arena, const ProtobufCMessageDescriptor *type);
+
+/* What work fails with when the daemon's stop cuts it short. */
+extern const struct error error_stopping;
+
 /* Ends a request whose client has gone, or that the daemon's stop has cut short. */
 void handler_give_up(struct request *request);
 

@@ -2,7 +2,7 @@
 #ifndef TASKLOOM_API_NAMED_VALUES_H
 #define TASKLOOM_API_NAMED_VALUES_H
 
-#include "api/request.h"
+#include "api/handler.h"
 #include "graph/graph.h"
 #include "proto/values.h"
 

@@ -45,9 +45,7 @@ bool tokens_init(struct tokens *tokens, struct store *store, struct error *error
 
 void tokens_fini(struct tokens *tokens)
 {
-    map_each (&tokens->by_id, entry)
-        free(entry->value);
-    map_fini(&tokens->by_id);
+    map_free_all(&tokens->by_id);
 }
 
 const struct token *tokens_find(const struct tokens *tokens, const char *id)

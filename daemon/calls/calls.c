@@ -282,5 +282,5 @@ void calls_register(struct calls *calls, struct api *api)
 void calls_fini(struct calls *calls)
 {
     for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));)
-        request_refuse(call->request, ERROR_UNAVAILABLE, "the daemon is stopping");
+        request_fail(call->request, &error_stopping);
 }

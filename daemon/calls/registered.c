@@ -275,8 +275,7 @@ static void handle_list(void *context, struct request *request, const void *mess
     list.graphs = mem_must(arena_array(arena, Wire__RegisteredGraph *, graphs->entries.count));
     map_each (&graphs->entries, slot) {
         const struct entry *entry = slot->value;
-        Wire__RegisteredGraph *graph = mem_must(arena_new(arena, Wire__RegisteredGraph));
-        wire__registered_graph__init(graph);
+        Wire__RegisteredGraph *graph = wire_new(arena, &wire__registered_graph__descriptor);
         graph->name = wire_text(entry->name);
         graph->bytes = entry->size;
         graph->calls = entry->calls;

@@ -93,9 +93,7 @@ void durations_close(struct command_group *group)
         store_put(group->commands->store, STORE_LAZY, key_of(group),
                   (struct store_bytes){.data = packed.data, .size = packed.size}, NULL, NULL);
     buffer_fini(&packed);
-    map_each (&durations->paths, entry)
-        free(entry->value);
-    map_fini(&durations->paths);
+    map_free_all(&durations->paths);
     forecast_fini(&durations->forecast);
     free(durations);
 }

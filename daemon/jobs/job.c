@@ -10,8 +10,6 @@
 /* A sweep may have something to say about each of its instances. */
 #define NOTICE_LIMIT 100
 
-const struct error jobs_stopping = {ERROR_UNAVAILABLE, "the daemon is stopping"};
-
 double jobs_now(void)
 {
     return (double)clock_wall() / (double)SECOND;
@@ -49,8 +47,7 @@ struct job *job_create(struct jobs *jobs, uint64_t id, uid_t owner, enum job_pha
 static void wake_all(struct list *waiters, const struct snapshot *end)
 {
     struct list woken = {0};
-    while (!list_empty(waiters))
-        list_push_back(&woken, &list_pop_front(waiters, struct job_waiter, link)->link);
+    list_move_all(&woken, waiters);
     while (!list_empty(&woken)) {
         struct job_waiter *waiter = list_pop_front(&woken, struct job_waiter, link);
         waiter->wake(waiter, end);

@@ -6,7 +6,7 @@
 #ifndef TASKLOOM_JOBS_JOB_H
 #define TASKLOOM_JOBS_JOB_H
 
-#include "api/request.h"
+#include "api/handler.h"
 #include "jobs/context.h"
 #include "jobs/core/machine.h"
 #include "jobs/jobs.h"
@@ -147,9 +147,6 @@ static inline bool job_is_readable(const struct job *job)
 {
     return job->machine.phase >= JOB_ADOPTING && job->machine.run;
 }
-
-/* What work fails with when the daemon's stop cuts it short. */
-extern const struct error jobs_stopping;
 
 /* Seconds since 1970. */
 double jobs_now(void);

@@ -97,7 +97,7 @@ static void on_page(void *data, const struct history_page *page, const struct er
     struct job *job = load->job;
     struct error cause;
     if (job->jobs->stopping)
-        error = &jobs_stopping;
+        error = &error_stopping;
     for (size_t i = 0; !error && i < page->count; i++)
         if (!read_record(load, &page->records[i], &cause))
             error = &cause;
@@ -129,7 +129,7 @@ static void on_context(void *data, struct span secret, const struct error *error
     struct job *job = load->job;
     struct error cause;
     if (job->jobs->stopping)
-        finish(load, &jobs_stopping);
+        finish(load, &error_stopping);
     else if (error || !context_load(job->context, secret, &cause))
         finish(load, error ? error : &cause);
     else

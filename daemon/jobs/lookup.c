@@ -135,7 +135,7 @@ static void on_row(void *data, const struct history_job *rows, size_t count,
 {
     struct lookup *lookup = data;
     if (lookup->jobs->stopping || count == 0) {
-        refuse(lookup, lookup->jobs->stopping ? &jobs_stopping : error);
+        refuse(lookup, lookup->jobs->stopping ? &error_stopping : error);
         return;
     }
     lookup->id = rows->id;
@@ -161,7 +161,7 @@ static void look(struct job_waiter *waiter, const struct snapshot *end)
                                             .owner = request_peer(lookup->request)->uid,
                                             .limit = 1};
     if (lookup->jobs->stopping)
-        refuse(lookup, &jobs_stopping);
+        refuse(lookup, &error_stopping);
     else if (job)
         offer_live(lookup, job);
     else

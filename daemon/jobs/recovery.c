@@ -96,8 +96,7 @@ static void resume_more(struct jobs *jobs)
 static void on_resume_timer(uv_timer_t *timer)
 {
     struct jobs *jobs = timer->data;
-    for (struct job *job; (job = list_pop_front(&jobs->recovery.postponed, struct job, resuming));)
-        list_push_back(&jobs->recovery.unloaded, &job->resuming);
+    list_move_all(&jobs->recovery.unloaded, &jobs->recovery.postponed);
     resume_more(jobs);
 }
 

@@ -40,9 +40,7 @@ void log_selection_init(struct log_selection *selection, const Wire__LogsRequest
 
 void log_selection_fini(struct log_selection *selection)
 {
-    map_each (&selection->open, entry)
-        free(entry->value);
-    map_fini(&selection->open);
+    map_free_all(&selection->open);
     map_fini(&selection->latest);
 }
 

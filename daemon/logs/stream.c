@@ -213,9 +213,7 @@ static void proceed(struct log_stream *stream)
 static void abandoned(void *data, struct request *request)
 {
     (void)request;
-    struct error error;
-    error_format(&error, ERROR_UNAVAILABLE, "the daemon is stopping");
-    stream_end(data, &error);
+    stream_end(data, &error_stopping);
 }
 
 static void drained(void *data, struct request *request)
@@ -231,7 +229,7 @@ static void job_found(void *data, struct request *request, const struct job_info
     static const struct request_hooks hooks = {.abandoned = abandoned, .drained = drained};
     struct logs *logs = ((const struct log_stream *)data)->logs;
     if (logs->stopped || request_is_abandoned(request)) {
-        request_refuse(request, ERROR_UNAVAILABLE, "the daemon is stopping");
+        request_fail(request, &error_stopping);
         return;
     }
     struct log_stream *stream = mem_copy(data, sizeof *stream);

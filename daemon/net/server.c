@@ -28,9 +28,7 @@ static void on_prepare(uv_prepare_t *prepare)
     if (list_empty(&server->pending))
         return;
     struct list turn = {0};
-    for (struct connection *each;
-         (each = list_pop_front(&server->pending, struct connection, pending));)
-        list_push_back(&turn, &each->pending);
+    list_move_all(&turn, &server->pending);
     server->arrival = clock_now();
     while (!list_empty(&turn))
         connection_process(list_first(&turn, struct connection, pending));

@@ -3,6 +3,7 @@
 #include "service/daemon_internal.h"
 
 #include "api/api.h"
+#include "api/handler.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"
@@ -14,13 +15,6 @@
 #include "service/process.h"
 
 #include <unistd.h>
-
-static void *new_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
-{
-    void *message = mem_must(arena_alloc(arena, type->sizeof_message));
-    protobuf_c_message_init(type, message);
-    return message;
-}
 
 static void *new_list(struct arena *arena, size_t count)
 {
@@ -34,7 +28,7 @@ static char *new_address(struct arena *arena, const struct address *address)
 
 static Wire__StatusJobs *count_jobs(const struct daemon *daemon, struct arena *arena)
 {
-    Wire__StatusJobs *jobs = new_message(arena, &wire__status_jobs__descriptor);
+    Wire__StatusJobs *jobs = wire_new(arena, &wire__status_jobs__descriptor);
     const struct jobs_usage *usage = NULL;
     for (size_t i = 0; (usage = jobs_usage(daemon->jobs, i)); i++) {
         jobs->queued += usage->jobs[WIRE__JOB_STATE__JOB_QUEUED];
@@ -64,7 +58,7 @@ static void add_workers(struct daemon *daemon, Wire__Status *status, struct aren
     for (uint32_t i = 0; i < count; i++) {
         const struct pool_status state = pool_worker_status(daemon->pool, i);
         const double busy = (double)state.cpu_ns - (double)load->older.cpu_ns[i];
-        Wire__StatusWorker *worker = new_message(arena, &wire__status_worker__descriptor);
+        Wire__StatusWorker *worker = wire_new(arena, &wire__status_worker__descriptor);
         worker->cpu = state.cpu;
         worker->state = unconst(pool_state_name(state.state));
         worker->tasks = state.tasks;
@@ -79,7 +73,7 @@ static void add_commands(const struct daemon *daemon, Wire__Status *status, stru
 {
     const struct commands *commands = jobs_commands(daemon->jobs);
     const struct command_totals totals = commands_totals(commands);
-    status->queues = new_message(arena, &wire__status_queues__descriptor);
+    status->queues = wire_new(arena, &wire__status_queues__descriptor);
     status->queues->commands_ready = totals.ready;
     status->queues->commands_running = totals.running;
     status->queues->calls = daemon->calls.running_count;
@@ -87,7 +81,7 @@ static void add_commands(const struct daemon *daemon, Wire__Status *status, stru
     status->reservations = new_list(arena, 2 + CONFIG_MAX_RESOURCES);
     for (struct command_reservation each;
          commands_reservation(commands, status->n_reservations, &each);) {
-        Wire__StatusReservation *wire = new_message(arena, &wire__status_reservation__descriptor);
+        Wire__StatusReservation *wire = wire_new(arena, &wire__status_reservation__descriptor);
         wire->name = unconst(each.name);
         wire->used = each.used;
         wire->capacity = each.capacity;
@@ -100,7 +94,7 @@ static void add_commands(const struct daemon *daemon, Wire__Status *status, stru
 static void add_cache(const char *name, struct plan_cache_stats stats, Wire__Status *status,
                       struct arena *arena)
 {
-    Wire__StatusCache *cache = new_message(arena, &wire__status_cache__descriptor);
+    Wire__StatusCache *cache = wire_new(arena, &wire__status_cache__descriptor);
     cache->name = unconst(name);
     cache->entries = stats.plans;
     cache->bytes = stats.bytes;
@@ -112,7 +106,7 @@ static void add_cache(const char *name, struct plan_cache_stats stats, Wire__Sta
 static void add_memory(const struct daemon *daemon, Wire__Status *status, struct arena *arena)
 {
     const struct memory_usage values = memory_usage(daemon->support.memory);
-    status->memory = new_message(arena, &wire__status_memory__descriptor);
+    status->memory = wire_new(arena, &wire__status_memory__descriptor);
     status->memory->resident = process_resident_bytes();
     status->memory->values = values.used;
     status->memory->budget = values.budget;
@@ -129,7 +123,7 @@ static Wire__StatusUser *add_user(const struct daemon *daemon, uid_t uid, Wire__
                                   struct arena *arena)
 {
     const struct api_user *known = map_get(api_users(daemon->api), MAP_ID(uid));
-    Wire__StatusUser *user = new_message(arena, &wire__status_user__descriptor);
+    Wire__StatusUser *user = wire_new(arena, &wire__status_user__descriptor);
     user->uid = uid;
     user->name = wire_text(known ? known->name : mem_must(arena_printf(arena, "%u", uid)));
     user->connections = known ? known->connections : 0;
@@ -169,7 +163,7 @@ static void add_users(const struct daemon *daemon, const struct peer *peer, Wire
 static void add_traffic(const struct daemon *daemon, Wire__Status *status, struct arena *arena)
 {
     const struct server_counts counts = server_counts(api_server(daemon->api));
-    status->connections = new_message(arena, &wire__status_connections__descriptor);
+    status->connections = wire_new(arena, &wire__status_connections__descriptor);
     status->connections->local = counts.local;
     status->connections->remote = counts.remote;
     status->connections->unauthenticated = counts.unauthenticated;
@@ -182,7 +176,7 @@ static void add_traffic(const struct daemon *daemon, Wire__Status *status, struc
         const struct latency *latency = api_latency(daemon->api, verb);
         if (!latency || !latency->count)
             continue;
-        Wire__StatusLatency *wire = new_message(arena, &wire__status_latency__descriptor);
+        Wire__StatusLatency *wire = wire_new(arena, &wire__status_latency__descriptor);
         wire->verb = unconst(name);
         wire->count = latency->count;
         wire->p50 = latency_quantile(latency, 0.5);
@@ -195,7 +189,7 @@ static void add_traffic(const struct daemon *daemon, Wire__Status *status, struc
 
 Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, struct arena *arena)
 {
-    Wire__Status *status = new_message(arena, &wire__status__descriptor);
+    Wire__Status *status = wire_new(arena, &wire__status__descriptor);
     status->pid = (uint32_t)getpid();
     status->version = unconst(TASKLOOM_VERSION);
     status->uptime = (double)(clock_now() - daemon->started) / (double)SECOND;

@@ -182,8 +182,7 @@ static void handle_list(void *context, struct request *request, const void *mess
     qsort((void *)visible, list.n_tokens, sizeof *visible, by_age);
     list.tokens = mem_must(arena_array(arena, Wire__Token *, list.n_tokens));
     for (size_t i = 0; i < list.n_tokens; i++) {
-        Wire__Token *wire = list.tokens[i] = mem_must(arena_new(arena, Wire__Token));
-        wire__token__init(wire);
+        Wire__Token *wire = list.tokens[i] = wire_new(arena, &wire__token__descriptor);
         wire->id = visible[i]->id;
         wire->user = wire_text(visible[i]->user);
         wire->label = wire_text(visible[i]->label);

@@ -60,8 +60,7 @@ static void handle_list_variables(void *context, struct request *request, const 
         if (variable->owner != request_peer(request)->uid)
             continue;
         const struct value_view view = value_view_of(&variable->value);
-        Wire__Variable *item = mem_must(arena_new(arena, Wire__Variable));
-        wire__variable__init(item);
+        Wire__Variable *item = wire_new(arena, &wire__variable__descriptor);
         item->name = variable->name;
         item->type = (Wire__ValueType)view.type;
         item->n_dims = view.rank;

@@ -64,8 +64,7 @@ static void on_changed(struct job_observer *observer, const struct job *job, con
         listener->dropped++;
         return;
     }
-    Wire__Event *event = mem_must(arena_new(&listener->arena, Wire__Event));
-    wire__event__init(event);
+    Wire__Event *event = wire_new(&listener->arena, &wire__event__descriptor);
     event->time = jobs_now();
     event->job = job->id;
     event->uid = job->owner;

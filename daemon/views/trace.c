@@ -28,8 +28,7 @@ static Wire__TraceSpan *next_command(struct pager *pager)
     for (const Wire__TaskReport *task; (task = task_cursor_next(&pager->tasks, &pager->page));) {
         if (!task->has_started_case)
             continue;
-        Wire__TraceSpan *span = mem_must(arena_new(&pager->page, Wire__TraceSpan));
-        wire__trace_span__init(span);
+        Wire__TraceSpan *span = wire_new(&pager->page, &wire__trace_span__descriptor);
         span->task = task->name;
         span->top = pager->tasks.top;
         span->start = nanoseconds(task->started - pager->snapshot.report.submitted);
@@ -63,8 +62,7 @@ static void add_edges(struct tracing *tracing, Wire__TraceReply *page)
 static const void *fill(struct pager *pager, bool *last)
 {
     struct tracing *tracing = container_of(pager, struct tracing, pager);
-    Wire__TraceReply *page = mem_must(arena_new(&pager->page, Wire__TraceReply));
-    wire__trace_reply__init(page);
+    Wire__TraceReply *page = wire_new(&pager->page, &wire__trace_reply__descriptor);
     page->spans = mem_must(arena_array(&pager->page, Wire__TraceSpan *, PAGE_SPANS));
     while (page->n_spans < PAGE_SPANS) {
         Wire__TraceSpan *span = next_command(pager);

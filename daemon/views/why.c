@@ -27,8 +27,7 @@ ProtobufCBinaryData why_text(struct why *why, const char *format, ...)
 
 void why_begin_task(struct why *why, const char *path, Wire__TaskState state)
 {
-    Wire__TaskWhy *task = mem_must(arena_new(why->arena, Wire__TaskWhy));
-    wire__task_why__init(task);
+    Wire__TaskWhy *task = wire_new(why->arena, &wire__task_why__descriptor);
     task->name = why_text(why, "%s", path);
     task->state = state;
     task->waits_for = mem_must(arena_array(why->arena, Wire__TaskLink *, WHY_LINKS));
@@ -44,8 +43,7 @@ static bool add_link(struct why *why, Wire__TaskLink **links, size_t *count, con
             return true;
     if (*count == WHY_LINKS)
         return false;
-    Wire__TaskLink *link = links[(*count)++] = mem_must(arena_new(why->arena, Wire__TaskLink));
-    wire__task_link__init(link);
+    Wire__TaskLink *link = links[(*count)++] = wire_new(why->arena, &wire__task_link__descriptor);
     link->name = why_text(why, "%s", path);
     link->state = state;
     return true;

@@ -29,6 +29,13 @@ void map_fini(struct map *map)
     *map = (struct map){0};
 }
 
+void map_free_all(struct map *map)
+{
+    map_each (map, entry)
+        free(entry->value);
+    map_fini(map);
+}
+
 /* The key's entry, or the free one where it would go. */
 static struct map_entry *probe(const struct map *map, uint32_t hash, const void *key, size_t size)
 {

@@ -34,6 +34,8 @@ struct map {
 };
 
 void map_fini(struct map *map);
+/* The same, after calling free() on every value. */
+void map_free_all(struct map *map);
 
 /* An entry stays where it is only until the next insertion or removal. */
 struct map_entry *map_find(const struct map *map, const void *key, size_t size);

@@ -1,6 +1,7 @@
 /* The requests of queues.proto. Each user has queues of their own. */
 #include "api/answers.h"
 #include "api/api.h"
+#include "api/handler.h"
 #include "base/arena.h"
 #include "base/units.h"
 #include "cluster/slurm/internal.h"
@@ -233,8 +234,7 @@ static Wire__QueueAllocation *report_allocation(struct arena *arena,
                                                 struct slurm_allocation *allocation)
 {
     static const char *const states[] = {"submitting", "pending", "running", "ending"};
-    Wire__QueueAllocation *report = mem_must(arena_new(arena, Wire__QueueAllocation));
-    wire__queue_allocation__init(report);
+    Wire__QueueAllocation *report = wire_new(arena, &wire__queue_allocation__descriptor);
     const enum slurm_state state = allocation->given_back ? SLURM_ENDING
                                    : list_empty(&allocation->nodes)
                                        ? allocation->state
@@ -263,8 +263,7 @@ static Wire__QueueAllocation *report_allocation(struct arena *arena,
 static Wire__QueueReport *report_queue(struct arena *arena, const struct cluster_queue *queue)
 {
     const Wire__QueueAdd *settings = queue->settings;
-    Wire__QueueReport *report = mem_must(arena_new(arena, Wire__QueueReport));
-    wire__queue_report__init(report);
+    Wire__QueueReport *report = wire_new(arena, &wire__queue_report__descriptor);
     report->name = settings->name;
     report->max_nodes = MAX(settings->max_nodes, queue->nodes_each);
     report->time = (double)settings->time / 1e9;

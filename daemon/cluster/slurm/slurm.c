@@ -1,4 +1,5 @@
 /* The tick that matches allocations to the waiting work, and the nodes that agents bring. */
+#include "api/handler.h"
 #include "cluster/slurm/internal.h"
 
 enum {
@@ -220,10 +221,9 @@ void cluster_release_all(struct cluster *cluster, void (*done)(void *data), void
 void cluster_stop(struct cluster *cluster)
 {
     cluster->stopped = true;
-    struct error error;
-    error_format(&error, ERROR_UNAVAILABLE, "the daemon is stopping");
+
     list_each (&cluster->queues, queue, struct cluster_queue, link)
-        handlers_answer_removers(queue, &error);
+        handlers_answer_removers(queue, &error_stopping);
     agents_destroy(cluster->agents);
     uv_close((uv_handle_t *)&cluster->timer, NULL);
 }

@@ -20,9 +20,7 @@ void controls_fini(struct job_controls *controls)
         free(origin);
     }
     map_fini(&controls->origins);
-    map_each (&controls->keys, entry)
-        free(entry->value);
-    map_fini(&controls->keys);
+    map_free_all(&controls->keys);
     vec_fini(&controls->after);
     free(controls->reason);
     free(controls->from);

@@ -43,8 +43,7 @@ bool run_options_from_wire(struct run_options *options, const Wire__RunOptions *
 
 static Wire__RunStats *stats_to_wire(const struct run_stats *stats, struct arena *arena)
 {
-    Wire__RunStats *wire = mem_must(arena_new(arena, Wire__RunStats));
-    wire__run_stats__init(wire);
+    Wire__RunStats *wire = wire_new(arena, &wire__run_stats__descriptor);
     wire->dispatch = unconst(key_rule(KEY_DISPATCH)->choices[stats->dispatch]);
     wire->dispatches = stats->dispatches;
     wire->builds = stats->builds;
@@ -69,8 +68,7 @@ void run_report_outcome(struct run *run, Wire__JobReport *report, struct arena *
     report->state = states[summary.state];
     report->stats = stats_to_wire(&summary.stats, arena);
     if (summary.cause.path) {
-        report->error = mem_must(arena_new(arena, Wire__JobError));
-        wire__job_error__init(report->error);
+        report->error = wire_new(arena, &wire__job_error__descriptor);
         report->error->task = wire_text(summary.cause.path);
         report->error->message = wire_text(summary.cause.message);
     }

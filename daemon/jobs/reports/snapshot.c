@@ -110,8 +110,7 @@ static Wire__TaskReport *plain_task(const struct snapshot *snapshot, uint32_t to
     const struct job_part *part = parts_locate(&snapshot->parts, top);
     if (graph_task_kind(part_graph(part), top - part->first) == TASK_EARLIER)
         return NULL;
-    Wire__TaskReport *task = mem_must(arena_new(arena, Wire__TaskReport));
-    wire__task_report__init(task);
+    Wire__TaskReport *task = wire_new(arena, &wire__task_report__descriptor);
     task->name = wire_text(parts_name(&snapshot->parts, top, arena));
     task->state = snapshot_state(snapshot, top);
     task->attempts = task->state == WIRE__TASK_STATE__TASK_SUCCEEDED ||

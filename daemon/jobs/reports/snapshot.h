@@ -3,11 +3,10 @@
 #ifndef TASKLOOM_JOBS_REPORTS_SNAPSHOT_H
 #define TASKLOOM_JOBS_REPORTS_SNAPSHOT_H
 
+#include "api/handler.h"
 #include "jobs/core/machine.h"
 #include "jobs/programs/parts.h"
 #include "trace.pb-c.h"
-
-struct request;
 
 enum snapshot_content {
     SNAPSHOT_OUTCOME = 1, /* outputs, sweeps and notices */

@@ -144,10 +144,8 @@ static void on_page(void *data, const struct history_page *page, const struct er
 {
     struct reading *reading = data;
     struct error cause;
-    if (!error && reading->compiler->stopped) {
-        error_format(&cause, ERROR_UNAVAILABLE, "the daemon is stopping");
-        error = &cause;
-    }
+    if (!error && reading->compiler->stopped)
+        error = &error_stopping;
     for (size_t i = 0; !error && i < page->count; i++)
         if (!read_record(reading, &page->records[i], &cause))
             error = &cause;

@@ -106,8 +106,7 @@ static ProtobufCBinaryData keep_text(struct snapshot *snapshot, ProtobufCBinaryD
 static void begin_sweep(struct taking *taking, const struct task_view *view)
 {
     struct snapshot *snapshot = taking->snapshot;
-    Wire__SweepReport *sweep = mem_must(arena_new(&snapshot->arena, Wire__SweepReport));
-    wire__sweep_report__init(sweep);
+    Wire__SweepReport *sweep = wire_new(&snapshot->arena, &wire__sweep_report__descriptor);
     sweep->name = keep_text(snapshot, wire_text(view->path));
     sweep->counts = mem_must(arena_new(&snapshot->arena, Wire__TaskCounts));
     *sweep->counts = counts_to_wire(view->instances);
@@ -265,8 +264,7 @@ static void take_outputs(struct snapshot *snapshot, const struct machine *machin
 static void set_error(struct snapshot *snapshot, ProtobufCBinaryData task,
                       ProtobufCBinaryData message)
 {
-    Wire__JobError *error = mem_must(arena_new(&snapshot->arena, Wire__JobError));
-    wire__job_error__init(error);
+    Wire__JobError *error = wire_new(&snapshot->arena, &wire__job_error__descriptor);
     error->task = keep_text(snapshot, task);
     error->message = keep_text(snapshot, message);
     snapshot->report.error = error;

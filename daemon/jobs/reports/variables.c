@@ -24,8 +24,7 @@ void sweep_scopes_fini(struct sweep_scopes *scopes)
 /* With a value of its own, which outlives the visit. */
 static Wire__NamedValue *variable_of(const char *name, struct value_view view, struct arena *arena)
 {
-    Wire__NamedValue *variable = mem_must(arena_new(arena, Wire__NamedValue));
-    wire__named_value__init(variable);
+    Wire__NamedValue *variable = wire_new(arena, &wire__named_value__descriptor);
     variable->name = mem_must(arena_text(arena, name));
     variable->value = mem_must(arena_new(arena, Wire__Value));
     view.data = mem_must(arena_copy(arena, view.data, view.size));

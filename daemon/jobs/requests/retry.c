@@ -100,8 +100,7 @@ static const Wire__Context *choose_context(const struct retry *retry,
         span_equal(wire_span(*directory), given ? wire_span(given->directory) : span_of("")))
         return given;
     struct arena *arena = request_arena(retry->request);
-    Wire__Context *context = mem_must(arena_new(arena, Wire__Context));
-    wire__context__init(context);
+    Wire__Context *context = wire_new(arena, &wire__context__descriptor);
     context->umask = 022;
     context->login_environment = true;
     if (given)

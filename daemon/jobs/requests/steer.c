@@ -47,8 +47,7 @@ static void on_found(void *data, const struct found_job *found)
 static void handle(struct jobs *jobs, struct request *request, const Wire__JobRequest *message,
                    Record__Action action)
 {
-    Record__Control *control = mem_must(arena_new(request_arena(request), Record__Control));
-    record__control__init(control);
+    Record__Control *control = wire_new(request_arena(request), &record__control__descriptor);
     control->action = action;
     control->key = message->key;
     job_lookup_to_change(jobs, request, message->job, message->key, on_found, control);
