@@ -270,7 +270,8 @@ static void handle_call(void *context, struct request *request, const void *mess
     if (call->message->name.len)
         registered_find(calls->registered, request, wire_span(call->message->name), run_plan, call);
     else
-        compile_request(calls->jobs->compiler, request, false, on_compiled, call);
+        compile_request(calls->jobs->compiler, request, (struct compile_order){0}, on_compiled,
+                        call);
 }
 
 void calls_register(struct calls *calls, struct api *api)

@@ -240,7 +240,8 @@ static void handle_register(void *context, struct request *request, const void *
     if (request_is_repeat(request, ((const Wire__GraphName *)message)->key))
         return;
     if (name_check(name, "graph", &error))
-        compile_request(((struct registered *)context)->compiler, request, true, on_compiled,
+        compile_request(((struct registered *)context)->compiler, request,
+                        (struct compile_order){.pack = true}, on_compiled,
                         begin_change(context, request, name));
     else
         request_fail(request, &error);

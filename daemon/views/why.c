@@ -5,14 +5,6 @@
 #include "jobs/lookup.h"
 #include "views/views.h"
 
-void why_init(struct why *why, struct arena *arena, uint64_t id, Wire__JobState state)
-{
-    *why = (struct why){.arena = arena, .reply = WIRE__WHY_REPLY__INIT};
-    why->reply.id = id;
-    why->reply.state = state;
-    why->reply.tasks = mem_must(arena_array(arena, Wire__TaskWhy *, WHY_TASKS));
-}
-
 ProtobufCBinaryData why_text(struct why *why, const char *format, ...)
 {
     struct buffer text = {0};
@@ -114,10 +106,11 @@ struct question {
 
 static void answer(const struct question *question, struct job *job, const struct snapshot *end)
 {
-    struct why why;
+    struct why why = {.arena = request_arena(question->request), .reply = WIRE__WHY_REPLY__INIT};
+    why.reply.id = job ? job->id : end->report.id;
+    why.reply.state = job ? job->state : end->report.state;
+    why.reply.tasks = mem_must(arena_array(why.arena, Wire__TaskWhy *, WHY_TASKS));
     struct error error;
-    why_init(&why, request_arena(question->request), job ? job->id : end->report.id,
-             job ? job->state : end->report.state);
     if (job ? why_explain_live(&why, job, question->path, &error)
             : why_explain_finished(&why, end, question->path, &error))
         request_reply(question->request, &why.reply);

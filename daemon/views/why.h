@@ -17,8 +17,6 @@ struct why {
     Wire__TaskWhy *task; /* the one being explained */
 };
 
-void why_init(struct why *why, struct arena *arena, uint64_t id, Wire__JobState state);
-
 void why_begin_task(struct why *why, const char *path, Wire__TaskState state);
 /* These give false once there is no room for more. A dependency that succeeded is left out. */
 bool why_add_dependency(struct why *why, const char *path, Wire__TaskState state);

@@ -6,14 +6,12 @@
 #include "pool/pool.h"
 #include "proto/calls.pb-c.h"
 
-static void compile(struct compiler *compiler, struct request *request, struct compile_order order,
-                    compiled_fn *done, void *data)
+void compile_request(struct compiler *compiler, struct request *request, struct compile_order order,
+                     compiled_fn *done, void *data)
 {
     struct program *program = request_take_program(request);
     if (!program) {
-        struct error error;
-        error_format(&error, ERROR_INVALID, "no graph came with the request");
-        done(data, NULL, &error);
+        done(data, NULL, &(struct error){ERROR_INVALID, "no graph came with the request"});
         return;
     }
     order.owner = request_peer(request)->uid;
@@ -21,19 +19,6 @@ static void compile(struct compiler *compiler, struct request *request, struct c
     compile_program(compiler, &order, done, data);
     program_fini(program);
     free(program);
-}
-
-void compile_request(struct compiler *compiler, struct request *request, bool pack,
-                     compiled_fn *done, void *data)
-{
-    compile(compiler, request, (struct compile_order){.pack = pack}, done, data);
-}
-
-void compile_addition(struct compiler *compiler, struct request *request, struct registry *registry,
-                      compiled_fn *done, void *data)
-{
-    compile(compiler, request, (struct compile_order){.registry = registry, .pack = true}, done,
-            data);
 }
 
 /* In its request's arena. */
@@ -99,7 +84,7 @@ static void handle_plan(void *context, struct request *request, const void *mess
     self->request = request;
     self->format = format;
     request_keep_order(request);
-    compile_request(self->planner->compiler, request, false, on_compiled, self);
+    compile_request(self->planner->compiler, request, (struct compile_order){0}, on_compiled, self);
 }
 
 /* Compiling loads a graph's plugins, which runs their code, so this is not for read-only tokens. */

@@ -5,13 +5,9 @@
 #include "api/request.h"
 #include "jobs/programs/compile.h"
 
-/* compile_program() on the request's program, for its asker. */
-void compile_request(struct compiler *compiler, struct request *request, bool pack,
+/* compile_program() on the request's program. It fills in the order's `owner` and `program`. */
+void compile_request(struct compiler *compiler, struct request *request, struct compile_order order,
                      compiled_fn *done, void *data);
-
-/* The same for tasks that are added to a job whose kernels come from `registry`. */
-void compile_addition(struct compiler *compiler, struct request *request, struct registry *registry,
-                      compiled_fn *done, void *data);
 
 /* Answers `check` and `plan`. */
 struct planner {

@@ -185,8 +185,9 @@ static void on_found(void *data, const struct found_job *found)
         return;
     if (job && check_open(addition, job, &error)) {
         job->adding = true;
-        compile_addition(addition->jobs->compiler, found->request,
-                         job->parts.list.items[0].plan->registry, on_compiled, addition);
+        const struct compile_order order = {.registry = job->parts.list.items[0].plan->registry,
+                                            .pack = true};
+        compile_request(addition->jobs->compiler, found->request, order, on_compiled, addition);
     } else {
         (void)refuse_closed(found->id, job, &error);
         request_fail(found->request, &error);

@@ -201,8 +201,8 @@ static void check_next_prerequisite(struct submission *submission)
         job_lookup(submission->jobs, submission->request, message->after[submission->after_count],
                    on_prerequisite, submission);
     else
-        compile_request(submission->jobs->compiler, submission->request, true, on_compiled,
-                        submission);
+        compile_request(submission->jobs->compiler, submission->request,
+                        (struct compile_order){.pack = true}, on_compiled, submission);
 }
 
 void handle_submit(void *jobs, struct request *request, const void *message)
