@@ -147,8 +147,7 @@ static bool start_engine(struct daemon *daemon, struct error *error)
                                           .max_depth = (uint32_t)config->max_depth,
                                           .max_tasks = config->max_tasks,
                                           .memory = daemon->support.memory,
-                                          .variants = daemon->support.variants,
-                                          .watch = daemon->support.watch};
+                                          .variants = daemon->support.variants};
     daemon->engine = engine_create(&engine, error);
     return daemon->engine != NULL;
 }

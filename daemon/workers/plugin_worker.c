@@ -55,7 +55,6 @@ struct plugin_worker {
     struct registry *registry;
     struct pool *pool;
     struct engine *engine;
-    struct watch *watch;
     struct plan *plans[WORKER_PROGRAM_SLOTS];
     struct list requests;
     struct map by_id;
@@ -201,8 +200,7 @@ static bool start_engine(struct plugin_worker *self, const Worker__Load *load, s
                                           .max_tasks = load->max_tasks,
                                           .memory =
                                               self->pool ? memory_create(&memory, error) : NULL,
-                                          .variants = variant_cache_create(load->build_cache),
-                                          .watch = self->watch};
+                                          .variants = variant_cache_create(load->build_cache)};
     if (self->pool)
         pool_set_spin_task(self->pool, serve_from_pool, self);
     self->bind = mem_text(load->bind);
@@ -229,7 +227,7 @@ static bool take_load(struct plugin_worker *self, const Worker__Load *load, stru
 {
     const int *fds = self->codec.in.enclosures.fds;
     Worker__Ready ready = WORKER__READY__INIT;
-    crash_notes_start(dup(fds[LOAD_NOTES]), self->watch);
+    crash_notes_start(dup(fds[LOAD_NOTES]));
     (void)dup2(fds[LOAD_LOG], STDOUT_FILENO);
     (void)dup2(fds[LOAD_LOG], STDERR_FILENO);
     setlinebuf(stdout);
@@ -394,7 +392,7 @@ static void serve_from_pool(void *data, bool last)
 /* Gives the time of the next. */
 static uint64_t tick(struct plugin_worker *self, uint64_t now)
 {
-    if (watch_find_stuck(self->watch, STOP_GRACE))
+    if (crash_find_stuck(STOP_GRACE))
         _exit(1);
     list_each (&self->requests, request, struct open_request, link)
         report(self, request, request->watched ? REPORT_PROGRESS : REPORT_FAILURES);
@@ -438,7 +436,6 @@ int plugin_worker_main(int socket)
     struct plugin_worker self = {
         .codec = {.stream.fd = socket, .handle_of = handle_of, .object_of = object_of},
         .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .watch = watch_create(),
         .serving = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .granted = PTHREAD_COND_INITIALIZER};

@@ -59,8 +59,7 @@ static bool read_crashes(struct support *support, const char *state_dir, struct 
     if (ftruncate(fd, (off_t)(support->crashes.count * sizeof(struct crash_note))) != 0)
         log_warning("can't trim the file of crashes");
     support->crash_file = fd; /* it stays open to the end, for the signal handlers */
-    support->watch = watch_create();
-    crash_notes_start(fd, support->watch);
+    crash_notes_start(fd);
     return true;
 }
 
@@ -95,7 +94,6 @@ void support_fini(struct support *support)
     if (support->barred.count && !support->crashes.count)
         keep_only(support, NULL, 0);
     vec_fini(&support->barred);
-    free(support->watch);
     variant_cache_destroy(support->variants);
     memory_destroy(support->memory);
     vec_fini(&support->crashes);

@@ -19,7 +19,6 @@ bool support_pool_is_busy(void *pool);
 struct support {
     struct memory *memory;
     struct variant_cache *variants;
-    struct watch *watch;
 
     /* Installed plugins' crashes, which ended earlier daemons. */
     VEC(struct crash_note) crashes;

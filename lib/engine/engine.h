@@ -28,7 +28,6 @@ struct engine;
 struct memory;
 struct pool;
 struct run;
-struct watch;
 
 struct engine_options {
     struct pool *pool; /* borrowed */
@@ -41,7 +40,6 @@ struct engine_options {
     uint64_t max_tasks; /* of one run, counting live frames and sweeps' instances; 0: 20 million */
     struct memory *memory;          /* borrowed, or NULL */
     struct variant_cache *variants; /* borrowed, or NULL */
-    struct watch *watch;            /* borrowed, or NULL */
 };
 
 struct engine *engine_create(const struct engine_options *options, struct error *error);

@@ -182,7 +182,6 @@ struct evaluation *kernel_evaluation_start(struct engine *engine, const struct w
                                            .report_work = work->trace ? add_side_work : NULL,
                                            .memory = engine->options.memory,
                                            .variants = engine->options.variants,
-                                           .watch = engine->options.watch,
                                            .tag = tag,
                                            .job = work->job},
                                    .ended.message = {.kind = MESSAGE_ENDED, .data = data},

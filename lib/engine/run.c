@@ -68,7 +68,6 @@ static void apply_options(struct run *run, const struct plan *plan,
     run->env.name_task = frame_name_task;
     run->env.memory = shared->memory;
     run->env.variants = shared->variants;
-    run->env.watch = shared->watch;
     run->env.owner = options->owner;
     run->env.tag = run->env.job = options->tag;
     atomic_init(&run->remembers, options->recorded);

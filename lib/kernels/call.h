@@ -16,7 +16,6 @@ struct memory_account;
 struct pool_worker;
 struct shape;
 struct variant_cache;
-struct watch;
 
 /* A job's `stats`. */
 struct kernel_stats {
@@ -40,7 +39,6 @@ struct kernel_env {
 
     struct memory *memory;          /* without it, outputs come from the heap */
     struct variant_cache *variants; /* without it, every call infers and builds */
-    struct watch *watch;            /* see kernels/crash.h */
     uint32_t owner;                 /* the user: builds and memory are not shared between users */
     uint64_t tag;                   /* names the run in a crash note */
     uint64_t job;                   /* names it in the log: a job's id, 0 for a call */

@@ -9,10 +9,6 @@
 #include "base/text.h"
 #include "kernels/invoke.h"
 
-struct watch {
-    char unused;
-};
-
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
 
 /* Signal handlers are the process's, so this is too. It is set once, before they can run. */
@@ -85,9 +81,8 @@ static void on_process_exit(int status, void *unused)
     (void)blame_this_thread("called exit", detail);
 }
 
-void crash_notes_start(int fd, struct watch *watch)
+void crash_notes_start(int fd)
 {
-    (void)watch;
     notes.fd = fd;
     mem_check(on_exit(on_process_exit, NULL) == 0);
     notes.started = true;
@@ -102,11 +97,6 @@ bool crash_note_read(int fd, uint64_t index, struct crash_note *note)
         return false;
     note->task[sizeof note->task - 1] = note->message[sizeof note->message - 1] = '\0';
     return true;
-}
-
-struct watch *watch_create(void)
-{
-    return mem_new(struct watch);
 }
 
 struct stuck_search {
@@ -129,9 +119,8 @@ static void blame_if_stuck(const struct kernel_call *call, uint64_t *told_at, vo
     search->found = true;
 }
 
-bool watch_find_stuck(struct watch *watch, uint64_t grace)
+bool crash_find_stuck(uint64_t grace)
 {
-    (void)watch;
     struct stuck_search search = {.now = clock_now(), .grace = grace};
     running_visit(blame_if_stuck, &search);
     return search.found;

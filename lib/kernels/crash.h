@@ -5,9 +5,6 @@
 #ifndef TASKLOOM_KERNELS_CRASH_H
 #define TASKLOOM_KERNELS_CRASH_H
 
-#include <pthread.h>
-
-#include "base/list.h"
 #include "kernels/call.h"
 
 /* Written whole, with one write. The texts end in NUL. */
@@ -20,14 +17,12 @@ struct crash_note {
 /* The tag of a note whose `task` is the path of an installed plugin that was being loaded. */
 #define CRASH_LOADING UINT64_MAX
 
-struct watch;
-
 /*
  * From now on, a fatal signal or an exit() inside a plugin's kernel appends a note to `fd` before
  * it takes its course. A signal on another thread, which may be a plugin's own, is put down to
- * every call in `watch`. Call it once, before any kernel runs; `watch` must last to the end.
+ * every plugin call that is running. Call it once, before any kernel runs.
  */
-void crash_notes_start(int fd, struct watch *watch);
+void crash_notes_start(int fd);
 
 struct crash_suspect {
     uint64_t tag;
@@ -41,13 +36,10 @@ void crash_guard(struct crash_suspect blamed, void (*function)(void *), void *ar
 /* The notes in a file, one after another. False at the end; a torn note counts as the end. */
 bool crash_note_read(int fd, uint64_t index, struct crash_note *note);
 
-/* The plugin calls that are under way. */
-struct watch *watch_create(void);
-
 /*
  * Call it now and then. If a kernel has been told to stop for `grace` nanoseconds and still runs,
  * this writes a note about it and gives true.
  */
-bool watch_find_stuck(struct watch *watch, uint64_t grace);
+bool crash_find_stuck(uint64_t grace);
 
 #endif
