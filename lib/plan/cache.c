@@ -6,6 +6,7 @@
 enum {
     /* More would catch the second use of more graphs, and make each new one find colder memory. */
     PROBATION_PLANS = 4,
+    PROBATION_BYTES = 32 << 20,
     /* A graph that comes again within about this many others is recognised. */
     HISTORY_SLOTS = 1 << 14,
 };
@@ -87,6 +88,16 @@ static void evict(struct plan_cache *cache, struct list *evicted)
     list_push_back(evicted, &oldest->link);
 }
 
+/* The newest plan always gets its probation, however large it is. */
+static bool probation_is_full(struct plan_cache *cache, const struct plan *newest)
+{
+    size_t bytes = newest->bytes;
+    list_each (&cache->probation, entry, struct cached_plan, link)
+        bytes += entry->plan->bytes;
+    return cache->probation_count == PROBATION_PLANS ||
+           (cache->probation_count && bytes > PROBATION_BYTES);
+}
+
 static void keep(struct plan_cache *cache, struct digest key, struct plan *plan)
 {
     struct list evicted = {0};
@@ -96,7 +107,7 @@ static void keep(struct plan_cache *cache, struct digest key, struct plan *plan)
         const bool is_new = *seen != (uint32_t)key.high;
         *seen = (uint32_t)key.high;
         while (cache->stats.bytes + plan->bytes > cache->max_bytes ||
-               (is_new && cache->probation_count == PROBATION_PLANS))
+               (is_new && probation_is_full(cache, plan)))
             evict(cache, &evicted);
         struct cached_plan *entry = mem_new(struct cached_plan);
         *entry =
