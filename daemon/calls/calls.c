@@ -20,7 +20,7 @@ struct call {
     /* A call of kernels alone needs only a run. */
     struct run_handler handler;
     struct run *run;
-    struct jobs_usage *usage; /* its user's */
+    struct user_usage *usage; /* its user's */
     struct list link;
 
     /* Any other needs a job, to carry out its effects. */
@@ -203,8 +203,7 @@ static bool within_limits(const struct call *call, struct error *error)
                              units_size(config->max_value).text);
     }
     return !config->user_tasks ||
-           usage_has_room_for_tasks(config, call->usage, graph_instance_count(top_graph(call)),
-                                    error);
+           usage_check_tasks(call->usage, graph_instance_count(top_graph(call)), error);
 }
 
 /* The request, and its arena with it, may be gone as soon as the call has started. */
@@ -266,7 +265,7 @@ static void handle_call(void *context, struct request *request, const void *mess
     struct calls *calls = context;
     struct call *call = mem_must(arena_alloc(request_arena(request), sizeof *call));
     *call = (struct call){calls, request, message,
-                          .usage = usage_of(calls->jobs, request_peer(request)->uid)};
+                          .usage = usage_of(&calls->jobs->quotas, request_peer(request)->uid)};
     if (call->message->name.len)
         registered_find(calls->registered, request, wire_span(call->message->name), run_plan, call);
     else

@@ -1,7 +1,7 @@
 #include "calls/futures.h"
 
+#include "api/quotas.h"
 #include "base/mem.h"
-#include "jobs/jobs.h"
 
 struct future_failure *failure_create(enum error_code code, const char *format, ...)
 {

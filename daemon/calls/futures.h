@@ -28,7 +28,7 @@ void future_fini(struct future *future);
 
 struct futures {
     struct map by_number;
-    struct jobs_usage *usage; /* their user's, in which each counts as a task */
+    struct user_usage *usage; /* their user's, in which each counts as a task */
 };
 
 void futures_fini(struct futures *futures);

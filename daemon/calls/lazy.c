@@ -225,7 +225,7 @@ static void handle_open(void *context, struct request *request, const void *mess
     *space = (struct space){.handler.handle = on_message,
                             .lazy = lazy,
                             .name = name,
-                            .futures.usage = usage_of(lazy->jobs, name.owner),
+                            .futures.usage = usage_of(&lazy->jobs->quotas, name.owner),
                             .next_future = 1};
     list_push_back(&lazy->spaces, &space->link);
     mem_check(map_put(&lazy->open, &name, sizeof name, space));
@@ -254,8 +254,7 @@ static bool within_limits(const struct space *space, const struct batch *batch, 
         return error_set(error, ERROR_LIMIT,
                          "you would hold more than %" PRIu64 " futures (max-tasks)",
                          config->max_tasks);
-    return batch->count == 0 ||
-           usage_has_room_for_tasks(config, space->futures.usage, batch->count, error);
+    return batch->count == 0 || usage_check_tasks(space->futures.usage, batch->count, error);
 }
 
 static bool read_batch(struct space *space, struct queued *queued, const Wire__LazyBatch *message,

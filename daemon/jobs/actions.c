@@ -159,7 +159,7 @@ static uint64_t on_started(void *job, void *task, uint32_t attempt,
 static void hold_to_quota(struct job *job)
 {
     struct error error;
-    if (!usage_check_bytes(job, 0, &error))
+    if (!usage_check_bytes(job->charges.usage, 0, &error))
         job_abort(job, error.message, true);
 }
 

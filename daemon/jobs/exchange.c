@@ -13,7 +13,7 @@ void exchange_set(struct task *task)
     struct job *job = job_of(task->machine);
     const struct effect *effect = task->effect;
     struct error error;
-    const bool set = meter_has_room(&job->jobs->state.meter, job->owner, 0, &error) &&
+    const bool set = usage_check_state(job->charges.usage, 0, &error) &&
                      variables_set(&job->jobs->state.variables, job->owner, effect->name,
                                    effect->inputs[0], &error);
     task_settle(task, NULL, set ? NULL : &error);
@@ -22,7 +22,7 @@ void exchange_set(struct task *task)
 /* A job records each value that it reads or receives. */
 static bool may_record(const struct job *job, struct error *error)
 {
-    return job_is_call(job) || usage_check_bytes(job, 0, error);
+    return job_is_call(job) || usage_check_bytes(job->charges.usage, 0, error);
 }
 
 /* ---- Look-ups ---- */

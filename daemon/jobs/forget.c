@@ -35,7 +35,7 @@ static void on_removed(void *data, const struct error *error)
         const struct history_job *row = &removal->rows[i];
         map_remove(&jobs->forgetting, MAP_ID(row->id));
         if (!error) {
-            struct jobs_usage *usage = usage_of(jobs, row->owner);
+            struct user_usage *usage = usage_of(&jobs->quotas, row->owner);
             usage->jobs[row->state % JOB_STATE_COUNT]--;
             usage->stored_bytes -= row->bytes;
         }

@@ -33,7 +33,7 @@ struct job *job_create(struct jobs *jobs, uint64_t id, uid_t owner, enum job_pha
     struct job *job = mem_new(struct job);
     job->handler.handle = on_message;
     job->jobs = jobs;
-    job->charges.usage = usage_of(jobs, owner);
+    job->charges.usage = usage_of(&jobs->quotas, owner);
     job->id = job->borrower.origin = id;
     job->owner = owner;
     job->began = clock_now();

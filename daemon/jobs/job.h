@@ -37,7 +37,7 @@ struct job_observer {
 
 /* What a job counts for in its owner's quotas. See jobs/usage.h. */
 struct job_charges {
-    struct jobs_usage *usage;
+    struct user_usage *usage;
     bool counted;   /* among the jobs in its state */
     uint64_t bytes; /* stored */
     uint64_t tasks;
@@ -109,7 +109,7 @@ struct jobs {
 
     struct map live; /* struct job, by id; calls too */
     uint64_t calls;  /* how many of those are calls */
-    VEC(struct jobs_usage *) usages;
+    struct quotas quotas;
     struct list observers;
 
     struct {

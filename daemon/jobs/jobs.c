@@ -19,9 +19,9 @@ static bool identify_boot(uint64_t *boot, struct error *error)
     return read;
 }
 
-static void add_total(void *jobs, const struct history_total *total)
+static void add_total(void *quotas, const struct history_total *total)
 {
-    struct jobs_usage *usage = usage_of(jobs, total->owner);
+    struct user_usage *usage = usage_of(quotas, total->owner);
     usage->jobs[total->state % JOB_STATE_COUNT] += total->jobs;
     usage->stored_bytes += total->bytes;
 }
@@ -35,17 +35,17 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
                           .compiler = options->compiler,
                           .runners = options->runners,
                           .support = options->support,
+                          .quotas.config = options->config,
                           .contexts.store = options->store,
                           .last_call = clock_wall()};
-    jobs->state =
-        (struct state){.store = options->store,
-                       .variables = {.store = options->store, .meter = &jobs->state.meter},
-                       .peers = {.loop = options->loop, .config = options->config},
-                       .meter = usage_meter(jobs)};
+    jobs->state = (struct state){.store = options->store,
+                                 .variables = {.store = options->store, .quotas = &jobs->quotas},
+                                 .peers = {.loop = options->loop, .config = options->config},
+                                 .quotas = &jobs->quotas};
     if (identify_boot(&jobs->boot, error) &&
-        history_survey(jobs->store, add_total, jobs, &jobs->last_id, error) &&
+        history_survey(jobs->store, add_total, &jobs->quotas, &jobs->last_id, error) &&
         variables_load(&jobs->state.variables, error) &&
-        channels_load(&jobs->state.channels, jobs->store, &jobs->state.meter, error) &&
+        channels_load(&jobs->state.channels, jobs->store, &jobs->quotas, error) &&
         recovery_find_unfinished(jobs, error))
         jobs->commands = commands_create(options->loop, options->config, options->store,
                                          options->runners, options->topology, error);
@@ -88,9 +88,7 @@ void jobs_destroy(struct jobs *jobs)
     variables_fini(&jobs->state.variables);
     channels_fini(&jobs->state.channels);
     peers_fini(&jobs->state.peers);
-    vec_each (&jobs->usages, usage)
-        free(*usage);
-    vec_fini(&jobs->usages);
+    quotas_fini(&jobs->quotas);
     free(jobs);
 }
 
@@ -113,6 +111,11 @@ void jobs_on_idle(struct jobs *jobs, void (*idle)(void *data), void *data)
 {
     jobs->idle = idle;
     jobs->idle_data = data;
+}
+
+const struct quotas *jobs_quotas(const struct jobs *jobs)
+{
+    return &jobs->quotas;
 }
 
 struct commands *jobs_commands(const struct jobs *jobs)

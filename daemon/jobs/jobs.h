@@ -22,6 +22,7 @@ struct compiler;
 struct config;
 struct engine;
 struct jobs;
+struct quotas;
 struct runners;
 struct store;
 struct support;
@@ -69,22 +70,6 @@ void jobs_on_idle(struct jobs *jobs, void (*idle)(void *data), void *data);
 /* For commands_totals() and commands_reservation(). */
 struct commands *jobs_commands(const struct jobs *jobs);
 
-enum {
-    JOB_STATE_COUNT = WIRE__JOB_STATE__JOB_CANCELLED + 1
-};
-
-struct jobs_usage {
-    uid_t uid;
-    uint64_t jobs[JOB_STATE_COUNT]; /* by Wire__JobState */
-    uint64_t tasks;                 /* of unfinished jobs and calls, and futures */
-    uint64_t stored_bytes;
-    uint64_t job_memory;   /* what unfinished jobs hold, besides values */
-    uint64_t state_memory; /* variables and channels */
-    uint64_t futures;
-    uint64_t future_memory;
-};
-
-/* One entry for each user who has had a job. NULL once `index` is past the last. */
-const struct jobs_usage *jobs_usage(const struct jobs *jobs, size_t index);
+const struct quotas *jobs_quotas(const struct jobs *jobs);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "api/handler.h"
+#include "api/quotas.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"
@@ -29,8 +30,8 @@ static char *new_address(struct arena *arena, const struct address *address)
 static Wire__StatusJobs *count_jobs(const struct daemon *daemon, struct arena *arena)
 {
     Wire__StatusJobs *jobs = wire_new(arena, &wire__status_jobs__descriptor);
-    const struct jobs_usage *usage = NULL;
-    for (size_t i = 0; (usage = jobs_usage(daemon->jobs, i)); i++) {
+    vec_each (&jobs_quotas(daemon->jobs)->users, each) {
+        const struct user_usage *usage = *each;
         jobs->queued += usage->jobs[WIRE__JOB_STATE__JOB_QUEUED];
         jobs->running += usage->jobs[WIRE__JOB_STATE__JOB_RUNNING];
         jobs->paused += usage->jobs[WIRE__JOB_STATE__JOB_PAUSED];
@@ -135,13 +136,11 @@ static void add_users(const struct daemon *daemon, const struct peer *peer, Wire
                       struct arena *arena)
 {
     const struct map *connected = api_users(daemon->api);
-    size_t with_jobs = 0;
-    while (jobs_usage(daemon->jobs, with_jobs))
-        with_jobs++;
+    const size_t with_jobs = jobs_quotas(daemon->jobs)->users.count;
     status->users = new_list(arena, with_jobs + connected->count);
     struct map listed = {0};
-    const struct jobs_usage *usage = NULL;
-    for (size_t i = 0; (usage = jobs_usage(daemon->jobs, i)); i++) {
+    vec_each (&jobs_quotas(daemon->jobs)->users, each) {
+        const struct user_usage *usage = *each;
         if (!peer_may_access(peer, usage->uid))
             continue;
         Wire__StatusUser *user = add_user(daemon, usage->uid, status, arena);

@@ -25,8 +25,9 @@ static struct store_key key_of(const struct channel *channel)
 /* A closed channel is kept for good, so it counts against its owner's quotas. */
 static void set_closed(struct channel *channel, bool closed)
 {
-    const int64_t size = METER_ITEM_BYTES + (int64_t)strlen(channel->name);
-    meter_charge(channel->channels->meter, channel->owner, (closed - channel->closed) * size);
+    const int64_t size = STATE_ITEM_BYTES + (int64_t)strlen(channel->name);
+    usage_add_state(usage_of(channel->channels->quotas, channel->owner),
+                    (closed - channel->closed) * size);
     channel->closed = closed;
 }
 
@@ -325,7 +326,8 @@ bool channel_confirm(struct channels *channels, const struct offer_id *id,
         take(lent);
     if (valid && waiting)
         take(waiting);
-    if (valid && !lent && !waiting && meter_has_room(channels->meter, channel->owner, 0, NULL))
+    if (valid && !lent && !waiting &&
+        usage_check_state(usage_of(channels->quotas, channel->owner), 0, NULL))
         senders_note_taken(&channels->senders, id);
     if (valid && borrower && borrower->confirmed)
         borrower->confirmed(borrower);
@@ -348,11 +350,11 @@ static void load_closed(void *channels, const struct store_item *item)
     set_closed(channel_of(channels, item->key.owner, name), true);
 }
 
-bool channels_load(struct channels *channels, struct store *store, const struct meter *meter,
+bool channels_load(struct channels *channels, struct store *store, struct quotas *quotas,
                    struct error *error)
 {
     *channels = (struct channels){
-        .store = store, .meter = meter, .senders = {.store = store, .meter = meter}};
+        .store = store, .quotas = quotas, .senders = {.store = store, .quotas = quotas}};
     return senders_load(&channels->senders, error) &&
            store_scan(store, STORE_CHANNELS, load_closed, channels, error) &&
            reservations_load(channels, error);

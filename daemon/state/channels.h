@@ -18,7 +18,7 @@ struct offer;
 
 struct channels {
     struct store *store;
-    const struct meter *meter;
+    struct quotas *quotas;
     const struct api *api;
     struct senders senders;
     struct map by_name;
@@ -30,7 +30,7 @@ struct channels {
 };
 
 /* Reads what the store has. Blocks. On failure, still call channels_fini(). */
-bool channels_load(struct channels *channels, struct store *store, const struct meter *meter,
+bool channels_load(struct channels *channels, struct store *store, struct quotas *quotas,
                    struct error *error);
 void channels_start(struct channels *channels, uv_loop_t *loop);
 /* Delivers nothing more. Offers and receivers may still be withdrawn. */

@@ -23,7 +23,8 @@ static void handle_set(void *context, struct request *request, const void *messa
     if (problem)
         request_refuse(request, ERROR_IO, "%s", problem);
     else if (named_value_take(request, named, &value, &error) &&
-             meter_has_room(&state->meter, owner, value_view_of(&value).size, &error) &&
+             usage_check_state(usage_of(state->quotas, owner), value_view_of(&value).size,
+                               &error) &&
              variables_set(&state->variables, owner, named->name, value, &error))
         handler_acknowledge_stored(state->store, request);
     else
@@ -126,7 +127,7 @@ static void offer(struct state *state, struct request *request, const char *chan
     static const struct request_hooks hooks = {.abandoned = on_push_abandoned};
     struct error error;
     if (!senders_was_taken(&state->channels.senders, &id) &&
-        !meter_has_room(&state->meter, (uid_t)id.owner, 0, &error)) {
+        !usage_check_state(usage_of(state->quotas, (uid_t)id.owner), 0, &error)) {
         request_fail(request, &error);
         return;
     }

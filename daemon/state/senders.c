@@ -28,7 +28,7 @@ static void remember(struct senders *senders, const struct offer_id *id, uint64_
     struct map_entry *entry = mem_must(map_insert(&senders->by_key, id, KEY_SIZE));
     if (!entry->value) {
         entry->value = mem_new(struct known_sender);
-        meter_charge(senders->meter, (uid_t)id->owner, METER_ITEM_BYTES);
+        usage_add_state(usage_of(senders->quotas, (uid_t)id->owner), STATE_ITEM_BYTES);
     }
     struct known_sender *sender = entry->value;
     sender->last = *id;
@@ -89,7 +89,7 @@ void senders_forget(struct senders *senders, const struct offer_id *id)
     if (!sender)
         return;
     store_delete(senders->store, STORE_LAZY, key_of(id), NULL, NULL);
-    meter_charge(senders->meter, (uid_t)id->owner, -METER_ITEM_BYTES);
+    usage_add_state(usage_of(senders->quotas, (uid_t)id->owner), -STATE_ITEM_BYTES);
     list_remove(&sender->link);
     free(sender);
 }

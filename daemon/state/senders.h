@@ -4,10 +4,10 @@
 #ifndef TASKLOOM_STATE_SENDERS_H
 #define TASKLOOM_STATE_SENDERS_H
 
+#include "api/quotas.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/map.h"
-#include "state/meter.h"
 #include "store/store.h"
 
 /* Names one value that is offered. It has no padding, and its first two fields name the sender. */
@@ -19,12 +19,12 @@ struct offer_id {
 
 struct senders {
     struct store *store;
-    const struct meter *meter;
+    struct quotas *quotas;
     struct map by_key;
     struct list by_age; /* the least recently used first */
 };
 
-/* Reads them from the store, once that and the meter are set. Blocks. */
+/* Reads them from the store, once that and the quotas are set. Blocks. */
 bool senders_load(struct senders *senders, struct error *error);
 void senders_fini(struct senders *senders);
 

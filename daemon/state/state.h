@@ -13,7 +13,7 @@ struct state {
     struct variables variables;
     struct channels channels;
     struct peers peers;
-    struct meter meter;
+    struct quotas *quotas;
 };
 
 void state_register(struct state *state, struct api *api);

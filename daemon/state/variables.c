@@ -9,7 +9,7 @@ static int64_t stored_size(struct span name, const struct value *value)
     const struct value_view view = value_view_of(value);
     return value->type == VALUE_NONE
                ? 0
-               : (int64_t)(METER_ITEM_BYTES + name.size + view_flat_size(&view));
+               : (int64_t)(STATE_ITEM_BYTES + name.size + view_flat_size(&view));
 }
 
 /* Takes over the value. "No value" removes the variable. */
@@ -23,8 +23,8 @@ static void assign(struct variables *variables, uid_t owner, struct span name, s
         memcpy(variable->name, name.data, name.size);
         mem_check(map_put(&variables->by_name, MAP_OWNED(key), variable));
     }
-    meter_charge(variables->meter, owner,
-                 stored_size(name, &value) - stored_size(name, &variable->value));
+    usage_add_state(usage_of(variables->quotas, owner),
+                    stored_size(name, &value) - stored_size(name, &variable->value));
     value_release(&variable->value);
     variable->value = value;
     if (value.type == VALUE_NONE)

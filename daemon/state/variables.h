@@ -2,8 +2,8 @@
 #ifndef TASKLOOM_STATE_VARIABLES_H
 #define TASKLOOM_STATE_VARIABLES_H
 
+#include "api/quotas.h"
 #include "base/map.h"
-#include "state/meter.h"
 #include "store/store.h"
 #include "value/value.h"
 
@@ -16,7 +16,7 @@ struct variable {
 struct variables {
     struct store *store;
     struct map by_name;
-    const struct meter *meter;
+    struct quotas *quotas;
 };
 
 /* Reads them from the store, once the other fields are set. Blocks. */

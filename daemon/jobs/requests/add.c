@@ -49,9 +49,10 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
     if (problem)
         return error_set(error, ERROR_IO, "%s", problem);
     return commands_check(job->jobs->commands, job->owner, program, error) &&
-           usage_check_tasks(job, graph_instance_count(program_graph(program, 0)), error) &&
-           usage_check_bytes(job, compiled->packed.size, error) &&
-           usage_check_memory(job, program_size(program), error) &&
+           usage_check_tasks(job->charges.usage, graph_instance_count(program_graph(program, 0)),
+                             error) &&
+           usage_check_bytes(job->charges.usage, compiled->packed.size, error) &&
+           usage_check_job_memory(job->charges.usage, program_size(program), error) &&
            (job->machine.controls.submitted_open ||
             run_check_reads_no_kernel(job->machine.run, compiled->plan, error)) &&
            machine_add_plan(&job->machine, compiled->plan, error);

@@ -72,8 +72,9 @@ static bool admit(struct job *job, const struct job_loaded *loaded, const Wire__
             return false;
     usage_add_memory(job, usage_footprint(job, loaded->params, context));
     return job_prepare(job, loaded->options, loaded->params, error) &&
-           usage_check_tasks(job, job->parts.instance_count, error) &&
-           usage_check_bytes(job, 0, error) && usage_check_memory(job, 0, error);
+           usage_check_tasks(job->charges.usage, job->parts.instance_count, error) &&
+           usage_check_bytes(job->charges.usage, 0, error) &&
+           usage_check_job_memory(job->charges.usage, 0, error);
 }
 
 /* Leaves out PWD, which is not true of another directory. */

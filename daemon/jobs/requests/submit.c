@@ -134,8 +134,9 @@ static bool admit(struct submission *submission, const Record__Submitted *record
     const uint64_t tasks = job->parts.instance_count;
     const uint64_t memory =
         usage_footprint(job, params, job_needs_context(job) ? message->context : NULL);
-    if (!usage_check_tasks(job, tasks, error) || !usage_check_bytes(job, bytes, error) ||
-        !usage_check_memory(job, memory, error))
+    if (!usage_check_tasks(job->charges.usage, tasks, error) ||
+        !usage_check_bytes(job->charges.usage, bytes, error) ||
+        !usage_check_job_memory(job->charges.usage, memory, error))
         return false;
     usage_add_memory(job, memory);
     usage_set_tasks(job, tasks);
