@@ -3,12 +3,10 @@
 #include "api/handler.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "commands/commands.h"
 #include "config/config.h"
-#include "jobs/lifecycle.h"
 #include "jobs/programs/planner.h"
 #include "jobs/reports/snapshot.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 /* One call in progress, in its request's arena. */
 struct call {

@@ -6,7 +6,7 @@
 #include "calls/batch.h"
 #include "config/config.h"
 #include "graph/builder.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 #include "proto/values.h"
 
 #include <inttypes.h>

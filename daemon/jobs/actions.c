@@ -1,10 +1,6 @@
-#include "jobs/actions.h"
+#include "jobs/shell.h"
 
 #include "base/mem.h"
-#include "jobs/exchange.h"
-#include "jobs/lifecycle.h"
-#include "jobs/sync.h"
-#include "jobs/usage.h"
 
 /* ---- The store ---- */
 

@@ -1,11 +1,10 @@
-#include "jobs/exchange.h"
+#include "jobs/shell.h"
 
 #include <inttypes.h>
 
 #include "base/mem.h"
 #include "jobs/lookup.h"
 #include "jobs/reports/snapshot.h"
-#include "jobs/usage.h"
 #include "state/names.h"
 
 void exchange_set(struct task *task)

@@ -1,4 +1,4 @@
-#include "jobs/forget.h"
+#include "jobs/shell.h"
 
 #include <inttypes.h>
 
@@ -6,10 +6,8 @@
 #include "api/handler.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "commands/commands.h"
 #include "config/config.h"
 #include "jobs/lookup.h"
-#include "jobs/usage.h"
 
 #define EXPIRY_BATCH 1024
 /* Jobs that end one after another expire together, in one transaction. */

@@ -2,10 +2,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "jobs/actions.h"
-#include "jobs/lifecycle.h"
 #include "jobs/reports/snapshot.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 /* A sweep may have something to say about each of its instances. */
 #define NOTICE_LIMIT 100

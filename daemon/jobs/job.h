@@ -35,7 +35,7 @@ struct job_observer {
                     const char *state, uint32_t attempt);
 };
 
-/* What a job counts for in its owner's quotas. See jobs/usage.h. */
+/* What a job counts for in its owner's quotas. See api/quotas.h. */
 struct job_charges {
     struct user_usage *usage;
     bool counted;   /* among the jobs in its state */

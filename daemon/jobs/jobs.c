@@ -4,11 +4,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "commands/commands.h"
-#include "jobs/forget.h"
-#include "jobs/recovery.h"
-#include "jobs/sync.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 static bool identify_boot(uint64_t *boot, struct error *error)
 {

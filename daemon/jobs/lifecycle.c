@@ -1,16 +1,12 @@
-#include "jobs/lifecycle.h"
+#include "jobs/shell.h"
 
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "jobs/actions.h"
-#include "jobs/forget.h"
-#include "jobs/load.h"
 #include "jobs/lookup.h"
 #include "jobs/reports/snapshot.h"
-#include "jobs/usage.h"
 
 /* ---- Starting ---- */
 

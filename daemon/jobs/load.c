@@ -1,4 +1,4 @@
-#include "jobs/load.h"
+#include "jobs/shell.h"
 
 #include "base/mem.h"
 #include "jobs/programs/packed.h"

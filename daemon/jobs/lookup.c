@@ -4,7 +4,7 @@
 
 #include "api/handler.h"
 #include "base/mem.h"
-#include "jobs/recovery.h"
+#include "jobs/shell.h"
 
 static bool no_such_job(uint64_t id, struct error *error)
 {

@@ -1,14 +1,10 @@
-#include "jobs/recovery.h"
+#include "jobs/shell.h"
 
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "commands/commands.h"
-#include "jobs/lifecycle.h"
-#include "jobs/load.h"
-#include "jobs/usage.h"
 #include "workers/support.h"
 
 /* Enough to keep the store's thread busy, and few enough to leave the loop to its requests. */

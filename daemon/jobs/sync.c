@@ -1,8 +1,7 @@
-#include "jobs/sync.h"
+#include "jobs/shell.h"
 
 #include "base/log.h"
 #include "base/mem.h"
-#include "commands/commands.h"
 #include "config/config.h"
 #include "runner/file_request.h"
 

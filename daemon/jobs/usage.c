@@ -1,4 +1,4 @@
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 #include "base/units.h"
 

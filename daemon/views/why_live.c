@@ -1,8 +1,7 @@
 /* What holds back the tasks of an unfinished job, from the engine and the commands. */
 #include <inttypes.h>
 
-#include "commands/commands.h"
-#include "jobs/exchange.h"
+#include "jobs/shell.h"
 #include "views/why.h"
 
 static bool visit_dependency(void *why, const struct task_view *task)

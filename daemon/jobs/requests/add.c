@@ -2,12 +2,11 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "commands/commands.h"
 #include "graph/builder.h"
 #include "jobs/lookup.h"
 #include "jobs/programs/planner.h"
 #include "jobs/requests/handlers.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 /* In the request's arena. */
 struct addition {

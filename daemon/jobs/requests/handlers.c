@@ -1,9 +1,8 @@
 #include "jobs/requests/handlers.h"
 
 #include "api/api.h"
-#include "commands/commands.h"
-#include "jobs/forget.h"
 #include "jobs/lookup.h"
+#include "jobs/shell.h"
 
 static const struct handler handlers[] = {
     {VERB_SUBMIT, handle_submit}, {VERB_WAIT, handle_wait},     {VERB_CANCEL, handle_cancel},

@@ -3,13 +3,10 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "commands/commands.h"
-#include "jobs/lifecycle.h"
-#include "jobs/load.h"
 #include "jobs/lookup.h"
 #include "jobs/requests/handlers.h"
 #include "jobs/requests/stale.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 /* In the request's arena. */
 struct retry {

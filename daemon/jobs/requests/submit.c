@@ -2,12 +2,10 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "commands/commands.h"
-#include "jobs/lifecycle.h"
 #include "jobs/lookup.h"
 #include "jobs/programs/planner.h"
 #include "jobs/requests/handlers.h"
-#include "jobs/usage.h"
+#include "jobs/shell.h"
 
 #define AFTER_LIMIT 1000
 
