@@ -85,9 +85,9 @@ struct disturbance {
     uint32_t odds; /* at each step */
 };
 
-static bool is_due(struct disturbance *disturbance, bool idle)
+static bool is_due(struct disturbance *disturbance, bool likely)
 {
-    const bool due = disturbance->left > 0 && one_in(idle ? 3 : disturbance->odds);
+    const bool due = disturbance->left > 0 && one_in(likely ? 3 : disturbance->odds);
     disturbance->left -= due;
     return due;
 }
@@ -97,11 +97,14 @@ static void live(void)
     struct disturbance verbs = {pick(4) * pick(10), 2 + (uint32_t)pick_time(2, 100)};
     struct disturbance trouble = {one_in(10) ? 0 : 1 + pick(5), (uint32_t)pick_time(10, 200)};
     const uint32_t faults_in_use = (uint32_t)random_next(&world.random) | 1;
+    /* Just after something has shown outside, the disk is most likely to lack its cause. */
+    const bool aims = one_in(3);
     for (;;) {
+        world.seen_outside = false;
         const bool idle = !world_step();
         require(world.steps < MOST_EVENTS, "the history never ends");
         const uint32_t fault = pick(COUNT_OF(faults));
-        if (faults_in_use & 1U << fault && is_due(&trouble, idle))
+        if (faults_in_use & 1U << fault && is_due(&trouble, idle || (aims && world.seen_outside)))
             faults[fault]();
         else if (is_due(&verbs, idle))
             user_act();

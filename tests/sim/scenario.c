@@ -18,7 +18,8 @@ enum {
 /* Each of the odds is "one in so many", with 0 for never. */
 static struct {
     uint32_t weights[KIND_COUNT];
-    uint32_t failing, endless, slow, sweeps, conditions, handlers, retries, timeouts, nesting;
+    uint32_t failing, endless, slow, sweeps, conditions, handlers, retries, timeouts, nesting,
+        fail_fast;
     uint64_t longest;
 } mix;
 
@@ -52,6 +53,14 @@ static void draw_mix(void)
     mix.timeouts = draw_odds(4);
     mix.nesting = draw_odds(4);
     mix.longest = pick_time(10 * MILLISECOND, 20 * SECOND);
+    mix.fail_fast = 3;
+    /* Two themes in which recovery has most to get right. */
+    if (one_in(5))
+        mix.weights[NODE_LOOP] = 8;
+    if (one_in(5)) {
+        mix.fail_fast = mix.handlers = 1;
+        mix.failing = 3;
+    }
 }
 
 static enum node_kind draw_kind(const struct sim_scope *scope)
@@ -223,7 +232,7 @@ static struct sim_job *draw_job(struct node *submitter)
     static const char *const dispatches[] = {"auto", "auto", "serial", "stealing", "lanes"};
     struct sim_job *job = &scenario.jobs[scenario.job_count];
     *job = (struct sim_job){.index = scenario.job_count++, .submitter = submitter};
-    job->max_fails = one_in(3) ? 1 + one_in(4) : 0;
+    job->max_fails = by_odds(mix.fail_fast) ? 1 + one_in(4) : 0;
     job->strategy = !one_in(5) ? STRATEGY_DATAFLOW : one_in(2) ? STRATEGY_ORDERED : STRATEGY_STEP;
     job->dispatch = dispatches[pick(COUNT_OF(dispatches))];
     job->has_plugin = one_in(3);

@@ -95,6 +95,7 @@ enum part_state {
 struct sim_part {
     struct sim_job *job;
     enum part_state state;
+    bool has_begun;
     struct node *adder; /* NULL if the user adds it */
 };
 
@@ -130,6 +131,7 @@ struct sim_job {
     struct node *submitter; /* of a nested job */
 
     uint32_t retries;
+    uint32_t additions_begun;
     struct sim_run run;
     uint32_t steps;                  /* that were sent */
     bool may_be_orphaned;            /* the command that submitted it was stopped, or its job was */

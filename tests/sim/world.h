@@ -44,6 +44,7 @@ struct world {
     enum daemon_life life;
     uint64_t daemon_began;
     uint64_t short_until; /* no process can be started before then */
+    bool seen_outside;    /* the latest event started or stopped an effect */
     uint32_t boots;
     uint32_t worker_deaths; /* other than with their daemon */
     /* The longest that each of these takes in this history. */

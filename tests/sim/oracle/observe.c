@@ -89,6 +89,7 @@ void observe_stop(struct sim_execution *execution)
     if (execution->node->nested)
         execution->node->nested->may_be_orphaned = true;
     observe_stop_level(job, tolerance + 1);
+    world.seen_outside = true;
 }
 
 /* ---- Starts and ends ---- */
@@ -131,6 +132,22 @@ static void check_job_allows(const struct sim_execution *execution)
             "job %" PRIu64 " %s started without a step", NAMED(execution));
 }
 
+static void check_addition_is_stored(const struct sim_execution *execution)
+{
+    const struct node *top = execution->node;
+    while (!top->part)
+        top = top->scope->caller;
+    struct sim_job *job = top->job;
+    if (top->part == job->parts || top->part->has_begun)
+        return;
+    top->part->has_begun = true;
+    uint32_t stored = 0;
+    list_each (&disk_find_job(job->id)->records, entry, struct disk_record, link)
+        stored += entry->record.kind == RECORD_ADDED;
+    require(++job->additions_begun <= stored,
+            "job %" PRIu64 " %s started before its addition was on disk", NAMED(execution));
+}
+
 static void check_is_no_repeat(const struct sim_execution *execution)
 {
     uint32_t failures = 0;
@@ -162,6 +179,8 @@ struct sim_execution *observe_start(const struct node *node, const char *path, u
         node->job->run.commands_started++;
     check_job_allows(execution);
     check_is_no_repeat(execution);
+    check_addition_is_stored(execution);
+    world.seen_outside = true;
     return execution;
 }
 

@@ -17,7 +17,7 @@ struct popper {
 static struct sim_call setter, pushers[PUSHERS];
 static struct popper poppers[POPPERS];
 static uint64_t last_value;
-static unsigned tries; /* by user_serve_channel(), since the latest record or restart */
+static unsigned tries; /* by user_serve_channel(), since anything last happened */
 static uint64_t progress_seen;
 static void (*on_ready)(void);
 
@@ -69,6 +69,7 @@ void user_set_variable(void)
 static void on_pushed(struct sim_call *call, const struct error *refusal)
 {
     on_done(call, refusal);
+    tries = 0;
     values_note_taken(number_of(((const Wire__PushRequest *)call->message)->value->value));
 }
 
@@ -110,6 +111,7 @@ static void on_lent(struct sim_call *call, void *message)
     const Wire__PopReply *reply = message;
     self->value = number_of(reply->value);
     trace("pop: gets %" PRIu64, self->value);
+    tries = 0;
     call->impatient = true;
     self->taken = (struct sim_call){
         .name = "taken", .verb = VERB_TAKEN, .message = reply->receipt, .answered = on_taken};

@@ -53,6 +53,8 @@ void user_act(void)
         steering_look(self);
     else if (self->job->run.ended && one_in(2))
         steering_retry(self);
+    else if (self->open && one_in(3))
+        steering_add(self);
     else if (verbs_in_use & 1U << verb)
         verbs[verb](self);
 }
