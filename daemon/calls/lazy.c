@@ -63,17 +63,9 @@ static void destroy_space(struct space *space)
 
 static void reply_with_value(struct request *request, const struct value *value)
 {
-    struct error error;
-    struct enclosures enclosures = {0};
-    Wire__Value message =
-        value_to_message(value, request_peer(request)->remote ? NULL : &enclosures);
     Wire__LazyReply reply = WIRE__LAZY_REPLY__INIT;
-    reply.value = &message;
-    if (enclosures.count == 0 || request_attach_descriptor(request, enclosures.fds[0], &error))
-        request_reply(request, &reply);
-    else
-        request_fail(request, &error);
-    enclosures_fini(&enclosures);
+    reply.value = named_value_enclose(request, "", *value, &(uint32_t){0})->value;
+    request_reply(request, &reply);
 }
 
 static void answer(struct space *space, struct request *request, const Wire__LazyBatch *message)
