@@ -1,11 +1,16 @@
 #include "api/handler.h"
 
 #include "api/answers.h"
-#include "api/api.h"
+#include "api/session.h"
 #include "base/arena.h"
 #include "base/mem.h"
 
 #define KEY_LIMIT_BYTES 64
+
+enum verb_number handler_verb(const struct request *request)
+{
+    return (enum verb_number)request->verb;
+}
 
 bool handler_check_key(struct request *request, ProtobufCBinaryData key)
 {

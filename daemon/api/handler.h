@@ -6,6 +6,9 @@
 
 struct store;
 
+/* For a handler that is bound to several verbs. */
+enum verb_number handler_verb(const struct request *request);
+
 /* Refuses the request, and returns false, if its key is too long. */
 bool handler_check_key(struct request *request, ProtobufCBinaryData key);
 

@@ -5,10 +5,10 @@
 #include "jobs/shell.h"
 
 static const struct handler handlers[] = {
-    {VERB_SUBMIT, handle_submit}, {VERB_WAIT, handle_wait},     {VERB_CANCEL, handle_cancel},
-    {VERB_PAUSE, handle_pause},   {VERB_RESUME, handle_resume}, {VERB_STEP, handle_step},
-    {VERB_FORGET, handle_forget}, {VERB_RETRY, handle_retry},   {VERB_ADD, handle_add},
-    {VERB_CLOSE, handle_close},
+    {VERB_SUBMIT, handle_submit}, {VERB_WAIT, handle_wait},    {VERB_CANCEL, handle_steer},
+    {VERB_PAUSE, handle_steer},   {VERB_RESUME, handle_steer}, {VERB_STEP, handle_steer},
+    {VERB_FORGET, handle_forget}, {VERB_RETRY, handle_retry},  {VERB_ADD, handle_add},
+    {VERB_CLOSE, handle_steer},
 };
 
 void jobs_register(struct jobs *jobs, struct api *api)

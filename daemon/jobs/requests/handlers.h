@@ -4,8 +4,6 @@
 
 #include "api/handler.h"
 
-request_handler handle_submit, handle_add, handle_retry;
-request_handler handle_cancel, handle_pause, handle_resume, handle_step, handle_close;
-request_handler handle_wait;
+request_handler handle_submit, handle_add, handle_retry, handle_steer, handle_wait;
 
 #endif

@@ -44,36 +44,16 @@ static void on_found(void *data, const struct found_job *found)
         request_refuse(found->request, ERROR_STATE, "job %" PRIu64 " has already ended", found->id);
 }
 
-static void handle(struct jobs *jobs, struct request *request, const Wire__JobRequest *message,
-                   Record__Action action)
+void handle_steer(void *jobs, struct request *request, const void *message)
 {
+    static const Record__Action actions[] = {
+        [VERB_CANCEL] = RECORD__ACTION__CANCEL, [VERB_PAUSE] = RECORD__ACTION__PAUSE,
+        [VERB_RESUME] = RECORD__ACTION__RESUME, [VERB_STEP] = RECORD__ACTION__STEP,
+        [VERB_CLOSE] = RECORD__ACTION__CLOSE,
+    };
+    const Wire__JobRequest *asked = message;
     Record__Control *control = wire_new(request_arena(request), &record__control__descriptor);
-    control->action = action;
-    control->key = message->key;
-    job_lookup_to_change(jobs, request, message->job, message->key, on_found, control);
-}
-
-void handle_cancel(void *jobs, struct request *request, const void *message)
-{
-    handle(jobs, request, message, RECORD__ACTION__CANCEL);
-}
-
-void handle_pause(void *jobs, struct request *request, const void *message)
-{
-    handle(jobs, request, message, RECORD__ACTION__PAUSE);
-}
-
-void handle_resume(void *jobs, struct request *request, const void *message)
-{
-    handle(jobs, request, message, RECORD__ACTION__RESUME);
-}
-
-void handle_step(void *jobs, struct request *request, const void *message)
-{
-    handle(jobs, request, message, RECORD__ACTION__STEP);
-}
-
-void handle_close(void *jobs, struct request *request, const void *message)
-{
-    handle(jobs, request, message, RECORD__ACTION__CLOSE);
+    control->action = actions[handler_verb(request)];
+    control->key = asked->key;
+    job_lookup_to_change(jobs, request, asked->job, asked->key, on_found, control);
 }
