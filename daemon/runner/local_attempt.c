@@ -121,7 +121,7 @@ static bool open_files(struct start_files *files, struct error *error)
             return false;
     }
     if (attempt->input &&
-        !add_fd(files, channel_memfd("stdin", attempt->input, attempt->input_size)))
+        !add_fd(files, io_sealed_copy("stdin", attempt->input, attempt->input_size)))
         return error_system(error, errno, "cannot hold its standard input");
     return true;
 }

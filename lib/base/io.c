@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -114,6 +115,15 @@ bool io_replace_file(const char *path, const void *data, size_t size, mode_t mod
     }
     io_close(&fd);
     return done;
+}
+
+int io_sealed_copy(const char *name, const void *data, size_t size)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && (!io_write_at(fd, data, size, 0) ||
+                    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0))
+        io_close(&fd);
+    return fd;
 }
 
 bool io_make_directories(const char *path, mode_t mode, struct error *error)

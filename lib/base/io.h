@@ -23,6 +23,9 @@ bool io_read_file(const char *path, size_t limit, struct buffer *out, struct err
 bool io_replace_file(const char *path, const void *data, size_t size, mode_t mode,
                      struct error *error);
 
+/* A sealed memfd with these bytes, to be read from its start; or -1, with errno set. */
+int io_sealed_copy(const char *name, const void *data, size_t size);
+
 /* Makes a directory and any missing parents. */
 bool io_make_directories(const char *path, mode_t mode, struct error *error);
 

@@ -76,10 +76,8 @@ void memfd_fini(struct memfd *memfd)
 
 int memfd_from_bytes(const void *data, size_t size, struct error *error)
 {
-    int fd = create();
-    if (fd < 0 || !io_write_all(fd, data, size) || !seal(fd)) {
+    const int fd = io_sealed_copy("taskloom-value", data, size);
+    if (fd < 0)
         error_format_system(error, errno, "can't share %s", units_size(size).text);
-        io_close(&fd);
-    }
     return fd;
 }

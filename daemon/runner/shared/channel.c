@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -21,15 +20,6 @@ struct header {
 
 _Static_assert(CHANNEL_MAX_FDS + 1 <= FRAME_MAX_DESCRIPTORS, "a spilled body takes one more");
 
-int channel_memfd(const char *name, const void *bytes, size_t size)
-{
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && (!io_write_at(fd, bytes, size, 0) ||
-                    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0))
-        io_close(&fd);
-    return fd;
-}
-
 bool channel_send(int socket, const struct channel_message *message, int flags)
 {
     if (message->size > CHANNEL_BODY_LIMIT) {
@@ -37,7 +27,7 @@ bool channel_send(int socket, const struct channel_message *message, int flags)
         return false;
     }
     const bool spills = message->size > INLINE_LIMIT;
-    int spill = spills ? channel_memfd("message", message->body, message->size) : -1;
+    int spill = spills ? io_sealed_copy("message", message->body, message->size) : -1;
     if (spills && spill < 0)
         return false;
     int fds[CHANNEL_MAX_FDS + 1];

@@ -42,7 +42,4 @@ enum channel_status channel_receive(int socket, struct buffer *storage,
 
 void channel_close_fds(struct channel_message *message);
 
-/* A sealed memfd with these bytes, to be read from its start; or -1, with errno. */
-int channel_memfd(const char *name, const void *bytes, size_t size);
-
 #endif
