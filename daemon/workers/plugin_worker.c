@@ -116,7 +116,8 @@ static struct memory_grant borrow(void *data, uint64_t bytes)
     struct plugin_worker *self = data;
     pthread_mutex_lock(&self->lock);
     self->wanted = bytes;
-    self->asking = self->unsent = true;
+    self->asking = true;
+    self->unsent = true;
     wake_main(self);
     while (self->asking)
         pthread_cond_wait(&self->granted, &self->lock);

@@ -54,15 +54,15 @@ static void recover_sent(struct worker_request *request, bool suspected, const s
 {
     const struct work *work = request->work;
     const bool guilty = request->guilty;
+    /* An impure kernel may have touched the outside already. */
+    const bool unrepeatable = work->kind == WORK_KERNEL &&
+                              work->kernel->definition.flags & TLK_IMPURE &&
+                              why->code != ERROR_UNAVAILABLE;
     request->id = 0;
     request->guilty = false;
     if (guilty && (work_is_one_kernel(work) || ++request->crashes == MOST_CRASHES))
         request_fail_work(request, vec_last(&request->blamed).message);
-    /* It may have touched the outside already. */
-    else if (work->kind == WORK_KERNEL && work->kernel->definition.flags & TLK_IMPURE &&
-             why->code != ERROR_UNAVAILABLE)
-        request_fail_work(request, why->message);
-    else if (suspected && ++request->losses == MOST_LOSSES)
+    else if (unrepeatable || (suspected && ++request->losses == MOST_LOSSES))
         request_fail_work(request, why->message);
     else if (why->code == ERROR_UNAVAILABLE && !request_is_stopped(request))
         request_wait(request, why->message);

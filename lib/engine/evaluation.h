@@ -12,7 +12,7 @@ struct evaluation;
  * engine_next() with `data`; after each, and now and then, the owner asks for a report. */
 struct evaluation *evaluation_start(struct engine *engine, const struct work *work, uint64_t tag,
                                     void *data, struct error *error);
-void evaluation_steer(struct evaluation *evaluation, struct work_control control);
+void evaluation_steer(struct evaluation *base, struct work_control control);
 
 enum report_depth {
     REPORT_FAILURES, /* only those, which is quick */
@@ -22,10 +22,10 @@ enum report_depth {
 
 /* False if there is nothing new. The report lasts until the arena is reset or this is called again.
  */
-bool evaluation_report(struct evaluation *evaluation, enum report_depth depth, struct arena *arena,
+bool evaluation_report(struct evaluation *base, enum report_depth depth, struct arena *arena,
                        struct work_report *report);
 
 /* After its last report. */
-void evaluation_destroy(struct evaluation *evaluation);
+void evaluation_destroy(struct evaluation *base);
 
 #endif

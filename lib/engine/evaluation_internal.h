@@ -12,10 +12,10 @@ struct evaluation {
 
 struct evaluation *kernel_evaluation_start(struct engine *engine, const struct work *work,
                                            uint64_t tag, void *data, struct error *error);
-void kernel_evaluation_steer(struct evaluation *evaluation, struct work_control control);
-bool kernel_evaluation_report(struct evaluation *evaluation, enum report_depth depth,
+void kernel_evaluation_steer(struct evaluation *base, struct work_control control);
+bool kernel_evaluation_report(struct evaluation *base, enum report_depth depth,
                               struct work_report *report);
-void kernel_evaluation_destroy(struct evaluation *evaluation);
+void kernel_evaluation_destroy(struct evaluation *base);
 
 /* Puts the values in the report, and counts those that will be copied on their way. */
 void report_set_values(struct work_report *report, const struct value *values, uint32_t count);
