@@ -169,3 +169,15 @@ def test_an_addition_that_is_sent_again_is_told_the_name_that_it_took(daemon):
     daemon.cli("wait", job)
     assert send(b"b") == "t-4"
     assert list(daemon.tasks(job)) == ["t", "t-2", "t-3", "t-4"]
+
+
+def test_fail_fast_starts_no_added_handler_of_a_task_that_succeeds(daemon):
+    job = daemon.submit({"fail_fast": True, "tasks": {
+        "bad": {"run": "false"}, "tidy": {"run": held("tidy"), "after": "bad", "on": "always"}}}, "--open")
+    began(daemon, "tidy")
+    add(daemon, job, {"handler": {"run": "true", "after": "tidy", "on": "failure"},
+                      "reader": {"run": "cat", "stdin": "tidy"}})
+    release(daemon, "tidy")
+    daemon.cli("close", job)
+    daemon.cli("wait", job, code=1)
+    assert states(daemon, job) == {"bad": "failed", "tidy": "succeeded", "handler": "skipped", "reader": "cancelled"}

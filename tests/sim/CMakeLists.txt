@@ -14,6 +14,6 @@ foreach(name arc4random_buf clock_gettime crash_note_read hash_bytes io_read_fil
   target_link_options(taskloom-sim PRIVATE LINKER:--wrap=${name})
 endforeach()
 
-add_test(NAME sim/histories COMMAND taskloom-sim --histories 10000)
+add_test(NAME sim/histories COMMAND taskloom-sim --histories $<IF:$<BOOL:${TASKLOOM_SANITIZE}>,2000,10000>)
 add_test(NAME sim/replays COMMAND taskloom-sim --histories 500 --twice)
 set_tests_properties(sim/histories sim/replays PROPERTIES TIMEOUT 300 LABELS sim)

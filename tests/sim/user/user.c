@@ -34,7 +34,9 @@ void user_begin(void)
     for (uint32_t i = 0; i < scenario.job_count; i++)
         steerings[i] = (struct steering){.job = &scenario.jobs[i]};
     may_submit = false;
-    verbs_in_use = (uint32_t)(random_next(&world.random) | random_next(&world.random));
+    verbs_in_use = 0;
+    for (size_t verb = 0; verb < COUNT_OF(verbs); verb++)
+        verbs_in_use |= (uint32_t)!one_in(4) << verb;
     user_state_begin(on_ready);
 }
 
@@ -80,31 +82,46 @@ static bool has_stuck_kernel(const struct sim_job *job)
     return false;
 }
 
-/* The remedies, mildest first. None makes up for something that the daemon should have done. */
-static bool help(struct steering *self, unsigned remedy)
+enum remedy {
+    REMEDY_LET_GO,
+    REMEDY_CANCEL,
+    REMEDY_SERVE_CHANNEL,
+    REMEDY_STEP,
+    REMEDY_GIVE_UP_REPLAY,
+    REMEDY_COUNT
+};
+
+/* None of them makes up for something that the daemon should have done. */
+static bool help(struct steering *self, enum remedy remedy)
 {
     const struct sim_job *job = self->job;
     enum stop tolerance;
-    if (remedy == 0 && self->paused)
-        steering_resume(self);
-    else if (remedy == 0 && self->open)
-        steering_close(self);
-    else if (remedy == 1 && is_stuck(job, &tolerance) && job_must_be_stopped(job) <= tolerance)
-        steering_cancel(self);
-    else if (remedy == 2 && job->kinds & (1U << NODE_RECV | 1U << NODE_SEND))
-        return user_serve_channel();
-    else if (remedy == 3 && job->steps < MOST_STEPS)
-        steering_step(self);
-    else if (remedy == 4 && job->run.replays && job->run.cancels < 3 && has_stuck_kernel(job))
-        steering_cancel(
-            self); /* docs/reliability.md: a replay that is held up ends only at the third */
+    switch (remedy) {
+    case REMEDY_LET_GO:
+        if (self->paused || self->open)
+            (self->paused ? steering_resume : steering_close)(self);
+        break;
+    case REMEDY_CANCEL:
+        if (is_stuck(job, &tolerance) && job_must_be_stopped(job) <= tolerance)
+            steering_cancel(self);
+        break;
+    case REMEDY_SERVE_CHANNEL:
+        return job->kinds & (1U << NODE_RECV | 1U << NODE_SEND) && user_serve_channel();
+    case REMEDY_STEP:
+        if (job->steps < MOST_STEPS)
+            steering_step(self);
+        break;
+    default: /* a replay that a kernel holds up ends at the third cancel: docs/reliability.md */
+        if (job->run.replays && job->run.cancels < 3 && has_stuck_kernel(job))
+            steering_cancel(self);
+    }
     return self->call.under_way;
 }
 
 bool user_help(void)
 {
     const struct steering *unfinished = NULL;
-    for (unsigned remedy = 0; remedy < 5; remedy++) {
+    for (enum remedy remedy = 0; remedy < REMEDY_COUNT; remedy++) {
         const uint32_t first = pick(scenario.job_count);
         for (uint32_t i = 0; i < scenario.job_count; i++) {
             struct steering *self = &steerings[(first + i) % scenario.job_count];

@@ -32,6 +32,7 @@ struct virtual_process {
     struct engine *engine;
     struct plan *plans[WORKER_PROGRAM_SLOTS];
     struct list evaluations;
+    struct arena reports;
     struct event mail, progress;
 };
 
@@ -121,12 +122,11 @@ static void report(struct virtual_process *self, struct virtual_evaluation *open
     struct work_report news;
     struct error error;
     do {
-        if (evaluation_report(open->evaluation, depth, &self->codec.out.arena, &news) &&
-            !self->died) {
+        if (evaluation_report(open->evaluation, depth, &self->reports, &news) && !self->died) {
             require(codec_send_report(&self->codec, open->id, &news, &error), "%s", error.message);
             schedule(&self->to_daemon, on_heard);
         }
-        arena_reset(&self->codec.out.arena);
+        arena_reset(&self->reports);
     } while (depth == REPORT_END && news.state == TASK_RUNNING);
     if (depth == REPORT_END) {
         evaluation_destroy(open->evaluation);
@@ -155,6 +155,7 @@ static void free_process(struct event *event)
     for (size_t i = 0; i < WORKER_PROGRAM_SLOTS; i++)
         plan_release(self->plans[i]);
     registry_destroy(self->registry);
+    arena_fini(&self->reports);
 }
 
 static void read_mail(struct event *event)
