@@ -75,6 +75,9 @@ static struct sim_start start_of(const struct sim_evaluation *self, const struct
     }
     for (uint32_t rest = combinations; rest; rest &= rest - 1)
         start.may |= judge(self, node, (unsigned)__builtin_ctz(rest));
+    /* An added task may not have heard yet that its parents rule it out. */
+    if (node->part && node->part != self->job->parts)
+        start.may |= may_be_stopped(self, node);
     if (start.may & MAY_RUN && node->condition &&
         (fates[node->condition->position].value != 0) == node->unless)
         start.may ^= MAY_RUN | (MAY_BE_LEFT_OUT & ~start.may);
@@ -302,8 +305,11 @@ static struct fate evaluate_instance(struct sim_evaluation *self, const struct n
     const bool complained = self->complaint.code;
     struct fate fate =
         start.may & MAY_RUN ? run(self, node, instance, index, &start) : (struct fate){0};
-    if (self->explained == explained)
+    if (self->explained == explained && start.may & FATES) {
         fate.may |= start.may & FATES;
+        fate.stale.must = false;
+    }
+    fate.stale.may |= from && path_is_within(span_of(from), span_of(path));
     fate.ended = MAX(fate.ended, start.ready);
     join_staleness(&fate.stale, start.stale);
     narrow(self, instance, &fate);
@@ -349,7 +355,7 @@ void evaluate_scope(struct sim_evaluation *self, const struct sim_scope *scope, 
         fates[i] = node->instances ? evaluate_sweep(self, node, path, &start)
                                    : evaluate_instance(self, node, path, 0, start);
         if (node->kind == NODE_WITNESS && node->input && fates[i].may != MAY_SUCCEED &&
-            fates[node->input->position].may & MAY_SUCCEED)
+            (fates[node->input->position].may & MAY_SUCCEED || self->job->run.may_be_undone))
             values_note_unseen_receipt();
         if (node->kind == NODE_SEND && fates[i].may == MAY_SUCCEED)
             values_note_taken(SENT_BASE + node->id);

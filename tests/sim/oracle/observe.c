@@ -128,7 +128,7 @@ static void check_job_allows(const struct sim_execution *execution)
     require(!run->paused_since || job_may_be_cancelled(job),
             "job %" PRIu64 " %s started while its job was paused", NAMED(execution));
     require(job->strategy != STRATEGY_STEP || job->run.commands_started <= job->steps ||
-                job_may_be_cancelled(job) || job->max_fails,
+                job_may_be_cancelled(job) || job->max_fails || run->may_be_undone,
             "job %" PRIu64 " %s started without a step", NAMED(execution));
 }
 
@@ -300,6 +300,10 @@ void observe_power_cut(void)
         job->run.may_be_undone = true;
         list_each (&job->executions, execution, struct sim_execution, link)
             lose_power(job, execution);
+        /* A condition that runs again may give another value, which makes the send a new one. */
+        for (uint32_t i = 0; i < job->top.count; i++)
+            if (job->top.nodes[i]->kind == NODE_SEND && job->top.nodes[i]->condition)
+                values_note_offer(SENT_BASE + job->top.nodes[i]->id);
     }
 }
 

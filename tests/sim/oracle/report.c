@@ -65,7 +65,11 @@ static void check_output(struct sim_job *job, const Wire__JobReport *report,
 {
     const Wire__Value *value = report->n_outputs ? report->outputs[0]->value : NULL;
     const bool made = value && value->type != WIRE__VALUE_TYPE__VALUE_NONE;
-    require(made ? output->may & MAY_SUCCEED : output->may != MAY_SUCCEED,
+    /* A stopped job doesn't compute again a value that died with a worker process. */
+    const bool may_be_lost = job->has_plugin && world.worker_deaths &&
+                             report->state != WIRE__JOB_STATE__JOB_SUCCEEDED &&
+                             (job->max_fails || job_may_be_cancelled(job));
+    require(made ? output->may & MAY_SUCCEED : output->may != MAY_SUCCEED || may_be_lost,
             "job %" PRIu64 " has %s output, whose task has %s", job->id, made ? "an" : "no",
             fate_describe(output->may));
     if (!made)
