@@ -3,9 +3,11 @@
 #include "cli/outputs.h"
 #include "cli/source.h"
 
-static bool check_with_daemon(struct cli *cli, const struct run_source *source)
+static bool check_graph(struct cli *cli, const struct run_source *source)
 {
     tl_error error;
+    if (source->label && !tl_graph_check(source->graph, &error))
+        return cli_refuse(cli, "%s: %s", source->label, error.message);
     cli->client = tl_connect(cli_flag(cli, FLAG_SERVER), 0, &error);
     if (cli->client)
         return source_await(source, cli, tl_plan(cli->client, source->graph, TL_PLAN_CHECK));
@@ -17,8 +19,8 @@ static bool check_with_daemon(struct cli *cli, const struct run_source *source)
 void verb_check(struct cli *cli)
 {
     struct run_source source = {0};
-    if (source_read_graph(&source, cli, cli_operand(cli, 0), false) &&
-        check_with_daemon(cli, &source) && cli_has(cli, FLAG_JSON)) {
+    if (source_read_graph(&source, cli, cli_operand(cli, 0), false) && check_graph(cli, &source) &&
+        cli_has(cli, FLAG_JSON)) {
         struct json_out json = console_begin_json(&cli->console);
         json_out_bool(&json, "valid", true);
         console_end_json(&cli->console, &json);

@@ -3,9 +3,13 @@
 
 #include "base/io.h"
 #include "client/lib/client.h"
+#include "graph/files.h"
 #include "graph/json.h"
 #include "graph/plugins.h"
 
+#include <unistd.h>
+
+#include <limits.h>
 #include <unistd.h>
 
 tl_graph *builder_add_handle(struct builder *builder, uint32_t index)
@@ -134,8 +138,11 @@ bool builder_needs_context(const struct program *program)
 bool tl_graph_check(tl_graph *graph, tl_error *error)
 {
     struct error failure;
+    char directory[PATH_MAX];
     if (seal(graph, &failure) &&
-        program_validate(&graph->builder->program, &PROGRAM_DEFAULT_LIMITS, &failure))
+        program_validate(&graph->builder->program, &PROGRAM_DEFAULT_LIMITS, &failure) &&
+        program_check_files(&graph->builder->program, getcwd(directory, sizeof directory),
+                            &failure))
         return true;
     client_export_error(error, &failure);
     return false;

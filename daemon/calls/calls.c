@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "config/config.h"
+#include "graph/files.h"
 #include "jobs/programs/planner.h"
 #include "jobs/reports/snapshot.h"
 #include "jobs/shell.h"
@@ -169,10 +170,14 @@ static bool start_job(struct call *call, const struct value *params, struct erro
     struct job *job = job_create(jobs, JOB_CALL_BIT | ++jobs->last_call, owner, JOB_STORING);
     Record__Submitted submitted = RECORD__SUBMITTED__INIT;
     submitted.options = message->options;
+    /* Only a release whose clients ordered the commands would have registered a graph that fails.
+     */
+    submitted.orders_files =
+        !message->name.len || program_check_files(&call->plan->program, NULL, NULL);
     machine_apply_submission(&job->machine, &submitted);
     job_set_plan(job, call->plan);
     job->call_context = message->context;
-    if (!job_prepare(job, message->options, params, error)) {
+    if (!job_prepare(job, message->options, params, message->context, error)) {
         job_remove(job, NULL);
         return false;
     }

@@ -241,7 +241,7 @@ static void handle_register(void *context, struct request *request, const void *
         return;
     if (name_check(name, "graph", &error))
         compile_request(((struct registered *)context)->compiler, request,
-                        (struct compile_order){.pack = true}, on_compiled,
+                        (struct compile_order){.pack = true, .check_files = true}, on_compiled,
                         begin_change(context, request, name));
     else
         request_fail(request, &error);

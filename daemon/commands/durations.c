@@ -2,6 +2,7 @@
 #include "commands/command.h"
 
 #include "base/mem.h"
+#include "graph/files.h"
 #include "graph/program.h"
 #include "policy/forecast.h"
 #include "store/store.h"
@@ -56,6 +57,19 @@ void durations_open(struct command_group *group)
         store_get(group->commands->store, key_of(group), loaded, group);
 }
 
+/* The job's first program has its paths from a copy, in which readers come `after` writers. */
+static void follow_files(struct group_durations *durations, const struct program *program,
+                         const struct file_order *order)
+{
+    struct program copy = {0};
+    if (!order || !file_order_copy_with_edges(order, program, &copy))
+        return;
+    for (uint32_t i = 0; i < program->graphs.count; i++)
+        mem_check(map_put(&durations->paths, MAP_ID((uintptr_t)program_graph(program, i)),
+                          forecast_paths(&durations->forecast, program_graph(&copy, i))));
+    program_fini(&copy);
+}
+
 static uint64_t path_in(struct group_durations *durations, const struct graph *graph, uint32_t task)
 {
     struct map_entry *entry = mem_must(map_insert(&durations->paths, MAP_ID((uintptr_t)graph)));
@@ -69,6 +83,8 @@ uint64_t durations_remaining_path(const struct command *command)
     const struct effect *effect = command->effect;
     struct group_durations *durations = command->group->durations;
     const struct graph *top = program_graph(&command->group->options.program, 0);
+    if (durations->paths.count == 0)
+        follow_files(durations, &command->group->options.program, run_file_order(effect->run));
     uint64_t path = path_in(durations, effect->graph, effect->task);
     if (effect->graph_index != 0 && effect->top < graph_task_count(top))
         path += path_in(durations, top, effect->top);

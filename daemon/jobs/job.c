@@ -90,7 +90,6 @@ void job_destroy(struct job *job)
     list_remove(&job->sibling);
     list_remove(&job->resuming);
     list_remove(&job->unsynced);
-    file_writers_fini(&job->writers);
     vec_each (&job->notices, notice)
         free(*notice);
     vec_fini(&job->notices);

@@ -12,7 +12,6 @@
 #include "jobs/jobs.h"
 #include "jobs/programs/parts.h"
 #include "jobs/programs/runs.h"
-#include "jobs/programs/writers.h"
 #include "state/state.h"
 
 struct job;
@@ -57,7 +56,6 @@ struct job {
     struct job_charges charges;
 
     struct parts parts;
-    struct file_writers writers;
     struct context *context;           /* or NULL */
     const Wire__Context *call_context; /* a call's, which is not stored */
     struct command_group *group;       /* or NULL */

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "jobs/lookup.h"
 #include "jobs/reports/snapshot.h"
+#include "runner/command_context.h"
 
 /* ---- Starting ---- */
 
@@ -16,8 +17,13 @@ bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *er
            error_set(error, ERROR_STATE, "the daemon is draining, and takes no new jobs");
 }
 
+char *job_directory(const struct job *job, const Wire__Context *context)
+{
+    return job_needs_context(job) ? command_directory(job->owner, context) : NULL;
+}
+
 bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct value *params,
-                 struct error *error)
+                 const Wire__Context *context, struct error *error)
 {
     const struct job_part *parts = job->parts.list.items;
     struct run_options options = {.params = params,
@@ -25,8 +31,11 @@ bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct val
                                   .owner = job->owner,
                                   .open = job->parts.list.count > 1};
     struct arena arena = {0};
+    char *directory = job_directory(job, context);
+    options.directory = directory;
     bool prepared = run_options_from_wire(&options, wire, &arena, error) &&
                     machine_prepare(&job->machine, job->jobs->engine, parts->plan, &options, error);
+    free(directory);
     arena_fini(&arena);
     for (size_t i = 1; prepared && i < job->parts.list.count; i++)
         prepared = machine_add_plan(&job->machine, parts[i].plan, error) ||

@@ -114,7 +114,7 @@ static void resume(struct job *job, const struct job_loaded *loaded)
     usage_set_tasks(job, job->parts.instance_count);
     note_reboot(job);
     note_crashes(job);
-    if (!job_prepare(job, loaded->options, loaded->params, &error)) {
+    if (!job_prepare(job, loaded->options, loaded->params, job_context(job), &error)) {
         job_fail(job, &error);
         return;
     }

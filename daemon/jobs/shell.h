@@ -11,10 +11,13 @@
 /* Refuses a new job or retry while the daemon drains, unless it is nested. */
 bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *error);
 
+/* Where its commands start, for the caller to free; NULL if it can have none. */
+char *job_directory(const struct job *job, const Wire__Context *context);
+
 /* Makes the run of a job that has its parts, and whose records have been applied. Nothing starts.
  */
 bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct value *params,
-                 struct error *error);
+                 const Wire__Context *context, struct error *error);
 
 /* Readies the job for commands, if it may have any. `recovered` says that it was running under an
  * earlier daemon. */

@@ -71,6 +71,14 @@ static void set_traits(struct runner_traits *traits, const Wire__Context *given)
     }
 }
 
+char *command_directory(uid_t uid, const Wire__Context *given)
+{
+    struct account account;
+    if (given && given->directory.len)
+        return mem_copy(given->directory.data, given->directory.len);
+    return mem_text(account_look_up(&account, uid, NULL) ? account.entry.pw_dir : "/");
+}
+
 void command_context_init(struct command_context *context, uid_t uid, const Wire__Context *given)
 {
     static const Wire__Context none = WIRE__CONTEXT__INIT;
@@ -84,11 +92,9 @@ void command_context_init(struct command_context *context, uid_t uid, const Wire
     char nothing[] = "";
     char root[] = "/";
     struct account account;
-    if ((!login && given->directory.len) || !account_look_up(&account, uid, NULL))
+    if (!login || !account_look_up(&account, uid, NULL))
         account.entry = (struct passwd){.pw_name = nothing, .pw_dir = root, .pw_shell = nothing};
-    context->directory = given->directory.len
-                             ? mem_copy(given->directory.data, given->directory.len)
-                             : mem_text(account.entry.pw_dir);
+    context->directory = command_directory(uid, given);
     set_environment(
         context, login ? &account.entry : NULL,
         (struct runner_strings){(const char *)given->environment.data, given->environment.len});

@@ -14,6 +14,8 @@ struct command_context {
 
 /* `given` may be NULL, and must outlive the context. */
 void command_context_init(struct command_context *context, uid_t uid, const Wire__Context *given);
+/* Where commands start, for the caller to free: the given directory, or else the user's home. */
+char *command_directory(uid_t uid, const Wire__Context *given);
 void command_context_fini(struct command_context *context);
 
 /* The value of the last NAME=VALUE with this name, or NULL. */

@@ -16,6 +16,7 @@ struct tracing {
     size_t next_span; /* an offset in the snapshot's spans */
     uint32_t next_child;
     uint32_t next_parent; /* among that task's */
+    size_t next_file_edge;
 };
 
 static uint64_t nanoseconds(double seconds)
@@ -57,6 +58,9 @@ static void add_edges(struct tracing *tracing, Wire__TraceReply *page)
             parts_resolve(parts, part->first + parents.items[tracing->next_parent++]);
         page->edges[page->n_edges++] = tracing->next_child;
     }
+    const graph_words *by_files = &tracing->pager.snapshot.file_edges;
+    while (tracing->next_file_edge < by_files->count && page->n_edges < 2 * PAGE_EDGES)
+        page->edges[page->n_edges++] = by_files->items[tracing->next_file_edge++];
 }
 
 static const void *fill(struct pager *pager, bool *last)
@@ -70,7 +74,8 @@ static const void *fill(struct pager *pager, bool *last)
             span = snapshot_next_span(&pager->snapshot, &tracing->next_span, &pager->page);
         if (!span) {
             add_edges(tracing, page);
-            *last = tracing->next_child == pager->snapshot.parts.task_count;
+            *last = tracing->next_child == pager->snapshot.parts.task_count &&
+                    tracing->next_file_edge == pager->snapshot.file_edges.count;
             page->dropped = *last ? pager->snapshot.dropped_spans : 0;
             break;
         }

@@ -33,6 +33,17 @@ static void add_dependents(struct why *why, const struct snapshot *end, uint32_t
     }
 }
 
+static void add_file_links(struct why *why, const struct snapshot *end, uint32_t top)
+{
+    for (size_t i = 0; i < end->file_edges.count; i += 2) {
+        const uint32_t writer = end->file_edges.items[i], reader = end->file_edges.items[i + 1];
+        if (reader == top && snapshot_state(end, writer) != WIRE__TASK_STATE__TASK_SUCCEEDED)
+            (void)add_link(why, end, writer, why_add_dependency);
+        else if (writer == top)
+            (void)add_link(why, end, reader, why_add_dependent);
+    }
+}
+
 /* `task` is NULL for a sweep, which has no report of its own. */
 static void explain_task(struct why *why, const struct snapshot *end, uint32_t top,
                          const Wire__TaskReport *task)
@@ -42,6 +53,7 @@ static void explain_task(struct why *why, const struct snapshot *end, uint32_t t
     why_begin_task(why, path, task ? task->state : snapshot_state(end, top));
     add_dependencies(why, end, top);
     add_dependents(why, end, top);
+    add_file_links(why, end, top);
     why_explain_state(
         why, task ? mem_must(arena_copy(why->arena, task->message.data, task->message.len)) : "");
     if (task && task->cached)

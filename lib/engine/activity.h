@@ -145,6 +145,7 @@ void effect_hand_out(struct executor *executor, struct activity *activity, enum 
 void effect_ask_to_cancel(struct activity *activity);
 /* Under the run's lock: the effect that the owner has yet to complete, or NULL. */
 struct effect *effect_outstanding(struct activity *activity);
+const struct site *effect_site(const struct effect *effect);
 void handout_destroy(struct handout *handout);
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "engine/activity.h"
+#include "engine/files.h"
 #include "engine/replay.h"
 #include "engine/task.h"
 #include "engine/tracer.h"
@@ -266,6 +267,9 @@ uint8_t call_enter(struct executor *executor, const struct site *site, struct fr
     state = pass_arguments(executor, site, &callee, frame);
     if (state == TASK_RUNNING && site_task(site)->kind == TASK_LOOP)
         state = begin_loop(executor, site, frame);
+    if (state == TASK_RUNNING && unlikely(parent->files || callee.unit->graph->has_files) &&
+        !files_enter(frame, &executor->error))
+        state = TASK_FAILED;
     if (state != TASK_RUNNING) {
         frame_destroy(executor, frame);
         return state;
@@ -290,6 +294,8 @@ static uint8_t outcome(const struct frame *frame)
     const uint8_t marks = frame_marks(frame);
     if (marks & (MARK_FAILED | MARK_CANCELLED))
         return marks & MARK_FAILED ? TASK_FAILED : TASK_CANCELLED;
+    if (marks & MARK_SKIPPED && frame->files && files_lost_a_task(frame))
+        return TASK_SKIPPED;
     if (!(marks & MARK_SKIPPED) || marks & MARK_CLOSED)
         return TASK_SUCCEEDED;
     const struct graph *graph = frame->unit->graph;
@@ -354,6 +360,8 @@ bool call_next_pass(struct executor *executor, struct frame *frame)
         carried[i] = value_retain(*frame_operand(frame, unit->outputs[i]));
     for (uint32_t i = 0; i < unit->output_count; i++)
         frame_set_param(frame, i, carried[i]);
+    if (unlikely(frame->files) && !files_enter(frame, &executor->error))
+        return fail_loop(executor, frame);
     frame_reset(frame);
     frame->pass++;
     if (unlikely(frame->run->tracer))
@@ -373,6 +381,8 @@ uint8_t call_leave(struct executor *executor, struct frame *frame)
         for (uint32_t i = 0; i < count; i++)
             outputs[i] = value_retain(*frame_operand(frame, frame->unit->outputs[i]));
     }
+    if (unlikely(frame->files))
+        files_leave(frame);
     frame_destroy(executor, frame);
     return state;
 }

@@ -23,6 +23,11 @@ static struct handout *handout_of(const struct effect *effect)
     return container_of(unconst(effect), struct handout, effect);
 }
 
+const struct site *effect_site(const struct effect *effect)
+{
+    return &handout_of(effect)->activity->site;
+}
+
 void handout_destroy(struct handout *handout)
 {
     if (handout)

@@ -25,6 +25,7 @@
 
 struct variant_cache;
 struct engine;
+struct file_order;
 struct memory;
 struct pool;
 struct run;
@@ -99,6 +100,12 @@ struct run_options {
     bool dry_run;
     const char *dry_kernels;
 
+    /* For `reads` and `writes`: where commands start, or NULL for "/". */
+    const char *directory;
+    /* The first so many of its plans were stored by a release whose clients ordered the commands.
+     */
+    uint32_t unordered_parts;
+
     /* A job. Effects get digests; the effects marked "recorded" below and MESSAGE_FAILURE are
      * sent; and run_visit() remembers the tasks of calls that have ended, up to a bound. */
     bool recorded;
@@ -109,7 +116,8 @@ struct run_options {
     struct span catches;
 };
 
-/* Takes a reference to the plan. Refuses a required parameter that has no value. Allocates nothing
+/* Takes a reference to the plan. Refuses a required parameter that has no value, and what
+ * file_order_add() does. Allocates nothing
  * when a run of the plan has been destroyed before. */
 struct run *run_create(struct engine *engine, struct plan *plan, const struct run_options *options,
                        struct error *error);
@@ -217,6 +225,13 @@ struct effect {
 /* The value of a reference in one of the task's attributes, such as `stdin` or an `env` entry. */
 const struct value *effect_value(const struct effect *effect, uint32_t ref);
 
+/* Whether a conflict with another command is none after all, by what the owner knows of the two. */
+typedef bool file_excuse(void *data, bool writes, const char *other, bool other_writes);
+/* For every command, before it is carried out or answered from a record. False if it, or an earlier
+ * command that nothing has put before it, writes a file of the other's. The message names both. */
+bool effect_claim_files(struct effect *effect, file_excuse *excuse, void *data,
+                        struct error *error);
+
 /* Shows the task as running instead of ready, and widens its sweep's window by one instance. */
 void effect_started(struct effect *effect);
 /* Shows it as ready again, between two attempts. */
@@ -279,6 +294,9 @@ struct run_failure run_output_cause(struct run *run, uint32_t index);
 
 /* Top-level tasks by state, with a sweep counted as its instances, made or not. */
 void run_count(struct run *run, uint64_t counts[TASK_STATE_COUNT]);
+
+/* The order of its top frames' commands (graph/files.h), or NULL if they declare no files. */
+const struct file_order *run_file_order(const struct run *run);
 
 /* Top-level tasks, and their states as bytes of enum task_state. A stand-in has its task's. */
 uint32_t run_task_count(const struct run *run);

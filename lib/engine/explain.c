@@ -2,6 +2,7 @@
 #include "engine/inspect.h"
 
 #include "base/mem.h"
+#include "engine/files.h"
 #include "engine/offload.h"
 
 static struct site behind_stand_in(struct run *run, struct frame *frame, uint32_t task)
@@ -100,6 +101,70 @@ static bool waits_for_parents(const struct site *site)
     return false;
 }
 
+static bool waits_for_files(const struct site *site, int64_t instance)
+{
+    if (!site->frame->files)
+        return false;
+    struct file_scope *scope = site->frame->files->scope;
+    pthread_mutex_lock(&scope->lock);
+    const bool waits =
+        scope->progress.items[files_place(site->frame, site->task, 0).node].pending ||
+        scope->progress.items[files_place(site->frame, site->task, (uint64_t)(instance + 1)).node]
+            .pending;
+    pthread_mutex_unlock(&scope->lock);
+    return waits;
+}
+
+struct file_visit {
+    struct visit *visit;
+    const struct file_scope *scope;
+    struct span prefix; /* of the paths in that scope */
+    struct map seen;
+};
+
+static bool visit_file_node(void *data, uint32_t node)
+{
+    struct file_visit *self = data;
+    struct visit *visit = self->visit;
+    if (((struct map_entry *)mem_must(map_insert(&self->seen, MAP_ID(node))))->number++)
+        return true;
+    buffer_clear(&visit->path);
+    buffer_append(&visit->path, self->prefix.data, self->prefix.size);
+    file_order_name(self->scope->order, node, &visit->path);
+    const struct task_view view = {.path = buffer_text(&visit->path),
+                                   .state =
+                                       state_in_public(self->scope->progress.items[node].state)};
+    visit->stopped = !visit->visitor(visit->data, &view);
+    return !visit->stopped;
+}
+
+/* Those that write its files, or read what it writes. Their views have only a path and a state. */
+static void visit_by_files(struct visit *visit, const struct site *site, int64_t instance,
+                           const char *path, bool readers)
+{
+    if (!site->frame->files || visit->stopped)
+        return;
+    struct file_scope *scope = site->frame->files->scope;
+    pthread_mutex_lock(&scope->lock);
+    const uint32_t node = files_place(site->frame, site->task, (uint64_t)(instance + 1)).node;
+    const struct file_node *self = &scope->order->nodes.items[node];
+    struct file_visit files = {visit, scope, span_of(path), {0}};
+    /* The scope's own names begin after the slash of the frame that owns it. */
+    const struct frame *frame = site->frame;
+    for (;; frame = frame->parent) {
+        const char *slash = memrchr(path, '/', files.prefix.size ? files.prefix.size - 1 : 0);
+        files.prefix.size = slash ? (size_t)(slash + 1 - path) : 0;
+        if (!frame->parent || frame->files->owns_scope)
+            break;
+    }
+    bool going = file_order_visit(scope->order, node, readers, visit_file_node, &files);
+    for (uint32_t i = 0; going && i < self->child_count; i++)
+        going =
+            file_order_visit(scope->order, self->first_child + i, readers, visit_file_node, &files);
+    pthread_mutex_unlock(&scope->lock);
+    map_fini(&files.seen);
+}
+
 static bool is_waiting_outside(struct run *run, const struct site *site, int64_t instance)
 {
     list_each (&run->waiting, activity, struct activity, link)
@@ -121,7 +186,7 @@ static bool explain(struct run *run, const struct site *site, int64_t instance,
     *explanation = (struct task_explanation){.state = state, .limit = detail->limit};
     if (state > TASK_READY || is_waiting_outside(run, site, instance))
         explanation->hold = HOLD_NOTHING;
-    else if (waits_for_parents(site))
+    else if (waits_for_parents(site) || waits_for_files(site, instance))
         explanation->hold = HOLD_DEPENDENCIES;
     else if (sweep && state == TASK_WAITING && !run->ordered)
         explanation->hold = sweep_explain(sweep);
@@ -205,12 +270,16 @@ bool run_explain(struct run *run, const char *path, struct task_explanation *exp
     pthread_mutex_lock(&run->lock);
     const bool live =
         find_site(&visit, path, &site, &instance) && explain(run, &site, instance, explanation);
-    if (live && before)
+    if (live && before) {
         visit_parents(&visit, &site);
+        visit_by_files(&visit, &site, instance, path, false);
+    }
     visit.visitor = after;
     visit.stopped = false;
-    if (live && after)
+    if (live && after) {
         visit_children(&visit, &site);
+        visit_by_files(&visit, &site, instance, path, true);
+    }
     const bool found =
         live || explain_from_history(run, path, explanation) ||
         explain_from_rows(&visit, path, (task_visitor *const[]){before, after}, explanation);

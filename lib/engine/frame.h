@@ -55,6 +55,7 @@ struct frame {
     _Atomic(struct frame_stage *) stage;
     struct tape *tape; /* of the `grad` that it is inside */
     const struct trace_scope *scope;
+    struct file_frame *files;
 
     const struct value *condition; /* of a loop with `while` */
     struct value *values;

@@ -215,8 +215,8 @@ bool offload_frame(struct executor *executor, struct frame *frame)
 {
     const struct run *run = frame->run;
     const uint32_t count = frame->unit->param_count;
-    if (frame->parent || frame->top || frame->unit->plan->effects || run->keeps_values ||
-        !atomic_load(&run->offloads.whole)) {
+    if (frame->parent || frame->top || frame->files || frame->unit->plan->effects ||
+        run->keeps_values || !atomic_load(&run->offloads.whole)) {
         /* Without its links it would be walked. */
         if (executor->worker || frame->unit->task_count <= OWNER_BUDGET)
             mem_check(plan_links(frame->unit));

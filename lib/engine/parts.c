@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "engine/files.h"
 #include "engine/replay.h"
 #include "engine/sweep.h"
 
@@ -250,6 +251,12 @@ bool run_add(struct run *run, struct plan *plan, struct error *error)
                         value_retain(unit->defaults[i] == GRAPH_NONE
                                          ? *inherited(run, unit->graph, i)
                                          : *frame_operand(frame, unit->defaults[i])));
+    if (!files_add_part(run, frame, error)) {
+        frame_destroy(executor, frame);
+        if (run->started)
+            run_drop(run);
+        return false;
+    }
     enrol(run, plan, frame);
     if (!run->started) {
         run->tiny = false;

@@ -182,7 +182,7 @@ static void learn_scope(struct frame *frame)
     vec_fini(&unknown);
 }
 
-static struct digest identify(const struct site *site, enum catch_point point)
+struct digest replay_identify(const struct site *site, enum catch_point point)
 {
     const struct activity *activity = site->activity;
     uint64_t words[6] = {[4] = point};
@@ -195,19 +195,24 @@ static struct digest identify(const struct site *site, enum catch_point point)
     return digest;
 }
 
-void replay_note_catch(const struct site *site, enum catch_point point, uint64_t number)
+void replay_note_fact(struct run *run, struct digest fact, uint64_t number)
 {
-    struct run *run = site->frame->run;
     if (!run->tells_of_catches)
         return;
     struct replay *replay = &run->replay;
-    const struct stored_catch stored = {identify(site, point), number};
+    const struct stored_catch stored = {fact, number};
     pthread_mutex_lock(&run->catch_lock);
     /* Later catches join those that wait, so that a wide graph's stop is not a letter a task. */
     if (replay->new_catches.size == 0)
         post(run, &replay->caught, MESSAGE_CAUGHT);
     mem_check(buffer_append(&replay->new_catches, &stored, sizeof stored));
     pthread_mutex_unlock(&run->catch_lock);
+}
+
+void replay_note_catch(const struct site *site, enum catch_point point, uint64_t number)
+{
+    if (site->frame->run->tells_of_catches)
+        replay_note_fact(site->frame->run, replay_identify(site, point), number);
 }
 
 struct buffer run_take_catches(struct run *run)
@@ -219,14 +224,16 @@ struct buffer run_take_catches(struct run *run)
     return catches;
 }
 
-bool replay_find_catch(const struct site *site, enum catch_point point, uint64_t *number)
+bool replay_find_fact(const struct run *run, struct digest fact, uint64_t *number)
 {
-    const struct map *catches = &site->frame->run->replay.catches;
-    if (catches->count == 0)
-        return false;
-    const struct digest key = identify(site, point);
-    const struct map_entry *entry = map_find(catches, &key, sizeof key);
+    const struct map_entry *entry = map_find(&run->replay.catches, &fact, sizeof fact);
     if (entry && number)
         *number = entry->number;
     return entry != NULL;
+}
+
+bool replay_find_catch(const struct site *site, enum catch_point point, uint64_t *number)
+{
+    const struct run *run = site->frame->run;
+    return run->replay.catches.count && replay_find_fact(run, replay_identify(site, point), number);
 }

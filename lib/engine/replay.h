@@ -15,9 +15,11 @@
 
 /* The points at which a stop can catch a task. */
 enum catch_point {
-    CATCH_TASK,      /* before it ran or while it did; for an activity, at its present look-up or attempt */
+    CATCH_TASK, /* before it ran or while it did; for an activity, at its present look-up or attempt
+                 */
     CATCH_NEXT_PASS, /* a loop, after the frame's present pass. The site's task is not used */
     CATCH_INSTANCES, /* a sweep's instances, from the one that the catch's number gives */
+    CATCH_TURN,      /* no catch: it identifies the facts of sweep_queue.c */
 };
 
 void replay_begin(struct run *run, const struct run_options *options);
@@ -41,6 +43,11 @@ const char *replay_failure(const struct site *site);
 void replay_note_catch(const struct site *site, enum catch_point point, uint64_t number);
 /* Whether an earlier run was caught at this point. `number` may be NULL. */
 bool replay_find_catch(const struct site *site, enum catch_point point, uint64_t *number);
+
+/* Anything else that depends on timing is noted in the same way, as a number under a digest. */
+struct digest replay_identify(const struct site *site, enum catch_point point);
+void replay_note_fact(struct run *run, struct digest fact, uint64_t number);
+bool replay_find_fact(const struct run *run, struct digest fact, uint64_t *number);
 
 static inline bool replay_was_caught(const struct site *site, enum catch_point point)
 {

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/mem.h"
+#include "engine/files.h"
 #include "engine/offload.h"
 #include "engine/replay.h"
 #include "engine/sweep.h"
@@ -151,7 +152,7 @@ struct run *run_create(struct engine *engine, struct plan *plan, const struct ru
         return NULL;
     struct run *run = run_create_empty(engine, plan, options);
     if (find_dry_kernels(run, plan, options->dry_kernels, error) &&
-        create_top(run, plan, options->params, error))
+        create_top(run, plan, options->params, error) && files_begin_run(run, options, error))
         return run;
     run_destroy(run);
     return NULL;
@@ -166,6 +167,7 @@ void run_destroy(struct run *run)
     run_forget_failures(run);
     replay_end(run);
     offload_fini(run);
+    files_end_run(run);
     map_each (&run->sweeps, entry)
         sweep_destroy(entry->value);
     vec_each (&run->history, task)

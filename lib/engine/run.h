@@ -64,6 +64,7 @@ enum attention {
     ATTEND_TRACE = 1 << 4,
     ATTEND_REMOTE = 1 << 5,  /* its plugins are in a worker process */
     ATTEND_CRASHED = 1 << 6, /* some kernel has crashed: call none ahead of its task */
+    ATTEND_TARGETS = 1 << 7, /* tasks that no target needs are left out */
 };
 
 /* The top graph, or tasks that were added. */
@@ -118,6 +119,13 @@ struct offloads {
     struct run_stats stats;
 };
 
+/* See engine/files.h. The owner's, but for the last two, which never change. */
+struct run_files {
+    struct file_scope *scope; /* of the top frames, or NULL */
+    char *directory;
+    uint32_t unordered_parts;
+};
+
 struct run {
     struct pool_job job;
 
@@ -166,6 +174,7 @@ struct run {
 
     struct replay replay;
     struct offloads offloads;
+    struct run_files files;
 
     /* Under the lock. */
     enum stop stop_asked; /* `stop` follows these two once the replay has caught up */

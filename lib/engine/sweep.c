@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "engine/files.h"
 #include "engine/replay.h"
 #include "engine/tape.h"
 #include "engine/task.h"
@@ -24,6 +25,18 @@ static void record_variables(const struct sweep *sweep, struct activity *instanc
                     1, &instance->variables[i], 1);
 }
 
+/* TASK_RUNNING, unless the instance ends through its writers or because no target needs it. */
+static uint8_t judge_by_files(const struct site *site)
+{
+    unsigned writers = 0;
+    const uint8_t state = files_admit(site, &writers);
+    if (writers & (STATE_BIT(TASK_FAILED) | STATE_BIT(TASK_SKIPPED)))
+        return TASK_SKIPPED;
+    if (writers & STATE_BIT(TASK_CANCELLED))
+        return TASK_CANCELLED;
+    return writers & STATE_BIT(TASK_LEFT_OUT) ? TASK_LEFT_OUT : state;
+}
+
 static void begin_instance(struct executor *executor, struct activity *instance)
 {
     const struct sweep *sweep = instance->sweep;
@@ -31,6 +44,11 @@ static void begin_instance(struct executor *executor, struct activity *instance)
     const struct plan_task *planned = site_task(site);
     if (sweep->has_batches)
         instance->batch.began = clock_now();
+    const uint8_t state = site->frame->files ? judge_by_files(site) : TASK_RUNNING;
+    if (state != TASK_RUNNING) {
+        activity_end(executor, instance, state);
+        return;
+    }
     if (!sweep_variables(sweep, instance->instance, instance->variables, &executor->error)) {
         activity_end(executor, instance, TASK_FAILED);
         return;
@@ -59,12 +77,14 @@ static struct instance_range count_as_live(struct sweep *sweep, struct instance_
     return range;
 }
 
-/* Under the lock. After a stop, all that are left are cancelled instead. */
+/* Under the lock. After a stop, all that are left are cancelled instead; or, if they come
+ * through a queue, each when it begins. */
 static struct instance_range reserve(struct sweep *sweep)
 {
-    const uint64_t first = sweep->made, left = sweep->total - first;
+    const uint64_t first = sweep->made,
+                   left = (sweep->queue ? sweep->queue->ready : sweep->total) - first;
     const struct site *site = &sweep->task->site;
-    if (left &&
+    if (left && !sweep->queue &&
         (first == sweep->caught_from || run_stops(site->frame->run, site_tolerance(site)))) {
         if (first < sweep->caught_from)
             replay_note_catch(site, CATCH_INSTANCES, first);
@@ -79,21 +99,39 @@ static struct instance_range reserve(struct sweep *sweep)
     /* Batches shrink towards the end, so that the workers end together. */
     const uint64_t size = MAX(MIN(sweep->batch_size, left / (sweep->window / 4 + 1)), UINT64_C(1));
     sweep->made += MIN(MIN(left, sweep->caught_from - first), room * size);
+    if (sweep->queue)
+        sweep_queue_note_made(sweep);
     return count_as_live(sweep, (struct instance_range){first, sweep->made, size});
 }
 
-/* Backwards, as an executor takes the newest item first. */
+/* Backwards for an executor, which takes the newest item first. Without one they go to the pool. */
 static void make(struct executor *executor, struct sweep *sweep, struct instance_range range)
 {
-    for (uint64_t batch = count_batches(range); batch-- > 0;) {
+    for (uint64_t count = count_batches(range), i = 0; i < count; i++) {
+        const uint64_t position = range.first + (executor ? count - 1 - i : i) * range.batch_size;
         struct activity *instance = mem_must(activity_create(&sweep->task->site));
         instance->sweep = sweep;
-        instance->instance = instance->batch.first = range.first + batch * range.batch_size;
-        instance->batch.end = MIN(instance->instance + range.batch_size, range.end);
-        for (uint64_t i = instance->batch.first; i < instance->batch.end; i++)
-            atomic_store_explicit(&sweep->states[i], TASK_READY, memory_order_relaxed);
-        executor_defer(executor, activity_item(instance, begin_instance));
+        instance->instance = instance->batch.first =
+            sweep->queue ? sweep->queue->instances[position] : position;
+        instance->batch.end = instance->instance + MIN(range.batch_size, range.end - position);
+        for (uint64_t j = instance->batch.first; j < instance->batch.end; j++)
+            atomic_store_explicit(&sweep->states[j], TASK_READY, memory_order_relaxed);
+        if (executor)
+            executor_defer(executor, activity_item(instance, begin_instance));
+        else
+            run_schedule(activity_run(instance), activity_item(instance, begin_instance));
     }
+}
+
+void sweep_offer(struct executor *executor, struct sweep *sweep, const uint32_t *instances,
+                 size_t count)
+{
+    pthread_mutex_lock(&sweep->lock);
+    for (size_t i = 0; i < count; i++)
+        sweep_queue_push(sweep->queue, instances[i]);
+    const struct instance_range range = reserve(sweep);
+    pthread_mutex_unlock(&sweep->lock);
+    make(executor, sweep, range);
 }
 
 void sweep_show(struct activity *instance, enum task_state state)
@@ -139,6 +177,7 @@ void sweep_destroy(struct sweep *sweep)
         value_release(&sweep->axes[i].list);
         free(sweep->axes[i].cursors);
     }
+    sweep_queue_destroy(sweep->queue);
     pthread_mutex_destroy(&sweep->lock);
     free((void *)sweep->states);
     free(sweep);
@@ -152,6 +191,8 @@ static uint8_t join(struct sweep *sweep, struct memory_wait wait, struct error *
         task->noted = true;
         return sweep->ended[TASK_FAILED] ? TASK_FAILED : TASK_CANCELLED;
     }
+    if (sweep->lost_instance)
+        return TASK_SKIPPED;
     if (sweep->total && sweep->ended[TASK_SKIPPED] == sweep->total)
         return TASK_LEFT_OUT;
     struct run *run = activity_run(task);
@@ -261,17 +302,21 @@ void sweep_instance_ended(struct executor *executor, struct activity *instance)
                                         next_batch_size(sweep, instance)};
     keep_outputs(sweep, instance);
     sweep_show(instance, state);
+    const bool lost = instance->state == TASK_SKIPPED;
+    if (instance->site.frame->files)
+        files_conclude(&instance->site, instance->state);
     activity_destroy(instance);
 
     pthread_mutex_lock(&sweep->lock);
     sweep->ended[TASK_SUCCEEDED] += earlier;
     sweep->ended[state]++;
+    sweep->lost_instance |= lost;
     sweep->live--;
     sweep->unstarted -= !started;
     sweep->batch_size = rest.batch_size;
     count_as_live(sweep, rest);
     const struct instance_range range = reserve(sweep);
-    const bool last = sweep->live == 0;
+    const bool last = sweep->live == 0 && sweep->made == sweep->total;
     pthread_mutex_unlock(&sweep->lock);
     if (last) {
         executor_defer(executor, activity_item(sweep->task, conclude));
@@ -377,9 +422,13 @@ void sweep_start(struct executor *executor, struct activity *task)
     }
     sweep->caught_from = sweep->total;
     (void)replay_find_catch(&task->site, CATCH_INSTANCES, &sweep->caught_from);
-    const struct instance_range range = reserve(sweep);
     enrol(sweep);
     activity_show(task, TASK_RUNNING);
+    if (task->site.frame->files && files_offer_instances(executor, sweep))
+        return;
+    pthread_mutex_lock(&sweep->lock);
+    const struct instance_range range = reserve(sweep);
+    pthread_mutex_unlock(&sweep->lock);
     if (range.first == range.end)
         conclude(executor, task);
     else

@@ -17,6 +17,17 @@ struct sweep_axis {
     uint32_t operand; /* the list's position among the task's, or GRAPH_NONE */
 };
 
+/* See sweep_queue.c. Under the sweep's lock. */
+struct sweep_queue {
+    uint32_t *instances; /* in the order in which they are to be made */
+    uint64_t ready;      /* the first so many have been offered */
+    uint64_t end;
+    uint64_t noted;       /* the first so many are on record, if `is_noted` */
+    struct map positions; /* of those that an earlier run noted, from 1 */
+    struct digest identity;
+    bool is_noted;
+};
+
 struct sweep {
     struct activity *task; /* until it ends */
     const struct graph *graph;
@@ -32,6 +43,8 @@ struct sweep {
     uint64_t live, unstarted; /* those activities */
     uint64_t batch_size;
     uint64_t ended[TASK_STATE_COUNT];
+    struct sweep_queue *queue; /* if instances wait for files; `made` then counts along it */
+    bool lost_instance;        /* one was skipped through the failure of a writer */
 
     uint32_t joined; /* how many of its outputs have been made of the results */
     uint32_t axis_count;
@@ -64,6 +77,15 @@ void sweep_show(struct activity *instance, enum task_state state);
 /* The activity has started something that takes no worker, so neither it nor any instance that it
  * is inside counts against a window any more. */
 void sweep_widen(struct executor *executor, struct activity *activity);
+
+/* From now on, it makes only the instances that it is offered. */
+void sweep_open_queue(struct sweep *sweep);
+/* From any thread. `executor` is that thread's, or NULL. The sweep may have ended on return. */
+void sweep_offer(struct executor *executor, struct sweep *sweep, const uint32_t *instances,
+                 size_t count);
+void sweep_queue_push(struct sweep_queue *queue, uint32_t instance);
+void sweep_queue_note_made(struct sweep *sweep);
+void sweep_queue_destroy(struct sweep_queue *queue);
 
 /* Fills in the axes and the total. */
 bool sweep_read_axes(struct sweep *sweep, struct error *error);

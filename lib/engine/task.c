@@ -2,13 +2,12 @@
 
 #include "engine/activity.h"
 #include "engine/call.h"
+#include "engine/files.h"
 #include "engine/offload.h"
 #include "engine/parts.h"
 #include "engine/replay.h"
 #include "engine/tape.h"
 #include "engine/tracer.h"
-
-#define STATE_BIT(state) (1U << (state))
 
 const struct value *site_operand(const struct site *site, uint32_t position)
 {
@@ -80,13 +79,15 @@ static bool outlives_left_out(const struct frame *frame, uint32_t task,
     return true;
 }
 
-static uint8_t judge(const struct site *site, const struct plan_task *planned)
+/* `writers` has the STATE_BITs of those that write its files, which count as parents do. */
+static uint8_t judge(const struct site *site, const struct plan_task *planned, unsigned writers)
 {
     const struct frame *frame = site->frame;
     const enum task_on on = planned->detail ? plan_detail(frame->unit, planned)->on : ON_SUCCESS;
-    const unsigned parents = frame_marks(frame) & (MARK_FAILED | MARK_CANCELLED | MARK_SKIPPED)
-                                 ? states_of(frame, graph_parents(frame->unit->graph, site->task))
-                                 : 0;
+    const unsigned parents =
+        writers | (frame_marks(frame) & (MARK_FAILED | MARK_CANCELLED | MARK_SKIPPED)
+                       ? states_of(frame, graph_parents(frame->unit->graph, site->task))
+                       : 0);
     const bool failed = parents & (STATE_BIT(TASK_FAILED) | STATE_BIT(TASK_SKIPPED));
     const bool cancelled = parents & STATE_BIT(TASK_CANCELLED);
     if (on == ON_SUCCESS) {
@@ -217,6 +218,8 @@ void task_conclude(struct frame *frame, uint32_t task, uint8_t state)
         parts_conclude(frame, task, state);
     else
         frame_set_state(frame, task, state);
+    if (unlikely(frame->files))
+        files_conclude(&(struct site){frame, task, NULL}, state);
 }
 
 void task_fail(struct executor *executor, struct frame *frame, uint32_t task)
@@ -381,7 +384,12 @@ enum task_step task_start_carefully(struct executor *executor, struct frame *fra
     }
     const struct plan_task *planned = site_task(&site);
     enum task_step step = STEP_ENDED;
-    uint8_t state = judge(&site, planned);
+    unsigned writers = 0;
+    uint8_t state = unlikely(frame->files) ? files_admit(&site, &writers) : TASK_RUNNING;
+    if (state == TASK_WAITING)
+        return STEP_LATER;
+    if (state == TASK_RUNNING)
+        state = judge(&site, planned, writers);
     if (state == TASK_RUNNING && planned->conditional)
         state = site_test_conditions(executor, &site);
     if (state == TASK_RUNNING)

@@ -8,7 +8,7 @@
 enum task_step {
     STEP_ENDED,
     STEP_CHILD, /* it has a frame, yet to begin, whose end will be its own */
-    STEP_LATER, /* an activity has it, and will release it */
+    STEP_LATER, /* an activity has it and will release it, or it waits for files */
     STEP_SHORT, /* of memory: open its frame, then call task_await_memory() */
     STEP_HELD,  /* the gate is shut, and nothing has happened */
 };

@@ -299,8 +299,6 @@ static void seal_graph(struct graph *graph)
 {
     allocated(graph, merge_late(&graph->inputs, &graph->late_inputs) &&
                          merge_late(&graph->after, &graph->late_after) && sort_attributes(graph));
-    if (!graph->fault)
-        allocated(graph, files_add_edges(graph) && merge_late(&graph->after, &graph->late_after));
 }
 
 bool program_seal(struct program *program, struct error *error)

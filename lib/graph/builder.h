@@ -125,8 +125,8 @@ void graph_each_list(struct graph *graph, uint32_t task, const char *variable,
 void graph_each_range(struct graph *graph, uint32_t task, const char *variable, int64_t first,
                       int64_t last);
 
-/* Brings the columns into their final form, and makes each task that `reads` a file wait for those
- * that write it. It is cheap when nothing changed, and building may go on afterwards. */
+/* Brings the columns into their final form. It is cheap when nothing changed, and building may go
+ * on afterwards. */
 bool program_seal(struct program *program, struct error *error);
 
 #endif

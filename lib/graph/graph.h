@@ -131,6 +131,7 @@ struct graph {
     bool inputs_are_parents;    /* every input is a task, and no task waits for any other */
     uint32_t input_tags;        /* a bit for each ref_tag among the inputs */
     uint32_t kinds;             /* a bit for each task_kind among the ops */
+    bool has_files; /* it has targets, or it may come to a command that declares files */
 
     /* Tasks and parameters by name (names.c). */
     uint32_t *name_slots;
@@ -274,6 +275,14 @@ static inline const char *attributes_text(const struct graph *graph, struct attr
 static inline bool attribute_is_each(const struct graph_attribute *row)
 {
     return row->key >= KEY_EACH_LIST && row->key <= KEY_EACH_FROM;
+}
+
+static inline bool attributes_have_each(struct attributes attributes)
+{
+    for (uint32_t i = 0; i < attributes.count; i++)
+        if (attribute_is_each(&attributes.items[i]))
+            return true;
+    return false;
 }
 
 /* Item `index` of a KEY_EACH_LIST or KEY_EACH_RANGE row, whose `number` is how many there are. A

@@ -37,13 +37,11 @@ bool names_check(const char *name, struct error *error);
 bool validate_layout(struct graph *graph, uint64_t value_limit, struct error *error);
 bool validate_meaning(struct program *program, uint32_t index, struct error *error);
 bool validate_order(struct program *program, uint32_t index, struct error *error);
+bool validate_files(struct program *program, struct error *error);
 
 /* How many instances a task's lists and ranges make; 1 without any. It saturates. */
 uint64_t attributes_instances(struct attributes attributes);
 /* The rows of the task that row `first` belongs to, which start there. */
 struct attributes attributes_from(const struct graph *graph, size_t first);
-
-/* Adds the `after` edges that `reads` and `writes` imply. False without memory. */
-bool files_add_edges(struct graph *graph);
 
 #endif

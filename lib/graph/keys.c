@@ -27,6 +27,9 @@ static const struct key_rule rules[KEY_RULE_COUNT] = {
                       .flag = {"strategy", "MODE"}, .most = STRATEGY_STEP, .choices = strategies},
     [KEY_DISPATCH] = {"dispatch", GRAPH, SHAPE_CHOICE, "how kernels reach the workers",
                       .flag = {"dispatch", "MODE"}, .most = DISPATCH_LANES, .choices = dispatches},
+    [KEY_TARGET] = {"targets", GRAPH, SHAPE_PATHS,
+                    "run only this task, instance or writer of a file, and what it needs",
+                    .flag = {"target", "NAME-OR-PATH"}},
 
     [KEY_AFTER] = {"after", ANY, SHAPE_PARENTS, "tasks to wait for"},
     [KEY_IN] = {"in", ANY & ~(RUN | KIND_BIT(TASK_RECV)), SHAPE_INPUTS, "the task's inputs"},

@@ -72,6 +72,8 @@ enum graph_key {
     KEY_TIMES = 35,    /* ref */
     KEY_WHILE = 36,    /* number: a task of the loop's subgraph */
     KEY_TO = 37,       /* text: a configured peer */
+    /* Graphs. */
+    KEY_TARGET = 38, /* many; text: a task's path, or a file's */
     KEY_COUNT,
     /* Keys of a file that make edges, and no rows. Their numbers are not stored. */
     KEY_AFTER = KEY_COUNT,

@@ -1,4 +1,4 @@
-/* The last pass of validation: who waits for whom, an order to run them in, or the cycle. */
+/* The third pass of validation: who waits for whom, an order to run them in, or the cycle. */
 #include "graph/internal.h"
 
 enum {

@@ -67,5 +67,5 @@ bool program_validate(struct program *program, const struct program_limits *limi
     for (uint32_t i = 0; i < program->graphs.count; i++)
         if (!validate_meaning(program, i, error) || !validate_order(program, i, error))
             return false;
-    return true;
+    return validate_files(program, error);
 }

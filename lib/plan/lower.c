@@ -379,7 +379,8 @@ static bool lower_bindings(struct lowering *lowering)
 bool lower_unit(struct plan_unit *unit, struct error *error)
 {
     struct lowering lowering = {.unit = unit, .graph = unit->graph, .error = error};
-    unit->flat = unit->walkable = true;
+    /* A call may have to wait for the files that it reads, and targets leave tasks out. */
+    unit->flat = unit->walkable = !unit->graph->has_files;
     unit->slot_count = unit->param_count;
     const bool bare = is_bare(unit);
     const bool lowered = (bare || place_slots(&lowering)) && allocate_tables(&lowering, bare) &&

@@ -179,23 +179,6 @@ START_TEST(lists_are_exact_text_however_they_were_saved)
     }
 }
 
-START_TEST(a_reader_waits_for_exactly_those_that_write_its_files)
-{
-    const struct graph *graph = read_graph(
-        "{`params`: {`out`: `app`}, `tasks`: {"
-        "`test`: {`run`: `x`, `reads`: [`app`]},"
-        "`pack`: {`run`: `x`, `reads`: [`{out}`], `writes`: [`{out}`]},"
-        "`link`: {`run`: `x`, `cwd`: `obj`, `reads`: [`a.o`, `./b.o`], `writes`: [`../{out}`]},"
-        "`other`: {`run`: `x`, `reads`: [`obj/c.o`], `writes`: [`d.c`]},"
-        "`cc`: {`run`: `x`, `each`: {`f`: [`a`, `b`]}, `reads`: [`{f}.c`], `writes`: "
-        "[`obj//{f}.o`]}}}");
-    assert_succeeds(program_seal(&program, &error));
-    ck_assert_int_eq(waits(graph, "link", "cc"), 1);
-    ck_assert(waits(graph, "pack", "link") && waits(graph, "test", "link") &&
-              waits(graph, "test", "pack"));
-    ck_assert_uint_eq(graph->after.words.count, 4);
-}
-
 START_TEST(added_tasks_may_name_earlier_ones)
 {
     const struct graph *graph =
@@ -220,5 +203,5 @@ START_TEST(each_on_a_whole_file_calls_it_once_per_item)
 SUITE(mistakes_are_refused_with_their_place_and_cause, a_file_from_windows_reads_like_a_clean_one,
       constants_keep_their_types, defaults_apply_where_they_fit_and_flags_replace_them,
       lists_are_exact_text_however_they_were_saved,
-      a_reader_waits_for_exactly_those_that_write_its_files, added_tasks_may_name_earlier_ones,
+      added_tasks_may_name_earlier_ones,
       each_on_a_whole_file_calls_it_once_per_item)

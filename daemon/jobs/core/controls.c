@@ -57,6 +57,7 @@ void machine_apply_submission(struct machine *machine, const Record__Submitted *
     struct job_controls *controls = &machine->controls;
     const Wire__RunOptions *options = submitted->options;
     controls->boot = submitted->boot;
+    controls->unordered_parts = !submitted->orders_files;
     controls->open = controls->submitted_open = submitted->open;
     controls->released = submitted->n_after == 0;
     controls->force = options && options->force;
@@ -81,6 +82,7 @@ static struct addition_origin *find_origin(struct job_controls *controls, Protob
 void machine_apply_addition(struct machine *machine, const Record__Added *added)
 {
     note_key(&machine->controls, added->key, added->renamed);
+    machine->controls.unordered_parts += !added->orders_files;
     if (added->origin.len) {
         struct addition_origin *origin =
             find_origin(&machine->controls, added->origin, added->attempt);

@@ -224,6 +224,16 @@ static void answer_from(struct task *task, struct result *result)
     result_drop_values(result);
 }
 
+static void fail_on_record(struct task *task, const char *message)
+{
+    Record__Result record = RECORD__RESULT__INIT;
+    task_describe(task, &record);
+    record.state = WIRE__TASK_STATE__TASK_FAILED;
+    record.message = wire_text(message);
+    machine_write_result(task->machine, &record, NULL, RECORD_IS_CAUSE, NULL);
+    task_complete(task, &(struct effect_result){.state = TASK_FAILED, .message = message});
+}
+
 static void refuse_result(struct task *task)
 {
     struct error error;
@@ -231,12 +241,48 @@ static void refuse_result(struct task *task)
                  "its inputs are not those that it had before the daemon restarted, so its result "
                  "was not used. `taskloom retry %" PRIu64 "` runs it again",
                  task->machine->job);
-    Record__Result record = RECORD__RESULT__INIT;
-    task_describe(task, &record);
-    record.state = WIRE__TASK_STATE__TASK_FAILED;
-    record.message = wire_text(error.message);
-    machine_write_result(task->machine, &record, NULL, RECORD_IS_CAUSE, NULL);
-    task_complete(task, &(struct effect_result){.state = TASK_FAILED, .message = error.message});
+    fail_on_record(task, error.message);
+}
+
+/* A result of an earlier run that this one goes on from, or NULL. */
+static const struct result *read_back(const struct machine *machine, const char *path)
+{
+    const struct result *result = results_find(&machine->results, path);
+    return result && result->serial <= machine->read_back &&
+                   result->state != WIRE__TASK_STATE__TASK_WAITING
+               ? result
+               : NULL;
+}
+
+static bool is_success(const struct result *result)
+{
+    return result && result->state == WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
+/* A reader may start once its writer has succeeded, even if that was only luck. A replay comes to
+ * commands in another order than they ran in, and those that are on record were checked then. */
+static bool excuse_conflict(void *data, bool writes, const char *other, bool other_writes)
+{
+    const struct task *task = data;
+    const struct result *own = read_back(task->machine, task->effect->path);
+    if (own && (read_back(task->machine, other) || (result_is_final(own) && !is_success(own))))
+        return true;
+    return writes ? !other_writes && is_success(own)
+                  : !own && is_success(results_find(&task->machine->results, other));
+}
+
+/* Fails a command whose files prove that it was in no order with another. */
+static bool fails_for_its_files(struct task *task)
+{
+    struct error error;
+    if (task->effect->kind != EFFECT_COMMAND ||
+        effect_claim_files(task->effect, excuse_conflict, task, &error))
+        return false;
+    struct machine *machine = task->machine;
+    machine_reach(machine, results_find(&machine->results, task->effect->path));
+    machine->actions->task_changed(machine, task->effect->path, WIRE__TASK_STATE__TASK_FAILED, 0);
+    fail_on_record(task, error.message);
+    return true;
 }
 
 /* False if the effect has to be carried out. */
@@ -275,7 +321,7 @@ void effects_take(struct machine *machine, struct effect *effect)
     } else if (effect->kind == EFFECT_OUTPUT) {
         enter(task, TASK_STARTED, NULL);
         machine->actions->read_output(task);
-    } else if (!replay(task)) {
+    } else if (!fails_for_its_files(task) && !replay(task)) {
         enter(task, TASK_AWAITS_CAUSES, &machine->awaiting);
         effects_proceed(machine);
     }

@@ -122,6 +122,8 @@ bool machine_prepare(struct machine *machine, struct engine *engine, struct plan
     options->open |= machine->controls.submitted_open;
     options->recorded = machine->job != 0;
     options->tag = machine->job;
+    options->unordered_parts = machine->controls.unordered_parts;
+    machine->read_back = machine->results.serial;
     machine->run = run_create(engine, plan, options, error);
     free(failures);
     buffer_fini(&machine->catches);
@@ -139,10 +141,21 @@ bool machine_prepare(struct machine *machine, struct engine *engine, struct plan
     return true;
 }
 
+static void note_catches(struct machine *machine)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__CAUGHT;
+    struct buffer catches = run_take_catches(machine->run);
+    if (catches.size)
+        controls_record(machine, &control, &catches, RECORD_IS_CAUSE);
+}
+
 bool machine_add_plan(struct machine *machine, struct plan *plan, struct error *error)
 {
     if (!run_add(machine->run, plan, error))
         return false;
+    /* Which readers it came too late for must be on disk no later than the addition itself. */
+    note_catches(machine);
     survey(machine, plan);
     return true;
 }
@@ -191,14 +204,6 @@ static void note_stop(struct machine *machine, enum stop level)
     control.level = level;
     if (level > machine->controls.stop)
         machine_steer(machine, &control);
-}
-
-static void note_catches(struct machine *machine)
-{
-    Record__Control control = RECORD__CONTROL__INIT;
-    control.action = RECORD__ACTION__CAUGHT;
-    struct buffer catches = run_take_catches(machine->run);
-    controls_record(machine, &control, &catches, RECORD_IS_CAUSE);
 }
 
 void machine_handle(struct machine *machine, const struct message *message)

@@ -44,6 +44,7 @@ struct job_controls {
     uint64_t steps;
     uint32_t cancels;
     uint32_t retries;
+    uint32_t unordered_parts; /* see struct run_options */
     enum stop stop;
     bool failed_first; /* fail_fast or max_fails struck before any cancel */
     bool submitted_open;
@@ -136,6 +137,8 @@ struct machine {
     uint32_t cancels_told;
     uint64_t steps_told;
     uint64_t cached; /* top-level tasks and instances that were up to date */
+
+    uint64_t read_back; /* the serial of the last result that was there before the run */
 
     uint64_t causes;        /* how many have been written */
     uint64_t causes_stored; /* and how many of those are on disk */

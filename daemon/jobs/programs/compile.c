@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "config/config.h"
+#include "graph/files.h"
 #include "graph/plugins.h"
 #include "plan/cache.h"
 #include "workers/workers.h"
@@ -51,6 +52,7 @@ static bool compile(struct compilation *compilation, struct error *error)
     result->plan =
         plan_cache_compile(compilation->compiler->plans, &result->program, &options, error);
     return result->plan &&
+           (!order->check_files || program_check_files(&result->plan->program, NULL, error)) &&
            (!order->pack || program_pack(&result->plan->program, &result->packed, error));
 }
 

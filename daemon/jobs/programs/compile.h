@@ -31,6 +31,7 @@ struct compile_order {
     struct span packed;        /* must last until the callback */
     struct registry *registry; /* for an addition: that of the job; else NULL */
     bool pack;                 /* give the stored form too */
+    bool check_files;          /* with its parameters' defaults, as no run is made of it now */
     bool validate_only;        /* give the program, and no plan */
 };
 

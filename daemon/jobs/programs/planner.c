@@ -2,6 +2,7 @@
 
 #include "api/api.h"
 #include "base/mem.h"
+#include "graph/files.h"
 #include "plan/describe.h"
 #include "pool/pool.h"
 #include "proto/calls.pb-c.h"
@@ -27,11 +28,27 @@ struct description {
     struct planner *planner;
     struct request *request;
     Wire__PlanFormat format;
-    struct plan *plan;
+    struct plan *plan, *with_edges;
     struct buffer text;
     bool made;
     struct error error;
 };
+
+/* The plan with an edge from each writer to its readers, or NULL if it is to be shown as it is. */
+static struct plan *with_file_edges(const struct plan *plan)
+{
+    struct file_order *order = program_graph(&plan->program, 0)->has_files
+                                   ? file_order_of(&plan->program, NULL, NULL)
+                                   : NULL;
+    const struct plan_options options = {.registry = plan->registry, .owner = plan->owner};
+    struct program copy = {0};
+    struct plan *shown = order && file_order_copy_with_edges(order, &plan->program, &copy)
+                             ? plan_compile(&copy, &options, NULL)
+                             : NULL;
+    program_fini(&copy);
+    file_order_destroy(order);
+    return shown;
+}
 
 static void describe(uv_work_t *work)
 {
@@ -39,8 +56,10 @@ static void describe(uv_work_t *work)
                                                    [WIRE__PLAN_FORMAT__PLAN_JSON] = DESCRIBE_JSON,
                                                    [WIRE__PLAN_FORMAT__PLAN_DOT] = DESCRIBE_DOT};
     struct description *self = work->data;
-    self->made = plan_describe(self->plan, formats[self->format], pool_size(self->planner->pool),
-                               &self->text, &self->error);
+    self->with_edges = with_file_edges(self->plan);
+    self->made =
+        plan_describe(self->with_edges ? self->with_edges : self->plan, formats[self->format],
+                      pool_size(self->planner->pool), &self->text, &self->error);
 }
 
 static void on_described(uv_work_t *work, int status)
@@ -50,6 +69,7 @@ static void on_described(uv_work_t *work, int status)
     struct buffer text = self->text;
     Wire__PlanReply reply = WIRE__PLAN_REPLY__INIT;
     reply.description = (ProtobufCBinaryData){text.size, (uint8_t *)text.data};
+    plan_release(self->with_edges);
     plan_release(self->plan);
     if (self->made)
         request_reply(self->request, &reply);
@@ -84,7 +104,8 @@ static void handle_plan(void *context, struct request *request, const void *mess
     self->request = request;
     self->format = format;
     request_keep_order(request);
-    compile_request(self->planner->compiler, request, (struct compile_order){0}, on_compiled, self);
+    compile_request(self->planner->compiler, request, (struct compile_order){.check_files = true},
+                    on_compiled, self);
 }
 
 /* Compiling loads a graph's plugins, which runs their code, so this is not for read-only tokens. */

@@ -14,6 +14,7 @@ void snapshot_fini(struct snapshot *snapshot)
     parts_fini(&snapshot->parts);
     buffer_fini(&snapshot->states);
     buffer_fini(&snapshot->rows);
+    vec_fini(&snapshot->file_edges);
     buffer_fini(&snapshot->spans);
     arena_fini(&snapshot->arena);
     *snapshot = (struct snapshot){0};

@@ -25,6 +25,7 @@ struct snapshot {
     struct buffer states;
     /* The tasks of which more than a state is known, and all that are not top-level. */
     struct buffer rows;
+    graph_words file_edges; /* with the states; see file_order_list_edges() */
     struct buffer spans;
     uint64_t dropped_spans;
 };

@@ -35,6 +35,8 @@ static uint64_t store_tasks(struct snapshot *snapshot, struct store *store)
     struct draft draft = {0};
     Record__Tasks tasks = RECORD__TASKS__INIT;
     tasks.count = (uint32_t)snapshot->states.size;
+    tasks.n_file_edges = snapshot->file_edges.count;
+    tasks.file_edges = snapshot->file_edges.items;
     draft_add_buffer(&draft, &snapshot->states);
     draft_add_buffer(&draft, &snapshot->rows);
     return append(snapshot, store, &draft, RECORD_TASKS, &tasks);
@@ -103,6 +105,10 @@ static bool read_outcome(struct snapshot *snapshot, const Record__Outcome *outco
 static bool read_tasks(struct snapshot *snapshot, const Record__Tasks *tasks, struct span payload)
 {
     const size_t count = MIN(tasks->count, payload.size);
+    for (size_t i = 0; i + 1 < tasks->n_file_edges; i += 2)
+        if (MAX(tasks->file_edges[i], tasks->file_edges[i + 1]) < count &&
+            !vec_append(&snapshot->file_edges, tasks->file_edges + i, 2))
+            return false;
     return buffer_append(&snapshot->states, payload.data, count) &&
            buffer_append(&snapshot->rows, payload.data + count, payload.size - count);
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"
+#include "graph/files.h"
 #include "jobs/programs/runs.h"
 #include "jobs/reports/snapshot.h"
 #include "jobs/reports/variables.h"
@@ -340,6 +341,8 @@ void snapshot_take(struct snapshot *snapshot, struct machine *machine, const str
             parts_add_plan(&snapshot->parts, part->plan);
         take_outcome(snapshot, machine, final);
         take_tasks(snapshot, machine, parts);
+        if (run_file_order(machine->run))
+            mem_check(file_order_list_edges(run_file_order(machine->run), &snapshot->file_edges));
     }
     if (final && machine->controls.cancels)
         note_cancel(snapshot, &machine->controls);

@@ -17,7 +17,6 @@ struct addition {
     bool from_within;     /* a running command of the job asks */
     bool has_origin;      /* a later attempt of the command that asks may repeat it */
     bool is_rewritten;    /* the program is no longer the one that was sent */
-    bool is_linked;       /* to the earlier tasks that write what it reads */
     char *renamed;        /* the first task's new name, or NULL */
     struct digest origin; /* of the command that asks, and the program as it was sent */
 };
@@ -97,20 +96,6 @@ static bool rename_if_taken(struct addition *addition, const struct parts *parts
     return copied;
 }
 
-/* Makes the next change that the program needs before it can join the job, in `rewritten`. That
- * stays empty if it needs none. */
-static bool rewrite(struct addition *addition, struct job *job, const struct program *program,
-                    struct program *rewritten, struct error *error)
-{
-    if (!rename_if_taken(addition, &job->parts, program, rewritten, error))
-        return false;
-    if (rewritten->graphs.count || addition->is_linked)
-        return true;
-    addition->is_linked = true;
-    return file_writers_link(&job->writers, &job->parts, commands_directory(job->group), program,
-                             rewritten, error);
-}
-
 /* If this fills `rewritten`, nothing has been added, and that is to be compiled and added instead.
  */
 static bool add(struct addition *addition, struct job *job, struct compiled *compiled,
@@ -118,6 +103,7 @@ static bool add(struct addition *addition, struct job *job, struct compiled *com
 {
     Record__Added added = RECORD__ADDED__INIT;
     added.key = addition->message->key;
+    added.orders_files = true;
     if (addition->has_origin) {
         if (!addition->is_rewritten)
             digest_origin(addition, compiled);
@@ -128,7 +114,7 @@ static bool add(struct addition *addition, struct job *job, struct compiled *com
         job_acknowledge(job, addition->request, added.renamed);
         return true;
     }
-    if (!rewrite(addition, job, &compiled->plan->program, rewritten, error))
+    if (!rename_if_taken(addition, &job->parts, &compiled->plan->program, rewritten, error))
         return false;
     if (rewritten->graphs.count)
         return true;

@@ -68,7 +68,7 @@ static bool admit(struct job *job, const struct job_loaded *loaded, const Wire__
         if (!commands_check(job->jobs->commands, job->owner, &part->program, error))
             return false;
     usage_add_memory(job, usage_footprint(job, loaded->params, context));
-    return job_prepare(job, loaded->options, loaded->params, error) &&
+    return job_prepare(job, loaded->options, loaded->params, context, error) &&
            usage_check_tasks(job->charges.usage, job->parts.instance_count, error) &&
            usage_check_bytes(job->charges.usage, 0, error) &&
            usage_check_job_memory(job->charges.usage, 0, error);
@@ -126,8 +126,10 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
         loaded &&
         stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
     if (admitted) {
-        machine_apply_control(&job->machine, &control, (struct span){stale.data, stale.size});
         retry->context = choose_context(retry, loaded->directory);
+        stale_find_readers(job, loaded->params, retry->context,
+                           handler_text(retry->request, message->from), &stale);
+        machine_apply_control(&job->machine, &control, (struct span){stale.data, stale.size});
         admitted = admit(job, loaded, retry->context, &cause);
     }
     if (admitted)

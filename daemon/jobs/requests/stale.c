@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "graph/files.h"
+#include "jobs/shell.h"
 
 /* What is known of one task of one graph. */
 enum {
@@ -205,6 +207,49 @@ static bool is_stale(const struct search *search, const struct result *result)
             return true;
     }
     return false;
+}
+
+static void mark_node(const struct file_order *order, const char *path, uint8_t *marks)
+{
+    const char *rest = NULL;
+    const uint32_t node = file_order_find(order, path, &rest);
+    if (node != GRAPH_NONE)
+        marks[node] = true;
+}
+
+void stale_find_readers(const struct job *job, const struct value *params,
+                        const Wire__Context *context, const char *from, struct buffer *stale)
+{
+    size_t count = job->parts.list.count;
+    while (count && !part_graph(&job->parts.list.items[count - 1])->has_files)
+        count--;
+    if (count == 0)
+        return;
+    char *directory = job_directory(job, context);
+    struct file_order *order = mem_must(file_order_create(directory ? directory : "/"));
+    free(directory);
+    /* A part that is refused here is refused again, with its reason, when the run is made. */
+    for (size_t i = 0; i < job->parts.list.count && order->parts.count == i; i++)
+        (void)file_order_add(
+            order,
+            &(struct file_part){.program = &job->parts.list.items[i].program,
+                                .params = i ? NULL : params,
+                                .unordered = i < job->machine.controls.unordered_parts},
+            NULL);
+    uint8_t *marks = mem_array(uint8_t, order->nodes.count + 1);
+    mark_node(order, from, marks);
+    list_each (&job->machine.results.all, result, struct result, link)
+        if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
+            mark_node(order, result->path, marks);
+    mem_check(file_order_mark_successors(order, marks));
+    list_each (&job->machine.results.all, result, struct result, link) {
+        const char *rest = NULL;
+        const uint32_t node = file_order_find(order, result->path, &rest);
+        if (result->state == WIRE__TASK_STATE__TASK_SUCCEEDED && node != GRAPH_NONE && marks[node])
+            mem_check(buffer_append(stale, result->path, strlen(result->path) + 1));
+    }
+    free(marks);
+    file_order_destroy(order);
 }
 
 bool stale_find(const struct job *job, const struct snapshot *end, const char *from,

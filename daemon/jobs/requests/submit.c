@@ -125,7 +125,7 @@ static bool admit(struct submission *submission, const Record__Submitted *record
         !commands_check(job->jobs->commands, job->owner, &part->program, error) ||
         !run_params_take(submission->request, part_graph(part), message->params, message->n_params,
                          params, error) ||
-        !job_prepare(job, record->options, params, error))
+        !job_prepare(job, record->options, params, message->context, error))
         return false;
     for (size_t i = 0; i < part_graph(part)->params.count; i++)
         bytes += value_view_of(&params[i]).size;
@@ -155,6 +155,7 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     record.after = submission->after;
     record.n_after = submission->after_count;
     record.boot = jobs->boot;
+    record.orders_files = true;
     struct job *job = job_create(jobs, jobs->last_id + 1, submission->owner, JOB_STORING);
     submission->job = job;
     job_set_plan(job, compiled->plan);
