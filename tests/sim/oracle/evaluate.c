@@ -146,9 +146,15 @@ static struct fate run_effect(struct sim_evaluation *self, const struct node *no
     }
     const bool ran = last != execution;
     require(!ran || !execution || start->stale.may || execution->doubtful ||
-                execution->state != TASK_SUCCEEDED || execution->input != last->input,
+                execution->state != TASK_SUCCEEDED || execution->input != last->input ||
+                !(instance->earlier_fate & MAY_SUCCEED),
             "job %" PRIu64 " %s was run again by a retry that should have left it", self->job->id,
             instance->path);
+    /* A power cut may have taken the last record, and left an older one that fits. */
+    for (execution = instance->last; execution && last->doubtful && last->input != start->input;
+         execution = execution->previous)
+        if (execution->input == start->input && execution->state == TASK_SUCCEEDED)
+            last = execution;
     return (struct fate){.may = end_of_last(self, last, start, failures),
                          .value = last->value,
                          .ended = ran && !misfit(self, last, start) ? last->ended : 0,
