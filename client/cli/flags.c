@@ -83,7 +83,7 @@ struct flag_spec flag_spec(enum flag flag)
         .choices = key->choices,
         .key = key,
         .letter = key->flag.letter,
-        .repeats = key->shape == SHAPE_PATHS || key->shape == SHAPE_ENVIRONMENT ||
+        .repeats = key_is_list_of_texts(key) || key->shape == SHAPE_ENVIRONMENT ||
                    key->shape == SHAPE_AMOUNTS,
     };
 }

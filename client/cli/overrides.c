@@ -106,7 +106,7 @@ static bool add_key(struct cli *cli, json_t *keys, const struct given_flag *give
     const char *text = given->value;
     if (spec.key->shape == SHAPE_ARGV)
         return check_stored(cli, given, json_object_set_new(keys, name, split(text, ' ', false)));
-    if (spec.key->shape == SHAPE_PATHS)
+    if (key_is_list_of_texts(spec.key))
         return check_stored(
             cli, given,
             json_array_append_new(member(keys, name, json_array), json_string_nocheck(text)));

@@ -199,7 +199,7 @@ static bool set_key(tl_graph *graph, tl_task task, const char *key, json_t *valu
     } else if (shape == SHAPE_ENVIRONMENT) {
         json_object_foreach (value, name, item)
             tl_env(graph, task, name, tl_constant(graph, tl_text(json_string_value(item))));
-    } else if (shape == SHAPE_PATHS) {
+    } else if (key_is_list_of_texts(key_rule(key_named(key)))) {
         for (size_t i = 0; i < json_array_size(value); i++)
             tl_set(graph, task, key, json_string_value(json_array_get(value, i)));
     } else if (json_is_string(value)) {

@@ -12,11 +12,11 @@ struct note_range {
     uint16_t last;
 };
 
-/* What the spool keeps for us with each attempt. Release ede041c wrote it from `inputs` on. */
+/* What the spool keeps for us with each attempt. Release ede041c wrote it from `preparation` on. */
 struct note {
     uint64_t magic;
     uint64_t serial;
-    struct digest inputs;
+    struct digest preparation;
     uint64_t cpus;
     uint64_t memory;
     struct note_range ranges[(RUNNER_NOTE_SIZE - 32) / sizeof(struct note_range)];
@@ -59,7 +59,7 @@ size_t adopt_write_note(const struct attempt *attempt, char bytes[RUNNER_NOTE_SI
     const struct policy_amounts *demand = attempt->request.demand;
     struct note note = {NOTE_MAGIC,
                         attempt->serial,
-                        attempt->inputs,
+                        attempt->preparation,
                         demand->of[POLICY_CPUS],
                         demand->of[POLICY_MEMORY],
                         {{0}}};
@@ -88,7 +88,7 @@ static size_t read_note(const struct runner_found *found, struct note *note)
     *note = (struct note){.magic = NOTE_MAGIC};
     const bool has_serial = found->note_size >= sizeof note->magic &&
                             memcmp(found->note, &note->magic, sizeof note->magic) == 0;
-    const size_t start = has_serial ? 0 : offsetof(struct note, inputs);
+    const size_t start = has_serial ? 0 : offsetof(struct note, preparation);
     const size_t end = MIN(start + found->note_size, sizeof *note);
     if (end > start)
         memcpy((char *)note + start, found->note, end - start);
@@ -141,7 +141,7 @@ static void *adopt_found(void *context, struct runner_attempt *handle,
     struct note note;
     const size_t range_count = read_note(found, &note);
     attempt->serial = note.serial;
-    attempt->inputs = note.inputs;
+    attempt->preparation = note.preparation;
     attempt->node = cluster_node_of(handle);
     if (found->running || attempt->node)
         reserve_again(attempt, &note, range_count);
@@ -337,7 +337,6 @@ struct command_found adopt_describe(const struct attempt *attempt)
 {
     struct command_found found = {.attempt = attempt->identity.attempt,
                                   .serial = attempt->serial,
-                                  .inputs = attempt->inputs,
                                   .uid = attempt->identity.uid,
                                   .running = !attempt->outcome};
     memcpy(&found.task, attempt->identity.task, sizeof found.task);

@@ -59,6 +59,7 @@ void attempt_free(struct attempt *attempt)
     free(attempt->outcome);
     free(attempt->shortage);
     free(attempt->holders);
+    free(attempt->aside);
     free(attempt);
 }
 

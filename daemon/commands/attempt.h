@@ -14,13 +14,15 @@ struct attempt {
     struct runner_attempt *handle; /* NULL until it is launched */
     struct runner_identity identity;
     uint64_t serial;
-    struct digest inputs; /* of a command with `writes`; zero if they can't be known */
+    struct digest preparation; /* of a command with `writes`: see fresh_prepare() */
     uint64_t started_wall, started;
     struct log_source output;
-    uint64_t told_bytes;            /* of its output, to the `wrote` hook */
-    char *shortage;                 /* why its runner has not started it yet, or NULL */
-    char *holders;                  /* who keeps its output open */
-    struct runner_outcome *outcome; /* once it has ended */
+    uint64_t told_bytes;                      /* of its output, to the `wrote` hook */
+    char *shortage;                           /* why its runner has not started it yet, or NULL */
+    char *holders;                            /* who keeps its output open */
+    struct runner_outcome *outcome;           /* once it has ended */
+    void (*settled)(struct command *command); /* see command_settle_outputs() */
+    char *aside; /* once they have been: the end of its message, which says where its outputs are */
 
     /* Only if an earlier daemon started it: see adopt.h. */
     struct policy_job *own_share;
@@ -28,6 +30,7 @@ struct attempt {
     struct attempt *next_orphan;
     struct command_group *closes; /* the group that waits for it to stop */
     bool discarded;
+    bool ended_unseen; /* before its command had claimed it */
 };
 
 struct attempt *attempt_new(struct commands *commands, struct command *command);

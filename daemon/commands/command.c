@@ -7,7 +7,6 @@
 #include "commands/line.h"
 #include "commands/nodes.h"
 #include "files/fresh.h"
-#include "store/history.h"
 
 #include <assert.h>
 
@@ -21,9 +20,9 @@ static inline bool is_legal(enum command_state from, enum command_state to)
         [COMMAND_CHECKING] = TO(DUE) | TO(FINISHING),
         [COMMAND_QUEUED] = TO(DUE) | TO(PREPARING),
         [COMMAND_PREPARING] = TO(DUE) | TO(RUNNING) | TO(REPORTING),
-        [COMMAND_RUNNING] = TO(DUE) | TO(CONFIRMING) | TO(FINISHING) | TO(REPORTING),
-        [COMMAND_CONFIRMING] = TO(DUE) | TO(REPORTING),
-        [COMMAND_FINISHING] = TO(REPORTING),
+        [COMMAND_RUNNING] = TO(CONFIRMING) | TO(FINISHING),
+        [COMMAND_CONFIRMING] = TO(FINISHING),
+        [COMMAND_FINISHING] = TO(DUE) | TO(REPORTING),
         [COMMAND_REPORTING] = TO(BACKOFF),
         [COMMAND_BACKOFF] = TO(DUE),
     };
@@ -124,6 +123,7 @@ void command_free(struct command *command)
     list_remove(&command->member);
     value_release(&command->input);
     free(command->refusal);
+    free(command->reason);
     free(command);
 }
 
@@ -164,6 +164,7 @@ static bool adopt(struct command *command)
     attempt->command = command;
     (void)begin_running(command, &found);
     if (attempt->outcome) {
+        attempt->ended_unseen = true;
         command_conclude(command);
         return true;
     }
@@ -177,48 +178,6 @@ static void block(struct command *command, const char *obstacle)
 {
     command->obstacle = obstacle;
     command_enter(command, COMMAND_BLOCKED);
-}
-
-bool command_open_freshness(struct command *command)
-{
-    if (command->freshness)
-        return true;
-    const struct command_group *group = command->group;
-    struct command_line line;
-    struct error error;
-    const bool filled = command_line_init(&line, command, &error);
-    if (filled) {
-        const struct fresh_command declared = {
-            .job = group->options.job,
-            .uid = group->options.uid,
-            .task = command->effect->path,
-            .directory = line.directory.data,
-            .script = line.script,
-            .search = command_line_variable(&line, command, "PATH"),
-            .argv = command_strings(&line.argv),
-            .variables = command_strings(&line.variables),
-            .reads = command_strings(&line.reads),
-            .writes = command_strings(&line.writes),
-            .input = line.input,
-        };
-        command->freshness = fresh_create(group->commands->files, &declared, command);
-    }
-    command_line_fini(&line);
-    if (!filled)
-        command_fail(command, error.message);
-    return filled;
-}
-
-static void check(struct command *command)
-{
-    const struct command_group_options *options = &command->group->options;
-    if (!command_open_freshness(command))
-        return;
-    command_enter(command, COMMAND_CHECKING);
-    fresh_check(command->freshness,
-                options->force ||
-                    (options->forced_path && path_is_within(span_of(command->effect->path),
-                                                            span_of(options->forced_path))));
 }
 
 static void enqueue(struct command *command)
@@ -260,12 +219,12 @@ void command_advance(struct command *command)
         block(command, "waits until " CLUSTER_NAME
                        " has ended the allocations from before this machine restarted");
     else if (command->settings.writes && !command->freshness)
-        check(command);
+        command_check(command);
     else
         enqueue(command);
 }
 
-static void launch(struct command *command)
+void command_launch(struct command *command)
 {
     const struct command_group *group = command->group;
     const struct config *config = group->commands->config;
@@ -323,7 +282,7 @@ void command_admit(struct policy_request *request)
     if (command->freshness)
         fresh_prepare(command->freshness);
     else
-        launch(command);
+        command_launch(command);
 }
 
 void command_cancel(struct command *command)
@@ -340,43 +299,11 @@ void command_cancel(struct command *command)
         command_try_again(command);
 }
 
-static void on_checked(void *data, const struct runner_log *output)
+void command_skip(struct command *command, const struct runner_log output[RUNNER_STREAMS])
 {
-    struct command *command = data;
-    if (!output) {
-        command_enter(command, COMMAND_DUE);
-        return;
-    }
     command->attempt = attempt_new(command->group->commands, command);
     memcpy(command->attempt->output.entry.logs, output, RUNNER_STREAMS * sizeof *output);
     label_output(command, 0);
     command_enter(command, COMMAND_FINISHING);
     command_succeed(command);
-}
-
-static void on_prepared(void *data, struct digest inputs)
-{
-    struct command *command = data;
-    command->attempt->inputs = inputs;
-    launch(command);
-}
-
-static void on_recorded(void *command, const struct error *error)
-{
-    if (error)
-        command_fail(command, error->message);
-    else
-        command_succeed(command);
-}
-
-static void on_notice(void *data, const char *text)
-{
-    const struct command *command = data;
-    command_group_notice(command->group, text);
-}
-
-const struct fresh_hooks *command_fresh_hooks(void)
-{
-    static const struct fresh_hooks hooks = {on_checked, on_prepared, on_recorded, on_notice};
-    return &hooks;
 }

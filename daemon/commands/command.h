@@ -12,10 +12,10 @@ enum command_state {
     COMMAND_BLOCKED,   /* by `obstacle`, until commands_unblock() */
     COMMAND_CHECKING,  /* being compared with its last success */
     COMMAND_QUEUED,    /* with the policy */
-    COMMAND_PREPARING, /* admitted, while what it reads is hashed */
+    COMMAND_PREPARING, /* admitted, while its inputs are hashed and its outputs set aside */
     COMMAND_RUNNING,
     COMMAND_CONFIRMING, /* it failed on a node, which is being checked as the possible cause */
-    COMMAND_FINISHING,  /* it succeeded, and what it wrote is being hashed or read */
+    COMMAND_FINISHING,  /* it has ended, and what it wrote is being read or set aside */
     COMMAND_REPORTING,  /* the `ended` hook is running */
     COMMAND_BACKOFF,    /* until `retry_at` */
 };
@@ -40,6 +40,7 @@ struct command {
     uint32_t evictions;
     struct attempt *attempt;
     struct freshness *freshness; /* only with `writes` */
+    char *reason;                /* why it must run, once its check has found that it must */
     struct value input; /* as bytes; a runner may read it even after the engine has stopped */
 };
 
@@ -52,11 +53,20 @@ void command_try_again(struct command *command);
 void command_advance(struct command *command);
 /* The policy has granted this request. */
 void command_admit(struct policy_request *request);
-/* Makes `freshness` if there is none yet. If the values can't be filled in, fails the command. */
-bool command_open_freshness(struct command *command);
+/* Starts the attempt that has been admitted and prepared, unless it is no longer wanted. */
+void command_launch(struct command *command);
+/* It is up to date, and this is what it printed when it last ran. */
+void command_skip(struct command *command, const struct runner_log output[RUNNER_STREAMS]);
 void command_free(struct command *command);
 bool command_retries_sooner(const struct heap_node *a, const struct heap_node *b);
-const struct fresh_hooks *command_fresh_hooks(void);
+
+/* freshness.c: a command's files. */
+
+/* For a command with `writes`: skips it, or makes it due again with its `reason`. */
+void command_check(struct command *command);
+/* Its attempt has ended. Records the outputs, or sets them aside, and calls `then`; or fails the
+ * command, if it has not written them after all. */
+void command_settle_outputs(struct command *command, void (*then)(struct command *command));
 
 /* end.c: from the end of an attempt to its outcome. */
 
@@ -71,6 +81,8 @@ void command_conclude(struct command *command);
 void command_succeed(struct command *command);
 /* Reports a failure, after which the command is tried again if it ran and has retries left. */
 void command_fail(struct command *command, const char *message);
+/* Fails it with the message of its attempt's outcome. */
+void command_fail_attempt(struct command *command);
 void command_report_cancelled(struct command *command);
 /* The attempt's node was taken away under it. */
 void command_evict(struct command *command);

@@ -91,10 +91,8 @@ static void free_parts(struct commands *commands)
 
 static bool open_files(struct commands *commands, struct error *error)
 {
-    const struct files_options options = {
-        commands->config,      commands->store,
-        commands->runners,     commands->logs,
-        command_fresh_hooks(), policy_node_capacity(commands->local)->of[POLICY_CORES]};
+    const struct files_options options = {commands->config, commands->store, commands->runners,
+                                          commands->logs};
     return (commands->files = files_create(&options, error)) != NULL;
 }
 
@@ -137,6 +135,7 @@ static void group_free(struct command_group *group)
 {
     list_each (&group->members, command, struct command, member)
         command_free(command);
+    command_group_forget_writers(group);
     durations_close(group);
     nodes_release_group(group);
     job_log_close(group->log);

@@ -56,11 +56,10 @@ struct command_outcome {
 /* An attempt that an earlier daemon made, as its runner's spool has it. A spool also keeps some
  * attempts that were released long ago: only the job's records can tell which these are. */
 struct command_found {
-    struct digest task;   /* command_task_key() of its path */
-    uint32_t attempt;     /* its number */
-    uint64_t serial;      /* what `started` returned for it; 0 if release ede041c launched it */
-    struct digest inputs; /* of a command with `writes`; else, or if they were unknown, zero */
-    uid_t uid;            /* whose spool it is in: believe the rest only if they own the job */
+    struct digest task; /* command_task_key() of its path */
+    uint32_t attempt;   /* its number */
+    uint64_t serial;    /* what `started` returned for it; 0 if release ede041c launched it */
+    uid_t uid;          /* whose spool it is in: believe the rest only if they own the job */
     bool running;
 };
 
@@ -140,6 +139,10 @@ void commands_borrow(struct command_group *group);
 /* Every command must have had its final outcome. Stops background processes, names them in a
  * notice, and calls `closed`. */
 void commands_close(struct command_group *group);
+
+/* Call it for every command that the run reaches, whether it is then started or answered from the
+ * record: what it writes is an input of the tasks that are `after` it. */
+void commands_note_writer(struct command_group *group, const struct effect *effect);
 
 /* What is on record of a command. */
 struct command_past {

@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "commands/adopt.h"
 #include "commands/nodes.h"
-#include "files/fresh.h"
 #include "store/store.h"
 
 /* Doubling stops here, unless `retry_delay` is longer to begin with. */
@@ -56,11 +55,14 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     struct command_group *group = command->group;
     struct attempt *attempt = command->attempt;
     command_enter(command, COMMAND_REPORTING);
+    char *whole = attempt && attempt->aside && *attempt->aside
+                      ? mem_printf("%s%s", message, attempt->aside)
+                      : NULL;
     struct command_outcome outcome = {
         .state = state,
         .attempt = command->attempts,
         .exit_code = -1,
-        .message = message,
+        .message = whole ? whole : message,
         .node = "",
         .value = value,
     };
@@ -82,6 +84,7 @@ static void report(struct command *command, Wire__TaskState state, const char *m
     if (attempt)
         attempt_unreserve(attempt);
     group->options.hooks->ended(group->options.data, command->task, &outcome);
+    free(whole);
     attempt_free(attempt);
     commands_wake(group->commands);
     if (outcome.final) {
@@ -95,6 +98,11 @@ static void report(struct command *command, Wire__TaskState state, const char *m
 void command_fail(struct command *command, const char *message)
 {
     report(command, WIRE__TASK_STATE__TASK_FAILED, message, (struct value){0});
+}
+
+void command_fail_attempt(struct command *command)
+{
+    command_fail(command, command->attempt->outcome->message);
 }
 
 void command_report_cancelled(struct command *command)
@@ -167,19 +175,15 @@ void command_conclude(struct command *command)
         node_hold_for_group(attempt->node, command->group);
     if (runner_succeeded(outcome)) {
         durations_learn(command, outcome->duration_ns);
-        command_enter(command, COMMAND_FINISHING);
-        if (!command->settings.writes)
-            command_succeed(command);
-        else if (command_open_freshness(command))
-            fresh_record(command->freshness, attempt->inputs, attempt->output.entry.logs);
+        command_settle_outputs(command, command_succeed);
     } else if (outcome->end == RUNNER_REBOOTED) {
-        run_again(command);
+        command_settle_outputs(command, run_again);
     } else if (outcome->end == RUNNER_EVICTED) {
-        command_evict(command);
+        command_settle_outputs(command, command_evict);
     } else if (outcome->end == RUNNER_CANCELLED) {
-        command_report_cancelled(command);
+        command_settle_outputs(command, command_report_cancelled);
     } else if (!node_begin_confirming(command)) {
-        command_fail(command, outcome->message);
+        command_settle_outputs(command, command_fail_attempt);
     }
 }
 

@@ -91,7 +91,8 @@ static void explain(const struct command *command, struct buffer *out)
         explain_queued(command, out);
         break;
     case COMMAND_PREPARING:
-        buffer_append_text(out, "starts once the files that it reads have been hashed");
+        buffer_append_text(
+            out, "starts once its inputs have been hashed and its earlier outputs set aside");
         break;
     case COMMAND_RUNNING:
         explain_running(command, out);

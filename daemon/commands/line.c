@@ -48,11 +48,26 @@ static bool add_variable(struct buffer *out, const char *name, const struct valu
     return true;
 }
 
+/* Whether `uses` lets the command have this binding. */
+static bool is_used(const struct effect *effect, struct attributes rows, uint32_t binding)
+{
+    bool is_narrowed = false;
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key != KEY_USES)
+            continue;
+        if (strcmp(graph_text(effect->graph, row->text), effect->bindings[binding].name) == 0)
+            return true;
+        is_narrowed = true;
+    }
+    return !is_narrowed || binding >= effect->binding_count - effect->variable_count;
+}
+
 static bool add_variables(struct buffer *out, const struct effect *effect, struct attributes rows,
                           struct error *error)
 {
     for (uint32_t i = 0; i < effect->binding_count; i++) {
-        if (!add_variable(out, effect->bindings[i].name, &effect->bindings[i].value, false, error))
+        if (is_used(effect, rows, i) &&
+            !add_variable(out, effect->bindings[i].name, &effect->bindings[i].value, false, error))
             return false;
     }
     for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
@@ -64,15 +79,15 @@ static bool add_variables(struct buffer *out, const struct effect *effect, struc
     return true;
 }
 
-/* add_variables() has made sure that every binding can be passed. */
+/* A binding that has no text stays as its {name}. */
 static bool look_up(void *context, struct span name, struct buffer *out)
 {
     const struct effect *effect = context;
     for (uint32_t i = effect->binding_count; i-- > 0;) {
         if (span_equal(name, span_of(effect->bindings[i].name))) {
             const struct value_view view = value_view_of(&effect->bindings[i].value);
-            view_append_text(out, &view);
-            return true;
+            return view.type != VALUE_NONE && view.type != VALUE_OPAQUE &&
+                   view_count(&view) < LONGEST_STRING && view_append_text(out, &view);
         }
     }
     return false;
@@ -97,7 +112,12 @@ static void add_lists(struct command_line *line, const struct effect *effect,
             add_expanded(&line->reads, graph_text(effect->graph, row->text), effect);
         else if (row->key == KEY_WRITES)
             add_expanded(&line->writes, graph_text(effect->graph, row->text), effect);
+        else if (row->key == KEY_IGNORES)
+            add_expanded(&line->ignores, graph_text(effect->graph, row->text), effect);
     }
+    const char *depfile = attributes_text(effect->graph, rows, KEY_DEPFILE);
+    if (depfile)
+        add_expanded(&line->depfile, depfile, effect);
     if (!line->script)
         return;
     if (!line->argv.size) {
@@ -107,16 +127,17 @@ static void add_lists(struct command_line *line, const struct effect *effect,
     add_string(&line->argv, line->script);
 }
 
-static void set_directory(struct buffer *out, const struct command *command, const char *cwd)
+static void set_directory(struct buffer *out, const struct command_group *group,
+                          const struct effect *effect, const char *cwd)
 {
-    const char *base = command->group->context.directory;
+    const char *base = group->context.directory;
     if (!cwd) {
         add_string(out, base);
         return;
     }
     buffer_printf(out, "%s/", strcmp(base, "/") == 0 ? "" : base);
     const size_t start = out->size;
-    add_expanded(out, cwd, command->effect);
+    add_expanded(out, cwd, effect);
     if (!out->failed && out->data[start] == '/')
         buffer_consume(out, start);
 }
@@ -152,20 +173,26 @@ static bool set_input(struct command_line *line, struct command *command, uint32
     return true;
 }
 
-bool command_line_init(struct command_line *line, struct command *command, struct error *error)
+bool command_line_init_paths(struct command_line *line, const struct command_group *group,
+                             const struct effect *effect)
 {
     *line = (struct command_line){0};
+    const struct attributes rows = graph_attributes(effect->graph, effect->task);
+    add_lists(line, effect, rows);
+    set_directory(&line->directory, group, effect, attributes_text(effect->graph, rows, KEY_CWD));
+    return !line->argv.failed && !line->directory.failed && !line->reads.failed &&
+           !line->writes.failed && !line->ignores.failed && !line->depfile.failed;
+}
+
+bool command_line_init(struct command_line *line, struct command *command, struct error *error)
+{
     const struct effect *effect = command->effect;
     const struct attributes rows = graph_attributes(effect->graph, effect->task);
-    if (!add_variables(&line->variables, effect, rows, error) ||
-        !set_input(line, command, attributes_ref(rows, KEY_STDIN), error))
-        return false;
-    add_lists(line, effect, rows);
-    set_directory(&line->directory, command, attributes_text(effect->graph, rows, KEY_CWD));
-    if (line->argv.failed || line->variables.failed || line->directory.failed ||
-        line->reads.failed || line->writes.failed)
+    if (!command_line_init_paths(line, command->group, effect))
         return error_no_memory(error);
-    return true;
+    return add_variables(&line->variables, effect, rows, error) &&
+           set_input(line, command, attributes_ref(rows, KEY_STDIN), error) &&
+           (!line->variables.failed || error_no_memory(error));
 }
 
 void command_line_fini(struct command_line *line)
@@ -175,6 +202,8 @@ void command_line_fini(struct command_line *line)
     buffer_fini(&line->directory);
     buffer_fini(&line->reads);
     buffer_fini(&line->writes);
+    buffer_fini(&line->ignores);
+    buffer_fini(&line->depfile);
 }
 
 const char *command_line_variable(const struct command_line *line, const struct command *command,

@@ -9,7 +9,7 @@
 /* The buffers hold strings ended by NULs. */
 struct command_line {
     struct buffer argv, variables, directory;
-    struct buffer reads, writes;
+    struct buffer reads, writes, ignores, depfile;
     const char *script; /* the shell string, if it has one */
     struct span input;  /* no data for /dev/null */
 };
@@ -21,6 +21,9 @@ static inline struct runner_strings command_strings(const struct buffer *buffer)
 
 /* command_line_fini() is needed after a failure too. */
 bool command_line_init(struct command_line *line, struct command *command, struct error *error);
+/* The same, but without `variables` and `input`. False without memory. */
+bool command_line_init_paths(struct command_line *line, const struct command_group *group,
+                             const struct effect *effect);
 void command_line_fini(struct command_line *line);
 /* The value that the command will see for a variable, or NULL. */
 const char *command_line_variable(const struct command_line *line, const struct command *command,

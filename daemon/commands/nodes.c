@@ -107,7 +107,7 @@ static void node_checked(void *data, uint64_t check, bool healthy)
         if (command->attempt->deciding_check > check)
             (void)cluster_node_check(node->host);
         else if (healthy || command->cancelled)
-            command_fail(command, command->attempt->outcome->message);
+            command_settle_outputs(command, command_fail_attempt);
     }
 }
 
@@ -119,7 +119,7 @@ static void node_gone(void *data)
     list_remove(&node->open);
     list_each (&node->confirming, command, struct command, link) {
         if (!node->commands->stopped)
-            command_evict(command);
+            command_settle_outputs(command, command_evict);
     }
     node_unref(node);
 }

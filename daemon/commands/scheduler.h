@@ -65,6 +65,7 @@ struct command_group {
     struct map demands;    /* each different struct policy_amounts, by itself */
     struct map queue_news; /* the notices about queues that it has had */
     struct map held_nodes; /* where its background processes are */
+    struct map written;    /* struct written_set, by the path of a task without its index */
     unsigned closing;      /* after commands_close(): how many things that still waits for */
     bool loading;          /* its durations are being read */
     bool paused;
@@ -82,6 +83,7 @@ void commands_unblock(struct commands *commands);
 
 /* The job's owner is told. */
 void command_group_notice(const struct command_group *group, const char *text);
+void command_group_forget_writers(struct command_group *group);
 /* Counts down `closing`. */
 void command_group_step_close(struct command_group *group);
 

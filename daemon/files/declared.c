@@ -1,24 +1,93 @@
 #include "files/declared.h"
 
 #include "base/mem.h"
+#include "base/path.h"
+#include "files/named.h"
 
-static void add_string(struct buffer *out, const char *text, size_t size)
-{
-    mem_check(buffer_append(out, text, size) && buffer_append(out, "", 1));
-}
+#define each_string(strings, string) \
+    for (const char *string = (strings).bytes; \
+         (strings).size && (string) < (strings).bytes + (strings).size; \
+         (string) += strlen(string) + 1)
 
 static void digest_strings(struct digest *digest, struct runner_strings strings)
 {
     digest_add(digest, strings.size ? strings.bytes : "", strings.size);
 }
 
-/* Lists the paths from `at` up to offset `end` of the strings, and returns where they end. */
-static const char *list_paths(struct declared_files *files, const char *at, size_t end,
-                              const char *search)
+static void add_name(struct declared_files *files, enum entry_kind kind, const char *name)
 {
-    for (; at < files->strings.data + end; at += strlen(at) + 1)
-        mem_check(vec_push(&files->all, (struct runner_file){.path = at, .search = search}));
-    return at;
+    if (name)
+        entry_append(&files->entries, &(struct file_entry){.kind = (uint8_t)kind, .name = name});
+}
+
+static void add_value(struct declared_files *files, enum entry_kind kind, const char *name,
+                      struct span value)
+{
+    struct file_entry entry = {.kind = (uint8_t)kind, .name = name};
+    digest_add(&entry.print.content, value.data, value.size);
+    entry_append(&files->entries, &entry);
+}
+
+static void add_values(struct declared_files *files, const struct fresh_command *command)
+{
+    add_value(files, ENTRY_COMMAND, "", (struct span){command->argv.bytes, command->argv.size});
+    if (command->input.data)
+        add_value(files, ENTRY_STDIN, "", command->input);
+    each_string(command->variables, variable)
+    {
+        char *name = mem_copy(variable, strcspn(variable, "="));
+        add_value(files, ENTRY_VARIABLE, name, span_of(variable));
+        free(name);
+    }
+}
+
+/* Notes an output's normal path in `outputs`, unless it is there. */
+static void add_output(struct declared_files *files, const struct fresh_command *command,
+                       const char *name, struct map *outputs)
+{
+    struct buffer path = {0};
+    mem_check(path_normalize(&path, command->directory, name));
+    if (((struct map_entry *)mem_must(map_insert(outputs, path.data, path.size)))->number++ == 0) {
+        add_name(files, ENTRY_OUTPUT, name);
+        mem_check(vec_push(&files->paths, mem_text(path.data)));
+    }
+    buffer_fini(&path);
+}
+
+/* Paths that overlap its own outputs are listed even from a large set, as they must not be moved.
+ */
+static void add_after(struct declared_files *files, const struct fresh_command *command,
+                      struct written_set *set, size_t count)
+{
+    written_set_close(set);
+    struct buffer found = {0};
+    struct map overlaps = {0};
+    for (size_t i = 0; i < count; i++) {
+        const char *output = files->paths.items[i];
+        buffer_truncate(&found, 0);
+        written_set_find(set, output, &found);
+        mem_check(!found.failed);
+        each_string(((struct runner_strings){found.data, found.size}), path)
+        {
+            struct map_entry *entry = mem_must(map_insert(&overlaps, MAP_TEXT(path)));
+            if (entry->number++)
+                continue;
+            const bool is_shared = strlen(path) < strlen(output);
+            add_name(files, is_shared ? ENTRY_SHARED_FOLDER : ENTRY_AFTER, path);
+            mem_check(!is_shared || vec_push(&files->paths, mem_text(path)));
+        }
+    }
+    const size_t base = strlen(command->directory);
+    const bool is_large = set->sorted.count > WRITTEN_SET_LISTED;
+    mem_check(!is_large || vec_push(&files->large_sets, set));
+    for (size_t i = 0; !is_large && i < set->sorted.count; i++) {
+        const char *path = set->sorted.items[i];
+        const bool is_below = strncmp(path, command->directory, base) == 0 && path[base] == '/';
+        if (!map_find(&overlaps, MAP_TEXT(path)))
+            add_name(files, ENTRY_AFTER, is_below ? path + base + 1 : path);
+    }
+    map_fini(&overlaps);
+    buffer_fini(&found);
 }
 
 void declared_init(struct declared_files *files, const struct fresh_command *command)
@@ -26,68 +95,56 @@ void declared_init(struct declared_files *files, const struct fresh_command *com
     *files = (struct declared_files){0};
     digest_add(&files->key, command->directory, strlen(command->directory) + 1);
     digest_strings(&files->key, command->writes);
-    digest_strings(&files->command, command->argv);
-    digest_strings(&files->command, command->variables);
-    digest_strings(&files->command, command->reads);
+    digest_strings(&files->old_command, command->argv);
+    digest_strings(&files->old_command, command->variables);
+    digest_strings(&files->old_command, command->reads);
     if (command->input.data)
-        digest_add(&files->command, command->input.data, command->input.size);
+        digest_add(&files->old_command, command->input.data, command->input.size);
 
-    struct buffer *strings = &files->strings;
-    const char *search = command->search ? command->search : "/bin:/usr/bin";
-    add_string(strings, command->directory, strlen(command->directory));
-    add_string(strings, search, strlen(search));
-    add_string(strings, command->argv.bytes, strlen(command->argv.bytes));
-    if (command->script) {
-        /* Its first word too. If that is no program, it is missing every time, which matches. */
-        const char *word = command->script + strspn(command->script, " \t\n");
-        add_string(strings, word, strcspn(word, " \t\n;&|<>()"));
-    }
-    const size_t programs_end = strings->size;
-    mem_check(buffer_append(strings, command->reads.bytes, command->reads.size) &&
-              buffer_append(strings, command->writes.bytes, command->writes.size));
+    struct named named = {0};
+    struct map outputs = {0};
+    named_find(&named, command);
+    add_name(files, ENTRY_DIRECTORY, command->directory);
+    add_name(files, ENTRY_SEARCH, named_variable(command, "PATH"));
+    add_name(files, ENTRY_DEPFILE, command->depfile);
+    each_string(command->writes, path) add_output(files, command, path, &outputs);
+    files->write_count = files->paths.count;
+    if (command->depfile)
+        add_output(files, command, command->depfile, &outputs);
+    files->output_count = files->paths.count;
 
-    files->directory = strings->data;
-    search = files->directory + strlen(files->directory) + 1;
-    const char *at = list_paths(files, search + strlen(search) + 1, programs_end, search);
-    files->first_read = files->all.count;
-    at = list_paths(files, at, programs_end + command->reads.size, NULL);
-    files->first_write = files->all.count;
-    (void)list_paths(files, at, strings->size, NULL);
+    add_values(files, command);
+    if (command->depfile)
+        add_value(files, ENTRY_COMMAND, "depfile", span_of(command->depfile));
+    buffer_append(&files->entries, named.variables.data, named.variables.size);
+    buffer_append(&files->entries, named.programs.data, named.programs.size);
+    each_string(command->reads, path) add_name(files, ENTRY_READ, path);
+    for (size_t i = 0; i < command->after_count; i++)
+        add_after(files, command, command->after[i], files->output_count);
+    buffer_append(&files->entries, named.words.data, named.words.size);
+    each_string(command->ignores, path) add_name(files, ENTRY_IGNORED, path);
+    map_fini(&outputs);
+    named_fini(&named);
 }
 
 void declared_fini(struct declared_files *files)
 {
-    vec_fini(&files->all);
-    buffer_fini(&files->strings);
+    vec_each (&files->paths, path)
+        free(*path);
+    vec_fini(&files->paths);
+    vec_fini(&files->large_sets);
+    buffer_fini(&files->entries);
 }
 
-bool declared_update(struct declared_files *files, size_t first,
-                     const struct runner_fingerprint *prints, size_t count)
+void declared_append(const struct declared_files *files, struct buffer *blocks)
 {
-    bool changed = false;
-    for (size_t i = 0; i < count; i++) {
-        struct runner_fingerprint *known = &files->all.items[first + i].known;
-        changed |= memcmp(known, &prints[i], sizeof *known) != 0;
-        *known = prints[i];
-    }
-    return changed;
-}
-
-const struct runner_file *declared_unreadable(const struct declared_files *files)
-{
-    for (size_t i = files->first_read; i < files->first_write; i++) {
-        if (files->all.items[i].known.error)
-            return &files->all.items[i];
-    }
-    return NULL;
-}
-
-struct digest declared_inputs(const struct declared_files *files)
-{
-    if (declared_unreadable(files))
-        return (struct digest){0};
-    struct digest digest = files->command;
-    for (size_t i = 0; i < files->first_write; i++)
-        digest_add(&digest, files->all.items[i].known.digest, RUNNER_DIGEST_SIZE);
-    return digest;
+    struct buffer entries = {0};
+    buffer_append(&entries, files->entries.data, files->entries.size);
+    vec_each (&files->large_sets, set)
+        entry_append(&entries, &(struct file_entry){.kind = ENTRY_WRITTEN_SET,
+                                                    .name = (*set)->task,
+                                                    .print.content = (*set)->stamp});
+    block_append(blocks, entries.data, entries.size);
+    blocks->failed |= entries.failed || files->entries.failed;
+    buffer_fini(&entries);
 }

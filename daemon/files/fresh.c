@@ -1,104 +1,60 @@
+/* Each step takes the same way: it gets the stamps of large sets, loads the command's records, has
+ * a file helper work with them, and stores what that answers. */
 #include "files/fresh.h"
 
-#include "base/map.h"
+#include "base/clock.h"
+#include "base/macros.h"
 #include "base/mem.h"
-#include "config/config.h"
-#include "files/declared.h"
-#include "runner/file_request.h"
-#include "store/store.h"
-
-#include <errno.h>
+#include "files/records.h"
 
 enum {
     /* A success outlives its job, so its output is copied to the log folder of this one. */
     SUCCESSES_JOB = 0,
-    CHECKS_PER_CORE = 2,
+    /* Enough to keep every helper busy. Each holds its record in memory. */
+    CHECKS_AT_ONCE = 1024,
 };
-
-struct files {
-    struct files_options options;
-    struct list unchecked; /* those that wait for their turn to be checked */
-    size_t checking;
-    struct map stored_bytes; /* of successes, by uid: each user's have a quota to themselves */
-    bool stopped;
-};
-
-/* As it is stored, with a print for each declared file. */
-struct success {
-    struct digest inputs;
-    struct runner_log output[RUNNER_STREAMS];
-    struct runner_fingerprint prints[];
-};
-
-/* Gets whether any print differed from the known one. */
-typedef void hashed_fn(struct freshness *freshness, bool changed, const struct error *error);
 
 struct freshness {
     struct files *files;
+    const struct fresh_hooks *hooks;
     void *data;
     uint64_t job;
-    uid_t uid;
-    const char *task;
     struct declared_files declared;
-
+    struct command_records records;
+    struct step_call call; /* whose head has the kind of the step that is under way */
+    struct stamp_waiter waiter;
     struct list unchecked;
+    bool interrupted; /* while it waited for the store, which always answers */
     bool forced;
-    struct success *last; /* from the check until the first attempt */
-    size_t last_size;
-    uint64_t *changed_before; /* each file's `changed_ns` before the first attempt */
-    struct digest inputs;     /* of the attempt that is being recorded */
-    const struct runner_log *output;
+    struct fresh_file *left;
+    size_t left_count;
 
-    struct file_request *hashing;
-    size_t first_hashed;
-    hashed_fn *hashed;
+    /* While a conclusion waits for the attempt's output to be copied. */
+    const struct runner_log *output;
+    struct record_change change;
+    char *answered; /* what `change` points into */
 };
 
-static uint64_t *stored_bytes(struct files *files, uid_t uid)
-{
-    return &((struct map_entry *)mem_must(map_insert(&files->stored_bytes, MAP_ID(uid))))->number;
-}
+static void begin_step(struct stamp_waiter *waiter);
+static void on_answered(struct step_call *call, const struct step_answer *answer);
 
-static void count_success(void *files, const struct store_item *item)
-{
-    struct success head;
-    if (item->size < sizeof head)
-        return;
-    memcpy(&head, item->value, sizeof head);
-    *stored_bytes(files, item->key.owner) += item->size + logs_size(head.output);
-}
-
-struct files *files_create(const struct files_options *options, struct error *error)
-{
-    struct files *files = mem_new(struct files);
-    files->options = *options;
-    if (!options->config->user_storage ||
-        store_scan(options->store, STORE_UP_TO_DATE, count_success, files, error))
-        return files;
-    files_destroy(files);
-    return NULL;
-}
-
-void files_stop(struct files *files)
-{
-    files->stopped = true;
-}
-
-void files_destroy(struct files *files)
-{
-    if (files)
-        map_fini(&files->stored_bytes);
-    free(files);
-}
-
-struct freshness *fresh_create(struct files *files, const struct fresh_command *command, void *data)
+struct freshness *fresh_create(struct files *files, const struct fresh_command *command,
+                               const struct fresh_hooks *hooks, void *data)
 {
     struct freshness *freshness = mem_new(struct freshness);
-    *freshness = (struct freshness){.files = files,
-                                    .data = data,
-                                    .job = command->job,
-                                    .uid = command->uid,
-                                    .task = command->task};
+    const struct runner_traits *traits = command->traits;
+    *freshness = (struct freshness){
+        .files = files,
+        .hooks = hooks,
+        .data = data,
+        .job = command->job,
+        .records = {files, command->uid, &freshness->declared},
+        .call = {.uid = command->uid,
+                 .head = {.umask = traits && traits->umask_given ? traits->umask : UINT32_MAX,
+                          .keep = command->keep},
+                 .answered = on_answered},
+        .waiter.stamped = begin_step,
+    };
     declared_init(&freshness->declared, command);
     return freshness;
 }
@@ -108,123 +64,139 @@ void fresh_destroy(struct freshness *freshness)
     if (!freshness)
         return;
     list_remove(&freshness->unchecked);
+    list_remove(&freshness->waiter.link);
+    (void)step_call_withdraw(&freshness->call);
+    records_drop(&freshness->records);
     declared_fini(&freshness->declared);
-    free(freshness->last);
-    free(freshness->changed_before);
+    free(freshness->left);
+    free(freshness->answered);
     free(freshness);
 }
 
-static void on_hashed(void *data, const struct runner_fingerprint *prints, size_t count,
-                      const struct error *error)
+static bool is_check(const struct freshness *freshness)
 {
-    struct freshness *freshness = data;
-    freshness->hashing = NULL;
-    if (freshness->files->stopped)
-        return;
-    const bool changed =
-        !error && declared_update(&freshness->declared, freshness->first_hashed, prints, count);
-    freshness->hashed(freshness, changed, error);
+    return freshness->call.head.kind < STEP_PREPARE;
 }
 
-/* Brings the prints of the files from `first` up to `end` up to date. */
-static void hash(struct freshness *freshness, size_t first, size_t end, hashed_fn *hashed)
+static struct record_change change_of(const struct step_answer *answer)
+{
+    return (struct record_change){answer->record, answer->inventories, answer->head.inventories,
+                                  NULL};
+}
+
+static bool has_room(struct freshness *freshness, const struct record_change *change)
+{
+    if (records_have_room(&freshness->records, change))
+        return true;
+    if (!is_check(freshness))
+        freshness->hooks->notice(
+            freshness->data, "will run again even if it is up to date: what is kept for skipping "
+                             "your commands would pass user-storage");
+    return false;
+}
+
+static void note_left(struct freshness *freshness, struct span prints)
 {
     const struct declared_files *declared = &freshness->declared;
-    freshness->first_hashed = first;
-    freshness->hashed = hashed;
-    freshness->hashing =
-        runners_hash(freshness->files->options.runners, freshness->uid, declared->directory,
-                     declared->all.items + first, end - first, on_hashed, freshness);
+    if (!freshness->left)
+        freshness->left = mem_array(struct fresh_file, declared->write_count);
+    struct fingerprint print;
+    for (size_t i = 0; i < declared->write_count && (i + 1) * sizeof print <= prints.size; i++) {
+        memcpy(&print, prints.data + i * sizeof print, sizeof print);
+        if (!print.error)
+            freshness->left[freshness->left_count++] =
+                (struct fresh_file){declared->paths.items[i], print.content,
+                                    print.flags & FILE_STAMP_IS_PAST ? print.stamp : 0, 0};
+    }
 }
 
-static struct store_key success_key(const struct freshness *freshness)
+const struct fresh_file *fresh_left(const struct freshness *freshness, size_t *count)
 {
-    const struct digest *key = &freshness->declared.key;
-    return (struct store_key){STORE_UP_TO_DATE, freshness->uid, key, sizeof *key};
-}
-
-static size_t success_size(const struct freshness *freshness)
-{
-    return sizeof(struct success) +
-           freshness->declared.all.count * sizeof(struct runner_fingerprint);
-}
-
-static void store_success(const struct freshness *freshness, struct digest inputs,
-                          const struct runner_log output[RUNNER_STREAMS])
-{
-    const size_t size = success_size(freshness);
-    struct success *success = mem_must(calloc(1, size));
-    success->inputs = inputs;
-    memcpy(success->output, output, sizeof success->output);
-    for (size_t i = 0; i < freshness->declared.all.count; i++)
-        success->prints[i] = freshness->declared.all.items[i].known;
-    store_put(freshness->files->options.store, STORE_LAZY, success_key(freshness),
-              (struct store_bytes){success, size, free, success}, NULL, NULL);
+    *count = freshness->left_count;
+    return freshness->left;
 }
 
 /* ---- Before it is queued ---- */
 
-static void on_last_success(void *data, const struct store_item *item, const struct error *error);
-
 static void begin_checks(struct files *files)
 {
     struct freshness *freshness;
-    while (files->checking < CHECKS_PER_CORE * files->options.cores &&
+    while (files->checking < CHECKS_AT_ONCE &&
            (freshness = list_pop_front(&files->unchecked, struct freshness, unchecked))) {
         files->checking++;
-        store_get(files->options.store, success_key(freshness), on_last_success, freshness);
+        begin_step(&freshness->waiter);
     }
 }
 
-static void end_check(void *data, const struct runner_log *output)
+static void leave_check(struct freshness *freshness)
 {
-    const struct freshness *freshness = data;
+    records_drop(&freshness->records);
     freshness->files->checking--;
     begin_checks(freshness->files);
-    freshness->files->options.hooks->checked(freshness->data, output);
 }
 
-static void compare(struct freshness *freshness, bool changed, const struct error *error)
+static void end_check(struct freshness *freshness, const struct fresh_verdict *verdict)
 {
-    const struct declared_files *declared = &freshness->declared;
-    const struct success *last = freshness->last;
-    bool same = !error && digest_equal(declared_inputs(declared), last->inputs);
-    for (size_t i = declared->first_write; same && i < declared->all.count; i++) {
-        const struct runner_fingerprint *now = &declared->all.items[i].known;
-        same = !now->error && memcmp(now->digest, last->prints[i].digest, RUNNER_DIGEST_SIZE) == 0;
-    }
-    if (!same) {
-        end_check(freshness, NULL);
-        return;
-    }
-    /* Only the files' times have changed. With the new ones, the next check need not read them. */
-    if (changed)
-        store_success(freshness, last->inputs, last->output);
-    logs_copy(freshness->files->options.logs, last->output, freshness->job, end_check, freshness);
+    struct runner_log output[RUNNER_STREAMS];
+    struct fresh_verdict copy = *verdict;
+    if (verdict->output)
+        copy.output = memcpy(output, verdict->output, sizeof output);
+    leave_check(freshness);
+    freshness->hooks->checked(freshness->data, &copy);
 }
 
-static void on_last_success(void *data, const struct store_item *item, const struct error *error)
+static void on_output_copied(void *freshness, const struct runner_log *copies)
 {
-    (void)error;
+    end_check(freshness, &(struct fresh_verdict){
+                             .up_to_date = copies != NULL,
+                             .reason = copies ? NULL : "what it last printed has been lost",
+                             .output = copies});
+}
+
+static void on_adoption_stored(void *data, const struct error *error)
+{
     struct freshness *freshness = data;
-    if (freshness->files->stopped)
-        return;
-    if (item && item->size >= sizeof(struct success)) {
-        freshness->last = mem_copy(item->value, item->size);
-        freshness->last_size = item->size;
-    }
-    if (!freshness->last || freshness->last_size != success_size(freshness) || freshness->forced) {
-        end_check(freshness, NULL);
-        return;
-    }
-    const size_t count = freshness->declared.all.count;
-    (void)declared_update(&freshness->declared, 0, freshness->last->prints, count);
-    hash(freshness, 0, count, compare);
+    if (!error && !freshness->files->calls.stopped)
+        on_output_copied(freshness, freshness->records.head.output);
 }
 
-void fresh_check(struct freshness *freshness, bool forced)
+static void on_checked(struct freshness *freshness, const struct step_answer *answer)
 {
-    freshness->forced = forced;
+    struct command_records *records = &freshness->records;
+    const enum step_kind kind = freshness->call.head.kind;
+    struct record_change change = change_of(answer);
+    const bool adopts = kind == STEP_ADOPT && change.record.size;
+    if (answer->head.result != STEP_YES || (adopts && !has_room(freshness, &change))) {
+        end_check(freshness,
+                  &(struct fresh_verdict){.reason = answer->head.result != STEP_YES
+                                                        ? answer->message
+                                                        : "its record would pass user-storage",
+                                          .missing = {answer->remark.data, answer->remark.size}});
+        return;
+    }
+    note_left(freshness, answer->prints);
+    if (adopts) {
+        records_store(records, &change, on_adoption_stored, freshness);
+        return;
+    }
+    if (kind != STEP_CHECK) {
+        on_output_copied(freshness, records->head.output);
+        return;
+    }
+    change.output = records->head.output;
+    if (change.record.size && has_room(freshness, &change))
+        records_store(records, &change, NULL, NULL);
+    logs_copy(freshness->files->options.logs, records->head.output, freshness->job,
+              on_output_copied, freshness);
+}
+
+void fresh_check(struct freshness *freshness, enum fresh_mode mode)
+{
+    struct step_head *head = &freshness->call.head;
+    head->kind = mode == FRESH_PEEK ? STEP_PEEK : mode == FRESH_ADOPT ? STEP_ADOPT : STEP_CHECK;
+    head->checked = clock_wall();
+    freshness->forced = mode == FRESH_FORCE;
+    freshness->interrupted = false;
     list_push_back(&freshness->files->unchecked, &freshness->unchecked);
     begin_checks(freshness->files);
 }
@@ -235,127 +207,174 @@ bool fresh_interrupt(struct freshness *freshness)
         list_remove(&freshness->unchecked);
         return true;
     }
-    if (!freshness->hashing) {
-        freshness->forced = true; /* so that a check which waits for the store goes no further */
+    freshness->interrupted = true;
+    if (!list_linked(&freshness->waiter.link) && !step_call_withdraw(&freshness->call))
         return false;
-    }
-    file_request_abandon(freshness->hashing);
-    freshness->hashing = NULL;
-    if (freshness->hashed == compare) {
-        freshness->files->checking--;
-        begin_checks(freshness->files);
-    }
+    list_remove(&freshness->waiter.link);
+    if (is_check(freshness))
+        leave_check(freshness);
+    else
+        records_drop(&freshness->records);
     return true;
 }
 
 /* ---- Before each attempt ---- */
 
-static void warn_of_unreadable(const struct freshness *freshness)
+static void on_preparation_stored(void *data, const struct error *error)
 {
-    const struct runner_file *file = declared_unreadable(&freshness->declared);
-    if (!file)
-        return;
-    char *text = mem_printf("%s will run again next time, as it \"reads\" '%s': %s%s",
-                            freshness->task, file->path, strerror((int)file->known.error),
-                            strpbrk(file->path, "*?") ? " (patterns are not expanded)" : "");
-    freshness->files->options.hooks->notice(freshness->data, text);
-    free(text);
+    const struct freshness *freshness = data;
+    if (!error && !freshness->files->calls.stopped)
+        freshness->hooks->prepared(freshness->data, freshness->call.head.preparation, NULL);
 }
 
-static void on_inputs_hashed(struct freshness *freshness, bool changed, const struct error *error)
+static void on_prepared(struct freshness *freshness, const struct step_answer *answer)
 {
-    (void)changed;
-    const struct declared_files *declared = &freshness->declared;
-    if (!freshness->changed_before) {
-        freshness->changed_before = mem_array(uint64_t, declared->all.count);
-        for (size_t i = 0; !error && i < declared->all.count; i++)
-            freshness->changed_before[i] = declared->all.items[i].known.changed_ns;
-        if (!error)
-            warn_of_unreadable(freshness);
-    }
-    freshness->files->options.hooks->prepared(freshness->data, error ? (struct digest){0}
-                                                                     : declared_inputs(declared));
+    const struct record_change change = change_of(answer);
+    if (answer->remark.size)
+        freshness->hooks->notice(freshness->data, answer->remark.data);
+    if (answer->head.result == STEP_YES)
+        records_store(&freshness->records, &change, on_preparation_stored, freshness);
+    else
+        freshness->hooks->prepared(freshness->data, (struct digest){0}, answer->message);
 }
 
 void fresh_prepare(struct freshness *freshness)
 {
-    struct files *files = freshness->files;
-    const struct declared_files *declared = &freshness->declared;
-    store_delete(files->options.store, freshness->last ? STORE_INSISTENT : STORE_LAZY,
-                 success_key(freshness), NULL, NULL);
-    if (freshness->last) {
-        uint64_t *stored = stored_bytes(files, freshness->uid);
-        *stored -= MIN(*stored, freshness->last_size + logs_size(freshness->last->output));
-        logs_remove_copies(files->options.logs, freshness->last->output);
-        free(freshness->last);
-        freshness->last = NULL;
-    }
-    hash(freshness, 0, freshness->changed_before ? declared->first_write : declared->all.count,
-         on_inputs_hashed);
+    struct step_head *head = &freshness->call.head;
+    head->kind = STEP_PREPARE;
+    arc4random_buf(&head->preparation, sizeof head->preparation);
+    freshness->interrupted = false;
+    records_drop(&freshness->records);
+    begin_step(&freshness->waiter);
 }
 
-/* ---- After an attempt has exited with 0 ---- */
+/* ---- After it ---- */
 
-static bool check_written(const struct freshness *freshness, size_t index, struct error *error)
+static void end_conclusion(struct freshness *freshness, const char *failure, const char *aside)
 {
-    const struct runner_file *file = &freshness->declared.all.items[index];
-    const bool untouched = freshness->changed_before && file->known.changed_ns &&
-                           freshness->changed_before[index] == file->known.changed_ns;
-    if (!untouched && file->known.error != ENOENT && file->known.error != ENOTDIR)
-        return true;
-    return error_set(
-        error, ERROR_FAILED, "did not write '%s', which it declares in \"writes\"%s", file->path,
-        untouched ? ": that file is from before (if it is meant to stay, touch it)" : "");
+    records_drop(&freshness->records);
+    freshness->hooks->concluded(freshness->data, failure, aside);
 }
 
-static bool charge_quota(const struct freshness *freshness)
+/* Without copies, the inventories are kept under a record that no helper takes for a success. */
+static void on_success_copied(void *data, const struct runner_log *copies)
 {
-    const struct files_options *options = &freshness->files->options;
-    const uint64_t size = success_size(freshness) + logs_size(freshness->output);
-    uint64_t *stored = stored_bytes(freshness->files, freshness->uid);
-    if (options->config->user_storage && *stored + size > options->config->user_storage) {
-        options->hooks->notice(freshness->data,
-                               "a command will run again even if it is up to date: the output kept "
-                               "for skipping yours would pass user-storage");
-        return false;
-    }
-    *stored += size;
-    return true;
+    struct freshness *freshness = data;
+    freshness->change.output = copies;
+    if (!copies)
+        freshness->change.record.size = 1;
+    records_store(&freshness->records, &freshness->change, NULL, NULL);
+    free(freshness->answered);
+    freshness->answered = NULL;
+    end_conclusion(freshness, NULL, "");
 }
 
-static void end_record(void *data, const struct runner_log *copies)
+static void record_success(struct freshness *freshness, struct record_change change)
 {
-    const struct freshness *freshness = data;
-    if (copies)
-        store_success(freshness, freshness->inputs, copies);
-    freshness->files->options.hooks->recorded(freshness->data, NULL);
-}
-
-static void on_writes_hashed(struct freshness *freshness, bool changed, const struct error *error)
-{
-    (void)changed;
-    const struct declared_files *declared = &freshness->declared;
-    bool comparable = !digest_equal(freshness->inputs, (struct digest){0});
-    struct error unwritten;
-    for (size_t i = declared->first_write; !error && i < declared->all.count; i++) {
-        comparable &= !declared->all.items[i].known.error;
-        if (!check_written(freshness, i, &unwritten))
-            error = &unwritten;
-    }
-    if (error)
-        freshness->files->options.hooks->recorded(freshness->data, error);
-    else if (comparable && charge_quota(freshness))
-        logs_copy(freshness->files->options.logs, freshness->output, SUCCESSES_JOB, end_record,
-                  freshness);
+    struct buffer copy = {0};
+    mem_check(buffer_append(&copy, change.record.data, change.record.size) &&
+              buffer_append(&copy, change.inventories.data, change.inventories.size));
+    freshness->answered = copy.data;
+    change.record.data = copy.data;
+    change.inventories.data = copy.data + change.record.size;
+    freshness->change = change;
+    if (has_room(freshness, &change))
+        logs_copy(freshness->files->options.logs, freshness->output, SUCCESSES_JOB,
+                  on_success_copied, freshness);
     else
-        end_record(freshness, NULL);
+        on_success_copied(freshness, NULL);
 }
 
-void fresh_record(struct freshness *freshness, struct digest inputs,
-                  const struct runner_log output[RUNNER_STREAMS])
+static void on_concluded(struct freshness *freshness, const struct step_answer *answer)
 {
-    freshness->inputs = inputs;
-    freshness->output = output;
-    hash(freshness, freshness->declared.first_write, freshness->declared.all.count,
-         on_writes_hashed);
+    const bool succeeded = answer->head.result == STEP_YES;
+    struct record_change change = change_of(answer);
+    if (succeeded)
+        note_left(freshness, answer->prints);
+    if (change.record.size && !has_room(freshness, &change)) {
+        records_store(&freshness->records, &(struct record_change){0}, NULL, NULL);
+    } else if (change.record.size && succeeded && answer->head.is_success) {
+        change.output = freshness->output;
+        record_success(freshness, change);
+        return;
+    } else if (change.record.size) {
+        records_store(&freshness->records, &change, NULL, NULL);
+    }
+    end_conclusion(freshness, succeeded || !freshness->call.head.succeeded ? NULL : answer->message,
+                   answer->remark.data);
+}
+
+void fresh_conclude(struct freshness *freshness, const struct fresh_attempt *attempt)
+{
+    struct step_head *head = &freshness->call.head;
+    head->kind = STEP_CONCLUDE;
+    head->preparation = attempt->preparation;
+    head->succeeded = attempt->succeeded;
+    head->ended = attempt->ended;
+    freshness->output = attempt->output;
+    freshness->interrupted = false;
+    begin_step(&freshness->waiter);
+}
+
+/* ---- What they share ---- */
+
+static void on_answered(struct step_call *call, const struct step_answer *answer)
+{
+    struct freshness *freshness = container_of(call, struct freshness, call);
+    if (is_check(freshness))
+        on_checked(freshness, answer);
+    else if (call->head.kind == STEP_PREPARE)
+        on_prepared(freshness, answer);
+    else
+        on_concluded(freshness, answer);
+}
+
+static void ask_helper(struct freshness *freshness)
+{
+    struct step_call *call = &freshness->call;
+    declared_append(&freshness->declared, &call->blocks);
+    records_append(&freshness->records, call);
+    if (call->head.kind <= STEP_PEEK)
+        step_call_gather(&freshness->files->calls, call);
+    else
+        step_call_send(&freshness->files->calls, call);
+}
+
+static void on_loaded(struct command_records *records)
+{
+    struct freshness *freshness = container_of(records, struct freshness, records);
+    struct files *files = freshness->files;
+    const bool checks = is_check(freshness);
+    const bool must_run =
+        freshness->call.head.kind == STEP_CHECK && (freshness->forced || !records_exist(records));
+    files->loading -= checks;
+    if (checks && (must_run || freshness->interrupted))
+        end_check(freshness,
+                  &(struct fresh_verdict){.reason = freshness->forced ? "it was forced to"
+                                                                      : REASON_NO_RECORD});
+    else if (freshness->interrupted)
+        freshness->hooks->prepared(freshness->data, (struct digest){0}, NULL);
+    else
+        ask_helper(freshness);
+    if (files->loading == 0 && !files->calls.stopped)
+        step_calls_flush(&files->calls);
+}
+
+static void begin_step(struct stamp_waiter *waiter)
+{
+    struct freshness *freshness = container_of(waiter, struct freshness, waiter);
+    const enum step_kind kind = freshness->call.head.kind;
+    freshness->left_count = 0;
+    vec_each (&freshness->declared.large_sets, set) {
+        if (!(*set)->is_stamped) {
+            written_set_stamp(freshness->files, freshness->call.uid, *set, waiter);
+            return;
+        }
+    }
+    freshness->files->loading += is_check(freshness);
+    /* A conclusion has what its preparation stored, unless its attempt has been adopted. */
+    if (kind == STEP_CONCLUDE && freshness->records.items)
+        ask_helper(freshness);
+    else
+        records_load(&freshness->records, kind >= STEP_ADOPT, on_loaded);
 }

@@ -1,13 +1,15 @@
-/* Decides whether a command with `writes` is up to date, by comparing it with its last success.
+/* Decides whether a command with `writes` is up to date, and looks after its outputs while it runs.
+ * docs/files.md has the rules.
  *
  * A command has one struct freshness, which goes through these steps, one at a time:
  *
- *   fresh_check()    once, before the command is queued
- *   fresh_prepare()  before each attempt, once it is admitted
- *   fresh_record()   after an attempt has exited with 0; an adopted attempt has only this step
+ *   fresh_check()     before the command is queued, as often as its files may have changed
+ *   fresh_prepare()   before each attempt, once it is admitted
+ *   fresh_conclude()  after each attempt, however it ended; an adopted attempt has only this step
  *
  * Each step ends in its hook, which never runs before the call has returned or after files_stop().
- * Loop thread only. Files are read by a process with the user's rights. */
+ * Any step may be cut short by a crash and made again. Loop thread only: the work on files is done
+ * by a process with the user's rights (runner/files). */
 #ifndef TASKLOOM_FILES_FRESH_H
 #define TASKLOOM_FILES_FRESH_H
 
@@ -16,17 +18,7 @@
 
 struct files;
 struct freshness;
-
-/* `data` is what fresh_create() was given. All but `notice` may destroy the freshness. */
-struct fresh_hooks {
-    /* `output` is the last success's, copied to the job; or NULL if the command must run. */
-    void (*checked)(void *data, const struct runner_log *output);
-    /* Keep `inputs` for fresh_record(). It is zero if some input could not be read. */
-    void (*prepared)(void *data, struct digest inputs);
-    /* With an error the attempt has failed after all, as when it did not write a file. */
-    void (*recorded)(void *data, const struct error *error);
-    void (*notice)(void *data, const char *text);
-};
+struct written_set;
 
 /* The pointers must outlive the files. */
 struct files_options {
@@ -34,8 +26,6 @@ struct files_options {
     struct store *store;
     struct runners *runners;
     struct logs *logs;
-    const struct fresh_hooks *hooks;
-    size_t cores; /* of this machine, which bound the checks that run at once */
 };
 
 /* Blocks. */
@@ -44,32 +34,103 @@ void files_stop(struct files *files);
 /* After every freshness. NULL is fine. */
 void files_destroy(struct files *files);
 
-/* A command with its values filled in. Only `task` must outlast fresh_create(). */
+/* The paths that one task writes, with all its instances and all that it calls. It must outlive the
+ * freshnesses that it is given to, and gains nothing once it has been given to one. */
+struct written_set *written_set_create(struct span task);
+void written_set_add(struct written_set *set, const char *directory, struct runner_strings writes);
+void written_set_destroy(struct written_set *set);
+
+/* A command with its values filled in. Paths are absolute, or relative to `directory`. */
 struct fresh_command {
     uint64_t job;
     uid_t uid;
-    const char *task; /* its path, for messages */
     const char *directory;
-    const char *script; /* the shell string, or NULL */
-    const char *search; /* its PATH, or NULL */
-    struct runner_strings argv, variables, reads, writes;
+    const char *script;  /* the shell string, or NULL */
+    const char *depfile; /* or NULL */
+    struct runner_strings argv;
+    struct runner_strings variables;   /* NAME=VALUE: its parameters, `each` variables and `env` */
+    struct runner_strings environment; /* NAME=VALUE: what it inherits */
+    struct runner_strings reads, writes, ignores;
+    struct written_set *const *after; /* what each task that it is `after` writes */
+    size_t after_count;
     struct span input; /* no data for /dev/null */
+    const struct runner_traits *traits;
+    bool keep;
 };
 
+/* Its pointers last for the hook's call. */
+struct fresh_verdict {
+    bool up_to_date;
+    const char *reason;              /* if not: why it must run, as in "its input 'a.c' changed" */
+    struct runner_strings missing;   /* FRESH_PEEK: the `reads` that don't exist, as declared */
+    const struct runner_log *output; /* if so: what its last success printed, by stream */
+};
+
+/* `data` is what fresh_create() was given. All but `notice` may destroy the freshness. */
+struct fresh_hooks {
+    void (*checked)(void *data, const struct fresh_verdict *verdict);
+    /* Keep `preparation` for fresh_conclude(). With a `failure`, the attempt must not start. */
+    void (*prepared)(void *data, struct digest preparation, const char *failure);
+    /* `failure` is set if an attempt that exited with 0 has failed after all, as when it did not
+     * write a file. `aside` says where outputs have been set aside, or is "". */
+    void (*concluded)(void *data, const char *failure, const char *aside);
+    /* News for the user, to follow the task's name. */
+    void (*notice)(void *data, const char *text);
+};
+
+/* Copies what it needs of `command`. The hooks must outlive it. */
 struct freshness *fresh_create(struct files *files, const struct fresh_command *command,
-                               void *data);
+                               const struct fresh_hooks *hooks, void *data);
 /* Between steps, or after files_stop() once the loop has run dry. NULL is fine. */
 void fresh_destroy(struct freshness *freshness);
 
-/* If `forced`, the answer is that it must run. */
-void fresh_check(struct freshness *freshness, bool forced);
-/* Drops the last success, and fingerprints the inputs: an edit made from now on is a change. */
+enum fresh_mode {
+    FRESH_USE,   /* if it is up to date, its recorded output is copied to the job's logs */
+    FRESH_FORCE, /* the verdict is that it must run */
+    /* Changes no file, record or log, and so needs no other hook than `checked`. The verdict's
+     * `output` is the record's own copy: read it at once, and don't put it into a job's index. */
+    FRESH_PEEK,
+    FRESH_ADOPT, /* as FRESH_PEEK, but first records the outputs as up to date, if they all exist */
+};
+
+void fresh_check(struct freshness *freshness, enum fresh_mode mode);
+/* Fingerprints the inputs, sets earlier outputs aside, and replaces the last success by a record of
+ * this attempt, which is on disk before the hook. */
 void fresh_prepare(struct freshness *freshness);
-/* `output` must last until the hook. */
-void fresh_record(struct freshness *freshness, struct digest inputs,
-                  const struct runner_log output[RUNNER_STREAMS]);
+
+struct fresh_attempt {
+    struct digest preparation;
+    bool succeeded;
+    /* If it ended while no daemon was there: when, in nanoseconds since 1970. What has changed
+     * since is somebody else's work. Otherwise 0. */
+    uint64_t ended;
+    const struct runner_log *output; /* by stream; it must last until the hook */
+};
+
+void fresh_conclude(struct freshness *freshness, const struct fresh_attempt *attempt);
 /* Gives up a check or a preparation. If that can't be done at once it returns false, and the
  * step's hook still comes. */
 bool fresh_interrupt(struct freshness *freshness);
+
+/* A file or folder, and a digest of the content that it had. */
+struct fresh_file {
+    const char *path; /* absolute, with no "." or ".." */
+    struct digest content;
+    uint64_t stamp; /* saves reading it again */
+    /* If this is not 0, it takes the place of those two: the file must exist, and nothing in it may
+     * have changed after this time, in nanoseconds since 1970. */
+    uint64_t since;
+};
+
+/* What the command has left at its `writes`, after a verdict of up to date or a success. Outputs
+ * that can't be read are left out. It lasts until the next step. */
+const struct fresh_file *fresh_left(const struct freshness *freshness, size_t *count);
+
+/* `changed` is the index of the first file that no longer has its content, or their count. */
+typedef void files_verified_fn(void *data, size_t changed);
+/* Copies `expected`. Until `done`, the result may be given to files_abandon(). */
+struct verification *files_verify(struct files *files, uid_t uid, const struct fresh_file *expected,
+                                  size_t count, files_verified_fn *done, void *data);
+void files_abandon(struct verification *verification);
 
 #endif

@@ -45,6 +45,11 @@ static void prune(struct machine *machine, const struct history_passes *passes, 
 
 /* ---- Effects ---- */
 
+static void reach_command(struct task *task)
+{
+    commands_note_writer(job_of(task->machine)->group, task->effect);
+}
+
 static void start_command(struct task *task)
 {
     const struct attempt_history history = task_history(task);
@@ -130,6 +135,7 @@ static void close_job(struct machine *machine)
 const struct machine_actions job_actions = {
     .write = write_record,
     .prune = prune,
+    .reach_command = reach_command,
     .start = start,
     .stop = stop,
     .read_output = read_output,

@@ -1,5 +1,5 @@
 /*
- * Queues each user's requests for that user's file helpers. Hashing and syncing are safe to repeat,
+ * Queues each user's requests for that user's file helpers. Every request is safe to repeat,
  * so a request whose helper is lost, or can't be started, goes back to the queue.
  */
 #include "runner/file_request.h"
@@ -41,8 +41,7 @@ struct file_request {
     bool concluding; /* it has left the queue and its helper, and is on libuv's threads */
     enum message_type type;
     struct buffer body;
-    size_t count;
-    runner_hashed_fn *hashed;
+    runner_answered_fn *answered;
     runner_synced_fn *synced;
     void *data;
     struct error error;
@@ -76,8 +75,8 @@ static void on_concluded(void *data)
     const struct error *error = request->error.code ? &request->error : NULL;
     if (request->synced)
         request->synced(request->data, error);
-    else if (request->hashed)
-        request->hashed(request->data, NULL, 0, error);
+    else if (request->answered)
+        request->answered(request->data, (struct span){0}, error);
 }
 
 /* Ends a sync, or any request that has failed. */
@@ -129,16 +128,15 @@ static void hear_helper(void *owner, const struct channel_message *message)
     struct file_queue *queue = helper->queue;
     struct file_request *request = helper->request;
     const uint32_t type = message && request ? message->type : 0;
-    const bool hashed = type == MESSAGE_HASHED && request->hashed &&
-                        message->size == request->count * sizeof(struct runner_fingerprint);
+    const bool answered = type == MESSAGE_ANSWERS && request->answered;
     const bool synced = type == MESSAGE_SYNCED && request->synced;
     helper->request = NULL;
-    if (hashed || synced)
+    if (answered || synced)
         helper_rest(helper);
     else
         helper_destroy(helper);
-    if (hashed) {
-        request->hashed(request->data, message->body, request->count, NULL);
+    if (answered) {
+        request->answered(request->data, (struct span){message->body, message->size}, NULL);
         request_destroy(request);
     } else if (synced || type == MESSAGE_REFUSED) {
         if (message->size)
@@ -224,19 +222,12 @@ static void append_string(struct buffer *request, const char *text)
     buffer_append(request, text, strlen(text) + 1);
 }
 
-struct file_request *runners_hash(struct runners *runners, uid_t uid, const char *directory,
-                                  const struct runner_file *files, size_t count,
-                                  runner_hashed_fn *done, void *data)
+struct file_request *runners_take_steps(struct runners *runners, uid_t uid, struct buffer *steps,
+                                        runner_answered_fn *done, void *data)
 {
-    struct file_request request = {
-        .runners = runners, .type = MESSAGE_HASH, .count = count, .hashed = done, .data = data};
-    append_string(&request.body, directory);
-    for (size_t i = 0; i < count; i++) {
-        buffer_append(&request.body, &files[i].known, sizeof files[i].known);
-        append_string(&request.body, files[i].path);
-        buffer_append_text(&request.body, files[i].search ? "=" : ""); /* a PATH may be empty */
-        append_string(&request.body, files[i].search ? files[i].search : "");
-    }
+    const struct file_request request = {
+        .runners = runners, .type = MESSAGE_STEPS, .body = *steps, .answered = done, .data = data};
+    *steps = (struct buffer){0};
     return enqueue(uid, &request);
 }
 
@@ -253,7 +244,7 @@ struct file_request *runners_sync(struct runners *runners, uid_t uid, const char
 void file_request_abandon(struct file_request *request)
 {
     if (request->concluding) {
-        request->hashed = NULL;
+        request->answered = NULL;
         request->synced = NULL;
         return;
     }

@@ -12,13 +12,12 @@
 
 struct file_request;
 
-/* `prints` has one entry for each file, in order. */
-typedef void runner_hashed_fn(void *data, const struct runner_fingerprint *prints, size_t count,
-                              const struct error *error);
+/* `answers` comes from a process of the user's, so it may be anything. */
+typedef void runner_answered_fn(void *data, struct span answers, const struct error *error);
 
-struct file_request *runners_hash(struct runners *runners, uid_t uid, const char *directory,
-                                  const struct runner_file *files, size_t count,
-                                  runner_hashed_fn *done, void *data);
+/* Takes the content of `steps`, which shared/file.h describes. */
+struct file_request *runners_take_steps(struct runners *runners, uid_t uid, struct buffer *steps,
+                                        runner_answered_fn *done, void *data);
 
 typedef void runner_synced_fn(void *data, const struct error *error);
 

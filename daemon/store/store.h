@@ -79,6 +79,7 @@ enum store_space {
     STORE_RESERVATIONS = 10,
     STORE_ANSWERS = 11,
     STORE_DRAINING = 12,
+    STORE_INVENTORIES = 13,
 };
 
 struct store_key {

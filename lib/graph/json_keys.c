@@ -38,6 +38,14 @@ KEY_READER(many_texts)
     return read_items(reader, one_text, key, value, place);
 }
 
+/* An empty list is not the same as no list, so it gets a row too. */
+KEY_READER(parameters)
+{
+    if (json_is_array(value) && json_array_size(value) == 0)
+        graph_set_text(reader->graph, reader->task, key, "");
+    return many_texts(reader, key, value, place);
+}
+
 /* In an argv and the environment, a number or boolean stands for its text. */
 static const char *scalar_text(const json_t *value, struct short_text *spare)
 {
@@ -284,6 +292,7 @@ static key_reader *const readers[KEY_SHAPE_COUNT] = {
     [SHAPE_AMOUNTS] = by_name,
     [SHAPE_SUBGRAPHS] = cases,
     [SHAPE_BODY_TASK] = loop_condition,
+    [SHAPE_PARAMETERS] = parameters,
     [SHAPE_PARENTS] = parents,
     [SHAPE_INPUTS] = inputs,
 };

@@ -74,6 +74,11 @@ enum graph_key {
     KEY_TO = 37,       /* text: a configured peer */
     /* Graphs. */
     KEY_TARGET = 38, /* many; text: a task's path, or a file's */
+    /* Commands' files. */
+    KEY_DEPFILE = 39, /* text: a path, as for KEY_READS */
+    KEY_IGNORES = 40, /* many; the same */
+    KEY_KEEP = 41,    /* number: 0 or 1 */
+    KEY_USES = 42,    /* many; text: a parameter's name, or none, which stands for an empty list */
     KEY_COUNT,
     /* Keys of a file that make edges, and no rows. Their numbers are not stored. */
     KEY_AFTER = KEY_COUNT,
@@ -124,6 +129,7 @@ enum key_shape {
     SHAPE_AMOUNTS,     /* integers by name */
     SHAPE_SUBGRAPHS,   /* one name or a list */
     SHAPE_BODY_TASK,   /* the name of a task in the loop's subgraph */
+    SHAPE_PARAMETERS,  /* one parameter's name or a list */
     SHAPE_PARENTS,     /* one task's name or a list */
     SHAPE_INPUTS,      /* one reference or a list */
     KEY_SHAPE_COUNT
@@ -144,6 +150,12 @@ struct key_rule {
     int64_t least, most;        /* its number's range */
     const char *const *choices; /* names for its numbers from 0, ended by NULL; or NULL */
 };
+
+/* Whether giving it again, by its flag or tl_set(), adds one more text. */
+static inline bool key_is_list_of_texts(const struct key_rule *key)
+{
+    return key->shape == SHAPE_PATHS || key->shape == SHAPE_PARAMETERS;
+}
 
 const struct key_rule *key_rule(enum graph_key key);
 /* The key that a file means by this name, or KEY_RULE_COUNT if there is none. */

@@ -135,6 +135,10 @@ static bool check_row(const struct check *check, const struct graph_attribute *r
         if (!text[0])
             return refuse(check, rule->name, "a path is empty");
         break;
+    case SHAPE_PARAMETERS:
+        if (text[0] && ref_tag(graph_find(check->graph, text)) != REF_PARAM)
+            return refuse(check, rule->name, "\"%.200s\" is not a parameter of its graph", text);
+        break;
     default:
         break;
     }
@@ -148,6 +152,8 @@ static bool check_command(const struct check *check)
         return refuse(check, "run", "a command needs either a shell string or an argv");
     if (!script && attributes_find(check->rows, KEY_SHELL))
         return refuse(check, "shell", "an argv is run directly, with no shell");
+    if (attributes_find(check->rows, KEY_DEPFILE) && !attributes_find(check->rows, KEY_WRITES))
+        return refuse(check, "depfile", "only a command with \"writes\" can be up to date");
     return true;
 }
 

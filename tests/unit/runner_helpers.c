@@ -14,7 +14,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "runner/file_request.h"
-#include "runner/process/fingerprint.h"
 #include "runner/worker.h"
 
 enum {
@@ -23,7 +22,7 @@ enum {
 
 struct answer {
     int calls, status;
-    struct runner_fingerprint print;
+    struct fingerprint print;
     char failure[ERROR_MESSAGE_SIZE];
 };
 
@@ -34,85 +33,40 @@ static void on_synced(void *data, const struct error *error)
     text_copy(answer->failure, sizeof answer->failure, error ? error->message : "");
 }
 
-static void on_hashed(void *data, const struct runner_fingerprint *prints, size_t count,
-                      const struct error *error)
+static void on_hashed(void *data, struct span answers, const struct error *error)
 {
     on_synced(data, error);
-    if (count)
-        ((struct answer *)data)->print = prints[count - 1];
+    for (int skipped = 0; skipped < 3; skipped++)
+        (void)block_next(&answers);
+    (void)block_read(&answers, &((struct answer *)data)->print, sizeof(struct fingerprint));
 }
 
-static struct answer hash_as(struct rig *rig, uid_t uid, const char *path, const char *search)
+/* An adoption answers with the print of its output. */
+static struct file_request *begin_hash(struct rig *rig, uid_t uid, const char *path,
+                                       struct answer *answer)
+{
+    struct buffer command = {0};
+    struct buffer steps = {0};
+    entry_append(&command, &(struct file_entry){.kind = ENTRY_DIRECTORY, .name = rig->dir});
+    entry_append(&command, &(struct file_entry){.kind = ENTRY_OUTPUT, .name = path});
+    block_append(&steps, &(struct step_head){.kind = STEP_ADOPT}, sizeof(struct step_head));
+    block_append(&steps, command.data, command.size);
+    buffer_fini(&command);
+    return runners_take_steps(rig->runners, uid, &steps, on_hashed, answer);
+}
+
+static struct answer hash_as(struct rig *rig, uid_t uid, const char *path)
 {
     struct answer answer = {0};
-    const struct runner_file files[] = {{.path = "another"}, {.path = path, .search = search}};
-    runners_hash(rig->runners, uid, rig->dir, files, 2, on_hashed, &answer);
+    begin_hash(rig, uid, path, &answer);
     rig_until(rig, answer.calls);
     return answer;
 }
 
-static struct runner_fingerprint hash(struct rig *rig, const char *path)
+static bool same(struct fingerprint a, struct fingerprint b)
 {
-    return hash_as(rig, geteuid(), path, NULL).print;
+    return a.type && !a.error && !b.error && digest_equal(a.content, b.content);
 }
-
-static bool same(struct runner_fingerprint a, struct runner_fingerprint b)
-{
-    return !a.error && !b.error && memcmp(a.digest, b.digest, sizeof a.digest) == 0;
-}
-
-START_TEST(fingerprints_follow_content_alone)
-{
-    struct rig *rig = runner_rig_create(NULL);
-    rig_shell(rig, "echo a >a; echo a >twin; echo b >b; mkfifo pipe; mkdir bin; cp b bin/a; "
-                   "chmod +x bin/a");
-    ck_assert(same(hash(rig, "a"), hash(rig, "twin")));
-    ck_assert(!same(hash(rig, "a"), hash(rig, "b")));
-    ck_assert_int_eq(hash(rig, "none").error, ENOENT);
-    ck_assert_int_eq(hash(rig, "pipe").error, EINVAL);
-    ck_assert(same(hash_as(rig, geteuid(), "a", "/none::bin").print, hash(rig, "b")));
-    runner_rig_destroy(rig);
-}
-END_TEST
-
-START_TEST(a_folders_fingerprint_covers_all_below_it)
-{
-    struct rig *rig = runner_rig_create(NULL);
-    rig_shell(rig, "mkdir -p d/e; echo 1 >d/e/f; ln -s .. d/e/up; echo 1 >out; ln -s ../out d/l");
-    const char *changes[] = {"echo 2 >d/e/f", "mv d/e/f d/e/g", "mv d/e/g d", "touch d/new",
-                             "echo 2 >out"};
-    for (size_t i = 0; i < 5; i++) {
-        const struct runner_fingerprint before = hash(rig, "d");
-        rig_shell(rig, "touch d d/e");
-        ck_assert(same(before, hash(rig, "d")));
-        rig_shell(rig, changes[i]);
-        ck_assert_msg(!same(before, hash(rig, "d")), "%s went unseen", changes[i]);
-    }
-    runner_rig_destroy(rig);
-}
-END_TEST
-
-START_TEST(size_and_time_are_a_shortcut_only_for_a_file_that_has_settled)
-{
-    struct rig *rig = runner_rig_create(NULL);
-    rig_shell(rig, "seq 9999 >a");
-    const int directory = open(rig->dir, O_PATH);
-    const uint64_t now = clock_wall();
-    const uint64_t later = now + 60 * SECOND;
-    struct runner_file file = {.path = "a"};
-    const struct runner_fingerprint true_print = fingerprint_take(directory, &file, later);
-
-    file.known = fingerprint_take(directory, &file, now - 60 * SECOND);
-    file.known.digest[0] ^= 1; /* shows whether the file is read */
-    ck_assert(same(fingerprint_take(directory, &file, later), true_print));
-    memcpy(file.known.stamp, true_print.stamp, RUNNER_STAMP_SIZE);
-    ck_assert(same(fingerprint_take(directory, &file, later), file.known));
-
-    rig_shell(rig, "tr 1 2 <a >b; touch -r a b; mv b a");
-    ck_assert(!same(fingerprint_take(directory, &file, later), file.known));
-    runner_rig_destroy(rig);
-}
-END_TEST
 
 START_TEST(answers_every_request_but_the_abandoned)
 {
@@ -122,9 +76,8 @@ START_TEST(answers_every_request_but_the_abandoned)
     };
     struct answer *answers = mem_array(struct answer, COUNT);
     struct file_request *requests[COUNT];
-    const struct runner_file file = {.path = "/bin/sh"};
     for (size_t i = 0; i < COUNT; i++)
-        requests[i] = runners_hash(rig->runners, geteuid(), "/", &file, 1, on_hashed, &answers[i]);
+        requests[i] = begin_hash(rig, geteuid(), "/bin/sh", &answers[i]);
     for (size_t i = 0; i < COUNT; i += 2)
         file_request_abandon(requests[i]);
     for (size_t i = 1; i < COUNT; i += 2) {
@@ -140,7 +93,7 @@ END_TEST
 START_TEST(a_request_whose_helper_is_killed_goes_to_another)
 {
     struct rig *rig = runner_rig_create(NULL);
-    const struct answer first = hash_as(rig, geteuid(), "/bin/sh", NULL);
+    const struct answer first = hash_as(rig, geteuid(), "/bin/sh");
     const pid_t launcher = rig->launchers[0].pid;
     char *children = mem_printf("cat /proc/%d/task/%d/children", launcher, launcher);
     for (int syncs = 0; syncs < 2; syncs++) {
@@ -151,8 +104,7 @@ START_TEST(a_request_whose_helper_is_killed_goes_to_another)
         if (syncs)
             runners_sync(rig->runners, geteuid(), &rig->dir, 1, on_synced, &answer);
         else
-            runners_hash(rig->runners, geteuid(), "/", &(struct runner_file){.path = "/bin/sh"}, 1,
-                         on_hashed, &answer);
+            begin_hash(rig, geteuid(), "/bin/sh", &answer);
         kill(helper, SIGKILL);
         rig_until(rig, answer.calls && !process_exists(helper));
         ck_assert_str_eq(answer.failure, "");
@@ -270,10 +222,10 @@ START_TEST(work_has_its_users_rights_and_no_more)
     free(expected);
     assert_contains(rig_run(rig, "true", .identity.uid = NOBODY)->message, "Permission denied");
     rig_shell(rig, "echo private >a");
-    ck_assert_int_eq(hash_as(rig, NOBODY, "a", NULL).print.error, EACCES);
+    ck_assert_int_eq(hash_as(rig, NOBODY, "a").print.error, EACCES);
 
     assert_contains(rig_run(rig, "true")->message, "root may not run work here");
-    assert_contains(hash_as(rig, 0, "a", NULL).failure, "root may not run work here");
+    assert_contains(hash_as(rig, 0, "a").failure, "root may not run work here");
     struct answer answer = {0};
     int socket;
     runners_start_worker(rig->runners, 0, &socket, on_worker_ended, &answer, NULL);
@@ -286,8 +238,6 @@ START_TEST(work_has_its_users_rights_and_no_more)
 }
 END_TEST
 
-SUITE(fingerprints_follow_content_alone, a_folders_fingerprint_covers_all_below_it,
-      size_and_time_are_a_shortcut_only_for_a_file_that_has_settled,
-      answers_every_request_but_the_abandoned, a_request_whose_helper_is_killed_goes_to_another,
+SUITE(answers_every_request_but_the_abandoned, a_request_whose_helper_is_killed_goes_to_another,
       syncs_the_file_system_of_a_directory_that_is_gone, a_worker_ends_with_all_that_it_started,
       admits_only_whom_the_rules_name, work_has_its_users_rights_and_no_more)

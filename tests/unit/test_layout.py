@@ -31,6 +31,7 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
     "daemon/store": "lib/base",
     "daemon/runner/shared": "lib/base proto",
     "daemon/runner/process": "lib/base daemon/config daemon/runner/shared",
+    "daemon/runner/files": "lib/base daemon/runner/shared daemon/runner/process",
     "daemon/runner": "lib/base proto daemon/config daemon/runner/shared daemon/runner/process",
     "daemon/api": f"{COMMON} daemon/config daemon/net daemon/store daemon/runner",
     "daemon/workers": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/runner",

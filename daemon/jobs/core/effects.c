@@ -312,8 +312,10 @@ void effects_take(struct machine *machine, struct effect *effect)
     *task = (struct task){.machine = machine, .effect = effect, .cause = machine->causes};
     effect->data = task;
     list_push_back(&machine->tasks, &task->link);
-    if (effect->kind == EFFECT_COMMAND)
+    if (effect->kind == EFFECT_COMMAND) {
         attempts_reach(task);
+        machine->actions->reach_command(task);
+    }
     if (effect->kind == EFFECT_RESTORE) {
         checkpoint_restore(task);
     } else if (effect->kind == EFFECT_CHECKPOINT) {

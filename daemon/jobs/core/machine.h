@@ -98,6 +98,8 @@ struct machine_actions {
     void (*write)(struct machine *machine, const struct machine_write *write);
     /* Deletes the results that the next write replaces, which took `size` bytes. */
     void (*prune)(struct machine *machine, const struct history_passes *passes, uint64_t size);
+    /* The run has come to a command, which is then either started or answered from its result. */
+    void (*reach_command)(struct task *task);
     /* Carries out an effect, other than a kernel or a loop's checkpoint. */
     void (*start)(struct task *task);
     /* Settles the task with what the command at its path has written to its log. */

@@ -29,8 +29,8 @@ enum message_type {
     MESSAGE_CLEAR,   /* the background processes have ended by themselves */
     MESSAGE_STOPPED, /* text: the background processes that it stopped */
     /* To a helper, and its answers. */
-    MESSAGE_HASH,   /* the directory; then for each file its known fingerprint, path and PATH */
-    MESSAGE_HASHED, /* struct runner_fingerprint[] */
+    MESSAGE_STEPS, /* see shared/file.h */
+    MESSAGE_ANSWERS,
     MESSAGE_SYNC,   /* paths */
     MESSAGE_SYNCED, /* text: what failed, or nothing */
     /* From a runner, or from the launcher in place of a child that it could not fork. */

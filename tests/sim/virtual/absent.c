@@ -27,7 +27,7 @@ NEVER_CALLED(request_attach_descriptor)
 NEVER_CALLED(request_take_descriptor)
 NEVER_CALLED(runner_log_copy)
 NEVER_CALLED(runner_log_remove)
-NEVER_CALLED(runners_hash)
+NEVER_CALLED(runners_take_steps)
 
 /* ---- A cluster with no queues ---- */
 

@@ -6,11 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/vec.h"
-#include "runner/process/fingerprint.h"
+#include "runner/files/steps.h"
 #include "runner/shared/channel.h"
 #include "runner/shared/message.h"
 
@@ -21,29 +20,16 @@ static const char *next_string(const char **rest)
     return string;
 }
 
-static bool answer_hash(int socket, const struct channel_message *message)
+static bool answer_steps(struct file_session *session, const struct channel_message *message)
 {
-    const char *rest = message->body;
-    const char *end = rest + message->size;
-    /* If it is missing, so are the files that are relative to it. */
-    int directory = open(next_string(&rest), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const int directory_error = errno;
-    struct buffer prints = {0};
-    while (rest < end) {
-        struct runner_file file;
-        memcpy(&file.known, rest, sizeof file.known);
-        rest += sizeof file.known;
-        file.path = next_string(&rest);
-        const char *search = next_string(&rest);
-        file.search = *search ? search + 1 : NULL;
-        struct runner_fingerprint print = fingerprint_take(directory, &file, clock_wall());
-        if (print.error == EBADF)
-            print.error = directory_error;
-        mem_check(buffer_append(&prints, &print, sizeof print));
-    }
-    io_close(&directory);
-    const bool sent = channel_send_body(socket, MESSAGE_HASHED, prints.data, prints.size);
-    buffer_fini(&prints);
+    struct buffer reply = {0};
+    steps_answer(session, (struct span){message->body, message->size}, &reply);
+    const bool sent =
+        reply.size <= CHANNEL_BODY_LIMIT
+            ? channel_send_body(session->socket, MESSAGE_ANSWERS, reply.data, reply.size)
+            : channel_send_text(session->socket, MESSAGE_REFUSED,
+                                "the list of its files is past the limit of 1 GiB");
+    buffer_fini(&reply);
     return sent;
 }
 
@@ -85,11 +71,14 @@ static bool answer_sync(int socket, const struct channel_message *message)
 
 int file_helper_main(int socket)
 {
+    struct file_session session = {.socket = socket, .reader.directory = -1};
     struct buffer inbox = {0};
     struct channel_message message;
     while (channel_receive(socket, &inbox, &message, 0) == CHANNEL_MESSAGE &&
-           (message.type == MESSAGE_HASH ? answer_hash : answer_sync)(socket, &message)) {
+           (message.type == MESSAGE_STEPS ? answer_steps(&session, &message)
+                                          : answer_sync(socket, &message))) {
     }
+    file_reader_fini(&session.reader);
     buffer_fini(&inbox);
     return 0;
 }

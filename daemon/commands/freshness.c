@@ -1,0 +1,170 @@
+/* Takes a command with `writes` through the steps of files/fresh.h. */
+#include "base/mem.h"
+#include "commands/line.h"
+#include "files/fresh.h"
+#include "store/history.h"
+
+/* ---- What the tasks that it is `after` write ---- */
+
+/* A command at "a[1]/b[2]" adds its writes to the sets of the tasks "a" and "a[1]/b". */
+void commands_note_writer(struct command_group *group, const struct effect *effect)
+{
+    if (!attributes_find(graph_attributes(effect->graph, effect->task), KEY_WRITES))
+        return;
+    struct command_line line;
+    const bool filled = command_line_init_paths(&line, group, effect);
+    for (const char *name = effect->path; filled && name; name = strchr(name, '/')) {
+        name += *name == '/';
+        const size_t length = (size_t)(name - effect->path) + strcspn(name, "[/");
+        struct map_entry *entry = mem_must(map_insert(&group->written, effect->path, length));
+        if (!entry->value)
+            entry->value = written_set_create((struct span){name, strcspn(name, "[/")});
+        written_set_add(entry->value, line.directory.data, command_strings(&line.writes));
+    }
+    command_line_fini(&line);
+}
+
+void command_group_forget_writers(struct command_group *group)
+{
+    map_each (&group->written, set)
+        written_set_destroy(set->value);
+    map_fini(&group->written);
+}
+
+static struct written_set **find_after(const struct command *command, size_t *count)
+{
+    const struct effect *effect = command->effect;
+    const struct words after = graph_after(effect->graph, effect->task);
+    const char *slash = strrchr(effect->path, '/');
+    struct written_set **sets = mem_array(struct written_set *, after.count);
+    struct buffer path = {0};
+    for (uint32_t i = 0; i < after.count; i++) {
+        struct short_text spare;
+        const struct graph_op op = graph_task_op(effect->graph, after.items[i]);
+        buffer_truncate(&path, 0);
+        buffer_append(&path, effect->path, slash ? (size_t)(slash + 1 - effect->path) : 0);
+        mem_check(buffer_append_text(&path,
+                                     op.kind == TASK_EARLIER
+                                         ? graph_text(effect->graph, op.argument)
+                                         : graph_task_name(effect->graph, after.items[i], &spare)));
+        sets[*count] = map_get(&command->group->written, path.data, path.size);
+        *count += sets[*count] != NULL;
+    }
+    buffer_fini(&path);
+    return sets;
+}
+
+/* ---- The steps ---- */
+
+static void on_checked(void *data, const struct fresh_verdict *verdict)
+{
+    struct command *command = data;
+    if (verdict->up_to_date) {
+        command_skip(command, verdict->output);
+        return;
+    }
+    free(command->reason);
+    command->reason = mem_text(verdict->reason);
+    command_enter(command, COMMAND_DUE);
+}
+
+static void on_prepared(void *data, struct digest preparation, const char *failure)
+{
+    struct command *command = data;
+    command->attempt->preparation = preparation;
+    if (failure && !command->cancelled)
+        command_fail(command, failure);
+    else
+        command_launch(command);
+}
+
+static void on_concluded(void *data, const char *failure, const char *aside)
+{
+    struct command *command = data;
+    command->attempt->aside = mem_text(aside);
+    if (failure)
+        command_fail(command, failure);
+    else
+        command->attempt->settled(command);
+}
+
+static void on_notice(void *data, const char *text)
+{
+    const struct command *command = data;
+    char *notice = mem_printf("%s %s", command->effect->path, text);
+    command_group_notice(command->group, notice);
+    free(notice);
+}
+
+/* Makes `freshness` if there is none yet. If the values can't be filled in, fails the command. */
+static bool open_freshness(struct command *command)
+{
+    static const struct fresh_hooks hooks = {on_checked, on_prepared, on_concluded, on_notice};
+    if (command->freshness)
+        return true;
+    const struct command_group *group = command->group;
+    const struct effect *effect = command->effect;
+    struct command_line line;
+    struct error error;
+    const bool filled = command_line_init(&line, command, &error);
+    if (filled) {
+        size_t after_count = 0;
+        struct written_set **after = find_after(command, &after_count);
+        const struct fresh_command declared = {
+            .job = group->options.job,
+            .uid = group->options.uid,
+            .directory = line.directory.data,
+            .script = line.script,
+            .depfile = line.depfile.data,
+            .argv = command_strings(&line.argv),
+            .variables = command_strings(&line.variables),
+            .environment = group->context.environment,
+            .reads = command_strings(&line.reads),
+            .writes = command_strings(&line.writes),
+            .ignores = command_strings(&line.ignores),
+            .after = after,
+            .after_count = after_count,
+            .input = line.input,
+            .traits = &group->context.traits,
+            .keep = attributes_number(graph_attributes(effect->graph, effect->task), KEY_KEEP, 0),
+        };
+        command->freshness = fresh_create(group->commands->files, &declared, &hooks, command);
+        free((void *)after);
+    }
+    command_line_fini(&line);
+    if (!filled)
+        command_fail(command, error.message);
+    return filled;
+}
+
+void command_check(struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    if (!open_freshness(command))
+        return;
+    const bool forced =
+        options->force || (options->forced_path && path_is_within(span_of(command->effect->path),
+                                                                  span_of(options->forced_path)));
+    command_enter(command, COMMAND_CHECKING);
+    fresh_check(command->freshness, forced ? FRESH_FORCE : FRESH_USE);
+}
+
+void command_settle_outputs(struct command *command, void (*then)(struct command *command))
+{
+    struct attempt *attempt = command->attempt;
+    const struct runner_outcome *outcome = attempt->outcome;
+    command_enter(command, COMMAND_FINISHING);
+    if (!command->settings.writes) {
+        then(command);
+        return;
+    }
+    attempt->settled = then;
+    const bool is_timed = attempt->ended_unseen && outcome->duration_ns;
+    if (open_freshness(command))
+        fresh_conclude(command->freshness,
+                       &(struct fresh_attempt){
+                           .preparation = attempt->preparation,
+                           .succeeded = runner_succeeded(outcome),
+                           .ended = is_timed ? outcome->started_unix_ns + outcome->duration_ns : 0,
+                           .output = attempt->output.entry.logs});
+}

@@ -1,0 +1,242 @@
+/* Which of the files at an output's path are the work of attempts. */
+#include "runner/files/inventory.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/macros.h"
+#include "base/path.h"
+
+static void put(struct task_output *output, struct map *entries, const struct file_entry *entry,
+                uint8_t kind)
+{
+    struct file_entry *copy = mem_must(arena_new(&output->step->arena, struct file_entry));
+    *copy = *entry;
+    copy->kind = kind;
+    mem_check(map_put(entries, MAP_TEXT(entry->name), copy));
+}
+
+/* Looks at the folders that `path` has after its first `start` bytes. */
+static bool is_behind_link(char *path, size_t start)
+{
+    bool found = false;
+    for (char *slash = path + start; !found && (slash = strchr(slash + 1, '/'));) {
+        struct stat status;
+        *slash = '\0';
+        found = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+        *slash = '/';
+    }
+    return found;
+}
+
+static void locate(struct task_output *output)
+{
+    struct file_step *step = output->step;
+    char *path = output->name[0] == '/' ? step_text(step, "%s", output->name)
+                                        : step_text(step, "%s/%s", step->directory, output->name);
+    for (size_t size = strlen(path);
+         size > 1 && (path[size - 1] == '/' || strcmp(path + size - 2, "/.") == 0);)
+        path[--size] = '\0';
+    output->listing.path = output->real_path = path;
+    const char *name = strrchr(path, '/');
+    char real[PATH_MAX];
+    if (realpath(step_text(step, "%.*s/", (int)(name - path), path), real))
+        output->real_path = step_text(step, "%s%s", real[1] ? real : "", name);
+
+    const char *directory = step_text(step, "%s", step_normal_path(step, ".").data);
+    struct span normal = step_normal_path(step, path);
+    const bool holds_directory = path_covers(normal, span_of(directory));
+    normal.size = MAX((size_t)(strrchr(normal.data, '/') - normal.data), 1U);
+    output->is_inner = !holds_directory && paths_cover(&step->output_paths, normal);
+    const bool is_below = path_covers(span_of(step->directory), span_of(path));
+    output->is_movable =
+        !step->head.keep && !output->is_inner && !holds_directory && strcmp(name, "/..") != 0 &&
+        !is_behind_link(path, is_below && step->directory[1] ? strlen(step->directory) : 0);
+}
+
+void output_init(struct task_output *output, struct file_step *step, const char *name,
+                 struct span inventory)
+{
+    *output = (struct task_output){.step = step, .name = name};
+    (void)block_read(&inventory, &output->head, sizeof output->head);
+    for (struct file_entry entry; entry_next(&inventory, &entry);)
+        put(output, entry.kind < ENTRY_WAS_OURS ? &output->history : &output->before, &entry,
+            entry.kind);
+    locate(output);
+}
+
+void output_fini(struct task_output *output)
+{
+    map_fini(&output->history);
+    map_fini(&output->before);
+    vec_fini(&output->listing.files);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const struct file_entry *)a)->name, ((const struct file_entry *)b)->name);
+}
+
+/* In order, since the entries of a shared folder become a list of inputs. */
+static void append_entries(struct buffer *out, const struct map *entries)
+{
+    file_entries sorted = {0};
+    map_each (entries, entry)
+        mem_check(vec_push(&sorted, *(struct file_entry *)entry->value));
+    if (sorted.count)
+        qsort(sorted.items, sorted.count, sizeof *sorted.items, by_name);
+    vec_each (&sorted, entry)
+        entry_append(out, entry);
+    vec_fini(&sorted);
+}
+
+void output_write(const struct task_output *output, struct buffer *out)
+{
+    struct buffer inventory = {0};
+    block_append(&inventory, &output->head, sizeof output->head);
+    append_entries(&inventory, &output->history);
+    append_entries(&inventory, &output->before);
+    mem_check(!inventory.failed);
+    block_append(out, inventory.data, inventory.size);
+    buffer_fini(&inventory);
+}
+
+static void resolve_reads(struct file_step *step)
+{
+    paths_add(&step->real_read_paths, span_of("resolved")); /* which is no absolute path */
+    map_each (&step->read_paths, entry) {
+        char real[PATH_MAX];
+        if (realpath(step_text(step, "%.*s", (int)entry->key_size, map_key(entry)), real))
+            paths_add(&step->real_read_paths, span_of(real));
+    }
+}
+
+bool output_is_read(const struct task_output *output, const struct listed_file *file)
+{
+    struct file_step *step = output->step;
+    if (!step->real_read_paths.count)
+        resolve_reads(step);
+    const char *path = step_text(step, "%s%s", output->listing.path, file->entry.name);
+    return paths_cover(&step->read_paths, step_normal_path(step, path)) ||
+           paths_cover(&step->real_read_paths,
+                       span_of(step_text(step, "%s%s", output->real_path, file->entry.name)));
+}
+
+bool output_is_touched(const struct task_output *output, const struct listed_file *file)
+{
+    const struct file_entry *before = map_get(&output->before, MAP_TEXT(file->entry.name));
+    return !before || before->print.stamp != file->entry.print.stamp;
+}
+
+static bool has_content(const struct fingerprint *print)
+{
+    return !digest_equal(print->content, (struct digest){0});
+}
+
+/* Gives a regular file's print its content, unless the file has changed since it was listed. */
+static void read_content(const struct task_output *output, struct listed_file *file,
+                         const struct file_entry *known)
+{
+    if (file->entry.print.type != FILE_REGULAR || has_content(&file->entry.print))
+        return;
+    struct fingerprint trusted = {0};
+    if (known && has_content(&known->print))
+        trusted = fingerprint_trusted(known->print);
+    const struct fingerprint print = fingerprint_take(
+        &output->step->session->reader,
+        &(struct print_request){
+            .path = step_text(output->step, "%s%s", output->listing.path, file->entry.name),
+            .known = &trusted,
+            .regular_only = true});
+    if (!print.error && print.stamp == file->entry.print.stamp)
+        file->entry.print = print;
+}
+
+bool output_matches(const struct task_output *output, struct listed_file *file,
+                    const struct file_entry *made)
+{
+    const struct fingerprint *print = &file->entry.print;
+    if (!made || made->kind == ENTRY_WRITTEN || made->print.type != print->type)
+        return false;
+    if (print->type == FILE_FOLDER)
+        return true;
+    if (!has_content(&made->print))
+        return made->print.stamp == print->stamp;
+    read_content(output, file, made);
+    return fingerprint_same(print, &made->print);
+}
+
+void output_note_before(struct task_output *output)
+{
+    vec_each (&output->listing.files, file) {
+        const struct file_entry *made = map_get(&output->history, MAP_TEXT(file->entry.name));
+        const uint8_t kind = !made                                ? ENTRY_WAS_FOREIGN
+                             : made->kind == ENTRY_WRITTEN        ? ENTRY_WAS_WRITTEN
+                             : output_matches(output, file, made) ? ENTRY_WAS_OURS
+                                                                  : ENTRY_WAS_EDITED;
+        if (kind == ENTRY_WAS_EDITED)
+            read_content(output, file, NULL);
+        put(output, &output->before, &file->entry, kind);
+    }
+}
+
+/* Whether it still begins with all that somebody's edit had left in it. */
+static bool is_appended_to(const struct task_output *output, const struct listed_file *file,
+                           const struct file_entry *before)
+{
+    return file->entry.print.type == FILE_REGULAR && before->print.type == FILE_REGULAR &&
+           before->inode.size > 0 && file->entry.inode.size >= before->inode.size &&
+           fingerprint_begins_with(
+               step_text(output->step, "%s%s", output->listing.path, file->entry.name),
+               before->inode.size, before->print.content);
+}
+
+/* Whether all that is in a touched file is the work of attempts. A file of the user's that has been
+ * written in place may still hold something of theirs, so it never is. */
+static bool is_ours(const struct task_output *output, const struct listed_file *file,
+                    const struct file_entry *before)
+{
+    if (!before)
+        return !output->head.is_blind;
+    if (before->kind == ENTRY_WAS_OURS)
+        return true;
+    if (output_is_read(output, file))
+        return false;
+    if (before->kind == ENTRY_WAS_EDITED)
+        return !is_appended_to(output, file, before);
+    return before->inode.identity != file->entry.inode.identity;
+}
+
+bool output_settle(struct task_output *output, bool succeeded, uint64_t ended)
+{
+    struct map history = {0};
+    bool undisturbed = true;
+    listing_take(output->step, &output->listing);
+    vec_each (&output->listing.files, file) {
+        const struct file_entry *before = map_get(&output->before, MAP_TEXT(file->entry.name));
+        const struct file_entry *made = map_get(&output->history, MAP_TEXT(file->entry.name));
+        const bool touched = output_is_touched(output, file);
+        const bool is_late = touched && file->changed > ended;
+        const bool vouched_for = succeeded && before && before->kind == ENTRY_WAS_OURS;
+        undisturbed &= !is_late;
+        if (is_late || (!touched && !vouched_for)) {
+            if (made)
+                put(output, &history, made, made->kind);
+        } else if (!is_ours(output, file, before)) {
+            put(output, &history, &file->entry, ENTRY_WRITTEN);
+        } else if (succeeded) {
+            read_content(output, file, before);
+            put(output, &history, &file->entry, ENTRY_MADE);
+        } else {
+            /* It is not read, since a cancel waits for this. So its stamp has to be good. */
+            file_clock_pass(file->changed);
+            put(output, &history, &file->entry, ENTRY_SPOILED);
+        }
+    }
+    map_fini(&output->history);
+    map_fini(&output->before);
+    output->history = history;
+    output->head.since = output->head.stamp = output->head.is_blind = 0;
+    output->head.is_listed |= succeeded;
+    return undisturbed;
+}
