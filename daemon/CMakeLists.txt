@@ -11,7 +11,7 @@ target_link_libraries(
   taskloom_daemon
   PUBLIC taskloom_records taskloom_proto taskloom_engine taskloom_policy
          taskloom_client PkgConfig::uv PkgConfig::sqlite PkgConfig::ssl PkgConfig::systemd
-         PkgConfig::microhttpd)
+         PkgConfig::microhttpd PkgConfig::zlib)
 
 add_executable(taskloomd main.c)
 target_compile_options(taskloomd PRIVATE ${TASKLOOM_WARNINGS})

@@ -279,10 +279,12 @@ void command_admit(struct policy_request *request)
 {
     struct command *command = container_of(request, struct attempt, request)->command;
     command_enter(command, COMMAND_PREPARING);
-    if (command->freshness)
-        fresh_prepare(command->freshness);
-    else
+    if (!command->freshness) {
         command_launch(command);
+        return;
+    }
+    command->group->options.hooks->preparing(command->group->options.data);
+    fresh_prepare(command->freshness);
 }
 
 void command_cancel(struct command *command)

@@ -65,6 +65,9 @@ struct command_found {
 
 /* `data` is the group's, and `task` what was given to command_start(). */
 struct command_hooks {
+    /* A command with `writes` is not up to date, and is about to be prepared. Whatever this writes
+     * to the store is on disk before that is launched. */
+    void (*preparing)(void *data);
     /* With `found` NULL, an attempt is launched as soon as this returns. Return its serial: a
      * number that is never 0 and never used again in this job, which the spool then keeps.
      * Otherwise the command has claimed that attempt, and the result is ignored. */

@@ -150,6 +150,11 @@ const struct machine_actions job_actions = {
 
 /* ---- What the command layer tells of attempts ---- */
 
+static void on_preparing(void *job)
+{
+    machine_record_skips(&((struct job *)job)->machine);
+}
+
 static uint64_t on_started(void *job, void *task, uint32_t attempt,
                            const struct command_found *found)
 {
@@ -228,6 +233,7 @@ static void on_closed(void *job)
 }
 
 const struct command_hooks job_command_hooks = {
+    .preparing = on_preparing,
     .started = on_started,
     .ended = on_ended,
     .wrote = on_wrote,

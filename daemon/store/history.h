@@ -37,6 +37,7 @@ struct history_entry {
     struct span body;
     const struct store_bytes *payload; /* pieces, which are read back as one */
     size_t piece_count;
+    bool is_repetitive; /* its payload is worth compressing, as a RECORD_TASKS always is */
 };
 
 /* A record that was read. Its checksums have been verified. */

@@ -14,6 +14,7 @@ struct history_write {
     struct span path;
     struct span body;
     struct payload payload;
+    bool is_repetitive;
 
     history_created_fn *created;
     char copies[]; /* of the summary, the key, the path and the body */
@@ -43,6 +44,7 @@ static struct history_write *add_write(struct store *store, const struct operati
     write->key = copy_span(&next, key);
     if (entry) {
         write->kind = entry->kind;
+        write->is_repetitive = entry->is_repetitive || entry->kind == RECORD_TASKS;
         write->path = copy_span(&next, entry->path);
         write->body = copy_span(&next, entry->body);
         payload_init(&write->payload, entry->payload, entry->piece_count);
@@ -70,7 +72,9 @@ static bool find_last_record(struct disk *disk, uint64_t job, struct error *erro
 
 static bool apply_append(struct store_operation *operation, struct disk *disk, struct error *error)
 {
-    const struct history_write *write = container_of(operation, struct history_write, operation);
+    struct history_write *write = container_of(operation, struct history_write, operation);
+    if (write->is_repetitive)
+        payload_deflate(&write->payload);
     if (!find_last_record(disk, write->job.id, error))
         return false;
     disk->last_sequence++;

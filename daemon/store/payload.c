@@ -4,6 +4,8 @@
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 #include "base/macros.h"
 #include "base/mem.h"
@@ -11,6 +13,12 @@
 
 /* A row is written twice, to the log and to the database. A file costs two more syncs. */
 #define ROW_PAYLOAD_LIMIT (64 * KIB)
+
+/* A deflated payload is its size as a 32-bit word and a zlib stream. What marks it is that its
+ * checksum has this seed. Deflating takes about 10 microseconds for each kilobyte. */
+#define DEFLATED_SEED 1
+#define DEFLATE_LEAST (4 * KIB)
+#define DEFLATE_MOST (512 * KIB)
 
 static void join_pieces(struct payload *payload, const struct store_bytes *pieces, size_t count)
 {
@@ -52,6 +60,53 @@ void payload_fini(struct payload *payload)
         payload->pieces[i].release(payload->pieces[i].owner);
     free(payload->pieces);
     free(unconst(payload->small.data));
+    free(unconst(payload->deflated.data));
+}
+
+void payload_deflate(struct payload *payload)
+{
+    const struct store_bytes whole = {.data = payload->small.data, .size = payload->small.size};
+    const struct store_bytes *pieces = payload->pieces ? payload->pieces : &whole;
+    const size_t count = payload->pieces ? payload->piece_count : 1;
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += pieces[i].size;
+    if (payload->deflated.data || size < DEFLATE_LEAST || size > DEFLATE_MOST)
+        return;
+    const size_t room = MIN(size / 2, ROW_PAYLOAD_LIMIT);
+    uint8_t *out = mem_must(malloc(sizeof(uint32_t) + room));
+    memcpy(out, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
+    z_stream stream = {.next_out = out + sizeof(uint32_t), .avail_out = (uInt)room};
+    mem_check(deflateInit(&stream, Z_BEST_SPEED) == Z_OK);
+    for (size_t i = 0; i < count && stream.avail_out; i++) {
+        stream.next_in = pieces[i].data;
+        stream.avail_in = (uInt)pieces[i].size;
+        (void)deflate(&stream, Z_NO_FLUSH);
+    }
+    if (deflate(&stream, Z_FINISH) == Z_STREAM_END)
+        payload->deflated = (struct span){(char *)out, sizeof(uint32_t) + stream.total_out};
+    else
+        free(out);
+    (void)deflateEnd(&stream);
+}
+
+static uint64_t deflated_checksum(struct span bytes)
+{
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, DEFLATED_SEED);
+}
+
+static bool inflate_payload(struct arena *arena, struct span *bytes)
+{
+    uint32_t size;
+    if (bytes->size < sizeof size)
+        return false;
+    memcpy(&size, bytes->data, sizeof size);
+    uLongf made = MIN(size, DEFLATE_MOST);
+    char *whole = mem_must(arena_calloc(arena, made + 1, 1));
+    const int status = uncompress((Bytef *)whole, &made, (const Bytef *)bytes->data + sizeof size,
+                                  bytes->size - sizeof size);
+    *bytes = (struct span){whole, made};
+    return status == Z_OK && made == size;
 }
 
 uint64_t payload_checksum(struct span bytes)
@@ -62,6 +117,12 @@ uint64_t payload_checksum(struct span bytes)
 bool payload_write(const struct payload *payload, struct disk *disk, struct parameter columns[3],
                    struct error *error)
 {
+    if (payload->deflated.data) {
+        columns[0] = SQL_BYTES(payload->deflated);
+        columns[1] = SQL_NULL;
+        columns[2] = SQL_NUMBER(deflated_checksum(payload->deflated));
+        return true;
+    }
     if (!payload->pieces) {
         columns[0] = SQL_BYTES(payload->small);
         columns[1] = SQL_NULL;
@@ -94,7 +155,9 @@ bool payload_read(struct disk *disk, const struct sql_query *query, int column, 
         if (!bytes->data)
             return error_no_memory(error);
     }
-    if (payload_checksum(*bytes) == query_number(query, column + 2))
+    const uint64_t checksum = query_number(query, column + 2);
+    if (payload_checksum(*bytes) == checksum ||
+        (!file.name && deflated_checksum(*bytes) == checksum && inflate_payload(arena, bytes)))
         return true;
     if (file.name)
         return error_set(error, ERROR_DAMAGED,

@@ -9,11 +9,16 @@ struct payload {
     struct span small;          /* a copy, when it fits in a row */
     struct store_bytes *pieces; /* otherwise */
     size_t piece_count;
+    struct span deflated; /* what is stored instead of either, after payload_deflate() */
 };
 
 /* On the loop thread. */
 void payload_init(struct payload *payload, const struct store_bytes *pieces, size_t count);
 void payload_fini(struct payload *payload);
+
+/* On the store's thread, for bytes that repeat themselves. It does nothing where that would save
+ * little or take long. */
+void payload_deflate(struct payload *payload);
 
 uint64_t payload_checksum(struct span bytes);
 

@@ -133,7 +133,7 @@ def test_an_up_to_date_task_needs_no_slot(daemon):
 
 
 def test_an_adopted_success_is_recorded(daemon):
-    task = {**COPY, "run": "cat in > out; " + held("g")}
+    task = {**COPY, "run": "cat in > out; " + held("g"), "ignores": "g.open"}
     job = daemon.submit({"tasks": {"t": task}})
     began(daemon, "g")
     daemon.restart()

@@ -74,7 +74,7 @@ START_TEST(any_names_that_a_compiler_escapes_are_read_back)
                                          "\\x", "\\ ", ":x", "\xc3\xa9", "%"};
     static const char *const gaps[] = {" ",         "  ",      " \\\n ",
                                        " \\\r\n\t", "\nb.o: ", "\r\nb.h:\r\n\r\nc: "};
-    uint64_t seed = test_seed();
+    uint64_t seed = suite_seed();
     for (int round = 0; round < 3000; round++) {
         struct buffer text = {0};
         struct buffer expected = {0};

@@ -135,9 +135,8 @@ uint64_t task_attempt_started(struct task *task, uint32_t attempt)
  * outcome rests on what the files or the queue looked like at the time. */
 static bool follows_from_spool(const struct task *task, const Record__Result *record)
 {
-    const struct effect *effect = task->effect;
     return record->ran && record->state == WIRE__TASK_STATE__TASK_SUCCEEDED &&
-           !attributes_find(graph_attributes(effect->graph, effect->task), KEY_WRITES);
+           !task_writes_files(task);
 }
 
 void task_attempt_ended(struct task *task, Record__Result *record, struct value value,
@@ -146,9 +145,12 @@ void task_attempt_ended(struct task *task, Record__Result *record, struct value 
     struct machine *machine = task->machine;
     task_describe(task, record);
     record->n_values = value.type != VALUE_NONE;
-    machine_write_result(machine, record, &value,
-                         follows_from_spool(task, record) ? RECORD_IS_NOTE : RECORD_IS_CAUSE,
-                         receipt);
+    if (record->cached && !record->n_values && !record->log_bytes && machine->job)
+        skips_note(machine, record);
+    else
+        machine_write_result(machine, record, &value,
+                             follows_from_spool(task, record) ? RECORD_IS_NOTE : RECORD_IS_CAUSE,
+                             receipt);
     if (record->state == WIRE__TASK_STATE__TASK_READY) {
         effect_waiting(task->effect);
         return;

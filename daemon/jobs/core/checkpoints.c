@@ -87,6 +87,7 @@ static void write_checkpoint(struct machine *machine, const char *path, uint64_t
     record.earlier_attempts = last->attempts;
     record.attempt = last->begun;
     const struct history_passes passes = {span_of(path), number, search_all};
+    machine_record_skips(machine);
     machine->actions->prune(machine, &passes,
                             results_prune(&machine->results, &passes, &record.attempt));
     machine_write_result(machine, &record, values, RECORD_IS_NOTE, NULL);

@@ -42,6 +42,7 @@ void machine_write_result(struct machine *machine, Record__Result *record,
                           const struct value *values, enum record_weight weight, void *receipt)
 {
     struct draft draft = {0};
+    machine_record_skips(machine);
     /* A failure may be noted before the attempts that were found have had their serials set aside.
      */
     record->serial = machine->results.serial + (record->source != RECORD__SOURCE__FAILURE);
@@ -49,6 +50,13 @@ void machine_write_result(struct machine *machine, Record__Result *record,
     struct result *result = results_apply(&machine->results, record, NULL);
     result->bytes +=
         machine_write(machine, &draft, RECORD_RESULT, record->path, record, weight, receipt);
+}
+
+bool task_writes_files(const struct task *task)
+{
+    const struct effect *effect = task->effect;
+    return effect->kind == EFFECT_COMMAND &&
+           attributes_find(graph_attributes(effect->graph, effect->task), KEY_WRITES);
 }
 
 void task_count_cached(const struct task *task, bool cached)
@@ -309,7 +317,7 @@ static bool replay(struct task *task)
 void effects_take(struct machine *machine, struct effect *effect)
 {
     struct task *task = mem_new(struct task);
-    *task = (struct task){.machine = machine, .effect = effect, .cause = machine->causes};
+    *task = (struct task){.machine = machine, .effect = effect};
     effect->data = task;
     list_push_back(&machine->tasks, &task->link);
     if (effect->kind == EFFECT_COMMAND) {
@@ -324,6 +332,10 @@ void effects_take(struct machine *machine, struct effect *effect)
         enter(task, TASK_STARTED, NULL);
         machine->actions->read_output(task);
     } else if (!fails_for_its_files(task) && !replay(task)) {
+        /* A command with `writes` begins with a check, which may find nothing to do. */
+        if (machine->skips.count && !task_writes_files(task))
+            machine_record_skips(machine);
+        task->cause = machine->causes;
         enter(task, TASK_AWAITS_CAUSES, &machine->awaiting);
         effects_proceed(machine);
     }

@@ -44,12 +44,18 @@ void machine_write_result(struct machine *machine, Record__Result *record,
                           const struct value *values, enum record_weight weight, void *receipt);
 /* Answers the engine without a record, and frees the task. */
 void task_complete(struct task *task, const struct effect_result *result);
+bool task_writes_files(const struct task *task);
 void task_count_cached(const struct task *task, bool cached);
 
 /* ---- attempts.c ---- */
 
 /* The run has led to a command, which may have an attempt whose start is not on record. */
 void attempts_reach(const struct task *task);
+
+/* ---- skips.c ---- */
+
+/* Applies the result of a command that was up to date, with no value and no output. */
+void skips_note(struct machine *machine, Record__Result *record);
 
 /* ---- checkpoints.c ---- */
 

@@ -31,6 +31,7 @@ void machine_fini(struct machine *machine)
     results_fini(&machine->results);
     buffer_fini(&machine->catches);
     map_fini(&machine->unclaimed);
+    vec_fini(&machine->skips);
 }
 
 void machine_enter(struct machine *machine, enum job_phase phase)
@@ -63,6 +64,7 @@ uint64_t machine_write(struct machine *machine, struct draft *draft, enum record
         draft_discard(draft);
         return 0;
     }
+    machine_record_skips(machine);
     const struct history_entry entry = draft_entry(draft, kind, path, body);
     const struct machine_write write = {&entry, draft->size, weight == RECORD_IS_CAUSE, receipt};
     machine->causes += write.is_cause;
@@ -164,6 +166,8 @@ bool machine_add_plan(struct machine *machine, struct plan *plan, struct error *
 
 static void close_job(struct machine *machine)
 {
+    if (machine->causes)
+        machine_record_skips(machine);
     machine_enter(machine, JOB_CLOSING);
     machine->controls.open = false;
     machine->actions->close(machine);

@@ -149,8 +149,9 @@ struct machine {
     struct list tasks;    /* oldest first */
     struct list awaiting; /* likewise */
     struct list held;
-    struct list checkpoints; /* that wait for a sync */
-    struct map unclaimed;    /* attempts.c */
+    struct list checkpoints;    /* that wait for a sync */
+    VEC(struct result *) skips; /* skips.c */
+    struct map unclaimed;       /* attempts.c */
 };
 
 /* ---- machine.c: phases and the run ---- */
@@ -191,6 +192,9 @@ void machine_give_up(struct machine *machine, const char *reason);
 void machine_handle(struct machine *machine, const struct message *message);
 /* The next cause is on disk. */
 void machine_stored(struct machine *machine);
+/* Writes the records of the commands that were up to date so far. Call it before a command with
+ * `writes` is prepared: its launch waits for a later write to the same store. */
+void machine_record_skips(struct machine *machine);
 
 /* ---- controls.c: steering ---- */
 

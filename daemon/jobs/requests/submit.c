@@ -101,7 +101,9 @@ static void store(struct submission *submission, Record__Submitted *record,
     record->n_params = part_graph(job->parts.list.items)->params.count;
     record->params = draft_add_values(&draft, params, record->n_params);
     draft_add_buffer(&draft, packed);
-    const struct history_entry entry = draft_entry(&draft, RECORD_SUBMITTED, "", record);
+    struct history_entry entry = draft_entry(&draft, RECORD_SUBMITTED, "", record);
+    /* Commands are much alike, and take far longer than compressing them does. */
+    entry.is_repetitive = job_needs_context(job);
     Wire__JobReport report;
     job_report(job, &report);
     Record__Summary summary = RECORD__SUMMARY__INIT;

@@ -28,6 +28,12 @@ void file_reader_fini(struct file_reader *reader)
     vec_fini(&reader->contents);
 }
 
+void file_reader_note(struct file_reader *reader, int failure)
+{
+    if (failure == EMFILE || failure == ENFILE || failure == ENOMEM)
+        reader->shortage = failure;
+}
+
 /* ---- One inode ---- */
 
 int file_status(int directory, const char *path, int flags, struct statx *status)
@@ -122,10 +128,13 @@ static int hash_file(int directory, const char *path, uint64_t limit, struct dig
     return failure;
 }
 
-bool fingerprint_begins_with(const char *path, uint64_t size, struct digest content)
+bool fingerprint_begins_with(struct file_reader *reader, const char *path, uint64_t size,
+                             struct digest content)
 {
     struct digest found = {0};
-    return hash_file(AT_FDCWD, path, size, &found) == 0 && digest_equal(found, content);
+    const int failure = hash_file(reader->directory, path, size, &found);
+    file_reader_note(reader, failure);
+    return !failure && digest_equal(found, content);
 }
 
 static int read_content(struct file_reader *reader, int directory, const char *path, uint64_t size,
@@ -263,6 +272,7 @@ static struct fingerprint look(struct file_walk *walk, int directory, const char
     if (!failure && depth == 0 && walk->request->regular_only && !S_ISREG(status.stx_mode))
         failure = ENOENT;
     if (failure) {
+        file_reader_note(reader, failure);
         link.error = (uint16_t)failure;
         return link;
     }
@@ -274,6 +284,7 @@ static struct fingerprint look(struct file_walk *walk, int directory, const char
         failure = EINVAL; /* a pipe or device has no content to compare */
     else if (walk->reads)
         failure = read_content(reader, directory, name, status.stx_size, &print);
+    file_reader_note(reader, failure);
     print.error = (uint16_t)failure;
     print.link = link.link;
     print.stamp ^= link.stamp;

@@ -27,12 +27,15 @@ struct file_reader {
     /* How many more bytes it may read. Past that it sets `over_budget`, and prints are void. */
     uint64_t budget;
     bool over_budget;
+    int shortage; /* an errno, once descriptors or memory have run out. Prints are then void too */
     uint64_t newest; /* the latest ctime that the last call came across */
     struct map by_stamp;
     VEC(struct known_content) contents;
 };
 
 void file_reader_fini(struct file_reader *reader);
+/* Sets `shortage` if this errno, which may be 0, tells of one. */
+void file_reader_note(struct file_reader *reader, int failure);
 
 struct print_request {
     const char *path;
@@ -47,7 +50,8 @@ struct print_request {
 struct fingerprint fingerprint_take(struct file_reader *reader,
                                     const struct print_request *request);
 /* Whether the first `size` bytes of a regular file are those of which `content` was taken. */
-bool fingerprint_begins_with(const char *path, uint64_t size, struct digest content);
+bool fingerprint_begins_with(struct file_reader *reader, const char *path, uint64_t size,
+                             struct digest content);
 
 static inline bool fingerprint_is_missing(const struct fingerprint *print)
 {

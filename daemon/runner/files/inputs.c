@@ -220,6 +220,7 @@ static bool read_depfile(struct file_step *step, struct buffer *paths)
     struct error error;
     int fd = openat(step->session->reader.directory, step->depfile,
                     O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    file_reader_note(&step->session->reader, fd < 0 ? errno : 0);
     const bool parsed = (fd >= 0 ? io_read_rest(fd, "it", DEPFILE_SIZE_LIMIT, &text, &error)
                                  : error_system(&error, errno, "it can't be opened")) &&
                         depfile_parse((struct span){text.data, text.size}, paths, &error);

@@ -187,6 +187,7 @@ static bool is_appended_to(const struct task_output *output, const struct listed
     return file->entry.print.type == FILE_REGULAR && before->print.type == FILE_REGULAR &&
            before->inode.size > 0 && file->entry.inode.size >= before->inode.size &&
            fingerprint_begins_with(
+               &output->step->session->reader,
                step_text(output->step, "%s%s", output->listing.path, file->entry.name),
                before->inode.size, before->print.content);
 }

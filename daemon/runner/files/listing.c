@@ -48,6 +48,7 @@ static void list(struct file_step *step, struct listing *listing, int directory,
     int fd = openat(directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct dirent **entries = NULL;
     const int count = fd < 0 || depth == FOLDER_DEPTH_LIMIT ? -1 : folder_scan(fd, &entries);
+    file_reader_note(&step->session->reader, count < 0 ? errno : 0);
     listing->has_unlisted |= count < 0;
     for (int i = 0; i < count; free(entries[i++])) {
         const char *entry = entries[i]->d_name;

@@ -8,6 +8,8 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "base/path.h"
+#include "runner/shared/channel.h"
+#include "runner/shared/message.h"
 
 struct span step_normal_path(struct file_step *step, const char *path)
 {
@@ -42,8 +44,19 @@ bool step_refuse(struct file_step *step, const char *format, ...)
     return false;
 }
 
+static void end_on_shortage(const struct file_session *session)
+{
+    if (!session->reader.shortage)
+        return;
+    char *text =
+        mem_printf("cannot look at a command's files: %s", strerror(session->reader.shortage));
+    (void)channel_send_text(session->socket, MESSAGE_SHORTAGE, text);
+    _exit(0);
+}
+
 void step_confirm(const struct file_step *step)
 {
+    end_on_shortage(step->session);
     struct pollfd daemon = {.fd = step->session->socket};
     if (poll(&daemon, 1, 0) > 0)
         _exit(0);
@@ -82,6 +95,7 @@ static void enter_directory(const struct file_step *step)
     session->directory = step->directory;
     session->search = step->search;
     session->reader.directory = open(step->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    file_reader_note(&session->reader, session->reader.directory < 0 ? errno : 0);
 }
 
 /* Returns how many shared folders it has. Its directory comes before every path. */
@@ -146,6 +160,7 @@ bool step_open(struct file_step *step, struct file_session *session, struct span
 void step_close(struct file_step *step, struct buffer *reply)
 {
     struct buffer *const blocks[] = {&step->message, &step->remark, &step->prints, &step->record};
+    end_on_shortage(step->session);
     block_append(reply, &step->answer, sizeof step->answer);
     for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         mem_check(!blocks[i]->failed);

@@ -83,7 +83,7 @@ void step_begin_record(struct file_step *step, struct record_head head, const ch
 /* Makes the answer a no, for this reason unless it has one already. Yields false. */
 bool step_refuse(struct file_step *step, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Ends the process if the daemon has given up the request, as another may be at work on the same
- * files by now. Call it before each change to a file. */
+ * files by now; or if a shortage has misled it. Call it before each change to a file. */
 void step_confirm(const struct file_step *step);
 
 #endif
