@@ -147,7 +147,7 @@ bool file_order_copy_with_edges(const struct file_order *order, const struct pro
 /* Whether a row names a file that its command reads or writes. */
 static inline bool attribute_is_file(const struct graph_attribute *row)
 {
-    return row->key == KEY_READS || row->key == KEY_WRITES;
+    return row->key == KEY_READS || row->key == KEY_WRITES || row->key == KEY_DEPFILE;
 }
 
 #endif

@@ -1,6 +1,8 @@
 /* Depfiles, as compilers write them. */
 #include "support/suite.h"
 
+#include <stdlib.h>
+
 #include "base/hash.h"
 #include "base/macros.h"
 #include "runner/files/depfile.h"

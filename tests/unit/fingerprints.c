@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/macros.h"
 #include "runner/files/fingerprint.h"
 
 static struct fingerprint take(struct rig *rig, struct print_request request, uint64_t budget)

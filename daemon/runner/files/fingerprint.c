@@ -271,6 +271,8 @@ static struct fingerprint look(struct file_walk *walk, int directory, const char
     }
     if (!failure && depth == 0 && walk->request->regular_only && !S_ISREG(status.stx_mode))
         failure = ENOENT;
+    if (failure && directory == -1 && name[0] != '/')
+        failure = reader->directory_error;
     if (failure) {
         file_reader_note(reader, failure);
         link.error = (uint16_t)failure;

@@ -22,8 +22,9 @@ struct known_content {
 /* Zero it, and set `directory`, `step` and `budget`. It remembers the content of what it has read.
  */
 struct file_reader {
-    int directory; /* of relative paths; if it is -1 they are all missing */
-    uint64_t step; /* rises from 1 */
+    int directory;       /* of relative paths, or -1 */
+    int directory_error; /* why it is -1 */
+    uint64_t step;       /* rises from 1 */
     /* How many more bytes it may read. Past that it sets `over_budget`, and prints are void. */
     uint64_t budget;
     bool over_budget;

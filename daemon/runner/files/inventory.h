@@ -18,7 +18,7 @@ struct task_output {
     const char *name; /* as declared */
     struct inventory_head head;
     struct map history, before; /* struct file_entry, by name */
-    struct listing listing;
+    struct file_listing listing;
     bool is_inner;         /* it lies inside another of the command's outputs */
     bool is_movable;       /* by where it lies, and by `keep` */
     const char *real_path; /* with the links above it resolved */

@@ -28,8 +28,8 @@ static struct listed_file describe(int directory, const char *name, const struct
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by FOLDER_DEPTH_LIMIT */
-static void list(struct file_step *step, struct listing *listing, int directory, const char *name,
-                 const char *inner_name, unsigned depth)
+static void list(struct file_step *step, struct file_listing *listing, int directory,
+                 const char *name, const char *inner_name, unsigned depth)
 {
     struct statx status;
     const int failure = file_status(directory, name, AT_SYMLINK_NOFOLLOW, &status);
@@ -61,7 +61,7 @@ static void list(struct file_step *step, struct listing *listing, int directory,
     io_close(&fd);
 }
 
-void listing_take(struct file_step *step, struct listing *listing)
+void listing_take(struct file_step *step, struct file_listing *listing)
 {
     listing->files.count = 0;
     listing->has_unlisted = listing->has_aside = false;
@@ -113,7 +113,7 @@ static bool move(struct file_step *step, const char *from, const char *to)
            step_refuse(step, "cannot set its earlier output '%s' aside: %s", from, strerror(errno));
 }
 
-static bool move_one_by_one(struct file_step *step, const struct listing *listing,
+static bool move_one_by_one(struct file_step *step, const struct file_listing *listing,
                             const char *aside)
 {
     if (!is_folder(aside))
@@ -147,7 +147,7 @@ static bool move_one_by_one(struct file_step *step, const struct listing *listin
     return true;
 }
 
-bool aside_move(struct file_step *step, const struct listing *listing, const char *aside)
+bool aside_move(struct file_step *step, const struct file_listing *listing, const char *aside)
 {
     size_t chosen = 0;
     vec_each (&listing->files, file)

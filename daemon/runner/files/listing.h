@@ -13,7 +13,7 @@ struct listed_file {
     bool chosen;      /* the caller's: it is to be set aside */
 };
 
-struct listing {
+struct file_listing {
     const char *path;              /* absolute */
     VEC(struct listed_file) files; /* a folder comes before what is in it */
     bool has_unlisted;             /* a folder could not be read, or is a mount point */
@@ -21,13 +21,13 @@ struct listing {
 };
 
 /* Replaces what the listing had. */
-void listing_take(struct file_step *step, struct listing *listing);
+void listing_take(struct file_step *step, struct file_listing *listing);
 
 /* Where an output is set aside: a hidden name beside it, and so on the same file system. */
 const char *aside_path(struct file_step *step, const char *path, const char *suffix);
 /* Moves the chosen files to the same names under `aside`, or refuses the step. A chosen folder
  * stays if anything is left in it. */
-bool aside_move(struct file_step *step, const struct listing *listing, const char *aside);
+bool aside_move(struct file_step *step, const struct file_listing *listing, const char *aside);
 void aside_remove(const struct file_step *step, const char *aside);
 
 #endif

@@ -95,7 +95,8 @@ static void enter_directory(const struct file_step *step)
     session->directory = step->directory;
     session->search = step->search;
     session->reader.directory = open(step->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    file_reader_note(&session->reader, session->reader.directory < 0 ? errno : 0);
+    session->reader.directory_error = session->reader.directory < 0 ? errno : 0;
+    file_reader_note(&session->reader, session->reader.directory_error);
 }
 
 /* Returns how many shared folders it has. Its directory comes before every path. */
