@@ -24,7 +24,8 @@ VALUES = [None, True, 0, 1, 2.0, 1.5, -1, "base", "g", "y", "", "1m", "2G", "alw
           {"i": {"from": "base"}}, {"text": "x"}, {"var": "v"}, {"job": 1, "output": "o"}]
 # Mistakes of meaning, which no schema can see.
 MEANING = re.compile("no task or parameter|has no |takes |needs a value|no such|a cycle|can't (open|find|load)"
-                     "|never fit|unknown|Slurm|queue|peer|needs? [0-9]|plugin|resource|must be more than")
+                     "|never fit|unknown|Slurm|queue|peer|needs? [0-9]|plugin|resource|must be more than"
+                     "|is not a parameter|only a command with|no task or instance")
 
 
 def graph_with(task):
