@@ -1,6 +1,10 @@
 /* From a file's bytes to JSON, with the causes that jansson's messages leave people to guess. */
 #include "graph/json.h"
 
+#include <errno.h>
+
+#include "base/units.h"
+
 /* The last byte of the offending token, in a text that isn't empty. */
 static size_t token_end(struct span text, const json_error_t *fault)
 {
@@ -49,8 +53,13 @@ json_t *json_parse_file(const char *label, struct span text, struct error *error
         return NULL;
     }
     json_error_t fault;
+    errno = 0;
     json_t *root = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &fault);
-    if (!root) {
+    /* When malloc() fails, jansson gives no message, or blames the token that it was reading. */
+    if (!root && errno == ENOMEM) {
+        error_format(error, ERROR_NO_MEMORY, "%s: there is not enough memory to parse its %s",
+                     label, units_size(text.size).text);
+    } else if (!root) {
         const char *cause = likely_cause(text, &fault);
         error_format(error, ERROR_INVALID, "%s:%d:%d: %s", label, fault.line, MAX(fault.column, 1),
                      cause ? cause : fault.text);
