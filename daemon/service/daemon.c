@@ -21,10 +21,12 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* After this many of the engine's messages, the loop polls again, so that requests aren't starved.
- */
+/* After this many of the engine's messages, or this long, the loop polls again, so that requests
+ * aren't starved. The clock is read after every few. */
 enum {
-    MESSAGES_IN_A_TURN = 256
+    MESSAGES_IN_A_TURN = 256,
+    MESSAGES_UNTIMED = 8,
+    MESSAGES_TIME = MILLISECOND
 };
 
 static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -38,11 +40,16 @@ static void pump_engine(void *data)
 {
     struct daemon *daemon = data;
     struct message message;
-    for (int i = 0; i < MESSAGES_IN_A_TURN; i++) {
+    uint64_t deadline = 0;
+    for (int i = 1; i <= MESSAGES_IN_A_TURN; i++) {
         if (!daemon->engine || !engine_next(daemon->engine, &message))
             return;
         struct run_handler *handler = message.data;
         handler->handle(handler, &message);
+        if (i == MESSAGES_UNTIMED)
+            deadline = clock_now() + MESSAGES_TIME;
+        else if (i % MESSAGES_UNTIMED == 0 && clock_now() > deadline)
+            break;
     }
     daemon_wake(daemon);
 }
@@ -245,6 +252,8 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error)
     if (!wakeup_init(&daemon->engine_wakeup, loop, pump_engine, daemon, error))
         return false;
     loop->data = daemon;
+    trimmer_init(&daemon->trimmer, loop);
+    stalls_start(&daemon->stalls, loop, trimmer_note_work, &daemon->trimmer);
     (void)uv_timer_init(loop, &daemon->idle_timer);
     (void)uv_timer_init(loop, &daemon->stop_timer);
     daemon->idle_timer.data = daemon;
@@ -299,6 +308,8 @@ static void stop_modules(struct daemon *daemon)
 static void close_loop(struct daemon *daemon)
 {
     wakeup_close(&daemon->engine_wakeup);
+    stalls_close(&daemon->stalls);
+    trimmer_close(&daemon->trimmer);
     uv_close((uv_handle_t *)&daemon->idle_timer, NULL);
     uv_close((uv_handle_t *)&daemon->stop_timer, NULL);
     for (size_t i = 0; i < COUNT_OF(caught_signals); i++) {

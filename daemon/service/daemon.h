@@ -14,6 +14,8 @@
 #include "net/wakeup.h"
 #include "runner/process/launcher.h"
 #include "service/process.h"
+#include "service/stalls.h"
+#include "service/trimmer.h"
 #include "workers/support.h"
 
 enum daemon_state {
@@ -40,6 +42,8 @@ struct daemon {
     uv_loop_t loop;
     uv_signal_t signals[3];
     struct wakeup engine_wakeup;
+    struct stalls stalls;
+    struct trimmer trimmer;
     uv_timer_t idle_timer;
     uv_timer_t stop_timer;
     uv_timer_t supervisor_timer; /* its `data` is set only under systemd */

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/trim.h"
 #include "store/committer.h"
 #include "store/history.h"
 
@@ -74,6 +75,7 @@ static void *serve(void *argument)
 {
     struct store *store = argument;
     pthread_setname_np(pthread_self(), "tl-store");
+    trim_enrol_thread();
     for (bool last = false; !last;) {
         struct list batch = {0};
         struct list finished = {0};

@@ -2,6 +2,7 @@
 #include "pool/internal.h"
 
 #include "base/clock.h"
+#include "base/trim.h"
 
 enum {
     FARTHEST = 3,
@@ -241,6 +242,7 @@ void pool_help_until(struct pool_worker *worker, const _Atomic bool *done)
 
 void *worker_main(void *argument)
 {
+    trim_enrol_thread();
     serve(argument, NULL);
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "jobs/programs/compile.h"
 
 #include "base/mem.h"
+#include "base/trim.h"
 #include "base/units.h"
 #include "config/config.h"
 #include "graph/files.h"
@@ -59,6 +60,7 @@ static bool compile(struct compilation *compilation, struct error *error)
 static void work(uv_work_t *request)
 {
     struct compilation *compilation = request->data;
+    trim_enrol_thread();
     compilation->succeeded = compile(compilation, &compilation->error);
 }
 
