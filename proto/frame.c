@@ -13,19 +13,27 @@ enum {
     BASE_BUDGET = 16 << 10
 };
 
+bool frame_measure(struct frame_header *frame, const ProtobufCMessage *message, size_t limit,
+                   struct error *error)
+{
+    const size_t length = message ? protobuf_c_message_get_packed_size(message) : 0;
+    frame->length = (uint32_t)length;
+    return length <= limit ||
+           error_set(error, ERROR_LIMIT, "a message of %s is past the limit of %s (max-frame)",
+                     units_size(length).text, units_size(limit).text);
+}
+
 bool frame_append(struct buffer *out, struct frame_header frame, const ProtobufCMessage *message,
                   size_t limit, struct error *error)
 {
-    const size_t length = message ? protobuf_c_message_get_packed_size(message) : 0;
-    if (length > limit)
-        return error_set(error, ERROR_LIMIT, "a message of %s is past the limit of %s (max-frame)",
-                         units_size(length).text, units_size(limit).text);
+    if (!frame_measure(&frame, message, limit, error))
+        return false;
+    const size_t length = frame.length;
     char *room = buffer_reserve(out, FRAME_HEADER_SIZE + length);
     if (!room) {
         out->failed = false;
         return error_no_memory(error);
     }
-    frame.length = (uint32_t)length;
     memcpy(room, &frame, FRAME_HEADER_SIZE);
     if (length)
         protobuf_c_message_pack(message, (uint8_t *)room + FRAME_HEADER_SIZE);

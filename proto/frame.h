@@ -43,4 +43,8 @@ bool frame_append(struct buffer *out, struct frame_header frame, const ProtobufC
 void *frame_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *body, size_t length,
                    struct arena *arena, struct error *error);
 
+/* Sets the frame's length to the message's, or refuses one that is past the limit. */
+bool frame_measure(struct frame_header *frame, const ProtobufCMessage *message, size_t limit,
+                   struct error *error);
+
 #endif

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "proto/descriptors.h"
+#include "proto/stream_loans.h"
 #include "proto/tls.h"
 
 #include <errno.h>
@@ -26,6 +27,7 @@ void stream_fini(struct stream *stream)
         io_close(fd);
     vec_fini(&stream->received);
     vec_fini(&stream->attached);
+    vec_fini(&stream->loans);
     buffer_fini(&stream->in);
     buffer_fini(&stream->out);
     *stream = (struct stream){.fd = -1};
@@ -152,9 +154,26 @@ enum stream_result stream_read(struct stream *stream)
 
 void stream_consume(struct stream *stream, struct frame_header frame)
 {
-    stream->in_start += FRAME_HEADER_SIZE + (size_t)frame.length;
+    if (!stream->frame_taken)
+        stream->in_start += FRAME_HEADER_SIZE + (size_t)frame.length;
+    stream->frame_taken = false;
     if (stream->in_start == stream->in.size)
         empty(&stream->in, &stream->in_start);
+}
+
+bool stream_take_frame(struct stream *stream, struct buffer *taken)
+{
+    struct frame_header frame = {0};
+    struct buffer rest = {0};
+    (void)stream_header(stream, &frame);
+    const size_t end = stream->in_start + FRAME_HEADER_SIZE + frame.length;
+    if (!buffer_append(&rest, stream->in.data + end, stream->in.size - end))
+        return false;
+    *taken = stream->in;
+    stream->in = rest;
+    stream->in_start = 0;
+    stream->frame_taken = true;
+    return true;
 }
 
 bool stream_take_descriptors(struct stream *stream, int *fds, size_t count)
@@ -189,7 +208,9 @@ bool stream_send(struct stream *stream, struct frame_header frame, const void *m
         ok = copy.fd >= 0 || error_system(error, errno, "cannot pass a descriptor");
         stream->attached.items[stream->attached.count++] = copy;
     }
-    if (ok && frame_append(&stream->out, frame, message, limit, error))
+    if (ok && (stream->offered.count && message
+                   ? loans_append_frame(stream, frame, message, stream->offered, limit, error)
+                   : frame_append(&stream->out, frame, message, limit, error)))
         return true;
     detach_from(stream, before);
     return false;
@@ -204,7 +225,7 @@ static ssize_t send_with_descriptors(struct stream *stream, struct iovec part)
     for (; count < stream->attached.count && items[count].position == stream->written; count++)
         fds[count] = items[count].fd;
     if (count < stream->attached.count)
-        part.iov_len = items[count].position - stream->written;
+        part.iov_len = MIN(part.iov_len, items[count].position - stream->written);
     const ssize_t sent = descriptors_send(stream->fd, &part, 1, fds, count, MSG_DONTWAIT);
     if (sent > 0) {
         for (size_t i = 0; i < count; i++)
@@ -229,11 +250,25 @@ static ssize_t transmit(struct stream *stream, char *data, size_t size)
     return sent;
 }
 
+static enum stream_result move_piece(struct stream *stream, const struct stream_loan *loan)
+{
+    const size_t size = MIN(loan->rest.size, STREAM_PIECE);
+    const ssize_t moved = loan->memfd < 0 ? transmit(stream, unconst(loan->rest.data), size)
+                                          : write(loan->memfd, loan->rest.data, size);
+    if (moved < 0)
+        return failure();
+    stream->written += loan->memfd < 0 ? (size_t)moved : 0;
+    return loans_advance(stream, (size_t)moved) ? STREAM_BLOCKED : STREAM_CLOSED;
+}
+
 enum stream_result stream_write(struct stream *stream)
 {
     while (stream_unwritten(stream)) {
-        const ssize_t sent =
-            transmit(stream, stream->out.data + stream->out_start, stream_unwritten(stream));
+        const struct stream_loan *loan = stream->loans.count ? stream->loans.items : NULL;
+        const size_t size = loan ? loan->position - stream->written : stream_unwritten(stream);
+        if (size == 0)
+            return move_piece(stream, loan);
+        const ssize_t sent = transmit(stream, stream->out.data + stream->out_start, size);
         if (sent < 0) {
             compact(&stream->out, &stream->out_start);
             return failure();
@@ -248,5 +283,6 @@ enum stream_result stream_write(struct stream *stream)
 void stream_discard_output(struct stream *stream)
 {
     detach_from(stream, 0);
+    loans_drop(stream, 0);
     empty(&stream->out, &stream->out_start);
 }

@@ -3,15 +3,42 @@
 #ifndef TASKLOOM_PROTO_STREAM_H
 #define TASKLOOM_PROTO_STREAM_H
 
+#include "base/text.h"
 #include "base/vec.h"
 #include "proto/frame.h"
 #include "proto/mailbox.h"
+#include "value/value.h"
 
 struct tls;
 
 struct stream_descriptor {
     int fd;
     uint64_t position; /* of its frame, in all that has ever been queued */
+};
+
+/* Bytes of a large value that are moved in one step. */
+enum {
+    STREAM_PIECE = 256 << 10
+};
+
+/* A boxed value that a frame carries. Either its message points at the value's bytes, or it passes
+ * `memfd`, which is still empty and which the stream fills and seals before the frame leaves. */
+struct stream_value {
+    struct value value;
+    int memfd; /* or -1 */
+};
+
+struct stream_values {
+    const struct stream_value *items;
+    size_t count;
+};
+
+/* See proto/stream_loans.h. */
+struct stream_loan {
+    struct value value;
+    struct span rest;
+    uint64_t position; /* at which the rest is due, in all that has ever been queued */
+    int memfd;         /* that takes it, or -1 for the socket */
 };
 
 /* Zero it and set `fd`. The stream owns the socket, `tls` and the queued descriptors. */
@@ -21,7 +48,8 @@ struct stream {
     struct mailbox mailbox;
 
     struct buffer in;
-    size_t in_start; /* what is before it has been consumed */
+    size_t in_start;  /* what is before it has been consumed */
+    bool frame_taken; /* see stream_take_frame() */
     uint64_t read;
     VEC(int) received;
 
@@ -29,6 +57,9 @@ struct stream {
     size_t out_start;
     uint64_t written;
     VEC(struct stream_descriptor) attached;
+    struct stream_values offered; /* set around a stream_send(), which then does not copy them */
+    VEC(struct stream_loan) loans;
+    size_t lent; /* of their bytes, those that have yet to go through the socket */
 };
 
 enum stream_result {
@@ -54,7 +85,8 @@ enum stream_result stream_poll(struct stream *stream);
  * bytes have just arrived. */
 bool stream_stop_polling(struct stream *stream);
 
-/* Writes until nothing is left, which is STREAM_PROGRESS. */
+/* Writes until nothing is left, which is STREAM_PROGRESS. It also stops after each piece of a
+ * large value, as if the socket were full. */
 enum stream_result stream_write(struct stream *stream);
 
 static inline size_t stream_unread(const struct stream *stream)
@@ -64,7 +96,7 @@ static inline size_t stream_unread(const struct stream *stream)
 
 static inline size_t stream_unwritten(const struct stream *stream)
 {
-    return stream->out.size - stream->out_start;
+    return stream->out.size - stream->out_start + stream->lent;
 }
 
 /* The next frame's header, unchecked, once it has arrived. */
@@ -85,6 +117,9 @@ static inline const uint8_t *stream_body(const struct stream *stream, struct fra
 }
 
 void stream_consume(struct stream *stream, struct frame_header frame);
+/* Hands over the buffer that holds the next frame, which is whole. stream_consume() must still
+ * follow. False without memory. */
+bool stream_take_frame(struct stream *stream, struct buffer *taken);
 
 /* Hands over the next `count` descriptors that arrived. False if there are fewer. */
 bool stream_take_descriptors(struct stream *stream, int *fds, size_t count);

@@ -1,5 +1,6 @@
 #include "api/session.h"
 
+#include "api/background.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "config/accounts.h"
@@ -143,6 +144,17 @@ static bool permit(const struct request *request, const struct verb_spec *verb, 
     return is_exempt || session_within_quota(request->session, 0, error);
 }
 
+void request_handle(struct request *request, const void *message)
+{
+    struct api *api = request->api;
+    const struct route *route = &api->routes[request->verb];
+    api->current = request;
+    route->handle(route->context, request, message);
+    if (api->current)
+        request_outlived_handler(request);
+    api->current = NULL;
+}
+
 static void dispatch(struct session *session, struct frame_header frame, const uint8_t *body,
                      const int *descriptors)
 {
@@ -150,25 +162,24 @@ static void dispatch(struct session *session, struct frame_header frame, const u
     struct request *request = request_create(session, frame, descriptors);
     const struct route *route = frame.verb < VERB_LIMIT ? &api->routes[frame.verb] : NULL;
     const struct verb_spec *verb = route && route->handle ? &verb_specs[frame.verb] : NULL;
-    const void *message = NULL;
     struct error error;
     if (!verb)
         error_format(&error, ERROR_PROTOCOL, "taskloomd " TASKLOOM_VERSION " has no verb %u",
                      frame.verb);
-    else if (permit(request, verb, frame.length, &error) &&
-             claim_program(session, request, verb, &error))
-        message = frame_unpack(verb->request, body, frame.length, &request->arena, &error);
+    const bool accepted = verb && permit(request, verb, frame.length, &error) &&
+                          claim_program(session, request, verb, &error);
     if (session->incoming.id)
         drop_program(session);
-    if (!message) {
-        request_fail(request, &error);
+    if (accepted && frame.length >= BACKGROUND_BYTES) {
+        request_unpack_later(request, (struct span){(const char *)body, frame.length});
         return;
     }
-    api->current = request;
-    route->handle(route->context, request, message);
-    if (api->current)
-        request_outlived_handler(request);
-    api->current = NULL;
+    const void *message =
+        accepted ? frame_unpack(verb->request, body, frame.length, &request->arena, &error) : NULL;
+    if (message)
+        request_handle(request, message);
+    else
+        request_fail(request, &error);
 }
 
 static void stop_expecting(struct session *session)

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "proto/graph_codec.h"
+#include "value/memfd.h"
 
 static bool take_enclosed(struct request *request, const Wire__Value *wire, struct value *value,
                           struct error *error)
@@ -27,6 +28,8 @@ bool run_params_take(struct request *request, const struct graph *graph,
             return false;
         const Wire__Value *wire = params[i]->value;
         value_release(&values[index]);
+        if (!params[i]->untyped && request_find_value(request, wire, &values[index]))
+            continue;
         if (!(wire && wire->memfd ? take_enclosed(request, wire, &values[index], error)
                                   : value_from_view(&values[index], &view, error)))
             return error_prefix(error, "parameter \"%s\"", params[i]->name);
@@ -42,6 +45,8 @@ bool named_value_take(struct request *request, const Wire__NamedValue *named, st
     union view_scalar scalar;
     if (wire && wire->memfd)
         return take_enclosed(request, wire, value, error);
+    if (!named->untyped && request_find_value(request, wire, value))
+        return true;
     return value_from_wire(&view, wire, error) &&
            (!named->untyped || view_from_text(&view, &scalar, (struct span){view.data, view.size},
                                               VALUE_NONE, error)) &&
@@ -64,19 +69,30 @@ Wire__NamedValue *named_value_to_wire(const char *name, struct value value, stru
     return &holder->named;
 }
 
+Wire__NamedValue *named_value_lend(struct request *request, const char *name, struct value value)
+{
+    request_lend_value(request, value);
+    return named_value_to_wire(name, value, request_arena(request));
+}
+
+static bool attach_memfd(struct request *request, struct value value)
+{
+    if (!value_is_shared(&value))
+        return request_attach_copy(request, value);
+    int fd = value_share(&value, &(uint64_t){0}, NULL);
+    const bool attached = fd >= 0 && request_attach_descriptor(request, fd, NULL);
+    io_close(&fd);
+    return attached;
+}
+
 Wire__NamedValue *named_value_enclose(struct request *request, const char *name, struct value value,
                                       uint32_t *enclosed)
 {
+    if (!value.boxed || value.type == VALUE_OPAQUE || value.as.box->size < MEMFD_THRESHOLD ||
+        !request_peer(request)->takes_descriptors || !attach_memfd(request, value))
+        return named_value_lend(request, name, value);
     Wire__NamedValue *named = named_value_to_wire(name, value, request_arena(request));
-    if (!value.boxed || !request_peer(request)->takes_descriptors ||
-        *enclosed == FRAME_MAX_DESCRIPTORS)
-        return named;
-    struct enclosures one = {0};
-    const Wire__Value message = value_to_message(&value, &one);
-    if (one.count && request_attach_descriptor(request, one.fds[0], NULL)) {
-        *named->value = message;
-        named->value->memfd = ++*enclosed;
-    }
-    enclosures_fini(&one);
+    named->value->data = (ProtobufCBinaryData){0};
+    named->value->memfd = ++*enclosed;
     return named;
 }

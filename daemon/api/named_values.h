@@ -24,4 +24,7 @@ Wire__NamedValue *named_value_to_wire(const char *name, struct value value, stru
 Wire__NamedValue *named_value_enclose(struct request *request, const char *name, struct value value,
                                       uint32_t *enclosed);
 
+/* For the request's next reply, which carries the value's bytes in its frame. */
+Wire__NamedValue *named_value_lend(struct request *request, const char *name, struct value value);
+
 #endif

@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "api/answers.h"
+#include "api/background.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
@@ -69,9 +70,25 @@ void request_outlived_handler(struct request *request)
 
 static void close_attached(struct request *request)
 {
+    vec_each (&request->outgoing, item)
+        value_release(&item->value);
+    vec_fini(&request->outgoing);
     vec_each (&request->attached, fd)
         io_close(fd);
     vec_fini(&request->attached);
+}
+
+static void destroy(void *data)
+{
+    struct request *request = data;
+    if (request->program)
+        program_fini(request->program);
+    free(request->program);
+    vec_each (&request->received, made)
+        value_release(&made->value);
+    vec_fini(&request->received);
+    arena_fini(&request->arena);
+    free(request);
 }
 
 static void end(struct request *request)
@@ -89,22 +106,19 @@ static void end(struct request *request)
     list_remove(&request->link);
     list_remove(&request->stalled);
     request->user->held_bytes -= request->held_bytes;
-    if (request->program) {
-        program_fini(request->program);
-        free(request->program);
-    }
     for (size_t i = 0; i < request->descriptor_count; i++)
         io_close(&request->descriptors[i]);
-    if (request->attached.items)
+    if (request->attached.items || request->outgoing.items)
         close_attached(request);
 
-    if (api->spare_count < MAX_SPARE && request->arena.used <= MAX_SPARE_ARENA) {
+    if (api->spare_count < MAX_SPARE && request->arena.used <= MAX_SPARE_ARENA &&
+        !request->program) {
         arena_reset(&request->arena);
         list_push_front(&api->spare, &request->link);
         api->spare_count++;
     } else {
-        arena_fini(&request->arena);
-        free(request);
+        const size_t bytes = request->program ? request->held_bytes : request->arena.used;
+        background_run(api->options.loop, bytes, destroy, NULL, request);
     }
 }
 
@@ -128,8 +142,9 @@ static bool queue_reply(struct request *request, const void *reply, uint8_t flag
 {
     struct session *session = request->session;
     if ((session->backlog_bytes && !session_within_quota(session, 0, error)) ||
-        !connection_send(session->connection, begin_reply(request, flags), reply,
-                         request->attached.items, error))
+        !connection_send_values(
+            session->connection, begin_reply(request, flags), reply, request->attached.items,
+            (struct stream_values){request->outgoing.items, request->outgoing.count}, error))
         return false;
     if (connection_is_congested(session->connection))
         session_charge_backlog(session, connection_backlog(session->connection, DESCRIPTOR_CHARGE));
@@ -145,7 +160,7 @@ static void send_reply(struct request *request, const void *reply, uint8_t flags
         request->unsendable = mem_must(arena_new(&request->arena, struct error));
         error_format(request->unsendable, error.code, "cannot send the reply: %s", error.message);
     }
-    if (request->attached.items)
+    if (request->attached.items || request->outgoing.items)
         close_attached(request);
 }
 
@@ -206,6 +221,24 @@ bool request_attach_descriptor(struct request *request, int fd, struct error *er
         return error_system(error, errno, "cannot pass a descriptor");
     mem_check(vec_push(&request->attached, copy));
     return true;
+}
+
+void request_lend_value(struct request *request, struct value value)
+{
+    if (value.boxed && value.as.box->size >= STREAM_PIECE)
+        mem_check(vec_push(&request->outgoing, (struct stream_value){value_retain(value), -1}));
+}
+
+bool request_attach_copy(struct request *request, struct value value)
+{
+    int memfd = io_sealable("taskloom-value");
+    const bool attached = memfd >= 0 && request_attach_descriptor(request, memfd, NULL);
+    io_close(&memfd);
+    if (attached)
+        mem_check(
+            vec_push(&request->outgoing,
+                     (struct stream_value){value_retain(value), vec_last(&request->attached)}));
+    return attached;
 }
 
 int request_take_descriptor(struct request *request, size_t index)

@@ -15,7 +15,9 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "proto/graph.pb-c.h"
 #include "proto/verbs.h"
+#include "value/value.h"
 
 struct api;
 struct arena;
@@ -63,6 +65,11 @@ struct program *request_take_program(struct request *request);
 /* Hands over the file descriptor that came with the request at `index`, or -1. */
 int request_take_descriptor(struct request *request, size_t index);
 
+/* Gives a reference to the value, if one was made of this part of a large request while it was
+ * decoded. */
+bool request_find_value(const struct request *request, const Wire__Value *wire,
+                        struct value *value);
+
 /* These end the request. `reply` is a protobuf-c message, or NULL for an empty one. */
 void request_reply(struct request *request, const void *reply);
 void request_fail(struct request *request, const struct error *error);
@@ -75,6 +82,13 @@ bool request_stream(struct request *request, const void *reply);
 
 /* Attaches a duplicate of `fd` to the next reply. Only for a peer that takes them. */
 bool request_attach_descriptor(struct request *request, int fd, struct error *error);
+
+/* The next reply points at this value's bytes. If they are many, they are not copied at once. */
+void request_lend_value(struct request *request, struct value value);
+
+/* Attaches to the next reply a sealed memfd with a copy of the value's bytes, which is made a piece
+ * at a time before the reply leaves. */
+bool request_attach_copy(struct request *request, struct value value);
 
 /* For a request that outlives its handler's call. Either hook may be NULL, and may end it. */
 struct request_hooks {

@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "net/large_frames.h"
 
 struct route {
     request_handler *handle;
@@ -61,6 +62,12 @@ struct session {
     struct map by_id;        /* those that outlived their handler's call */
 };
 
+/* A value that was made of a large array of the request's, ahead of its handler. */
+struct request_value {
+    const Wire__Value *wire;
+    struct value value;
+};
+
 struct request {
     struct api *api;
     struct session *session; /* NULL once the client has gone */
@@ -79,7 +86,9 @@ struct request {
     struct program *program;
     int *descriptors;
     size_t descriptor_count;
-    VEC(int) attached;
+    VEC(struct request_value) received;
+    VEC(int) attached;                 /* for the next reply */
+    VEC(struct stream_value) outgoing; /* likewise; their memfds are among those */
 
     const struct request_hooks *hooks;
     void *data;
@@ -91,6 +100,10 @@ struct request {
 /* api.c */
 bool session_within_quota(const struct session *session, uint64_t extra, struct error *error);
 void session_charge_backlog(struct session *session, uint64_t bytes);
+void request_handle(struct request *request, const void *message);
+
+/* unpacking.c: goes on with request_handle() in a later turn. `body` is the present frame's. */
+void request_unpack_later(struct request *request, struct span body);
 
 /* hello.c */
 void session_hello(struct session *session, struct frame_header frame, const uint8_t *body);

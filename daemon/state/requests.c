@@ -39,7 +39,7 @@ static void handle_get(void *context, struct request *request, const void *messa
     struct value value;
     struct error error;
     if (variables_get(&state->variables, request_peer(request)->uid, asked->name, &value, &error))
-        request_reply(request, named_value_to_wire("", value, request_arena(request))->value);
+        request_reply(request, named_value_lend(request, "", value)->value);
     else
         request_fail(request, &error);
 }
@@ -244,7 +244,7 @@ static void send_value(void *data, const struct error *error)
         Wire__Receipt receipt = borrower_receipt(&pop->borrower);
         Wire__PopReply reply = WIRE__POP_REPLY__INIT;
         reply.receipt = &receipt;
-        reply.value = named_value_to_wire("", value, request_arena(pop->request))->value;
+        reply.value = named_value_lend(pop->request, "", value)->value;
         (void)request_stream(pop->request, &reply);
     }
     value_release(&value);

@@ -117,11 +117,20 @@ bool io_replace_file(const char *path, const void *data, size_t size, mode_t mod
     return done;
 }
 
+int io_sealable(const char *name)
+{
+    return memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
+bool io_seal(int fd)
+{
+    return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0;
+}
+
 int io_sealed_copy(const char *name, const void *data, size_t size)
 {
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && (!io_write_at(fd, data, size, 0) ||
-                    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0))
+    int fd = io_sealable(name);
+    if (fd >= 0 && (!io_write_at(fd, data, size, 0) || !io_seal(fd)))
         io_close(&fd);
     return fd;
 }

@@ -25,6 +25,9 @@ bool io_replace_file(const char *path, const void *data, size_t size, mode_t mod
 
 /* A sealed memfd with these bytes, to be read from its start; or -1, with errno set. */
 int io_sealed_copy(const char *name, const void *data, size_t size);
+/* Its two halves: an empty memfd, or -1; and sealing one that has been filled. */
+int io_sealable(const char *name);
+bool io_seal(int fd);
 
 /* Makes a directory and any missing parents. */
 bool io_make_directories(const char *path, mode_t mode, struct error *error);

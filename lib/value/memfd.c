@@ -14,16 +14,6 @@ enum {
     SEALS = F_SEAL_WRITE | F_SEAL_SHRINK
 };
 
-static int create(void)
-{
-    return memfd_create("taskloom-value", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-}
-
-static bool seal(int fd)
-{
-    return fcntl(fd, F_ADD_SEALS, SEALS | F_SEAL_GROW) == 0;
-}
-
 static bool map(struct memfd *memfd, int protection, int flags, struct error *error)
 {
     void *data = mmap(memfd->data, MAX(memfd->size, 1), protection, flags, memfd->fd, 0);
@@ -36,7 +26,7 @@ static bool map(struct memfd *memfd, int protection, int flags, struct error *er
 
 bool memfd_init(struct memfd *memfd, size_t size, struct error *error)
 {
-    *memfd = (struct memfd){.fd = create(), .size = size};
+    *memfd = (struct memfd){.fd = io_sealable("taskloom-value"), .size = size};
     if (memfd->fd < 0 || ftruncate(memfd->fd, (off_t)size) != 0)
         return error_system(error, errno, "can't make %s of shared memory", units_size(size).text);
     return map(memfd, PROT_READ | PROT_WRITE, MAP_SHARED, error);
@@ -46,7 +36,7 @@ bool memfd_seal(struct memfd *memfd, struct error *error)
 {
     /* Any shared mapping, even a read-only one, prevents the seal. */
     return map(memfd, PROT_READ, MAP_PRIVATE | MAP_FIXED, error) &&
-           (seal(memfd->fd) || error_system(error, errno, "can't seal shared memory"));
+           (io_seal(memfd->fd) || error_system(error, errno, "can't seal shared memory"));
 }
 
 bool memfd_attach(struct memfd *memfd, int fd, size_t size, struct error *error)

@@ -304,6 +304,28 @@ bool request_may_run(const struct request *request, struct error *error)
 }
 
 /* Each request has a connection to itself. */
+/* Requests and replies are handed over whole here, however large they are. */
+bool request_find_value(const struct request *request, const Wire__Value *wire, struct value *value)
+{
+    (void)request;
+    (void)wire;
+    (void)value;
+    return false;
+}
+
+void request_lend_value(struct request *request, struct value value)
+{
+    (void)request;
+    (void)value;
+}
+
+bool request_attach_copy(struct request *request, struct value value)
+{
+    (void)request;
+    (void)value;
+    return false;
+}
+
 void request_keep_order(struct request *request)
 {
     (void)request;
