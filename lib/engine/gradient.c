@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "engine/call.h"
+#include "engine/replay.h"
 #include "engine/task.h"
 #include "engine/tracer.h"
 #include "graph/builder.h"
@@ -394,6 +395,11 @@ static void conclude(struct executor *executor, struct activity *grad, uint8_t s
     }
     tape_destroy(grad->tape);
     grad->tape = NULL;
+    if (state == TASK_CANCELLED && !grad->noted) {
+        replay_note_catch(&grad->site, CATCH_REVERSAL, 0);
+        grad->state = state;
+        grad->noted = true;
+    }
     if (grad->noted)
         activity_settle(executor, grad);
     else
@@ -432,6 +438,8 @@ void gradient_reverse(struct executor *executor, struct activity *grad)
     uint8_t state = grad->state;
     if (state == TASK_SUCCEEDED && !check_result(grad, &executor->error))
         state = TASK_FAILED;
+    if (state == TASK_SUCCEEDED && replay_was_caught(&grad->site, CATCH_REVERSAL))
+        state = TASK_CANCELLED;
     if (state != TASK_SUCCEEDED || !grad->outputs[0].origin) {
         conclude(executor, grad, state);
         return;
