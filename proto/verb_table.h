@@ -32,7 +32,7 @@ VERB(PAUSE, JOBS_VERB, "pause", job_request, job_reply, WRITE, KEYED, "pause a j
 VERB(RESUME, JOBS_VERB, "resume", job_request, job_reply, WRITE, KEYED, "resume a job")
 VERB(STEP, JOBS_VERB, "step", job_request, job_reply, WRITE, KEYED, "step a paused job")
 VERB(FORGET, JOBS_VERB, "forget", job_request, job_reply, WRITE, KEYED, "forget a job")
-VERB(RETRY, JOBS_VERB, "retry", retry_request, job_reply, WRITE, KEYED, "retry a job")
+VERB(RETRY, JOBS_VERB, "retry", retry_request, retry_reply, WRITE, KEYED, "retry a job")
 VERB(ADD, JOBS_VERB, "add", add_request, add_reply, WRITE, KEYED, "add tasks to a job",
      .takes_program = true, .needs_library = true)
 VERB(CLOSE, JOBS_VERB, "close", job_request, job_reply, WRITE, KEYED, "close an open job")

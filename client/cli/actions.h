@@ -19,6 +19,9 @@ void verb_events(struct cli *cli);
 /* show.c */
 void verb_show(struct cli *cli);
 void show_job(struct cli *cli, tl_job job);
+struct cli_loop;
+struct run_source;
+void run_dry(struct cli_loop *loop, struct run_source *source);
 
 /* list.c */
 void verb_list(struct cli *cli);

@@ -20,7 +20,8 @@ static const struct flag_spec flags[FLAG_FIRST_KEY] = {
                    "run once for each of a,b,c or 0..99 or the lines of @FILE", .repeats = true},
 
     [FLAG_TRACE] = {"trace", NULL, "time every task, kernels too"},
-    [FLAG_DRY_RUN] = {"dry-run", "KERNELS", "launch nothing, or leave out only these kernels",
+    [FLAG_DRY_RUN] = {"dry-run", "KERNELS",
+                      "say what would run and why, or leave out only these kernels",
                       .value_is_optional = true},
     [FLAG_FORCE] = {"force", NULL, "run commands even if they are up to date"},
     [FLAG_MAX_FAILS] = {"max-fails", "N", "cancel the rest once N tasks have failed"},

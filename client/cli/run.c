@@ -1,10 +1,13 @@
 /* The verbs that start work. */
+#include "base/hash.h"
+#include "base/io.h"
 #include "cli/actions.h"
 #include "cli/document.h"
 #include "cli/follow.h"
 #include "cli/source.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 static void print_id(struct cli *cli, tl_reply *reply)
 {
@@ -33,6 +36,22 @@ void verb_submit(struct cli *cli)
     source_fini(&source);
 }
 
+static void run_job(struct cli_loop *loop, struct run_source *source)
+{
+    struct cli *cli = loop->cli;
+    tl_reply *reply = tl_submit(cli->client, source->graph, &source->options);
+    tl_graph_destroy(source->graph);
+    source->graph = NULL;
+    loop_await(loop, reply);
+    if (!source_await(source, cli, reply))
+        return;
+    follow_job(loop, tl_id(reply), source->only_task);
+    if (source->options.dry_run && !cli_has(cli, FLAG_JSON) && !cli_has(cli, FLAG_QUIET)) {
+        show_job(cli, tl_id(reply));
+        console_warn(&cli->console, "this was a dry run: nothing was launched");
+    }
+}
+
 void verb_run(struct cli *cli)
 {
     struct run_source source = {0};
@@ -40,21 +59,34 @@ void verb_run(struct cli *cli)
     struct short_text queue = {""};
     if ((!cli_has(cli, FLAG_ALLOCATION) || queue_hold_allocation(cli, &queue)) &&
         read_job(&source, cli) && loop_open(&loop, cli)) {
-        tl_reply *reply = tl_submit(cli->client, source.graph, &source.options);
-        tl_graph_destroy(source.graph);
-        source.graph = NULL;
-        loop_await(&loop, reply);
-        if (source_await(&source, cli, reply)) {
-            follow_job(&loop, tl_id(reply), source.only_task);
-            if (source.options.dry_run && !cli_has(cli, FLAG_JSON) && !cli_has(cli, FLAG_QUIET)) {
-                show_job(cli, tl_id(reply));
-                console_warn(&cli->console, "this was a dry run: nothing was launched");
-            }
-        }
+        const tl_options *options = &source.options;
+        /* Only a job can wait for others, be added to, or be asked for its trace. */
+        if (options->dry_run && !options->after_count && !options->open && !options->trace)
+            run_dry(&loop, &source);
+        else
+            run_job(&loop, &source);
         loop_close(&loop);
     }
     queue_release_allocation(cli, &queue);
     source_fini(&source);
+}
+
+static void warn_of_changed_graph(struct cli *cli, tl_reply *reply)
+{
+    json_t *answer = document_read(cli, reply);
+    const char *file = json_string_value(json_object_get(answer, "graph_file"));
+    struct buffer text = {0};
+    struct stat status;
+    /* It may be on another machine, or have been a pipe. */
+    if (file && stat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+        io_read_file(file, (size_t)status.st_size, &text, NULL) &&
+        (uint32_t)hash_bytes(buffer_text(&text), text.size, 0) != field_count(answer, "graph_hash"))
+        console_warn(&cli->console,
+                     "%s has changed since job %" PRIu64 " was submitted. A retry runs the graph "
+                     "as it was; `%s run` uses the new one, and skips what is up to date",
+                     console_safe(&cli->console, file), tl_id(reply), cli_program(cli));
+    buffer_fini(&text);
+    json_decref(answer);
 }
 
 void verb_retry(struct cli *cli)
@@ -74,6 +106,7 @@ void verb_retry(struct cli *cli)
                              "job %" PRIu64 " has succeeded, so nothing is left to run; --from "
                              "TASK runs a part of it again",
                              job);
+            warn_of_changed_graph(cli, reply);
             if (cli_has(cli, FLAG_DETACH))
                 print_id(cli, reply);
             else if (needless)

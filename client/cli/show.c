@@ -62,6 +62,7 @@ static void add_task(struct cli *cli, struct table *table, const json_t *task, j
     table_cell(table, field_text(cli, task, "node"));
     const char *message = field_text(cli, task, "message");
     table_cell(table, strcmp(message, "cancelled") == 0 ? "" : message);
+    table_cell(table, field_text(cli, task, "reason"));
 }
 
 struct row {
@@ -105,7 +106,7 @@ static void print_tasks(struct cli *cli, json_t *tasks)
     json_t *item = NULL;
     json_object_foreach (variables, name, item)
         table_column(&table, console_safe(&cli->console, name), ALIGN_LEFT);
-    table_columns(&table, "STATE >ATTEMPTS >TIME >MEMORY NODE CAUSE");
+    table_columns(&table, "STATE >ATTEMPTS >TIME >MEMORY NODE CAUSE REASON");
     struct row *rows = order_tasks(cli, tasks);
     cli->console.out.failed |= !rows;
     for (size_t i = 0; rows && i < json_array_size(tasks); i++)

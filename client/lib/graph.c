@@ -1,6 +1,7 @@
 /* A graph's life: made or read, checked, sealed and destroyed. */
 #include "client/lib/graph.h"
 
+#include "base/hash.h"
 #include "base/io.h"
 #include "client/lib/client.h"
 #include "graph/files.h"
@@ -41,6 +42,7 @@ static void destroy_builder(struct builder *builder)
     vec_fini(&builder->handles);
     program_fini(&builder->program);
     program_fini(&builder->with_plugins);
+    free(builder->file);
     free(builder);
 }
 
@@ -212,6 +214,10 @@ tl_graph *tl_graph_load(const char *path, const tl_file_options *options, tl_err
             error);
     else
         client_export_error(error, &failure);
+    if (graph && !is_input) {
+        graph->builder->file = realpath(label, NULL);
+        graph->builder->file_hash = (uint32_t)hash_bytes(buffer_text(&text), text.size, 0);
+    }
     buffer_fini(&text);
     return graph;
 }

@@ -11,6 +11,8 @@ struct builder {
     struct program with_plugins; /* a copy to send, with the plugins' files as they were then */
     VEC(tl_graph *) handles;     /* the top graph's comes first */
     struct error error;          /* the first mistake that the columns can't hold */
+    char *file;                  /* that it was loaded from, as an absolute path; or NULL */
+    uint32_t file_hash;
 };
 
 enum {

@@ -140,6 +140,9 @@ static bool make_report(tl_reply *reply, const ProtobufCMessage *message, struct
     } else if (message->descriptor == &wire__add_reply__descriptor) {
         report->id = ((const Wire__AddReply *)message)->id;
         report->state = (tl_state)((const Wire__AddReply *)message)->state;
+    } else if (message->descriptor == &wire__retry_reply__descriptor) {
+        report->id = ((const Wire__RetryReply *)message)->id;
+        report->state = (tl_state)((const Wire__RetryReply *)message)->state;
     } else if (message->descriptor == &wire__wait_reply__descriptor) {
         const Wire__WaitReply *update = (const Wire__WaitReply *)message;
         if (!extend_list(arena, &report->running, update->running, update->n_running) ||

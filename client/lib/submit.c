@@ -52,6 +52,8 @@ static bool submit(tl_reply *reply, tl_graph *graph, const tl_options *options, 
     Wire__SubmitRequest request = WIRE__SUBMIT_REQUEST__INIT;
     request.key = client_next_key(client);
     request.open = options->open;
+    request.graph_file = wire_text(graph->builder->file);
+    request.graph_hash = graph->builder->file_hash;
     request.after = unconst(options->after);
     request.n_after = options->after_count;
     request.caller = client_caller(client);

@@ -399,6 +399,18 @@ bool adopt_blocks(const struct command *command)
     return attempt != NULL;
 }
 
+static void note_running(struct attempt *attempt, void *running)
+{
+    *(bool *)running |= !attempt->outcome;
+}
+
+bool adopt_has_running(const struct command_group *group)
+{
+    bool running = false;
+    each_orphan(orphans_of(group->commands, group->options.job), note_running, &running);
+    return running;
+}
+
 static void stop_for_group(struct attempt *attempt, void *data)
 {
     struct command_group *group = data;

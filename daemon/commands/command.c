@@ -14,10 +14,11 @@ static inline bool is_legal(enum command_state from, enum command_state to)
 {
 #define TO(state) (1U << COMMAND_##state)
     static const unsigned successors[] = {
-        [COMMAND_DUE] = TO(DUE) | TO(BLOCKED) | TO(CHECKING) | TO(QUEUED) | TO(RUNNING) |
-                        TO(REPORTING) | TO(BACKOFF),
+        [COMMAND_DUE] = TO(DUE) | TO(BLOCKED) | TO(LOCKING) | TO(CHECKING) | TO(QUEUED) |
+                        TO(RUNNING) | TO(REPORTING) | TO(BACKOFF),
         [COMMAND_BLOCKED] = TO(DUE),
-        [COMMAND_CHECKING] = TO(DUE) | TO(FINISHING),
+        [COMMAND_LOCKING] = TO(DUE),
+        [COMMAND_CHECKING] = TO(DUE) | TO(CHECKING) | TO(FINISHING) | TO(REPORTING),
         [COMMAND_QUEUED] = TO(DUE) | TO(PREPARING),
         [COMMAND_PREPARING] = TO(DUE) | TO(RUNNING) | TO(REPORTING),
         [COMMAND_RUNNING] = TO(CONFIRMING) | TO(FINISHING),
@@ -89,6 +90,8 @@ void command_try_again(struct command *command)
 {
     attempt_free(command->attempt);
     command->attempt = NULL;
+    if (command->lock && lock_is_held(command->lock))
+        command_unlock(command);
     command_enter(command, COMMAND_DUE);
 }
 
@@ -101,7 +104,8 @@ struct command *command_start(struct command_group *group, const struct effect *
                                 .task = task,
                                 .attempts = past.attempts,
                                 .failures = past.failures,
-                                .evictions = past.evictions};
+                                .evictions = past.evictions,
+                                .earlier = past.success};
     struct error error;
     if (!needs_read(group, effect, &command->settings, &error))
         command->refusal = mem_text(error.message);
@@ -119,7 +123,13 @@ void command_free(struct command *command)
 {
     leave_state(command);
     attempt_free(command->attempt);
+    if (command->verification || command->alias_search)
+        (void)command_interrupt(command);
     fresh_destroy(command->freshness);
+    command_unlock(command);
+    buffer_fini(&command->reads);
+    buffer_fini(&command->writes);
+    buffer_fini(&command->write_aliases);
     list_remove(&command->member);
     value_release(&command->input);
     free(command->refusal);
@@ -162,6 +172,8 @@ static bool adopt(struct command *command)
     const bool cancelled = command->cancelled;
     const struct command_found found = adopt_describe(attempt);
     attempt->command = command;
+    command->earlier = (struct command_success){0};
+    command_hold_adopted(command);
     (void)begin_running(command, &found);
     if (attempt->outcome) {
         attempt->ended_unseen = true;
@@ -174,7 +186,7 @@ static bool adopt(struct command *command)
     return true;
 }
 
-static void block(struct command *command, const char *obstacle)
+void command_block(struct command *command, const char *obstacle)
 {
     command->obstacle = obstacle;
     command_enter(command, COMMAND_BLOCKED);
@@ -197,31 +209,49 @@ static void enqueue(struct command *command)
         cluster_wake(commands->cluster);
 }
 
+/* Each step but the last makes the command due again. One that is up to date is spared the
+ * search for links, unless another job has been at work on this one's files. */
+static void check_or_enqueue(struct command *command)
+{
+    const bool shares_files = command->group->outputs.overwrites > 0;
+    if ((shares_files && !command_find_aliases(command)) || !command_verify_inputs(command))
+        return;
+    if (command->earlier.run_ended)
+        command_recheck(command);
+    else if (command->settings.writes && !command->checked)
+        command_check(command);
+    else if (command_find_aliases(command))
+        enqueue(command);
+}
+
 void command_advance(struct command *command)
 {
     const struct command_group *group = command->group;
     if (!group->commands->recovered)
-        block(command, "waits until the commands of an earlier daemon are found");
+        command_block(command, "waits until the commands of an earlier daemon are found");
     else if (group->loading)
-        block(command, "is about to be queued");
+        command_block(command, "is about to be queued");
     else if (adopt(command))
         return;
     else if (adopt_blocks(command))
-        block(command, "waits until an attempt that an earlier daemon left has been stopped");
+        command_block(command,
+                      "waits until an attempt that an earlier daemon left has been stopped");
+    else if (command->cancelled && command->earlier.run_ended)
+        command_keep(command, false);
     else if (command->cancelled)
         command_report_cancelled(command);
-    else if (command->refusal)
+    else if (command->refusal && !command->earlier.run_ended)
         command_fail(command, command->refusal);
+    else if (group->options.dry_run)
+        command_dry_run(command);
     else if (command->retry_at && command->retry_at > clock_now())
         command_enter(command, COMMAND_BACKOFF);
     else if (command->settings.site != POLICY_LOCAL &&
              cluster_has_strays(group->commands->cluster, group->options.uid))
-        block(command, "waits until " CLUSTER_NAME
-                       " has ended the allocations from before this machine restarted");
-    else if (command->settings.writes && !command->freshness)
-        command_check(command);
-    else
-        enqueue(command);
+        command_block(command, "waits until " CLUSTER_NAME
+                               " has ended the allocations from before this machine restarted");
+    else if (command_lock(command))
+        check_or_enqueue(command);
 }
 
 void command_launch(struct command *command)
@@ -279,6 +309,10 @@ void command_admit(struct policy_request *request)
 {
     struct command *command = container_of(request, struct attempt, request)->command;
     command_enter(command, COMMAND_PREPARING);
+    if (!command_hold(command)) {
+        command_try_again(command);
+        return;
+    }
     if (!command->freshness) {
         command_launch(command);
         return;
@@ -295,9 +329,10 @@ void command_cancel(struct command *command)
     /* In the states that are not named here, what it waits for comes back and sees the flag. */
     if (state == COMMAND_RUNNING && attempt->handle && !attempt->outcome)
         runner_attempt_cancel(attempt->handle);
-    else if (state == COMMAND_BLOCKED || state == COMMAND_QUEUED || state == COMMAND_BACKOFF ||
+    else if (state == COMMAND_BLOCKED || state == COMMAND_LOCKING || state == COMMAND_QUEUED ||
+             state == COMMAND_BACKOFF ||
              ((state == COMMAND_CHECKING || state == COMMAND_PREPARING) &&
-              fresh_interrupt(command->freshness)))
+              command_interrupt(command)))
         command_try_again(command);
 }
 

@@ -5,11 +5,18 @@
 
 #include "commands/attempt.h"
 #include "engine/engine.h"
+#include "files/fresh.h"
+
+/* Goes through a buffer of paths, each ended by a NUL. */
+#define each_path(buffer, path) \
+    for (const char *(path) = (buffer)->data; (path) && (path) < (buffer)->data + (buffer)->size; \
+         (path) += strlen(path) + 1)
 
 /* command.c has the table of legal transitions. */
 enum command_state {
     COMMAND_DUE,       /* the next turn of the loop decides what it does */
     COMMAND_BLOCKED,   /* by `obstacle`, until commands_unblock() */
+    COMMAND_LOCKING,   /* another job uses its files */
     COMMAND_CHECKING,  /* being compared with its last success */
     COMMAND_QUEUED,    /* with the policy */
     COMMAND_PREPARING, /* admitted, while its inputs are hashed and its outputs set aside */
@@ -19,6 +26,10 @@ enum command_state {
     COMMAND_REPORTING,  /* the `ended` hook is running */
     COMMAND_BACKOFF,    /* until `retry_at` */
 };
+
+typedef void command_verdict_fn(struct command *command, const struct fresh_verdict *verdict);
+/* `changed` is the path of a file that is not as expected, or NULL. */
+typedef void command_verified_fn(struct command *command, const char *changed);
 
 struct command {
     struct command_group *group;
@@ -41,6 +52,16 @@ struct command {
     struct attempt *attempt;
     struct freshness *freshness; /* only with `writes` */
     char *reason;                /* why it must run, once its check has found that it must */
+    bool checked;                /* and that was under the locks that it has now */
+    command_verdict_fn *on_verdict;
+    struct command_verification *verification; /* while it is checked in that way */
+    struct command_success earlier;
+    struct buffer reads, writes; /* normal paths: see command_find_paths() */
+    struct buffer write_aliases; /* pairs of those: an output, and where links lead it */
+    struct alias_search *alias_search;
+    bool reads_all;     /* the job's directory stands in for some of its `reads` */
+    bool knows_aliases; /* since it asked for the locks that it has now */
+    struct lock_request *lock;
     struct value input; /* as bytes; a runner may read it even after the engine has stopped */
 };
 
@@ -50,6 +71,8 @@ struct command {
 void command_enter(struct command *command, enum command_state state);
 /* Drops its attempt, if it has one, and makes it due. */
 void command_try_again(struct command *command);
+/* `obstacle` is a literal. */
+void command_block(struct command *command, const char *obstacle);
 void command_advance(struct command *command);
 /* The policy has granted this request. */
 void command_admit(struct policy_request *request);
@@ -64,9 +87,51 @@ bool command_retries_sooner(const struct heap_node *a, const struct heap_node *b
 
 /* For a command with `writes`: skips it, or makes it due again with its `reason`. */
 void command_check(struct command *command);
+bool command_is_forced(const struct command *command);
+/* These two wait in COMMAND_CHECKING. If another job took the command's files meanwhile, the answer
+ * counts for nothing, and the command becomes due instead. */
+void command_ask(struct command *command, enum fresh_mode mode, command_verdict_fn *then);
+void command_verify(struct command *command, const struct fresh_file *expected, size_t count,
+                    command_verified_fn *then);
+/* Gives up a check or a preparation. False if its end has to be waited for. */
+bool command_interrupt(struct command *command);
+/* Adds to its `reads` what the tasks that it is `after` write. */
+void command_add_after_paths(struct command *command);
 /* Its attempt has ended. Records the outputs, or sets them aside, and calls `then`; or fails the
  * command, if it has not written them after all. */
 void command_settle_outputs(struct command *command, void (*then)(struct command *command));
+
+/* locking.c: the files that it shares with other jobs. */
+
+/* Fills in `reads` and `writes`, unless it has been done. */
+void command_find_paths(struct command *command);
+/* Whether its turn for its files has come. If not, it waits, and becomes due when that changes. */
+bool command_lock(struct command *command);
+/* True if that has been done. Otherwise finds where links lead its paths, to lock those places too,
+ * and makes it due. */
+bool command_find_aliases(struct command *command);
+/* True unless another job has written over an input that this job made. Then that input is read
+ * again, and the command fails or becomes due. */
+bool command_verify_inputs(struct command *command);
+/* It has been admitted. False if another job has used its files since it was checked. */
+bool command_hold(struct command *command);
+void command_hold_adopted(struct command *command);
+void command_unlock(struct command *command);
+void command_wake_from_lock(void *command);
+/* It has succeeded; or with `pending`, a dry run has found that it would run. */
+void command_note_outputs(struct command *command, bool pending);
+void command_explain_locking(const struct command *command, struct buffer *out);
+
+/* recheck.c: a command that has an `earlier` success. */
+
+/* Keeps that success, or drops it and makes the command due. */
+void command_recheck(struct command *command);
+/* Calls the `kept` hook, and frees it. */
+void command_keep(struct command *command, bool checked);
+
+/* dry_run.c */
+
+void command_dry_run(struct command *command);
 
 /* end.c: from the end of an attempt to its outcome. */
 

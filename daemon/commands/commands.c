@@ -20,6 +20,7 @@ static void take_turn(uv_idle_t *turn)
         command_advance(command);
     if (commands->stopped)
         return;
+    commands_end_resuming(commands);
     for (struct policy_request *next; (next = policy_next(commands->policy, commands->local));)
         command_admit(next);
     nodes_dispatch(commands);
@@ -112,6 +113,7 @@ struct commands *commands_create(uv_loop_t *loop, const struct config *config, s
         return NULL;
     }
     commands->policy = policy_create();
+    commands->locks.wake = command_wake_from_lock;
     commands->backoffs.before = command_retries_sooner;
     uv_idle_init(loop, &commands->turn);
     uv_timer_init(loop, &commands->backoff_timer);
@@ -136,6 +138,10 @@ static void group_free(struct command_group *group)
     list_each (&group->members, command, struct command, member)
         command_free(command);
     command_group_forget_writers(group);
+    command_group_end_resuming(group);
+    job_outputs_fini(&group->outputs);
+    vec_fini(&group->ancestors);
+    buffer_fini(&group->hidden_writes);
     durations_close(group);
     nodes_release_group(group);
     job_log_close(group->log);
@@ -158,6 +164,9 @@ void commands_destroy(struct commands *commands)
     map_fini(&commands->groups);
     cluster_destroy(commands->cluster);
     loans_fini(commands);
+    locks_fini(&commands->locks);
+    path_tree_fini(&commands->outputs);
+    map_fini(&commands->resuming);
     heap_fini(&commands->backoffs);
     policy_destroy(commands->policy);
     free_parts(commands);
@@ -176,6 +185,11 @@ struct command_group *commands_open(struct commands *commands,
         policy_job_borrow(group->share);
     command_context_init(&group->context, options->uid, options->context);
     mem_check(map_put(&commands->groups, MAP_ID(options->job), group));
+    group->outputs = (struct job_outputs){
+        .tree = &commands->outputs, .uid = options->uid, .job = options->job, .data = group};
+    group->is_resuming = options->recovered;
+    if (group->is_resuming)
+        commands_expect(commands, options->uid, 1);
     durations_open(group);
     return group;
 }
@@ -192,7 +206,12 @@ const char *commands_directory(const struct command_group *group)
 
 void commands_pause(struct command_group *group, bool paused)
 {
+    const bool changes = group->paused != paused;
     group->paused = paused;
+    if (changes && paused)
+        command_group_yield_locks(group);
+    else if (changes)
+        commands_unblock(group->commands);
     policy_job_pause(group->share, paused);
     if (!list_empty(&group->commands->queued_for_nodes))
         cluster_wake(group->commands->cluster);

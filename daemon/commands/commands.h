@@ -27,6 +27,7 @@ struct command_ticket;
 struct commands;
 struct config;
 struct effect;
+struct job_output;
 struct runners;
 struct store;
 struct topology;
@@ -47,6 +48,7 @@ struct command_outcome {
     uint64_t max_rss;    /* bytes */
     uint64_t log_bytes;  /* of both streams */
     const char *message; /* why it did not succeed, or "" */
+    const char *reason;  /* why it was not up to date; or NULL */
     const char *node;    /* where it ran, or "" for this machine */
     struct value value;  /* its output, if it succeeded and that is wanted; retain it to keep it */
     /* Give this to commands_recorded() once the outcome is on disk. May be NULL. */
@@ -74,6 +76,12 @@ struct command_hooks {
     uint64_t (*started)(void *data, void *task, uint32_t attempt,
                         const struct command_found *found);
     void (*ended)(void *data, void *task, const struct command_outcome *outcome);
+    /* In place of `ended`: its earlier success stands, and the command is freed. Without `checked`,
+     * it was cancelled before that was known. */
+    void (*kept)(void *data, void *task, bool checked);
+    /* Another job is about to write over an output: see commands_note_overwrite(). This hook may
+     * call nothing here. */
+    void (*overwritten)(void *data, const struct job_output *overwrite);
     /* An attempt's logs have grown by this much. All is told before it has `ended`. */
     void (*wrote)(void *data, uint64_t bytes, bool running);
     /* The attempt's allocation ended under it, and another attempt follows. */
@@ -93,7 +101,9 @@ struct command_group_options {
     uint32_t retries;             /* how often `retry` has run the job again */
     const char *forced_path;      /* what is within it is never up to date; or NULL */
     bool force;
-    bool nested;    /* submitted by a command, and so allowed to use lent reservations */
+    bool dry_run; /* nothing is launched: each outcome is `cached`, has a `reason`, or is a failure
+                   */
+    bool nested;  /* submitted by a command, and so allowed to use lent reservations */
     bool recovered; /* it was running under an earlier daemon: see commands_recover() */
     const struct command_hooks *hooks;
     void *data;
@@ -139,6 +149,8 @@ const char *commands_directory(const struct command_group *group);
 void commands_pause(struct command_group *group, bool paused);
 /* A command waits for this job, which may therefore use lent reservations. */
 void commands_borrow(struct command_group *group);
+/* That command waits for this job or has submitted it, so its locks don't hold this job back. */
+void commands_inherit(struct command_group *group, const Wire__Caller *caller);
 /* Every command must have had its final outcome. Stops background processes, names them in a
  * notice, and calls `closed`. */
 void commands_close(struct command_group *group);
@@ -147,12 +159,33 @@ void commands_close(struct command_group *group);
  * record: what it writes is an input of the tasks that are `after` it. */
 void commands_note_writer(struct command_group *group, const struct effect *effect);
 
+/* After a restart, no command of a user's takes a lock until the commands that are adopted hold
+ * theirs. Count each unfinished job in with +1, and out with -1 once it has been loaded. A group
+ * that is `recovered` counts until commands_resumed(). */
+void commands_expect(struct commands *commands, uid_t uid, int change);
+/* The job has started again the commands that it had under the earlier daemon. */
+void commands_resumed(struct command_group *group);
+/* A command has been answered from the record of its success. */
+void commands_note_replayed(struct command_group *group, const struct effect *effect, bool cached);
+/* After that: what the `overwritten` hook had said of its outputs. */
+void commands_note_overwrite(struct command_group *group, const struct job_output *overwrite);
+
+/* A success from before a `retry`, which stands if its files do. Times are nanoseconds since 1970.
+ */
+struct command_success {
+    uint64_t run_ended; /* when the job ended; 0 if there is no such success */
+    uint64_t started;   /* 0 if it was up to date */
+    bool outdated;      /* a command that comes before it has run again */
+    bool overwritten;   /* another job has written its outputs */
+};
+
 /* What is on record of a command. */
 struct command_past {
     uint32_t attempts;  /* the highest that has ended */
     uint32_t failures;  /* that count against its `retries` */
     uint32_t evictions; /* that don't, as their allocation ended */
     double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
+    struct command_success success;
 };
 
 /* Runs a command effect, which must stay valid until the final outcome. If an earlier daemon made
@@ -168,6 +201,7 @@ struct command_status {
     double started;   /* while it runs: seconds since 1970 */
     double seconds;   /* while it runs */
     const char *node;
+    const char *reason; /* why it is not up to date; or NULL */
 };
 struct command_status command_status(const struct command *command);
 /* Says in words what it waits for or is doing, such as "waits for 1 gpu (0 of 2 are free)". */

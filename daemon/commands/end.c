@@ -78,6 +78,10 @@ static void report(struct command *command, Wire__TaskState state, const char *m
         outcome.log_bytes = logs_size(attempt->output.entry.logs);
         index_output(command);
     }
+    outcome.reason = outcome.cached ? NULL : command->reason;
+    if (state == WIRE__TASK_STATE__TASK_SUCCEEDED)
+        command_note_outputs(command, false);
+    command_unlock(command);
     job_log_task_changed(group->log);
     command->attempt = NULL;
     /* The reservation ends before the hook. The attempt lasts, as `outcome` points into it. */

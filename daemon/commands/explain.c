@@ -7,7 +7,8 @@
 
 struct command_status command_status(const struct command *command)
 {
-    struct command_status status = {.attempt = command->attempts, .node = ""};
+    struct command_status status = {
+        .attempt = command->attempts, .node = "", .reason = command->reason};
     const struct attempt *attempt = command->attempt;
     if (attempt && (attempt->handle || command->state == COMMAND_RUNNING)) {
         status.running = true;
@@ -84,6 +85,9 @@ static void explain(const struct command *command, struct buffer *out)
     case COMMAND_BLOCKED:
         buffer_append_text(out, command->obstacle);
         break;
+    case COMMAND_LOCKING:
+        command_explain_locking(command, out);
+        break;
     case COMMAND_CHECKING:
         buffer_append_text(out, "is being checked: it may be up to date");
         break;
@@ -117,6 +121,8 @@ void command_explain(const struct command *command, char *text, size_t size)
 {
     struct buffer out = {0};
     explain(command, &out);
+    if (command->reason && command->state >= COMMAND_QUEUED)
+        buffer_printf(&out, ". It runs because %s", command->reason);
     text_copy(text, size, buffer_text(&out));
     buffer_fini(&out);
 }

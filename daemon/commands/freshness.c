@@ -1,8 +1,13 @@
 /* Takes a command with `writes` through the steps of files/fresh.h. */
 #include "base/mem.h"
+#include "base/path.h"
 #include "commands/line.h"
-#include "files/fresh.h"
+#include "files/aliases.h"
 #include "store/history.h"
+
+/* Past this, an instance is taken to read all of the job's directory instead of each path, or one
+ * sweep after another would cost the product of their sizes. */
+#define MOST_AFTER_BYTES (16 * KIB)
 
 /* ---- What the tasks that it is `after` write ---- */
 
@@ -54,17 +59,64 @@ static struct written_set **find_after(const struct command *command, size_t *co
     return sets;
 }
 
+/* A folder that holds the command's own output is only the place where it works. */
+static bool holds_an_output(const struct command *command, const char *path)
+{
+    each_path (&command->writes, own)
+        if (path_covers(span_of(path), span_of(own)))
+            return true;
+    return false;
+}
+
+void command_add_after_paths(struct command *command)
+{
+    struct buffer *out = &command->reads;
+    const char *directory = command->group->context.directory;
+    size_t count = 0;
+    struct written_set **sets = find_after(command, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct buffer *paths = written_set_paths(sets[i]);
+        if (paths->size > MOST_AFTER_BYTES && strchr(command->effect->path, '[')) {
+            mem_check(buffer_append(out, directory, strlen(directory) + 1));
+            command->reads_all = true;
+            continue;
+        }
+        each_path (paths, path)
+            if (!holds_an_output(command, path))
+                mem_check(buffer_append(out, path, strlen(path) + 1));
+    }
+    free((void *)sets);
+}
+
 /* ---- The steps ---- */
+
+static bool is_overtaken(const struct command *command)
+{
+    return command->group->options.dry_run ? false
+                                           : !command->lock || lock_was_overtaken(command->lock);
+}
 
 static void on_checked(void *data, const struct fresh_verdict *verdict)
 {
     struct command *command = data;
+    if (is_overtaken(command))
+        command_enter(command, COMMAND_DUE);
+    else
+        command->on_verdict(command, verdict);
+}
+
+static void skip_or_run(struct command *command, const struct fresh_verdict *verdict)
+{
     if (verdict->up_to_date) {
         command_skip(command, verdict->output);
         return;
     }
-    free(command->reason);
-    command->reason = mem_text(verdict->reason);
+    /* Later attempts have the first one's reason. */
+    if (!command->reason || !command->failures) {
+        free(command->reason);
+        command->reason = mem_text(verdict->reason);
+    }
+    command->checked = true;
     command_enter(command, COMMAND_DUE);
 }
 
@@ -137,16 +189,81 @@ static bool open_freshness(struct command *command)
     return filled;
 }
 
-void command_check(struct command *command)
+void command_ask(struct command *command, enum fresh_mode mode, command_verdict_fn *then)
 {
-    const struct command_group_options *options = &command->group->options;
     if (!open_freshness(command))
         return;
-    const bool forced =
-        options->force || (options->forced_path && path_is_within(span_of(command->effect->path),
-                                                                  span_of(options->forced_path)));
+    command->on_verdict = then;
     command_enter(command, COMMAND_CHECKING);
-    fresh_check(command->freshness, forced ? FRESH_FORCE : FRESH_USE);
+    fresh_check(command->freshness, mode);
+}
+
+bool command_is_forced(const struct command *command)
+{
+    const struct command_group_options *options = &command->group->options;
+    return options->force ||
+           (options->forced_path &&
+            path_is_within(span_of(command->effect->path), span_of(options->forced_path)));
+}
+
+void command_check(struct command *command)
+{
+    command_ask(command, command_is_forced(command) ? FRESH_FORCE : FRESH_USE, skip_or_run);
+}
+
+struct command_verification {
+    struct verification *request;
+    command_verified_fn *then;
+    struct buffer paths;
+};
+
+static void on_verified(void *data, size_t changed)
+{
+    struct command *command = data;
+    struct command_verification *verification = command->verification;
+    const char *found = NULL;
+    each_path (&verification->paths, path)
+        if (changed-- == 0)
+            found = path;
+    command->verification = NULL;
+    if (is_overtaken(command))
+        command_enter(command, COMMAND_DUE);
+    else
+        verification->then(command, found);
+    buffer_fini(&verification->paths);
+    free(verification);
+}
+
+void command_verify(struct command *command, const struct fresh_file *expected, size_t count,
+                    command_verified_fn *then)
+{
+    struct command_verification *verification = mem_new(struct command_verification);
+    verification->then = then;
+    for (size_t i = 0; i < count; i++)
+        mem_check(
+            buffer_append(&verification->paths, expected[i].path, strlen(expected[i].path) + 1));
+    command->verification = verification;
+    command_enter(command, COMMAND_CHECKING);
+    verification->request =
+        files_verify(command->group->commands->files, command->group->options.uid, expected, count,
+                     on_verified, command);
+}
+
+bool command_interrupt(struct command *command)
+{
+    struct command_verification *verification = command->verification;
+    if (command->alias_search) {
+        aliases_abandon(command->alias_search);
+        command->alias_search = NULL;
+        return true;
+    }
+    if (!verification)
+        return command->freshness && fresh_interrupt(command->freshness);
+    files_abandon(verification->request);
+    buffer_fini(&verification->paths);
+    free(verification);
+    command->verification = NULL;
+    return true;
 }
 
 void command_settle_outputs(struct command *command, void (*then)(struct command *command))

@@ -188,6 +188,7 @@ bool needs_read(struct command_group *group, const struct effect *effect,
         .priority = (int64_t)attributes_number(whole, KEY_PRIORITY, 0) +
                     (int64_t)attributes_number(rows, KEY_PRIORITY, 0),
         .writes = attributes_find(rows, KEY_WRITES) != NULL,
+        .files = attributes_find(rows, KEY_WRITES) || attributes_find(rows, KEY_READS),
     };
 
     /* It was checked at submission, but perhaps by a daemon that had more. */

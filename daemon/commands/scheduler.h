@@ -6,6 +6,8 @@
 #include "base/units.h"
 #include "commands/commands.h"
 #include "config/config.h"
+#include "files/locks.h"
+#include "files/outputs.h"
 #include "policy/policy.h"
 #include "runner/command_context.h"
 
@@ -44,6 +46,12 @@ struct commands {
     struct map lenders; /* how many loans, by struct runner_identity */
     uint64_t last_loan;
 
+    /* locking.c */
+    struct locks locks;
+    struct path_tree outputs;
+    struct map resuming; /* by user: see commands_expect() */
+    struct list resumed; /* groups that count there until their commands have had their turn */
+
     /* adopt.c */
     struct map orphans; /* by job */
     struct list damaged_spools;
@@ -69,6 +77,14 @@ struct command_group {
     unsigned closing;      /* after commands_close(): how many things that still waits for */
     bool loading;          /* its durations are being read */
     bool paused;
+
+    /* locking.c */
+    VEC(struct lock_owner) ancestors;
+    struct job_outputs outputs;
+    struct list resumed;
+    bool is_resuming;
+
+    struct buffer hidden_writes; /* dry_run.c */
 };
 
 static inline bool command_group_is_call(const struct command_group *group)
@@ -87,6 +103,16 @@ void command_group_forget_writers(struct command_group *group);
 /* Counts down `closing`. */
 void command_group_step_close(struct command_group *group);
 
+/* locking.c */
+
+/* At the end of a turn: lets go of the groups whose adopted commands hold their locks. */
+void commands_end_resuming(struct commands *commands);
+void command_group_end_resuming(struct command_group *group);
+/* Its commands that have not started give up their places in the queues for locks. */
+void command_group_yield_locks(struct command_group *group);
+/* For messages: a normal path, without the job's directory if it is inside that. */
+const char *command_group_short_path(const struct command_group *group, const char *path);
+
 /* needs.c */
 
 /* A task's keys, with their defaults. Durations are nanoseconds. */
@@ -99,6 +125,7 @@ struct command_settings {
     uint64_t retry_delay;
     uint32_t retries;
     bool writes;
+    bool files; /* it has `reads` or `writes` */
 };
 
 /* On a failure, all but `demand`, `site` and `length` is still read. */

@@ -38,6 +38,8 @@ void files_destroy(struct files *files);
  * freshnesses that it is given to, and gains nothing once it has been given to one. */
 struct written_set *written_set_create(struct span task);
 void written_set_add(struct written_set *set, const char *directory, struct runner_strings writes);
+/* Normal paths, each ended by a NUL. */
+const struct buffer *written_set_paths(const struct written_set *set);
 void written_set_destroy(struct written_set *set);
 
 /* A command with its values filled in. Paths are absolute, or relative to `directory`. */

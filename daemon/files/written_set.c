@@ -22,6 +22,11 @@ void written_set_add(struct written_set *set, const char *directory, struct runn
     buffer_fini(&path);
 }
 
+const struct buffer *written_set_paths(const struct written_set *set)
+{
+    return &set->added;
+}
+
 void written_set_destroy(struct written_set *set)
 {
     (void)step_call_withdraw(&set->call);

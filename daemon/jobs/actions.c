@@ -1,6 +1,8 @@
 #include "jobs/shell.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
+#include "files/outputs.h"
 
 /* ---- The store ---- */
 
@@ -50,11 +52,46 @@ static void reach_command(struct task *task)
     commands_note_writer(job_of(task->machine)->group, task->effect);
 }
 
+static void replay_command(struct task *task, const struct result *result)
+{
+    struct command_group *group = job_of(task->machine)->group;
+    commands_note_replayed(group, task->effect, result->cached);
+    for (const struct overwrite *each = result->overwrites; each; each = each->next)
+        commands_note_overwrite(group, &(struct job_output){.task = result->path,
+                                                            .path = each->output,
+                                                            .content = each->content,
+                                                            .overwritten_by = each->job,
+                                                            .place = each->place});
+}
+
+static bool is_outdated(struct machine *machine, const struct result *result)
+{
+    return job_has_outdated(job_of(machine), result);
+}
+
+static void resumed(struct machine *machine)
+{
+    if (job_of(machine)->group)
+        commands_resumed(job_of(machine)->group);
+}
+
+static struct command_success earlier_success(const struct task *task)
+{
+    const struct result *result = results_find(&task->machine->results, task->effect->path);
+    if (!result || !result->unchecked || !result_is_final(result))
+        return (struct command_success){0};
+    return (struct command_success){
+        .run_ended = result->unchecked,
+        .started = result->ran ? (uint64_t)(result->started * (double)SECOND) : 0,
+        .outdated = is_outdated(task->machine, result),
+        .overwritten = result->overwrites != NULL};
+}
+
 static void start_command(struct task *task)
 {
     const struct attempt_history history = task_history(task);
     const struct command_past past = {history.attempts, history.failures, history.evictions,
-                                      history.failed};
+                                      history.failed, earlier_success(task)};
     task->command = command_start(job_of(task->machine)->group, task->effect, past, task);
 }
 
@@ -136,6 +173,9 @@ const struct machine_actions job_actions = {
     .write = write_record,
     .prune = prune,
     .reach_command = reach_command,
+    .replay_command = replay_command,
+    .is_outdated = is_outdated,
+    .resumed = resumed,
     .start = start,
     .stop = stop,
     .read_output = read_output,
@@ -160,7 +200,8 @@ static uint64_t on_started(void *job, void *task, uint32_t attempt,
 {
     (void)job;
     (void)found;
-    return task_attempt_started(task, attempt);
+    return task_attempt_started(task, attempt,
+                                command_status(((struct task *)task)->command).reason);
 }
 
 static void hold_to_quota(struct job *job)
@@ -175,6 +216,7 @@ static Record__Result describe(const struct command_outcome *outcome)
     Record__Result record = RECORD__RESULT__INIT;
     record.state = outcome->final ? outcome->state : WIRE__TASK_STATE__TASK_READY;
     record.message = wire_text(outcome->message);
+    record.reason = wire_text(outcome->reason);
     record.attempt = outcome->attempt;
     record.ran = outcome->ran;
     record.cached = outcome->cached;
@@ -202,6 +244,23 @@ static void on_ended(void *data, void *handle, const struct command_outcome *out
         commands_recorded(job->jobs->commands, outcome->ticket);
     if (outcome->log_bytes)
         hold_to_quota(job);
+}
+
+static void on_kept(void *job, void *task, bool checked)
+{
+    (void)job;
+    task_keep_result(task, checked);
+}
+
+static void on_overwritten(void *data, const struct job_output *output)
+{
+    struct job *job = data;
+    if (machine_is_active(&job->machine))
+        machine_note_overwrite(&job->machine, output->task,
+                               &(struct overwrite){.job = output->overwritten_by,
+                                                   .output = unconst(output->path),
+                                                   .place = unconst(output->place),
+                                                   .content = output->content});
 }
 
 static void on_wrote(void *job, uint64_t bytes, bool running)
@@ -236,6 +295,8 @@ const struct command_hooks job_command_hooks = {
     .preparing = on_preparing,
     .started = on_started,
     .ended = on_ended,
+    .kept = on_kept,
+    .overwritten = on_overwritten,
     .wrote = on_wrote,
     .evicted = on_evicted,
     .notice = on_notice,

@@ -90,6 +90,7 @@ void job_destroy(struct job *job)
     list_remove(&job->sibling);
     list_remove(&job->resuming);
     list_remove(&job->unsynced);
+    map_fini(&job->reruns_before);
     vec_each (&job->notices, notice)
         free(*notice);
     vec_fini(&job->notices);
@@ -121,6 +122,16 @@ void job_set_caller(struct job *job, const Wire__Caller *caller)
     struct job *parent = job_find(job->jobs, caller->job);
     if (parent && parent != job && parent->owner == job->owner)
         list_push_back(&parent->children, &job->sibling);
+}
+
+void job_inherit_locks(const struct job *job, const Wire__Caller *caller)
+{
+    /* Retries can make two jobs each other's callers, but no true chain has more than all jobs. */
+    for (size_t left = job->jobs->live.count; caller && caller->job && left > 0; left--) {
+        const struct job *parent = job_find(job->jobs, caller->job);
+        commands_inherit(job->group, caller);
+        caller = parent && !parent->group ? &parent->caller : NULL;
+    }
 }
 
 struct job *job_of_caller(const struct jobs *jobs, uid_t owner, const Wire__Caller *caller)

@@ -56,6 +56,7 @@ struct job {
     struct job_charges charges;
 
     struct parts parts;
+    struct map reruns_before;          /* rerun.c */
     struct context *context;           /* or NULL */
     const Wire__Context *call_context; /* a call's, which is not stored */
     struct command_group *group;       /* or NULL */
@@ -162,6 +163,8 @@ void job_destroy(struct job *job);
 void job_set_plan(struct job *job, struct plan *plan);
 /* Makes it a nested job of the caller's. */
 void job_set_caller(struct job *job, const Wire__Caller *caller);
+/* Lets its commands past the locks of that command, and of those that it is nested in. */
+void job_inherit_locks(const struct job *job, const Wire__Caller *caller);
 /* The unfinished job of which `caller` is a running command, if that is the user's. */
 struct job *job_of_caller(const struct jobs *jobs, uid_t owner, const Wire__Caller *caller);
 /* Whether it has commands, or may be given some. */

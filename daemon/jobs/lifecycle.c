@@ -53,6 +53,7 @@ static void open_group(struct job *job, bool recovered)
         .context = job_context(job),
         .retries = controls->retries,
         .force = controls->force,
+        .dry_run = controls->launches_nothing,
         .forced_path = controls->from,
         .nested = job->caller.job != 0,
         .recovered = recovered,
@@ -60,6 +61,7 @@ static void open_group(struct job *job, bool recovered)
         .data = job,
     };
     job->group = commands_open(job->jobs->commands, &options);
+    job_inherit_locks(job, &job->caller);
 }
 
 void job_open_commands(struct job *job, bool recovered)

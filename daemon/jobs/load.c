@@ -36,7 +36,7 @@ static void finish(void *data, const struct error *error)
 static bool read_submitted(struct load *load, const Record__Submitted *submitted,
                            struct span payload, struct error *error)
 {
-    load->submitted = submitted;
+    load->submitted = load->result.submitted = submitted;
     load->result.options = submitted->options;
     if (submitted->has_directory_case)
         load->result.directory = &submitted->directory;

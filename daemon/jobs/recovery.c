@@ -136,14 +136,19 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
     jobs->recovery.loading--;
     if (jobs->stopping)
         return;
+    const uid_t owner = job->owner;
+    const bool postponed =
+        !loaded && (error->code == ERROR_NO_MEMORY || error->code == ERROR_UNAVAILABLE);
     if (loaded) {
         resume(job, loaded);
-    } else if (error->code == ERROR_NO_MEMORY || error->code == ERROR_UNAVAILABLE) {
+    } else if (postponed) {
         postpone(job, error);
     } else {
         note_crashes(job);
         job_fail(job, error);
     }
+    if (!postponed)
+        commands_expect(jobs->commands, owner, -1);
     resume_more(jobs);
 }
 
@@ -217,8 +222,10 @@ void recovery_begin(struct jobs *jobs)
 {
     uint64_t *ids = mem_array(uint64_t, jobs->live.count);
     size_t count = 0;
-    list_each (&jobs->recovery.unloaded, job, struct job, resuming)
+    list_each (&jobs->recovery.unloaded, job, struct job, resuming) {
         ids[count++] = job->id;
+        commands_expect(jobs->commands, job->owner, 1);
+    }
     if (count > 0)
         log_info("resuming %zu unfinished job%s", count, count == 1 ? "" : "s");
     commands_recover(jobs->commands, ids, count, on_runners_known, jobs);

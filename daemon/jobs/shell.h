@@ -82,6 +82,7 @@ void usage_release(struct job *job);
 
 /* What the job itself does not keep. */
 struct job_loaded {
+    const Record__Submitted *submitted;
     const Wire__RunOptions *options;
     const ProtobufCBinaryData *directory; /* or NULL */
     struct value *params;
@@ -132,5 +133,12 @@ void expiry_restart(struct jobs *jobs);
 
 /* Its context is the struct jobs. */
 request_handler handle_forget;
+
+/* ---- rerun.c: the successes of a retried job that rest on a command which has had to run again,
+ * because its files had changed. Unlike what requests/stale.h works out, that shows only as the
+ * retry goes along. ---- */
+
+/* For a result that the run has come to: whether a command before it has run again since. */
+bool job_has_outdated(struct job *job, const struct result *result);
 
 #endif

@@ -98,6 +98,18 @@ void why_explain_state(struct why *why, const char *message)
         task->reason = wire_text(reasons[task->state % TASK_STATE_COUNT]);
 }
 
+void why_explain_run(struct why *why, bool cached, struct span reason)
+{
+    Wire__TaskWhy *task = why->task;
+    if (task->state == WIRE__TASK_STATE__TASK_SKIPPED)
+        return;
+    if (cached)
+        task->reason = wire_text("was up to date");
+    else if (reason.size)
+        task->reason = why_text(why, "%s. It ran because %.*s", (const char *)task->reason.data,
+                                (int)reason.size, reason.data);
+}
+
 /* In the request's arena. */
 struct question {
     struct request *request;

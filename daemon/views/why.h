@@ -27,6 +27,9 @@ ProtobufCBinaryData why_text(struct why *why, const char *format, ...) PRINTF_LI
 /* Says why the task is in a state that its dependencies or its end explain. `message` may be "". */
 void why_explain_state(struct why *why, const char *message);
 
+/* After that, for a command that has ended: adds why it had to run. `reason` may be empty. */
+void why_explain_run(struct why *why, bool cached, struct span reason);
+
 /* `path` may be "". */
 bool why_explain_live(struct why *why, struct job *job, const char *path, struct error *error);
 bool why_explain_finished(struct why *why, const struct snapshot *end, const char *path,

@@ -56,8 +56,8 @@ static void explain_task(struct why *why, const struct snapshot *end, uint32_t t
     add_file_links(why, end, top);
     why_explain_state(
         why, task ? mem_must(arena_copy(why->arena, task->message.data, task->message.len)) : "");
-    if (task && task->cached)
-        why->task->reason = wire_text("was up to date");
+    if (task)
+        why_explain_run(why, task->cached, wire_span(task->reason));
 }
 
 /* Explains the task at `path`, or with none the first that are in `state`. They are looked for in

@@ -110,8 +110,11 @@ static bool explain_task(struct why *why, struct job *job, const char *path, str
             why_text(why, "is under way: %s %s", effect->effect->path, (char *)task->reason.data);
     else if (effect && effect->command && !command_status(effect->command).running)
         task->state = WIRE__TASK_STATE__TASK_READY;
-    if (task->reason.len == 0)
-        why_explain_state(why, result && result->message ? result->message : "");
+    if (task->reason.len > 0)
+        return true;
+    why_explain_state(why, result && result->message ? result->message : "");
+    if (result && task->state >= WIRE__TASK_STATE__TASK_SUCCEEDED)
+        why_explain_run(why, result->cached, span_of(result->reason ? result->reason : ""));
     return true;
 }
 

@@ -259,6 +259,14 @@ const struct value *effect_value(const struct effect *effect, uint32_t ref)
     return NULL;
 }
 
+bool effect_is_in_loop(const struct effect *effect)
+{
+    const struct frame *frame = handout_of(effect)->activity->site.frame;
+    while (frame && !frame->passes)
+        frame = frame->parent;
+    return frame != NULL;
+}
+
 void effect_started(struct effect *effect)
 {
     struct activity *activity = handout_of(effect)->activity;

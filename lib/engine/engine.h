@@ -95,8 +95,9 @@ struct run_options {
     bool open;   /* takes run_add() until run_close(), and keeps its kernels' values for that */
     bool paused; /* starts as if after run_pause() */
     bool trace;  /* see engine/trace.h */
-    /* Launches nothing: tasks succeed with no value. With `dry_kernels`, a list with commas, only
-     * those kernels are left out. */
+    /* Launches nothing: tasks succeed with no value. Commands are still handed out, for the owner
+     * to say whether they would run, and may lack values. With `dry_kernels`, a list with commas,
+     * only those kernels are left out. */
     bool dry_run;
     const char *dry_kernels;
 
@@ -231,6 +232,9 @@ typedef bool file_excuse(void *data, bool writes, const char *other, bool other_
  * command that nothing has put before it, writes a file of the other's. The message names both. */
 bool effect_claim_files(struct effect *effect, file_excuse *excuse, void *data,
                         struct error *error);
+
+/* Whether it is inside a pass of some loop. */
+bool effect_is_in_loop(const struct effect *effect);
 
 /* Shows the task as running instead of ready, and widens its sweep's window by one instance. */
 void effect_started(struct effect *effect);

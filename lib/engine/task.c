@@ -154,6 +154,8 @@ static bool dry_run_leaves_out(const struct site *site)
 {
     const struct run *run = site->frame->run;
     const struct plan_task *planned = site_task(site);
+    if (run->dry_run && planned->kind == TASK_RUN)
+        return false;
     vec_each (&run->dry_kernels, kernel)
         if (*kernel == planned->kernel)
             return true;

@@ -157,7 +157,7 @@ def test_a_restart_does_not_shorten_the_wait_for_a_retry(daemon):
 
 
 def test_a_dry_run_is_marked_and_no_real_job_follows_it(daemon):
-    job = daemon.run(FIT, "--dry-run")
+    job = daemon.json("wait", daemon.submit(FIT, "--dry-run"))
     assert job["dry_run"] and not daemon.run(FIT)["dry_run"]
     daemon.restart()
     assert ["(dry run)" in line for line in daemon.cli("list").stdout.splitlines()[1:]] \

@@ -117,7 +117,7 @@ def test_instances_that_wait_for_later_ones_pass_a_window_and_a_limit(daemon, st
 def test_a_failed_writer_skips_only_its_readers_and_a_retry_runs_only_those(daemon):
     items = sweep("good", "bad")
     job = daemon.run({"graphs": {"g": {"tasks": {"r": task(reads="bad.t"), "free": task()}}}, "tasks": {
-        "trim": writer("{s}.t", "test $s = good -o -e mended", **items),
+        "trim": writer("{s}.t", "test $s = good -o -e mended", ignores="mended", **items),
         "align": task(reads="{s}.t", **items),
         "all": task(after="align"),
         "c": {"call": "g"}, "next": task(after="c"),

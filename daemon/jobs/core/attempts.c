@@ -115,13 +115,14 @@ static void claim(const struct task *task, uint32_t attempt)
 
 /* ---- Their starts and ends ---- */
 
-uint64_t task_attempt_started(struct task *task, uint32_t attempt)
+uint64_t task_attempt_started(struct task *task, uint32_t attempt, const char *reason)
 {
     struct machine *machine = task->machine;
     Record__Result record = RECORD__RESULT__INIT;
     task_describe(task, &record);
     record.state = WIRE__TASK_STATE__TASK_RUNNING;
     record.attempt = attempt;
+    record.reason = wire_text(reason);
     machine_write_result(machine, &record, NULL, RECORD_IS_NOTE, NULL);
     claim(task, attempt);
     machine->has_started = true;

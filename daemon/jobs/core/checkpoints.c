@@ -56,7 +56,8 @@ void checkpoint_restore(struct task *task)
     const struct effect *effect = task->effect;
     struct result *last = find_checkpoint(task->machine, span_of(effect->path));
     machine_reach(task->machine, last);
-    if (!last || !result_is_final(last) || !digest_equal(last->digest, effect->digest)) {
+    if (!last || !result_is_final(last) || !digest_equal(last->digest, effect->digest) ||
+        task->machine->actions->is_outdated(task->machine, last)) {
         begin_afresh(task, last);
         return;
     }

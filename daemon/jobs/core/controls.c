@@ -62,6 +62,7 @@ void machine_apply_submission(struct machine *machine, const Record__Submitted *
     controls->released = submitted->n_after == 0;
     controls->force = options && options->force;
     controls->trace = options && options->trace;
+    controls->launches_nothing = options && options->dry_run && !options->n_dry_kernels;
     controls->dry_run = options && (options->dry_run || options->n_dry_kernels);
     if (submitted->n_after)
         mem_check(vec_append(&controls->after, submitted->after, submitted->n_after));
@@ -128,7 +129,7 @@ static void apply_retry(struct machine *machine, const Record__Control *control,
     replace_text(&controls->reason, (ProtobufCBinaryData){0});
     replace_text(&controls->from, control->from);
     buffer_clear(&machine->catches);
-    results_retry(&machine->results, stale);
+    results_retry(&machine->results, stale, control->ended);
 }
 
 static void apply_success(struct job_controls *controls, const Record__Control *control)
@@ -190,6 +191,10 @@ void machine_apply_control(struct machine *machine, const Record__Control *contr
         break;
     case RECORD__ACTION__FOUND:
         results_note_unrecorded_starts(&machine->results, control->serial);
+        break;
+    case RECORD__ACTION__KEPT:
+    case RECORD__ACTION__OVERWRITTEN:
+        results_apply_file_news(&machine->results, control);
         break;
     case RECORD__ACTION__CLAIMED:
         machine->results.first_unrecorded = 0;

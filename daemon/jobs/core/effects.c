@@ -185,6 +185,10 @@ void effects_proceed(struct machine *machine)
         list_remove(&task->queue);
         advance(task);
     }
+    /* After a retry or a power cut, the way to some records may lead through new commands. */
+    if (list_empty(&machine->awaiting) &&
+        (machine->phase == JOB_RUNNING || (machine->results.epoch && !list_empty(&machine->tasks))))
+        machine->actions->resumed(machine);
 }
 
 void effects_enforce(struct machine *machine)
@@ -219,7 +223,8 @@ static void answer_from(struct task *task, struct result *result)
     if (effect->kind == EFFECT_COMMAND && effect->wants_value && result->value_count == 0 &&
         result->state == WIRE__TASK_STATE__TASK_SUCCEEDED) {
         /* Its reader was added after it had ended. */
-        enter(task, TASK_STARTED, NULL);
+        if (task->phase == TASK_NEW)
+            enter(task, TASK_STARTED, NULL);
         task->machine->actions->read_output(task);
         return;
     }
@@ -240,6 +245,32 @@ static void fail_on_record(struct task *task, const char *message)
     record.message = wire_text(message);
     machine_write_result(task->machine, &record, NULL, RECORD_IS_CAUSE, NULL);
     task_complete(task, &(struct effect_result){.state = TASK_FAILED, .message = message});
+}
+
+void task_keep_result(struct task *task, bool checked)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__KEPT;
+    control.from = wire_text(task->effect->path);
+    task->command = NULL;
+    if (checked)
+        controls_record(task->machine, &control, NULL, RECORD_IS_CAUSE);
+    answer_from(task, results_find(&task->machine->results, task->effect->path));
+}
+
+/* The other job's command starts only once a later write of its own is on disk. */
+void machine_note_overwrite(struct machine *machine, const char *path,
+                            const struct overwrite *overwrite)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__OVERWRITTEN;
+    control.from = wire_text(path);
+    control.job = overwrite->job;
+    control.output = overwrite->output;
+    control.place = overwrite->place;
+    control.content_low = overwrite->content.low;
+    control.content_high = overwrite->content.high;
+    controls_record(machine, &control, NULL, RECORD_IS_NOTE);
 }
 
 static void refuse_result(struct task *task)
@@ -302,6 +333,11 @@ static bool replay(struct task *task)
     if (!result || !result_is_final(result))
         return false;
     if (digest_equal(result->digest, task->effect->digest)) {
+        if (result->unchecked)
+            return false;
+        if (task->effect->kind == EFFECT_COMMAND &&
+            result->state == WIRE__TASK_STATE__TASK_SUCCEEDED)
+            machine->actions->replay_command(task, result);
         answer_from(task, result);
         return true;
     }

@@ -177,6 +177,7 @@ void machine_start(struct machine *machine)
 {
     machine_enter(machine, run_has_caught_up(machine->run) ? JOB_RUNNING : JOB_REPLAYING);
     controls_enforce(machine);
+    effects_proceed(machine);
     if (machine->results.serial > machine->results.synced)
         machine->actions->sync_files(machine);
     if (run_start(machine->run))
@@ -234,8 +235,10 @@ void machine_handle(struct machine *machine, const struct message *message)
         note_catches(machine);
         break;
     case MESSAGE_CAUGHT_UP:
-        if (machine->phase == JOB_REPLAYING)
+        if (machine->phase == JOB_REPLAYING) {
             machine_enter(machine, JOB_RUNNING);
+            effects_proceed(machine);
+        }
         break;
     case MESSAGE_ENDED:
         close_job(machine);

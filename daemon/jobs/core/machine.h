@@ -54,12 +54,13 @@ struct job_controls {
     bool force;
     bool trace;
     bool dry_run;
-    bool fails;          /* cancelled by the daemon, and to be called failed */
-    char *reason;        /* why the daemon cancelled it, or NULL */
-    char *from;          /* the path that its latest retry named, or NULL */
-    VEC(uint64_t) after; /* the jobs that it still waits for */
-    struct map keys;     /* of the requests that have been carried out; see machine_renamed() */
-    struct map origins;  /* struct addition_origin, by its digest */
+    bool launches_nothing; /* it is a dry run of everything, and not only of some kernels */
+    bool fails;            /* cancelled by the daemon, and to be called failed */
+    char *reason;          /* why the daemon cancelled it, or NULL */
+    char *from;            /* the path that its latest retry named, or NULL */
+    VEC(uint64_t) after;   /* the jobs that it still waits for */
+    struct map keys;       /* of the requests that have been carried out; see machine_renamed() */
+    struct map origins;    /* struct addition_origin, by its digest */
 };
 
 enum task_phase {
@@ -100,6 +101,13 @@ struct machine_actions {
     void (*prune)(struct machine *machine, const struct history_passes *passes, uint64_t size);
     /* The run has come to a command, which is then either started or answered from its result. */
     void (*reach_command)(struct task *task);
+    /* A command is about to be answered from the record of its success. */
+    void (*replay_command)(struct task *task, const struct result *result);
+    /* Whether something that comes before this result has run again since it was recorded. */
+    bool (*is_outdated)(struct machine *machine, const struct result *result);
+    /* The commands that an earlier daemon had started have been started again. It may be repeated.
+     */
+    void (*resumed)(struct machine *machine);
     /* Carries out an effect, other than a kernel or a loop's checkpoint. */
     void (*start)(struct task *task);
     /* Settles the task with what the command at its path has written to its log. */
@@ -245,7 +253,12 @@ struct attempt_history {
 struct attempt_history task_history(const struct task *task);
 
 /* An attempt is about to start, or has been adopted. Gives the serial to keep with a new one. */
-uint64_t task_attempt_started(struct task *task, uint32_t attempt);
+uint64_t task_attempt_started(struct task *task, uint32_t attempt, const char *reason);
+/* Ends a task whose result is `unchecked` with that result, and with `checked` records that. */
+void task_keep_result(struct task *task, bool checked);
+/* Records that another job is about to write over an output of the command at `path`. */
+void machine_note_overwrite(struct machine *machine, const char *path,
+                            const struct overwrite *overwrite);
 /* An attempt is over. `record` says how, with the state TASK_READY if another one follows. Any
  * other state ends the task, with `value` as its output. */
 void task_attempt_ended(struct task *task, Record__Result *record, struct value value,

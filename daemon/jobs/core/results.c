@@ -9,12 +9,25 @@ void result_drop_values(struct result *result)
     result->value_count = 0;
 }
 
+static void drop_overwrites(struct result *result)
+{
+    while (result->overwrites) {
+        struct overwrite *first = result->overwrites;
+        result->overwrites = first->next;
+        free(first->output);
+        free(first->place);
+        free(first);
+    }
+}
+
 static void result_destroy(struct result *result)
 {
     list_remove(&result->link);
     result_drop_values(result);
     free(result->message);
     free(result->node);
+    free(result->reason);
+    drop_overwrites(result);
     free(result);
 }
 
@@ -23,6 +36,8 @@ void results_fini(struct results *results)
     list_each (&results->all, result, struct result, link)
         result_destroy(result);
     map_fini(&results->by_path);
+    map_fini(&results->reruns_by_top);
+    map_fini(&results->reruns_by_call);
 }
 
 struct result *results_find(const struct results *results, const char *path)
@@ -55,13 +70,28 @@ static void note_attempt(struct result *result, const Record__Result *record)
     replace_text(&result->node, record->node);
 }
 
+static void set_number(struct map *map, const void *key, size_t size, uint64_t number)
+{
+    ((struct map_entry *)mem_must(map_insert(map, key, size)))->number = number;
+}
+
+static void note_rerun(struct results *results, struct result *result)
+{
+    const char *slash = strchr(result->path, '/');
+    result->unchecked = 0;
+    set_number(&results->reruns_by_top, MAP_ID(result->top), result->serial);
+    if (slash)
+        set_number(&results->reruns_by_call, result->path, (size_t)(slash - result->path),
+                   result->serial);
+}
+
 struct result *results_apply(struct results *results, const Record__Result *record,
                              struct value *values)
 {
     struct result *result = find_or_add(results, record->path);
     list_remove(&result->link);
     list_push_back(&results->all, &result->link);
-    result->serial = record->serial;
+    result->serial = result->valid_at = record->serial;
     results->serial = MAX(results->serial, record->serial);
     result->source = (uint8_t)record->source;
     result->state = (uint8_t)record->state;
@@ -69,6 +99,12 @@ struct result *results_apply(struct results *results, const Record__Result *reco
     result->epoch = results->epoch;
     result->begun = MAX(result->begun, record->attempt);
     result_drop_values(result);
+    drop_overwrites(result);
+    if (result->unchecked)
+        note_rerun(results, result);
+    /* An attempt that is adopted has the reason with which it was started. */
+    if (record->reason.len || record->cached)
+        replace_text(&result->reason, record->reason);
     if (record->state == WIRE__TASK_STATE__TASK_RUNNING)
         return result;
     result->attempts = record->source == RECORD__SOURCE__CHECKPOINT
@@ -96,6 +132,7 @@ void result_reset(struct result *result)
     result->attempts = result->begun;
     result->ran = result->cached = result->background = result->due = false;
     replace_text(&result->message, (ProtobufCBinaryData){0});
+    replace_text(&result->reason, (ProtobufCBinaryData){0});
     result_drop_values(result);
 }
 
@@ -144,7 +181,7 @@ static bool succeeded_later(const struct results *results, const struct result *
     return result && result->state == WIRE__TASK_STATE__TASK_SUCCEEDED;
 }
 
-void results_retry(struct results *results, struct span stale)
+void results_retry(struct results *results, struct span stale, uint64_t ended)
 {
     for (size_t at = 0; at < stale.size;) {
         const size_t size = strnlen(stale.data + at, stale.size - at);
@@ -157,10 +194,33 @@ void results_retry(struct results *results, struct span stale)
         result->failures = result->evictions = 0;
         if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED && !succeeded_later(results, result))
             result_reset(result);
+        if (result->state != WIRE__TASK_STATE__TASK_SUCCEEDED)
+            result->unchecked = 0;
+        else if (result->source == RECORD__SOURCE__COMMAND && !result->unchecked)
+            result->unchecked = ended;
     }
     results->synced = results->serial;
     results->first_unrecorded = 0;
     results->epoch++;
+}
+
+void results_apply_file_news(struct results *results, const Record__Control *control)
+{
+    struct result *result = map_get(&results->by_path, control->from.data, control->from.len);
+    if (!result)
+        return;
+    if (control->action == RECORD__ACTION__KEPT) {
+        result->unchecked = 0;
+        result->valid_at = results->serial;
+        return;
+    }
+    struct overwrite *overwrite = mem_new(struct overwrite);
+    *overwrite = (struct overwrite){.next = result->overwrites,
+                                    .job = control->job,
+                                    .output = mem_text(control->output),
+                                    .place = mem_text(control->place),
+                                    .content = {control->content_low, control->content_high}};
+    result->overwrites = overwrite;
 }
 
 void results_reboot(struct results *results)

@@ -9,6 +9,15 @@
 #include "base/map.h"
 #include "jobs/core/record.h"
 
+/* Another job has written over a command's output. */
+struct overwrite {
+    struct overwrite *next;
+    uint64_t job;
+    char *output;          /* the file or folder that the command wrote */
+    char *place;           /* what the other job wrote of that */
+    struct digest content; /* that the command had left; zero if that was not known */
+};
+
 struct result {
     struct list link; /* oldest first */
     uint64_t serial;
@@ -18,6 +27,11 @@ struct result {
     uint64_t earlier_passes; /* of a checkpoint: see record.proto, with `attempts` and `begun` */
     char *message;
     char *node;
+    char *reason;
+    struct overwrite *overwrites;
+    uint64_t valid_at; /* the job's serial when it was recorded, or last found to stand */
+    /* Of a success that a retry has yet to check: when its run ended, in nanoseconds since 1970. */
+    uint64_t unchecked;
     double started;
     double seconds;
     uint64_t max_rss;
@@ -50,6 +64,9 @@ struct results {
     uint64_t synced;           /* commands up to this serial have their files on disk */
     uint64_t first_unrecorded; /* 0, or the serial from which on a start may have no record */
     uint32_t epoch; /* rises whenever results are reset; older ones may have had other inputs */
+    /* The serial of the latest record that replaced an unchecked success: by its top-level task,
+     * and if it is inside a call, by the first name of its path. */
+    struct map reruns_by_top, reruns_by_call;
 };
 
 void results_fini(struct results *results);
@@ -85,8 +102,10 @@ static inline bool results_may_lack_start(const struct results *results, uint64_
 void results_note_unrecorded_starts(struct results *results, uint64_t serial);
 
 /* Resets the tasks that did not succeed in any attempt, and the paths in `stale`, each ended by a
- * NUL. */
-void results_retry(struct results *results, struct span stale);
+ * NUL. With `ended`, the commands that remain become `unchecked`. */
+void results_retry(struct results *results, struct span stale, uint64_t ended);
+/* Applies KEPT or OVERWRITTEN. */
+void results_apply_file_news(struct results *results, const Record__Control *control);
 
 /* Resets the commands that a power cut may have undone. */
 void results_reboot(struct results *results);

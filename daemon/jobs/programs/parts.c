@@ -75,6 +75,14 @@ void parts_add(struct parts *parts, struct compiled *compiled)
     compiled->program = (struct program){0};
 }
 
+bool parts_have_files(const struct parts *parts)
+{
+    vec_each (&parts->list, part)
+        if (part_graph(part)->has_files)
+            return true;
+    return false;
+}
+
 const struct job_part *parts_locate(const struct parts *parts, uint32_t task)
 {
     size_t low = 0;

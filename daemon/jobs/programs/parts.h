@@ -36,6 +36,9 @@ static inline const struct graph *part_graph(const struct job_part *part)
     return program_graph(&part->program, 0);
 }
 
+/* Whether any command in them declares files. */
+bool parts_have_files(const struct parts *parts);
+
 /* The part that has this top-level task. */
 const struct job_part *parts_locate(const struct parts *parts, uint32_t task);
 

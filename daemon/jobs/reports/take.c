@@ -52,6 +52,7 @@ static void describe_result(Wire__TaskReport *task, const struct result *result,
         return;
     task->attempts = result->begun;
     task->cached = result->cached;
+    task->reason = wire_text(result->reason);
     if (!result->ran || result->state == WIRE__TASK_STATE__TASK_RUNNING)
         return;
     describe_attempt(task, result->started, result->seconds, result->node);
@@ -73,6 +74,8 @@ static void describe_command(Wire__TaskReport *task, const struct command *comma
 {
     const struct command_status status = command_status(command);
     task->attempts = status.attempt;
+    if (status.reason)
+        task->reason = wire_text(status.reason);
     if (status.running)
         describe_attempt(task, status.started, status.seconds, status.node);
 }

@@ -17,6 +17,8 @@ struct retry {
     const Wire__Context *context; /* or NULL */
     struct snapshot end;          /* of its last run */
     uint64_t bytes;               /* of the new record */
+    uint64_t ended;               /* its last run, in nanoseconds since 1970 */
+    Wire__RetryReply reply;
 };
 
 static void give_up(struct retry *retry, const struct error *error)
@@ -36,7 +38,9 @@ static void on_stored(void *data, const struct error *error)
     }
     snapshot_fini(&retry->end);
     job_accept(job, retry->bytes);
-    job_reply(retry->request, job->id, job->state, NULL);
+    retry->reply.id = job->id;
+    retry->reply.state = job->state;
+    request_reply(retry->request, &retry->reply);
 }
 
 static void store(struct retry *retry, const Record__Control *control, struct buffer *stale)
@@ -126,6 +130,13 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
         loaded &&
         stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
     if (admitted) {
+        const ProtobufCBinaryData file = loaded->submitted->graph_file;
+        wire__retry_reply__init(&retry->reply);
+        retry->reply.graph_file = (ProtobufCBinaryData){
+            file.len, mem_must(arena_copy(request_arena(retry->request), file.data, file.len))};
+        retry->reply.graph_hash = loaded->submitted->graph_hash;
+        if (parts_have_files(&job->parts) && !job->machine.controls.launches_nothing)
+            control.ended = retry->ended;
         retry->context = choose_context(retry, loaded->directory);
         stale_find_readers(job, loaded->params, retry->context,
                            handler_text(retry->request, message->from), &stale);
@@ -161,6 +172,7 @@ static void begin(struct retry *retry, const struct found_job *found)
     }
     struct job *job = job_from_row(retry->jobs, found->row, found->summary, JOB_REOPENING);
     retry->job = job;
+    retry->ended = found->row->ended;
     job->charges.bytes = found->row->bytes;
     if (nested)
         job_set_caller(job, message->caller);

@@ -8,9 +8,10 @@
 
 /* What is known of one task of one graph. */
 enum {
-    RUNS = 1,   /* it, or something inside it, runs again */
-    WHOLLY = 2, /* all of it does */
-    NEEDED = 4, /* it comes before something that runs */
+    RUNS = 1,    /* it, or something inside it, runs again */
+    WHOLLY = 2,  /* all of it does */
+    NEEDED = 4,  /* it comes before something that runs */
+    MAY_RUN = 8, /* if its files turn out to have changed */
 };
 
 struct search {
@@ -174,6 +175,19 @@ static void spread_forwards(const struct parts *parts, uint8_t *marks)
     }
 }
 
+static void mark_tasks_with_files(const struct job *job, uint8_t *marks)
+{
+    const bool has_files = parts_have_files(&job->parts);
+    for (uint32_t top = 0; has_files && top < job->parts.task_count; top++) {
+        const struct job_part *part = parts_locate(&job->parts, top);
+        const struct attributes rows = graph_attributes(part_graph(part), top - part->first);
+        const enum task_kind kind = graph_task_kind(part_graph(part), top - part->first);
+        if ((kind >= TASK_CALL && kind <= TASK_GRAD) || attributes_find(rows, KEY_READS) ||
+            attributes_find(rows, KEY_WRITES))
+            marks[top] |= MAY_RUN;
+    }
+}
+
 static void spread_backwards(const struct parts *parts, uint8_t *marks)
 {
     for (size_t i = parts->list.count; i-- > 0;) {
@@ -220,10 +234,7 @@ static void mark_node(const struct file_order *order, const char *path, uint8_t 
 void stale_find_readers(const struct job *job, const struct value *params,
                         const Wire__Context *context, const char *from, struct buffer *stale)
 {
-    size_t count = job->parts.list.count;
-    while (count && !part_graph(&job->parts.list.items[count - 1])->has_files)
-        count--;
-    if (count == 0)
+    if (!parts_have_files(&job->parts))
         return;
     char *directory = job_directory(job, context);
     struct file_order *order = mem_must(file_order_create(directory ? directory : "/"));
@@ -260,6 +271,7 @@ bool stale_find(const struct job *job, const struct snapshot *end, const char *f
         (!*from || add_from(&search, from, error)) && add_failures(&search, end, error);
     if (found) {
         spread_forwards(&job->parts, search.marks);
+        mark_tasks_with_files(job, search.marks);
         spread_backwards(&job->parts, search.marks);
         list_each (&job->machine.results.all, result, struct result, link)
             if (result->state == WIRE__TASK_STATE__TASK_SUCCEEDED && is_stale(&search, result))

@@ -158,6 +158,8 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     record.n_after = submission->after_count;
     record.boot = jobs->boot;
     record.orders_files = true;
+    record.graph_file = submission->message->graph_file;
+    record.graph_hash = submission->message->graph_hash;
     struct job *job = job_create(jobs, jobs->last_id + 1, submission->owner, JOB_STORING);
     submission->job = job;
     job_set_plan(job, compiled->plan);

@@ -122,8 +122,10 @@ static void watch(struct wait *wait, struct job *job)
     if (wait->message->caller && machine_is_active(&job->machine)) {
         wait->loan = commands_lend(job->jobs->commands, request_peer(wait->request)->uid,
                                    wait->message->caller);
-        if (wait->loan && job->group)
+        if (wait->loan && job->group) {
             commands_borrow(job->group);
+            job_inherit_locks(job, wait->message->caller);
+        }
     }
     if (wait->message->progress) {
         follow_progress(wait, wait->request);

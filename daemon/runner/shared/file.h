@@ -103,6 +103,9 @@ enum step_kind {
      * ENTRY_DEPENDENCY is instead a time, after which it should not have changed. */
     STEP_VERIFY,
     STEP_STAMP, /* it is a list of files, and the answer has one print with a stamp of them all */
+    /* It is a list of files, and the remark has a pair of entries for each link on the way to one:
+     * the file, and where the link leads. An ENTRY_READ that is a folder is searched for links. */
+    STEP_FOLLOW,
 };
 
 /* A step's blocks are this, the command's entries, its record, and `inventories` more: those of its

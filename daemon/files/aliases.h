@@ -1,0 +1,31 @@
+/* Finds the other paths by which a command reaches its files, through symbolic links. Locks go by
+ * path, so it needs those of these too. Loop thread only. */
+#ifndef TASKLOOM_FILES_ALIASES_H
+#define TASKLOOM_FILES_ALIASES_H
+
+#include <sys/types.h>
+
+#include "base/text.h"
+
+struct files;
+
+struct file_alias {
+    const char *path;  /* that was asked about */
+    const char *alias; /* where it leads, or where a link inside it does */
+    bool written;
+};
+
+struct alias_question {
+    uid_t uid;
+    struct span reads, writes; /* normal paths, each ended by a NUL */
+    bool in_folders;           /* follow the links inside the folders that are read, too */
+};
+
+/* The aliases last for the call. */
+typedef void aliases_found_fn(void *data, const struct file_alias *aliases, size_t count);
+/* A link that is itself written is not followed. Until `done`, the search may be abandoned. */
+struct alias_search *aliases_find(struct files *files, const struct alias_question *question,
+                                  aliases_found_fn *done, void *data);
+void aliases_abandon(struct alias_search *search);
+
+#endif

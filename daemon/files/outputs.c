@@ -1,0 +1,173 @@
+#include "files/outputs.h"
+
+#include "base/mem.h"
+
+/* An output is at its path's node, and an overwrite at its place's. */
+struct output_entry {
+    struct job_output output;
+    struct job_outputs *owner;
+    struct path_node *node;
+    struct list at_node, in_owner;
+    bool above; /* after collect(): it is at a folder above the path that was asked for */
+    char texts[];
+};
+
+typedef VEC(struct output_entry *) output_entries;
+
+static void drop(struct output_entry *entry)
+{
+    entry->owner->overwrites -= entry->output.overwritten_by != 0;
+    list_remove(&entry->at_node);
+    list_remove(&entry->in_owner);
+    path_tree_release(entry->owner->tree, entry->node);
+    free(entry);
+}
+
+void job_outputs_fini(struct job_outputs *outputs)
+{
+    list_each (&outputs->all, entry, struct output_entry, in_owner)
+        drop(entry);
+}
+
+/* The entries that overlap a path: of this job, or of all. The caller frees the list. */
+static output_entries collect(const struct job_outputs *outputs, const char *path, bool of_all)
+{
+    output_entries found = {0};
+    struct path_node *start = path_tree_enter(outputs->tree, outputs->uid, path);
+    bool above = false;
+    for (const struct path_node *node = start; node; node = path_tree_next(start, node, &above)) {
+        list_each (&node->items, entry, struct output_entry, at_node) {
+            entry->above = above;
+            if (of_all || entry->owner == outputs)
+                mem_check(vec_push(&found, entry));
+        }
+    }
+    path_tree_release(outputs->tree, start);
+    return found;
+}
+
+/* Its own job writes at a path that overlaps it. */
+static void supersede(struct output_entry *entry)
+{
+    if (entry->above)
+        entry->output.content = (struct digest){0};
+    else
+        drop(entry);
+}
+
+static const char *keep_text(char **end, const char *text)
+{
+    char *kept = *end;
+    *end = stpcpy(kept, text) + 1;
+    return kept;
+}
+
+static struct output_entry *insert(struct job_outputs *outputs, const struct job_output *output)
+{
+    const char *place = output->overwritten_by ? output->place : "";
+    struct output_entry *entry = mem_must(
+        calloc(1, sizeof *entry + strlen(output->task) + strlen(output->path) + strlen(place) + 3));
+    char *end = entry->texts;
+    entry->output = *output;
+    entry->output.task = keep_text(&end, output->task);
+    entry->output.path = keep_text(&end, output->path);
+    entry->output.place = keep_text(&end, place);
+    entry->owner = outputs;
+    entry->node = path_tree_enter(outputs->tree, outputs->uid, *place ? place : output->path);
+    /* Only the latest job to write there is named. */
+    list_each (&entry->node->items, other, struct output_entry, at_node)
+        if (other->owner == outputs && other->output.overwritten_by &&
+            strcmp(other->output.path, output->path) == 0)
+            drop(other);
+    list_push_back(&entry->node->items, &entry->at_node);
+    list_push_back(&outputs->all, &entry->in_owner);
+    outputs->overwrites += output->overwritten_by != 0;
+    return entry;
+}
+
+void job_outputs_add(struct job_outputs *outputs, const struct job_output *output)
+{
+    if (!output->overwritten_by) {
+        output_entries earlier = collect(outputs, output->path, false);
+        vec_each (&earlier, entry)
+            if (!(*entry)->output.pending || output->pending)
+                supersede(*entry);
+        vec_fini(&earlier);
+    }
+    (void)insert(outputs, output);
+}
+
+void job_outputs_add_alias(struct job_outputs *outputs, const char *path, const char *alias)
+{
+    struct path_node *node = path_tree_enter(outputs->tree, outputs->uid, path);
+    struct job_output output = {0};
+    list_each (&node->items, entry, struct output_entry, at_node)
+        if (entry->owner == outputs && !entry->output.overwritten_by)
+            output = entry->output;
+    path_tree_release(outputs->tree, node);
+    if (!output.task)
+        return;
+    char *task = mem_text(output.task);
+    output.task = task;
+    output.path = alias;
+    job_outputs_add(outputs, &output);
+    free(task);
+}
+
+void job_outputs_begin_write(struct job_outputs *outputs, const char *path,
+                             const struct overwrite_hooks *hooks)
+{
+    output_entries found = collect(outputs, path, true);
+    /* An insertion may free an overwrite that is in the list, so those are dealt with first. */
+    size_t overwritten = 0;
+    vec_each (&found, each) {
+        struct output_entry *entry = *each;
+        if (entry->owner == outputs || hooks->works_for(outputs, entry->owner->job))
+            supersede(entry);
+        else if (!entry->output.overwritten_by && !entry->output.pending)
+            found.items[overwritten++] = entry;
+    }
+    found.count = overwritten;
+    vec_each (&found, entry) {
+        struct job_output overwrite = (*entry)->output;
+        overwrite.overwritten_by = outputs->job;
+        overwrite.place = (*entry)->above ? path : overwrite.path;
+        hooks->overwritten((*entry)->owner, &insert((*entry)->owner, &overwrite)->output);
+    }
+    vec_fini(&found);
+}
+
+void job_outputs_find_overwrites(const struct job_outputs *outputs, const char *path,
+                                 job_output_list *found)
+{
+    output_entries all = collect(outputs, path, false);
+    vec_each (&all, entry)
+        if ((*entry)->output.overwritten_by)
+            mem_check(vec_push(found, &(*entry)->output));
+    vec_fini(&all);
+}
+
+void job_outputs_drop_overwrites(struct job_outputs *outputs, const char *path)
+{
+    output_entries all = collect(outputs, path, false);
+    vec_each (&all, entry)
+        if ((*entry)->output.overwritten_by)
+            drop(*entry);
+    vec_fini(&all);
+}
+
+const struct job_output *job_outputs_find_pending(const struct job_outputs *outputs,
+                                                  const char *path)
+{
+    const struct job_output *found = NULL;
+    struct path_node *start = path_tree_enter(outputs->tree, outputs->uid, path);
+    bool above = false;
+    for (const struct path_node *node = start; node && !found;
+         node = path_tree_next(start, node, &above)) {
+        list_each (&node->items, entry, struct output_entry, at_node)
+            if (entry->owner == outputs && entry->output.pending)
+                found = &entry->output;
+    }
+    path_tree_release(outputs->tree, start);
+    return found;
+}

@@ -1,0 +1,187 @@
+"""Random pipelines of commands with files, and what a run of one from clean leaves.
+
+Every command is the script STEP, which writes a checksum of all that it was given to read. It finds
+its inputs in words that are not file names, so Taskloom knows of each only in the one way that the
+pipeline chose: `reads`, `after`, a depfile, or a word of the command line.
+"""
+
+import os
+import shlex
+import subprocess
+
+# Files in $CONTROL make a command fail or wait halfway, and tell what it found at its output.
+STEP = r"""
+name=$1 kind=$2 out=${3#=} extra=$4; shift 4
+sum=$({ echo "VERSION $name $extra"
+        for word; do
+            path=${word#=}
+            if [ -d "$path" ]; then (cd "$path"; for file in *; do echo "$file"; cat "$file"; done)
+            else cat "$path"; fi
+        done; } | cksum)
+for word; do [ -e "${word#=}" ]; done
+halfway() {
+    if [ -e "$CONTROL/hold.$name" ]; then
+        : > "$CONTROL/held"
+        while [ -e "$CONTROL/hold.$name" ]; do sleep 0.005; done
+    fi
+    if [ -e "$CONTROL/fail.$name" ]; then rm -f "$CONTROL/fail.$name"; exit 1; fi
+}
+put() {
+    [ ! -f "$1" ] || cat "$1" >> "$CONTROL/overwritten"
+    echo "$sum" > "$1"; halfway; echo whole >> "$1"
+}
+case $kind in
+    file) put "$out" ;;
+    depfile) put "$out"; echo "$out: $(printf '%s ' "$@" | tr -d =)" > "$out.d" ;;
+    lazy) [ -e "$out" ] || put "$out" ;;
+    folder) mkdir -p "$out"; echo "$sum" > "$out/part$((${sum% *} % 3))"; put "$out/x" ;;
+    link) halfway; ln -sfn "../${1#=}" "$out" ;;
+    print) halfway; echo "$sum" ;;
+esac
+"""
+ITEMS = ["a", "b", "c"]
+SOURCES = ["src/one", "src/two", "src/tree/left", "src/tree/right", "elsewhere/far",
+           *(f"src/{item}.in" for item in ITEMS)]
+LINKS = {"src/alias": "two", "src/tree/linked": "../../elsewhere/far"}
+
+
+def write_sources(directory):
+    for path in SOURCES:
+        (directory / path).parent.mkdir(parents=True, exist_ok=True)
+        (directory / path).write_text("0\n")
+    for path, target in LINKS.items():
+        (directory / path).symlink_to(target)
+    (directory / "step.sh").write_text(STEP)
+
+
+def listing(directory):
+    """Each file's text and each link's target. What Taskloom has set aside is left out."""
+    found = {}
+    for folder, folders, files in os.walk(directory):
+        folders[:] = [name for name in folders if ".taskloom-" not in name]
+        for name in folders + files:
+            path = directory / folder / name
+            if path.is_symlink():
+                found[str(path.relative_to(directory))] = "-> " + os.readlink(path)
+            elif path.is_file() and ".taskloom-" not in name:
+                found[str(path.relative_to(directory))] = path.read_text()
+    return found
+
+
+class Pipeline:
+    """`graph` has one parameter, `p`. Its last task sums up all the others in out/final-{p}."""
+
+    def __init__(self, pick):
+        self.pick = pick
+        self.tasks = {}
+        self.graphs = {}
+        self.script = []    # the same commands, one after another
+        self.names = []
+        self.outputs = []   # what a later task may read
+        self.editable = []  # outputs that their command always writes afresh
+        self.folders = []
+        self.plain = []     # the tasks that write one file, and that file
+        self.sweeps = []    # the patterns that sweeps write
+        self.printers = []
+        makers = [self.add_command] * 4 + [self.add_sweep] * 2 + [self.add_call, self.add_link, self.add_printer]
+        for number in range(pick.randint(3, 8)):
+            self.names.append(f"t{number}")
+            pick.choice(makers)(f"t{number}")
+        self.tasks["final"] = self.command("final", "file", "out/final-{p}", list(self.outputs))
+        self.run_by_hand(self.tasks["final"])
+        order = list(self.tasks)
+        pick.shuffle(order)
+        self.graph = {"params": {"p": "0"}, "tasks": {name: self.tasks[name] for name in order}}
+        if self.graphs:
+            self.graph["graphs"] = self.graphs
+
+    def some_inputs(self):
+        sources = ["src/one", "src/two", "src/alias", "src/tree"]
+        return sorted({self.pick.choice(self.outputs if self.outputs and self.pick.random() < 0.7 else sources)
+                       for _ in range(self.pick.randint(1, 2))})
+
+    def command(self, name, kind, out, reads, undeclared=(), named=(), extra=""):
+        words = [f"={path}" for path in (*reads, *undeclared)] + list(named)
+        line = f'sh -e step.sh {name} {kind} ={out} "{extra}" {" ".join(words)}'
+        task = {"run": line.replace("{", "${"), "reads": list(reads), "writes": [out]}
+        if kind == "print":
+            del task["writes"]
+        if not reads:
+            del task["reads"]
+        if self.pick.random() < 0.2:
+            task["retries"], task["retry_delay"] = 1, "1ms"
+        return task
+
+    def run_by_hand(self, task, **variables):
+        settings = "".join(f"{name}={shlex.quote(value)}; " for name, value in variables.items())
+        self.script.append(f"({settings}{task['run']})")
+
+    def add_command(self, name):
+        pick = self.pick
+        kind = pick.choice(["file", "file", "lazy", "folder", "folder", "depfile"])
+        out = f"out/{name}"
+        undeclared = [pick.choice(SOURCES)] if kind == "depfile" else []
+        named = [pick.choice(SOURCES)] if pick.random() < 0.3 else []
+        keys = {"depfile": f"{out}.d"} if kind == "depfile" else {}
+        extra = pick.choice(["", "$p", "$p", "$INHERITED"])
+        if self.plain and pick.random() < 0.3:
+            keys["after"], path = pick.choice(self.plain)
+            undeclared.append(path)
+        if self.printers and pick.random() < 0.7:
+            printer = pick.choice(self.printers)
+            keys["env"] = {"VALUE": {"from": printer}}
+            extra += "$VALUE"
+            self.script.append(f'VALUE=$value_{printer}')
+        self.tasks[name] = {**self.command(name, kind, out, self.some_inputs(), undeclared, named, extra), **keys}
+        self.run_by_hand(self.tasks[name])
+        self.outputs.append(out)
+        if kind == "folder":
+            self.folders.append(out)
+            self.outputs.append(f"{out}/x")
+        else:
+            self.plain.append((name, out))
+        if kind != "lazy":
+            self.editable.append(self.outputs[-1])
+
+    def add_link(self, name):
+        self.tasks[name] = self.command(name, "link", f"out/{name}", self.some_inputs()[:1])
+        self.run_by_hand(self.tasks[name])
+        self.outputs.append(f"out/{name}")
+
+    def add_printer(self, name):
+        self.tasks[name] = self.command(name, "print", "", self.some_inputs(), extra="$p")
+        self.tasks[name]["run"] = self.tasks[name]["run"].replace("step.sh", "./step.sh")
+        self.tasks[name]["reads"].append("step.sh")
+        self.script.append(f"value_{name}=$({self.tasks[name]['run']})")
+        self.printers.append(name)
+
+    def swept(self, name, out):
+        reads = [self.pick.choice([*self.sweeps, "src/{s}.in"]), *self.some_inputs()[:self.pick.randint(0, 1)]]
+        return self.command(name, self.pick.choice(["file", "lazy"]), out, reads, extra=self.pick.choice(["", "$p"]))
+
+    def note_sweep(self, name):
+        self.sweeps.append(f"out/{name}/{{s}}")
+        self.outputs += [f"out/{name}", f"out/{name}/{self.pick.choice(ITEMS)}"]
+
+    def add_sweep(self, name):
+        self.tasks[name] = {**self.swept(name, f"out/{name}/{{s}}"), "each": {"s": ITEMS}}
+        self.script.append(f"mkdir out/{name}")
+        for item in ITEMS:
+            self.run_by_hand(self.tasks[name], s=item)
+        self.note_sweep(name)
+
+    def add_call(self, name):
+        first = self.swept(name, f"out/{name}-{{s}}")
+        second = self.command(name, "file", f"out/{name}/{{s}}", [f"out/{name}-{{s}}"])
+        self.graphs[name] = {"params": {"s": "", "p": ""}, "tasks": {"second": second, "first": first}}
+        self.tasks[name] = {"call": name, "in": ["s", "p"], "each": {"s": ITEMS}}
+        self.script.append(f"mkdir out/{name}")
+        for item in ITEMS:
+            self.run_by_hand(first, s=item)
+            self.run_by_hand(second, s=item)
+        self.note_sweep(name)
+
+    def build_by_hand(self, directory, environment):
+        """Runs the commands without Taskloom, in a directory that has only the sources."""
+        (directory / "out").mkdir(exist_ok=True)
+        subprocess.run(["sh", "-ec", "\n".join(self.script)], cwd=directory, env=environment, check=True)
