@@ -44,9 +44,9 @@ void task_await_memory(struct frame *frame, uint32_t task);
 
 /* A built-in's short cut, for one or two inputs. False if it has not run. */
 static ALWAYS_INLINE bool task_take_shortcut(const struct frame *frame,
-                                             const struct plan_task *planned,
-                                             const uint32_t *operands)
+                                             const struct plan_task *planned)
 {
+    const uint32_t *operands = frame->unit->operands + planned->operands;
     const struct value inputs[] = {*frame_operand(frame, operands[0]),
                                    *frame_operand(frame, operands[planned->input_count - 1])};
     return !(inputs[0].boxed | inputs[1].boxed | inputs[0].origin | inputs[1].origin) &&
@@ -60,6 +60,23 @@ static ALWAYS_INLINE enum kernel_outcome task_call_bare(struct kernel_call *call
     return kernel_run_bare(call, planned->kernel) ? KERNEL_GAVE_SCALARS : KERNEL_FAILED;
 }
 
+/* Puts the task's inputs in call->in. False unless they are all scalars that are on no tape. */
+static ALWAYS_INLINE bool task_pass_scalars(struct kernel_call *call, const struct frame *frame,
+                                            const struct plan_task *planned)
+{
+    const uint32_t *operands = frame->unit->operands + planned->operands;
+    const struct value *slots = frame->values;
+    for (size_t i = 0, count = planned->input_count; i < count; i++) {
+        const uint32_t operand = operands[i];
+        const struct value *input = likely(operand <= OPERAND_INDEX_MAX)
+                                        ? &slots[operand]
+                                        : &frame->unit->constants.items[operand_index(operand)];
+        if (unlikely(!kernel_pass_scalar(&call->in[i], input)))
+            return false;
+    }
+    return true;
+}
+
 /* Calls the kernel of an ACTION_BARE or ACTION_KERNEL task, straight from the frame's slots, if its
  * inputs are scalars that are on no tape. After KERNEL_GAVE_SCALARS in a calm frame, all that is
  * left is to set the task's state. After anything else, call task_finish_kernel(). */
@@ -67,27 +84,24 @@ static ALWAYS_INLINE enum kernel_outcome task_call_kernel(struct kernel_call *ca
                                                           const struct frame *frame, uint32_t task,
                                                           const struct plan_task *planned)
 {
+    const struct kernel *kernel = planned->kernel;
+    const uint32_t count = planned->input_count;
+    call->base.task = task;
+    if (likely(planned->usual)) {
+        if (!task_pass_scalars(call, frame, planned))
+            return KERNEL_NEEDS_LAUNCH;
+        struct value *output = frame->values + planned->slot;
+        kernel_ready_output(call, output, NULL, 0);
+        return kernel_run(call, kernel, call->in, count, output, NULL);
+    }
     if (planned->action == ACTION_BARE)
         return task_call_bare(call, task, planned);
-    const struct kernel *kernel = planned->kernel;
-    const uint32_t *operands = frame->unit->operands + planned->operands;
-    const uint32_t count = planned->input_count;
     if (kernel->shortcut && (count == 1 || count == 2) &&
-        likely(task_take_shortcut(frame, planned, operands)))
+        likely(task_take_shortcut(frame, planned)))
         return KERNEL_GAVE_SCALARS;
-    if (unlikely(count > KERNEL_CALL_INPUTS))
+    if (count > KERNEL_CALL_INPUTS || !task_pass_scalars(call, frame, planned))
         return KERNEL_NEEDS_LAUNCH;
-    call->base.task = task;
-    struct value *slots = frame->values;
-    for (uint32_t i = 0; i < count; i++) {
-        const uint32_t operand = operands[i];
-        const struct value *input = likely(operand <= OPERAND_INDEX_MAX)
-                                        ? &slots[operand]
-                                        : &frame->unit->constants.items[operand_index(operand)];
-        if (unlikely(!kernel_pass_scalar(&call->in[i], input)))
-            return KERNEL_NEEDS_LAUNCH;
-    }
-    return kernel_run_on_scalars(call, kernel, count, slots + planned->slot);
+    return kernel_run_on_scalars(call, kernel, count, frame->values + planned->slot);
 }
 
 /* Launches the kernel if it has not run, and ends the task unless that has to wait for memory. */
@@ -110,7 +124,7 @@ static ALWAYS_INLINE enum task_step task_run(struct executor *executor, struct f
 /* Whether the task is a kernel that, in a calm frame, can simply be run. */
 static inline bool task_is_plain(const struct plan_task *planned)
 {
-    return !planned->conditional && planned->action <= ACTION_KERNEL;
+    return planned->usual || (!planned->conditional && planned->action <= ACTION_KERNEL);
 }
 
 /* The same, with a span that begins at *ticks; they become its end. */

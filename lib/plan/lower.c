@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/pages.h"
+#include "kernels/call.h"
 
 enum {
     RECENT_CONSTANTS = 16
@@ -293,8 +294,10 @@ static inline bool lower_task(struct lowering *lowering, uint32_t index, struct 
 
     if (task->action == ACTION_BARE && task->operand_count)
         task->action = ACTION_KERNEL;
-    if (likely(task->action <= ACTION_KERNEL && !task->conditional))
+    if (likely(task->action <= ACTION_KERNEL && !task->conditional)) {
+        task->usual = op->usual && inputs.count <= KERNEL_CALL_INPUTS;
         return true;
+    }
     if (task->kind == TASK_LOOP && plan_is_checkpointed(unit, index))
         task->action = ACTION_ACTIVITY;
     unit->flat = false;

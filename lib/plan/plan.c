@@ -41,6 +41,7 @@ static bool resolve_kernel(struct plan_unit *unit, uint32_t index, struct error 
     op->kernel = kernel;
     op->action = (uint8_t)kernel_action(kernel);
     op->slot_count = kernel->definition.outputs;
+    op->usual = op->slot_count == 1 && !kernel->staged && !kernel->shortcut;
     unit->tiny &= kernel->cost != KERNEL_COST_UNKNOWN || kernel->role == KERNEL_FIRST;
     unit->plan->shaped |= kernel->staged || (kernel->plugin && kernel->definition.outputs);
     unit->effects |= kernel->role == KERNEL_SLEEP || kernel->definition.flags & TLK_IMPURE;

@@ -93,7 +93,10 @@ struct plan_task {
     uint32_t detail;           /* its index in `details`, where 0 has the defaults */
     uint8_t action;            /* enum plan_action */
     uint8_t kind;              /* enum task_kind */
-    bool conditional;          /* it has `if` or `unless` */
+    /* The usual task, for which one test stands for many: a plain kernel with `run` alone, one
+     * output, and no more than KERNEL_CALL_INPUTS inputs. */
+    bool usual;
+    bool conditional; /* it has `if` or `unless` */
 };
 
 /* An edge is the task that it leads to, with marks. */
