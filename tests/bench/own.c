@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* The least advantage of each shape, and of their geometric mean. */
 struct own_target {
@@ -74,7 +75,11 @@ static double time_calls(void *context)
         caller->call(caller);
         calls++;
     } while (clock_now() - start < caller->measure_ns);
-    return (double)(clock_now() - start) / (double)(calls * caller->work->shape->count);
+    const uint64_t elapsed = clock_now() - start;
+    /* The peers are stopped between their turns. The daemon is given time to stop polling instead,
+     * or the next peer would take its core from it, and it would not poll in its own next turn. */
+    (void)usleep(2000);
+    return (double)elapsed / (double)(calls * caller->work->shape->count);
 }
 
 /* The peers get as many untimed runs, and a heap that has held the graph before. The daemon's is
