@@ -1,5 +1,6 @@
 /* Seeded random pipelines, against a reference that compares every command with every other: what
- * is refused, what runs, and that nothing starts before its writers or waits for anything else. */
+ * is refused, what runs, and that nothing starts before its writers or waits for anything else.
+ * Most runs are cut short somewhere, and replayed as a restarted daemon would. */
 #include <stdio.h>
 
 #include "base/mem.h"
@@ -20,7 +21,7 @@ struct model_command {
     unsigned task, instance;
     bool in_instance; /* of a sweep of calls */
     bool fails, started, ended;
-    struct effect *effect;
+    struct effect *effect; /* in the present run */
 };
 
 struct model {
@@ -28,11 +29,12 @@ struct model {
     struct model_command commands[MOST_COMMANDS];
     unsigned count;
     int after[MOST_TASKS];
+    bool has_limit[MOST_TASKS];
     bool waits[MOST_COMMANDS][MOST_COMMANDS];   /* for the second's outcome, however indirectly */
     bool delayed[MOST_COMMANDS][MOST_COMMANDS]; /* or just until it has ended */
     bool is_bounded;                            /* by a limit or the ordered strategy */
     int target;
-    struct buffer tasks, graphs;
+    struct buffer tasks, graphs, catches;
 };
 
 static unsigned draw(struct model *model, unsigned bound)
@@ -120,9 +122,9 @@ static void add_task(struct model *model, unsigned task)
     for (unsigned i = 0; i < instances; i++)
         buffer_printf(out, "%s%u%s", i ? ", " : ", 'each': {'s': [", (i + shift) % MOST_INSTANCES,
                       i + 1 == instances ? "]}" : "");
-    if (instances && draw(model, 5) == 0) {
+    if (instances && draw(model, 3) == 0) {
         buffer_append_text(out, ", 'limit': 1");
-        model->is_bounded = true;
+        model->is_bounded = model->has_limit[task] = true;
     }
     model->after[task] = task && draw(model, 5) == 0 ? (int)draw(model, task) : -1;
     if (model->after[task] >= 0)
@@ -216,7 +218,7 @@ static bool should_run(const struct model *model, unsigned command)
 static bool is_any_due(const struct model *model)
 {
     for (unsigned i = 0; i < model->count; i++) {
-        bool due = should_run(model, i) && !model->commands[i].started;
+        bool due = should_run(model, i) && !model->commands[i].effect;
         for (unsigned j = 0; j < model->count; j++)
             due &= !model->delayed[i][j] || model->commands[j].ended || !should_run(model, j);
         if (due)
@@ -233,55 +235,99 @@ static bool never_excuse(void *data, bool writes, const char *other, bool other_
     return false;
 }
 
+static void end(struct model_command *command)
+{
+    command->ended = true;
+    if (command->fails)
+        rig_fail(command->effect, "as planned");
+    else
+        rig_succeed(command->effect, NULL);
+}
+
 static void take(struct model *model, struct effect *effect, const char *text)
 {
     unsigned i = 0;
     while (strcmp(model->commands[i].name, effect->path) != 0)
         i++;
+    struct model_command *command = &model->commands[i];
     struct error error;
-    ck_assert_msg(should_run(model, i) && !model->commands[i].started, "%s ran in %s", effect->path,
-                  text);
-    ck_assert_msg(effect_claim_files(effect, never_excuse, NULL, &error), "%s in %s", error.message,
-                  text);
-    for (unsigned j = 0; j < model->count; j++)
-        if (model->waits[i][j] && !model->commands[j].ended)
-            ck_abort_msg("%s came before %s in %s", effect->path, model->commands[j].name, text);
-    model->commands[i].started = true;
-    model->commands[i].effect = effect;
+    if (!should_run(model, i) || command->effect)
+        ck_abort_msg("%s ran in %s", effect->path, text);
+    if (!effect_claim_files(effect, never_excuse, NULL, &error))
+        ck_abort_msg("%s in %s", error.message, text);
+    for (unsigned j = 0; j < model->count; j++) {
+        const struct model_command *other = &model->commands[j];
+        const bool has_its_place = !command->started && model->has_limit[command->task] &&
+                                   other->task == command->task &&
+                                   other->instance != command->instance && other->started;
+        if ((model->waits[i][j] || has_its_place) && !other->ended)
+            ck_abort_msg("%s came before the end of %s in %s", effect->path, other->name, text);
+    }
+    command->started = true;
+    command->effect = effect;
     effect_started(effect);
+    if (command->ended)
+        end(command);
 }
 
 static bool end_one(struct model *model)
 {
     for (unsigned i = 0, first = draw(model, model->count); i < model->count; i++) {
         struct model_command *command = &model->commands[(first + i) % model->count];
-        if (!command->started || command->ended)
-            continue;
-        command->ended = true;
-        if (command->fails)
-            rig_fail(command->effect, "as planned");
-        else
-            rig_succeed(command->effect, NULL);
-        return true;
+        if (command->effect && !command->ended) {
+            end(command);
+            return true;
+        }
     }
     return false;
 }
 
-/* Nothing is ended while a command is due, so one that waits for too much makes this hang. */
-static void drive(struct rig *rig, struct model *model, const char *text)
+/* Nothing is ended while a command is due, so one that waits for too much makes this hang. Gives
+ * false if the run has not ended after so many effects. */
+static bool drive(struct rig *rig, struct model *model, unsigned effects, const char *text)
 {
-    for (;;) {
+    while (effects) {
         if ((model->is_bounded || !is_any_due(model)) && end_one(model))
             continue;
         const struct message message = rig_next(rig);
         if (message.kind == MESSAGE_ENDED)
-            break;
-        if (message.kind == MESSAGE_EFFECT)
+            return true;
+        if (message.kind == MESSAGE_CAUGHT) {
+            struct buffer catches = run_take_catches(message.run);
+            buffer_append(&model->catches, catches.data, catches.size);
+            buffer_fini(&catches);
+        } else if (message.kind == MESSAGE_EFFECT) {
             take(model, message.effect, text);
+            effects--;
+        }
     }
-    for (unsigned i = 0; i < model->count; i++)
-        if (should_run(model, i) && !model->commands[i].ended)
-            ck_abort_msg("%s did not run in %s", model->commands[i].name, text);
+    return false;
+}
+
+/* Ends the run, and leaves the model as a crash would: with its commands still running. */
+static void abandon(struct rig *rig, struct model *model, struct run *run)
+{
+    const struct effect_result cancelled = {.state = TASK_CANCELLED};
+    run_cancel(run);
+    for (unsigned i = 0; i < model->count; i++) {
+        struct model_command *command = &model->commands[i];
+        if (command->effect && !command->ended)
+            effect_complete(command->effect, &cancelled);
+        command->effect = NULL;
+    }
+    for (struct message message; (message = rig_next(rig)).kind != MESSAGE_ENDED;)
+        if (message.kind == MESSAGE_EFFECT)
+            effect_complete(message.effect, &cancelled);
+    run_destroy(run);
+}
+
+static struct run *create_run(struct rig *rig, const struct model *model, struct plan *plan,
+                              struct error *error)
+{
+    const struct run_options options = {.directory = "/work",
+                                        .recorded = true,
+                                        .catches = {model->catches.data, model->catches.size}};
+    return run_create(rig->engine, plan, &options, error);
 }
 
 /* False if the graph was refused. */
@@ -302,18 +348,23 @@ static bool try_seed(struct rig *rig, uint64_t seed, bool narrow_window)
     const char *refusal = expected_refusal(model);
     struct plan *plan = rig_compile(rig, text);
     struct error error;
-    struct run *run =
-        run_create(rig->engine, plan, &(struct run_options){.directory = "/work"}, &error);
+    struct run *run = create_run(rig, model, plan, &error);
     ck_assert_msg(run ? !refusal : refusal && strstr(error.message, refusal),
                   "expected %s, not %s, of %s", refusal ? refusal : "a run",
                   run ? "a run" : error.message, text);
-    if (run && !run_start(run))
-        drive(rig, model, text);
+    while (run && !run_start(run) && !drive(rig, model, 1 + draw(model, 2 * model->count), text)) {
+        abandon(rig, model, run);
+        run = create_run(rig, model, plan, &error);
+    }
+    for (unsigned i = 0; !refusal && i < model->count; i++)
+        if (should_run(model, i) && !model->commands[i].ended)
+            ck_abort_msg("%s did not run in %s", model->commands[i].name, text);
     run_destroy(run);
     plan_release(plan);
     free(text);
     buffer_fini(&model->tasks);
     buffer_fini(&model->graphs);
+    buffer_fini(&model->catches);
     free(model);
     return !refusal;
 }
