@@ -292,6 +292,24 @@ def test_graphs_variables_tokens_and_up_to_date_records_are_kept(old, plugin, ho
     assert old.run(copy)["outputs"] == {"t": "said\n"} and lines(old, "ran") == ["t.1"]
 
 
+def test_graphs_that_would_now_be_refused_for_their_files_still_run(old):
+    tasks = {name: {"run": f"{note(name)}; echo $$ >> shared", "writes": "shared"} for name in "ab"}
+    old.cli("register", "both", old.file({"tasks": tasks}))
+    job = old.submit({"tasks": {**tasks, "w": {"run": f"{held('w')}; {note('w')}; touch x", "writes": "x"},
+                                "r": {"run": note("r"), "reads": "x"}}}, "--open")
+    began(old, "w")
+    for name in "ab":
+        reach(old, job, name, "succeeded")
+    upgrade(old)
+    old.cli("add", job, "--reads", "x", "-c", note("added"))
+    old.cli("close", job)
+    release(old, "w")
+    old.cli("wait", job)
+    assert lines(old, "ran")[2] == "w.1" and sorted(lines(old, "ran")[3:]) == ["added.1", "r.1"]
+    old.cli("call", "both", "--force")
+    assert "a and b" in old.cli("run", old.file({"tasks": tasks}), code=2).stderr
+
+
 def test_the_release_refuses_a_store_that_has_been_migrated_and_leaves_it_whole(old, released):
     old.run(SUM)
     upgrade(old)
