@@ -58,6 +58,8 @@ static void add_task(struct cli *cli, struct table *table, const json_t *task, j
     table_cell(table, field_state(cli, task));
     table_cell(table, field_count(task, "attempts") ? field_text(cli, task, "attempts") : "");
     table_cell(table, field_duration(cli, task, "seconds"));
+    table_cell(table, field_duration(cli, task, "cpu_seconds"));
+    table_cell(table, field_size(cli, task, "memory"));
     table_cell(table, field_size(cli, task, "max_rss"));
     table_cell(table, field_text(cli, task, "node"));
     const char *message = field_text(cli, task, "message");
@@ -106,7 +108,7 @@ static void print_tasks(struct cli *cli, json_t *tasks)
     json_t *item = NULL;
     json_object_foreach (variables, name, item)
         table_column(&table, console_safe(&cli->console, name), ALIGN_LEFT);
-    table_columns(&table, "STATE >ATTEMPTS >TIME >MEMORY NODE CAUSE REASON");
+    table_columns(&table, "STATE >ATTEMPTS >TIME >CPU >IN-USE >MEMORY NODE CAUSE REASON");
     struct row *rows = order_tasks(cli, tasks);
     cli->console.out.failed |= !rows;
     for (size_t i = 0; rows && i < json_array_size(tasks); i++)

@@ -55,6 +55,9 @@ void status_print_summary(struct cli *cli, json_t *status)
     print_fact(
         cli, "Problem",
         console_paint(console, &console->results, COLOUR_RED, field_text(cli, status, "problem")));
+    print_fact(
+        cli, "Shortage",
+        console_paint(console, &console->results, COLOUR_RED, field_text(cli, status, "shortage")));
     print_fact(cli, "Socket", field_text(cli, status, "socket"));
     print_fact(cli, "Listening", field_text(cli, status, "listen"));
     print_fact(cli, "Metrics", field_text(cli, status, "metrics"));

@@ -82,6 +82,8 @@ static bool has_room(const struct session *session, const struct api_user *user,
     const struct server_counts counts = server_counts(session->api->server);
     const uint64_t spare =
         config->multi_user && session->peer.admin && !session->peer.remote ? 16 : 0;
+    if (config->multi_user && !spare && connection_is_in_reserve(session->connection))
+        return error_set(error, ERROR_UNAVAILABLE, "%s", server_shortage(session->api->server));
     if ((uint64_t)counts.local + counts.remote >= config->max_connections + spare)
         return error_set(error, ERROR_LIMIT, "it has %" PRIu64 " connections (max-connections)",
                          config->max_connections);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "commands/memory.h"
 #include "commands/nodes.h"
 
 /* Consecutive indices of one dimension. That is named by a hash, since the next daemon's resources
@@ -236,6 +237,7 @@ void commands_recover(struct commands *commands, const uint64_t *jobs, size_t co
     static const struct runner_events events = {
         .output = attempt_output,
         .held = attempt_held,
+        .usage = attempt_usage,
         .ended = attempt_ended,
         .found = adopt_found,
         .recovered = adopt_recovered,

@@ -16,6 +16,8 @@ struct attempt {
     uint64_t serial;
     struct digest preparation; /* of a command with `writes`: see fresh_prepare() */
     uint64_t started_wall, started;
+    struct runner_usage usage; /* as last told, if it has been `measured` */
+    bool measured, killed_for_memory;
     struct log_source output;
     uint64_t told_bytes;                      /* of its output, to the `wrote` hook */
     char *shortage;                           /* why its runner has not started it yet, or NULL */

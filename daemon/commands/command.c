@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "commands/adopt.h"
 #include "commands/line.h"
+#include "commands/memory.h"
 #include "commands/nodes.h"
 #include "files/fresh.h"
 
@@ -109,6 +110,8 @@ struct command *command_start(struct command_group *group, const struct effect *
     struct error error;
     if (!needs_read(group, effect, &command->settings, &error))
         command->refusal = mem_text(error.message);
+    if (past.memory)
+        command_raise_memory(command, past.memory);
     if (past.failed > 0) {
         const double delay = (double)command_backoff(command);
         const double passed = MAX((double)clock_wall() - past.failed * (double)SECOND, 0.0);

@@ -1,6 +1,7 @@
 /* The command scheduler's turn of the loop, and its groups. */
 #include "base/mem.h"
 #include "commands/adopt.h"
+#include "commands/memory.h"
 #include "commands/nodes.h"
 #include "files/fresh.h"
 #include "pool/topology.h"
@@ -9,6 +10,25 @@
 
 _Static_assert(POLICY_FIRST_RESOURCE + CONFIG_MAX_RESOURCES + 1 <= POLICY_DIMENSIONS,
                "every resource needs a dimension");
+
+enum {
+    ADMISSIONS_IN_A_TURN = 128 /* so that a burst of them doesn't hold up the loop */
+};
+
+/* False if there may be more for this machine, which goes before the nodes. */
+static bool admit_here(struct commands *commands)
+{
+    if (!commands->queued || !memory_guard_admits(commands->memory))
+        return true;
+    for (int i = 0; i < ADMISSIONS_IN_A_TURN; i++) {
+        struct policy_request *next = policy_next(commands->policy, commands->local);
+        if (!next)
+            return true;
+        command_admit(next);
+    }
+    commands_wake(commands);
+    return false;
+}
 
 /* Everything that became ready in one turn of the loop competes for the free slots together. */
 static void take_turn(uv_idle_t *turn)
@@ -21,9 +41,8 @@ static void take_turn(uv_idle_t *turn)
     if (commands->stopped)
         return;
     commands_end_resuming(commands);
-    for (struct policy_request *next; (next = policy_next(commands->policy, commands->local));)
-        command_admit(next);
-    nodes_dispatch(commands);
+    if (admit_here(commands))
+        nodes_dispatch(commands);
 }
 
 void commands_wake(struct commands *commands)
@@ -38,12 +57,6 @@ void commands_unblock(struct commands *commands)
         command_enter(command, COMMAND_DUE);
 }
 
-static uint64_t machine_memory(void)
-{
-    const uint64_t limit = uv_get_constrained_memory();
-    return limit ? MIN(limit, uv_get_total_memory()) : uv_get_total_memory();
-}
-
 static bool open_local_node(struct commands *commands, const struct topology *topology,
                             struct error *error)
 {
@@ -55,8 +68,7 @@ static bool open_local_node(struct commands *commands, const struct topology *to
     struct policy_amounts capacity = {0};
     capacity.of[POLICY_CPUS] =
         config->cpus == CONFIG_AUTO ? MIN(count, topology->usable) : config->cpus;
-    capacity.of[POLICY_MEMORY] =
-        config->command_memory == CONFIG_AUTO ? machine_memory() : config->command_memory;
+    capacity.of[POLICY_MEMORY] = memory_capacity(config);
     capacity.of[POLICY_CORES] = count;
     commands->gpu = POLICY_FIRST_RESOURCE + (unsigned)config->resources.count;
     commands->dimensions = commands->gpu + 1;
@@ -105,7 +117,7 @@ struct commands *commands_create(uv_loop_t *loop, const struct config *config, s
     commands->config = config;
     commands->store = store;
     commands->runners = runners;
-    commands->logs = logs_create(loop, config, store, runners_log_dir(runners));
+    commands->logs = logs_create(loop, config, store, runners);
     const struct cluster_options cluster = {loop, config, store, runners, &nodes_hooks, commands};
     if (!open_local_node(commands, topology, error) || !open_files(commands, error) ||
         !(commands->cluster = cluster_create(&cluster, error))) {
@@ -114,6 +126,7 @@ struct commands *commands_create(uv_loop_t *loop, const struct config *config, s
     }
     commands->policy = policy_create();
     commands->locks.wake = command_wake_from_lock;
+    commands->memory = memory_guard_create(commands, loop);
     commands->backoffs.before = command_retries_sooner;
     uv_idle_init(loop, &commands->turn);
     uv_timer_init(loop, &commands->backoff_timer);
@@ -129,6 +142,7 @@ void commands_stop(struct commands *commands)
     files_stop(commands->files);
     logs_stop(commands->logs);
     cluster_stop(commands->cluster);
+    memory_guard_stop(commands->memory);
     uv_close((uv_handle_t *)&commands->turn, NULL);
     uv_close((uv_handle_t *)&commands->backoff_timer, NULL);
 }
@@ -169,6 +183,7 @@ void commands_destroy(struct commands *commands)
     map_fini(&commands->resuming);
     heap_fini(&commands->backoffs);
     policy_destroy(commands->policy);
+    memory_guard_destroy(commands->memory);
     free_parts(commands);
 }
 
@@ -300,6 +315,12 @@ struct cluster *commands_cluster(const struct commands *commands)
 struct command_totals commands_totals(const struct commands *commands)
 {
     return (struct command_totals){commands->queued, commands->running.count};
+}
+
+const char *commands_shortage(const struct commands *commands)
+{
+    const char *memory = memory_guard_obstacle(commands->memory);
+    return memory ? memory : runners_shortage(commands->runners);
 }
 
 bool commands_reservation(const struct commands *commands, size_t index,

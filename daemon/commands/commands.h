@@ -45,12 +45,14 @@ struct command_outcome {
     int signal;           /* 0 unless one killed it */
     double started;       /* seconds since 1970 */
     double seconds;
-    uint64_t max_rss;    /* bytes */
-    uint64_t log_bytes;  /* of both streams */
-    const char *message; /* why it did not succeed, or "" */
-    const char *reason;  /* why it was not up to date; or NULL */
-    const char *node;    /* where it ran, or "" for this machine */
-    struct value value;  /* its output, if it succeeded and that is wanted; retain it to keep it */
+    double cpu_seconds;
+    uint64_t max_rss;     /* bytes: the peak of its memory */
+    uint64_t next_memory; /* not 0 if it was killed for its memory: what it reserves from now on */
+    uint64_t log_bytes;   /* of both streams */
+    const char *message;  /* why it did not succeed, or "" */
+    const char *reason;   /* why it was not up to date; or NULL */
+    const char *node;     /* where it ran, or "" for this machine */
+    struct value value;   /* its output, if it succeeded and that is wanted; retain it to keep it */
     /* Give this to commands_recorded() once the outcome is on disk. May be NULL. */
     struct command_ticket *ticket;
 };
@@ -184,6 +186,7 @@ struct command_past {
     uint32_t attempts;  /* the highest that has ended */
     uint32_t failures;  /* that count against its `retries` */
     uint32_t evictions; /* that don't, as their allocation ended */
+    uint64_t memory;    /* the highest `next_memory` of its outcomes */
     double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
     struct command_success success;
 };
@@ -202,6 +205,9 @@ struct command_status {
     double seconds;   /* while it runs */
     const char *node;
     const char *reason; /* why it is not up to date; or NULL */
+    bool measured;      /* it has run for long enough to have these: */
+    uint64_t memory, peak_memory;
+    double cpu_seconds;
 };
 struct command_status command_status(const struct command *command);
 /* Says in words what it waits for or is doing, such as "waits for 1 gpu (0 of 2 are free)". */
@@ -245,6 +251,8 @@ struct command_reservation {
     uint64_t capacity;
 };
 struct command_totals commands_totals(const struct commands *commands);
+/* Names the limit that work is waiting on now, or is NULL. */
+const char *commands_shortage(const struct commands *commands);
 /* False once `index` is past the last. There are at most 2 + CONFIG_MAX_RESOURCES. */
 bool commands_reservation(const struct commands *commands, size_t index,
                           struct command_reservation *reservation);

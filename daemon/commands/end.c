@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/adopt.h"
+#include "commands/memory.h"
 #include "commands/nodes.h"
 #include "store/store.h"
 
@@ -27,7 +28,10 @@ static void describe_attempt(const struct attempt *attempt, struct command_outco
     outcome->signal = end->signal;
     outcome->started = (double)end->started_unix_ns / 1e9;
     outcome->seconds = (double)end->duration_ns / 1e9;
+    outcome->cpu_seconds = (double)end->cpu_ns / 1e9;
     outcome->max_rss = end->max_rss;
+    if (end->end == RUNNER_OUT_OF_MEMORY)
+        outcome->next_memory = command_outgrew_memory(attempt->command);
     outcome->ticket = (struct command_ticket *)attempt->handle;
 }
 

@@ -1,6 +1,7 @@
 /* What a command is doing, or waits for, in words. */
 #include "base/clock.h"
 #include "base/units.h"
+#include "commands/memory.h"
 #include "commands/nodes.h"
 
 #include <inttypes.h>
@@ -15,6 +16,10 @@ struct command_status command_status(const struct command *command)
         status.node = attempt->node ? attempt->node->name : "";
         status.started = (double)attempt->started_wall / 1e9;
         status.seconds = (double)(clock_now() - attempt->started) / 1e9;
+        status.measured = attempt->measured;
+        status.memory = attempt->usage.memory;
+        status.peak_memory = attempt->usage.peak_memory;
+        status.cpu_seconds = (double)attempt->usage.cpu_ns / 1e9;
     }
     return status;
 }
@@ -27,6 +32,10 @@ static void explain_queued(const struct command *command, struct buffer *out)
     const struct policy_wait wait = policy_explain(&command->attempt->request, commands->local);
     if (wait.reason == POLICY_WAITS_FOR_RESUME) {
         buffer_append_text(out, "waits for the job to be resumed");
+        return;
+    }
+    if (memory_guard_obstacle(commands->memory)) {
+        buffer_printf(out, "waits for memory: %s", memory_guard_obstacle(commands->memory));
         return;
     }
     if (wait.reason == POLICY_WAITS_FOR_TURN) {
@@ -121,6 +130,11 @@ void command_explain(const struct command *command, char *text, size_t size)
 {
     struct buffer out = {0};
     explain(command, &out);
+    const char *shortage = runners_shortage(command->group->commands->runners);
+    const enum command_state state = command->state;
+    if (shortage && (state == COMMAND_BLOCKED || state == COMMAND_CHECKING ||
+                     state == COMMAND_PREPARING || state == COMMAND_FINISHING))
+        buffer_printf(&out, "; the daemon is held up: %s", shortage);
     if (command->reason && command->state >= COMMAND_QUEUED)
         buffer_printf(&out, ". It runs because %s", command->reason);
     text_copy(text, size, buffer_text(&out));

@@ -174,6 +174,15 @@ bool commands_check(const struct commands *commands, uid_t uid, const struct pro
     return true;
 }
 
+const struct policy_amounts *needs_share_demand(struct command_group *group,
+                                                const struct policy_amounts *demand)
+{
+    struct map_entry *shared = mem_must(map_insert(&group->demands, demand, sizeof *demand));
+    if (!shared->value)
+        shared->value = mem_copy(demand, sizeof *demand);
+    return shared->value;
+}
+
 bool needs_read(struct command_group *group, const struct effect *effect,
                 struct command_settings *settings, struct error *error)
 {
@@ -197,10 +206,6 @@ bool needs_read(struct command_group *group, const struct effect *effect,
         return false;
     settings->site = need.site;
     settings->length = need.length;
-    struct map_entry *shared =
-        mem_must(map_insert(&group->demands, &need.demand, sizeof need.demand));
-    if (!shared->value)
-        shared->value = mem_copy(&need.demand, sizeof need.demand);
-    settings->demand = shared->value;
+    settings->demand = needs_share_demand(group, &need.demand);
     return true;
 }

@@ -36,6 +36,8 @@ struct commands {
     uv_idle_t turn; /* runs while there may be something to do */
     uv_timer_t backoff_timer;
 
+    struct memory_guard *memory;
+
     /* nodes.c */
     struct list open_nodes;               /* those that may have room */
     struct command_reservation node_cpus; /* of all nodes together */
@@ -131,6 +133,9 @@ struct command_settings {
 /* On a failure, all but `demand`, `site` and `length` is still read. */
 bool needs_read(struct command_group *group, const struct effect *effect,
                 struct command_settings *settings, struct error *error);
+/* The group's own copy, which lasts as long as it does. */
+const struct policy_amounts *needs_share_demand(struct command_group *group,
+                                                const struct policy_amounts *demand);
 /* Says that a command is too long for a queue's allocations. Yields false. */
 bool needs_refuse_length(uint64_t length, const char *queue, uint64_t limit, struct error *error);
 const char *needs_dimension_name(const struct commands *commands, unsigned dimension);

@@ -91,7 +91,7 @@ static void start_command(struct task *task)
 {
     const struct attempt_history history = task_history(task);
     const struct command_past past = {history.attempts, history.failures, history.evictions,
-                                      history.failed, earlier_success(task)};
+                                      history.memory,   history.failed,   earlier_success(task)};
     task->command = command_start(job_of(task->machine)->group, task->effect, past, task);
 }
 
@@ -225,7 +225,9 @@ static Record__Result describe(const struct command_outcome *outcome)
     record.signal = (uint32_t)outcome->signal;
     record.started = outcome->started;
     record.seconds = outcome->seconds;
+    record.cpu_seconds = outcome->cpu_seconds;
     record.max_rss = outcome->max_rss;
+    record.next_memory = outcome->next_memory;
     record.log_bytes = outcome->log_bytes;
     record.node = wire_text(outcome->node);
     return record;

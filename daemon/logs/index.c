@@ -6,16 +6,20 @@
 #include "base/vec.h"
 
 struct logs *logs_create(uv_loop_t *loop, const struct config *config, struct store *store,
-                         const char *folder)
+                         struct runners *runners)
 {
     struct logs *logs = mem_new(struct logs);
-    *logs =
-        (struct logs){.loop = loop, .config = config, .store = store, .folder = mem_text(folder)};
+    *logs = (struct logs){.loop = loop,
+                          .config = config,
+                          .store = store,
+                          .runners = runners,
+                          .folder = mem_text(runners_log_dir(runners))};
     return logs;
 }
 
 void logs_destroy(struct logs *logs)
 {
+    logs_drop_postponed(logs);
     map_fini(&logs->jobs);
     free(logs->folder);
     free(logs);

@@ -4,13 +4,16 @@
 
 #include "base/map.h"
 #include "logs/logs.h"
+#include "runner/runners.h"
 #include "store/history.h"
 
 struct logs {
     uv_loop_t *loop;
     const struct config *config;
     struct store *store;
-    char *folder; /* any thread may read it */
+    struct runners *runners;
+    struct list postponed; /* reads of output that met a shortage */
+    char *folder;          /* any thread may read it */
     struct log_lookups lookups;
     struct map jobs; /* struct job_log, by id */
     struct list streams;
@@ -30,5 +33,7 @@ struct job_log {
 /* False if the record is too short to be an entry. */
 bool log_index_parse(const struct history_record *record, struct log_entry *entry,
                      struct span *path);
+
+void logs_drop_postponed(struct logs *logs);
 
 #endif

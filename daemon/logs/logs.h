@@ -17,11 +17,12 @@ struct job_log;
 struct jobs;
 struct logs;
 struct request;
+struct runners;
 struct store;
 
 /* Everything given must outlive the result. `folder` is runners_log_dir(). */
 struct logs *logs_create(uv_loop_t *loop, const struct config *config, struct store *store,
-                         const char *folder);
+                         struct runners *runners);
 /* Ends every stream. */
 void logs_stop(struct logs *logs);
 /* Once the loop has run dry and every job's log is closed. */

@@ -3,13 +3,14 @@
 #include "base/units.h"
 #include "config/config.h"
 #include "logs/index.h"
-#include "runner/shared/log.h"
+#include "runner/backend.h"
 
 struct output_work {
     uv_work_t request;
-    const struct logs *owner;
+    struct list postponed;
+    struct logs *owner;
     void *data;
-    bool succeeded;
+    bool succeeded, shortage;
     struct error error;
 
     log_value_fn *loaded;
@@ -36,10 +37,40 @@ static struct output_work *work_create(struct logs *logs, const struct runner_lo
     return work;
 }
 
+static void work_done(uv_work_t *request, int status);
+static void load(uv_work_t *request);
+
+static void load_again(void *data)
+{
+    struct logs *logs = data;
+    for (struct output_work *work;
+         (work = list_pop_front(&logs->postponed, struct output_work, postponed));)
+        uv_queue_work(logs->loop, &work->request, load, work_done);
+}
+
+static void postpone(struct output_work *work)
+{
+    struct logs *logs = work->owner;
+    runners_note_shortage(logs->runners, work->error.message);
+    if (list_empty(&logs->postponed))
+        runners_later(logs->runners, RETRY_MILLISECONDS, load_again, logs);
+    list_push_back(&logs->postponed, &work->postponed);
+}
+
+void logs_drop_postponed(struct logs *logs)
+{
+    list_each (&logs->postponed, work, struct output_work, postponed)
+        free(work);
+}
+
 static void work_done(uv_work_t *request, int status)
 {
     (void)status;
     struct output_work *work = container_of(request, struct output_work, request);
+    if (work->shortage && !work->owner->stopped) {
+        postpone(work);
+        return;
+    }
     if (work->loaded && !work->owner->stopped)
         work->loaded(work->data, work->value, work->succeeded ? NULL : &work->error);
     if (work->copied && !work->owner->stopped)
@@ -63,9 +94,12 @@ static bool load_logs(struct output_work *work)
     for (const struct runner_log *log = work->parts; log < work->parts + work->count; log++) {
         size_t size = 0;
         for (struct runner_log_cursor cursor = {0}; cursor.position < log->size; to += size) {
+            errno = 0;
             if (!runner_log_read(work->owner->folder, log, &cursor, to, log->size - cursor.position,
-                                 &size, &work->error))
+                                 &size, &work->error)) {
+                work->shortage = is_shortage(errno);
                 return false;
+            }
         }
     }
     return true;
@@ -74,6 +108,7 @@ static bool load_logs(struct output_work *work)
 static void load(uv_work_t *request)
 {
     struct output_work *work = container_of(request, struct output_work, request);
+    work->shortage = false;
     work->succeeded = load_logs(work);
     if (!work->succeeded)
         value_release(&work->value);

@@ -151,6 +151,13 @@ static void destroy(struct connection *connection)
     list_remove(&connection->pending);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     stream_fini(&connection->stream);
+    reserve_leave(connection);
+}
+
+void connection_drop(struct connection *connection)
+{
+    connection->closing = true;
+    connection_process(connection);
 }
 
 static enum stream_result note_read(struct connection *connection, enum stream_result result)

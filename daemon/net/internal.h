@@ -25,6 +25,11 @@ struct server {
     struct map origins; /* the number of unauthenticated connections from each address or user */
     struct server_counts counts;
 
+    struct list reserve; /* connections: see reserve.c */
+    unsigned reserve_count;
+    int spare; /* a descriptor to give up when accept() finds none, or -1 */
+    struct error shortage;
+
     uv_prepare_t prepare;
     uv_idle_t poller; /* while it is active, the loop doesn't sleep */
     uv_timer_t hello_timer;
@@ -52,6 +57,7 @@ struct connection {
     struct list link;
     struct list pending;
     struct list polled;
+    struct list reserve;
     uint64_t arrival;         /* when its bytes last came */
     uint32_t polled_arrivals; /* how often they came while the loop was polling */
     struct ucred credentials;
@@ -70,6 +76,15 @@ struct connection {
 /* Takes over `fd`. NULL if it had to be closed. */
 struct connection *connection_create(struct server *server, int fd, struct tls_context *tls,
                                      const struct sockaddr_storage *from);
+
+/* Closes it on the spot, as a lost connection is. */
+void connection_drop(struct connection *connection);
+
+/* Accepts a connection if there is room for one, or room can be made. If not, errno tells why. */
+struct connection *reserve_accept(struct server *server, int listener, struct tls_context *tls);
+/* Call it for every connection, once its descriptor is closed. */
+void reserve_leave(struct connection *connection);
+void reserve_take_spare(struct server *server);
 
 /* Writes, resumes or closes, as the connection's state asks. */
 void connection_process(struct connection *connection);

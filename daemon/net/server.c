@@ -1,15 +1,15 @@
 #include "net/internal.h"
 
 #include "base/io.h"
-#include "base/log.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 #include "base/units.h"
 
 #include <errno.h>
 
 enum {
     ACCEPTS_IN_A_TURN = 8, /* each may cost a TLS handshake in the next */
-    ACCEPT_PAUSE_MS = 100,
+    ACCEPT_PAUSE_MS = 20,
 };
 
 struct server_socket {
@@ -90,23 +90,17 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     struct server_socket *listener = poll->data;
     struct server *server = listener->server;
     for (int i = 0; i < ACCEPTS_IN_A_TURN; i++) {
-        struct sockaddr_storage from = {0};
-        socklen_t size = sizeof from;
-        const int fd =
-            accept4(listener->fd, (struct sockaddr *)&from, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
-            log_warning("cannot accept a connection: %s", strerror(errno));
-            drop_one_unauthenticated(server);
-            (void)uv_poll_stop(poll);
-            (void)uv_timer_start(&server->accept_timer, on_accept_timer, ACCEPT_PAUSE_MS, 0);
-        }
-        if (fd < 0)
+        if (!reserve_accept(server, listener->fd, listener->tls)) {
+            if (errno != EAGAIN && is_shortage(errno)) {
+                (void)uv_poll_stop(poll);
+                (void)uv_timer_start(&server->accept_timer, on_accept_timer, ACCEPT_PAUSE_MS, 0);
+            }
             return;
+        }
         server->counts.accepted++;
-        if (server->counts.unauthenticated >= server->config->max_unauthenticated)
+        if (server->counts.unauthenticated > server->config->max_unauthenticated)
             drop_one_unauthenticated(server);
-        if (connection_create(server, fd, listener->tls, &from) &&
-            !uv_is_active((uv_handle_t *)&server->hello_timer))
+        if (!uv_is_active((uv_handle_t *)&server->hello_timer))
             on_hello_timer(&server->hello_timer);
     }
 }
@@ -117,6 +111,8 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     struct server *server = mem_new(struct server);
     *server = (struct server){.loop = loop, .config = config, .events = events, .context = context};
     server->wakeup = &server->unused_wakeup;
+    server->spare = -1;
+    reserve_take_spare(server);
     poller_use_short_slices(true);
     (void)uv_prepare_init(loop, &server->prepare);
     (void)uv_idle_init(loop, &server->poller);
@@ -175,6 +171,7 @@ void server_destroy(struct server *server)
     while (!list_empty(&server->pending))
         connection_process(list_first(&server->pending, struct connection, pending));
     map_fini(&server->origins);
+    io_close(&server->spare);
     wakeup_watch(server->wakeup, false);
 
     uv_handle_t *const handles[] = {(uv_handle_t *)&server->prepare, (uv_handle_t *)&server->poller,

@@ -64,11 +64,18 @@ void server_destroy(struct server *server);
 
 struct server_counts server_counts(const struct server *server);
 
+/* Names the limit if clients are taking turns for lack of descriptors, and is otherwise NULL. */
+const char *server_shortage(const struct server *server);
+
 /* The clock when the frames now being handled arrived. */
 uint64_t server_arrival(const struct server *server);
 
 /* The credentials of a local peer, or NULL for a remote one. */
 const struct ucred *connection_credentials(const struct connection *connection);
+
+/* Whether it came when descriptors had run short. It is then closed once it has had its turn and
+ * another client wants one: see reserve.c. */
+bool connection_is_in_reserve(const struct connection *connection);
 
 /* For the log: an IP address, or "uid N". */
 const char *connection_origin(const struct connection *connection);

@@ -108,10 +108,17 @@ void runner_attempt_report_held(const struct runner_attempt *attempt, const char
         attempt->events->held(attempt->data, holders);
 }
 
+void runner_attempt_report_usage(const struct runner_attempt *attempt,
+                                 const struct runner_usage *usage)
+{
+    if (attempt->data && attempt->events->usage)
+        attempt->events->usage(attempt->data, usage);
+}
+
 void runner_attempt_report_postponed(const struct runner_attempt *attempt, const char *cause)
 {
     if (cause)
-        runners_log_shortage(attempt->runners, cause);
+        runners_note_shortage(attempt->runners, cause);
     if (attempt->events->postponed)
         attempt->events->postponed(attempt->data, cause);
 }

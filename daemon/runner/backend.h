@@ -75,6 +75,8 @@ void runner_attempt_set_end(struct runner_attempt *attempt, const struct runner_
 /* These pass events to the attempt's owner, who may release it on hearing of the end. */
 void runner_attempt_report_output(const struct runner_attempt *attempt);
 void runner_attempt_report_held(const struct runner_attempt *attempt, const char *holders);
+void runner_attempt_report_usage(const struct runner_attempt *attempt,
+                                 const struct runner_usage *usage);
 void runner_attempt_report_postponed(const struct runner_attempt *attempt, const char *cause);
 void runner_attempt_report_end(struct runner_attempt *attempt);
 

@@ -25,7 +25,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     if (received == CHANNEL_MESSAGE) {
         channel_close_fds(&message);
         channel->heard(channel->owner, &message);
-    } else if (received == CHANNEL_CLOSED) {
+    } else if (received != CHANNEL_EMPTY) {
         channel->heard(channel->owner, NULL);
     }
 }
@@ -39,6 +39,7 @@ struct channel_watch *watch_open(struct runners *runners, int socket, watch_hear
     mem_check(uv_poll_init(runners->loop, &channel->poll, socket) == 0);
     channel->poll.data = channel;
     runners->references++;
+    runners->watches++;
     watch_listen(channel, true);
     return channel;
 }
@@ -47,6 +48,11 @@ void watch_send(struct channel_watch *channel, const struct channel_message *mes
 {
     if (!channel_send(channel->socket, message, 0))
         (void)shutdown(channel->socket, SHUT_RDWR);
+}
+
+int watch_socket(const struct channel_watch *channel)
+{
+    return channel->socket;
 }
 
 void watch_listen(struct channel_watch *channel, bool listening)
@@ -70,5 +76,6 @@ void watch_close(struct channel_watch **channel)
         return;
     uv_close((uv_handle_t *)&(*channel)->poll, on_closed);
     io_close(&(*channel)->socket);
+    (*channel)->runners->watches--;
     *channel = NULL;
 }

@@ -114,7 +114,7 @@ static void resume(void *data)
 
 static void postpone(struct file_queue *queue, struct file_request *request, const char *cause)
 {
-    runners_log_shortage(queue->runners, cause);
+    runners_note_shortage(queue->runners, cause);
     request->helper = NULL;
     list_push_front(&queue->waiting, &request->waiting);
     if (!queue->paused)

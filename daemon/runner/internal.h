@@ -26,6 +26,7 @@ struct channel_watch *watch_open(struct runners *runners, int socket, watch_hear
                                  void *owner);
 /* If the message can't be sent, the channel is shut, and that is heard later as its closing. */
 void watch_send(struct channel_watch *channel, const struct channel_message *message);
+int watch_socket(const struct channel_watch *channel);
 void watch_listen(struct channel_watch *channel, bool listening);
 /* Does nothing to NULL, and leaves NULL. */
 void watch_close(struct channel_watch **channel);
@@ -36,17 +37,21 @@ enum link_state {
     LINK_HOLDING,  /* its last attempt left background processes */
     LINK_STOPPING, /* it is stopping those */
     LINK_GREETING, /* it is an earlier daemon's, and hasn't said what it is doing */
+    LINK_DETACHED, /* it is an earlier daemon's, and waits to be greeted */
     LINK_EXITING,  /* it hung up unasked, and its spool is still locked or being read */
 };
 
 /* The daemon's view of one runner. */
 struct runner_link {
     struct runners *runners;
-    struct list all, idle;
+    struct list all;
+    struct list queued; /* among the idle or the ungreeted */
     enum link_state state;
     struct channel_watch *channel; /* NULL before the launch, and once it has hung up */
     struct journal *journal;
     bool adopted;
+    bool launching, greeting; /* it counts in the runners' number of those */
+    int shortage;             /* the errno that kept its spool from being read, or 0 */
     uint64_t born_ns, idle_since_ns;
     uint64_t job, serial; /* of its latest attempt */
     struct log_pair logs; /* those that it has open */
@@ -58,11 +63,21 @@ struct runner_link {
 
 struct local_attempt {
     struct runner_attempt base;
-    struct runner_link *link; /* NULL while it is postponed, and once it has ended */
-    struct buffer request;    /* a struct start and its strings; empty for an adopted one */
+    struct runner_link *link; /* NULL while it is queued, and once it has ended */
+    struct list queued;
+    struct buffer request; /* a struct start and its strings; empty for an adopted one */
     const void *input;
     size_t input_size;
     bool sent, postponed;
+};
+
+struct start_queue {
+    struct list waiting, cancelled; /* attempts */
+    unsigned launching;
+    unsigned withheld; /* how many fewer than usual may be launching, since a shortage */
+    bool awake;        /* it will be served on the loop's next turn */
+    bool paused;       /* by a shortage, which is: */
+    char cause[ERROR_MESSAGE_SIZE];
 };
 
 struct runners {
@@ -73,7 +88,7 @@ struct runners {
     int log_dir_fd; /* kept open, so that syncing the logs needs no spare descriptor */
     uint64_t boot;
     struct channel_watch *launcher;
-    int launcher_socket;
+    VEC(uint64_t) kills; /* that the launcher is yet to be told of */
     void (*launcher_died)(void);
     uint64_t launches;
     struct buffer inbox;
@@ -82,7 +97,13 @@ struct runners {
     struct list idle; /* links, the latest first */
     bool watches_idle;
     VEC(struct log_pair) spare_logs;
+    struct start_queue starts;
+    unsigned watches; /* open channels */
     uint64_t last_shortage_ns;
+    char last_shortage[ERROR_MESSAGE_SIZE];
+
+    struct list ungreeted; /* links */
+    unsigned greetings;    /* that are under way */
 
     size_t unsettled; /* not 0 during recovery: the spools that are yet to be read */
     VEC(struct runner_attempt *) adopted; /* and not yet announced */
@@ -95,8 +116,6 @@ struct runners {
 /* runners.c */
 
 void runners_drop_reference(struct runners *runners);
-/* Says why work waits, once for each spell of waiting. */
-void runners_log_shortage(struct runners *runners, const char *cause);
 
 /* Asks the launcher for a child, which gets `more` descriptors too. Returns our socket, or -1. */
 int runners_launch(struct runners *runners, const struct launch *launch, const int *more,
@@ -124,13 +143,40 @@ void link_destroy(struct runner_link *link);
 /* Returns true while some are still idle. */
 bool links_expire(struct runners *runners, uint64_t now);
 
-/* local_attempt.c. The three calls take the attempt from its link, which may free that. */
+/* local_attempt.c. The calls that end or postpone an attempt take it from its link, which may free
+ * that. */
 
 extern const struct attempt_backend local_backend;
 void local_attempt_end(struct local_attempt *attempt, const struct runner_outcome *outcome);
+/* Takes a slot in that runner's spool and log files, launches it if it is new, and starts. */
+void local_attempt_give(struct local_attempt *attempt, struct runner_link *link);
 /* These two are for an attempt that is known not to have started. */
 void local_attempt_fail(struct local_attempt *attempt, enum runner_end end, const char *message);
 void local_attempt_postpone(struct local_attempt *attempt, const char *cause);
+
+/* start_queue.c */
+
+void start_queue_add(struct local_attempt *attempt);
+/* For one that met this shortage: it is the first to be tried again. */
+void start_queue_put_back(struct local_attempt *attempt, const char *cause);
+/* For one that is queued: it ends on the loop's next turn. */
+void start_queue_cancel(struct local_attempt *attempt);
+/* There may be a runner for the first in the queue now. */
+void start_queue_wake(struct runners *runners);
+/* The launcher has come to this runner, or never will. */
+void start_queue_end_launch(struct runner_link *link);
+
+/* greeting.c */
+
+void greeting_enqueue(struct runner_link *link);
+/* The runner has been heard, or has gone: it is the next one's turn. */
+void greeting_end(struct runner_link *link);
+/* For one with a running attempt: closes its channel if that can't be spared. */
+void greeting_detach_if_short(struct runner_link *link);
+/* Listens to it from now on, or greets it again later if it is detached. */
+void greeting_resume(struct runner_link *link);
+/* The hello of a runner that was detached. It may free the link. */
+void greeting_hear_again(struct runner_link *link, struct hello *hello);
 
 /* attempt.c, journal.c, job.c and recovery.c */
 

@@ -26,7 +26,7 @@ void link_destroy(struct runner_link *link)
 {
     watch_close(&link->channel);
     list_remove(&link->all);
-    list_remove(&link->idle);
+    list_remove(&link->queued);
     free(link->hello);
     free(link->contents);
     free(link);
@@ -44,6 +44,7 @@ int link_open_socket(const struct journal *journal, bool listening)
 
 void link_retire(struct runner_link *link)
 {
+    start_queue_end_launch(link);
     job_shelve_logs(link);
     if (link->finish)
         job_finish_drop(link->finish, "");
@@ -59,14 +60,15 @@ void link_rest(struct runner_link *link)
         return;
     }
     link->state = LINK_IDLE;
-    list_push_front(&link->runners->idle, &link->idle);
+    list_push_front(&link->runners->idle, &link->queued);
     runners_watch_idle(link->runners);
+    start_queue_wake(link->runners);
 }
 
 struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64_t job)
 {
     struct runner_link *best = NULL;
-    list_each (&runners->idle, link, struct runner_link, idle) {
+    list_each (&runners->idle, link, struct runner_link, queued) {
         if (link->journal->uid != uid || !journal_has_room(link->journal))
             continue;
         const bool has_logs = link->logs.file && link->logs.job == job;
@@ -76,13 +78,13 @@ struct runner_link *link_take_idle(struct runners *runners, uint32_t uid, uint64
             break;
     }
     if (best)
-        list_remove(&best->idle);
+        list_remove(&best->queued);
     return best;
 }
 
 bool links_expire(struct runners *runners, uint64_t now)
 {
-    list_each (&runners->idle, link, struct runner_link, idle)
+    list_each (&runners->idle, link, struct runner_link, queued)
         if (now - link->idle_since_ns >= IDLE_TIME)
             link_retire(link);
     return !list_empty(&runners->idle);
@@ -102,8 +104,10 @@ static bool is_locked(const struct journal *journal)
 static void read_spool(void *data)
 {
     struct runner_link *link = data;
+    errno = 0;
     if (link->hello || !is_locked(link->journal))
         link->contents = journal_read(link->journal, link->hello ? &link->hello->latest : NULL);
+    link->shortage = !link->contents && errno != EWOULDBLOCK ? errno : 0;
     io_close(&link->journal->fd);
 }
 
@@ -135,6 +139,11 @@ static void on_spool_read(void *data)
     struct runner_link *link = data;
     struct spool_contents *contents = link->contents;
     link->contents = NULL;
+    if (link->shortage) {
+        struct error error;
+        error_format_system(&error, link->shortage, "cannot read a runner's spool");
+        runners_note_shortage(link->runners, error.message);
+    }
     if (!contents)
         runners_later(link->runners, LOCK_RETRY_MILLISECONDS, examine, link);
     else if (link->runners->unsettled)
@@ -154,8 +163,10 @@ static void examine(void *link)
 void link_await_exit(struct runner_link *link)
 {
     watch_close(&link->channel);
-    list_remove(&link->idle);
+    list_remove(&link->queued);
     link->state = LINK_EXITING;
+    start_queue_end_launch(link);
+    greeting_end(link);
     examine(link);
 }
 
@@ -166,6 +177,12 @@ static bool hear_hello(struct runner_link *link, const struct channel_message *m
     struct hello hello = *(const struct hello *)message->body;
     if (!spool_record_sound(&hello.latest))
         return false;
+    if (link->attempt) {
+        if (hello.latest.serial != link->attempt->base.record.serial)
+            return false;
+        greeting_hear_again(link, &hello);
+        return true;
+    }
     link->hello = mem_copy(&hello, sizeof hello);
     watch_listen(link->channel, false); /* the rest waits until its attempt has an owner */
     examine(link);
@@ -186,10 +203,11 @@ static bool hear_of_attempt(struct runner_link *link, const struct channel_messa
         for (size_t i = 0; i < RUNNER_STREAMS; i++)
             attempt->base.record.outcome.logs[i].size = ((const uint64_t *)message->body)[i];
         runner_attempt_report_output(&attempt->base);
+    } else if (message->type == MESSAGE_USAGE && message->size == sizeof(struct runner_usage)) {
+        runner_attempt_report_usage(&attempt->base, message->body);
     } else if (message->type == MESSAGE_HELD) {
         runner_attempt_report_held(&attempt->base, message->body);
     } else if (message->type == MESSAGE_SHORTAGE && can_be_sent_again) {
-        watch_close(&link->channel); /* a runner that leaves gives back a process and its files */
         local_attempt_postpone(attempt, message->body);
     } else if (message->type == MESSAGE_REFUSED && can_be_sent_again) {
         watch_close(&link->channel);
@@ -203,6 +221,10 @@ static bool hear_of_attempt(struct runner_link *link, const struct channel_messa
 /* False for a message that makes no sense in the link's state. */
 static bool hear(struct runner_link *link, const struct channel_message *message)
 {
+    if (link->launching && message->type == MESSAGE_FORKING) {
+        start_queue_end_launch(link);
+        return true;
+    }
     if (link->state == LINK_GREETING)
         return hear_hello(link, message);
     if (link->state == LINK_BUSY)

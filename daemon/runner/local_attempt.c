@@ -11,16 +11,31 @@
 
 static void cancel(struct runner_attempt *base)
 {
-    const struct local_attempt *attempt = (struct local_attempt *)base;
+    struct local_attempt *attempt = (struct local_attempt *)base;
     const struct channel_message message = {
         .type = MESSAGE_CANCEL, .body = &base->record.serial, .size = sizeof base->record.serial};
     if (attempt->link && attempt->sent && attempt->link->channel)
         watch_send(attempt->link->channel, &message);
+    else if (list_linked(&attempt->queued))
+        start_queue_cancel(attempt);
+}
+
+void runner_attempt_kill_for_memory(struct runner_attempt *base, uint64_t reserved)
+{
+    assert(base->backend == &local_backend);
+    const struct runner_link *link = ((struct local_attempt *)base)->link;
+    const struct out_of_memory order = {base->record.serial, reserved};
+    const struct channel_message message = {
+        .type = MESSAGE_OUT_OF_MEMORY, .body = &order, .size = sizeof order};
+    if (link && link->channel)
+        watch_send(link->channel, &message);
 }
 
 static void fini(struct runner_attempt *base)
 {
-    buffer_fini(&((struct local_attempt *)base)->request);
+    struct local_attempt *attempt = (struct local_attempt *)base;
+    list_remove(&attempt->queued);
+    buffer_fini(&attempt->request);
 }
 
 const struct attempt_backend local_backend = {sizeof(struct local_attempt), cancel, fini};
@@ -66,14 +81,13 @@ void local_attempt_fail(struct local_attempt *attempt, enum runner_end end, cons
     local_attempt_end(attempt, &outcome);
 }
 
-static void place(void *data);
-
 void local_attempt_postpone(struct local_attempt *attempt, const char *cause)
 {
     attempt->postponed = true;
     runner_attempt_report_postponed(&attempt->base, cause);
+    watch_close(&attempt->link->channel); /* a runner that leaves gives back what it holds */
     withdraw(attempt);
-    runners_later(attempt->base.runners, RETRY_MILLISECONDS, place, attempt);
+    start_queue_put_back(attempt, cause);
 }
 
 static void send_start(struct local_attempt *attempt, struct channel_message message)
@@ -97,11 +111,12 @@ struct start_files {
     bool shortage; /* the error may pass */
 };
 
-static bool add_fd(struct start_files *files, int fd)
+static bool add_fd(struct start_files *files, int fd, struct error *error)
 {
-    if (fd >= 0)
-        files->message.fds[files->message.fd_count++] = fd;
-    return fd >= 0;
+    if (descriptor_for_helper(fd) < 0)
+        return error_system(error, errno, "cannot open a command's standard input or output");
+    files->message.fds[files->message.fd_count++] = fd;
+    return true;
 }
 
 static bool open_files(struct start_files *files, struct error *error)
@@ -112,25 +127,32 @@ static bool open_files(struct start_files *files, struct error *error)
     const struct start *start = (const void *)attempt->request.data;
     if (files->new_runner && !journal_create_file(files->new_runner, error))
         return false;
-    if (files->new_runner && (files->listener = link_open_socket(files->new_runner, true)) < 0)
+    if (files->new_runner &&
+        (files->listener = descriptor_for_helper(link_open_socket(files->new_runner, true))) < 0)
         return error_system(error, errno, "cannot make a runner's socket");
     for (size_t i = 0; start->brings_logs && i < RUNNER_STREAMS; i++) {
         const struct runner_log *log = &start->record.outcome.logs[i];
         const char *folder = attempt->base.runners->log_dir;
-        if (!add_fd(files, runner_log_create(folder, log->job, log->file, error)))
+        const int fd = runner_log_create(folder, log->job, log->file, error);
+        if (fd < 0 || !add_fd(files, fd, error))
             return false;
     }
-    if (attempt->input &&
-        !add_fd(files, io_sealed_copy("stdin", attempt->input, attempt->input_size)))
-        return error_system(error, errno, "cannot hold its standard input");
-    return true;
+    return !attempt->input ||
+           add_fd(files, io_sealed_copy("stdin", attempt->input, attempt->input_size), error);
 }
 
 static void prepare(void *data)
 {
     struct start_files *files = data;
     errno = 0;
-    files->shortage = !open_files(files, &files->error) && is_shortage(errno);
+    if (open_files(files, &files->error))
+        return;
+    files->shortage = is_shortage(errno);
+    /* Now, and not when the loop comes to it: the next start may need them. */
+    channel_close_fds(&files->message);
+    io_close(&files->listener);
+    if (files->new_runner)
+        io_close(&files->new_runner->fd);
 }
 
 static void launch_runner(struct start_files *files)
@@ -171,20 +193,11 @@ static void dispose_files(void *data)
     free(files);
 }
 
-/* Gives it an idle runner or a new one, a slot in that one's spool, and log files. */
-static void place(void *data)
+void local_attempt_give(struct local_attempt *attempt, struct runner_link *link)
 {
-    struct local_attempt *attempt = data;
-    if (attempt->base.cancelled) { /* while it was postponed */
-        local_attempt_fail(attempt, RUNNER_CANCELLED, "cancelled");
-        return;
-    }
     struct runners *runners = attempt->base.runners;
     struct spool_record *record = &attempt->base.record;
     const uint64_t job = record->identity.job;
-    struct runner_link *link = link_take_idle(runners, record->identity.uid, job);
-    if (!link)
-        link = link_create(journal_create(runners, runners->spool_dir, record->identity.uid));
     const bool brings_logs = !link->logs.file || link->logs.job != job;
     if (brings_logs) {
         job_shelve_logs(link);
@@ -213,7 +226,7 @@ static void place(void *data)
     runners_offload(runners, prepare, on_prepared, dispose_files, files);
 }
 
-/* Writes a struct start, less what place() fills in, and its strings. */
+/* Writes a struct start, less what local_attempt_give() fills in, and its strings. */
 static void encode(struct buffer *request, const struct runner_command *command)
 {
     struct start start = {.timeout_ns = command->timeout_ns,
@@ -248,6 +261,6 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
     attempt->input = command->input;
     attempt->input_size = command->input_size;
     encode(&attempt->request, command);
-    place(attempt);
+    start_queue_add(attempt);
     return &attempt->base;
 }

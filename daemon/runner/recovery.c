@@ -99,10 +99,9 @@ static void settle(void *data)
         return;
     list_each (&runners->links, link, struct runner_link, all) {
         link->job = link->hello->latest.identity.job;
-        link->state = link->attempt ? LINK_BUSY : LINK_HOLDING;
         free(link->hello);
         link->hello = NULL;
-        watch_listen(link->channel, true);
+        greeting_resume(link);
     }
     runners_announce(runners);
     runners->events.recovered(runners->context, runners->damage.data);
@@ -131,6 +130,9 @@ void recovery_adopt(struct runner_link *link, struct spool_contents *contents)
         if (!holds_background)
             record->outcome.background = 0;
     }
+    if (link->attempt)
+        greeting_detach_if_short(link);
+    greeting_end(link);
     if (!link->attempt && !holds_background)
         link_retire(link);
     settle(runners);
@@ -141,20 +143,15 @@ static void approach(void *context, struct journal *journal)
     struct runners *runners = context;
     struct runner_link *link = link_create(journal);
     link->adopted = true;
-    link->state = LINK_GREETING;
     runners->unsettled++;
-    const int socket = link_open_socket(journal, false);
-    if (socket < 0)
-        link_await_exit(link);
-    else
-        link_connect(link, socket);
+    greeting_enqueue(link);
 }
 
 static void on_overdue(void *data)
 {
     const struct runners *runners = data;
     list_each (&runners->links, link, struct runner_link, all)
-        if (runners->unsettled && !link->hello)
+        if (runners->unsettled && !link->hello && link->state != LINK_DETACHED)
             log_warning("no command starts until the runner that holds %s answers or ends",
                         journal_path(link->journal, ".spool").text);
 }

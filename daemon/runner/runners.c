@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -105,6 +104,7 @@ void runners_drop_reference(struct runners *runners)
     buffer_fini(&runners->inbox);
     buffer_fini(&runners->damage);
     vec_fini(&runners->adopted);
+    vec_fini(&runners->kills);
     vec_fini(&runners->spare_logs);
     io_close(&runners->log_dir_fd);
     free(runners->spool_dir);
@@ -112,12 +112,20 @@ void runners_drop_reference(struct runners *runners)
     free(runners);
 }
 
-void runners_log_shortage(struct runners *runners, const char *cause)
+void runners_note_shortage(struct runners *runners, const char *cause)
 {
     const uint64_t now = clock_now();
     if (!runners->last_shortage_ns || now - runners->last_shortage_ns > IDLE_TIME)
-        log_warning("commands wait: %s", cause);
+        log_warning("work waits: %s", cause);
     runners->last_shortage_ns = now;
+    text_copy(runners->last_shortage, sizeof runners->last_shortage, cause);
+}
+
+const char *runners_shortage(const struct runners *runners)
+{
+    const bool lasts =
+        runners->last_shortage_ns && clock_now() - runners->last_shortage_ns < SECOND;
+    return lasts ? runners->last_shortage : NULL;
 }
 
 void runners_give_up(const char *cause)
@@ -135,20 +143,13 @@ static void lose_launcher(const struct runners *runners)
     runners->launcher_died();
 }
 
-/* The launcher never waits for anything, so there is soon room even after a burst. */
 static bool tell_launcher(const struct runners *runners, const struct channel_message *message)
 {
-    struct pollfd room = {.fd = runners->launcher_socket, .events = POLLOUT};
-    while (!channel_send(room.fd, message, 0)) {
-        if (errno == EPIPE || errno == ECONNRESET) {
-            lose_launcher(runners);
-            return false;
-        }
-        if (errno != EAGAIN)
-            return false;
-        (void)poll(&room, 1, -1);
-    }
-    return true;
+    if (channel_send(watch_socket(runners->launcher), message, MSG_DONTWAIT))
+        return true;
+    if (errno == EPIPE || errno == ECONNRESET)
+        lose_launcher(runners);
+    return false;
 }
 
 int runners_launch(struct runners *runners, const struct launch *launch, const int *more,
@@ -156,7 +157,8 @@ int runners_launch(struct runners *runners, const struct launch *launch, const i
 {
     int ends[2] = {-1, -1};
     const int type = launch->role == LAUNCH_WORKER ? SOCK_STREAM : SOCK_SEQPACKET;
-    bool asked = socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) == 0;
+    bool asked = socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) == 0 &&
+                 (ends[0] = descriptor_for_helper(ends[0])) >= 0;
     struct channel_message message = {MESSAGE_LAUNCH, launch, sizeof *launch, {ends[1]}, 1};
     for (size_t i = 0; i < more_count; i++)
         message.fds[message.fd_count++] = more[i];
@@ -169,12 +171,26 @@ int runners_launch(struct runners *runners, const struct launch *launch, const i
     return ends[0];
 }
 
+/* The launcher's socket may be full, so what doesn't fit is sent later. */
+static void send_kills(void *data)
+{
+    struct runners *runners = data;
+    for (; runners->kills.count; runners->kills.count--) {
+        const struct launch launch = {.id = vec_last(&runners->kills)};
+        const struct channel_message message = {
+            .type = MESSAGE_KILL, .body = &launch, .size = sizeof launch};
+        if (!tell_launcher(runners, &message) && is_shortage(errno)) {
+            runners_later(runners, RETRY_MILLISECONDS, send_kills, runners);
+            return;
+        }
+    }
+}
+
 void runners_kill(struct runners *runners, uint64_t launch_id)
 {
-    const struct launch launch = {.id = launch_id};
-    const struct channel_message message = {
-        .type = MESSAGE_KILL, .body = &launch, .size = sizeof launch};
-    (void)tell_launcher(runners, &message);
+    mem_check(vec_push(&runners->kills, launch_id));
+    if (runners->kills.count == 1)
+        send_kills(runners);
 }
 
 static void hear_launcher(void *owner, const struct channel_message *message)
@@ -232,7 +248,6 @@ struct runners *runners_create(const struct runners_options *options, struct err
     runners->log_dir_fd = -1;
     runners->references = 1;
     runners->launcher_died = options->launcher_died;
-    runners->launcher_socket = options->launcher.socket;
     runners->launcher = watch_open(runners, options->launcher.socket, hear_launcher, runners);
     if (identify_boot(runners, options->boot_id, error) && open_folders(runners, error))
         return runners;

@@ -6,8 +6,8 @@
  * Loop thread only. No call waits for the disk, and no callback fires from inside a call. Callbacks
  * may call anything here but runners_destroy(). What they are passed lasts until they return.
  *
- * An attempt's life: runners_start() or `found`; any `output` and `held`; exactly one `ended`;
- * runner_attempt_release(). Until it is released, the next daemon would find it again.
+ * An attempt's life: runners_start() or `found`; any `output`, `held` and `usage`; exactly one
+ * `ended`; runner_attempt_release(). Until it is released, the next daemon would find it again.
  */
 #ifndef TASKLOOM_RUNNER_RUNNERS_H
 #define TASKLOOM_RUNNER_RUNNERS_H
@@ -37,6 +37,8 @@ struct runner_events {
     void (*output)(void *data, const struct runner_log logs[RUNNER_STREAMS]);
     /* The command has exited, but these keep its output open: "sleep (pid 81), cat (pid 82)". */
     void (*held)(void *data, const char *holders);
+    /* What its processes use has changed. A short command never tells. */
+    void (*usage)(void *data, const struct runner_usage *usage);
     /* It has exited and its output is closed. The slot is free: start the next from here. */
     void (*ended)(void *data, const struct runner_outcome *outcome);
     /*
@@ -93,6 +95,9 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
 /* SIGTERM to its whole tree, then SIGKILL after its grace. Doing it again changes nothing. */
 void runner_attempt_cancel(struct runner_attempt *attempt);
 
+/* For one on this machine that has told its usage: it ends as RUNNER_OUT_OF_MEMORY. */
+void runner_attempt_kill_for_memory(struct runner_attempt *attempt, uint64_t reserved);
+
 /*
  * After `ended`, once the store has synced the outcome: frees the attempt and its spool record. A
  * runner has room for 128 unreleased attempts, so commits may be lazy.
@@ -109,6 +114,12 @@ void runners_finish_job(struct runners *runners, uint64_t job,
 
 /* Deletes a finished job's logs, in the background. */
 void runners_forget_job(struct runners *runners, uint64_t job);
+
+/* Work has had to wait, for this cause. The log says so once for each spell of waiting. Call it
+ * again with each try, at least twice a second. */
+void runners_note_shortage(struct runners *runners, const char *cause);
+/* What work is waiting for now, or NULL. */
+const char *runners_shortage(const struct runners *runners);
 
 /* The folder to pass to log.h. It lasts as long as `runners`. */
 const char *runners_log_dir(const struct runners *runners);

@@ -7,16 +7,25 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 #include "engine/engine.h"
 #include "jobs/jobs.h"
 #include "plan/cache.h"
 #include "pool/pool.h"
 #include "runner/runners.h"
 #include "service/process.h"
+#include "service/threads.h"
 #include "views/views.h"
 #include "workers/workers.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
+
+enum {
+    /* Besides the pool's workers and libuv's: the threads of the store, the timers, spilling and
+     * blocking calls; and room for one runner and its command. */
+    OTHER_THREADS = 6
+};
 
 bool daemon_check_cores(const struct config *config, const struct topology *topology,
                         struct error *error)
@@ -84,12 +93,32 @@ static bool open_remote(struct daemon *daemon, struct error *error)
            certificate_init(&daemon->certificate, config, error);
 }
 
+/* A client that is starting the daemon gets an error at once. Nobody is there to try again for any
+ * other start, so those wait for a shortage to pass. */
+static bool is_patient(const struct daemon *daemon)
+{
+    return !daemon->restarter || daemon->restarter->restarts;
+}
+
+static bool check_descriptor_limit(struct error *error)
+{
+    struct rlimit files = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_max >= LEAST_DESCRIPTORS ||
+           error_set(error, ERROR_LIMIT, "the daemon needs %d descriptors, but ulimit -n is %lu",
+                     LEAST_DESCRIPTORS, files.rlim_max);
+}
+
 static bool start_launcher(struct daemon *daemon, struct error *error)
 {
     const struct launcher_options options = {.rules = account_rules(&daemon->config),
                                              .worker_main = plugin_worker_main,
                                              .argv = unconst((const void *)daemon->config.argv)};
-    return launcher_start(&daemon->launcher, &options, error);
+    while (!launcher_start(&daemon->launcher, &options, error))
+        if (errno != EAGAIN || !is_patient(daemon) ||
+            !threads_await_room(OTHER_THREADS, true, error))
+            return false;
+    return true;
 }
 
 bool daemon_open(struct daemon *daemon, struct error *error)
@@ -101,7 +130,8 @@ bool daemon_open(struct daemon *daemon, struct error *error)
     log_configure((enum log_level)config->log_level);
     if (config->multi_user && geteuid() != 0)
         return error_set(error, ERROR_DENIED, "multi-user needs to be started as root");
-    if (!listen_inherit(&daemon->sockets, error) || !process_find_account(config, &account, error))
+    if (!check_descriptor_limit(error) || !listen_inherit(&daemon->sockets, error) ||
+        !process_find_account(config, &account, error))
         return false;
     daemon->lock = process_lock_state(config, account, error);
     if (daemon->lock < 0 ||
@@ -132,6 +162,10 @@ static bool start_engine(struct daemon *daemon, struct error *error)
         .bind = config->bind,
         .spin_ns = config->spin,
     };
+    if (!threads_await_room(pool.workers + threads_of_libuv() + OTHER_THREADS, is_patient(daemon),
+                            error))
+        return false;
+    threads_start_libuv(&daemon->loop);
     daemon->compiler =
         (struct compiler){.loop = &daemon->loop,
                           .config = config,

@@ -197,6 +197,8 @@ Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, str
     status->listen = new_address(arena, &daemon->listen_address);
     status->metrics = new_address(arena, &daemon->metrics_address);
     status->problem = wire_text(store_problem(daemon->store));
+    const char *shortage = commands_shortage(jobs_commands(daemon->jobs));
+    status->shortage = wire_text(shortage ? shortage : server_shortage(api_server(daemon->api)));
     status->jobs = count_jobs(daemon, arena);
     add_workers(daemon, status, arena);
     add_commands(daemon, status, arena);

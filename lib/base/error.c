@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 void error_format_list(struct error *error, enum error_code code, const char *format, va_list list)
 {
@@ -51,6 +52,11 @@ void error_format_system(struct error *error, int number, const char *format, ..
     char reason[128];
     error_format(error, error->code, "%s: %s", error->message,
                  strerror_r(number, reason, sizeof reason));
+    struct rlimit files;
+    if (number == EMFILE && getrlimit(RLIMIT_NOFILE, &files) == 0)
+        error_format(error, error->code, "%s (ulimit -n is %lu)", error->message, files.rlim_cur);
+    else if (number == ENFILE)
+        error_format(error, error->code, "%s (fs.file-max)", error->message);
 }
 
 void error_format_prefix(struct error *error, const char *format, ...)

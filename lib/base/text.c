@@ -3,6 +3,7 @@
 #include "base/macros.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 size_t text_decode(const char *data, size_t size, uint32_t *code_point)
 {
@@ -178,4 +179,12 @@ const char *nearest_hint(struct nearest *nearest)
         return "";
     (void)snprintf(nearest->hint, sizeof nearest->hint, "; did you mean \"%s\"?", nearest->best);
     return nearest->hint;
+}
+
+uint64_t text_number_after(const char *lines, const char *label)
+{
+    for (const char *at = lines; (at = strstr(at, label)); at++)
+        if (at == lines || at[-1] == '\n')
+            return strtoull(at + strlen(label), NULL, 10);
+    return 0;
 }

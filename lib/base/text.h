@@ -58,4 +58,7 @@ void nearest_offer(struct nearest *nearest, const char *candidate);
 /* "; did you mean \"NAME\"?" to end a message with, or "". */
 const char *nearest_hint(struct nearest *nearest);
 
+/* The number after `label` at the start of a line, as in /proc/meminfo; 0 if there is none. */
+uint64_t text_number_after(const char *lines, const char *label);
+
 #endif

@@ -1,4 +1,5 @@
-/* Threads for calls that block. One is added whenever all are busy, and they stay for reuse. */
+/* Threads for calls that block. One is added whenever all are busy, and they stay for reuse.
+ * The first is started with the pool, so that a call always has one to wait for. */
 #include "pool/internal.h"
 
 #include "base/mem.h"
@@ -53,6 +54,15 @@ static void *blocking_main(void *argument)
     return NULL;
 }
 
+bool blocking_add_thread(struct pool *pool, struct error *error)
+{
+    pthread_t thread;
+    if (!pool_start_thread(pool, &thread, blocking_main, pool, error))
+        return false;
+    mem_check(vec_push(&pool->blocking.threads, thread));
+    return true;
+}
+
 void pool_call_blocking(struct pool *pool, struct pool_call *call)
 {
     struct blocking *blocking = &pool->blocking;
@@ -62,13 +72,8 @@ void pool_call_blocking(struct pool *pool, struct pool_call *call)
     blocking->last = call;
     uint64_t outstanding = ++blocking->begun - blocking->ended;
     size_t threads = blocking->threads.count;
-    if (outstanding > threads && threads < POOL_MAX_BLOCKING_THREADS) {
-        pthread_t thread;
-        if (pool_start_thread(pool, &thread, blocking_main, pool, NULL))
-            mem_check(vec_push(&blocking->threads, thread));
-        else
-            mem_check(threads > 0); /* otherwise the call waits for a thread that there is */
-    }
+    if (outstanding > threads && threads < POOL_MAX_BLOCKING_THREADS)
+        (void)blocking_add_thread(pool, NULL);
     pthread_cond_signal(&blocking->changed);
     pthread_mutex_unlock(&blocking->lock);
 }

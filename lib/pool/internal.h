@@ -152,6 +152,7 @@ void parallel_help(struct pool_thread *worker, struct share *share);
 
 void blocking_init(struct pool *pool);
 /* After `stopping` is set. */
+bool blocking_add_thread(struct pool *pool, struct error *error);
 void blocking_fini(struct pool *pool);
 /* False while a call is queued or running. `begun` counts all calls so far. */
 bool blocking_idle(struct pool *pool, uint64_t *begun);

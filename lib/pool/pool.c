@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 
 #include <errno.h>
 #include <linux/membarrier.h>
@@ -29,7 +30,7 @@ bool pool_start_thread(const struct pool *pool, pthread_t *thread, void *(*main)
     int number = pthread_create(thread, NULL, main, argument);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     if (number != 0)
-        return error_system(error, number, "can't start a thread");
+        return shortage_of_processes(error, number, "a thread");
     /* It has inherited its maker's affinity, which may be one CPU. */
     (void)topology_bind(pool->topology, *thread, &pool->topology->allowed, NULL);
     return true;
@@ -145,7 +146,8 @@ struct pool *pool_create(const struct pool_options *options, struct error *error
         return NULL;
     }
     struct pool *pool = allocate(options);
-    if (!start_workers(pool, error) || !pool_set_bind(pool, options->bind, error)) {
+    if (!start_workers(pool, error) || !blocking_add_thread(pool, error) ||
+        !pool_set_bind(pool, options->bind, error)) {
         pool_destroy(pool);
         return NULL;
     }

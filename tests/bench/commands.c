@@ -79,6 +79,55 @@ static void check_record(const char *taskloom, const char *socket, const struct 
     free(path);
 }
 
+static unsigned count_children(pid_t pid, unsigned depth)
+{
+    char *path = mem_printf("/proc/%d/task/%d/children", pid, pid);
+    struct buffer text = {0};
+    unsigned count = 0;
+    char *rest = io_read_file(path, SIZE_MAX / 2, &text, NULL) ? text.data : NULL;
+    for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        count += depth > 1 ? count_children(child, depth - 1) : 1;
+    buffer_fini(&text);
+    free(path);
+    return count;
+}
+
+/* From asking for the cancel until the job has ended, with every command running at first. */
+static void measure_cancel(struct bench *bench, const char *taskloom)
+{
+    const struct bench_case spec = {"cancel", "s", false, 1, 0, 1};
+    if (!bench_wants(bench, spec.name))
+        return;
+    const unsigned count = (unsigned)bench_size(bench, 2000, 2000, 10);
+    char *slots = mem_printf("%u", count);
+    char *each = mem_printf("i=1..%u", count);
+    struct bench_daemon daemon = {0};
+    bench_daemon_start(&daemon, (const char *[]){"--cpus", slots, NULL});
+    const char *socket = daemon.socket;
+    bench_execute((const char *[]){taskloom, "submit", "--server", socket, "--each", each, "--",
+                                   "sleep", "120", NULL},
+                  NULL, NULL);
+    /* Below the daemon are the launcher, the runners, and then the commands. */
+    for (unsigned tries = 0; count_children(daemon.pid, 3) < count; tries++) {
+        if (tries == 600)
+            bench_fail("%u commands don't run at once: is a ulimit too low?", count);
+        (void)usleep(100 * 1000);
+    }
+    const double seconds =
+        bench_execute((const char *[]){taskloom, "cancel", "--server", socket, "1", NULL}, NULL,
+                      NULL) +
+        bench_execute((const char *[]){"sh", "-c",
+                                       "\"$0\" wait --server \"$1\" 1 2>&1 | grep -q cancelled",
+                                       taskloom, socket, NULL},
+                      NULL, NULL);
+    if (count_children(daemon.pid, 3))
+        bench_fail("commands are still running after their job was cancelled");
+    bench_report(bench, &spec, seconds, 2, "limit");
+    bench_stop(daemon.pid);
+    free(each);
+    free(slots);
+}
+
 static void run_commands(struct bench *bench)
 {
     const unsigned count = (unsigned)bench_size(bench, 2000, 2000, 10);
@@ -125,6 +174,7 @@ static void run_commands(struct bench *bench)
         check_record(taskloom, daemon.socket, &cases[i].ours);
     }
     bench_stop(daemon.pid);
+    measure_cancel(bench, taskloom);
     free(taskloom);
     free(slots);
 }

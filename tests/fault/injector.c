@@ -1,12 +1,19 @@
 /* Preloaded into the daemon, and so into its launcher and runners, to fail their Nth write to a
- * file, sync or allocation. The test arms it through the file that FAULT_CONTROL names. */
+ * file, sync, allocation, new descriptor, or new process or thread. The test arms it through the
+ * file that FAULT_CONTROL names. */
+#undef _FORTIFY_SOURCE /* which would define open() itself */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -14,7 +21,9 @@
 enum kind {
     WRITE = 1,
     SYNC,
-    ALLOCATION
+    ALLOCATION,
+    DESCRIPTOR,
+    PROCESS
 };
 
 static struct control {
@@ -53,14 +62,15 @@ static bool write_fails(int fd)
            fails(WRITE, ENOSPC);
 }
 
-#define WRAP(type, name, failing, parameters, arguments) \
+#define WRAP_WITH(failure, type, name, failing, parameters, arguments) \
     type name parameters \
     { \
         static __typeof__(name) *real; \
         if (!real) \
             real = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
-        return (failing) ? -1 : real arguments; \
+        return (failing) ? (failure) : real arguments; \
     }
+#define WRAP(...) WRAP_WITH(-1, __VA_ARGS__)
 
 WRAP(ssize_t, write, write_fails(fd), (int fd, const void *buf, size_t n), (fd, buf, n))
 WRAP(ssize_t, writev, write_fails(fd), (int fd, const struct iovec *iovec, int count),
@@ -74,6 +84,45 @@ WRAP(ssize_t, pwritev, write_fails(fd),
 WRAP(int, fsync, fails(SYNC, EIO), (int fd), (fd))
 WRAP(int, fdatasync, fails(SYNC, EIO), (int fildes), (fildes))
 WRAP(int, syncfs, fails(SYNC, EIO), (int fd), (fd))
+
+#define NO_DESCRIPTOR fails(DESCRIPTOR, ENFILE)
+#define NO_PROCESS fails(PROCESS, EAGAIN)
+
+#define WRAP_OPEN(name, parameters, ...) \
+    int name parameters \
+    { \
+        va_list rest; \
+        va_start(rest, oflag); \
+        const mode_t mode = __OPEN_NEEDS_MODE(oflag) ? va_arg(rest, mode_t) : 0; \
+        va_end(rest); \
+        __typeof__(name) *real = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
+        return NO_DESCRIPTOR ? -1 : real(__VA_ARGS__, oflag, mode); \
+    }
+
+WRAP_OPEN(open, (const char *file, int oflag, ...), file)
+WRAP_OPEN(open64, (const char *file, int oflag, ...), file)
+WRAP_OPEN(openat, (int fd, const char *file, int oflag, ...), fd, file)
+WRAP_WITH(NULL, DIR *, opendir, NO_DESCRIPTOR, (const char *name), (name))
+WRAP(int, socket, NO_DESCRIPTOR, (int domain, int type, int protocol), (domain, type, protocol))
+WRAP(int, socketpair, NO_DESCRIPTOR, (int domain, int type, int protocol, int fds[2]),
+     (domain, type, protocol, fds))
+WRAP(int, accept4, NO_DESCRIPTOR, (int fd, __SOCKADDR_ARG addr, socklen_t *addr_len, int flags),
+     (fd, addr, addr_len, flags))
+WRAP(int, pipe2, NO_DESCRIPTOR, (int pipedes[2], int flags), (pipedes, flags))
+WRAP(int, eventfd, NO_DESCRIPTOR, (unsigned count, int flags), (count, flags))
+WRAP(int, memfd_create, NO_DESCRIPTOR, (const char *name, unsigned flags), (name, flags))
+
+/* How a runner starts a command. */
+int __clone(int (*body)(void *), void *stack, int flags, void *argument);
+
+WRAP(int, __clone, NO_PROCESS, (int (*body)(void *), void *stack, int flags, void *argument),
+     (body, stack, flags, argument))
+WRAP(pid_t, fork, NO_PROCESS, (void), ())
+WRAP(pid_t, _Fork, NO_PROCESS, (void), ())
+WRAP_WITH(EAGAIN, int, pthread_create, NO_PROCESS,
+          (pthread_t * newthread, const pthread_attr_t *attr, void *(*start_routine)(void *),
+           void *arg),
+          (newthread, attr, start_routine, arg))
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);

@@ -1,17 +1,20 @@
-"""Fails the Nth write, sync or allocation, for every N along a job's path."""
+"""Fails the Nth write, sync, allocation, descriptor or process, for every N along a job's path."""
 
 import itertools
+import json
 import mmap
 import os
+import signal
 import struct
 
 import pytest
 
-from support.harness import BUILD, SANITIZER, until
+from support.gates import began, held, lines, release
+from support.harness import BUILD, SANITIZER, alive, children, until
 
 pytestmark = pytest.mark.skipif(SANITIZER != "", reason="a sanitizer has its own allocator")
 
-KINDS = {"write": 1, "sync": 2, "allocation": 3}
+KINDS = {"write": 1, "sync": 2, "allocation": 3, "descriptor": 4, "process": 5}
 GRAPH = {
     "params": {"tag": None},
     "tasks": {
@@ -110,3 +113,58 @@ def test_nothing_acknowledged_is_lost_or_repeated(site, kind, lasting):
         else:
             assert code == 1 and max(runs(site, nth)) <= 1, nth
             assert victim.daemon.json("show", job, code=None)["error"]["message"]
+
+
+def dismiss_idle_helpers(daemon):
+    """So that the next job has to launch its own."""
+    [launcher] = children(daemon.pid)
+    for helper in children(launcher):
+        os.kill(helper, signal.SIGKILL)
+    until(lambda: not children(launcher) and not list((daemon.state / "spool").iterdir()), "the runners to go")
+
+
+@pytest.mark.parametrize("kind, lasting", [("descriptor", False), ("process", False), ("process", True)])
+def test_a_shortage_at_any_step_only_delays_a_job(site, kind, lasting):
+    victim = Victim(site)
+    graph = site.file(GRAPH)
+    for nth in itertools.count(1):
+        assert nth < 300
+        dismiss_idle_helpers(victim.daemon)
+        victim.arm(kind, nth, lasting)
+        code, out, err = victim.cli("run", "--json", graph, "-p", f"tag={nth}")
+        victim.disarm()
+        assert (code, victim.deaths, runs(site, nth)) == (0, 0, [1, 1]), (nth, out, err)
+        assert [task["attempts"] for task in json.loads(out)["tasks"]] == [1, 1]
+        assert victim.daemon.cli("logs", "last", "second").stdout == f"value {nth}\n"
+        if not victim.failures():
+            break
+    assert nth > 3
+
+
+@pytest.mark.parametrize("kind, limit", [("descriptor", "fs.file-max"), ("process", "too many processes")])
+def test_a_shortage_at_any_step_of_a_restart_is_named_and_costs_nothing(site, kind, limit):
+    victim = Victim(site)
+    daemon = victim.daemon
+    job = daemon.submit({"tasks": {"t": {"run": f"echo ran >>ran; {held('t')}"}}})
+    shell = began(daemon, "t")
+
+    def adopted():
+        said = daemon.cli("why", job, "t", code=None).stdout if daemon.listening() else ""
+        return "has been running" in said
+
+    for nth in itertools.count(1):
+        assert nth < 1000
+        daemon.kill()
+        daemon.log.write_text("")
+        victim.arm(kind, nth, False)
+        daemon.launch()
+        until(lambda: daemon.process.poll() is not None or adopted(), f"the restart with failure {nth}")
+        victim.disarm()
+        if daemon.process.poll() is not None:
+            assert daemon.process.returncode == 1 and limit in daemon.log.read_text(), nth
+        assert alive(shell), nth
+        if not victim.failures():
+            break
+    release(daemon, "t")
+    daemon.cli("wait", job)
+    assert nth > 10 and lines(daemon, "ran") == ["ran"]

@@ -1,7 +1,6 @@
 """Commands through the death of the daemon, a runner or the launcher, and through damaged files."""
 
 import os
-import pathlib
 import random
 import resource
 import signal
@@ -11,17 +10,13 @@ import time
 import pytest
 
 from support.gates import began, explains, held, lines, release
-from support.harness import alive, number_in, until
+from support.harness import alive, children, number_in, parent_of, until
 
 CHAIN = {"tasks": {
     "a": {"run": "printf a >>ran; echo first"},
     "b": {"run": "printf b >>ran; rm -f go; mkfifo go; echo before; echo $PPID >runner; cat go",
           "after": ["a"]},
     "c": {"run": "printf c >>ran", "after": ["b"]}}}
-
-
-def parent_of(pid):
-    return int(pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
@@ -73,10 +68,6 @@ def test_the_daemon_fails_when_its_launcher_dies_and_the_next_carries_on(daemon)
     (daemon.work / "go").write_text("")
     daemon.cli("wait", job)
     assert (daemon.work / "ran").read_text() == "abc"
-
-
-def children(pid):
-    return [int(child) for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def test_the_launcher_may_die_at_any_moment(site):
@@ -190,7 +181,7 @@ def test_queued_commands_wait_out_a_full_disk(site):
             "fill": {"run": f"exec >/dev/null 2>&1; cat /dev/zero >{disk}/filler || true;"
                             f"(until [ -e enough ]; do cat /dev/zero >>{disk}/filler || sleep 0.01; done) &"},
             "t": {"run": "true", "each": {"i": [1, 2, 3]}, "after": ["fill"]}}})
-        until(lambda: "commands wait: " in daemon.log.read_text(), "a start to find no room")
+        until(lambda: "work waits: " in daemon.log.read_text(), "a start to find no room")
         (site.work / "enough").touch()
         until(lambda: os.truncate(disk / "filler", 0) or
               daemon.cli("wait", job, "--timeout", "100ms", code=None).returncode != 4)

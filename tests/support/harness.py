@@ -46,6 +46,14 @@ def alive(pid):
         return False
 
 
+def children(pid):
+    return [int(child) for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def parent_of(pid):
+    return int(pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
 class Daemon:
     """One state directory, and the daemon that runs on it now."""
 

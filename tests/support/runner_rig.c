@@ -78,8 +78,13 @@ static void on_tick(uv_timer_t *timer)
 
 void rig_revive(struct rig *rig, const char *boot_id)
 {
-    static const struct runner_events events = {on_output,    on_held,      on_ended,      on_found,
-                                                on_recovered, on_postponed, on_unaccounted};
+    static const struct runner_events events = {.output = on_output,
+                                                .held = on_held,
+                                                .ended = on_ended,
+                                                .found = on_found,
+                                                .recovered = on_recovered,
+                                                .postponed = on_postponed,
+                                                .unaccounted = on_unaccounted};
     struct error error;
     ck_assert_uint_lt(rig->lives, RIG_LIVES);
     const struct runners_options options = {&rig->loop, rig->launchers[rig->lives++], rig->dir,

@@ -1,6 +1,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "pool/internal.h"
+#include "pool/memory_gauge.h"
 #include "pool/quota.h"
 #include "support/pools.h"
 #include "support/suite.h"
@@ -135,6 +136,39 @@ static void put(const char *root, const char *name, const char *text)
     free(path);
 }
 
+static void assert_memory(const char *root, uint64_t total, uint64_t available)
+{
+    struct memory_gauge *gauge = memory_gauge_create(root);
+    const struct memory_level level = memory_gauge_read(gauge);
+    memory_gauge_destroy(gauge);
+    ck_assert_uint_eq(level.total, total);
+    ck_assert_uint_eq(level.available, available);
+}
+
+START_TEST(memory_is_the_machines_or_the_tightest_cgroups_with_file_cache_available)
+{
+    const char *root = suite_directory();
+    assert_memory(root, UINT64_MAX, UINT64_MAX);
+    put(root, "proc/meminfo",
+        "MemTotal: 100 kB\nMemFree: 1 kB\nMemAvailable: 40 kB\nSwapFree: 10 kB\n");
+    put(root, "proc/self/cgroup", "4:memory:/old\n0::/a/b\n");
+    put(root, "proc/self/mountinfo",
+        "30 2 0:26 / /cg rw - cgroup2 cgroup2 rw\n31 2 0:27 / /v1 rw - cgroup cgroup rw,memory\n");
+    put(root, "cg/a/b/memory.max", "max\n");
+    put(root, "v1/old/memory.limit_in_bytes", "9223372036854771712\n");
+    assert_memory(root, 102400, 51200);
+    put(root, "cg/a/memory.max", "9000\n");
+    put(root, "cg/a/memory.current", "8900\n");
+    put(root, "cg/a/memory.stat", "anon 5900\ninactive_file 2000\nactive_file 1000\n");
+    assert_memory(root, 9000, 3100);
+    put(root, "v1/old/memory.limit_in_bytes", "8000\n");
+    put(root, "v1/old/memory.usage_in_bytes", "7000\n");
+    put(root, "v1/old/memory.stat",
+        "active_file 1\ntotal_inactive_file 20\ntotal_active_file 10\n");
+    assert_memory(root, 8000, 1030);
+}
+END_TEST
+
 START_TEST(the_tightest_version_2_quota_of_any_ancestor_counts)
 {
     const char *root = suite_directory();
@@ -172,7 +206,8 @@ START_TEST(a_version_1_quota_counts_inside_a_container)
 }
 END_TEST
 
-SUITE(physical_cores_fill_before_their_siblings, kinds_of_core_are_ranked_by_capacity,
+SUITE(memory_is_the_machines_or_the_tightest_cgroups_with_file_cache_available,
+      physical_cores_fill_before_their_siblings, kinds_of_core_are_ranked_by_capacity,
       frequency_ranks_kinds_that_have_no_capacity, bad_modes_are_refused_by_name,
       reserved_cores_are_kept_from_commands, thieves_try_near_workers_first,
       only_cpus_in_the_affinity_mask_are_used, the_tightest_version_2_quota_of_any_ancestor_counts,

@@ -60,7 +60,8 @@ struct agent_attempt {
     uint64_t sent[RUNNER_STREAMS];
     struct runner_outcome outcome; /* its logs are kept current from the start */
     char holders[RUNNER_MESSAGE_SIZE];
-    bool holders_are_news;
+    bool holders_are_news, usage_is_news;
+    struct runner_usage usage;
 };
 
 static void send_finished(const struct dispatcher *dispatcher, uint64_t id, const char *stopped)
@@ -144,6 +145,14 @@ static void on_held(void *data, const char *holders)
     struct agent_attempt *attempt = data;
     text_copy(attempt->holders, sizeof attempt->holders, holders);
     attempt->holders_are_news = true;
+    make_due(attempt);
+}
+
+static void on_usage(void *data, const struct runner_usage *usage)
+{
+    struct agent_attempt *attempt = data;
+    attempt->usage = *usage;
+    attempt->usage_is_news = true;
     make_due(attempt);
 }
 
@@ -280,8 +289,15 @@ static void report(struct dispatcher *dispatcher, struct agent_attempt *attempt)
         message.outcome = &outcome;
     if (attempt->holders_are_news)
         message.holders = agent_bytes(attempt->holders, strlen(attempt->holders));
-    attempt->holders_are_news = false;
-    if (message.outcome || message.out.len || message.err.len || message.holders.len) {
+    Wire__AgentUsage usage = WIRE__AGENT_USAGE__INIT;
+    usage.memory = attempt->usage.memory;
+    usage.peak_memory = attempt->usage.peak_memory;
+    usage.cpu_ns = attempt->usage.cpu_ns;
+    if (attempt->usage_is_news)
+        message.usage = &usage;
+    attempt->holders_are_news = attempt->usage_is_news = false;
+    if (message.outcome || message.usage || message.out.len || message.err.len ||
+        message.holders.len) {
         attempt->may_report = false;
         uplink_send(dispatcher->uplink, WIRE__AGENT_VERB__VERB_AGENT_REPORT, &message);
     }
@@ -308,6 +324,7 @@ static void send_inventory(void *data)
         struct agent_attempt *attempt = entry->value;
         attempt->may_report = false;
         attempt->holders_are_news = true;
+        attempt->usage_is_news = attempt->usage.peak_memory > 0;
         inventory.tickets[inventory.n_tickets++] = attempt->ticket;
     }
     map_each (&dispatcher->jobs, entry)
@@ -370,8 +387,11 @@ void dispatcher_run(const struct agent_credential *credential, struct launcher l
                     const char *folder, struct error *error)
 {
     /* The folder is new, so there is nothing to find. */
-    static const struct runner_events events = {
-        .output = on_output, .held = on_held, .ended = on_ended, .recovered = on_runners_ready};
+    static const struct runner_events events = {.output = on_output,
+                                                .held = on_held,
+                                                .usage = on_usage,
+                                                .ended = on_ended,
+                                                .recovered = on_runners_ready};
     struct dispatcher dispatcher = {.credential = credential, .error = error};
     uv_loop_t *loop = &dispatcher.loop;
     mem_check(uv_loop_init(loop) == 0);

@@ -242,6 +242,11 @@ bool remote_attempt_hear(struct agent_link *agent, const Wire__AgentReport *repo
         return true;
     }
     write_report(attempt, report, report->outcome ? &outcome : NULL);
+    const Wire__AgentUsage *usage = report->usage;
+    if (usage)
+        runner_attempt_report_usage(
+            &attempt->base,
+            &(struct runner_usage){usage->memory, usage->peak_memory, usage->cpu_ns});
     if (report->holders.len) {
         char holders[RUNNER_MESSAGE_SIZE];
         agent_text(holders, sizeof holders, report->holders);

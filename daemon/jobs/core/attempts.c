@@ -24,7 +24,7 @@ struct attempt_history task_history(const struct task *task)
     /* An attempt that a power cut ended has no record of its end, but the next one's start. */
     const uint32_t before_last = result->begun ? result->begun - 1 : 0;
     return (struct attempt_history){MAX(result->attempts, before_last), result->failures,
-                                    result->evictions,
+                                    result->evictions, result->next_memory,
                                     retries ? result->started + result->seconds : 0};
 }
 

@@ -248,6 +248,7 @@ struct attempt_history {
     uint32_t attempts;  /* the highest that is over */
     uint32_t failures;  /* that count against its `retries` */
     uint32_t evictions; /* that don't, as their allocation ended */
+    uint64_t memory;    /* the least that it reserves, if it has been killed for using more */
     double failed;      /* if it waits to retry: when its attempt ended, in seconds since 1970 */
 };
 struct attempt_history task_history(const struct task *task);

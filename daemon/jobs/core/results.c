@@ -66,7 +66,9 @@ static void note_attempt(struct result *result, const Record__Result *record)
     result->signal = (uint8_t)record->signal;
     result->started = record->started;
     result->seconds = record->seconds;
+    result->cpu_seconds = record->cpu_seconds;
     result->max_rss = record->max_rss;
+    result->next_memory = MAX(result->next_memory, record->next_memory);
     replace_text(&result->node, record->node);
 }
 

@@ -34,8 +34,10 @@ struct result {
     uint64_t unchecked;
     double started;
     double seconds;
+    double cpu_seconds;
     uint64_t max_rss;
-    uint64_t bytes; /* that this daemon has stored about it */
+    uint64_t next_memory; /* the highest that an attempt had; no reset forgets it */
+    uint64_t bytes;       /* that this daemon has stored about it */
     uint32_t value_count;
     uint32_t top;
     uint32_t epoch;

@@ -36,6 +36,14 @@ static void describe_attempt(Wire__TaskReport *task, double started, double seco
     task->node = wire_text(node);
 }
 
+static void describe_usage(Wire__TaskReport *task, uint64_t peak_memory, double cpu_seconds)
+{
+    task->has_max_rss_case = WIRE__TASK_REPORT__HAS_MAX_RSS_MAX_RSS;
+    task->max_rss = peak_memory;
+    task->has_cpu_seconds_case = WIRE__TASK_REPORT__HAS_CPU_SECONDS_CPU_SECONDS;
+    task->cpu_seconds = cpu_seconds;
+}
+
 static void describe_result(Wire__TaskReport *task, const struct result *result,
                             struct arena *arena)
 {
@@ -56,8 +64,7 @@ static void describe_result(Wire__TaskReport *task, const struct result *result,
     if (!result->ran || result->state == WIRE__TASK_STATE__TASK_RUNNING)
         return;
     describe_attempt(task, result->started, result->seconds, result->node);
-    task->has_max_rss_case = WIRE__TASK_REPORT__HAS_MAX_RSS_MAX_RSS;
-    task->max_rss = result->max_rss;
+    describe_usage(task, result->max_rss, result->cpu_seconds);
     if (result->exit_code >= 0) {
         task->has_exit_code_case = WIRE__TASK_REPORT__HAS_EXIT_CODE_EXIT_CODE;
         task->exit_code = result->exit_code;
@@ -78,6 +85,11 @@ static void describe_command(Wire__TaskReport *task, const struct command *comma
         task->reason = wire_text(status.reason);
     if (status.running)
         describe_attempt(task, status.started, status.seconds, status.node);
+    if (status.measured) {
+        describe_usage(task, status.peak_memory, status.cpu_seconds);
+        task->has_memory_case = WIRE__TASK_REPORT__HAS_MEMORY_MEMORY;
+        task->memory = status.memory;
+    }
 }
 
 static Wire__TaskReport describe(struct taking *taking, const struct task_view *view,

@@ -20,6 +20,8 @@ enum {
 /* What is still alive this long after the command's end is a background process. */
 #define SETTLING_TIME (20 * MILLISECOND)
 
+#define MEMORY_HINT ", which the kernel sends when memory runs out (its peak was %s)"
+
 /* Names the cause of failure; the first stands. Unless the command ended by itself, stops its tree.
  */
 PRINTF_LIKE(3, 4)
@@ -70,9 +72,26 @@ static bool spawn(struct execution *execution, const struct start *start, int in
     const int fds[] = {input, streams[RUNNER_STDOUT].writing, streams[RUNNER_STDERR].writing};
     const pid_t child = spawn_start(&execution->spawn, start, fds);
     if (child < 0)
-        return error_system(error, errno, "cannot start a process");
+        return shortage_of_processes(error, errno, "a process");
     execution->child = child;
     execution->has_children = true;
+    return true;
+}
+
+static void erase_start(struct execution *execution)
+{
+    execution->record.kind = SPOOL_BLANK;
+    execution->record.serial = 0;
+    (void)spool_write(execution->spool, &execution->record);
+}
+
+bool execution_take_back(struct execution *execution, struct error *shortage)
+{
+    if (execution->record.outcome.end != RUNNER_NOT_STARTED ||
+        !spawn_met_shortage(&execution->spawn))
+        return false;
+    erase_start(execution);
+    (void)shortage_of_processes(shortage, execution->spawn.failed_errno, "its program");
     return true;
 }
 
@@ -91,6 +110,7 @@ bool execution_begin(struct execution *execution, const struct start *start, int
     execution->stop = (struct tree_stop){0};
     execution->status = -1;
     execution->settled_at = 0;
+    meter_start(&execution->meter, record->started_ns);
     execution->spawn.failed_step = SPAWN_OK;
     struct execution_stream *streams = execution->streams;
     streams[RUNNER_STDOUT].sum.size = streams[RUNNER_STDERR].sum.size = 0;
@@ -101,13 +121,10 @@ bool execution_begin(struct execution *execution, const struct start *start, int
     if (spawned)
         return true;
     close_writing(execution);
-    if (postponed) {
-        record->kind = SPOOL_BLANK;
-        record->serial = 0;
-        (void)spool_write(execution->spool, record);
-    } else {
+    if (postponed)
+        erase_start(execution);
+    else
         fail(execution, RUNNER_NOT_STARTED, "%s", shortage->message);
-    }
     return !postponed;
 }
 
@@ -195,6 +212,17 @@ void execution_cancel(struct execution *execution)
     fail(execution, RUNNER_CANCELLED, "cancelled");
 }
 
+void execution_kill_for_memory(struct execution *execution, uint64_t reserved)
+{
+    /* Unless it has succeeded meanwhile, and only what it left in the background is running. */
+    if (!execution->settled_at)
+        fail(execution, RUNNER_OUT_OF_MEMORY, "out of memory: it used %s and reserved %s",
+             units_size(execution->meter.usage.memory).text,
+             reserved ? units_size(reserved).text : "none");
+    if (execution->stop.kill_at)
+        tree_stop_begin(&execution->stop, 0);
+}
+
 /* Takes what is in the pipes now, and no more: a process out of our reach may still be writing. */
 static void drain_remainder(struct execution *execution)
 {
@@ -219,13 +247,20 @@ static void describe_exit(struct execution *execution)
     } else if (status != -1 && WIFSIGNALED(status)) {
         outcome->signal = WTERMSIG(status);
         const char *name = sigabbrev_np(outcome->signal);
-        if (name)
+        if (outcome->signal == SIGKILL)
+            fail(execution, RUNNER_SIGNALLED, "killed by SIGKILL" MEMORY_HINT,
+                 units_size(outcome->max_rss).text);
+        else if (name)
             fail(execution, RUNNER_SIGNALLED, "killed by SIG%s", name);
         else
             fail(execution, RUNNER_SIGNALLED, "killed by signal %d", outcome->signal);
     } else if (status != -1) {
         outcome->exit_code = WEXITSTATUS(status);
-        if (outcome->exit_code)
+        if (outcome->exit_code == 128 + SIGKILL)
+            fail(execution, RUNNER_EXITED,
+                 "exited with code %d, as a shell does after a SIGKILL" MEMORY_HINT,
+                 outcome->exit_code, units_size(outcome->max_rss).text);
+        else if (outcome->exit_code)
             fail(execution, RUNNER_EXITED, "exited with code %d", outcome->exit_code);
     }
 }
@@ -252,6 +287,8 @@ static void finish(struct execution *execution)
     struct spool_record *record = &execution->record;
     close_writing(execution);
     drain_remainder(execution);
+    record->outcome.max_rss = meter_peak(&execution->meter, record->outcome.max_rss);
+    record->outcome.cpu_ns = MAX(record->outcome.cpu_ns, execution->meter.usage.cpu_ns);
     describe_exit(execution);
     record->outcome.duration_ns = clock_now() - record->started_ns;
     for (size_t i = 0; i < RUNNER_STREAMS; i++) {

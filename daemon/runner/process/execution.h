@@ -7,6 +7,7 @@
 
 #include <sys/resource.h>
 
+#include "runner/process/meter.h"
 #include "runner/process/spawn.h"
 #include "runner/process/tree.h"
 #include "runner/shared/log.h"
@@ -30,6 +31,7 @@ struct execution {
     bool discarding;
     uint64_t settled_at; /* not 0 once it has ended, if it left processes */
     struct tree_stop stop;
+    struct usage_meter meter;
     struct spawn spawn;
 };
 
@@ -53,6 +55,12 @@ void execution_reap(struct execution *execution);
 bool execution_drain(struct execution *execution, enum runner_stream stream, short events);
 
 void execution_cancel(struct execution *execution);
+/* Kills it with no grace period, in which it could grow further. */
+void execution_kill_for_memory(struct execution *execution, uint64_t reserved);
+
+/* Once it is over: true if a shortage kept its program from being run. It is then as if
+ * execution_begin() had returned false. */
+bool execution_take_back(struct execution *execution, struct error *shortage);
 
 /* Acts on the time. True once the attempt is over, and `record` has its outcome. */
 bool execution_advance(struct execution *execution);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/macros.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/vec.h"
@@ -21,7 +23,10 @@
 #include "runner/shared/message.h"
 
 enum {
-    FIRST_FD = 3
+    FIRST_FD = 3,
+    /* Counts as half of all memory when the kernel picks a process to kill for lack of it. */
+    OOM_SCORE_STEP = 500,
+    MOST_OOM_SCORE = 1000
 };
 
 /* A role's descriptors, in the order in which they come. */
@@ -103,9 +108,21 @@ static void erase_environment(void)
     (void)clearenv();
 }
 
+/* Has the kernel kill users' work before the daemon. Commands inherit it from their runner. */
+static void raise_oom_score(void)
+{
+    char text[16] = "";
+    int fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
+        (void)dprintf(fd, "%ld", MIN(strtol(text, NULL, 10) + OOM_SCORE_STEP, MOST_OOM_SCORE));
+    io_close(&fd);
+}
+
 static int child_main(const struct launcher_state *state, const struct launch *launch, int *fds)
 {
     set_title(state, roles[launch->role].title);
+    if (launch->role != LAUNCH_FILE_HELPER)
+        raise_oom_score();
     /* Accounts are looked up here, so that a slow directory service holds up no other user. */
     struct error error;
     /*
@@ -137,13 +154,15 @@ static void launch_child(struct launcher_state *state, struct channel_message *m
     const struct launch *launch = message->body;
     if (launch->role >= LAUNCH_ROLES || message->fd_count != roles[launch->role].fd_count)
         return;
+    if (launch->role == LAUNCH_RUNNER)
+        (void)channel_send_body(message->fds[FD_SOCKET], MESSAGE_FORKING, NULL, 0);
     /* Libraries' fork handlers would act on descriptors that were theirs only in the daemon. */
     struct child child = {.launch = *launch, .pid = _Fork(), .spool = -1};
     if (child.pid == 0)
         _exit(child_main(state, launch, message->fds));
     if (child.pid < 0) {
         struct error error;
-        error_format_system(&error, errno, "cannot start a %s", roles[launch->role].title);
+        (void)shortage_of_processes(&error, errno, roles[launch->role].title);
         refuse(state, launch, message->fds[FD_SOCKET], MESSAGE_SHORTAGE, &error);
         return;
     }
@@ -171,6 +190,11 @@ static void hear_daemon(struct launcher_state *state)
     if (status == CHANNEL_CLOSED) {
         io_close(&state->socket);
         kill_children(state, 0, state->options.ephemeral);
+    }
+    if (status == CHANNEL_CUT && message.size == sizeof(struct launch)) {
+        struct error error;
+        error_format_system(&error, EMFILE, "the launcher cannot take a request");
+        refuse(state, message.body, -1, MESSAGE_SHORTAGE, &error);
     }
     if (status != CHANNEL_MESSAGE)
         return;
@@ -287,6 +311,10 @@ bool launcher_start(struct launcher *launcher, const struct launcher_options *op
     if (options->rules.multi_user && geteuid() != 0)
         return error_set(error, ERROR_DENIED,
                          "--multi-user needs root, to run each command as its submitter");
+    if (access("/proc/thread-self/children", R_OK) < 0)
+        return error_system(error, errno,
+                            "cannot watch commands without /proc/thread-self/children, which needs "
+                            "a kernel with CONFIG_PROC_CHILDREN");
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(error, errno, "cannot make the launcher's socket");
@@ -297,5 +325,5 @@ bool launcher_start(struct launcher *launcher, const struct launcher_options *op
     if (launcher->pid > 0)
         return true;
     io_close(&launcher->socket);
-    return error_system(error, errno, "cannot start the launcher");
+    return shortage_of_processes(error, errno, "the launcher");
 }

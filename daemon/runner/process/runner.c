@@ -17,7 +17,8 @@
 
 /* Lower wakes the daemon for the output of short commands; higher makes `logs -f` lag. */
 #define OUTPUT_NOTICE_DELAY (10 * MILLISECOND)
-/* Looking for who holds the output reads all of /proc, so the looks grow rare. */
+/* Looking for who holds the output reads the descriptors of every process, so the looks grow rare.
+ */
 #define HOLDERS_FIRST_LOOK (100 * MILLISECOND)
 #define HOLDERS_LONGEST_PAUSE (10 * SECOND)
 /* With no daemon, how often to check that there is still a state directory to start one on. */
@@ -39,6 +40,7 @@ struct runner_process {
     struct execution execution;
 
     uint64_t output_notice_at;
+    bool usage_is_news;
     struct holder_search {
         uint64_t look_at, pause;
         char told[RUNNER_MESSAGE_SIZE]; /* what the daemon last heard */
@@ -90,6 +92,7 @@ static void start_attempt(struct runner_process *runner, struct channel_message 
     }
     message->fd_count = 0;
     runner->output_notice_at = NEVER;
+    runner->usage_is_news = false;
     runner->holders = (struct holder_search){.look_at = NEVER};
     struct error shortage;
     if (!execution_begin(&runner->execution, start, start->brings_input ? *fd : -1, &shortage))
@@ -111,16 +114,19 @@ static void hear_daemon(struct runner_process *runner)
     struct channel_message message;
     const enum channel_status status =
         channel_receive(runner->socket, &runner->inbox, &message, MSG_DONTWAIT);
-    if (status == CHANNEL_CLOSED) {
+    if (status == CHANNEL_CLOSED || status == CHANNEL_CUT) {
         io_close(&runner->socket);
         runner->orphan_check_at = clock_now() + ORPHAN_CHECK_INTERVAL;
     }
     if (status != CHANNEL_MESSAGE)
         return;
     if (execution_running(execution)) {
+        const struct out_of_memory *order = message.body;
         if (message.type == MESSAGE_CANCEL &&
             *(const uint64_t *)message.body == execution->record.serial)
             execution_cancel(execution);
+        else if (message.type == MESSAGE_OUT_OF_MEMORY && order->serial == execution->record.serial)
+            execution_kill_for_memory(execution, order->reserved);
     } else if (message.type == MESSAGE_START) {
         start_attempt(runner, &message);
     } else if (message.type == MESSAGE_STOP) {
@@ -141,6 +147,7 @@ static void greet_daemon(struct runner_process *runner)
     tell(runner, MESSAGE_HELLO, &hello, sizeof hello);
     runner->orphan_check_at = NEVER;
     runner->output_notice_at = 0;
+    runner->usage_is_news = true;
     runner->holders = (struct holder_search){.look_at = NEVER};
 }
 
@@ -152,6 +159,16 @@ static void report_output(struct runner_process *runner, uint64_t now)
     const uint64_t sizes[] = {logs[RUNNER_STDOUT].size, logs[RUNNER_STDERR].size};
     const bool told = try_to_tell(runner, MESSAGE_OUTPUT, sizes, sizeof sizes);
     runner->output_notice_at = told ? NEVER : now + OUTPUT_NOTICE_DELAY;
+}
+
+static void report_usage(struct runner_process *runner, uint64_t now)
+{
+    struct usage_meter *meter = &runner->execution.meter;
+    if (now >= meter->read_at)
+        runner->usage_is_news |= meter_read(meter, runner->execution.record.outcome.cpu_ns);
+    if (runner->usage_is_news)
+        runner->usage_is_news =
+            !try_to_tell(runner, MESSAGE_USAGE, &meter->usage, sizeof meter->usage);
 }
 
 static void report_holders(struct runner_process *runner, uint64_t now)
@@ -184,6 +201,11 @@ static uint64_t tend_attempt(struct runner_process *runner)
 {
     struct execution *execution = &runner->execution;
     if (execution_advance(execution)) {
+        struct error shortage;
+        if (execution_take_back(execution, &shortage)) {
+            tell(runner, MESSAGE_SHORTAGE, shortage.message, strlen(shortage.message));
+            return NEVER;
+        }
         const struct runner_outcome *outcome = &execution->record.outcome;
         runner->holds_background = outcome->background > 0;
         tell(runner, MESSAGE_ENDED, outcome, sizeof *outcome);
@@ -195,8 +217,10 @@ static uint64_t tend_attempt(struct runner_process *runner)
     const uint64_t now = clock_now();
     report_output(runner, now);
     report_holders(runner, now);
+    report_usage(runner, now);
     const uint64_t news_at = MIN(runner->output_notice_at, runner->holders.look_at);
-    return MIN(news_at, execution_deadline(execution));
+    const uint64_t due_at = MIN(execution->meter.read_at, execution_deadline(execution));
+    return MIN(news_at, due_at);
 }
 
 static uint64_t tend_background(struct runner_process *runner)

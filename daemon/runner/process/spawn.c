@@ -215,6 +215,16 @@ pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[
     return plain_clone(child_main, spawn->stack + sizeof spawn->stack, CLONE_VM | SIGCHLD, spawn);
 }
 
+/* The command's own limits on descriptors and memory never pass. */
+bool spawn_met_shortage(const struct spawn *spawn)
+{
+    const int number = spawn->failed_errno;
+    const uint32_t memory_limits = 1U << RLIMIT_AS | 1U << RLIMIT_DATA | 1U << RLIMIT_STACK;
+    return spawn->failed_step != SPAWN_OK &&
+           (number == ENFILE || number == EAGAIN ||
+            (number == ENOMEM && !(spawn->limits_to_set & memory_limits)));
+}
+
 /* The kernel says "no such file" also of a program that is there when its interpreter isn't. */
 static void explain_interpreter(const struct spawn *spawn, char *cause, size_t size)
 {

@@ -53,6 +53,9 @@ void spawn_init(struct spawn *spawn);
 /* `start` is followed by its strings. Returns the child; or -1, with errno. */
 pid_t spawn_start(struct spawn *spawn, const struct start *start, const int fds[3]);
 
+/* Once the child is reaped: whether it could not exec for a cause that will pass. */
+bool spawn_met_shortage(const struct spawn *spawn);
+
 /* Once the child is reaped: false if the program ran, else true with the cause in `message`. */
 bool spawn_failure(const struct spawn *spawn, char *message, size_t size);
 

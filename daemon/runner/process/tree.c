@@ -17,7 +17,8 @@
 
 enum {
     NAMES_SHOWN = 6,
-    KERNEL_FLAG_EXITING = 4
+    KERNEL_FLAG_EXITING = 0x4,
+    KERNEL_FLAG_NO_EXEC_YET = 0x40
 };
 
 /* The numbers after the state in /proc/PID/stat. */
@@ -25,17 +26,20 @@ enum {
     FIELD_PARENT,
     FIELD_GROUP,
     FIELD_FLAGS = 5,
+    FIELD_MINOR_FAULTS,
+    FIELD_MAJOR_FAULTS = 8,
+    FIELD_TIMES = 10, /* four: in user and kernel mode, and then the same of its children */
     FIELD_THREADS = 16,
+    FIELD_RESIDENT = 20,
     FIELD_COUNT
 };
 
-struct tree_process {
-    pid_t pid, parent, group;
-    bool ending; /* a zombie, or on its way to being one */
-    char name[16];
+struct tree_walk {
+    struct tree_processes found;
+    bool (*spare)(void *context, pid_t child); /* as for tree_kill() */
+    void *context;
+    bool incomplete; /* a shortage kept something from being read */
 };
-
-typedef VEC(struct tree_process) process_list;
 
 int tree_watch(void)
 {
@@ -54,94 +58,91 @@ void tree_acknowledge(int signals)
     (void)!read(signals, pending, sizeof pending);
 }
 
-static bool read_process(int proc, const char *pid, struct tree_process *process)
+/* Any failure but a shortage means that the process has gone. */
+static bool read_text(struct tree_walk *walk, const char *path, struct buffer *text)
 {
-    char text[512];
-    (void)snprintf(text, sizeof text, "%s/stat", pid);
-    int fd = openat(proc, text, O_RDONLY | O_CLOEXEC);
-    const ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    io_close(&fd);
-    if (size <= 0)
-        return false;
-    text[size] = '\0';
-    const char *name = strchr(text, '(');
-    char *rest = strrchr(text, ')');
-    if (!name || !rest || strlen(rest) < 4)
-        return false;
-    *rest = '\0';
-    rest += 3;
-    long fields[FIELD_COUNT];
-    for (size_t i = 0; i < FIELD_COUNT; i++)
-        fields[i] = strtol(rest, &rest, 10);
-    *process = (struct tree_process){
-        .pid = (pid_t)strtol(pid, NULL, 10),
-        .parent = (pid_t)fields[FIELD_PARENT],
-        .group = (pid_t)fields[FIELD_GROUP],
-        /* A process lives on after its first thread if it has others. */
-        .ending = (fields[FIELD_FLAGS] & KERNEL_FLAG_EXITING) && fields[FIELD_THREADS] <= 1};
-    text_copy(process->name, sizeof process->name, name + 1);
-    return true;
+    buffer_clear(text);
+    errno = 0;
+    const bool read = io_read_file(path, SIZE_MAX / 2, text, NULL);
+    walk->incomplete |= !read && is_shortage(errno);
+    return read && text->size;
 }
 
-static int by_parent(const void *left, const void *right)
+static void add_process(struct tree_walk *walk, pid_t pid)
 {
-    const struct tree_process *a = left;
-    const struct tree_process *b = right;
-    return a->parent != b->parent ? a->parent - b->parent : a->pid - b->pid;
-}
-
-/* Every process of the machine, by parent. */
-static process_list list_all(void)
-{
-    process_list all = {0};
-    DIR *proc = opendir("/proc");
-    if (!proc)
-        return all;
-    for (const struct dirent *entry; (entry = readdir(proc));) {
-        struct tree_process process;
-        if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9' &&
-            read_process(dirfd(proc), entry->d_name, &process))
-            mem_check(vec_push(&all, process));
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    struct buffer text = {0};
+    const char *name = read_text(walk, path, &text) ? strchr(text.data, '(') : NULL;
+    char *rest = name ? strrchr(text.data, ')') : NULL;
+    if (rest && strlen(rest) >= 4) {
+        *rest = '\0';
+        rest += 3;
+        uint64_t fields[FIELD_COUNT];
+        for (size_t i = 0; i < FIELD_COUNT; i++)
+            fields[i] = (uint64_t)strtoll(rest, &rest, 10);
+        const uint64_t *times = &fields[FIELD_TIMES];
+        struct tree_process process = {
+            .pid = pid,
+            .parent = (pid_t)fields[FIELD_PARENT],
+            .group = (pid_t)fields[FIELD_GROUP],
+            /* A process lives on after its first thread if it has others. */
+            .ending = (fields[FIELD_FLAGS] & KERNEL_FLAG_EXITING) && fields[FIELD_THREADS] <= 1,
+            .has_execed = !(fields[FIELD_FLAGS] & KERNEL_FLAG_NO_EXEC_YET),
+            .threads = fields[FIELD_THREADS],
+            .faults = fields[FIELD_MINOR_FAULTS] + fields[FIELD_MAJOR_FAULTS],
+            .resident_pages = fields[FIELD_RESIDENT],
+            .cpu_ticks = times[0] + times[1] + times[2] + times[3]};
+        text_copy(process.name, sizeof process.name, name + 1);
+        mem_check(vec_push(&walk->found, process));
     }
-    (void)closedir(proc);
-    if (all.count)
-        qsort(all.items, all.count, sizeof *all.items, by_parent);
-    return all;
+    buffer_fini(&text);
 }
 
-static size_t first_child(const process_list *all, pid_t parent)
+static void add_children_of_thread(struct tree_walk *walk, pid_t parent, long thread)
 {
-    size_t low = 0;
-    size_t high = all->count;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (all->items[middle].parent < parent)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%ld/children", parent, thread);
+    struct buffer text = {0};
+    char *rest = read_text(walk, path, &text) ? text.data : NULL;
+    for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        if (!walk->spare || !walk->spare(walk->context, child))
+            add_process(walk, child);
+    buffer_fini(&text);
 }
 
-/* Parents come before their children. `spare` is as for tree_kill(). */
-static process_list list_descendants(bool (*spare)(void *context, pid_t child), void *context)
+/* The kernel lists each child under the thread that made it. */
+static void add_children(struct tree_walk *walk, pid_t parent, uint64_t thread_count)
 {
-    process_list all = list_all();
-    process_list tree = {0};
-    const pid_t self = getpid();
-    pid_t parent = self;
-    for (size_t next = 0;; parent = tree.items[next++].pid) {
-        for (size_t i = first_child(&all, parent); i < all.count && all.items[i].parent == parent;
-             i++) {
-            const struct tree_process *child = &all.items[i];
-            if (child->pid != self && !(parent == self && spare && spare(context, child->pid)))
-                mem_check(vec_push(&tree, *child));
-        }
-        if (next == tree.count)
-            break;
+    if (thread_count <= 1) {
+        add_children_of_thread(walk, parent, parent);
+        return;
     }
-    vec_fini(&all);
-    return tree;
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/task", parent);
+    DIR *threads = opendir(path);
+    if (!threads) {
+        walk->incomplete |= is_shortage(errno);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            add_children_of_thread(walk, parent, strtol(entry->d_name, NULL, 10));
+    (void)closedir(threads);
+}
+
+static void list_descendants(struct tree_walk *walk)
+{
+    add_children(walk, getpid(), 1);
+    for (size_t i = 0; i < walk->found.count; i++)
+        add_children(walk, walk->found.items[i].pid, walk->found.items[i].threads);
+}
+
+struct tree_processes tree_list(void)
+{
+    struct tree_walk walk = {0};
+    list_descendants(&walk);
+    return walk.found;
 }
 
 /* It reads the links rather than following them, which could hang on a dead file server. */
@@ -162,7 +163,7 @@ static bool holds(pid_t pid, char targets[2][32])
     return found;
 }
 
-static void signal_each(const process_list *tree, int signal)
+static void signal_each(const struct tree_processes *tree, int signal)
 {
     /*
      * A group is signalled as one, which also reaches members forked since the listing. Only
@@ -193,7 +194,7 @@ struct tree_names tree_describe(const int *pipes)
     }
     struct tree_names names = {0};
     struct buffer text = {0};
-    process_list tree = list_descendants(NULL, NULL);
+    struct tree_processes tree = tree_list();
     vec_each (&tree, process) {
         const bool counts = pipes ? holds(process->pid, targets) : !process->ending;
         if (!counts || ++names.count > NAMES_SHOWN)
@@ -212,10 +213,11 @@ struct tree_names tree_describe(const int *pipes)
 
 bool tree_kill(bool (*spare)(void *context, pid_t child), void *context)
 {
-    process_list tree = list_descendants(spare, context);
-    const bool found = tree.count > 0;
-    signal_each(&tree, SIGKILL);
-    vec_fini(&tree);
+    struct tree_walk walk = {.spare = spare, .context = context};
+    list_descendants(&walk);
+    const bool found = walk.found.count > 0 || walk.incomplete;
+    signal_each(&walk.found, SIGKILL);
+    vec_fini(&walk.found);
     return found;
 }
 
@@ -224,7 +226,7 @@ void tree_stop_begin(struct tree_stop *stop, uint64_t grace_ns)
     if (stop->kill_at) {
         grace_ns = 0;
     } else {
-        process_list tree = list_descendants(NULL, NULL);
+        struct tree_processes tree = tree_list();
         signal_each(&tree, SIGTERM);
         signal_each(&tree, SIGCONT); /* a stopped process can't act on SIGTERM */
         vec_fini(&tree);

@@ -5,11 +5,12 @@
 #ifndef TASKLOOM_RUNNER_SHARED_ATTEMPT_H
 #define TASKLOOM_RUNNER_SHARED_ATTEMPT_H
 
-#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "base/shortage.h"
 
 enum {
     RUNNER_TASK_KEY_SIZE = 16,
@@ -92,6 +93,7 @@ enum runner_end {
     RUNNER_LOST,          /* its runner was killed, or the record of its end is damaged */
     RUNNER_REBOOTED,      /* it was started before the machine's last boot: run it again */
     RUNNER_EVICTED,       /* its allocation ended, or it never reached its node: run it again */
+    RUNNER_OUT_OF_MEMORY, /* the daemon had its whole tree killed */
     RUNNER_END_COUNT,
 };
 
@@ -103,7 +105,7 @@ struct runner_outcome {
     uint64_t started_unix_ns;
     uint64_t duration_ns; /* by the monotonic clock */
     uint64_t cpu_ns;
-    uint64_t max_rss; /* bytes */
+    uint64_t max_rss; /* bytes: the peak of its memory */
     struct runner_log logs[RUNNER_STREAMS];
     /*
      * The cause, ready to show: "exited with code 3", "killed by SIGSEGV", "cannot run 'fit': not
@@ -112,12 +114,11 @@ struct runner_outcome {
     char message[RUNNER_MESSAGE_SIZE];
 };
 
-/* Whether this errno tells of a shortage, which makes work wait and never fails it. */
-static inline bool is_shortage(int number)
-{
-    return number == ENOSPC || number == EDQUOT || number == EMFILE || number == ENFILE ||
-           number == ENOMEM || number == ENOBUFS || number == EAGAIN;
-}
+/* What all the processes of a running command use together. */
+struct runner_usage {
+    uint64_t memory, peak_memory; /* bytes */
+    uint64_t cpu_ns;
+};
 
 static inline bool runner_succeeded(const struct runner_outcome *outcome)
 {

@@ -86,13 +86,14 @@ enum channel_status channel_receive(int socket, struct buffer *storage,
     if (!sound || count > CHANNEL_MAX_FDS) {
         while (count)
             io_close(&fds[--count]);
-        return CHANNEL_CLOSED;
+        if (!received.cut || (size_t)got < sizeof header || header.spilled)
+            return CHANNEL_CLOSED;
     }
     buffer_commit(storage, header.spilled ? header.spilled : (size_t)got - sizeof header);
     *message = (struct channel_message){
         .type = header.type, .body = storage->data, .size = storage->size, .fd_count = count};
     memcpy(message->fds, fds, count * sizeof(int));
-    return CHANNEL_MESSAGE;
+    return sound ? CHANNEL_MESSAGE : CHANNEL_CUT;
 }
 
 void channel_close_fds(struct channel_message *message)

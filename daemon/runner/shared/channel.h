@@ -26,6 +26,7 @@ struct channel_message {
 enum channel_status {
     CHANNEL_MESSAGE,
     CHANNEL_EMPTY,
+    CHANNEL_CUT, /* the receiver had no room for its descriptors: the message comes without them */
     CHANNEL_CLOSED
 };
 

@@ -35,6 +35,11 @@ enum message_type {
     MESSAGE_SYNCED, /* text: what failed, or nothing */
     /* From a runner, or from the launcher in place of a child that it could not fork. */
     MESSAGE_SHORTAGE, /* text: what was lacking. Nothing has started, and no spool says otherwise */
+    /* From the launcher, as the first message on a new runner's socket. */
+    MESSAGE_FORKING,
+    /* From a runner, and to one that has sent that. */
+    MESSAGE_USAGE,         /* struct runner_usage */
+    MESSAGE_OUT_OF_MEMORY, /* struct out_of_memory: kill the command */
 };
 
 enum launch_role {
@@ -73,6 +78,11 @@ struct start {
     uint64_t sizes[START_PARTS];
     uint32_t brings_logs;  /* two descriptors, which replace those that the runner has */
     uint32_t brings_input; /* one more */
+};
+
+struct out_of_memory {
+    uint64_t serial;   /* the attempt's */
+    uint64_t reserved; /* bytes */
 };
 
 struct hello {

@@ -37,6 +37,8 @@ struct sim_execution {
     enum task_state state;
     uint64_t began, ended;
     uint64_t reported; /* when the daemon had surely heard of its end, or 0 */
+    uint64_t outgrown; /* its peak, if it was killed for its memory */
+    uint32_t boot;     /* in which that was */
     bool unnumbered;   /* a power cut may free its attempt's number */
     bool doubtful;     /* the manual lets a crash or a power cut undo it */
     bool lost;         /* a power cut has taken its files */

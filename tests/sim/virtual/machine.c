@@ -66,11 +66,6 @@ uint64_t uv_get_total_memory(void)
     return 16 * GIB;
 }
 
-uint64_t uv_get_constrained_memory(void)
-{
-    return 0;
-}
-
 void log_write(enum log_level level, const char *format, ...)
 {
     if (!world.verbose || world.life == LIFE_CRASHED || level > LOG_LEVEL_INFO)

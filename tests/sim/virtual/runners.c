@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/units.h"
+#include "pool/memory_gauge.h"
 #include "runner/command_context.h"
 #include "runner/file_request.h"
 #include "runner/runners.h"
@@ -18,6 +20,7 @@ struct runner_attempt {
     struct sim_command command;
     uint64_t began, timeout, grace;
     bool postponed, spawned;
+    uint64_t memory; /* not 0 for one that takes all that the machine has left */
     struct event spawn, exit, deadline;
 
     /* The present daemon's. */
@@ -25,7 +28,7 @@ struct runner_attempt {
     void *data;
     bool cancelled;
     bool told_of_end;
-    struct event cancel, news;
+    struct event cancel, news, usage, kill;
 };
 
 struct runners {
@@ -46,6 +49,8 @@ struct file_request {
     void (*finished)(void *data, const char *stopped);
     void *data;
 };
+
+#define MACHINE_MEMORY (16 * GIB)
 
 static struct list spool;
 static struct runners *present; /* NULL with no daemon */
@@ -88,7 +93,12 @@ static void end(struct runner_attempt *attempt, enum runner_end how, bool succee
     *outcome = (struct runner_outcome){.end = how,
                                        .exit_code = how == RUNNER_EXITED ? !succeeded : -1,
                                        .started_unix_ns = attempt->found.started_unix_ns,
-                                       .duration_ns = world.now - attempt->began};
+                                       .duration_ns = world.now - attempt->began,
+                                       .max_rss = attempt->memory};
+    if (how == RUNNER_OUT_OF_MEMORY) {
+        attempt->command.execution->outgrown = attempt->memory;
+        attempt->command.execution->boot = world.boots;
+    }
     if (succeeded || one_in(2))
         outcome->logs[RUNNER_STDOUT] = log_of(attempt, value);
     if (!succeeded)
@@ -98,6 +108,8 @@ static void end(struct runner_attempt *attempt, enum runner_end how, bool succee
     event_cancel(&attempt->exit);
     event_cancel(&attempt->deadline);
     event_cancel(&attempt->cancel);
+    event_cancel(&attempt->usage);
+    event_cancel(&attempt->kill);
     sim_command_end(&attempt->command);
     observe_end(attempt->command.execution,
                 succeeded                                           ? TASK_SUCCEEDED
@@ -138,10 +150,84 @@ static void on_deadline(struct event *event)
     begin_stopping(container_of(event, struct runner_attempt, deadline), RUNNER_TIMED_OUT);
 }
 
+/* ---- Memory ---- */
+
+struct memory_gauge *memory_gauge_create(const char *root)
+{
+    (void)root;
+    return NULL;
+}
+
+void memory_gauge_destroy(struct memory_gauge *gauge)
+{
+    (void)gauge;
+}
+
+struct memory_level memory_gauge_read(const struct memory_gauge *gauge)
+{
+    (void)gauge;
+    list_each (&spool, attempt, struct runner_attempt, link)
+        if (attempt->found.running && attempt->memory)
+            return (struct memory_level){MACHINE_MEMORY, 0};
+    return (struct memory_level){MACHINE_MEMORY, MACHINE_MEMORY};
+}
+
+static void tell_usage(struct event *event)
+{
+    const struct runner_attempt *attempt = container_of(event, struct runner_attempt, usage);
+    if (attempt->data)
+        present->events.usage(attempt->data,
+                              &(struct runner_usage){attempt->memory, attempt->memory});
+}
+
+/* What it must reserve, for what an earlier attempt of the same run used. */
+static uint64_t memory_due(const struct sim_execution *execution)
+{
+    const struct sim_execution *previous = execution->previous;
+    return previous && previous->boot == world.boots && previous->run == execution->run
+               ? 2 * previous->outgrown
+               : 0;
+}
+
+/* It uses more than it can have reserved, so that the daemon is sure to kill it. */
+static void perhaps_take_all_memory(struct runner_attempt *attempt)
+{
+    uint64_t peak = 0;
+    for (const struct sim_execution *each = attempt->command.execution; each; each = each->previous)
+        peak = MAX(peak, each->outgrown);
+    if (!present || peak > 3 * GIB || !one_in(peak ? 2 : 40))
+        return;
+    attempt->memory = 2 * peak + GIB;
+    event_schedule(&attempt->usage, OUTSIDE, delay(), tell_usage);
+}
+
+static void on_kill(struct event *event)
+{
+    struct runner_attempt *attempt = container_of(event, struct runner_attempt, kill);
+    const enum runner_end how = attempt->outcome.end;
+    end(attempt, how == RUNNER_EXITED ? RUNNER_OUT_OF_MEMORY : how, false);
+}
+
+void runner_attempt_kill_for_memory(struct runner_attempt *attempt, uint64_t reserved)
+{
+    if (world.life == LIFE_CRASHED || !present)
+        return;
+    const struct sim_execution *execution = attempt->command.execution;
+    require(attempt->held && attempt->memory, "%s was killed for memory that it didn't use",
+            execution->instance->path);
+    require(!attempt->found.running || reserved >= memory_due(execution),
+            "%s didn't reserve twice its last peak", execution->instance->path);
+    if (attempt->found.running)
+        event_schedule(&attempt->kill, OUTSIDE, delay(), on_kill);
+}
+
+/* ---- Starts and stops ---- */
+
 static void on_spawn(struct event *event)
 {
     struct runner_attempt *attempt = container_of(event, struct runner_attempt, spawn);
     attempt->spawned = true;
+    perhaps_take_all_memory(attempt);
     if (attempt->timeout)
         event_schedule(&attempt->deadline, OUTSIDE, attempt->timeout, on_deadline);
     sim_command_begin(&attempt->command, on_requests_done);
@@ -240,6 +326,8 @@ static void on_recovery(struct event *event)
             tell_end(&attempt->news);
         else if (!attempt->data)
             runner_attempt_cancel(attempt);
+        else if (attempt->memory)
+            event_schedule(&attempt->usage, OUTSIDE, delay(), tell_usage);
     }
     present->recovered = true;
     present->events.recovered(present->context, NULL);
@@ -264,6 +352,7 @@ void runners_destroy(struct runners *runners)
         attempt->held = attempt->told_of_end = false;
         attempt->data = NULL;
         event_cancel(&attempt->news);
+        event_cancel(&attempt->usage);
         if (event_is_pending(&attempt->spawn)) {
             event_cancel(&attempt->spawn);
             if (attempt->cancelled || attempt->postponed || one_in(2)) {
@@ -395,6 +484,18 @@ void runners_forget_job(struct runners *runners, uint64_t job)
 {
     (void)runners;
     (void)job;
+}
+
+void runners_note_shortage(struct runners *runners, const char *cause)
+{
+    (void)runners;
+    (void)cause;
+}
+
+const char *runners_shortage(const struct runners *runners)
+{
+    (void)runners;
+    return NULL;
 }
 
 const char *runners_log_dir(const struct runners *runners)
