@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-/* Between checks, while commands that tell their usage run, and while starts are held back. */
+/* The least time between checks: as a rule, and while memory is short. */
 #define CHECK_INTERVAL (250 * MILLISECOND)
 #define SHORT_CHECK_INTERVAL (50 * MILLISECOND)
 /* How long commands may stay over --command-memory, in case some end by themselves. */
@@ -116,7 +116,7 @@ static void check(struct memory_guard *guard)
     guard->holds = is_short && (running == 0 || lending < running);
     if (held && !guard->holds)
         commands_wake(guard->commands);
-    if (is_short || pressure.used)
+    if (is_short || pressure_needs_watching(&pressure))
         uv_timer_start(&guard->timer, on_timer,
                        clock_milliseconds(is_short ? SHORT_CHECK_INTERVAL : CHECK_INTERVAL), 0);
 }
@@ -144,8 +144,10 @@ void attempt_usage(void *data, const struct runner_usage *usage)
     struct memory_guard *guard = attempt->commands->memory;
     attempt->usage = *usage;
     attempt->measured = true;
-    if (!attempt->commands->stopped && !uv_is_active((uv_handle_t *)&guard->timer))
-        uv_timer_start(&guard->timer, on_timer, 0, 0);
+    if (attempt->commands->stopped || uv_is_active((uv_handle_t *)&guard->timer))
+        return;
+    const uint64_t age = MIN(clock_now() - guard->checked_at, CHECK_INTERVAL);
+    uv_timer_start(&guard->timer, on_timer, clock_milliseconds(CHECK_INTERVAL - age), 0);
 }
 
 void command_raise_memory(struct command *command, uint64_t bytes)

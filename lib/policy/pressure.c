@@ -43,6 +43,11 @@ void *pressure_victim(const struct pressure *pressure, bool lasting)
                : NULL;
 }
 
+bool pressure_needs_watching(const struct pressure *pressure)
+{
+    return pressure->excess > low_water(pressure) / 2;
+}
+
 uint64_t pressure_next_reservation(uint64_t peak, uint64_t capacity)
 {
     return peak > capacity / 2 ? capacity : 2 * peak;

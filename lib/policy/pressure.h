@@ -36,6 +36,9 @@ enum pressure_cause pressure_holds(const struct pressure *pressure);
  * holding back starts has had its time. */
 void *pressure_victim(const struct pressure *pressure, bool lasting);
 
+/* Whether there could be a victim soon even if no command's usage changes. */
+bool pressure_needs_watching(const struct pressure *pressure);
+
 /* What to reserve for the next attempt of a command that was stopped at this peak. */
 uint64_t pressure_next_reservation(uint64_t peak, uint64_t capacity);
 
