@@ -97,7 +97,7 @@ static bool fits_here(const struct commands *commands, struct need *need, struct
                      needs_amount_text(dimension, capacity->of[dimension]).text);
 }
 
-/* How large a queue's nodes are is known only once it has had one: see demand.c. */
+/* How large a queue's nodes are is known only once it has had one: see nodes.c. */
 static bool may_fit_queue(const struct commands *commands, const struct cluster_queue *queue,
                           struct need *need, struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Commands on other machines. nodes.c places them, and deals with a node that goes away. demand.c
+/* Commands on other machines. This places them, deals with a node that goes away, and
  * works out how many nodes the waiting commands could use of each queue. */
 #ifndef TASKLOOM_COMMANDS_NODES_H
 #define TASKLOOM_COMMANDS_NODES_H
