@@ -92,7 +92,7 @@ struct file_part {
     const struct program *program; /* validated; it must outlast the order */
     uint32_t graph;
     /* One for each parameter, or NULL. "No value" takes the default, then the first part's
-     * parameter of that name, and is otherwise unknown. */
+     * parameter of that name, and is otherwise unknown, as an opaque value is. */
     const struct value *params;
     /* A part that a release without this order stored. It waits for nothing, and is not refused. */
     bool unordered;

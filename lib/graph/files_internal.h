@@ -17,7 +17,8 @@ struct ordering {
     const struct file_part *part;
     struct order_size before;
     struct error *error;
-    struct attributes keys; /* the graph's own, if it has targets */
+    struct attributes keys;   /* the graph's own, if it has targets */
+    struct map closed_graphs; /* those with files that are entered inside closed nodes */
 };
 
 /* In a path, this byte and a number follow the name of a value that is not known: {name^A12}. */
@@ -43,6 +44,9 @@ uint32_t ordering_add_nodes(struct ordering *ordering, uint32_t parent, enum fil
                             const struct graph *graph, uint64_t count);
 bool ordering_add_wait(struct ordering *ordering, uint32_t from, uint32_t to,
                        enum file_wait_kind kind, uint32_t path);
+
+/* ---- files_names.c ---- */
+
 /* A top-level task of any part by its name, or GRAPH_NONE. */
 uint32_t order_find_top(const struct file_order *order, const char *name);
 /* Whether `node` is `outer` or inside it. */

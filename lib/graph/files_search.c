@@ -190,9 +190,9 @@ static bool rank_moments(struct ordering *ordering, uint32_t base, uint32_t *ran
     bool ranked = true;
     for (uint32_t root = base; ranked && root < 2 * order->nodes.count; root++) {
         for (uint32_t next = root; ranked; next = moment_next(order, &vec_last(&stack))) {
-            if (next == GRAPH_NONE) {
+            if (stack.count && next == GRAPH_NONE) {
                 ranks[vec_pop(&stack).moment - base] = ++rank;
-            } else if (next >= base && ranks[next - base] == on_stack) {
+            } else if (stack.count && next >= base && ranks[next - base] == on_stack) {
                 ranked = refuse_cycle(ordering, &stack, next);
             } else if (next >= base && ranks[next - base] == 0) {
                 ranks[next - base] = on_stack;

@@ -142,6 +142,9 @@ static bool enter(struct unfolder *unfolder, const struct unfolded_task *task,
     if (task->closed && (!graph->has_files || body.depth > 2 * DEEPEST_CALL ||
                          count_entries(task->body, graph) > 1))
         return true;
+    if (task->closed && !order_node(unfolder->order, task->node)->dead)
+        unfolder->failed |=
+            !map_insert(&unfolder->ordering->closed_graphs, MAP_ID((uintptr_t)graph));
     body.params = calloc(graph->params.count + 1, sizeof *body.params);
     if (!body.params)
         return error_no_memory(unfolder->ordering->error);

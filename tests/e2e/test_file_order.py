@@ -75,7 +75,8 @@ def test_a_task_can_run_between_two_tasks_of_a_call(daemon):
     assert lines(daemon, "log") == ["c/first", "middle", "c/last"]
 
 
-@pytest.mark.parametrize("kind", [{"loop": "g", "times": 2}, {"call": "g", "each": {"s": {"from": "list"}}, "limit": 1}])
+@pytest.mark.parametrize("kind", [{"loop": "g", "times": 2},
+                                  {"call": "g", "each": {"s": {"from": "list"}}, "limit": 1}])
 def test_tasks_inside_what_is_unfolded_at_run_time_are_ordered_too(daemon, kind):
     body = {"params": {"s": "one"}, "tasks": {"r": task('test -e "$s"', reads="{s}"), "w": writer("{s}")}}
     daemon.run({"graphs": {"g": body},
@@ -145,7 +146,8 @@ def test_a_reader_is_left_out_only_with_all_that_write_its_file(daemon):
         "c": {"run": "echo 1"}, "yes": {**writer("x"), "if": "c"}, "no": writer("x", unless="c"),
         "never": writer("d/y", unless="c"),
         "either": task(reads="x"), "file": task(reads="d/y"), "folder": task(reads="d")}}) == {
-        **dict.fromkeys(["c", "yes", "either", "folder"], "succeeded"), **dict.fromkeys(["no", "never", "file"], "skipped")}
+        **dict.fromkeys(["c", "yes", "either", "folder"], "succeeded"),
+        **dict.fromkeys(["no", "never", "file"], "skipped")}
 
 
 @pytest.mark.parametrize("tasks, names", [
@@ -155,7 +157,8 @@ def test_a_reader_is_left_out_only_with_all_that_write_its_file(daemon):
     ({"a": {"call": "g"}, "b": {"call": "g"}}, "a/w and b/w"),
     ({"a": {"loop": "g", "times": 2}, "b": writer("x")}, "a and b"),
     ({"c": task(), "a": writer("x", unless="c"), "b": writer("x", unless="c")}, "a and b"),
-    ({"c": task(), "f": writer("x"), "a": {**writer("x", after="f"), "if": "c"}, "b": writer("x", unless="c")}, "f and b"),
+    ({"c": task(), "f": writer("x"), "a": {**writer("x", after="f"), "if": "c"}, "b": writer("x", unless="c")},
+     "f and b"),
 ])
 def test_writers_in_no_order_are_refused_by_name(daemon, tasks, names):
     graph = {"graphs": {"g": {"tasks": {"w": writer("x")}}}, "tasks": tasks}
@@ -175,6 +178,14 @@ def test_writers_in_no_order_are_refused_by_name(daemon, tasks, names):
 ])
 def test_writers_in_order_or_under_exclusive_conditions_are_accepted(daemon, tasks):
     daemon.run({"graphs": {"g": {"tasks": {"w": writer("x"), "r": task(reads="x")}}}, "tasks": tasks})
+
+
+@pytest.mark.parametrize("kind", [{"loop": "g", "times": 2}, {"call": "g", "each": {"s": {"from": "list"}}}])
+@pytest.mark.parametrize("tasks, words", [({"a": writer("x"), "b": writer("x")}, "a and b both write"),
+                                          ({"a": task(reads="{p}"), "b": writer("{p}", after="a")}, "a cycle")])
+def test_mistakes_inside_what_is_unfolded_at_run_time_are_refused_beforehand(daemon, kind, tasks, words):
+    graph = {"graphs": {"g": {"params": {"p": "y"}, "tasks": tasks}}, "tasks": {"list": task(), "c": kind}}
+    assert f"graphs.g: {words}" in refusal(daemon, graph)
 
 
 def test_calls_in_a_row_may_reuse_a_file(daemon):
