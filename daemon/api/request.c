@@ -118,7 +118,7 @@ static void end(struct request *request)
         api->spare_count++;
     } else {
         const size_t bytes = request->program ? request->held_bytes : request->arena.used;
-        background_run(api->options.loop, bytes, destroy, NULL, request);
+        background_run(api->options.loop, api_is_stopping(api) ? 0 : bytes, destroy, NULL, request);
     }
 }
 

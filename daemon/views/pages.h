@@ -8,6 +8,7 @@
 struct pager {
     struct request *request;
     unsigned content; /* of the snapshot */
+    /* For a large snapshot, these two are called on another thread. */
     /* Readies `tasks`, once the snapshot is there. */
     bool (*begin)(struct pager *pager, struct error *error);
     /* Gives the next reply, from `page`, or NULL if that has nothing in it and isn't the last. */
@@ -16,6 +17,13 @@ struct pager {
     struct snapshot snapshot;
     struct task_cursor tasks;
     struct arena page;
+
+    uv_loop_t *loop;
+    bool begun;
+    bool busy; /* another thread has it */
+    bool last;
+    const void *reply;
+    struct error *refusal; /* in `page` */
 };
 
 /* Answers the request from the snapshot of this job. */

@@ -10,10 +10,10 @@
 struct showing {
     struct pager pager;
     const Wire__ShowRequest *message;
+    const char *path;
     uint32_t top;    /* the only top-level task that is wanted, or GRAPH_NONE */
     uint32_t states; /* a bit for each that is wanted */
     uint64_t left;
-    bool begun;
 };
 
 /* Whether it is among the first `limit` instances of each sweep on its path. */
@@ -41,11 +41,10 @@ static bool is_wanted(const struct showing *showing, const Wire__TaskReport *tas
 static const void *fill(struct pager *pager, bool *last)
 {
     struct showing *showing = container_of(pager, struct showing, pager);
-    const bool first = !showing->begun;
+    const bool first = !pager->begun;
     Wire__JobReport *page = mem_must(arena_new(&pager->page, Wire__JobReport));
     *page = first ? pager->snapshot.report : (Wire__JobReport)WIRE__JOB_REPORT__INIT;
     page->tasks = mem_must(arena_array(&pager->page, Wire__TaskReport *, PAGE_TASKS));
-    showing->begun = true;
     for (size_t seen = 0; seen < PAGE_TASKS && !*last; seen++) {
         Wire__TaskReport *task = task_cursor_next(&pager->tasks, &pager->page);
         *last = !task || showing->left == 0 || pager->tasks.top > showing->top;
@@ -88,7 +87,7 @@ static bool begin(struct pager *pager, struct error *error)
     const uint64_t limit = showing->message->output_limit;
     for (size_t i = 0; limit && i < snapshot->report.n_outputs; i++)
         cut_value(snapshot->report.outputs[i]->value, limit, &snapshot->arena);
-    const char *path = handler_text(pager->request, showing->message->task);
+    const char *path = showing->path;
     return (!*path || parts_find(&snapshot->parts, path, &showing->top, error)) &&
            task_cursor_init(&pager->tasks, snapshot, *path ? showing->top : 0, error);
 }
@@ -100,6 +99,7 @@ void handle_show(void *jobs, struct request *request, const void *message)
     *showing = (struct showing){
         .pager = {request, SNAPSHOT_OUTCOME | SNAPSHOT_PARTS | SNAPSHOT_STATES, begin, fill},
         .message = show,
+        .path = handler_text(request, show->task),
         .top = GRAPH_NONE,
         .states = show->n_states ? 0 : UINT32_MAX,
         .left = show->limit ? show->limit : UINT64_MAX};

@@ -24,9 +24,13 @@ static uint64_t nanoseconds(double seconds)
     return seconds > 0 ? (uint64_t)(seconds * (double)SECOND) : 0;
 }
 
-static Wire__TraceSpan *next_command(struct pager *pager)
+/* False if there are more to look at. */
+static bool add_commands(struct pager *pager, Wire__TraceReply *page)
 {
-    for (const Wire__TaskReport *task; (task = task_cursor_next(&pager->tasks, &pager->page));) {
+    for (size_t seen = 0; seen < PAGE_SPANS; seen++) {
+        const Wire__TaskReport *task = task_cursor_next(&pager->tasks, &pager->page);
+        if (!task)
+            return true;
         if (!task->has_started_case)
             continue;
         Wire__TraceSpan *span = wire_new(&pager->page, &wire__trace_span__descriptor);
@@ -36,9 +40,9 @@ static Wire__TraceSpan *next_command(struct pager *pager)
         span->duration = nanoseconds(task->seconds);
         span->state = task->state;
         span->node = task->node;
-        return span;
+        page->spans[page->n_spans++] = span;
     }
-    return NULL;
+    return false;
 }
 
 static void add_edges(struct tracing *tracing, Wire__TraceReply *page)
@@ -68,10 +72,11 @@ static const void *fill(struct pager *pager, bool *last)
     struct tracing *tracing = container_of(pager, struct tracing, pager);
     Wire__TraceReply *page = wire_new(&pager->page, &wire__trace_reply__descriptor);
     page->spans = mem_must(arena_array(&pager->page, Wire__TraceSpan *, PAGE_SPANS));
+    if (!add_commands(pager, page))
+        return page->n_spans ? page : NULL;
     while (page->n_spans < PAGE_SPANS) {
-        Wire__TraceSpan *span = next_command(pager);
-        if (!span)
-            span = snapshot_next_span(&pager->snapshot, &tracing->next_span, &pager->page);
+        Wire__TraceSpan *span =
+            snapshot_next_span(&pager->snapshot, &tracing->next_span, &pager->page);
         if (!span) {
             add_edges(tracing, page);
             *last = tracing->next_child == pager->snapshot.parts.task_count &&

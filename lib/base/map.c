@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/pages.h"
 
 #include <stdlib.h>
 
@@ -54,6 +55,8 @@ static bool resize(struct map *map, size_t capacity)
     resized.entries = calloc(capacity, sizeof *resized.entries);
     if (!resized.entries)
         return false;
+    if (capacity * sizeof *resized.entries >= 2 * PAGES_HUGE)
+        pages_prefer_huge(resized.entries, capacity * sizeof *resized.entries);
     /* Keys come from users, who should not be able to guess which ones collide. */
     if (!map->entries)
         resized.seed = clock_now() ^ (uintptr_t)resized.entries;

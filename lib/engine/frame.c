@@ -139,6 +139,7 @@ static void cease_to_be_counted(struct frame *frame)
     atomic_fetch_sub_explicit(&run->live_tasks, frame->unit->task_count, memory_order_relaxed);
     if (run->recorded) {
         pthread_mutex_lock(&run->lock);
+        visit_forget_frame(frame);
         list_remove(&frame->link);
         pthread_mutex_unlock(&run->lock);
     }

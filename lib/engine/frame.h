@@ -189,4 +189,9 @@ void frame_name_task(const struct kernel_call *call, char *name, size_t size);
 /* Adds the tasks of a frame that has ended to the run's history. */
 void frame_remember(const struct frame *frame);
 
+/* ---- visit.c ---- */
+
+/* Under the run's lock, before the frame leaves `run->frames`. */
+void visit_forget_frame(const struct frame *frame);
+
 #endif

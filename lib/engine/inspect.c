@@ -1,16 +1,9 @@
-/* What the owner can see of a run. States are read while workers write them, so a view of a run
- * that goes on is no snapshot, though each state in it was true at some moment. */
+/* Counts a run's tasks, and remembers those of calls that have ended. */
 #include "engine/inspect.h"
 
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "engine/offload.h"
-
-/* A sweep inside a call shows this many instances, and beyond them those that are running. */
-enum {
-    INNER_INSTANCES = 1000
-};
 
 /* ---- Counts and states ---- */
 
@@ -25,7 +18,7 @@ static uint64_t foreseen_instances(const struct graph *graph, uint32_t task)
     return count;
 }
 
-static void count_task(const struct frame *frame, uint32_t task, uint64_t counts[TASK_STATE_COUNT])
+void frame_count_task(const struct frame *frame, uint32_t task, uint64_t counts[TASK_STATE_COUNT])
 {
     const struct plan_task *planned = plan_task(frame->unit, task);
     const enum task_state state = state_in_public(frame_state(frame, task));
@@ -54,7 +47,7 @@ void run_count(struct run *run, uint64_t counts[TASK_STATE_COUNT])
                 counts[state_in_public(frame_state(frame, task))]++;
         else
             for (uint32_t task = 0; task < frame->unit->task_count; task++)
-                count_task(frame, task, counts);
+                frame_count_task(frame, task, counts);
     }
     pthread_mutex_unlock(&run->lock);
 }
@@ -72,112 +65,6 @@ void run_states(struct run *run, uint32_t first, uint32_t count, uint8_t *states
         for (; top < end; top++)
             states[top - first] = (uint8_t)state_in_public(frame_state(frame, top - frame->top));
     }
-}
-
-/* ---- Visiting ---- */
-
-void visit_show(struct visit *visit, struct task_view *view)
-{
-    const struct failure *failure =
-        view->state == TASK_FAILED ? map_get(&visit->run->failed, MAP_TEXT(view->path)) : NULL;
-    view->message = failure ? failure->letter.message.failure.message : NULL;
-    view->duration = durations_find(&visit->durations, view);
-    visit->stopped = visit->stopped || !visit->visitor(visit->data, view);
-}
-
-struct task_view visit_view(struct visit *visit, struct frame *frame, uint32_t task)
-{
-    buffer_clear(&visit->path);
-    site_append_path(&(struct site){frame, task, NULL}, &visit->path);
-    struct task_view view = {
-        .path = buffer_text(&visit->path),
-        .state = state_in_public(frame_state(frame, task)),
-        .top = frame_top(frame, task),
-        .graph = frame->unit->graph,
-        .task = task,
-        .sweep = !frame->parent &&
-                 plan_detail(frame->unit, plan_task(frame->unit, task))->variable_count};
-    if (view.sweep)
-        count_task(frame, task, view.instances);
-    return view;
-}
-
-static void visit_instance(struct visit *visit, const struct sweep *sweep, struct task_view view,
-                           uint64_t instance, bool inner)
-{
-    struct value variables[GRAPH_MAX_EACH];
-    struct binding bindings[GRAPH_MAX_EACH];
-    const size_t length = visit->path.size;
-    buffer_printf(&visit->path, "[%" PRIu64 "]", instance);
-    view.path = buffer_text(&visit->path);
-    view.state = atomic_load_explicit(&sweep->states[instance], memory_order_relaxed);
-    const uint32_t axes = inner ? 0 : sweep->axis_count;
-    if (axes && sweep_variables(sweep, instance, variables, NULL)) {
-        sweep_name_variables(sweep, variables, bindings);
-        view.variables = bindings;
-        view.variable_count = sweep->axis_count;
-    }
-    visit_show(visit, &view);
-    value_release_all(variables, axes);
-    buffer_truncate(&visit->path, length);
-}
-
-static void visit_frame(struct visit *visit, struct frame *frame, uint64_t max_instances)
-{
-    for (uint32_t task = 0; task < frame->unit->task_count && !visit->stopped; task++) {
-        if (is_stand_in(frame, task))
-            continue;
-        struct task_view view = visit_view(visit, frame, task);
-        visit_show(visit, &view);
-        const struct sweep *sweep = view.sweep || frame->parent ? sweep_at(frame, task) : NULL;
-        view = (struct task_view){.top = view.top, .graph = view.graph, .task = task};
-        for (uint64_t i = 0; sweep && i < MIN(sweep->total, max_instances) && !visit->stopped; i++)
-            if (!frame->parent || i < INNER_INSTANCES || sweep->states[i] == TASK_RUNNING)
-                visit_instance(visit, sweep, view, i, frame->parent != NULL);
-    }
-}
-
-void visit_remembered(struct visit *visit, const struct memory_of_task *task)
-{
-    visit_show(visit, &(struct task_view){.path = task->path,
-                                          .state = (enum task_state)task->state,
-                                          .top = task->top,
-                                          .graph = task->graph,
-                                          .task = task->task});
-}
-
-static void visit_inner(struct visit *visit, uint64_t max_instances)
-{
-    struct run *run = visit->run;
-    vec_each (&run->history, task)
-        visit_remembered(visit, task);
-    list_each (&run->frames, frame, struct frame, link)
-        visit_frame(visit, frame, max_instances);
-    list_each (&run->offloads.out, offload, struct offload, link)
-        vec_each (&offload->rows, task)
-            visit_remembered(visit, task);
-}
-
-void run_visit(struct run *run, uint64_t max_instances, task_visitor *visitor, void *data)
-{
-    struct visit visit = {.run = run, .visitor = visitor, .data = data};
-    durations_init(&visit.durations, run);
-    pthread_mutex_lock(&run->lock);
-    vec_each (&run->parts, part)
-        visit_frame(&visit, part->frame, max_instances);
-    visit_inner(&visit, max_instances);
-    pthread_mutex_unlock(&run->lock);
-    buffer_fini(&visit.path);
-    durations_fini(&visit.durations);
-}
-
-void run_visit_inner(struct run *run, task_visitor *visitor, void *data)
-{
-    struct visit visit = {.run = run, .visitor = visitor, .data = data};
-    pthread_mutex_lock(&run->lock);
-    visit_inner(&visit, UINT64_MAX);
-    pthread_mutex_unlock(&run->lock);
-    buffer_fini(&visit.path);
 }
 
 /* ---- The history ---- */

@@ -5,6 +5,11 @@
 #include "engine/sweep.h"
 #include "engine/tracer.h"
 
+/* A sweep inside a call shows this many instances, and beyond them those that are running. */
+enum {
+    INNER_INSTANCES = 1000
+};
+
 /* A visit of tasks. Whoever uses one holds the run's lock. */
 struct visit {
     struct run *run;
@@ -26,6 +31,9 @@ static inline struct sweep *sweep_at(const struct frame *frame, uint32_t task)
     return frame->parent ? map_get(&frame->run->sweeps, INNER_SWEEP_KEY(frame, task))
                          : map_get(&frame->run->sweeps, MAP_ID(frame->top + task));
 }
+
+/* Adds the task, or its instances, to `counts`. */
+void frame_count_task(const struct frame *frame, uint32_t task, uint64_t counts[TASK_STATE_COUNT]);
 
 /* Its path lasts until the next. */
 struct task_view visit_view(struct visit *visit, struct frame *frame, uint32_t task);

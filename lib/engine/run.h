@@ -24,6 +24,7 @@ struct frame;
 struct reverser;
 struct site;
 struct tracer;
+struct visit_cursor;
 
 /* A message in the owner's mail. */
 struct letter {
@@ -182,6 +183,7 @@ struct run {
     struct letter stopped[STOP_ABORTED]; /* for each level above STOP_NONE */
     struct list waiting;                 /* activities that a stop has to interrupt */
     struct list frames;                  /* the counted ones inside calls, if recorded */
+    struct visit_cursor *cursor;         /* a visit that has paused, or NULL */
     struct map sweeps;                   /* top-level numbers to sweeps, which stay to the end */
     struct map followers;                /* top-level numbers to the first stand-in that waits */
     struct failure *failures, *last_failure;

@@ -36,4 +36,11 @@ typedef bool span_visitor(void *data, const struct trace_span *span);
  * thread may call it while the run exists; it takes about 50 ns a span. */
 uint64_t run_trace(struct run *run, span_visitor *visit, void *data);
 
+/* The same in steps, for a run with `trace`. span_reader_advance() reads at most `*steps` spans,
+ * takes those off, and gives true once there are no more. Destroying it gives the count. */
+struct span_reader *span_reader_create(const struct run *run);
+bool span_reader_advance(struct span_reader *reader, uint64_t *steps, span_visitor *visit,
+                         void *data);
+uint64_t span_reader_destroy(struct span_reader *reader);
+
 #endif

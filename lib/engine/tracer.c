@@ -272,11 +272,14 @@ void tracer_destroy(struct tracer *tracer)
 
 /* ---- Reading ---- */
 
-struct reader {
+struct span_reader {
     const struct tracer *tracer;
     double tick; /* in nanoseconds */
     span_visitor *visitor;
     void *data;
+    uint32_t source;                 /* 0 for the imported spans, and then each track */
+    const struct chunk *chunk;       /* of that, or NULL after its last */
+    uint32_t offset;                 /* in that */
     const struct trace_scope *scope; /* whose path is the first `prefix` bytes of `path` */
     size_t prefix;
     uint32_t lane;
@@ -295,7 +298,7 @@ static void append_name(struct buffer *path, const struct trace_scope *scope, ui
         buffer_printf(path, "#%u", scope->parent ? task : scope->top + task);
 }
 
-static void enter_scope(struct reader *reader, const struct trace_scope *scope)
+static void enter_scope(struct span_reader *reader, const struct trace_scope *scope)
 {
     reader->scope = scope;
     buffer_clear(&reader->path);
@@ -313,7 +316,7 @@ static void enter_scope(struct reader *reader, const struct trace_scope *scope)
     reader->prefix = reader->path.size;
 }
 
-static bool read_span(struct reader *reader, uint32_t track, const struct span_record *record)
+static bool read_span(struct span_reader *reader, uint32_t track, const struct span_record *record)
 {
     const struct tracer *tracer = reader->tracer;
     if (record->task == CHANGE) {
@@ -346,50 +349,82 @@ static bool read_span(struct reader *reader, uint32_t track, const struct span_r
     return reader->visitor(reader->data, &span);
 }
 
-static bool read_track(struct reader *reader, uint32_t track)
+static bool read_record(struct span_reader *reader)
 {
-    reader->lane = 0;
-    enter_scope(reader, NULL);
-    for (const struct chunk *chunk = reader->tracer->tracks[track].spans.first; chunk;
-         chunk = chunk->next) {
-        const uint32_t used = atomic_load_explicit(&chunk->used, memory_order_acquire);
-        for (uint32_t at = 0; at < used; at += sizeof(struct span_record))
-            if (!read_span(reader, track, (const void *)(chunk->records + at)))
-                return false;
+    const void *record = reader->chunk->records + reader->offset;
+    if (reader->source > 0) {
+        reader->offset += sizeof(struct span_record);
+        return read_span(reader, reader->source - 1, record);
+    }
+    const struct imported_span *imported = record;
+    struct trace_span span = imported->span;
+    span.path = imported->path;
+    reader->offset += imported_size(imported);
+    return reader->visitor(reader->data, &span);
+}
+
+/* False after the last record. */
+static bool find_record(struct span_reader *reader)
+{
+    while (!reader->chunk ||
+           reader->offset >= atomic_load_explicit(&reader->chunk->used, memory_order_acquire)) {
+        if (reader->chunk) {
+            reader->chunk = reader->chunk->next;
+        } else if (reader->source <= reader->tracer->worker_count) {
+            reader->chunk = reader->tracer->tracks[reader->source++].spans.first;
+            reader->lane = 0;
+            enter_scope(reader, NULL);
+        } else {
+            return false;
+        }
+        reader->offset = 0;
     }
     return true;
 }
 
-static bool read_imported(const struct reader *reader)
+struct span_reader *span_reader_create(const struct run *run)
 {
-    for (const struct chunk *chunk = reader->tracer->imported.first; chunk; chunk = chunk->next) {
-        const uint32_t used = atomic_load_explicit(&chunk->used, memory_order_acquire);
-        for (uint32_t at = 0; at < used;) {
-            const struct imported_span *record = (const void *)(chunk->records + at);
-            struct trace_span span = record->span;
-            span.path = record->path;
-            if (!reader->visitor(reader->data, &span))
-                return false;
-            at += imported_size(record);
-        }
+    const struct tracer *tracer = run->tracer;
+    const double time = (double)(clock_now() - tracer->first_time);
+    const uint64_t ticks = tracer_ticks() - tracer->first_tick;
+    struct span_reader *reader = mem_new(struct span_reader);
+    *reader =
+        (struct span_reader){tracer, time / (double)MAX(ticks, 1), .chunk = tracer->imported.first};
+    return reader;
+}
+
+bool span_reader_advance(struct span_reader *reader, uint64_t *steps, span_visitor *visit,
+                         void *data)
+{
+    reader->visitor = visit;
+    reader->data = data;
+    for (; find_record(reader); --*steps) {
+        if (*steps == 0)
+            return false;
+        if (!read_record(reader))
+            break;
     }
     return true;
+}
+
+uint64_t span_reader_destroy(struct span_reader *reader)
+{
+    if (!reader)
+        return 0;
+    const uint64_t dropped = reader->tracer->dropped;
+    buffer_fini(&reader->path);
+    vec_fini(&reader->steps);
+    free(reader);
+    return dropped;
 }
 
 uint64_t run_trace(struct run *run, span_visitor *visit, void *data)
 {
-    const struct tracer *tracer = run->tracer;
-    if (!tracer)
+    if (!run->tracer)
         return 0;
-    const double time = (double)(clock_now() - tracer->first_time);
-    const uint64_t ticks = tracer_ticks() - tracer->first_tick;
-    struct reader reader = {tracer, time / (double)MAX(ticks, 1), visit, .data = data};
-    bool more = read_imported(&reader);
-    for (uint32_t track = 0; more && track <= tracer->worker_count; track++)
-        more = read_track(&reader, track);
-    buffer_fini(&reader.path);
-    vec_fini(&reader.steps);
-    return tracer->dropped;
+    struct span_reader *reader = span_reader_create(run);
+    (void)span_reader_advance(reader, &(uint64_t){UINT64_MAX}, visit, data);
+    return span_reader_destroy(reader);
 }
 
 /* ---- Durations ---- */
@@ -402,7 +437,7 @@ static bool is_nested(const char *path)
 static bool note_duration(void *data, const struct trace_span *span)
 {
     struct durations *durations = data;
-    if (span->kind != SPAN_RUN)
+    if (span->kind != SPAN_RUN || span->top >= durations->top_count)
         return true;
     if (!is_nested(span->path)) {
         durations->top[span->top] = (float)span->duration;
@@ -415,12 +450,22 @@ static bool note_duration(void *data, const struct trace_span *span)
 
 void durations_init(struct durations *durations, struct run *run)
 {
-    *durations = (struct durations){.top = run->tracer ? mem_array(float, run->task_count) : NULL};
-    run_trace(run, note_duration, durations);
+    *durations = (struct durations){0};
+    if (run->tracer)
+        *durations = (struct durations){.top = mem_array(float, run->task_count),
+                                        .top_count = run->task_count,
+                                        .reader = span_reader_create(run)};
+}
+
+bool durations_read(struct durations *durations, uint64_t *steps)
+{
+    return !durations->reader ||
+           span_reader_advance(durations->reader, steps, note_duration, durations);
 }
 
 void durations_fini(struct durations *durations)
 {
+    (void)span_reader_destroy(durations->reader);
     free(durations->top);
     map_fini(&durations->nested);
 }

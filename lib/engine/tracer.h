@@ -43,11 +43,15 @@ void tracer_count_dropped(struct tracer *tracer, uint64_t count);
 
 /* How long kernels took, for run_visit(). */
 struct durations {
-    float *top;        /* by top-level number */
-    struct map nested; /* by path, for a bounded number of the others */
+    float *top; /* by top-level number */
+    uint32_t top_count;
+    struct span_reader *reader; /* NULL without `trace` */
+    struct map nested;          /* by path, for a bounded number of the others */
 };
 
 void durations_init(struct durations *durations, struct run *run);
+/* They are known once this has given true. See span_reader_advance(). */
+bool durations_read(struct durations *durations, uint64_t *steps);
 void durations_fini(struct durations *durations);
 uint64_t durations_find(const struct durations *durations, const struct task_view *task);
 

@@ -1,5 +1,6 @@
 #include "jobs/reports/snapshot.h"
 
+#include "api/background.h"
 #include "api/named_values.h"
 #include "base/mem.h"
 
@@ -18,6 +19,35 @@ void snapshot_fini(struct snapshot *snapshot)
     buffer_fini(&snapshot->spans);
     arena_fini(&snapshot->arena);
     *snapshot = (struct snapshot){0};
+}
+
+size_t snapshot_weight(const struct snapshot *snapshot)
+{
+    enum {
+        TASK_WEIGHT = 64
+    };
+    return snapshot->rows.size + snapshot->spans.size + snapshot->arena.used +
+           (size_t)snapshot->parts.task_count * TASK_WEIGHT;
+}
+
+static void destroy(void *snapshot)
+{
+    snapshot_fini(snapshot);
+    free(snapshot);
+}
+
+void snapshot_discard(struct snapshot *snapshot, uv_loop_t *loop)
+{
+    /* A plan may hold a worker process, which only the loop can let go of. */
+    if (snapshot->parts.list.count && snapshot->parts.list.items[0].plan) {
+        parts_fini(&snapshot->parts);
+        snapshot->parts = (struct parts){0};
+    }
+    struct snapshot moved = snapshot_move(snapshot);
+    if (snapshot_weight(&moved) < BACKGROUND_BYTES)
+        snapshot_fini(&moved);
+    else
+        background_run(loop, SIZE_MAX, destroy, NULL, mem_copy(&moved, sizeof moved));
 }
 
 struct snapshot snapshot_move(struct snapshot *snapshot)

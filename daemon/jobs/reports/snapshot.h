@@ -32,6 +32,12 @@ struct snapshot {
 
 void snapshot_fini(struct snapshot *snapshot);
 
+/* About how many bytes it takes to go through all of it: see background_run(). */
+size_t snapshot_weight(const struct snapshot *snapshot);
+
+/* As snapshot_fini(), but a large one is freed on another thread. */
+void snapshot_discard(struct snapshot *snapshot, uv_loop_t *loop);
+
 /* Leaves zeros behind. */
 struct snapshot snapshot_move(struct snapshot *snapshot);
 
