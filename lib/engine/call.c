@@ -242,7 +242,8 @@ struct frame *call_create_frame(struct executor *executor, const struct site *si
     frame->parent = parent;
     frame->task = site->task;
     frame->activity = site->activity;
-    frame->within = site->activity ? site->activity : parent->within;
+    frame->within = site->activity && site->activity->sweep ? site->activity : parent->within;
+    frame->outer = parent->passes || parent->depth == 1 ? parent : parent->outer;
     frame->tolerance = site->activity ? (uint8_t)site_tolerance(site) : parent->tolerance;
     frame->tape = parent->tape;
     frame->holds_back = !parent->counted && (parent->holds_back || parent->unit->forks);
@@ -250,6 +251,26 @@ struct frame *call_create_frame(struct executor *executor, const struct site *si
     frame->depth = parent->depth + 1;
     frame->weight += parent->weight;
     return frame;
+}
+
+static uint8_t keep_paths_short(struct executor *executor, struct frame *frame)
+{
+    if (!frame->unit->effects || frame->run->whole_paths)
+        return TASK_RUNNING;
+    if (!frame->passes) {
+        frame->abridged = frame->depth % ABRIDGED_EVERY == 0;
+        if (frame->abridged)
+            frame_learn_scope(frame);
+        return TASK_RUNNING;
+    }
+    uint32_t loops = 0;
+    for (const struct frame *loop = frame; loop && loop->passes; loop = loop->outer)
+        loops++;
+    if (loops <= MOST_NESTED_LOOPS)
+        return TASK_RUNNING;
+    run_stop(frame->run, frame->parent->tolerance ? STOP_ABORTED : STOP_FAILED);
+    return fail_with(executor, "loops with effects are nested deeper than the limit of %d",
+                     MOST_NESTED_LOOPS);
 }
 
 uint8_t call_enter(struct executor *executor, const struct site *site, struct frame **child)
@@ -267,6 +288,8 @@ uint8_t call_enter(struct executor *executor, const struct site *site, struct fr
     state = pass_arguments(executor, site, &callee, frame);
     if (state == TASK_RUNNING && site_task(site)->kind == TASK_LOOP)
         state = begin_loop(executor, site, frame);
+    if (unlikely(frame->depth >= ABRIDGED_DEPTH) && state == TASK_RUNNING)
+        state = keep_paths_short(executor, frame);
     if (state == TASK_RUNNING && unlikely(parent->files || callee.unit->graph->has_files) &&
         !files_enter(frame, &executor->error))
         state = TASK_FAILED;

@@ -208,10 +208,10 @@ static void digest_and_post(struct executor *executor, struct activity *activity
         }
         digest_inputs(handout, &handout->effect.digest);
         /* A checkpoint would lose a tape, so loops inside a `grad` take none. */
-        for (struct activity *outer = activity->site.frame->within; outer;
-             outer = outer->site.frame->within)
-            atomic_fetch_add_explicit(&outer->effects, !outer->site.frame->tape,
-                                      memory_order_relaxed);
+        for (const struct frame *frame = activity->site.frame; frame; frame = frame->outer)
+            if (frame->passes && frame->activity)
+                atomic_fetch_add_explicit(&frame->activity->effects, !frame->parent->tape,
+                                          memory_order_relaxed);
     }
     if (!post(handout, MESSAGE_EFFECT)) {
         activity->state = TASK_CANCELLED;
@@ -262,9 +262,7 @@ const struct value *effect_value(const struct effect *effect, uint32_t ref)
 bool effect_is_in_loop(const struct effect *effect)
 {
     const struct frame *frame = handout_of(effect)->activity->site.frame;
-    while (frame && !frame->passes)
-        frame = frame->parent;
-    return frame != NULL;
+    return frame->passes || (frame->outer && frame->outer->passes);
 }
 
 void effect_started(struct effect *effect)

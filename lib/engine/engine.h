@@ -13,7 +13,9 @@
  *     run_summarize(run, &summary); run_output(run, 0); run_destroy(run);
  *
  * A path names a task: `fit`, the sweep instance `fit[3]`, `train/step` inside a call, and
- * `train[7]/step` in a loop's eighth pass. An unnamed task goes by `#INDEX`. */
+ * `train[7]/step` in a loop's eighth pass. An unnamed task goes by `#INDEX`. Deep in a recursion
+ * with effects, `~DEPTH-KEY` stands for the calls that led there: `top/~288-9f3c07a1d2b4c5e7/step`.
+ */
 #ifndef TASKLOOM_ENGINE_ENGINE_H
 #define TASKLOOM_ENGINE_ENGINE_H
 

@@ -33,9 +33,10 @@ struct frame {
     const struct plan_unit *unit;
     struct frame *parent;      /* NULL at the top */
     struct activity *activity; /* the one that made it, if its task is one */
-    struct activity *within;   /* that, or the nearest such above */
-    uint32_t task;             /* the one that it runs for, in the parent */
-    uint32_t top;              /* at the top, its first task's number; else the enclosing one's */
+    struct activity *within;   /* that or the nearest above, if it is a sweep's instance */
+    struct frame *outer; /* the nearest loop above, or else the outermost call above, or NULL */
+    uint32_t task;       /* the one that it runs for, in the parent */
+    uint32_t top;        /* at the top, its first task's number; else the enclosing one's */
     uint32_t depth;
     uint32_t culprit;      /* the task that it is doomed by */
     uint32_t position;     /* of its walk */
@@ -49,6 +50,7 @@ struct frame {
     bool holds_back; /* it was called by a walk that may have other tasks ready */
     bool on_trial;   /* the tuner will compare its time with the other dispatchers' */
     bool reverses;   /* it is the reverse pass of a `grad` */
+    bool abridged;   /* paths have its scope key in place of the calls since `outer` */
     bool resting;    /* a loop that has paused for a checkpoint */
 
     /* Each may be NULL. */
@@ -183,6 +185,11 @@ void site_append_path(const struct site *site, struct buffer *out);
 void site_short_path(const struct site *site, char *path, size_t size);
 /* The same for a kernel_env. */
 void frame_name_task(const struct kernel_call *call, char *name, size_t size);
+
+/* ---- replay.c ---- */
+
+/* Sets its `scope_key`. */
+void frame_learn_scope(struct frame *frame);
 
 /* ---- inspect.c ---- */
 

@@ -54,12 +54,27 @@ static void prepend_name(struct writer *writer, const struct site *site)
         prepend(writer, given, strlen(given));
 }
 
+static void prepend_abridgement(struct writer *writer, const struct frame *frame)
+{
+    uint64_t key = atomic_load_explicit(&frame->scope_key, memory_order_relaxed);
+    prepend(writer, "/", 1);
+    for (size_t i = 0; i < 2 * sizeof key; i++, key >>= 4)
+        prepend(writer, &"0123456789abcdef"[key & 0xf], 1);
+    prepend(writer, "-", 1);
+    prepend_number(writer, frame->depth);
+    prepend(writer, "~", 1);
+}
+
 /* Stops once the path is longer than `most`. */
 static void write_path(struct writer *writer, struct site site, size_t most)
 {
     prepend_name(writer, &site);
     while (site.frame->parent && writer->length <= most) {
         const struct frame *frame = site.frame;
+        if (frame->abridged) {
+            prepend_abridgement(writer, frame);
+            frame = frame->outer;
+        }
         prepend(writer, "/", 1);
         if (frame->passes)
             prepend_index(writer, frame->pass);

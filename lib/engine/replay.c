@@ -166,7 +166,7 @@ static void describe_site(const struct site *site, uint64_t words[4])
 
 /* Gives a frame and those above it their keys, from the top down. Threads that do this at the same
  * time store the same numbers. */
-static void learn_scope(struct frame *frame)
+void frame_learn_scope(struct frame *frame)
 {
     VEC(struct frame *) unknown = {0};
     for (; !known_scope(frame); frame = frame->parent)
@@ -188,7 +188,7 @@ struct digest replay_identify(const struct site *site, enum catch_point point)
     uint64_t words[6] = {[4] = point};
     if (activity)
         words[5] = (activity->attempt + 1ULL) << 32 | activity->resolved;
-    learn_scope(site->frame);
+    frame_learn_scope(site->frame);
     describe_site(site, words);
     struct digest digest = {0};
     digest_add(&digest, words, sizeof words);

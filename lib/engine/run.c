@@ -60,6 +60,7 @@ static void apply_options(struct run *run, const struct plan *plan,
                      : options->max_fails ? options->max_fails
                                           : plan->max_fails;
     run->recorded = options->recorded;
+    run->whole_paths = options->unordered_parts > 0;
     run->tells_of_stops = options->recorded || plan->effects;
     run->tells_of_catches = options->recorded && (options->open || has_activities(plan));
     run->pause_asked = options->paused;

@@ -139,8 +139,9 @@ struct run {
     atomic_bool stopping_recorded[STOP_ABORTED];
     atomic_bool remembers; /* the history has room */
     bool ordered, recorded, keeps_values;
-    bool dry_run; /* of everything, not only of `dry_kernels` */
-    bool tiny;    /* nothing in it takes more than nanoseconds */
+    bool dry_run;     /* of everything, not only of `dry_kernels` */
+    bool whole_paths; /* however deep, as release 0.1.0 had them when it took the job */
+    bool tiny;        /* nothing in it takes more than nanoseconds */
     enum graph_dispatch dispatch;
     uint64_t max_fails, serial;
     struct engine *engine;

@@ -147,9 +147,9 @@ void sweep_show(struct activity *instance, enum task_state state)
 
 void sweep_widen(struct executor *executor, struct activity *activity)
 {
-    for (; activity; activity = activity->site.frame->within) {
+    for (; activity && !executor->ordered; activity = activity->site.frame->within) {
         struct sweep *sweep = activity->sweep;
-        if (!sweep || executor->ordered)
+        if (!sweep)
             continue;
         if (atomic_exchange(&activity->started, true))
             return;

@@ -68,6 +68,14 @@ enum {
     OWNER_BYTES = 64 << 10,
     /* A path longer than this loses its beginning where it only has to be read. */
     SHORT_PATH = 512,
+    /* Each effect holds its path, so whole paths would take memory as the square of a recursion's
+     * depth. From this depth on, every so many calls abridge them. Paths are stored, so these two
+     * are a part of the store's format. */
+    ABRIDGED_DEPTH = 256,
+    ABRIDGED_EVERY = 32,
+    /* Paths keep every loop, since a checkpoint replaces what begins with its loop's. So only this
+     * many loops with effects may be nested. Higher: a refused recursion takes more memory. */
+    MOST_NESTED_LOOPS = 1000,
 };
 
 #endif

@@ -20,9 +20,9 @@ def npy(data):
     return b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode() + data
 
 
-def anonymous_memory(daemon):
+def memory(daemon, kind):
     with open(f"/proc/{daemon.pid}/status") as status:
-        return next(int(line.split()[1]) << 10 for line in status if line.startswith("RssAnon"))
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith(kind))
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -59,15 +59,52 @@ def test_large_values_go_both_ways_whole(site, remote, size):
 @pytest.mark.skipif(bool(SANITIZER), reason="sanitizers have allocators of their own")
 def test_memory_comes_back_after_large_work(site):
     daemon = site.daemon("--plan-cache", "1M")
-    before = anonymous_memory(daemon)
+    before = memory(daemon, "RssAnon")
     daemon.run({"tasks": {f"t{i}": {"kernel": "fail", "in": [{"text": "x" * 200}]} for i in range(40000)}},
                code=1)
     daemon.cli("run", "-q", site.file(sweep(200000)))
     daemon.cli("trace", 2)
-    with open(f"/proc/{daemon.pid}/status") as status:
-        peak = next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
-    assert peak > before + 40 * MIB
-    until(lambda: anonymous_memory(daemon) < before + 12 * MIB, "the memory to come back")
+    assert memory(daemon, "VmHWM") > before + 40 * MIB
+    until(lambda: memory(daemon, "RssAnon") < before + 12 * MIB, "the memory to come back")
+
+
+def countdown(depth, **tasks):
+    """A recursion that has these tasks at each level, where `n` counts down to 1."""
+    return {"tasks": {"top": {"call": "g", "in": [depth]}}, "graphs": {"g": {"params": {"n": None}, "tasks": {
+        **tasks, "more": {"kernel": "lt", "in": [1, "n"]}, "less": {"kernel": "add", "in": ["n", -1]},
+        "again": {"call": "g", "in": ["less"], "if": "more"}}}}}
+
+
+def test_paths_stop_growing_in_a_deep_recursion_and_outlast_a_restart(site):
+    daemon = site.daemon()
+    graph = countdown(330, work={"run": 'echo "$TASKLOOM_TASK" >> paths'})
+    graph["tasks"]["gate"] = {"recv": "go"}
+    job = daemon.submit(graph)
+    until(lambda: daemon.tasks(job)["top"]["state"] == "succeeded", "the recursion")
+    daemon.restart()
+    daemon.cli("push", "go", 1)
+    daemon.cli("wait", job)
+    paths = (site.work / "paths").read_text().split()
+    assert len(paths) == len(set(paths)) == 330
+    whole = [path for path in paths if "~" not in path]
+    assert sorted(whole) == sorted("top/" + "again/" * level + "work" for level in range(255))
+    assert max(path.count("/") for path in set(paths) - set(whole)) == 33
+    assert set(paths) <= set(daemon.tasks(job))
+
+
+def test_an_endless_recursion_with_effects_is_refused_at_its_limit(site):
+    daemon = site.daemon("--max-depth", "20000")
+    before = memory(daemon, "RssAnon")
+    refusal = daemon.cli("run", "-q", site.file(countdown(10 ** 9, keep={"recv": "never"})), code=1)
+    assert "nested deeper than the limit of 20000" in refusal.stderr
+    # Whole paths would take 1.2 GB, and more for each copy of them.
+    assert SANITIZER or memory(daemon, "VmHWM") < before + 150 * MIB
+
+
+def test_loops_with_effects_nest_only_so_deep(site):
+    graph = {"tasks": {"top": {"loop": "g", "times": 2}},
+             "graphs": {"g": {"tasks": {"keep": {"recv": "never"}, "again": {"loop": "g", "times": 2}}}}}
+    assert "limit of 1000" in site.daemon().cli("run", "-q", site.file(graph), code=1).stderr
 
 
 @pytest.mark.skipif(bool(SANITIZER), reason="sanitizers need more address space")
