@@ -66,17 +66,6 @@ for allowed in MAY_INCLUDE.values():
         allowed |= {"daemon/runner/shared", "daemon/runner/process"}
 # Single headers of folders that are otherwise out of bounds.
 MAY_INCLUDE_HEADER = {("client/cli", "graph/keys.h")}
-# Struct names that are still defined twice. Remove a name here when you rename one of its structs.
-DEFINED_TWICE = {
-    "batch",
-    "block",
-    "frame",
-    "planner",
-    "stint",
-    "use",
-    "waiter",
-    "walk",
-}
 SEARCHED = [SOURCE / folder for folder in ("lib", "daemon", "client", "client/include", ".")]
 FILES = sorted(path for top in ("lib", "proto", "client", "daemon") for path in (SOURCE / top).rglob("*.[ch]"))
 
@@ -122,7 +111,7 @@ def test_no_struct_name_is_defined_twice():
         for name in re.findall(r"\bstruct (\w+) \{", path.read_text()):
             places[name].append(str(path.relative_to(SOURCE)))
     assert "graph" in places
-    assert {name: paths for name, paths in places.items() if len(paths) > 1 and name not in DEFINED_TWICE} == {}
+    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 @pytest.mark.parametrize("header, users", [("uv.h", "daemon/"), ("sqlite3.h", "daemon/store/"),
