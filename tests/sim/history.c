@@ -58,6 +58,7 @@ static void fill_disk(void)
     if (disk.health != DISK_WELL)
         return;
     disk_set_health(one_in(2) ? DISK_FULL : DISK_NEARLY_FULL);
+    disk.has_been_full |= disk.health == DISK_FULL;
     event_schedule(&repair, OUTSIDE, pick_time(10 * MILLISECOND, 8 * SECOND), on_repair);
 }
 

@@ -300,6 +300,9 @@ void observe_power_cut(void)
         job->run.may_be_undone = true;
         list_each (&job->executions, execution, struct sim_execution, link)
             lose_power(job, execution);
+        /* A command that runs again may choose a branch without the `recv` that had a value. */
+        if (job->kinds & 1U << NODE_RECV && job->kinds & 1U << NODE_COMMAND)
+            values_note_unseen_receipt();
         /* A condition that runs again may give another value, which makes the send a new one. */
         for (uint32_t i = 0; i < job->top.count; i++)
             if (job->top.nodes[i]->kind == NODE_SEND && job->top.nodes[i]->condition)

@@ -1,5 +1,6 @@
 /* The verbs that steer a job, each with what its answer tells the oracle. */
 #include "user/steering.h"
+#include "virtual/disk.h"
 
 enum {
     MOST_RETRIES = 3
@@ -170,7 +171,9 @@ void steering_retry(struct steering *self)
 
 static void on_forgotten(struct sim_call *call, const struct error *refusal)
 {
-    require_accepted(call, refusal);
+    /* A full disk lets the job be deleted, but has no room to note that for a repeat. */
+    if (!refusal || refusal->code != ERROR_NOT_FOUND || !disk.has_been_full)
+        require_accepted(call, refusal);
 }
 
 void steering_forget(struct steering *self)

@@ -40,6 +40,7 @@ struct virtual_disk {
     struct list secrets; /* as items, whose names are numbers */
     uint64_t records;    /* how many were ever appended */
     enum disk_health health;
+    bool has_been_full;
     /* When the last daemon ended, all that it had asked to write before this time was committed. */
     uint64_t written_until;
 };
