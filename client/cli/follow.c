@@ -77,8 +77,10 @@ static void await_output(struct job_follower *follower)
 static void follow(struct cli_loop *loop, tl_job job, const char *only_task, bool with_output)
 {
     struct cli *cli = loop->cli;
-    struct lines lines = {
-        .console = &cli->console, .direct = only_task, .tag = cli_has(cli, FLAG_TAG)};
+    struct lines lines = {.console = &cli->console,
+                          .direct = only_task,
+                          .tag = cli_has(cli, FLAG_TAG),
+                          .hides_replays = true};
     struct job_follower follower = {.loop = loop, .job = job, .watch = tl_watch(cli->client, job)};
     progress_init(&follower.progress, cli);
     tl_notify(follower.watch, progress_update, &follower.progress);
@@ -98,6 +100,8 @@ static void follow(struct cli_loop *loop, tl_job job, const char *only_task, boo
     outputs_save(cli, follower.watch);
     outputs_print(cli, follower.watch);
     outcome_explain(cli, follower.watch);
+    if (with_output)
+        outcome_tell_up_to_date(cli, tl_report_of(follower.watch), lines.has_hidden);
 }
 
 void follow_job(struct cli_loop *loop, tl_job job, const char *only_task)

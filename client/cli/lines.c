@@ -88,6 +88,12 @@ static void show_after_held(struct lines *lines, struct span key, struct span te
 void lines_take(const tl_chunk *chunk, void *context)
 {
     struct lines *lines = context;
+    const struct console *console = lines->console;
+    if (lines->hides_replays && chunk->attempt == 0 &&
+        (chunk->is_stderr ? console->messages.terminal : console->results.terminal)) {
+        lines->has_hidden = true;
+        return;
+    }
     buffer_clear(&lines->key);
     buffer_append(&lines->key, &(uint8_t){chunk->is_stderr}, 1);
     buffer_append(&lines->key, &chunk->attempt, sizeof chunk->attempt);

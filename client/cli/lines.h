@@ -8,12 +8,15 @@
 #include "cli/console.h"
 #include "taskloom.h"
 
-/* Zero it, then set `console`, `direct`, `tag` and `all_results`. */
+/* Zero it, then set `console`, `direct`, `tag`, `all_results` and `hides_replays`. */
 struct lines {
     struct console *console;
     const char *direct; /* the task, if any, whose unfinished lines are shown at once */
     bool tag;           /* put the task's name before each line */
     bool all_results;   /* standard error goes to standard output too */
+    /* Leave out, on a terminal, what a task that was up to date printed when it last ran. */
+    bool hides_replays;
+    bool has_hidden;
 
     struct map unfinished;    /* of a struct buffer, by stream */
     struct buffer writers[2]; /* the attempt that wrote last to each of the console's streams */

@@ -106,6 +106,22 @@ static void explain_job(struct cli *cli, const tl_report *report)
                 report->id);
 }
 
+void outcome_tell_up_to_date(struct cli *cli, const tl_report *report, bool output_is_hidden)
+{
+    struct console *console = &cli->console;
+    const uint64_t count = report->tasks.cached;
+    const bool has_verdict = report->tasks.total > 1 &&
+                             (report->state != TL_JOB_SUCCEEDED || console->messages.terminal);
+    if (count == 0 || cli_has(cli, FLAG_QUIET) || cli_has(cli, FLAG_JSON) ||
+        (has_verdict && count == report->tasks.cached && !output_is_hidden))
+        return;
+    console_warn(
+        console, "%" PRIu64 " %s up to date%s", count, count == 1 ? "task was" : "tasks were",
+        output_is_hidden ? console_format(console, "; for what %s printed before: %s logs %" PRIu64,
+                                          count == 1 ? "it" : "they", cli_program(cli), report->id)
+                         : "");
+}
+
 bool outcome_explain(struct cli *cli, tl_reply *reply)
 {
     const tl_report *report = tl_report_of(reply);

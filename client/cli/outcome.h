@@ -8,5 +8,8 @@
  * the failed task's last lines and how to retry. With --json it prints the job's document instead.
  * False if the reply has no outcome. */
 bool outcome_explain(struct cli *cli, tl_reply *reply);
+/* Says how many tasks were up to date, unless outcome_explain() has, and where their output is if
+ * it was not shown. */
+void outcome_tell_up_to_date(struct cli *cli, const tl_report *report, bool output_is_hidden);
 
 #endif

@@ -75,14 +75,17 @@ static void send_batch(struct step_calls *calls, struct list *from)
 {
     struct step_batch *batch = mem_new(struct step_batch);
     const uid_t uid = list_first(from, struct step_call, link)->uid;
+    size_t size = 0;
     list_each (from, call, struct step_call, link) {
         if (call->uid != uid || batch->count == BATCH_STEPS)
             break;
         list_remove(&call->link);
         call->batch = batch;
+        size += sizeof(uint64_t) + sizeof call->head + call->blocks.size;
         batch->members[batch->count++] = call;
     }
     struct buffer steps = {0};
+    (void)buffer_reserve(&steps, size);
     for (size_t i = 0; i < batch->count; i++) {
         struct step_call *call = batch->members[i];
         call->head.may_defer = batch->count > 1;

@@ -104,6 +104,7 @@ void declared_init(struct declared_files *files, const struct fresh_command *com
     struct named named = {0};
     struct map outputs = {0};
     named_find(&named, command);
+    (void)buffer_reserve(&files->entries, 256 + 2 * command->argv.size);
     add_name(files, ENTRY_DIRECTORY, command->directory);
     add_name(files, ENTRY_SEARCH, named_variable(command, "PATH"));
     add_name(files, ENTRY_DEPFILE, command->depfile);
@@ -138,13 +139,14 @@ void declared_fini(struct declared_files *files)
 
 void declared_append(const struct declared_files *files, struct buffer *blocks)
 {
-    struct buffer entries = {0};
-    buffer_append(&entries, files->entries.data, files->entries.size);
+    struct buffer sets = {0};
     vec_each (&files->large_sets, set)
-        entry_append(&entries, &(struct file_entry){.kind = ENTRY_WRITTEN_SET,
-                                                    .name = (*set)->task,
-                                                    .print.content = (*set)->stamp});
-    block_append(blocks, entries.data, entries.size);
-    blocks->failed |= entries.failed || files->entries.failed;
-    buffer_fini(&entries);
+        entry_append(&sets, &(struct file_entry){.kind = ENTRY_WRITTEN_SET,
+                                                 .name = (*set)->task,
+                                                 .print.content = (*set)->stamp});
+    buffer_append(blocks, &(uint64_t){files->entries.size + sets.size}, sizeof(uint64_t));
+    buffer_append(blocks, files->entries.data, files->entries.size);
+    buffer_append(blocks, sets.data, sets.size);
+    blocks->failed |= sets.failed || files->entries.failed;
+    buffer_fini(&sets);
 }

@@ -41,6 +41,7 @@ void files_destroy(struct files *files)
     if (!files)
         return;
     step_calls_fini(&files->calls);
+    record_cache_fini(&files->cache);
     map_fini(&files->stored_bytes);
     free(files);
 }

@@ -6,10 +6,12 @@
 #include "base/vec.h"
 #include "files/calls.h"
 #include "files/fresh.h"
+#include "files/record_cache.h"
 
 struct files {
     struct files_options options;
     struct step_calls calls;
+    struct record_cache cache;
     struct map stored_bytes; /* by uid: each user's records have a quota to themselves */
 
     /* fresh.c */

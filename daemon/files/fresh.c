@@ -332,6 +332,9 @@ static void on_answered(struct step_call *call, const struct step_answer *answer
 static void ask_helper(struct freshness *freshness)
 {
     struct step_call *call = &freshness->call;
+    /* Growing it piece by piece would copy it several times. */
+    (void)buffer_reserve(&call->blocks,
+                         freshness->declared.entries.size + freshness->records.items[0].size);
     declared_append(&freshness->declared, &call->blocks);
     records_append(&freshness->records, call);
     if (call->head.kind <= STEP_PEEK)
@@ -370,6 +373,12 @@ static void begin_step(struct stamp_waiter *waiter)
             written_set_stamp(freshness->files, freshness->call.uid, *set, waiter);
             return;
         }
+    }
+    /* The answer to the check that waits for the store will send this one on its way too. */
+    if (kind <= STEP_PEEK && !freshness->forced && freshness->files->loading > 0 &&
+        records_recall(&freshness->records)) {
+        ask_helper(freshness);
+        return;
     }
     freshness->files->loading += is_check(freshness);
     /* A conclusion has what its preparation stored, unless its attempt has been adopted. */

@@ -14,10 +14,15 @@ static struct store_key key_of(const struct command_records *records, size_t ite
     return (struct store_key){STORE_INVENTORIES, records->uid, path, strlen(path)};
 }
 
+static void read_head(struct command_records *records)
+{
+    if (records_exist(records))
+        memcpy(&records->head, records->items[0].bytes, sizeof records->head);
+}
+
 /* A record that can't be read is as good as none: the command runs, and nothing is moved. */
 static void on_item(void *data, const struct store_item *found, const struct error *error)
 {
-    (void)error;
     struct stored_item *item = data;
     struct command_records *records = item->owner;
     if (records->files->calls.stopped)
@@ -26,11 +31,32 @@ static void on_item(void *data, const struct store_item *found, const struct err
         item->bytes = mem_copy(found->value, found->size);
         item->size = found->size;
     }
+    /* What the cache has is never older: it may be from a write that came after this read. */
+    struct record_cache *cache = &records->files->cache;
+    const struct digest key = records->declared->key;
+    if (item == records->items && !error && !record_cache_get(cache, records->uid, key))
+        record_cache_put(cache, records->uid, key, (struct span){item->bytes, item->size});
     if (--records->awaited)
         return;
-    if (records_exist(records))
-        memcpy(&records->head, records->items[0].bytes, sizeof records->head);
+    read_head(records);
     records->loaded(records);
+}
+
+bool records_recall(struct command_records *records)
+{
+    const struct declared_files *declared = records->declared;
+    const struct span *record =
+        record_cache_get(&records->files->cache, records->uid, declared->key);
+    if (!record || record->size < sizeof records->head ||
+        declared->paths.count > declared->output_count)
+        return false;
+    records_drop(records);
+    records->items = mem_array(struct stored_item, 1 + declared->paths.count);
+    records->items[0] =
+        (struct stored_item){records, mem_copy(record->data, record->size), record->size};
+    records->has_outputs = false;
+    read_head(records);
+    return true;
 }
 
 void records_load(struct command_records *records, bool with_outputs,
@@ -149,5 +175,7 @@ void records_store(struct command_records *records, const struct record_change *
     mem_check(!change->record.size ||
               (buffer_append(&record, &head, sizeof head) &&
                buffer_append(&record, change->record.data, change->record.size)));
+    record_cache_put(&files->cache, records->uid, records->declared->key,
+                     (struct span){record.data, record.size});
     store_item(records, 0, record.data, record.size, done, data);
 }

@@ -27,6 +27,8 @@ struct command_records {
 /* `loaded` is not called once the daemon has stopped. */
 void records_load(struct command_records *records, bool with_outputs,
                   void (*loaded)(struct command_records *records));
+/* Loads what a check needs at once, if that is only its record and the cache has it. */
+bool records_recall(struct command_records *records);
 /* Frees what has been loaded. */
 void records_drop(struct command_records *records);
 

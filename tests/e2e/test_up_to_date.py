@@ -7,6 +7,7 @@ import pytest
 
 from support.gates import began, held, release
 from support.harness import tasks_of, until
+from support.terminal import Terminal
 
 COPY = {"run": "cat in > out", "reads": ["in"], "writes": ["out"]}
 
@@ -140,3 +141,48 @@ def test_an_adopted_success_is_recorded(daemon):
     release(daemon, "g")
     daemon.cli("wait", job)
     assert not ran(daemon, task)
+
+
+SAYS = {"tasks": {"t": {**COPY, "run": "cat in > out; echo said; echo warned >&2"}}}
+
+
+def test_run_says_what_was_up_to_date_and_redirected_output_is_complete(daemon):
+    first, second = (daemon.cli("run", daemon.file(SAYS)) for _ in "12")
+    assert (first.stdout, first.stderr) == ("said\n", "warned\n")
+    assert (second.stdout, second.stderr) == ("said\n", "warned\ntaskloom: 1 task was up to date\n")
+
+
+def test_a_terminal_gets_no_output_of_a_task_that_did_not_run(daemon):
+    daemon.run(SAYS)
+    with open(daemon.work / "piped", "wb") as piped:
+        for streams in ({}, {"stdout": piped}):
+            with Terminal(daemon, "run", daemon.file(SAYS), columns=200, **streams) as terminal:
+                assert terminal.finish() == 0
+                assert "said" not in terminal.text and "warned" not in terminal.text
+                assert "1 task was up to date; for what it printed before: taskloom logs" in terminal.text
+    assert (daemon.work / "piped").read_text() == "said\n"
+
+
+def test_a_task_that_was_up_to_date_does_not_run_after_its_reader_has_started(daemon, source):
+    """Its result is not recorded at once, but it is before anything is launched."""
+    daemon.run({"tasks": {"t": COPY}})
+    for gate, keys in (("g", {}), ("h", {"writes": "h.began"})):
+        source.write_text("one")
+        job = daemon.submit({"tasks": {"t": COPY, "next": {"run": held(gate), "after": "t", **keys}}})
+        began(daemon, gate)
+        daemon.kill()
+        source.write_text("two")
+        daemon.start()
+        release(daemon, gate)
+        daemon.cli("wait", job)
+        assert daemon.tasks(job)["t"]["cached"] and (daemon.work / "out").read_text() == "one"
+
+
+def test_a_job_with_nothing_to_do_can_be_shown_and_run_again_in_part(daemon):
+    graph = {"tasks": {f"a-long-name-{i}": {"run": f"touch o{i}", "writes": f"o{i}"} for i in range(200)}}
+    daemon.run(graph)
+    job = daemon.run(graph)["id"]
+    daemon.restart()
+    assert [task["cached"] for task in daemon.tasks(job).values()] == [True] * 200
+    daemon.cli("retry", job, "--from", "a-long-name-7")
+    assert [name for name, task in daemon.tasks(job).items() if not task["cached"]] == ["a-long-name-7"]

@@ -57,6 +57,7 @@ static const char *find_reason(struct file_step *step)
         return REASON_NO_RECORD;
     }
     struct span recorded = step->last_entries;
+    (void)buffer_reserve(&step->record, recorded.size + 256);
     step_begin_record(step, step->last, NULL);
     const char *reason = inputs_compare(step, &recorded);
     return reason ? reason : compare_rest(step, recorded);

@@ -15,12 +15,16 @@ void entry_append(struct buffer *list, const struct file_entry *entry)
     const bool has_inode = entry->inode.identity != 0;
     const uint8_t first =
         (uint8_t)(entry->kind | (has_print ? HAS_PRINT : 0) | (has_inode ? HAS_INODE : 0));
-    buffer_append(list, &first, 1);
+    const size_t name_size = strlen(entry->name) + 1;
+    char *start = buffer_reserve(list, 1 + sizeof entry->print + sizeof entry->inode + name_size);
+    if (!start)
+        return;
+    char *at = mempcpy(start, &first, 1);
     if (has_print)
-        buffer_append(list, &entry->print, sizeof entry->print);
+        at = mempcpy(at, &entry->print, sizeof entry->print);
     if (has_inode)
-        buffer_append(list, &entry->inode, sizeof entry->inode);
-    buffer_append(list, entry->name, strlen(entry->name) + 1);
+        at = mempcpy(at, &entry->inode, sizeof entry->inode);
+    buffer_commit(list, (size_t)((char *)mempcpy(at, entry->name, name_size) - start));
 }
 
 static bool take_bytes(struct span *rest, void *to, size_t size)

@@ -1,0 +1,63 @@
+#include "files/record_cache.h"
+
+#include "base/mem.h"
+
+/* Enough for a C build of some 1,500 files. The daemon keeps this much even when it is idle. */
+#define CACHE_BYTES (4 << 20)
+
+struct cached_record {
+    struct list link;
+    uint64_t key[3];
+    struct span record;
+    char bytes[];
+};
+
+static void forget(struct record_cache *cache, struct cached_record *cached)
+{
+    map_remove(&cache->by_key, cached->key, sizeof cached->key);
+    list_remove(&cached->link);
+    cache->bytes -= sizeof *cached + cached->record.size;
+    free(cached);
+}
+
+void record_cache_fini(struct record_cache *cache)
+{
+    list_each (&cache->by_use, cached, struct cached_record, link)
+        forget(cache, cached);
+    map_fini(&cache->by_key);
+}
+
+static struct cached_record *find(const struct record_cache *cache, uid_t uid, struct digest key)
+{
+    const uint64_t whole[] = {uid, key.low, key.high};
+    return map_get(&cache->by_key, whole, sizeof whole);
+}
+
+const struct span *record_cache_get(struct record_cache *cache, uid_t uid, struct digest key)
+{
+    struct cached_record *cached = find(cache, uid, key);
+    if (!cached)
+        return NULL;
+    list_remove(&cached->link);
+    list_push_back(&cache->by_use, &cached->link);
+    return &cached->record;
+}
+
+void record_cache_put(struct record_cache *cache, uid_t uid, struct digest key, struct span record)
+{
+    struct cached_record *cached = find(cache, uid, key);
+    if (cached)
+        forget(cache, cached);
+    if (record.size > CACHE_BYTES / 16)
+        return;
+    while (cache->bytes + sizeof *cached + record.size > CACHE_BYTES)
+        forget(cache, list_first(&cache->by_use, struct cached_record, link));
+    cached = mem_must(malloc(sizeof *cached + record.size));
+    *cached = (struct cached_record){.key = {uid, key.low, key.high},
+                                     .record = {cached->bytes, record.size}};
+    if (record.size)
+        memcpy(cached->bytes, record.data, record.size);
+    mem_check(map_put(&cache->by_key, cached->key, sizeof cached->key, cached));
+    list_push_back(&cache->by_use, &cached->link);
+    cache->bytes += sizeof *cached + record.size;
+}
