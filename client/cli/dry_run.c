@@ -46,8 +46,9 @@ static void print_verdicts(struct cli *cli, json_t *report)
         table_cell(&table, field_text(cli, task, verdict == VERDICT_FAILS ? "message" : "reason"));
     }
     table_print(&table);
-    console_warn(&cli->console,
-                 "this was a dry run: %" PRIu64 " would run, and %" PRIu64 " %s up to date",
+    console_warn(&cli->console, "%s: %" PRIu64 " would run, and %" PRIu64 " %s up to date",
+                 cli_has(cli, FLAG_ADOPT) ? "the outputs that exist have been adopted"
+                                          : "this was a dry run",
                  counts[VERDICT_RUNS], counts[VERDICT_UP_TO_DATE],
                  counts[VERDICT_UP_TO_DATE] == 1 ? "is" : "are");
 }

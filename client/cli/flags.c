@@ -23,6 +23,7 @@ static const struct flag_spec flags[FLAG_FIRST_KEY] = {
     [FLAG_DRY_RUN] = {"dry-run", "KERNELS",
                       "say what would run and why, or leave out only these kernels",
                       .value_is_optional = true},
+    [FLAG_ADOPT] = {"adopt", NULL, "record the outputs that exist as up to date, and run nothing"},
     [FLAG_FORCE] = {"force", NULL, "run commands even if they are up to date"},
     [FLAG_MAX_FAILS] = {"max-fails", "N", "cancel the rest once N tasks have failed"},
     [FLAG_CLEAN_ENV] = {"clean-env", NULL, "give commands a login's basic variables, not yours"},

@@ -18,6 +18,7 @@ enum flag {
     /* How to run it. */
     FLAG_TRACE,
     FLAG_DRY_RUN,
+    FLAG_ADOPT,
     FLAG_FORCE,
     FLAG_MAX_FAILS,
     FLAG_CLEAN_ENV,

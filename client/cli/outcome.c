@@ -109,7 +109,7 @@ static void explain_job(struct cli *cli, const tl_report *report)
 void outcome_tell_up_to_date(struct cli *cli, const tl_report *report, bool output_is_hidden)
 {
     struct console *console = &cli->console;
-    const uint64_t count = report->tasks.cached;
+    const uint64_t count = report->up_to_date;
     const bool has_verdict = report->tasks.total > 1 &&
                              (report->state != TL_JOB_SUCCEEDED || console->messages.terminal);
     if (count == 0 || cli_has(cli, FLAG_QUIET) || cli_has(cli, FLAG_JSON) ||

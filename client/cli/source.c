@@ -69,6 +69,10 @@ bool source_read_options(struct run_source *source, struct cli *cli)
             return false;
     }
     const char *dry = cli_flag(cli, FLAG_DRY_RUN);
+    const bool adopts = cli_has(cli, FLAG_ADOPT);
+    if (adopts && (dry || cli_has(cli, FLAG_FORCE)))
+        return cli_refuse(cli, "--adopt changes records and runs nothing, so it can't go with %s",
+                          dry ? "--dry-run" : "--force");
     source->options = (tl_options){
         .params = source->params.items,
         .param_count = source->params.count,
@@ -76,7 +80,8 @@ bool source_read_options(struct run_source *source, struct cli *cli)
         .after_count = source->after.count,
         .dispatch = cli_flag(cli, FLAG_OF(KEY_DISPATCH)),
         .dry_kernels = dry && *dry ? dry : NULL,
-        .dry_run = dry && !*dry,
+        .dry_run = adopts || (dry && !*dry),
+        .adopt = adopts,
         .trace = cli_has(cli, FLAG_TRACE),
         .force = cli_has(cli, FLAG_FORCE),
         .open = cli_has(cli, FLAG_OPEN),

@@ -24,7 +24,7 @@
 
 static const struct verb verbs[] = {
     {"run", "FILE\n-- ARGV...\n-c TEXT", "run a graph or a command, and show its output", 0, 1,
-     verb_run, FLAGS(NEW_JOB, FLAG_ALLOCATION, FLAG_OUTPUT, FLAG_QUIET, FLAG_TAG),
+     verb_run, FLAGS(NEW_JOB, FLAG_ADOPT, FLAG_ALLOCATION, FLAG_OUTPUT, FLAG_QUIET, FLAG_TAG),
      "Submits a job, shows its progress and output, and waits for it. Ctrl-C cancels it, a second "
      "one stops its \"always\" tasks too, and a third leaves. If the terminal goes away, the job "
      "goes on.\n" ABOUT_SOURCES,

@@ -246,6 +246,7 @@ typedef struct {
     size_t output_count;
     const char *const *running; /* a few of the running commands; ended by NULL */
     const char *const *notices; /* news for the user; ended by NULL */
+    uint64_t up_to_date; /* once it has ended: the commands that were skipped, in subgraphs too */
 } tl_report;
 
 /* Whether the reply is complete. The second first waits up to `seconds` for that. */
@@ -289,6 +290,7 @@ typedef struct {
     bool clean_env;          /* commands get a login's basic variables, not this process's */
     bool send_env;           /* a remote daemon too gets this process's directory and variables */
     bool details;            /* a call's reply has its tasks and stats too */
+    bool adopt;              /* with `dry_run`: first record the outputs that exist as up to date */
 } tl_options;
 
 /* Complete once the job is on disk. However often the connection breaks, it makes one job. */

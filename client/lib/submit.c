@@ -30,6 +30,7 @@ static bool describe_options(Wire__RunOptions **result, const tl_options *option
     wire__run_options__init(message);
     message->trace = options->trace;
     message->dry_run = options->dry_run;
+    message->adopt = options->adopt;
     message->force = options->force;
     message->max_fails = options->max_fails;
     if (options->dispatch)

@@ -103,6 +103,7 @@ struct command_group_options {
     uint32_t retries;             /* how often `retry` has run the job again */
     const char *forced_path;      /* what is within it is never up to date; or NULL */
     bool force;
+    bool adopts;  /* with `dry_run`: outputs that exist are first recorded as up to date */
     bool dry_run; /* nothing is launched: each outcome is `cached`, has a `reason`, or is a failure
                    */
     bool nested;  /* submitted by a command, and so allowed to use lent reservations */

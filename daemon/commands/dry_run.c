@@ -1,4 +1,5 @@
-/* A dry run: says of each command whether it would run, and why. It changes no file or record. */
+/* A dry run: says of each command whether it would run, and why. It changes no file, and no record
+ * unless it is to adopt the outputs that exist. */
 #include "base/mem.h"
 #include "base/path.h"
 #include "commands/line.h"
@@ -175,8 +176,10 @@ void command_dry_run(struct command *command)
         would_run(command, command->settings.writes
                                ? "it takes a value that only a real run would give"
                                : no_writes);
-    else if (command->settings.files)
-        command_ask(command, FRESH_PEEK, on_verdict);
-    else
+    else if (!command->settings.files)
         would_run(command, no_writes);
+    else if (!command->group->options.adopts || !command->settings.writes)
+        command_ask(command, FRESH_PEEK, on_verdict);
+    else if (command_lock(command)) /* or it could adopt half of what another job is writing */
+        command_ask(command, FRESH_ADOPT, on_verdict);
 }

@@ -51,7 +51,8 @@ struct freshness *fresh_create(struct files *files, const struct fresh_command *
         .records = {files, command->uid, &freshness->declared},
         .call = {.uid = command->uid,
                  .head = {.umask = traits && traits->umask_given ? traits->umask : UINT32_MAX,
-                          .keep = command->keep},
+                          .keep = command->keep,
+                          .needs_output = command->needs_output},
                  .answered = on_answered},
         .waiter.stamped = begin_step,
     };

@@ -58,6 +58,7 @@ struct fresh_command {
     struct span input; /* no data for /dev/null */
     const struct runner_traits *traits;
     bool keep;
+    bool needs_output; /* what it prints is another task's value, which an adoption can't know */
 };
 
 /* Its pointers last for the hook's call. */

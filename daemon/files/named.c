@@ -262,6 +262,7 @@ void named_find(struct named *named, const struct fresh_command *command)
     struct name_finder finder = {.named = named, .command = command, .scope.directory = ""};
     finder.reader = (struct shell_reader){take_token, look_up, &finder, READING_BUDGET, 0};
     const char *end = command->argv.bytes + command->argv.size;
+    (void)buffer_reserve(&named->words, command->argv.size);
     for (const char *word = command->argv.bytes; word < end; word += strlen(word) + 1) {
         const bool is_last = word + strlen(word) + 1 == end;
         if (command->script && is_last)

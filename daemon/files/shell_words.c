@@ -11,7 +11,8 @@
 /* NOLINTBEGIN(misc-no-recursion): bounded by DEPTH_LIMIT */
 
 enum {
-    DEPTH_LIMIT = 32
+    DEPTH_LIMIT = 32,
+    USUAL_WORD = 100
 };
 
 /* One list of commands that is being read. */
@@ -248,8 +249,23 @@ static void read_redirection(struct shell_list *list, char first)
     list->role = is_command ? SHELL_WORD : first == '<' ? SHELL_INPUT : SHELL_OUTPUT;
 }
 
+static bool is_ordinary(char letter)
+{
+    return isalnum((uint8_t)letter) || letter == '/' || letter == '.' || letter == '_' ||
+           letter == '-';
+}
+
 static void read_plain(struct shell_list *list)
 {
+    /* Most of a string is letters that mean nothing to the shell. */
+    size_t plain = 0;
+    while (list->at + plain < list->end && is_ordinary(list->at[plain]))
+        plain++;
+    if (plain) {
+        add(list, list->at, plain);
+        list->at += plain;
+        return;
+    }
     const char letter = *list->at++;
     const struct span word = {list->word.data, list->word.size};
     const bool is_home = letter == '~' && (!list->has_word || list->is_assignment) &&
@@ -305,6 +321,7 @@ static const char *read_list(struct shell_reader *reader, struct span text, bool
     struct shell_list list = {.reader = reader, .at = text.data, .end = text.data + text.size};
     if (++reader->depth > DEPTH_LIMIT)
         reader->budget = 0;
+    mem_must(buffer_reserve(&list.word, USUAL_WORD));
     while (list.at < list.end && spend(reader, 1) && read_piece(&list, until_parenthesis)) {
     }
     end_word(&list);

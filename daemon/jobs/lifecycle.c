@@ -53,6 +53,7 @@ static void open_group(struct job *job, bool recovered)
         .context = job_context(job),
         .retries = controls->retries,
         .force = controls->force,
+        .adopts = controls->adopts,
         .dry_run = controls->launches_nothing,
         .forced_path = controls->from,
         .nested = job->caller.job != 0,

@@ -1,6 +1,7 @@
 """Skipping commands whose last success still stands."""
 
 import os
+import subprocess
 import time
 
 import pytest
@@ -186,3 +187,45 @@ def test_a_job_with_nothing_to_do_can_be_shown_and_run_again_in_part(daemon):
     assert [task["cached"] for task in daemon.tasks(job).values()] == [True] * 200
     daemon.cli("retry", job, "--from", "a-long-name-7")
     assert [name for name, task in daemon.tasks(job).items() if not task["cached"]] == ["a-long-name-7"]
+
+
+def test_the_count_has_the_tasks_inside_calls(daemon):
+    graph = {"graphs": {"g": SAYS}, "tasks": {"c": {"call": "g"}}}
+    daemon.run(graph)
+    assert "1 task was up to date" in daemon.cli("run", daemon.file(graph)).stderr
+
+
+def test_adopt_records_what_exists_and_runs_nothing(daemon, source):
+    graph = {"tasks": {"t": {**COPY, "run": "cat in >> out"}, "always": {"run": "touch ran"},
+                       "later": {"run": "cp out last", "reads": "out", "writes": "last"}}}
+    out = daemon.work / "out"
+    out.write_text("mine ")
+    said = daemon.cli("run", daemon.file(graph), "--adopt")
+    assert "2 would run, and 1 is up to date" in said.stderr and "its output 'last' is missing" in said.stdout
+    assert not (daemon.work / "ran").exists() and not (daemon.work / "last").exists()
+    daemon.restart()
+    assert tasks_of(daemon.run(graph))["t"]["cached"] and (daemon.work / "last").read_text() == "mine "
+    source.write_text("two")
+    daemon.run(graph)
+    assert out.read_text() == "mine two"
+    for other in ("--dry-run", "--force"):
+        assert other in daemon.cli("run", daemon.file(graph), "--adopt", other, code=2).stderr
+
+
+def test_an_adopted_output_may_be_left_untouched_but_gives_no_value(daemon):
+    task = {"run": "test -e out; echo value", "writes": "out"}
+    (daemon.work / "out").write_text("mine")
+    daemon.run({"tasks": {"t": task}}, "--adopt")
+    assert not ran(daemon, task)
+    assert daemon.run({"tasks": {"t": task}, "outputs": ["t"]})["outputs"] == {"t": "value\n"}
+
+
+def test_adopt_waits_for_a_job_that_is_writing_the_output(daemon):
+    task = {"run": f"echo half > out; {held('g')}; false", "writes": "out", "ignores": "g.open"}
+    daemon.submit({"tasks": {"t": task}})
+    began(daemon, "g")
+    adopting = daemon.spawn("run", daemon.file({"tasks": {"t": task}}), "--adopt")
+    with pytest.raises(subprocess.TimeoutExpired):
+        adopting.wait(0.2)
+    release(daemon, "g")
+    assert b"its output 'out' is missing" in adopting.communicate()[0]

@@ -109,6 +109,9 @@ def make_seeds(site):
         "config_file": [(SOURCE / "config" / "taskloomd.example.json").read_bytes()],
         "npy": [saved(numpy.arange(6).astype(kind).reshape(2, 3, order=order))
                 for kind in ["?", "u1", ">i2", "i8", "u8", "f2", "f4", ">f8"] for order in "CF"],
+        "depfile": [b"a.o a.d: a.c my\\ b.h \\\r\n $$c\\#.h | d\n\nmy\\ b.h:\n# note\n"],
+        "shell_string": [b"cd x && A=1 ./a \"${b:-c}\" ${a%.c} $(cat <d) `e` *.f >g 2>&1; sh -c 'h $a'",
+                         b"cat <<END | (cd ~/y; z $((a + 1)))\nit's\nEND\n"],
         "spool": [spool[at:at + 1024] for spool in spools for at in (0, len(spool) // 2)],
         "log_file": [struct.pack("<4Q2I", 0, 0, 1, 300, 0, 0) + bytes(range(256)) * 2],
     }

@@ -63,6 +63,7 @@ void machine_apply_submission(struct machine *machine, const Record__Submitted *
     controls->force = options && options->force;
     controls->trace = options && options->trace;
     controls->launches_nothing = options && options->dry_run && !options->n_dry_kernels;
+    controls->adopts = options && options->adopt;
     controls->dry_run = options && (options->dry_run || options->n_dry_kernels);
     if (submitted->n_after)
         mem_check(vec_append(&controls->after, submitted->after, submitted->n_after));

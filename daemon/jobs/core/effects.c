@@ -61,6 +61,7 @@ bool task_writes_files(const struct task *task)
 
 void task_count_cached(const struct task *task, bool cached)
 {
+    task->machine->up_to_date += cached;
     task->machine->cached += cached && !strchr(task->effect->path, '/');
 }
 

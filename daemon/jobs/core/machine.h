@@ -54,6 +54,7 @@ struct job_controls {
     bool force;
     bool trace;
     bool dry_run;
+    bool adopts;           /* its dry run records existing outputs as up to date */
     bool launches_nothing; /* it is a dry run of everything, and not only of some kernels */
     bool fails;            /* cancelled by the daemon, and to be called failed */
     char *reason;          /* why the daemon cancelled it, or NULL */
@@ -146,7 +147,8 @@ struct machine {
     bool has_started;  /* a command, or anything at all if it has other tasks */
     uint32_t cancels_told;
     uint64_t steps_told;
-    uint64_t cached; /* top-level tasks and instances that were up to date */
+    uint64_t cached;     /* top-level tasks and instances that were up to date */
+    uint64_t up_to_date; /* the same at any depth */
 
     uint64_t read_back; /* the serial of the last result that was there before the run */
 

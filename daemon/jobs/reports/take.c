@@ -250,6 +250,7 @@ static void take_tasks(struct snapshot *snapshot, const struct machine *machine,
     Wire__TaskCounts *counts = mem_must(arena_new(&snapshot->arena, Wire__TaskCounts));
     *counts = snapshot_count(machine);
     snapshot->report.counts = counts;
+    snapshot->report.up_to_date = machine->up_to_date;
     const bool plain = has_only_plain_tasks(machine, parts, counts);
     if (!plain || counts->succeeded < counts->total) {
         const uint32_t count = run_task_count(machine->run);

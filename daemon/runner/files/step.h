@@ -31,12 +31,14 @@ enum record_state {
     RECORD_IS_DOUBTFUL = 4, /* a success that is not to be relied on; the same */
 };
 
+#define SINCE_ADOPTED UINT64_MAX
+
 /* A command's record begins with this. A success has its inputs, its outputs and what its depfile
  * named, in that order. */
 struct record_head {
     uint64_t state; /* enum record_state */
     /* A file's change counts as made during the attempt if its time is later than this. */
-    uint64_t since;
+    uint64_t since; /* SINCE_ADOPTED if there was no attempt */
     struct digest preparation;
 };
 

@@ -20,6 +20,8 @@ static const char *last_message(const struct file_step *step)
 
 /* ---- Is it up to date? ---- */
 
+static const char unknown_output[] = "another task takes what it prints, which is not on record";
+
 /* Compares the outputs, and what the depfile named. */
 static const char *compare_rest(struct file_step *step, struct span recorded)
 {
@@ -46,6 +48,8 @@ static const char *find_reason(struct file_step *step)
         return step->doubt;
     switch (step->last.state) {
     case RECORD_IS_SUCCESS:
+        if (step->head.needs_output && step->last.since == SINCE_ADOPTED)
+            return unknown_output;
         break;
     case RECORD_IS_PENDING:
         return "its last attempt did not finish";
@@ -103,10 +107,13 @@ static void adopt(struct file_step *step)
     if (is_up_to_date)
         return;
     buffer_truncate(&step->prints, 0);
-    step_begin_record(step, (struct record_head){.state = RECORD_IS_SUCCESS}, NULL);
+    step_begin_record(
+        step, (struct record_head){.state = RECORD_IS_SUCCESS, .since = SINCE_ADOPTED}, NULL);
     const struct file_entry unreadable = inputs_record(step);
     const char *doubt =
         unreadable.name ? entry_difference(step, &unreadable, &unreadable.print) : step->doubt;
+    if (step->head.needs_output)
+        doubt = unknown_output;
     for (size_t i = 0; !doubt && i < step->outputs.count; i++) {
         struct file_entry output = {.kind = ENTRY_OUTPUT, .name = step->outputs.items[i]};
         (void)input_look(step, &output, NULL);
@@ -114,7 +121,7 @@ static void adopt(struct file_step *step)
         if (!output_same(&output.print, &output.print))
             doubt = entry_difference(step, &output, &output.print);
     }
-    if (!doubt && inputs_record_depfile(step, UINT64_MAX, &step->record, &doubt) && !doubt) {
+    if (!doubt && inputs_record_depfile(step, SINCE_ADOPTED, &step->record, &doubt) && !doubt) {
         outputs_adopt(step);
         return;
     }

@@ -113,11 +113,11 @@ enum step_kind {
 struct step_head {
     uint32_t kind; /* enum step_kind */
     uint32_t inventories;
-    uint32_t umask; /* the command's, or UINT32_MAX for the helper's own */
-    bool keep;
-    bool succeeded;     /* STEP_CONCLUDE: the attempt exited with 0 */
-    bool may_defer;     /* others wait behind it, so it is not to read much */
-    bool record_is_old; /* release ede041c stored it, and the two digests below are set */
+    uint32_t umask;          /* the command's, or UINT32_MAX for the helper's own */
+    bool keep, needs_output; /* as in struct fresh_command */
+    bool succeeded;          /* STEP_CONCLUDE: the attempt exited with 0 */
+    bool may_defer;          /* others wait behind it, so it is not to read much */
+    bool record_is_old;      /* release ede041c stored it, and the two digests below are set */
     struct digest old_command, old_inputs;
     struct digest preparation; /* names the attempt that is being prepared or concluded */
     uint64_t checked;          /* when its last check began, in nanoseconds since 1970 */
