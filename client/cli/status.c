@@ -73,6 +73,11 @@ void status_print_summary(struct cli *cli, json_t *status)
                               field_size(cli, memory, "resident"),
                               field_size(cli, memory, "values"),
                               field_size(cli, memory, "budget")));
+    const json_t *loop = json_object_get(status, "loop");
+    print_fact(cli, "Longest stall",
+               console_format(console, "%.0f ms; %.0f ms with the waits for a core",
+                              1000 * json_number_value(json_object_get(loop, "longest_stall")),
+                              1000 * json_number_value(json_object_get(loop, "longest_turn"))));
     print_fact(cli, "Connections", tally(cli, json_object_get(status, "connections")));
 }
 

@@ -186,6 +186,16 @@ static void add_traffic(const struct daemon *daemon, Wire__Status *status, struc
     }
 }
 
+static Wire__StatusLoop *describe_loop(const struct stall_record *longest, struct arena *arena)
+{
+    Wire__StatusLoop *loop = wire_new(arena, &wire__status_loop__descriptor);
+    loop->longest_stall = (double)longest->stall / (double)SECOND;
+    loop->longest_computing = (double)longest->computing / (double)SECOND;
+    loop->longest_turn = (double)longest->turn / (double)SECOND;
+    loop->long_stalls = longest->overruns;
+    return loop;
+}
+
 Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, struct arena *arena)
 {
     Wire__Status *status = wire_new(arena, &wire__status__descriptor);
@@ -200,6 +210,7 @@ Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, str
     const char *shortage = commands_shortage(jobs_commands(daemon->jobs));
     status->shortage = wire_text(shortage ? shortage : server_shortage(api_server(daemon->api)));
     status->jobs = count_jobs(daemon, arena);
+    status->loop = describe_loop(&daemon->stalls.longest, arena);
     add_workers(daemon, status, arena);
     add_commands(daemon, status, arena);
     add_memory(daemon, status, arena);

@@ -114,3 +114,12 @@ def test_a_parser_that_runs_out_of_memory_says_so(site):
     refusal = site.cli("check", path, code=None,
                        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (120 * MIB, 120 * MIB)))
     assert refusal.returncode != 0 and "not enough memory to parse" in refusal.stderr
+
+
+def test_status_has_the_loops_longest_stall(site):
+    daemon = site.daemon()
+    daemon.run(sweep(50000))
+    loop = daemon.json("status")["loop"]
+    assert 0 < loop["longest_computing"] <= loop["longest_stall"] <= loop["longest_turn"]
+    assert (loop["long_stalls"] > 0) == (loop["longest_stall"] > 0.02)
+    assert "Longest stall" in daemon.cli("status").stdout
