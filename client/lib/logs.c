@@ -119,6 +119,7 @@ static bool start(tl_reply *reply, tl_job job, const tl_log_options *options, st
     request.standard_output = !options->no_stdout;
     request.standard_error = !options->no_stderr;
     request.follow = options->follow;
+    request.caller = client_caller(reply->client);
     request.tail = options->tail;
     request.skip_values = options->skip_values;
     request.latest_run = options->latest_run;

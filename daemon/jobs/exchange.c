@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "jobs/lookup.h"
 #include "jobs/reports/snapshot.h"
+#include "jobs/waits.h"
 #include "state/names.h"
 
 void exchange_set(struct task *task)
@@ -26,9 +27,17 @@ static bool may_record(const struct job *job, struct error *error)
 
 /* ---- Look-ups ---- */
 
+struct output_lookup {
+    struct job_wait wait;
+    struct job_await *await;
+};
+
 static void stop_awaiting(struct task *task)
 {
-    job_await_destroy(task->waiting);
+    struct output_lookup *lookup = task->waiting;
+    list_remove(&lookup->wait.link);
+    job_await_destroy(lookup->await);
+    free(lookup);
 }
 
 static const struct value *find_output(const struct snapshot *end, const char *name,
@@ -58,8 +67,24 @@ static void on_job_ended(void *data, const struct snapshot *end, const struct er
     const char *name = graph_text(effect->graph, graph_link(effect->graph, effect->ref)->name);
     struct error cause;
     const struct value *value = end ? find_output(end, name, &cause) : NULL;
-    job_await_destroy(task->waiting);
+    stop_awaiting(task);
     task_settle(task, value, value || error ? error : &cause);
+}
+
+static void await_output(struct task *task, uint64_t id)
+{
+    struct job *job = job_of(task->machine);
+    struct output_lookup *lookup = mem_new(struct output_lookup);
+    struct error error;
+    lookup->wait = (struct job_wait){.path = span_of(task->effect->path), .job = id};
+    if (!job_begin_wait(job, &lookup->wait, &error)) {
+        free(lookup);
+        task_settle(task, NULL, &error);
+        return;
+    }
+    task->withdraw = stop_awaiting;
+    task->waiting = lookup;
+    lookup->await = job_await(job->jobs, id, job->owner, on_job_ended, task);
 }
 
 void exchange_look_up(struct task *task)
@@ -75,13 +100,8 @@ void exchange_look_up(struct task *task)
         const bool found = variables_get(&job->jobs->state.variables, job->owner,
                                          graph_text(effect->graph, link->name), &value, &error);
         task_settle(task, &value, found ? NULL : &error);
-    } else if (graph_link_job(link) == job->id) {
-        error_format(&error, ERROR_INVALID, "job %" PRIu64 " can't wait for its own output",
-                     job->id);
-        task_settle(task, NULL, &error);
     } else {
-        task->withdraw = stop_awaiting;
-        task->waiting = job_await(job->jobs, graph_link_job(link), job->owner, on_job_ended, task);
+        await_output(task, graph_link_job(link));
     }
 }
 

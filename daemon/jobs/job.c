@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "jobs/reports/snapshot.h"
 #include "jobs/shell.h"
+#include "jobs/waits.h"
 
 /* A sweep may have something to say about each of its instances. */
 #define NOTICE_LIMIT 100
@@ -87,6 +88,8 @@ void job_destroy(struct job *job)
     borrower_settle(&job->borrower, false);
     list_each (&job->children, child, struct job, sibling)
         list_remove(&child->sibling);
+    list_each (&job->waits, wait, struct job_wait, link)
+        list_remove(&wait->link);
     list_remove(&job->sibling);
     list_remove(&job->resuming);
     list_remove(&job->unsynced);

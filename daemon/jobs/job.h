@@ -74,6 +74,7 @@ struct job {
     struct list resuming;     /* in one of the lists of `jobs->recovery` */
     struct list unsynced;     /* in jobs->unsynced */
     struct list parked;       /* struct job_waiter: until it can next be changed, or is gone */
+    struct list waits;        /* struct job_wait: what its tasks wait for in jobs */
     struct list watchers;     /* struct job_waiter: until it has ended */
 };
 

@@ -5,6 +5,7 @@
 #include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/shell.h"
+#include "jobs/waits.h"
 
 static bool no_such_job(uint64_t id, struct error *error)
 {
@@ -223,13 +224,18 @@ struct task_lookup {
     jobs_found_fn *found;
     void *data;
     struct job_info info;
+    struct jobs *jobs;
+    struct job_wait wait;
 };
 
-static void find_task(const struct task_lookup *lookup, const struct parts *parts)
+static void find_task(struct task_lookup *lookup, const struct parts *parts)
 {
     struct error error;
     uint32_t task = 0;
-    if (!*lookup->path || parts_find(parts, lookup->path, &task, &error))
+    lookup->wait.job = lookup->info.id;
+    lookup->wait.task = *lookup->path ? lookup->path : NULL;
+    if ((!*lookup->path || parts_find(parts, lookup->path, &task, &error)) &&
+        command_begin_wait(lookup->jobs, lookup->request, &lookup->wait, &error))
         lookup->found(lookup->data, lookup->request, &lookup->info);
     else
         request_fail(lookup->request, &error);
@@ -248,19 +254,23 @@ static void on_job_of_task(void *data, const struct found_job *found)
     struct task_lookup *lookup = data;
     const struct job *job = found->live;
     lookup->info = (struct job_info){
-        found->id, !job, job ? job->machine.controls.retries : found->summary->report->retries};
+        found->id, !job, job ? job->machine.controls.retries : found->summary->report->retries,
+        &lookup->wait.link};
     if (job || !*lookup->path)
         find_task(lookup, job ? &job->parts : NULL);
     else
         job_get_snapshot(found, SNAPSHOT_PARTS, on_parts, lookup);
 }
 
-void job_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
-                     ProtobufCBinaryData path, jobs_found_fn *found, void *data)
+void job_lookup_task(struct jobs *jobs, struct request *request, const Wire__LogsRequest *asked,
+                     jobs_found_fn *found, void *data)
 {
     struct task_lookup *lookup = mem_must(arena_new(request_arena(request), struct task_lookup));
-    *lookup = (struct task_lookup){request, handler_text(request, path), found, .data = data};
-    job_lookup(jobs, request, id, on_job_of_task, lookup);
+    *lookup =
+        (struct task_lookup){request,      handler_text(request, asked->task),
+                             found,        data,
+                             .jobs = jobs, .wait.caller = asked->follow ? asked->caller : NULL};
+    job_lookup(jobs, request, asked->job, on_job_of_task, lookup);
 }
 
 bool job_task_has_ended(struct jobs *jobs, uint64_t id, const char *path)

@@ -33,9 +33,10 @@ void job_lookup_to_change(struct jobs *jobs, struct request *request, uint64_t i
 /* Refuses the request, and returns false, unless the job is the asker's own. */
 bool job_check_owner(const struct found_job *found, const char *verb);
 
-/* For `logs`: also refuses a path whose first part is no task of the job. */
-void job_lookup_task(struct jobs *jobs, struct request *request, uint64_t id,
-                     ProtobufCBinaryData path, jobs_found_fn *found, void *data);
+/* For `logs`: also refuses a path whose first part is no task of the job, and a command that
+ * would follow for ever. */
+void job_lookup_task(struct jobs *jobs, struct request *request, const Wire__LogsRequest *asked,
+                     jobs_found_fn *found, void *data);
 /* Whether this task of an unfinished job has ended. False if that is not known. */
 bool job_task_has_ended(struct jobs *jobs, uint64_t id, const char *path);
 

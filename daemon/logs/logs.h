@@ -33,13 +33,14 @@ struct job_info {
     uint64_t id;
     bool ended;
     uint32_t retries;
+    struct list *wait; /* lasts as long as the request; list_remove() it before that is ended */
 };
 typedef void jobs_found_fn(void *data, struct request *request, const struct job_info *job);
 
 /* How streams find their jobs: see jobs/lookup.h. `find` calls back only if it finds. */
 struct log_lookups {
     struct jobs *jobs;
-    void (*find)(struct jobs *jobs, struct request *request, uint64_t id, ProtobufCBinaryData path,
+    void (*find)(struct jobs *jobs, struct request *request, const Wire__LogsRequest *asked,
                  jobs_found_fn *found, void *data);
     bool (*task_ended)(struct jobs *jobs, uint64_t id, const char *path);
 };

@@ -20,6 +20,7 @@ struct log_stream {
     char *task;
     struct job_log *log; /* open until the stream is ended */
     struct list link;    /* in the job's streams */
+    struct list *wait;   /* see struct job_info */
     struct list sibling; /* in all streams */
     struct log_selection selection;
     struct log_batch batch;
@@ -55,6 +56,7 @@ static void stream_free(uv_handle_t *timer)
 
 static void stream_end(struct log_stream *stream, const struct error *error)
 {
+    list_remove(stream->wait);
     handler_acknowledge(stream->request, error);
     stream->request = NULL;
     uv_timer_stop(&stream->timer);
@@ -229,12 +231,14 @@ static void job_found(void *data, struct request *request, const struct job_info
     static const struct request_hooks hooks = {.abandoned = abandoned, .drained = drained};
     struct logs *logs = ((const struct log_stream *)data)->logs;
     if (logs->stopped || request_is_abandoned(request)) {
+        list_remove(job->wait);
         request_fail(request, &error_stopping);
         return;
     }
     struct log_stream *stream = mem_copy(data, sizeof *stream);
     const Wire__LogsRequest *asked = stream->asked;
     stream->request = request;
+    stream->wait = job->wait;
     stream->log = job_log_open(logs, job->id, false);
     stream->task = asked->task.len ? mem_copy(asked->task.data, asked->task.len) : mem_text("");
     stream->job_ended = job->ended;
@@ -254,8 +258,7 @@ static void handle_logs(void *context, struct request *request, const void *mess
     struct log_stream *stream = mem_must(arena_new(request_arena(request), struct log_stream));
     *stream = (struct log_stream){.logs = context, .asked = message};
     const struct log_lookups *lookups = &stream->logs->lookups;
-    lookups->find(lookups->jobs, request, stream->asked->job, stream->asked->task, job_found,
-                  stream);
+    lookups->find(lookups->jobs, request, stream->asked, job_found, stream);
 }
 
 void logs_register(struct logs *logs, struct api *api, struct log_lookups lookups)

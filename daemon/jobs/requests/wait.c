@@ -4,8 +4,7 @@
 #include "jobs/lookup.h"
 #include "jobs/reports/snapshot.h"
 #include "jobs/requests/handlers.h"
-
-#include <inttypes.h>
+#include "jobs/waits.h"
 
 #define PROGRESS_INTERVAL (100 * MILLISECOND)
 
@@ -22,6 +21,7 @@ struct wait {
     struct request *request;
     const Wire__WaitRequest *message;
     struct job *job;
+    struct job_wait of_command;
     uint64_t loan;
     size_t notices_sent;
     uint64_t last_sent; /* a hash of the last progress */
@@ -43,6 +43,7 @@ static void finish(struct job_waiter *waiter, const struct snapshot *end)
 {
     struct wait *wait = container_of(waiter, struct wait, waiter);
     list_remove(&wait->waiter.link);
+    list_remove(&wait->of_command.link);
     list_remove(&wait->link);
     if (wait->loan && !wait->jobs->stopping)
         commands_reclaim(wait->jobs->commands, wait->loan);
@@ -142,35 +143,14 @@ static void on_end_read(void *data, struct snapshot *end, const struct error *er
         request_fail(wait->request, error);
 }
 
-/* Whether `job` is `first`, or was submitted after it through any chain of unfinished jobs. */
-static bool ends_no_sooner_than(const struct job *job, const struct job *first)
-{
-    struct map seen = {0};
-    VEC(const struct job *) pending = {0};
-    while (job && job != first) {
-        vec_each (&job->machine.controls.after, id) {
-            struct job *earlier = job_find(job->jobs, *id);
-            if (earlier && machine_is_active(&earlier->machine) && !map_get(&seen, MAP_ID(*id)))
-                mem_check(map_put(&seen, MAP_ID(*id), earlier) && vec_push(&pending, earlier));
-        }
-        job = pending.count ? vec_pop(&pending) : NULL;
-    }
-    map_fini(&seen);
-    vec_fini(&pending);
-    return job != NULL;
-}
-
 static void watch_unless_for_ever(struct wait *wait, struct job *job)
 {
-    const struct job *own =
-        job_of_caller(job->jobs, request_peer(wait->request)->uid, wait->message->caller);
-    if (own && ends_no_sooner_than(job, own))
-        request_refuse(wait->request, ERROR_INVALID,
-                       "job %" PRIu64 " cannot end before this command of job %" PRIu64
-                       " has, so the wait would never end",
-                       job->id, own->id);
-    else
+    struct error error;
+    wait->of_command = (struct job_wait){.caller = wait->message->caller, .job = job->id};
+    if (command_begin_wait(job->jobs, wait->request, &wait->of_command, &error))
         watch(wait, job);
+    else
+        request_fail(wait->request, &error);
 }
 
 static void on_found(void *data, const struct found_job *found)

@@ -1,0 +1,120 @@
+#include "jobs/waits.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "commands/commands.h"
+
+/* A whole job, or one of its tasks with all that it depends on. */
+struct awaited {
+    const struct job *job;
+    const char *task;
+    bool *earlier; /* for a task, by top-level number: those that must end first */
+};
+
+struct wait_search {
+    const struct jobs *jobs;
+    struct map seen; /* ids of whole jobs, and addresses of the waits for tasks */
+    VEC(struct awaited) pending;
+};
+
+/* GRAPH_NONE if the job has no such task, or has yet to be read back. */
+static uint32_t top_of(const struct job *job, struct span path)
+{
+    uint32_t top = GRAPH_NONE;
+    char *name = mem_copy(path.data, path.size);
+    name[strcspn(name, "/[:")] = '\0';
+    const bool found = parts_find(&job->parts, name, &top, NULL);
+    free(name);
+    return found ? top : GRAPH_NONE;
+}
+
+static bool *find_earlier(const struct job *job, const char *task)
+{
+    const struct parts *parts = &job->parts;
+    bool *earlier = mem_array(bool, parts->task_count + 1);
+    VEC(uint32_t) pending = {0};
+    for (uint32_t top = top_of(job, span_of(task)); top != GRAPH_NONE;
+         top = pending.count ? vec_pop(&pending) : GRAPH_NONE) {
+        const struct job_part *part = parts_locate(parts, top);
+        const struct words parents = graph_parents(part_graph(part), top - part->first);
+        for (uint32_t i = 0; i < parents.count; i++) {
+            const uint32_t parent = parts_resolve(parts, part->first + parents.items[i]);
+            mem_check(earlier[parent] || vec_push(&pending, parent));
+            earlier[parent] = true;
+        }
+    }
+    vec_fini(&pending);
+    return earlier;
+}
+
+/* Whether it can't end before the task of its job at `path` has. */
+static bool includes(const struct awaited *awaited, struct span path)
+{
+    if (!awaited->task || path_is_within(path, span_of(awaited->task)))
+        return true;
+    const uint32_t top = top_of(awaited->job, path);
+    return top != GRAPH_NONE && awaited->earlier[top];
+}
+
+/* `wait` is NULL for a prerequisite. */
+static void reach(struct wait_search *search, uint64_t id, const struct job_wait *wait)
+{
+    const struct job *job = job_find(search->jobs, id);
+    const char *task = wait ? wait->task : NULL;
+    if (!job || job->machine.phase >= JOB_CLOSING)
+        return;
+    const uint64_t key[] = {id, task ? (uintptr_t)wait : 0};
+    struct map_entry *entry = mem_must(map_insert(&search->seen, key, sizeof key));
+    if (entry->number++ == 0)
+        mem_check(vec_push(&search->pending, (struct awaited){job, task, NULL}));
+}
+
+static bool stands(const struct job *job, const struct job_wait *wait)
+{
+    return !wait->caller || commands_is_running(job->jobs->commands, job->owner, wait->caller);
+}
+
+static bool would_never_end(const struct job *job, const struct job_wait *wait)
+{
+    struct wait_search search = {.jobs = job->jobs};
+    bool circular = false;
+    reach(&search, wait->job, wait);
+    while (search.pending.count && !circular) {
+        struct awaited next = vec_pop(&search.pending);
+        if (next.task)
+            next.earlier = find_earlier(next.job, next.task);
+        circular = next.job == job && includes(&next, wait->path);
+        vec_each (&next.job->machine.controls.after, id)
+            reach(&search, *id, NULL);
+        list_each (&next.job->waits, other, struct job_wait, link)
+            if (stands(next.job, other) && includes(&next, other->path))
+                reach(&search, other->job, other);
+        free(next.earlier);
+    }
+    map_fini(&search.seen);
+    vec_fini(&search.pending);
+    return circular;
+}
+
+bool job_begin_wait(struct job *job, struct job_wait *wait, struct error *error)
+{
+    if (stands(job, wait) && would_never_end(job, wait))
+        return error_set(error, ERROR_INVALID,
+                         "%s%sjob %" PRIu64 " cannot end before this %s of job %" PRIu64
+                         " has, so the wait would never end",
+                         wait->task ? wait->task : "", wait->task ? " of " : "", wait->job,
+                         wait->caller ? "command" : "task", job->id);
+    list_push_back(&job->waits, &wait->link);
+    return true;
+}
+
+bool command_begin_wait(const struct jobs *jobs, struct request *request, struct job_wait *wait,
+                        struct error *error)
+{
+    struct job *own = wait->caller ? job_find(jobs, wait->caller->job) : NULL;
+    if (!own || own->owner != request_peer(request)->uid)
+        return true;
+    wait->path = wire_span(wait->caller->task);
+    return job_begin_wait(own, wait, error);
+}
