@@ -7,6 +7,9 @@
 
 #include <inttypes.h>
 
+/* A graph may have millions of kernels, and there is nothing to say about each. */
+#define MOST_PASSED_OVER 200
+
 enum verdict {
     VERDICT_RUNS,
     VERDICT_UP_TO_DATE,
@@ -39,13 +42,17 @@ static void print_verdicts(struct cli *cli, json_t *report)
     json_t *task = NULL;
     json_array_foreach (json_object_get(report, "tasks"), i, task) {
         const enum verdict verdict = verdict_of(cli, task);
-        counts[verdict]++;
+        if (++counts[verdict] > MOST_PASSED_OVER && verdict == VERDICT_NONE)
+            continue;
         table_cell(&table, field_text(cli, task, "name"));
         table_cell(&table, format_variables(cli, json_object_get(task, "each")));
         table_cell(&table, words[verdict]);
         table_cell(&table, field_text(cli, task, verdict == VERDICT_FAILS ? "message" : "reason"));
     }
     table_print(&table);
+    if (counts[VERDICT_NONE] > MOST_PASSED_OVER)
+        console_print(&cli->console, "(%" PRIu64 " more were passed over)\n",
+                      counts[VERDICT_NONE] - MOST_PASSED_OVER);
     console_warn(&cli->console, "%s: %" PRIu64 " would run, and %" PRIu64 " %s up to date",
                  cli_has(cli, FLAG_ADOPT) ? "the outputs that exist have been adopted"
                                           : "this was a dry run",

@@ -163,8 +163,8 @@ def test_an_adopted_command_holds_its_locks_before_anything_starts(daemon, how):
     """The older job is resumed first, and the adopted command lies behind a slow replay."""
     older = daemon.submit({"tasks": {"first": gated("a"),
                                      "t": {"run": "cat f > seen", "reads": "f", "after": "first"}}})
-    holder = daemon.submit({"tasks": {"slow": {"kernel": "identity", "in": ["i"], "each": {"i": {"range": [1, 100000]}}},
-                                      "t": gated("g", "echo whole > f", writes="f", after="slow")}})
+    slow = {"kernel": "identity", "in": ["i"], "each": {"i": {"range": [1, 100000]}}}
+    holder = daemon.submit({"tasks": {"slow": slow, "t": gated("g", "echo whole > f", writes="f", after="slow")}})
     began(daemon, "g")
     release(daemon, "a")
     explains(daemon, older, "t", f"waits for job {holder}")

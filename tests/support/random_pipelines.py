@@ -12,13 +12,17 @@ import subprocess
 # Files in $CONTROL make a command fail or wait halfway, and tell what it found at its output.
 STEP = r"""
 name=$1 kind=$2 out=${3#=} extra=$4; shift 4
-sum=$({ echo "VERSION $name $extra"
-        for word; do
-            path=${word#=}
-            if [ -d "$path" ]; then (cd "$path"; for file in *; do echo "$file"; cat "$file"; done)
-            else cat "$path"; fi
-        done; } | cksum)
-for word; do [ -e "${word#=}" ]; done
+load() { while read -r line; do text="$text $line"; done < "$1"; }
+text="VERSION $name $extra"
+for word; do
+    path=${word#=}
+    if [ -d "$path" ]; then for file in "$path"/*; do text="$text $file"; load "$file"; done
+    else load "$path"; fi
+done
+sum=$(cksum <<END
+$text
+END
+)
 halfway() {
     if [ -e "$CONTROL/hold.$name" ]; then
         : > "$CONTROL/held"
@@ -27,14 +31,14 @@ halfway() {
     if [ -e "$CONTROL/fail.$name" ]; then rm -f "$CONTROL/fail.$name"; exit 1; fi
 }
 put() {
-    [ ! -f "$1" ] || cat "$1" >> "$CONTROL/overwritten"
+    if [ -f "$1" ] && read -r line < "$1"; then echo "$line" >> "$CONTROL/overwritten"; fi
     echo "$sum" > "$1"; halfway; echo whole >> "$1"
 }
 case $kind in
     file) put "$out" ;;
-    depfile) put "$out"; echo "$out: $(printf '%s ' "$@" | tr -d =)" > "$out.d" ;;
+    depfile) put "$out"; { printf '%s:' "$out"; for word; do printf ' %s' "${word#=}"; done; } > "$out.d" ;;
     lazy) [ -e "$out" ] || put "$out" ;;
-    folder) mkdir -p "$out"; echo "$sum" > "$out/part$((${sum% *} % 3))"; put "$out/x" ;;
+    folder) [ -d "$out" ] || mkdir "$out"; echo "$sum" > "$out/part$((${sum% *} % 3))"; put "$out/x" ;;
     link) halfway; ln -sfn "../${1#=}" "$out" ;;
     print) halfway; echo "$sum" ;;
 esac
