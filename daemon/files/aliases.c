@@ -37,11 +37,7 @@ struct alias_search *aliases_find(struct files *files, const struct alias_questi
     struct buffer entries = {0};
     add_entries(&entries, question->reads, question->in_folders ? ENTRY_READ : ENTRY_NAMED);
     add_entries(&entries, question->writes, ENTRY_OUTPUT);
-    block_append(&search->call.blocks, entries.data, entries.size);
-    block_append(&search->call.blocks, NULL, 0);
-    search->call.blocks.failed |= entries.failed;
-    buffer_fini(&entries);
-    step_call_send(&files->calls, &search->call);
+    step_call_send_list(&files->calls, &search->call, &entries);
     return search;
 }
 

@@ -106,6 +106,15 @@ void step_call_send(struct step_calls *calls, struct step_call *call)
     send_batch(calls, &alone);
 }
 
+void step_call_send_list(struct step_calls *calls, struct step_call *call, struct buffer *entries)
+{
+    block_append(&call->blocks, entries->data, entries->size);
+    block_append(&call->blocks, NULL, 0);
+    call->blocks.failed |= entries->failed;
+    buffer_fini(entries);
+    step_call_send(calls, call);
+}
+
 void step_call_gather(struct step_calls *calls, struct step_call *call)
 {
     list_push_back(&calls->gathered, &call->link);

@@ -37,7 +37,9 @@ struct step_calls {
 
 /* Sends it in a request of its own. Its `blocks` are emptied before the answer. */
 void step_call_send(struct step_calls *calls, struct step_call *call);
-/* The same, but it may wait for step_calls_flush(). */
+/* The same, for a step that has only a list of files. It frees `entries`. */
+void step_call_send_list(struct step_calls *calls, struct step_call *call, struct buffer *entries);
+/* As step_call_send(), but it may wait for step_calls_flush(). */
 void step_call_gather(struct step_calls *calls, struct step_call *call);
 void step_calls_flush(struct step_calls *calls);
 /* No answer will come. False if it was not waiting for one. */

@@ -83,12 +83,7 @@ struct verification *files_verify(struct files *files, uid_t uid, const struct f
         entry_append(&entries,
                      &(struct file_entry){.kind = ENTRY_NAMED, .name = file->path, .print = print});
     }
-    struct buffer *blocks = &verification->call.blocks;
-    block_append(blocks, entries.data, entries.size);
-    block_append(blocks, NULL, 0);
-    blocks->failed |= entries.failed;
-    buffer_fini(&entries);
-    step_call_send(&files->calls, &verification->call);
+    step_call_send_list(&files->calls, &verification->call, &entries);
     return verification;
 }
 

@@ -112,9 +112,5 @@ void written_set_stamp(struct files *files, uid_t uid, struct written_set *set,
     struct buffer entries = {0};
     vec_each (&set->sorted, path)
         entry_append(&entries, &(struct file_entry){.kind = ENTRY_NAMED, .name = *path});
-    block_append(&set->call.blocks, entries.data, entries.size);
-    block_append(&set->call.blocks, NULL, 0);
-    set->call.blocks.failed |= entries.failed;
-    buffer_fini(&entries);
-    step_call_send(&files->calls, &set->call);
+    step_call_send_list(&files->calls, &set->call, &entries);
 }

@@ -108,7 +108,8 @@ static const struct scenario scenarios[] = {
     {"waiting", 10000, while_waiting,
      TASKS(ASLEEP "<<'t%i': {'run': 'echo %i', 'after': ['t0', 't%r']},>>")},
     {"files", 3000, STEPS({"check", "check input"}, {"dry-run", "run input --dry-run"}),
-     TASKS("<<'t%i': {'run': 'true', 'reads': ['src/%i.c', 'out/%r.o'], 'writes': ['out/%i.o']},>>")},
+     TASKS("'t0': {'run': 'true', 'writes': ['out/0.o']},"
+           "<<'t%i': {'run': 'true', 'reads': ['input', 'out/%r.o'], 'writes': ['out/%i.o']},>>")},
     {"failures", 3000, failing,
      TASKS("<<'f%i': {'kernel': 'fail', 'in': [{'text': 'no %i'}]},"
            "  't%i': {'kernel': 'noop', 'after': ['f%i']},>>")},
