@@ -61,7 +61,7 @@ const struct config_key config_keys[] = {
     {KEY("cpus", cpus, COUNT, "N"), .section = "Commands", .fallback = "auto", .least = 1,
      .most = 1000000, .help = "What commands may reserve; auto is the usable cores"},
     {KEY("command-memory", command_memory, SIZE, "SIZE"), .fallback = "auto", .least = 1,
-     .help = "The memory that commands may reserve; auto is the machine's or the cgroup's"},
+     .help = "The memory that commands may reserve, and use together; auto is the machine's or the cgroup's"},
     {KEY("resource", resources, RESOURCES, "NAME=N"),
      .help = "Something else that commands may reserve, such as gpu=2; may be repeated"},
     {KEY("grace", grace, DURATION, "DURATION"), .fallback = "5s", .live = true,

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "runner/runners.h"
 #include "workers/support.h"
 
 /* Enough to keep the store's thread busy, and few enough to leave the loop to its requests. */
@@ -100,6 +101,7 @@ static void on_resume_timer(uv_timer_t *timer)
 static void postpone(struct job *job, const struct error *error)
 {
     log_warning("job %" PRIu64 " cannot be resumed yet: %s", job->id, error->message);
+    runners_note_shortage(job->jobs->runners, error->message);
     parts_fini(&job->parts);
     machine_unload(&job->machine);
     list_push_back(&job->jobs->recovery.postponed, &job->resuming);

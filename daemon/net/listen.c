@@ -35,7 +35,9 @@ static bool clear_stale(const char *path, struct error *error)
     if (!S_ISSOCK(status.st_mode))
         return error_set(error, ERROR_INVALID, "%s exists, and is not a socket", path);
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    const bool stale = probe >= 0 && !address_connect_path(probe, path) && errno == ECONNREFUSED;
+    if (probe < 0)
+        return error_system(error, errno, "cannot see whether %s is in use", path);
+    const bool stale = !address_connect_path(probe, path) && errno == ECONNREFUSED;
     io_close(&probe);
     if (!stale)
         return error_set(error, ERROR_STATE, "another program is listening on %s", path);

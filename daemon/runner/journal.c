@@ -52,8 +52,11 @@ void journals_find(struct runners *runners, const char *folder,
     DIR *listing = opendir(folder);
     if (!listing && errno == ENOENT)
         return;
-    if (!listing)
-        runners_give_up(mem_printf("cannot read %s: %s", folder, strerror(errno)));
+    if (!listing) {
+        struct error error;
+        error_format_system(&error, errno, "cannot read %s", folder);
+        runners_give_up(error.message);
+    }
     for (const struct dirent *entry; (entry = readdir(listing));) {
         const char *suffix = strchrnul(entry->d_name, '.');
         struct journal *journal = journal_named(

@@ -124,7 +124,7 @@ void runners_note_shortage(struct runners *runners, const char *cause)
 const char *runners_shortage(const struct runners *runners)
 {
     const bool lasts =
-        runners->last_shortage_ns && clock_now() - runners->last_shortage_ns < SECOND;
+        runners->last_shortage_ns && clock_now() - runners->last_shortage_ns < 3 * SECOND / 2;
     return lasts ? runners->last_shortage : NULL;
 }
 

@@ -116,7 +116,7 @@ void runners_finish_job(struct runners *runners, uint64_t job,
 void runners_forget_job(struct runners *runners, uint64_t job);
 
 /* Work has had to wait, for this cause. The log says so once for each spell of waiting. Call it
- * again with each try, at least twice a second. */
+ * again with each try, at least once a second. */
 void runners_note_shortage(struct runners *runners, const char *cause);
 /* What work is waiting for now, or NULL. */
 const char *runners_shortage(const struct runners *runners);

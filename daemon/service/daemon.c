@@ -14,6 +14,7 @@
 #include "pool/pool.h"
 #include "runner/runners.h"
 #include "service/process.h"
+#include "service/threads.h"
 #include "workers/workers.h"
 
 #include <signal.h>
@@ -246,10 +247,8 @@ static void on_signal(uv_signal_t *handle, int number)
 bool daemon_open_loop(struct daemon *daemon, struct error *error)
 {
     uv_loop_t *loop = &daemon->loop;
-    const int result = uv_loop_init(loop);
-    if (result != 0)
-        return error_system(error, -result, "cannot make the event loop");
-    if (!wakeup_init(&daemon->engine_wakeup, loop, pump_engine, daemon, error))
+    if (!threads_init_loop(loop, error) ||
+        !wakeup_init(&daemon->engine_wakeup, loop, pump_engine, daemon, error))
         return false;
     loop->data = daemon;
     trimmer_init(&daemon->trimmer, loop);

@@ -8,8 +8,9 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <unistd.h>
 
-#define RETRY_INTERVAL (250 * MILLISECOND)
+#define RETRY_INTERVAL (100 * MILLISECOND)
 
 static void *pass_gate(void *gate)
 {
@@ -56,6 +57,35 @@ bool threads_await_room(unsigned count, bool patient, struct error *error)
     return room;
 }
 
+/* These two handlers run inside libuv's own call of abort(), and so interrupt nothing. */
+/* NOLINTBEGIN(bugprone-signal-handler, cert-sig30-c) */
+static void on_abort_in_loop(int number)
+{
+    (void)number;
+    struct error error;
+    error_format_system(&error, errno, "cannot make the event loop");
+    log_error("%s", error.message);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_abort_in_threads(int number)
+{
+    (void)number;
+    struct error error;
+    (void)shortage_of_processes(&error, EAGAIN, "libuv's threads");
+    log_error("%s", error.message);
+    _exit(EXIT_FAILURE);
+}
+/* NOLINTEND(bugprone-signal-handler, cert-sig30-c) */
+
+bool threads_init_loop(uv_loop_t *loop, struct error *error)
+{
+    const sighandler_t usual = signal(SIGABRT, on_abort_in_loop);
+    const int result = uv_loop_init(loop);
+    (void)signal(SIGABRT, usual);
+    return result == 0 || error_system(error, -result, "cannot make the event loop");
+}
+
 unsigned threads_of_libuv(void)
 {
     const char *setting = getenv("UV_THREADPOOL_SIZE");
@@ -75,5 +105,7 @@ static void free_work(uv_work_t *work, int status)
 
 void threads_start_libuv(uv_loop_t *loop)
 {
+    const sighandler_t usual = signal(SIGABRT, on_abort_in_threads);
     (void)uv_queue_work(loop, mem_new(uv_work_t), do_nothing, free_work);
+    (void)signal(SIGABRT, usual);
 }

@@ -18,6 +18,9 @@ static void note_failure(struct committer *committer, const struct error *cause)
 {
     if (cause->code == ERROR_DAMAGED)
         committer->problem = *cause;
+    else if (cause->code == ERROR_UNAVAILABLE)
+        error_format(&committer->problem, ERROR_IO, "%s. New work is refused until that has passed",
+                     cause->message);
     else
         error_format(&committer->problem, ERROR_IO,
                      "%s. New work is refused until there is room again: free some space, for "

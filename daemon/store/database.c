@@ -1,12 +1,14 @@
 #include "store/database.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 #include "base/units.h"
 #include "store/store.h"
 
@@ -68,8 +70,18 @@ static bool ask(struct database *database, const char *pragma, char *answer, siz
     return answered;
 }
 
+/* When SQLite can't open a file for writing, whatever the cause, it opens it for reading instead.
+ */
+static int open_for_sqlite(const char *path, int flags, int mode)
+{
+    return open_patiently(AT_FDCWD, path, flags, (mode_t)mode);
+}
+
 static bool connect_to(struct database *database, const char *name, struct error *error)
 {
+    sqlite3_vfs *files = sqlite3_vfs_find(NULL);
+    if (files)
+        (void)files->xSetSystemCall(files, "open", (sqlite3_syscall_ptr)open_for_sqlite);
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
     const int status = sqlite3_open_v2(name, &database->connection, flags, NULL);
     return status == SQLITE_OK || report(database, status, error);

@@ -12,6 +12,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 #include "base/units.h"
 
 #define BALLAST_HALF_SIZE (768 * KIB)
@@ -28,8 +29,18 @@ static struct short_text file_name(struct disk_file file)
 static bool file_failed(const struct disk *disk, struct disk_file file, const char *verb,
                         struct error *error)
 {
-    return error_set(error, ERROR_IO, "cannot %s %s/%s/%s: %s", verb, disk->directory,
-                     folder_names[file.folder], file_name(file).text, strerror(errno));
+    const bool passes = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    error_format_system(error, errno, "cannot %s %s/%s/%s", verb, disk->directory,
+                        folder_names[file.folder], file_name(file).text);
+    if (error)
+        error->code = passes ? ERROR_UNAVAILABLE : ERROR_IO;
+    return false;
+}
+
+static int open_file(const struct disk *disk, struct disk_file file, int flags)
+{
+    return open_patiently(disk->folders[file.folder], file_name(file).text, flags | O_CLOEXEC,
+                          0600);
 }
 
 static void remove_file(const struct disk *disk, struct disk_file file)
@@ -68,15 +79,23 @@ static bool is_in_use(void *data, uint64_t name)
     return !database_number(data, SQL_FILE_USED, SQL_WITH(SQL_NUMBER(name)), &used, NULL) || used;
 }
 
+/* A file that is missing, or may not be read, reads as empty. A shortage must not pass for that. */
+static bool read_if_there(const char *path, struct buffer *text, struct error *error)
+{
+    errno = 0;
+    return io_read_file(path, KIB, text, error) || !is_shortage(errno);
+}
+
 /* The host's name and its machine id: machines made from one image often share an id, and unnamed
  * ones share a name. */
-static char *describe_host(void)
+static char *describe_host(struct error *error)
 {
     struct utsname system = {0};
     struct buffer id = {0};
     (void)uname(&system);
-    (void)io_read_file("/etc/machine-id", KIB, &id, NULL);
-    char *host = mem_printf("%s\n%s", system.nodename, buffer_text(&id));
+    char *host = read_if_there("/etc/machine-id", &id, error)
+                     ? mem_printf("%s\n%s", system.nodename, buffer_text(&id))
+                     : NULL;
     buffer_fini(&id);
     return host;
 }
@@ -102,13 +121,13 @@ static bool check_nothing_runs(struct database *database, const char *path, cons
 static bool claim_for_host(struct database *database, const char *directory, struct error *error)
 {
     char *path = mem_printf("%s/host", directory);
-    char *host = describe_host();
+    char *host = describe_host(error);
     struct buffer noted = {0};
-    const bool known = io_read_file(path, KIB, &noted, NULL);
     const bool claimed =
-        strcmp(buffer_text(&noted), host) == 0 ||
-        ((!known || check_nothing_runs(database, path, buffer_text(&noted), error)) &&
-         io_replace_file(path, host, strlen(host), 0600, error));
+        host && read_if_there(path, &noted, error) &&
+        (strcmp(buffer_text(&noted), host) == 0 ||
+         ((!noted.size || check_nothing_runs(database, path, buffer_text(&noted), error)) &&
+          io_replace_file(path, host, strlen(host), 0600, error)));
     buffer_fini(&noted);
     free(host);
     free(path);
@@ -179,8 +198,7 @@ void disk_roll_back(struct disk *disk)
 bool disk_write_file(struct disk *disk, struct disk_file file, const struct store_bytes *pieces,
                      size_t count, struct error *error)
 {
-    int fd = openat(disk->folders[file.folder], file_name(file).text,
-                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = open_file(disk, file, O_WRONLY | O_CREAT | O_EXCL);
     if (fd < 0)
         return errno == EEXIST || file_failed(disk, file, "create", error);
     mem_check(vec_push(&disk->made, file));
@@ -216,7 +234,7 @@ static bool read_whole(int fd, struct arena *arena, struct span *content)
 bool disk_read_file(struct disk *disk, struct disk_file file, struct arena *arena,
                     struct span *content, struct error *error)
 {
-    int fd = openat(disk->folders[file.folder], file_name(file).text, O_RDONLY | O_CLOEXEC);
+    int fd = open_file(disk, file, O_RDONLY);
     const bool read = fd >= 0 && read_whole(fd, arena, content);
     io_close(&fd);
     return read || file_failed(disk, file, "read", error);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 #include "base/trim.h"
 #include "store/committer.h"
 #include "store/history.h"
@@ -296,7 +297,7 @@ struct store *store_open(uv_loop_t *loop, const char *state_dir, struct error *e
     const int cause = pthread_create(&store->thread, NULL, serve, store);
     if (cause) {
         close_handles(store);
-        error_format_system(error, cause, "cannot start the store's thread");
+        (void)shortage_of_processes(error, cause, "the store's thread");
         return NULL;
     }
     /* An earlier daemon may have left the records of forgotten jobs. */

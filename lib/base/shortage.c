@@ -3,13 +3,20 @@
 #include "base/io.h"
 #include "base/macros.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* The reserve is an eighth of the limit, within these. */
 enum {
     LEAST_RESERVE = 16,
     MOST_RESERVE = 64
+};
+
+enum {
+    OPEN_PAUSE_MS = 10,
+    OPEN_PATIENCE_MS = 2000
 };
 
 bool shortage_of_processes(struct error *error, int number, const char *what)
@@ -51,4 +58,14 @@ int descriptor_for_helper(int fd)
         errno = EMFILE;
     }
     return fd;
+}
+
+int open_patiently(int folder, const char *path, int flags, mode_t mode)
+{
+    for (unsigned waited = 0;; waited += OPEN_PAUSE_MS) {
+        const int fd = openat(folder, path, flags, mode);
+        if (fd >= 0 || (errno != EMFILE && errno != ENFILE) || waited >= OPEN_PATIENCE_MS)
+            return fd;
+        (void)usleep(OPEN_PAUSE_MS * 1000);
+    }
 }

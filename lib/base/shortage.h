@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <sys/types.h>
 
 /* Whether this errno tells of a shortage, which makes work wait and never fails it. */
 static inline bool is_shortage(int number)
@@ -45,5 +46,9 @@ struct descriptor_budget descriptor_budget(void);
 /* Returns `fd` if it is negative or may be a helper's. Otherwise closes it, and fails as open()
  * does with EMFILE. */
 int descriptor_for_helper(int fd);
+
+/* openat(), tried again for two seconds while there is no descriptor to be had. With some kept free
+ * for files, that seldom lasts. Not for a thread that others wait on to close any. */
+int open_patiently(int folder, const char *path, int flags, mode_t mode);
 
 #endif

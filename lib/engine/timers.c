@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/mem.h"
+#include "base/shortage.h"
 
 static bool due_before(const struct heap_node *a, const struct heap_node *b)
 {
@@ -77,7 +78,7 @@ bool timers_init(struct timers *timers, struct error *error)
     const int failure = pthread_create(&timers->thread, &attributes, keep_time, timers);
     pthread_attr_destroy(&attributes);
     timers->started = failure == 0;
-    return timers->started || error_system(error, failure, "can't start the timers' thread");
+    return timers->started || shortage_of_processes(error, failure, "the timers' thread");
 }
 
 void timers_start(struct timers *timers, struct timer *timer)

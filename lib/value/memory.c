@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/shortage.h"
 #include "base/units.h"
 #include "value/box.h"
 #include "value/ledger.h"
@@ -45,7 +46,7 @@ struct memory *memory_create(const struct memory_options *options, struct error 
     if (failure) {
         free(unconst(memory->options.spill_folder));
         free(memory);
-        error_format_system(error, failure, "can't start the memory thread");
+        (void)shortage_of_processes(error, failure, "the thread that spills values");
         return NULL;
     }
     (void)pthread_setname_np(memory->keeper, "tl-memory");

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -88,6 +89,12 @@ WRAP(int, syncfs, fails(SYNC, EIO), (int fd), (fd))
 #define NO_DESCRIPTOR fails(DESCRIPTOR, ENFILE)
 #define NO_PROCESS fails(PROCESS, EAGAIN)
 
+/* hwloc reads a dozen of these for each core, and does without any that it can't open. */
+static bool describes_hardware(const char *path)
+{
+    return strncmp(path + (*path == '/'), "sys/", strlen("sys/")) == 0;
+}
+
 #define WRAP_OPEN(name, parameters, ...) \
     int name parameters \
     { \
@@ -96,7 +103,7 @@ WRAP(int, syncfs, fails(SYNC, EIO), (int fd), (fd))
         const mode_t mode = __OPEN_NEEDS_MODE(oflag) ? va_arg(rest, mode_t) : 0; \
         va_end(rest); \
         __typeof__(name) *real = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
-        return NO_DESCRIPTOR ? -1 : real(__VA_ARGS__, oflag, mode); \
+        return !describes_hardware(file) && NO_DESCRIPTOR ? -1 : real(__VA_ARGS__, oflag, mode); \
     }
 
 WRAP_OPEN(open, (const char *file, int oflag, ...), file)

@@ -265,7 +265,7 @@ static bool detach(struct launcher_state *state)
         (void)syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
 
     state->socket = fcntl(state->socket, F_DUPFD_CLOEXEC, FIRST_FD);
-    const int null = open("/dev/null", O_RDWR);
+    const int null = open_patiently(AT_FDCWD, "/dev/null", O_RDWR, 0);
     for (int fd = 0; fd < FIRST_FD; fd++)
         if (null < 0 || dup2(null, fd) < 0)
             return false;
