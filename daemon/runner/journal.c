@@ -49,7 +49,8 @@ struct runner_path journal_path(const struct journal *journal, const char *suffi
 void journals_find(struct runners *runners, const char *folder,
                    void (*found)(void *context, struct journal *journal), void *context)
 {
-    DIR *listing = opendir(folder);
+    const int fd = open_patiently(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing && errno == ENOENT)
         return;
     if (!listing) {

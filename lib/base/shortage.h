@@ -48,7 +48,7 @@ struct descriptor_budget descriptor_budget(void);
 int descriptor_for_helper(int fd);
 
 /* openat(), tried again for two seconds while there is no descriptor to be had. With some kept free
- * for files, that seldom lasts. Not for a thread that others wait on to close any. */
+ * for files, that seldom lasts. It blocks, so the loop may use it only while the daemon starts. */
 int open_patiently(int folder, const char *path, int flags, mode_t mode);
 
 #endif
