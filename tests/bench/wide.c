@@ -31,12 +31,14 @@ enum {
     ROUNDS = 3,
     MAX_STEPS = 48,
     ALLOWED_GROWTH = 12,
+    ALLOWED_STALL_MILLISECONDS = 20,
     PATIENCE_MILLISECONDS = 120000
 };
 
 /* How many times more each case took at ten times the size. */
 struct growths {
     VEC(double) of[2]; /* time, memory */
+    double longest_stall;
 };
 
 /* One scenario at one size. */
@@ -47,6 +49,8 @@ struct play {
     struct bench_daemon daemon;
     char *connection_file;
     json_t *token; /* what that file holds */
+    tl_client *monitor;
+    double stall; /* the longest of its daemon's loop so far, in milliseconds */
 };
 
 /* ---- Texts ---- */
@@ -232,6 +236,18 @@ static uint64_t daemon_cpu(const struct play *play)
     return clock_getcpuclockid(play->daemon.pid, &clock) == 0 ? clock_read(clock) : 0;
 }
 
+static void note_stall(struct play *play)
+{
+    tl_reply *reply = succeeded(tl_query(play->monitor, "status", NULL));
+    json_t *status = json_loads(tl_json(reply), 0, NULL);
+    double seconds = 0;
+    if (json_unpack(status, "{s:{s:F}}", "loop", "longest_stall", &seconds) != 0)
+        bench_fail("the daemon's status has no longest stall");
+    play->stall = 1000 * seconds;
+    json_decref(status);
+    tl_release(reply);
+}
+
 /* ---- Scenarios ---- */
 
 static bool is_step(const struct step *step)
@@ -258,6 +274,7 @@ static void set_stage(struct play *play)
                        (const char *const[]){"--log-level", "error", "--listen", "127.0.0.1:0",
                                              "--agent-listen", "127.0.0.1:0", NULL});
     play->stage.client = session_connect(play->daemon.socket);
+    play->monitor = session_connect(play->daemon.socket);
     play->connection_file = mem_printf("%s/server.json", play->daemon.directory);
     const char *token = tl_json(succeeded(tl_query(play->stage.client, "token_create", NULL)));
     write_file(play->connection_file, token);
@@ -277,6 +294,7 @@ static void set_stage(struct play *play)
 static void clear_stage(struct play *play)
 {
     tl_disconnect(play->stage.client);
+    tl_disconnect(play->monitor);
     bench_stop(play->daemon.pid);
     bench_execute((const char *const[]){"rm", "-rf", play->daemon.directory, NULL}, NULL, NULL);
     json_decref(play->token);
@@ -296,11 +314,13 @@ static void play_once(const struct bench *bench, struct play *play, double figur
         const uint64_t daemon = daemon_cpu(play);
         const uint64_t clients = clients_cpu();
         figures[i][round] = milliseconds(time_step(play, &steps[i]));
+        if (!steps[i].line || strcmp(steps[i].line, "stop") != 0)
+            note_stall(play);
         if (steps[i].name && bench_options(bench)->verbose)
-            bench_note("%s: size %" PRIu64 ": %.2f ms; CPU: daemon %.2f, client %.2f",
+            bench_note("%s: size %" PRIu64 ": %.2f ms; CPU: daemon %.2f, client %.2f; longest stall %.1f",
                        name_of(play, steps[i].name).text, play->stage.size, figures[i][round],
                        milliseconds(MAX(daemon_cpu(play), daemon) - daemon),
-                       milliseconds(clients_cpu() - clients));
+                       milliseconds(clients_cpu() - clients), play->stall);
         peak = MAX(peak, bench_memory(play->daemon.pid, "VmHWM"));
     }
     figures[i][round] = (double)peak / 1e6;
@@ -327,6 +347,12 @@ static void report(struct bench *bench, const struct play *play, const struct st
     bench_report(bench, &spec, ours, ALLOWED_GROWTH * tenth, tenth > 0 ? "12 x a tenth" : NULL);
 }
 
+static void report_stall(struct bench *bench, const char *name, double stall)
+{
+    bench_report(bench, &(struct bench_case){.name = name, .unit = "ms", .target = 1}, stall,
+                 ALLOWED_STALL_MILLISECONDS, "limit");
+}
+
 static void measure(struct bench *bench, const struct scenario *scenario, bool tls,
                     struct growths *growths)
 {
@@ -346,12 +372,17 @@ static void measure(struct bench *bench, const struct scenario *scenario, bool t
     const size_t classes = usual ? SIZE_CLASSES : 1;
     const size_t rounds = bench_size(bench, ROUNDS, 1, 1);
     double figures[SIZE_CLASSES][MAX_STEPS][ROUNDS];
+    double stalls[ROUNDS] = {0};
     for (size_t round = 0; round < rounds; round++) {
         for (size_t size = 0; size < classes; size++) {
             play.stage.size = sizes[size];
             play_once(bench, &play, figures[size], round);
+            stalls[round] = MAX(stalls[round], play.stall);
         }
     }
+    const double stall = bench_quantile(stalls, rounds, 0.5);
+    report_stall(bench, name_of(&play, "stall").text, stall);
+    growths->longest_stall = MAX(growths->longest_stall, stall);
     for (size_t row = 0; row < rows; row++) {
         if (!is_wanted(bench, &play, &scenario->steps[row]))
             continue;
@@ -396,6 +427,8 @@ static void run_wide(struct bench *bench)
             measure(bench, scenario, true, &growths);
     }
     summarise(bench, &growths);
+    if (growths.longest_stall > 0)
+        report_stall(bench, "summary/stall-worst", growths.longest_stall);
     vec_fini(&growths.of[0]);
     vec_fini(&growths.of[1]);
 }

@@ -17,6 +17,7 @@ THREADED = True
 SECONDS = float(os.environ.get("TASKLOOM_SOAK_SECONDS", "4"))
 PHASES = 5
 MIB = 1 << 20
+KEPT_MEMORY = 16 * MIB
 
 SUM = {"params": {"x": 1}, "outputs": ["total"], "tasks": {
     "filled": {"kernel": "fill", "in": ["x", 20000]}, "total": {"kernel": "sum", "in": ["filled"]}}}
@@ -30,6 +31,12 @@ PIPELINE = {"tasks": {"make": {"run": "seq 5000", "each": {"i": [1, 2, 3]}},
 STUCK = {"tasks": {"tree": {"run": "sleep 300 & sleep 301"},
                    "nap": {"kernel": "sleep", "in": [300]}, "idle": {"recv": "nothing"}}}
 
+# Large enough to be read in slices, decoded off the loop and trimmed afterwards; larger in a long soak.
+LARGE = 200000 if SECONDS >= 60 else 5000
+SWEEP = {"tasks": {"s": {"kernel": "add", "in": ["i", 1], "each": {"i": {"range": [1, LARGE]}}}}}
+BLOCKED = {"tasks": {f"t{i}": {"recv": "nothing"} for i in range(LARGE // 5)}}
+TENSOR = {"outputs": ["filled"], "tasks": {"filled": {"kernel": "fill", "in": [1, 20 * LARGE]}}}
+
 
 class Load:
     """The kinds of use. Each checks its own result."""
@@ -37,11 +44,12 @@ class Load:
     def __init__(self, daemon):
         self.daemon = daemon
         self.files = {name: daemon.file(graph) for name, graph in
-                      dict(sum=SUM, loop=LOOP, pipeline=PIPELINE, stuck=STUCK).items()}
+                      dict(sum=SUM, loop=LOOP, pipeline=PIPELINE, stuck=STUCK, sweep=SWEEP,
+                           blocked=BLOCKED, tensor=TENSOR).items()}
         for name in ["sum", "stuck"]:
             daemon.cli("register", name, self.files[name])
         self.uses = [self.call, self.call, self.loop, self.pipeline, self.cancel, self.drop_a_call,
-                     self.drop_a_follower, self.half_a_frame, self.look]
+                     self.drop_a_follower, self.half_a_frame, self.look, self.large]
         self.done = 0
 
     def call(self, chance):
@@ -59,6 +67,31 @@ class Load:
         time.sleep(chance.uniform(0, 0.01))
         self.daemon.cli("cancel", job)
         self.daemon.cli("wait", job, code=3)
+
+    def large(self, chance):
+        chance.choice([self.large_sweep, self.large_cancel, self.large_value])(chance)
+
+    def large_sweep(self, chance):
+        job = int(self.daemon.cli("submit", self.files["sweep"]).stdout)
+        self.drop(chance, "show", "--all", job)
+        self.daemon.cli("wait", job)
+        assert f"s[{LARGE - 1}] has succeeded" in self.daemon.cli("why", job, f"s[{LARGE - 1}]").stdout
+        self.daemon.cli("forget", job)
+
+    def large_cancel(self, chance):
+        job = int(self.daemon.cli("submit", self.files["blocked"]).stdout)
+        time.sleep(chance.uniform(0, 0.1))
+        self.daemon.cli("cancel", job)
+        self.daemon.cli("wait", job, code=3)
+        self.daemon.cli("forget", job)
+
+    def large_value(self, chance):
+        path = self.daemon.work / f"{threading.get_ident()}.npy"
+        job = int(self.daemon.cli("submit", self.files["tensor"]).stdout)
+        self.daemon.cli("wait", job, "-o", f"filled={path}")
+        assert path.stat().st_size > 8 * 20 * LARGE
+        path.unlink()
+        self.daemon.cli("forget", job)
 
     def drop(self, chance, *arguments):
         with self.daemon.spawn(*arguments) as child:
@@ -106,7 +139,12 @@ class Load:
 
 
 def footprint(daemon):
-    """What the daemon holds once all the work has ended."""
+    """What the daemon holds once all the work has ended, and it has given back what that took."""
+    def memory():
+        cached = sum(cache["bytes"] for cache in daemon.json("status")["caches"])
+        with open(f"/proc/{daemon.pid}/status") as lines:
+            return next(int(line.split()[1]) << 10 for line in lines if line.startswith("RssAnon")) - cached
+
     def busy():
         counts = daemon.json("status")["jobs"]
         return counts["running"] + counts["queued"]
@@ -118,8 +156,9 @@ def footprint(daemon):
             return False
 
     until(lambda: not busy() and not any(map(stray, daemon.site.processes())), "the work to end")
+    until(lambda: SANITIZER or memory() < KEPT_MEMORY, "the memory to come back")
     status = dict(line.split(":", 1) for line in open(f"/proc/{daemon.pid}/status"))
-    return {"memory": int(status["RssAnon"].split()[0]) * 1024, "threads": int(status["Threads"]),
+    return {"memory": memory(), "threads": int(status["Threads"]),
             "descriptors": len(os.listdir(f"/proc/{daemon.pid}/fd")),
             "processes": len(daemon.site.processes())}
 
@@ -142,7 +181,6 @@ def test_memory_descriptors_threads_and_processes_stay_flat(site):
     print(f"\nafter {len(seen) - lasting} restarts: {seen[-1]}")
 
     # Idle runners are kept for reuse, so the counts may differ by as many as were ever busy at once.
-    slack = {"memory": 8 * MIB, "threads": 4, "descriptors": 32, "processes": 12}
-    for what in slack:
-        if what != "memory" or not SANITIZER:
-            assert max(sample[what] for sample in seen[2:]) <= seen[1][what] + slack[what], what
+    # Memory is freed in its own time, so footprint() has checked that against its bound instead.
+    for what, slack in {"threads": 4, "descriptors": 32, "processes": 12}.items():
+        assert max(sample[what] for sample in seen[2:]) <= seen[1][what] + slack, what
