@@ -151,6 +151,24 @@ static void sync_files(struct machine *machine)
     sync_note_success(job_of(machine));
 }
 
+static void on_steering_timer(uv_timer_t *timer)
+{
+    struct jobs *jobs = timer->data;
+    struct job *job = list_pop_front(&jobs->steering, struct job, steering);
+    if (job)
+        machine_go_on(&job->machine);
+    if (!list_empty(&jobs->steering))
+        jobs_schedule(jobs, TIMER_STEERING, on_steering_timer, MILLISECOND);
+}
+
+static void go_on_later(struct machine *machine)
+{
+    struct job *job = job_of(machine);
+    if (!list_linked(&job->steering))
+        list_push_back(&job->jobs->steering, &job->steering);
+    jobs_schedule(job->jobs, TIMER_STEERING, on_steering_timer, MILLISECOND);
+}
+
 static void changed(struct machine *machine)
 {
     job_set_state(job_of(machine), machine_state(machine));
@@ -182,6 +200,7 @@ const struct machine_actions job_actions = {
     .hold_commands = hold_commands,
     .cancel_nested = cancel_nested,
     .sync_files = sync_files,
+    .go_on_later = go_on_later,
     .changed = changed,
     .task_changed = task_changed,
     .close = close_job,

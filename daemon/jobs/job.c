@@ -1,5 +1,6 @@
 #include "jobs/job.h"
 
+#include "api/background.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "jobs/reports/snapshot.h"
@@ -60,8 +61,25 @@ void job_wake_parked(struct job *job)
 
 void job_wake_all(struct job *job, const struct snapshot *end)
 {
+    job_drop_snapshots(job);
     wake_all(&job->watchers, end);
     wake_all(&job->parked, NULL);
+}
+
+static void destroy_results(void *results)
+{
+    results_fini(results);
+    free(results);
+}
+
+static void discard_results(struct job *job)
+{
+    const size_t weight = job->machine.results.by_path.count * sizeof(struct result);
+    if (weight < BACKGROUND_BYTES)
+        return;
+    struct results *results = mem_new(struct results);
+    results_move(results, &job->machine.results);
+    background_run(job->jobs->compiler->loop, weight, destroy_results, NULL, results);
 }
 
 void job_remove(struct job *job, const struct snapshot *end)
@@ -74,6 +92,7 @@ void job_remove(struct job *job, const struct snapshot *end)
     if (!jobs->stopping) {
         context_release(&jobs->contexts, job->context);
         run_destroy(job->machine.run);
+        discard_results(job);
     }
     const bool was_call = job_is_call(job);
     job_destroy(job);
@@ -92,6 +111,7 @@ void job_destroy(struct job *job)
         list_remove(&wait->link);
     list_remove(&job->sibling);
     list_remove(&job->resuming);
+    list_remove(&job->steering);
     list_remove(&job->unsynced);
     map_fini(&job->reruns_before);
     vec_each (&job->notices, notice)
@@ -194,13 +214,6 @@ void job_report(const struct job *job, Wire__JobReport *report)
     report->uid = job->owner;
     report->retries = job->machine.controls.retries;
     report->dry_run = job->machine.controls.dry_run;
-}
-
-void job_take_snapshot(struct job *job, struct snapshot *snapshot, bool final)
-{
-    job_report(job, &snapshot->report);
-    snapshot_take(snapshot, &job->machine, &job->parts, final);
-    snapshot_set_notices(snapshot, job->notices.items, job->notices.count);
 }
 
 struct history_job job_row(const struct job *job, Record__Summary *summary, struct arena *arena)

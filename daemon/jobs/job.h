@@ -70,8 +70,10 @@ struct job {
 
     const char *abort_reason; /* a literal, if it was cancelled before it was accepted */
     struct load *load;        /* while its records are being read */
+    bool in_snapshot;         /* snapshots.c */
     bool adding;              /* an addition is being compiled, and other changes wait for it */
     struct list resuming;     /* in one of the lists of `jobs->recovery` */
+    struct list steering;     /* in jobs->steering */
     struct list unsynced;     /* in jobs->unsynced */
     struct list parked;       /* struct job_waiter: until it can next be changed, or is gone */
     struct list waits;        /* struct job_wait: what its tasks wait for in jobs */
@@ -81,6 +83,7 @@ struct job {
 enum jobs_timer {
     TIMER_RESUME,
     TIMER_PROGRESS,
+    TIMER_STEERING,
     TIMER_SYNC,
     TIMER_EXPIRY,
     TIMER_EVENTS,
@@ -120,6 +123,9 @@ struct jobs {
         size_t crashes_unrecorded;
         bool runners_known;
     } recovery;
+    struct list snapshots; /* snapshots.c */
+    uv_idle_t snapshot_turn;
+    struct list steering; /* actions.c: jobs whose stop or resume goes on in a later turn */
     struct list progress; /* wait.c */
     struct list unsynced; /* sync.c */
     struct list syncs;
@@ -183,8 +189,6 @@ void job_notice(struct job *job, const char *text);
 
 /* The report's plain fields, which borrow from the job. */
 void job_report(const struct job *job, Wire__JobReport *report);
-/* For a readable job, or one that is closing. `final` gives it the state that it ends in. */
-void job_take_snapshot(struct job *job, struct snapshot *snapshot, bool final);
 
 /* Its row, from the arena. `summary` is completed from the job; its report must be set. */
 struct history_job job_row(const struct job *job, Record__Summary *summary, struct arena *arena);

@@ -53,6 +53,7 @@ struct jobs *jobs_create(const struct jobs_options *options, struct error *error
         uv_timer_init(options->loop, &jobs->timers[i]);
         jobs->timers[i].data = jobs;
     }
+    uv_idle_init(options->loop, &jobs->snapshot_turn);
     channels_start(&jobs->state.channels, options->loop);
     recovery_begin(jobs);
     expiry_restart(jobs);
@@ -67,6 +68,7 @@ void jobs_stop(struct jobs *jobs)
     peers_stop(&jobs->state.peers);
     for (size_t i = 0; i < TIMER_COUNT; i++)
         uv_close((uv_handle_t *)&jobs->timers[i], NULL);
+    uv_close((uv_handle_t *)&jobs->snapshot_turn, NULL);
     commands_stop(jobs->commands);
     map_each (&jobs->live, entry)
         job_wake_all(entry->value, NULL);

@@ -179,16 +179,16 @@ static void on_end_stored(void *data, const struct error *error)
     free(ending);
 }
 
-void job_record_end(struct job *job)
+/* Without a snapshot the daemon is stopping, and the next one comes to the same end. */
+static void on_end_taken(void *data, struct snapshot *snapshot, const struct error *error)
 {
+    (void)error;
+    struct job *job = data;
     struct jobs *jobs = job->jobs;
+    if (!snapshot)
+        return;
     struct job_ending *ending = mem_new(struct job_ending);
-    ending->job = job;
-    job->group = NULL;
-    machine_enter(&job->machine, JOB_ENDING);
-    if (!job->machine.run)
-        parts_fini(&job->parts);
-    job_take_snapshot(job, &ending->snapshot, true);
+    *ending = (struct job_ending){job, snapshot_move(snapshot)};
     if (job_is_call(job)) {
         /* What it has set or sent is on disk before it is answered. */
         if (job->parts.kinds & (KIND_BIT(TASK_SET) | KIND_BIT(TASK_SEND)))
@@ -200,11 +200,19 @@ void job_record_end(struct job *job)
     context_release(&jobs->contexts, job->context);
     job->context = NULL;
     Record__Summary summary = RECORD__SUMMARY__INIT;
-    snapshot_take_spans(&ending->snapshot, &job->machine);
     usage_add_bytes(job, snapshot_store(&ending->snapshot, jobs->store, &summary));
     struct history_job row = job_row(job, &summary, &ending->snapshot.arena);
     row.ended = clock_wall();
     history_update(jobs->store, STORE_INSISTENT, &row, on_end_stored, ending);
+}
+
+void job_record_end(struct job *job)
+{
+    job->group = NULL;
+    machine_enter(&job->machine, JOB_ENDING);
+    if (!job->machine.run)
+        parts_fini(&job->parts);
+    job_take_snapshot(job, NULL, job_is_call(job) ? 0 : SNAPSHOT_SPANS, on_end_taken, job);
 }
 
 void job_close(struct job *job)

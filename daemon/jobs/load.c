@@ -1,15 +1,24 @@
 #include "jobs/shell.h"
 
 #include "base/mem.h"
+#include "jobs/programs/decoding.h"
 #include "jobs/programs/packed.h"
 
 /* The submission, additions, controls and results. */
 #define LOADED_KINDS (RECORD_BIT(RECORD_RESULT + 1) - 1)
 
+/* What is made of a record before it is applied, since that may be done off the loop. */
+struct decoded_record {
+    const void *body;
+    struct value *values; /* of a result */
+    size_t value_count;
+};
+
 struct load {
     struct job *job;
     struct history_record_query query;
     struct packed_parts packed;
+    VEC(struct decoded_record) decoded; /* of the present page */
     struct arena scratch;
     struct arena arena;
     const Record__Submitted *submitted;
@@ -27,6 +36,9 @@ static void finish(void *data, const struct error *error)
     load->loaded(load->data, error ? NULL : &load->result, error);
     if (load->submitted)
         record_free_values(load->result.params, load->submitted->n_params);
+    vec_each (&load->decoded, record)
+        record_free_values(record->values, record->value_count);
+    vec_fini(&load->decoded);
     arena_fini(&load->arena);
     packed_parts_fini(&load->packed);
     arena_fini(&load->scratch);
@@ -40,43 +52,51 @@ static bool read_submitted(struct load *load, const Record__Submitted *submitted
     load->result.options = submitted->options;
     if (submitted->has_directory_case)
         load->result.directory = &submitted->directory;
-    machine_apply_submission(&load->job->machine, submitted);
     return record_take_values(submitted->params, submitted->n_params, &payload,
                               &load->result.params, error) &&
            packed_parts_add(&load->packed, payload, error);
 }
 
-static bool read_result(struct load *load, const Record__Result *result, struct span payload,
-                        struct error *error)
+static bool decode_record(void *data, const struct history_record *record, struct error *error)
 {
-    struct value *values = NULL;
-    if (!record_take_values(result->values, result->n_values, &payload, &values, error))
+    struct load *load = data;
+    load->result.bytes += record->body.size + record->payload.size;
+    struct decoded_record decoded = {
+        .body = record_body(
+            record, record->kind == RECORD_SUBMITTED ? &load->arena : &load->scratch, error)};
+    if (!decoded.body)
         return false;
-    results_apply(&load->job->machine.results, result, values);
-    load->result.bytes += result->log_bytes;
-    return true;
+    if (record->kind == RECORD_RESULT) {
+        const Record__Result *result = decoded.body;
+        struct span payload = record->payload;
+        if (!record_take_values(result->values, result->n_values, &payload, &decoded.values, error))
+            return false;
+        decoded.value_count = result->n_values;
+        load->result.bytes += result->log_bytes;
+    }
+    mem_check(vec_push(&load->decoded, decoded));
+    if (record->kind == RECORD_SUBMITTED)
+        return read_submitted(load, decoded.body, record->payload, error);
+    return record->kind != RECORD_ADDED || packed_parts_add(&load->packed, record->payload, error);
 }
 
-static bool read_record(struct load *load, const struct history_record *record, struct error *error)
+static void apply_page(struct load *load, const struct history_page *page)
 {
-    arena_reset(&load->scratch);
-    load->result.bytes += record->body.size + record->payload.size;
-    const void *body = record_body(
-        record, record->kind == RECORD_SUBMITTED ? &load->arena : &load->scratch, error);
-    if (!body)
-        return false;
-    switch (record->kind) {
-    case RECORD_SUBMITTED:
-        return read_submitted(load, body, record->payload, error);
-    case RECORD_ADDED:
-        machine_apply_addition(&load->job->machine, body);
-        return packed_parts_add(&load->packed, record->payload, error);
-    case RECORD_CONTROL:
-        machine_apply_control(&load->job->machine, body, record->payload);
-        return true;
-    default:
-        return read_result(load, body, record->payload, error);
+    struct machine *machine = &load->job->machine;
+    for (size_t i = 0; i < page->count; i++) {
+        const struct history_record *record = &page->records[i];
+        const struct decoded_record *decoded = &load->decoded.items[i];
+        if (record->kind == RECORD_SUBMITTED)
+            machine_apply_submission(machine, decoded->body);
+        else if (record->kind == RECORD_ADDED)
+            machine_apply_addition(machine, decoded->body);
+        else if (record->kind == RECORD_CONTROL)
+            machine_apply_control(machine, decoded->body, record->payload);
+        else
+            results_apply(&machine->results, decoded->body, decoded->values);
     }
+    load->decoded.count = 0;
+    arena_reset(&load->scratch);
 }
 
 static void read_on(struct load *load);
@@ -91,16 +111,15 @@ static void on_compiled(void *data, const struct error *error)
         finish(load, error);
 }
 
-static void on_page(void *data, const struct history_page *page, const struct error *error)
+static void on_decoded(void *data, const struct history_page *page, const struct error *error)
 {
     struct load *load = data;
     struct job *job = load->job;
     struct error cause;
     if (job->jobs->stopping)
         error = &error_stopping;
-    for (size_t i = 0; !error && i < page->count; i++)
-        if (!read_record(load, &page->records[i], &cause))
-            error = &cause;
+    if (!error)
+        apply_page(load, page);
     if (!error && !load->submitted) {
         error_format(&cause, ERROR_DAMAGED, "the record of its submission is missing");
         error = &cause;
@@ -115,6 +134,16 @@ static void on_page(void *data, const struct history_page *page, const struct er
         packed_parts_compile(&load->packed, job->jobs->compiler,
                              &(struct compile_order){.owner = job->owner}, &job->parts, on_compiled,
                              load);
+}
+
+static void on_page(void *data, const struct history_page *page, const struct error *error)
+{
+    const struct jobs *jobs = ((const struct load *)data)->job->jobs;
+    if (error)
+        finish(data, jobs->stopping ? &error_stopping : error);
+    else
+        page_decode(jobs->compiler->loop, page, (struct page_decoder){decode_record, on_decoded},
+                    data);
 }
 
 static void read_on(struct load *load)

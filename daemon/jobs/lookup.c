@@ -200,6 +200,30 @@ bool job_check_owner(const struct found_job *found, const char *verb)
     return owns;
 }
 
+/* In the request's arena. */
+struct snapshot_lookup {
+    struct found_job found;
+    unsigned content;
+    snapshot_fn *loaded;
+    void *data;
+};
+
+static void on_found_again(void *data, const struct found_job *found)
+{
+    const struct snapshot_lookup *lookup = data;
+    job_get_snapshot(found, lookup->content, lookup->loaded, lookup->data);
+}
+
+static void on_taken(void *data, struct snapshot *snapshot, const struct error *error)
+{
+    struct snapshot_lookup *lookup = data;
+    const struct found_job *found = &lookup->found;
+    if (snapshot || request_is_abandoned(found->request))
+        lookup->loaded(lookup->data, snapshot, snapshot ? error : &error_stopping);
+    else
+        job_lookup(found->jobs, found->request, found->id, on_found_again, lookup);
+}
+
 void job_get_snapshot(const struct found_job *found, unsigned content, snapshot_fn *loaded,
                       void *data)
 {
@@ -207,12 +231,9 @@ void job_get_snapshot(const struct found_job *found, unsigned content, snapshot_
         snapshot_load(found->jobs->store, found->jobs->compiler, found->row, content, loaded, data);
         return;
     }
-    struct snapshot snapshot = {0};
-    job_take_snapshot(found->live, &snapshot, false);
-    if (content & SNAPSHOT_SPANS)
-        snapshot_take_spans(&snapshot, &found->live->machine);
-    loaded(data, &snapshot, NULL);
-    snapshot_fini(&snapshot);
+    const struct snapshot_lookup lookup = {*found, content, loaded, data};
+    job_take_snapshot(found->live, found->request, content, on_taken,
+                      mem_must(arena_copy(request_arena(found->request), &lookup, sizeof lookup)));
 }
 
 /* ---- For the logs ---- */

@@ -40,7 +40,8 @@ void job_lookup_task(struct jobs *jobs, struct request *request, const Wire__Log
 /* Whether this task of an unfinished job has ended. False if that is not known. */
 bool job_task_has_ended(struct jobs *jobs, uint64_t id, const char *path);
 
-/* Takes the snapshot of a job that was found, or loads it: see snapshot_load(). */
+/* Takes the snapshot of a job that was found, or loads it: see snapshot_load(). If an unfinished
+ * job is forgotten meanwhile, the request is refused instead. */
 void job_get_snapshot(const struct found_job *found, unsigned content, snapshot_fn *loaded,
                       void *data);
 

@@ -5,6 +5,7 @@
 
 #include "commands/commands.h"
 #include "jobs/job.h"
+#include "jobs/reports/snapshot.h"
 
 /* ---- lifecycle.c: what has to be set up for a job's run, and taken down after it ---- */
 
@@ -62,6 +63,15 @@ void exchange_receive(struct task *task);
 
 /* Why a send can't reach its peer at the moment, or NULL. */
 const char *exchange_obstacle(const struct task *task);
+
+/* ---- snapshots.c: takes the snapshot of an unfinished job, a slice in each turn ---- */
+
+/* For a readable job, on behalf of a request; or without one for the job's end. `taken` is called
+ * once, perhaps before this returns. It gets neither a snapshot nor an error if the job or the
+ * client goes first, or if the daemon stops. */
+void job_take_snapshot(struct job *job, const struct request *request, unsigned content,
+                       snapshot_fn *taken, void *data);
+void job_drop_snapshots(const struct job *job);
 
 /* ---- usage.c: charges what a job holds to its owner's quotas ---- */
 

@@ -106,6 +106,7 @@ struct history_page {
     size_t count;
     bool more;
     uint64_t last; /* the last sequence number that was looked at: the next query's `after` */
+    struct arena *memory; /* of the records' bytes, which the callback may move away; or NULL */
 };
 
 /* `page` is NULL on an error. */

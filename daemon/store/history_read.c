@@ -136,6 +136,7 @@ static void finish_records(struct store_operation *operation, const struct error
 {
     struct records_read *read = container_of(operation, struct records_read, operation);
     read->page.records = read->records.items;
+    read->page.memory = &operation->arena;
     read->page.count = read->records.count;
     read->found(operation->data, error ? NULL : &read->page, error);
     vec_fini(&read->records);

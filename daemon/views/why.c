@@ -1,5 +1,6 @@
 #include "views/why.h"
 
+#include "api/background.h"
 #include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/lookup.h"
@@ -114,44 +115,72 @@ void why_explain_run(struct why *why, bool cached, struct span reason)
 struct question {
     struct request *request;
     const char *path;
+    uv_loop_t *loop;
+    struct snapshot end; /* of a finished job, which another thread may be searching */
+    struct arena arena;
+    struct why why;
+    bool explained;
+    struct error error;
 };
 
-static void answer(const struct question *question, struct job *job, const struct snapshot *end)
+static void begin(struct question *question, uint64_t id, Wire__JobState state)
 {
-    struct why why = {.arena = request_arena(question->request), .reply = WIRE__WHY_REPLY__INIT};
-    why.reply.id = job ? job->id : end->report.id;
-    why.reply.state = job ? job->state : end->report.state;
-    why.reply.tasks = mem_must(arena_array(why.arena, Wire__TaskWhy *, WHY_TASKS));
-    struct error error;
-    if (job ? why_explain_live(&why, job, question->path, &error)
-            : why_explain_finished(&why, end, question->path, &error))
-        request_reply(question->request, &why.reply);
+    struct why *why = &question->why;
+    *why = (struct why){.arena = &question->arena, .reply = WIRE__WHY_REPLY__INIT};
+    why->reply.id = id;
+    why->reply.state = state;
+    why->reply.tasks = mem_must(arena_array(why->arena, Wire__TaskWhy *, WHY_TASKS));
+}
+
+static void answer(void *data)
+{
+    struct question kept = *(const struct question *)data; /* which goes with the request */
+    if (kept.explained)
+        request_reply(kept.request, &kept.why.reply);
     else
-        request_fail(question->request, &error);
+        request_fail(kept.request, &kept.error);
+    snapshot_discard(&kept.end, kept.loop);
+    arena_fini(&kept.arena);
+}
+
+static void explain_finished(void *data)
+{
+    struct question *question = data;
+    question->explained =
+        why_explain_finished(&question->why, &question->end, question->path, &question->error);
 }
 
 static void on_read(void *data, struct snapshot *end, const struct error *error)
 {
-    const struct question *question = data;
-    if (end)
-        answer(question, NULL, end);
-    else
+    struct question *question = data;
+    if (!end) {
         request_fail(question->request, error);
+        return;
+    }
+    question->end = snapshot_move(end);
+    begin(question, question->end.report.id, question->end.report.state);
+    background_run(question->loop, snapshot_weight(&question->end), explain_finished, answer,
+                   question);
 }
 
 static void on_found(void *data, const struct found_job *found)
 {
     struct question *question = data;
-    if (found->live)
-        answer(question, found->live, NULL);
-    else
+    question->loop = found->jobs->compiler->loop;
+    if (!found->live) {
         job_get_snapshot(found, SNAPSHOT_PARTS | SNAPSHOT_STATES, on_read, question);
+        return;
+    }
+    begin(question, found->id, found->state);
+    question->explained =
+        why_explain_live(&question->why, found->live, question->path, &question->error);
+    answer(question);
 }
 
 void handle_why(void *jobs, struct request *request, const void *message)
 {
     const Wire__WhyRequest *asked = message;
     struct question *question = mem_must(arena_new(request_arena(request), struct question));
-    *question = (struct question){request, handler_text(request, asked->task)};
+    *question = (struct question){.request = request, .path = handler_text(request, asked->task)};
     job_lookup(jobs, request, asked->job, on_found, question);
 }

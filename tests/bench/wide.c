@@ -317,7 +317,8 @@ static void play_once(const struct bench *bench, struct play *play, double figur
         if (!steps[i].line || strcmp(steps[i].line, "stop") != 0)
             note_stall(play);
         if (steps[i].name && bench_options(bench)->verbose)
-            bench_note("%s: size %" PRIu64 ": %.2f ms; CPU: daemon %.2f, client %.2f; longest stall %.1f",
+            bench_note("%s: size %" PRIu64
+                       ": %.2f ms; CPU: daemon %.2f, client %.2f; longest stall %.1f",
                        name_of(play, steps[i].name).text, play->stage.size, figures[i][round],
                        milliseconds(MAX(daemon_cpu(play), daemon) - daemon),
                        milliseconds(clients_cpu() - clients), play->stall);

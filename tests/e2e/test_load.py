@@ -123,3 +123,35 @@ def test_status_has_the_loops_longest_stall(site):
     assert 0 < loop["longest_computing"] <= loop["longest_stall"] <= loop["longest_turn"]
     assert (loop["long_stalls"] > 0) == (loop["longest_stall"] > 0.02)
     assert "Longest stall" in daemon.cli("status").stdout
+
+
+def test_a_large_job_is_shown_whole_while_it_runs_and_ends(site):
+    """A snapshot takes many turns, in which calls end and others ask for theirs."""
+    count = 30000
+    graph = sweep(count)
+    graph["tasks"]["calls"] = {"call": "g", "each": {"i": {"range": [1, 3000]}}}
+    graph["graphs"] = {"g": {"tasks": {"nap": {"kernel": "sleep", "in": [0.2]}, "keep": {"set": "v", "in": [1]}}}}
+    daemon = site.daemon()
+    job = daemon.submit(graph, "--trace")
+    shows = [daemon.spawn("show", "--json", "--all", job) for _ in range(4)]
+    shows.pop().kill()
+    for show in shows:
+        names = [task["name"] for task in json.loads(show.communicate()[0])["tasks"]]
+        assert len(names) == len(set(names))
+    daemon.cli("wait", job)
+    tasks = daemon.json("show", "--all", job)["tasks"]
+    assert [(task["name"], task["each"]["i"]) for task in tasks[:count]] == [(f"s[{i}]", i + 1) for i in range(count)]
+    events = json.loads(daemon.cli("trace", job).stdout)["traceEvents"]
+    assert sum(event["name"].startswith("s[") for event in events) == count
+
+
+def test_a_stop_that_takes_many_turns_starts_no_command(site):
+    daemon = site.daemon("--cpus", "1")
+    tasks = {"first": {"run": "touch started; sleep 300", "priority": 1},
+             **{f"t{i}": {"run": "touch wrong"} for i in range(6000)},
+             "tidy": {"run": "touch tidied", "after": ["first"], "on": "always"}}
+    job = daemon.submit({"tasks": tasks})
+    until((site.work / "started").exists, "the first command")
+    daemon.cli("cancel", job)
+    assert daemon.json("wait", job, code=3)["counts"]["cancelled"] == 6001
+    assert (site.work / "tidied").exists() and not (site.work / "wrong").exists()

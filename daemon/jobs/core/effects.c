@@ -6,6 +6,9 @@
 #include "base/mem.h"
 #include "jobs/core/internal.h"
 
+/* Stopping or starting a task takes a few microseconds. */
+#define TASKS_IN_A_TURN 512
+
 #define TO(phase) (1U << (phase))
 
 /* A task may be answered, and so freed, in any phase. */
@@ -65,9 +68,17 @@ void task_count_cached(const struct task *task, bool cached)
     task->machine->cached += cached && !strchr(task->effect->path, '/');
 }
 
+static void pass_task_to_stop(struct machine *machine)
+{
+    struct list *next = machine->next_to_stop->next;
+    machine->next_to_stop = next == &machine->tasks ? NULL : next;
+}
+
 void task_complete(struct task *task, const struct effect_result *result)
 {
     struct effect *effect = task->effect;
+    if (task->machine->next_to_stop == &task->link)
+        pass_task_to_stop(task->machine);
     list_remove(&task->link);
     list_remove(&task->queue);
     free(task);
@@ -192,18 +203,39 @@ void effects_proceed(struct machine *machine)
         machine->actions->resumed(machine);
 }
 
+static bool go_on_with_one(struct machine *machine)
+{
+    struct task *task = NULL;
+    if (machine->next_to_stop) {
+        task = container_of(machine->next_to_stop, struct task, link);
+        pass_task_to_stop(machine);
+        if (task->phase == TASK_STARTED && is_to_stop(task))
+            advance(task);
+    } else if ((task = list_pop_front(&machine->released, struct task, queue))) {
+        advance(task);
+    }
+    return task != NULL;
+}
+
+/* Commands are held until the stop has reached all, or one would take the place of another. */
+void machine_go_on(struct machine *machine)
+{
+    if (!machine_is_active(machine))
+        return;
+    size_t left = TASKS_IN_A_TURN;
+    while (left > 0 && go_on_with_one(machine))
+        left--;
+    machine->actions->hold_commands(machine, machine_holds(machine) || machine->next_to_stop);
+    if (left == 0)
+        machine->actions->go_on_later(machine);
+}
+
 void effects_enforce(struct machine *machine)
 {
-    /* Going on with one task may answer another, which then leaves this list. */
-    struct list affected = {0};
-    if (machine->controls.stop != STOP_NONE)
-        list_each (&machine->tasks, task, struct task, link)
-            if (task->phase == TASK_STARTED && is_to_stop(task))
-                list_push_back(&affected, &task->queue);
-    for (struct task *task; (task = list_pop_front(&machine->held, struct task, queue));)
-        list_push_back(&affected, &task->queue);
-    for (struct task *task; (task = list_pop_front(&affected, struct task, queue));)
-        advance(task);
+    if (machine->controls.stop != STOP_NONE && !list_empty(&machine->tasks))
+        machine->next_to_stop = machine->tasks.next;
+    list_move_all(&machine->released, &machine->held);
+    machine_go_on(machine);
 }
 
 void effects_fini(struct machine *machine)

@@ -76,7 +76,7 @@ enum task_phase {
 /* An effect that the machine has yet to answer. */
 struct task {
     struct list link;  /* in the machine's `tasks` */
-    struct list queue; /* in its `awaiting` or `held` */
+    struct list queue; /* in its `awaiting`, `held` or `released` */
     struct machine *machine;
     struct effect *effect;
     enum task_phase phase;
@@ -122,6 +122,8 @@ struct machine_actions {
     void (*cancel_nested)(struct machine *machine, const char *path);
     /* Syncs the commands' files in due course, and then calls machine_synced(). */
     void (*sync_files)(struct machine *machine);
+    /* Calls machine_go_on() in a later turn of the loop. */
+    void (*go_on_later)(struct machine *machine);
     /* machine_state() may have changed. */
     void (*changed)(struct machine *machine);
     void (*task_changed)(struct machine *machine, const char *path, Wire__TaskState state,
@@ -159,6 +161,10 @@ struct machine {
     struct list tasks;    /* oldest first */
     struct list awaiting; /* likewise */
     struct list held;
+    /* A stop or a resume goes through so many tasks in one turn. These are what it has yet to do.
+     */
+    struct list *next_to_stop;  /* in `tasks`, or NULL */
+    struct list released;       /* that were held */
     struct list checkpoints;    /* that wait for a sync */
     VEC(struct result *) skips; /* skips.c */
     struct map unclaimed;       /* attempts.c */
@@ -234,6 +240,9 @@ void machine_record_addition(struct machine *machine, const Record__Added *added
                              struct buffer *packed);
 
 /* ---- effects.c: what came of an effect ---- */
+
+/* See `go_on_later`. */
+void machine_go_on(struct machine *machine);
 
 /* Records the result, answers the engine and frees the task. */
 void task_answer(struct task *task, const struct effect_result *result);

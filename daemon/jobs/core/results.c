@@ -40,6 +40,13 @@ void results_fini(struct results *results)
     map_fini(&results->reruns_by_call);
 }
 
+void results_move(struct results *to, struct results *from)
+{
+    list_move_all(&to->all, &from->all);
+    to->by_path = from->by_path;
+    from->by_path = (struct map){0};
+}
+
 struct result *results_find(const struct results *results, const char *path)
 {
     return map_get(&results->by_path, MAP_TEXT(path));

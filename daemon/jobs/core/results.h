@@ -72,6 +72,8 @@ struct results {
 };
 
 void results_fini(struct results *results);
+/* Hands all of them to a zeroed set, which any thread may then free. */
+void results_move(struct results *to, struct results *from);
 
 struct result *results_find(const struct results *results, const char *path);
 

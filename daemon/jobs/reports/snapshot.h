@@ -4,6 +4,7 @@
 #define TASKLOOM_JOBS_REPORTS_SNAPSHOT_H
 
 #include "api/handler.h"
+#include "engine/trace.h"
 #include "jobs/core/machine.h"
 #include "jobs/programs/parts.h"
 #include "trace.pb-c.h"
@@ -41,13 +42,25 @@ void snapshot_discard(struct snapshot *snapshot, uv_loop_t *loop);
 /* Leaves zeros behind. */
 struct snapshot snapshot_move(struct snapshot *snapshot);
 
-/* Fills in a snapshot whose report has its plain fields. If it is `final`, the job is ending, and
- * it gets the state that the job ends in. The results' `listed` marks are used meanwhile. */
-void snapshot_take(struct snapshot *snapshot, struct machine *machine, const struct parts *parts,
-                   bool final);
+/* Begins to fill in a snapshot whose report has its plain fields. Of the `content`, only the spans
+ * are optional. If it is `final`, the job is ending, and it gets the state that the job ends in.
+ *
+ * Call snapshot_advance(), which takes a millisecond or two, until it gives true. The job may go on
+ * between the calls, so a large one's tasks are seen at different moments. The results' `listed`
+ * marks are used meanwhile, so a job has one taken at a time, and none after one is given up. */
+struct snapshot_taker *snapshot_begin(struct snapshot *snapshot, struct machine *machine,
+                                      const struct parts *parts, unsigned content, bool final);
+bool snapshot_advance(struct snapshot_taker *taker);
+/* Before the job's run is destroyed. */
+void snapshot_taker_destroy(struct snapshot_taker *taker);
+
 void snapshot_set_notices(struct snapshot *snapshot, char *const *notices, size_t count);
-/* Adds the spans of a traced job's kernels. */
-void snapshot_take_spans(struct snapshot *snapshot, const struct machine *machine);
+
+/* For the taker. These take the job's state and error, with `final` its outputs; and some spans of
+ * its kernels, as span_reader_advance() does. */
+void snapshot_take_outcome(struct snapshot *snapshot, const struct machine *machine, bool final);
+bool snapshot_take_spans(struct snapshot *snapshot, struct span_reader *reader, uint64_t *steps);
+ProtobufCBinaryData snapshot_keep_text(struct snapshot *snapshot, ProtobufCBinaryData text);
 
 /* The tasks of a job that has a run, by state. */
 Wire__TaskCounts snapshot_count(const struct machine *machine);

@@ -35,14 +35,11 @@ static bool add_span(void *data, const struct trace_span *span)
     return true;
 }
 
-void snapshot_take_spans(struct snapshot *snapshot, const struct machine *machine)
+bool snapshot_take_spans(struct snapshot *snapshot, struct span_reader *reader, uint64_t *steps)
 {
-    if (!machine->controls.trace || !machine->run)
-        return;
     const double age = (double)clock_wall() / (double)SECOND - snapshot->report.submitted;
     struct span_taking taking = {snapshot, clock_now() - (uint64_t)(int64_t)(age * (double)SECOND)};
-    const uint64_t dropped = run_trace(machine->run, add_span, &taking);
-    snapshot->dropped_spans += dropped;
+    return span_reader_advance(reader, steps, add_span, &taking);
 }
 
 Wire__TraceSpan *snapshot_next_span(const struct snapshot *snapshot, size_t *offset,

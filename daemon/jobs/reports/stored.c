@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "jobs/programs/decoding.h"
 #include "jobs/programs/packed.h"
 #include "jobs/reports/snapshot.h"
 
@@ -80,7 +81,7 @@ static void finish(void *data, const struct error *error)
     struct reading *reading = data;
     reading->loaded(reading->data, error ? NULL : &reading->snapshot, error);
     packed_parts_fini(&reading->packed);
-    snapshot_fini(&reading->snapshot);
+    snapshot_discard(&reading->snapshot, reading->compiler->loop);
     free(reading);
 }
 
@@ -123,9 +124,9 @@ static struct span skip_params(const Record__Submitted *submitted, struct span p
     return payload;
 }
 
-static bool read_record(struct reading *reading, const struct history_record *record,
-                        struct error *error)
+static bool read_record(void *data, const struct history_record *record, struct error *error)
 {
+    struct reading *reading = data;
     struct snapshot *snapshot = &reading->snapshot;
     const struct span payload = record->payload;
     reading->last_kinds &= ~RECORD_BIT(record->kind);
@@ -146,15 +147,12 @@ static bool read_record(struct reading *reading, const struct history_record *re
 
 static void read_on(struct reading *reading);
 
-static void on_page(void *data, const struct history_page *page, const struct error *error)
+static void on_decoded(void *data, const struct history_page *page, const struct error *error)
 {
     struct reading *reading = data;
     struct error cause;
     if (!error && reading->compiler->stopped)
         error = &error_stopping;
-    for (size_t i = 0; !error && i < page->count; i++)
-        if (!read_record(reading, &page->records[i], &cause))
-            error = &cause;
     if (!error && page->count == 0 && !page->more) {
         error_format(&cause, ERROR_NOT_FOUND, "the records of job %" PRIu64 " are gone",
                      reading->query.job);
@@ -166,6 +164,16 @@ static void on_page(void *data, const struct history_page *page, const struct er
     }
     reading->query.after = page->last;
     read_on(reading);
+}
+
+static void on_page(void *data, const struct history_page *page, const struct error *error)
+{
+    const struct reading *reading = data;
+    if (error)
+        finish(data, error);
+    else
+        page_decode(reading->compiler->loop, page, (struct page_decoder){read_record, on_decoded},
+                    data);
 }
 
 static void read_on(struct reading *reading)

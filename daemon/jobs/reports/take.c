@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "commands/commands.h"
+#include "engine/visit.h"
 #include "graph/files.h"
 #include "jobs/programs/runs.h"
 #include "jobs/reports/snapshot.h"
@@ -15,10 +16,21 @@
  * say only that they never started. */
 #define UNSTARTED_ROW_LIMIT 10000
 
-struct taking {
+/* Tasks, results or spans that one call goes through. Each takes up to a microsecond. */
+#define STEPS_IN_A_TURN 2048
+
+struct snapshot_taker {
     struct snapshot *snapshot;
     const struct machine *machine;
-    struct map commands; /* struct command that are in progress, by path */
+    size_t stage;                        /* the first of snapshot_advance()'s that has more to do */
+    uint64_t steps;                      /* that are left in this call */
+    struct visit_cursor *survey, *tasks; /* each may be NULL */
+    struct span_reader *spans;           /* likewise */
+    uint64_t last_serial;                /* of the results, when it began */
+    char *next_result;                   /* the path at which a walk of them has paused */
+    uint64_t next_serial;                /* which that result had */
+    struct map commands; /* the command_status of those in progress when it began, by path */
+    struct arena statuses;
     struct arena scratch;
     struct sweep_scopes scopes;
     VEC(Wire__SweepReport *) sweeps;
@@ -77,9 +89,8 @@ static void describe_result(Wire__TaskReport *task, const struct result *result,
     }
 }
 
-static void describe_command(Wire__TaskReport *task, const struct command *command)
+static void describe_command(Wire__TaskReport *task, struct command_status status)
 {
-    const struct command_status status = command_status(command);
     task->attempts = status.attempt;
     if (status.reason)
         task->reason = wire_text(status.reason);
@@ -92,7 +103,7 @@ static void describe_command(Wire__TaskReport *task, const struct command *comma
     }
 }
 
-static Wire__TaskReport describe(struct taking *taking, const struct task_view *view,
+static Wire__TaskReport describe(struct snapshot_taker *taker, const struct task_view *view,
                                  const struct result *result)
 {
     Wire__TaskReport task = WIRE__TASK_REPORT__INIT;
@@ -105,42 +116,36 @@ static Wire__TaskReport describe(struct taking *taking, const struct task_view *
         task.seconds = (double)view->duration / (double)SECOND;
     }
     if (result)
-        describe_result(&task, result, &taking->scratch);
-    const struct command *command = map_get(&taking->commands, MAP_TEXT(view->path));
-    if (command)
-        describe_command(&task, command);
-    sweep_scopes_describe(&taking->scopes, view, &task, &taking->scratch);
+        describe_result(&task, result, &taker->scratch);
+    const struct command_status *status = map_get(&taker->commands, MAP_TEXT(view->path));
+    if (status && view->state < TASK_SUCCEEDED)
+        describe_command(&task, *status);
+    sweep_scopes_describe(&taker->scopes, view, &task, &taker->scratch);
     return task;
 }
 
-static ProtobufCBinaryData keep_text(struct snapshot *snapshot, ProtobufCBinaryData text)
+static void begin_sweep(struct snapshot_taker *taker, const struct task_view *view)
 {
-    text.data = mem_must(arena_copy(&snapshot->arena, text.data, text.len));
-    return text;
-}
-
-static void begin_sweep(struct taking *taking, const struct task_view *view)
-{
-    struct snapshot *snapshot = taking->snapshot;
+    struct snapshot *snapshot = taker->snapshot;
     Wire__SweepReport *sweep = wire_new(&snapshot->arena, &wire__sweep_report__descriptor);
-    sweep->name = keep_text(snapshot, wire_text(view->path));
+    sweep->name = snapshot_keep_text(snapshot, wire_text(view->path));
     sweep->counts = mem_must(arena_new(&snapshot->arena, Wire__TaskCounts));
     *sweep->counts = counts_to_wire(view->instances);
-    mem_check(vec_push(&taking->sweeps, sweep));
-    taking->timed = taking->unstarted = 0;
+    mem_check(vec_push(&taker->sweeps, sweep));
+    taker->timed = taker->unstarted = 0;
 }
 
-static void count_instance(struct taking *taking, const Wire__TaskReport *task)
+static void count_instance(struct snapshot_taker *taker, const Wire__TaskReport *task)
 {
-    Wire__SweepReport *sweep = vec_last(&taking->sweeps);
+    Wire__SweepReport *sweep = vec_last(&taker->sweeps);
     sweep->counts->cached += task->cached != 0;
     if (task->has_seconds_case && task->state != WIRE__TASK_STATE__TASK_RUNNING &&
         task->state != WIRE__TASK_STATE__TASK_CANCELLED) {
-        taking->timed++;
+        taker->timed++;
         sweep->min_seconds =
-            taking->timed == 1 ? task->seconds : MIN(sweep->min_seconds, task->seconds);
+            taker->timed == 1 ? task->seconds : MIN(sweep->min_seconds, task->seconds);
         sweep->max_seconds = MAX(sweep->max_seconds, task->seconds);
-        sweep->mean_seconds += (task->seconds - sweep->mean_seconds) / (double)taking->timed;
+        sweep->mean_seconds += (task->seconds - sweep->mean_seconds) / (double)taker->timed;
         sweep->max_rss = MAX(sweep->max_rss, task->max_rss);
     }
 }
@@ -160,27 +165,27 @@ static bool is_plain(const struct task_view *view)
 
 static bool visit(void *data, const struct task_view *view)
 {
-    struct taking *taking = data;
+    struct snapshot_taker *taker = data;
     if (is_plain(view))
         return true;
     if (view->sweep) {
-        begin_sweep(taking, view);
-        if (vec_last(&taking->sweeps)->counts->total > 0 && !view->message)
+        begin_sweep(taker, view);
+        if (vec_last(&taker->sweeps)->counts->total > 0 && !view->message)
             return true;
     }
-    const bool is_instance = view->variable_count > 0 && taking->sweeps.count > 0;
-    struct result *result = results_find(&taking->machine->results, view->path);
+    const bool is_instance = view->variable_count > 0 && taker->sweeps.count > 0;
+    struct result *result = results_find(&taker->machine->results, view->path);
     if (result)
         result->listed = true;
-    else if (is_instance && is_unstarted(view) && taking->unstarted++ >= UNSTARTED_ROW_LIMIT)
+    else if (is_instance && is_unstarted(view) && taker->unstarted++ >= UNSTARTED_ROW_LIMIT)
         return true;
-    arena_reset(&taking->scratch);
-    sweep_scopes_note(&taking->scopes, view);
-    const Wire__TaskReport task = describe(taking, view, result);
+    arena_reset(&taker->scratch);
+    sweep_scopes_note(&taker->scopes, view);
+    const Wire__TaskReport task = describe(taker, view, result);
     if (is_instance)
-        count_instance(taking, &task);
+        count_instance(taker, &task);
 
-    snapshot_add_row(taking->snapshot, view->top, &task);
+    snapshot_add_row(taker->snapshot, view->top, &task);
     return true;
 }
 
@@ -193,20 +198,49 @@ static bool still_stands(const struct machine *machine, const struct result *res
     return state < TASK_SUCCEEDED || (state != TASK_SKIPPED && result_is_final(result));
 }
 
-/* The run remembers only so many of the calls that have ended. */
-static void add_unlisted_commands(struct taking *taking)
+/* Where a walk goes on. The list is in the order of the serials, and a result that is written again
+ * moves to its end. */
+static const struct list *resume_results(const struct snapshot_taker *taker)
 {
-    list_each (&taking->machine->results.all, result, struct result, link) {
+    const struct results *results = &taker->machine->results;
+    if (!taker->next_result)
+        return results->all.next;
+    const struct result *same = results_find(results, taker->next_result);
+    if (same && same->serial == taker->next_serial)
+        return &same->link;
+    const struct list *link = &results->all;
+    while (link->previous != &results->all &&
+           container_of(link->previous, struct result, link)->serial > taker->next_serial)
+        link = link->previous;
+    return link;
+}
+
+/* The run remembers only so many of the calls that have ended. */
+static bool add_unlisted_commands(struct snapshot_taker *taker)
+{
+    const struct list *all = &taker->machine->results.all;
+    if (!taker->tasks || list_empty(all))
+        return true;
+    for (const struct list *link = resume_results(taker); link != all; link = link->next) {
+        struct result *result = container_of(unconst(link), struct result, link);
+        if (taker->steps == 0) {
+            replace_text(&taker->next_result, wire_text(result->path));
+            taker->next_serial = result->serial;
+            return false;
+        }
+        taker->steps--;
         if (!result->listed && result->source == RECORD__SOURCE__COMMAND &&
-            (result->due ? still_stands(taking->machine, result) : result_is_final(result))) {
-            arena_reset(&taking->scratch);
+            result->serial <= taker->last_serial &&
+            (result->due ? still_stands(taker->machine, result) : result_is_final(result))) {
+            arena_reset(&taker->scratch);
             const struct task_view view = {.path = result->path,
                                            .state = (enum task_state)result->state};
-            const Wire__TaskReport task = describe(taking, &view, result);
-            snapshot_add_row(taking->snapshot, result->top, &task);
+            const Wire__TaskReport task = describe(taker, &view, result);
+            snapshot_add_row(taker->snapshot, result->top, &task);
         }
         result->listed = false;
     }
+    return true;
 }
 
 /* Visiting a million kernels that succeeded would take longer than running them. */
@@ -217,22 +251,24 @@ static bool has_only_plain_tasks(const struct machine *machine, const struct par
            counts->failed == 0 && !machine->controls.trace && !parts->has_sweeps;
 }
 
-static void take_rows(struct snapshot *snapshot, const struct machine *machine)
+static const char *keep_status_text(struct snapshot_taker *taker, const char *text)
 {
-    struct taking taking = {.snapshot = snapshot, .machine = machine};
-    list_each (&machine->tasks, task, struct task, link)
+    return text ? mem_must(arena_text(&taker->statuses, text)) : NULL;
+}
+
+static void note_commands(struct snapshot_taker *taker)
+{
+    list_each (&taker->machine->tasks, task, struct task, link) {
+        struct command_status status = {0};
         if (task->command)
-            mem_check(map_put(&taking.commands, MAP_TEXT(task->effect->path), task->command));
-    sweep_scopes_init(&taking.scopes, machine->run, &snapshot->parts);
-    run_visit(machine->run, UINT64_MAX, visit, &taking);
-    add_unlisted_commands(&taking);
-    snapshot->report.n_sweeps = taking.sweeps.count;
-    snapshot->report.sweeps = mem_must(
-        arena_copy(&snapshot->arena, taking.sweeps.items, taking.sweeps.count * sizeof(void *)));
-    vec_fini(&taking.sweeps);
-    arena_fini(&taking.scratch);
-    sweep_scopes_fini(&taking.scopes);
-    map_fini(&taking.commands);
+            status = command_status(task->command);
+        if (!status.attempt && !status.running && !status.reason)
+            continue;
+        status.node = keep_status_text(taker, status.node);
+        status.reason = keep_status_text(taker, status.reason);
+        mem_check(map_put(&taker->commands, MAP_TEXT(task->effect->path),
+                          mem_must(arena_copy(&taker->statuses, &status, sizeof status))));
+    }
 }
 
 Wire__TaskCounts snapshot_count(const struct machine *machine)
@@ -244,9 +280,10 @@ Wire__TaskCounts snapshot_count(const struct machine *machine)
     return counts;
 }
 
-static void take_tasks(struct snapshot *snapshot, const struct machine *machine,
-                       const struct parts *parts)
+static void begin_tasks(struct snapshot_taker *taker, const struct parts *parts)
 {
+    struct snapshot *snapshot = taker->snapshot;
+    const struct machine *machine = taker->machine;
     Wire__TaskCounts *counts = mem_must(arena_new(&snapshot->arena, Wire__TaskCounts));
     *counts = snapshot_count(machine);
     snapshot->report.counts = counts;
@@ -257,109 +294,79 @@ static void take_tasks(struct snapshot *snapshot, const struct machine *machine,
         run_states(machine->run, 0, count, mem_must(buffer_reserve(&snapshot->states, count)));
         buffer_commit(&snapshot->states, count);
     }
-    if (!plain)
-        take_rows(snapshot, machine);
-}
-
-static void take_outputs(struct snapshot *snapshot, const struct machine *machine)
-{
-    const struct graph *graph = part_graph(snapshot->parts.list.items);
-    if (graph->outputs.count == 0)
+    if (plain)
         return;
-    struct value *values = mem_array(struct value, graph->outputs.count);
-    const char **names =
-        mem_must(arena_array(&snapshot->arena, const char *, graph->outputs.count));
-    size_t count = 0;
-    for (uint32_t i = 0; i < graph->outputs.count; i++) {
-        values[count] = value_retain(run_output(machine->run, i));
-        if (values[count].type != VALUE_NONE)
-            names[count++] = graph_text(graph, graph->outputs.items[i].name);
-    }
-    snapshot_set_outputs(snapshot, values, names, count);
+    note_commands(taker);
+    if (sweep_scopes_need_survey(parts))
+        taker->survey = visit_cursor_create(machine->run, 0);
+    taker->tasks = visit_cursor_create(machine->run, UINT64_MAX);
 }
 
-static void set_error(struct snapshot *snapshot, ProtobufCBinaryData task,
-                      ProtobufCBinaryData message)
+struct snapshot_taker *snapshot_begin(struct snapshot *snapshot, struct machine *machine,
+                                      const struct parts *parts, unsigned content, bool final)
 {
-    Wire__JobError *error = wire_new(&snapshot->arena, &wire__job_error__descriptor);
-    error->task = keep_text(snapshot, task);
-    error->message = keep_text(snapshot, message);
-    snapshot->report.error = error;
-}
-
-/* A task's failure stays the job's error. */
-static void note_cancel(struct snapshot *snapshot, const struct job_controls *controls)
-{
-    snapshot->report.state =
-        controls->fails ? WIRE__JOB_STATE__JOB_FAILED : WIRE__JOB_STATE__JOB_CANCELLED;
-    if (controls->reason && !snapshot->report.error)
-        set_error(snapshot, wire_text(""), wire_text(controls->reason));
-}
-
-/* A replay meets failures in any order, but their records keep the order in which they happened. */
-static const struct result *earlier_failure(const struct machine *machine,
-                                            const Wire__JobError *cause)
-{
-    const struct result *last =
-        map_get(&machine->results.by_path, cause->task.data, cause->task.len);
-    list_each (&machine->results.all, result, struct result, link) {
-        if (!last || result == last)
-            break;
-        if (result->source == RECORD__SOURCE__COMMAND && !result->due &&
-            result->state == WIRE__TASK_STATE__TASK_FAILED)
-            return result;
-    }
-    return NULL;
-}
-
-/* After a power cut, the run of a job that fail_fast had stopped may never come to the failure. */
-static void note_unreached_failure(struct snapshot *snapshot, const struct machine *machine)
-{
-    snapshot->report.state = WIRE__JOB_STATE__JOB_FAILED;
-    list_each (&machine->results.all, result, struct result, link)
-        if (result->state == WIRE__TASK_STATE__TASK_FAILED && !snapshot->report.error)
-            set_error(snapshot, wire_text(result->path), wire_text(result->message));
-}
-
-static void take_outcome(struct snapshot *snapshot, const struct machine *machine, bool final)
-{
-    Wire__JobReport *report = &snapshot->report;
-    const Wire__JobState state = report->state;
-    run_report_outcome(machine->run, report, &snapshot->arena);
-    const struct result *first = report->error ? earlier_failure(machine, report->error) : NULL;
-    if (first)
-        set_error(snapshot, wire_text(first->path), wire_text(first->message));
-    else if (report->error)
-        set_error(snapshot, report->error->task, report->error->message);
-    else if (final && machine->controls.failed_first)
-        note_unreached_failure(snapshot, machine);
-    if (final)
-        take_outputs(snapshot, machine);
-    else
-        report->state = state;
-}
-
-void snapshot_set_notices(struct snapshot *snapshot, char *const *notices, size_t count)
-{
-    Wire__JobReport *report = &snapshot->report;
-    report->n_notices = count;
-    report->notices = mem_must(arena_array(&snapshot->arena, ProtobufCBinaryData, count + 1));
-    for (size_t i = 0; i < count; i++)
-        report->notices[i] = keep_text(snapshot, wire_text(notices[i]));
-}
-
-void snapshot_take(struct snapshot *snapshot, struct machine *machine, const struct parts *parts,
-                   bool final)
-{
-    snapshot->report.name = keep_text(snapshot, snapshot->report.name);
+    struct snapshot_taker *taker = mem_new(struct snapshot_taker);
+    *taker = (struct snapshot_taker){
+        .snapshot = snapshot, .machine = machine, .last_serial = machine->results.serial};
     if (machine->run) {
         vec_each (&parts->list, part)
             parts_add_plan(&snapshot->parts, part->plan);
-        take_outcome(snapshot, machine, final);
-        take_tasks(snapshot, machine, parts);
-        if (run_file_order(machine->run))
-            mem_check(file_order_list_edges(run_file_order(machine->run), &snapshot->file_edges));
     }
-    if (final && machine->controls.cancels)
-        note_cancel(snapshot, &machine->controls);
+    snapshot_take_outcome(snapshot, machine, final);
+    if (!machine->run)
+        return taker;
+    begin_tasks(taker, parts);
+    if (run_file_order(machine->run))
+        mem_check(file_order_list_edges(run_file_order(machine->run), &snapshot->file_edges));
+    if (content & SNAPSHOT_SPANS && machine->controls.trace)
+        taker->spans = span_reader_create(machine->run);
+    return taker;
+}
+
+static bool survey_sweeps(struct snapshot_taker *taker)
+{
+    return !taker->survey ||
+           visit_cursor_advance(taker->survey, &taker->steps, sweep_scopes_survey, &taker->scopes);
+}
+
+static bool add_tasks(struct snapshot_taker *taker)
+{
+    if (!taker->tasks)
+        return true;
+    if (!visit_cursor_advance(taker->tasks, &taker->steps, visit, taker))
+        return false;
+    struct snapshot *snapshot = taker->snapshot;
+    snapshot->report.n_sweeps = taker->sweeps.count;
+    snapshot->report.sweeps = mem_must(
+        arena_copy(&snapshot->arena, taker->sweeps.items, taker->sweeps.count * sizeof(void *)));
+    return true;
+}
+
+static bool add_spans(struct snapshot_taker *taker)
+{
+    return !taker->spans || snapshot_take_spans(taker->snapshot, taker->spans, &taker->steps);
+}
+
+bool snapshot_advance(struct snapshot_taker *taker)
+{
+    static bool (*const stages[])(struct snapshot_taker *) = {survey_sweeps, add_tasks,
+                                                              add_unlisted_commands, add_spans};
+    taker->steps = STEPS_IN_A_TURN;
+    while (taker->stage < COUNT_OF(stages) && stages[taker->stage](taker))
+        taker->stage++;
+    return taker->stage == COUNT_OF(stages);
+}
+
+void snapshot_taker_destroy(struct snapshot_taker *taker)
+{
+    visit_cursor_destroy(taker->survey);
+    visit_cursor_destroy(taker->tasks);
+    taker->snapshot->dropped_spans += span_reader_destroy(taker->spans);
+    vec_fini(&taker->sweeps);
+    arena_fini(&taker->scratch);
+    arena_fini(&taker->statuses);
+    sweep_scopes_fini(&taker->scopes);
+    map_fini(&taker->commands);
+    free(taker->next_result);
+    free(taker);
 }

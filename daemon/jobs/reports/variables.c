@@ -47,7 +47,7 @@ static void add_scope(struct sweep_scopes *scopes, struct span path, struct swee
 }
 
 /* The view may be of the sweep or of one of its instances. */
-static bool note_inner_sweep(void *scopes, const struct task_view *view)
+bool sweep_scopes_survey(void *scopes, const struct task_view *view)
 {
     const char *name = strrchr(view->path, '/');
     const struct attributes rows = graph_attributes(view->graph, view->task);
@@ -58,7 +58,7 @@ static bool note_inner_sweep(void *scopes, const struct task_view *view)
     return true;
 }
 
-static bool has_inner_sweeps(const struct parts *parts)
+bool sweep_scopes_need_survey(const struct parts *parts)
 {
     vec_each (&parts->list, part)
         for (uint32_t i = 1; i < part->program.graphs.count; i++)
@@ -66,14 +66,6 @@ static bool has_inner_sweeps(const struct parts *parts)
                 if (attribute_is_each(row))
                     return true;
     return false;
-}
-
-/* What is inside a sweep ends first, and so is visited before it. */
-void sweep_scopes_init(struct sweep_scopes *scopes, struct run *run, const struct parts *parts)
-{
-    *scopes = (struct sweep_scopes){0};
-    if (has_inner_sweeps(parts))
-        run_visit(run, 0, note_inner_sweep, scopes);
 }
 
 void sweep_scopes_note(struct sweep_scopes *scopes, const struct task_view *view)

@@ -15,7 +15,11 @@ struct sweep_scopes {
     struct arena arena;
 };
 
-void sweep_scopes_init(struct sweep_scopes *scopes, struct run *run, const struct parts *parts);
+/* What is inside a sweep ends first, and so is visited before it. So if the job has sweeps inside
+ * calls, a zeroed `scopes` needs a first visit of the run, without instances, by this visitor. */
+bool sweep_scopes_need_survey(const struct parts *parts);
+task_visitor sweep_scopes_survey;
+
 void sweep_scopes_fini(struct sweep_scopes *scopes);
 
 /* Call for each task of a visit, in its order. */
