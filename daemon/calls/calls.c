@@ -68,8 +68,10 @@ static void on_abandoned(void *data, struct request *request)
 static bool start_run(struct call *call, const struct value *params, struct error *error)
 {
     static const struct request_hooks hooks = {.abandoned = on_abandoned};
-    struct run_options options = {
-        .params = params, .data = &call->handler, .owner = request_peer(call->request)->uid};
+    struct run_options options = {.params = params,
+                                  .data = &call->handler,
+                                  .owner = request_peer(call->request)->uid,
+                                  .urgent = true};
     call->handler.handle = on_message;
     if (run_options_from_wire(&options, call->message->options, request_arena(call->request),
                               error))

@@ -110,6 +110,5 @@ void poller_extend(struct server *server, uint64_t now);
 
 /* Makes the loop go round once more without sleeping. */
 void poller_take_turn(struct server *server);
-void poller_use_short_slices(bool wanted);
 
 #endif

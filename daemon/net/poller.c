@@ -6,8 +6,7 @@
  * so starting and stopping to poll a connection costs no system call either. */
 #include "net/internal.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
+#include "base/slices.h"
 
 enum {
     /* A connection gets a mailbox once its bytes have found the loop polling this many times. */
@@ -19,36 +18,10 @@ enum {
     LONGEST_TURN = 30 * MICROSECOND,
 };
 
-/* Asks the kernel for short time slices, or for the usual ones. With short ones, a loop that wakes
- * preempts busy commands, though it gets no greater share of the core. While it polls it needs the
- * usual ones: otherwise sched_yield() picks it again, and not the thread that it is waiting for.
- * Linux before 6.12 ignores this. */
-void poller_use_short_slices(bool wanted)
-{
-    /* sched_setattr(2) has no wrapper, and its header clashes with the C library's. */
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attributes = {0};
-    enum {
-        RESET_ON_FORK = 1
-    };
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    /* Later threads shouldn't inherit the slice, but the flag would also undo a raised priority. */
-    attributes.flags |= attributes.nice < 0 ? 0 : RESET_ON_FORK;
-    attributes.runtime = wanted ? 100 * MICROSECOND : 0;
-    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void set_polling(struct server *server, bool polling)
 {
     if (server->is_polling != polling)
-        poller_use_short_slices(!polling);
+        slices_use_short(!polling);
     server->is_polling = polling;
 }
 

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/shortage.h"
+#include "base/slices.h"
 #include "base/units.h"
 
 #include <errno.h>
@@ -113,7 +114,7 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     server->wakeup = &server->unused_wakeup;
     server->spare = -1;
     reserve_take_spare(server);
-    poller_use_short_slices(true);
+    slices_use_short(true);
     (void)uv_prepare_init(loop, &server->prepare);
     (void)uv_idle_init(loop, &server->poller);
     (void)uv_timer_init(loop, &server->hello_timer);

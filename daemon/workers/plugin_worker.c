@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "base/slices.h"
 #include "engine/evaluation.h"
 #include "kernels/variants.h"
 #include "pool/pool.h"
@@ -442,6 +443,7 @@ int plugin_worker_main(int socket)
         .granted = PTHREAD_COND_INITIALIZER};
     if (self.wake < 0)
         return 1;
+    slices_use_short(true);
     io_raise_descriptor_limit(); /* each shared value keeps one */
     pthread_mutex_lock(&self.serving);
     for (uint64_t next_tick = 0;; rest(&self)) {

@@ -24,11 +24,7 @@ struct registry *support_create_registry(const char *folder, struct error *error
 
 bool support_pool_is_busy(void *pool)
 {
-    for (uint32_t i = 0; i < pool_size(pool); i++) {
-        if (pool_worker_status(pool, i).state == POOL_RUNNING)
-            return true;
-    }
-    return false;
+    return pool_is_busy(pool);
 }
 
 static uint64_t default_budget(void)

@@ -25,11 +25,12 @@ struct engine *engine_create(const struct engine_options *options, struct error 
     if (!options->max_tasks)
         engine->options.max_tasks = PROGRAM_DEFAULT_LIMITS.tasks;
     pthread_mutex_init(&engine->mail_lock, NULL);
-    engine->executors = mem_must(aligned_alloc(
-        alignof(struct executor), (engine->worker_count + 1) * sizeof(struct executor)));
-    for (uint32_t i = 0; i <= engine->worker_count; i++)
+    const uint32_t threads = engine->worker_count + POOL_SPARES;
+    engine->executors =
+        mem_must(aligned_alloc(alignof(struct executor), (threads + 1) * sizeof(struct executor)));
+    for (uint32_t i = 0; i <= threads; i++)
         executor_init(&engine->executors[i], engine);
-    engine->owner = &engine->executors[engine->worker_count];
+    engine->owner = &engine->executors[threads];
     if (timers_init(&engine->timers, error) && (engine->reverser = reverser_create(error)))
         return engine;
     engine_destroy(engine);
@@ -70,7 +71,7 @@ static void wind_down(struct engine *engine)
         usleep(WIND_DOWN_POLL_MICROSECONDS);
     }
     /* A worker may still be on its way out of the last item of a run. */
-    for (uint32_t i = 0; i < engine->worker_count; i++)
+    for (uint32_t i = 0; i < engine->worker_count + POOL_SPARES; i++)
         while (atomic_load_explicit(&engine->executors[i].serving, memory_order_acquire))
             usleep(WIND_DOWN_POLL_MICROSECONDS);
 }
@@ -87,7 +88,7 @@ void engine_destroy(struct engine *engine)
     reverser_destroy(engine->reverser);
     list_each (&engine->spare_runs, run, struct run, link)
         run_free(run);
-    for (uint32_t i = 0; i <= engine->worker_count; i++)
+    for (uint32_t i = 0; i <= engine->worker_count + POOL_SPARES; i++)
         executor_fini(&engine->executors[i]);
     free(engine->executors);
     pthread_mutex_destroy(&engine->mail_lock);

@@ -96,6 +96,7 @@ struct run_options {
 
     bool open;   /* takes run_add() until run_close(), and keeps its kernels' values for that */
     bool paused; /* starts as if after run_pause() */
+    bool urgent; /* a call, which does not wait behind long kernels: see pool/spares.c */
     bool trace;  /* see engine/trace.h */
     /* Launches nothing: tasks succeed with no value. Commands are still handed out, for the owner
      * to say whether they would run, and may lack values. With `dry_kernels`, a list with commas,

@@ -132,6 +132,7 @@ static struct run *create_run(struct engine *engine, const struct work *work, ui
                                             work->ordered ? STRATEGY_ORDERED : STRATEGY_DATAFLOW,
                                         .priority = work->priority,
                                         .paused = work->control.paused,
+                                        .urgent = work->job == 0,
                                         .trace = work->trace,
                                         .recorded = work->history,
                                         .failures = failures,

@@ -53,6 +53,7 @@ static void apply_options(struct run *run, const struct plan *plan,
     const struct engine_options *shared = &run->engine->options;
     run->job.run = executor_serve;
     run->job.priority = options->priority ? options->priority : plan->priority;
+    run->job.kind = options->urgent ? plan : NULL;
     run->data = options->data;
     run->dispatch = options->dispatch ? options->dispatch : plan->dispatch;
     run->ordered = strategy != STRATEGY_DATAFLOW;

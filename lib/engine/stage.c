@@ -231,7 +231,8 @@ static void destroy_placed(struct value_box *box)
 
 static struct value retain_arena(struct frame_stage *stage, const struct pool_worker *worker)
 {
-    struct value *view = worker ? &stage->arena_views[worker->index] : &stage->arena;
+    const bool has_view = worker && worker->index < pool_size(stage->pool);
+    struct value *view = has_view ? &stage->arena_views[worker->index] : &stage->arena;
     const struct value_view nothing = view_of_bytes(NULL, 0);
     if (!view->boxed)
         mem_check(value_slice(view, &stage->arena, 0, &nothing, NULL));

@@ -238,7 +238,7 @@ void tracer_count_dropped(struct tracer *tracer, uint64_t count)
 
 struct tracer *tracer_create(struct run *run)
 {
-    const uint32_t workers = run->engine->worker_count;
+    const uint32_t workers = run->engine->worker_count + POOL_SPARES;
     const size_t size = sizeof(struct tracer) + (workers + 1) * sizeof(struct track);
     struct tracer *tracer = memset(mem_must(aligned_alloc(CACHE_LINE, size)), 0, size);
     pthread_mutex_init(&tracer->lock, NULL);

@@ -1,5 +1,6 @@
 /* What the pool's files share: turns.c queues jobs, worker.c runs and finds work, park.c sleeps and
- * wakes, watch.c looks at watches, parallel.c runs loops, blocking.c runs blocking calls. */
+ * wakes, watch.c looks at watches, parallel.c runs loops, blocking.c runs blocking calls, and
+ * spares.c starts urgent jobs that the workers leave waiting. */
 #ifndef TASKLOOM_POOL_INTERNAL_H
 #define TASKLOOM_POOL_INTERNAL_H
 
@@ -27,6 +28,7 @@ struct pool_thread { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     int64_t churn;      /* changes when a deque that the sweep tried has been used since the last */
     uint32_t placement; /* the pool's, when the next two were worked out */
     uint32_t *victims;  /* the other workers, nearest first */
+    uint32_t victim_count;
     uint32_t *weight_below; /* for each index up to the pool's size, the capacity of those before */
     struct share *expected; /* where this worker last found a share of its own */
     uint32_t loop_depth;
@@ -62,6 +64,28 @@ struct turns {
     VEC(struct deque *) spare_deques;
 };
 
+/* The urgent jobs of one kind that wait for a turn, oldest first. */
+struct urgent_queue {
+    const void *kind;
+    struct list jobs;
+    const struct pool_job *seen; /* the first at the last check, if no turn was taken since */
+    bool overdue;
+    uint32_t holders; /* spares that are running its jobs */
+};
+
+/* Under the turns' lock. */
+struct spares {
+    bool wanted;         /* `changed` is to be signalled once the lock has been released */
+    bool timing;         /* an idle one will wake for the next check */
+    uint64_t next_check; /* 0 while no urgent jobs are about */
+    uint64_t arrivals, arrivals_checked;
+    uint32_t queue_count;
+    uint32_t started, idle;
+    struct urgent_queue queues[POOL_URGENT_KINDS];
+    pthread_cond_t changed;
+    cpu_set_t cpus; /* those of the workers */
+};
+
 struct parking {
     pthread_mutex_t lock;
     struct list sleepers;                  /* the latest first, as its caches are warmest */
@@ -79,9 +103,10 @@ struct blocking {
 
 struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     const struct topology *topology;
-    struct pool_thread *workers;
+    struct pool_thread *workers; /* and after them the spares */
     uint32_t size;
     uint32_t started;
+    _Atomic uint32_t in_sight; /* how many of `workers` may have work to share */
     bool unpinned;
     _Atomic uint32_t placement; /* counts changes of binding */
     _Atomic uint64_t spin_ns;
@@ -90,6 +115,7 @@ struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     _Atomic bool stopping;
     struct pool_counts counts;
     alignas(POOL_LINE) struct turns turns;
+    struct spares spares;
     alignas(POOL_LINE) struct parking parking;
     alignas(POOL_LINE) struct blocking blocking;
 };
@@ -99,9 +125,20 @@ static inline struct pool_thread *worker_of(struct pool_worker *view)
     return (struct pool_thread *)view;
 }
 
+static inline bool is_spare(const struct pool_thread *thread)
+{
+    return thread->view.index >= thread->view.pool->size;
+}
+
 static inline struct pool_job *worker_job(const struct pool_thread *worker)
 {
     return atomic_load_explicit(&worker->view.deque->label, memory_order_relaxed);
+}
+
+static inline void worker_adopt_job(struct pool_thread *worker, struct pool_job *job)
+{
+    if (worker_job(worker) != job)
+        atomic_store_explicit(&worker->view.deque->label, job, memory_order_relaxed);
 }
 
 /* For a counter that one thread writes. */
@@ -123,6 +160,12 @@ void worker_refresh(struct pool_thread *worker);
 
 void turns_init(struct pool *pool);
 void turns_fini(struct pool *pool);
+/* Under the lock: gives a thread a deque, unless it has one. */
+void turns_equip(struct pool_thread *thread);
+/* Under the lock, with an empty deque: takes the next turn of a job that is queued. */
+struct job_item turns_take_job(struct pool_thread *worker, struct pool_job *job);
+/* Releases the lock, publishes the queue's length, and finds a thread for what is in it. */
+void turns_unlock(struct pool *pool);
 /* With an empty deque: takes the turn that is due, unless there is none or the queue is busy. */
 bool turns_take(struct pool_thread *worker, struct job_item *work);
 /* Ends the worker's turn, given an item popped from its deque, and yields what it runs next. */
@@ -149,6 +192,13 @@ struct share *parallel_find(const struct pool_thread *owner, const struct pool_t
 bool parallel_has_work(const struct share *share);
 /* Runs pieces of the loop that `share` is in until none is left. */
 void parallel_help(struct pool_thread *worker, struct share *share);
+
+/* These three are under the turns' lock. A job has been queued; one of its turns has been taken. */
+void spares_note_arrival(struct pool *pool, struct pool_job *job);
+void spares_note_turn(const struct pool_thread *taker, struct pool_job *job);
+bool spares_add_thread(struct pool *pool, struct error *error);
+/* After `stopping` is set. */
+void spares_fini(struct pool *pool);
 
 void blocking_init(struct pool *pool);
 /* After `stopping` is set. */

@@ -109,7 +109,7 @@ static void run_share(struct pool_thread *worker, struct share *share, enum port
 
 static void steal_shares(struct pool_thread *worker, struct share *row)
 {
-    for (uint32_t i = 0; i + 1 < worker->view.pool->size; i++)
+    for (uint32_t i = 0; i < worker->victim_count; i++)
         run_share(worker, &row[worker->victims[i]], BACK);
 }
 
@@ -225,7 +225,8 @@ int pool_parallel_for(struct pool_worker *worker, uint64_t count, uint64_t grain
     uint64_t start = clock_now();
     if (atomic_load(&status) != 0)
         abandon(row, size); /* the failure may have come before the last shares were dealt */
-    run_share(self, &row[worker->index], FRONT);
+    if (!is_spare(self))    /* which has no share, and only steals */
+        run_share(self, &row[worker->index], FRONT);
     if (!await_row(row, size, start + POOL_LOOP_PATIENCE_NS)) {
         steal_shares(self, row);
         if (!await_row(row, size, clock_now() + pool_spin(worker->pool)))

@@ -18,7 +18,8 @@ static int64_t work_in_sight(const struct pool_thread *worker)
 {
     const struct pool *pool = worker->view.pool;
     int64_t count = atomic_load(&pool->counts.waiting) ? WAKE_FAN_OUT : 0;
-    for (uint32_t i = 0; i < pool->size && count < WAKE_FAN_OUT; i++) {
+    const uint32_t in_sight = atomic_load(&pool->in_sight);
+    for (uint32_t i = 0; i < in_sight && count < WAKE_FAN_OUT; i++) {
         const struct pool_thread *other = &pool->workers[i];
         count += deque_size(atomic_load(&other->deque));
         if (parallel_find(other, worker))

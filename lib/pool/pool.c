@@ -65,6 +65,9 @@ static bool place_workers(struct pool *pool, const cpu_set_t *set, struct error 
     }
     for (uint32_t i = 0; i < pool->size; i++)
         atomic_store(&pool->workers[i].cpu, topology_place(pool->topology, set, i));
+    pthread_mutex_lock(&pool->turns.lock);
+    pool->spares.cpus = *set;
+    pthread_mutex_unlock(&pool->turns.lock);
     atomic_fetch_add(&pool->placement, 1);
     return true;
 }
@@ -109,10 +112,16 @@ static struct pool *allocate(const struct pool_options *options)
     pool->placement = 1;
     pool->spin_ns = options->spin_ns;
     pool->parking.lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    pool->workers = pool_allocate(pool->size * sizeof(*pool->workers));
-    for (uint32_t i = 0; i < pool->size; i++) {
+    pool->in_sight = pool->size;
+    pthread_cond_init(&pool->spares.changed, NULL);
+    pool->workers = pool_allocate((pool->size + POOL_SPARES) * sizeof(*pool->workers));
+    for (uint32_t i = 0; i < pool->size + POOL_SPARES; i++) {
         struct pool_thread *worker = &pool->workers[i];
         worker->view = (struct pool_worker){.pool = pool, .index = i, .counts = &pool->counts};
+        /* A spare's turn always ends, so that a long job goes back to the workers. */
+        static const _Atomic uint32_t always = 1;
+        worker->view.rivals = is_spare(worker) ? &always : &pool->counts.waiting;
+        worker->state = is_spare(worker) ? POOL_PARKED : POOL_RUNNING;
         worker->victims = mem_array(uint32_t, pool->size);
         worker->weight_below = mem_array(uint32_t, (size_t)pool->size + 1);
     }
@@ -131,7 +140,10 @@ static bool start_workers(struct pool *pool, struct error *error)
         (void)snprintf(name, sizeof(name), "tl-worker-%u", pool->started);
         (void)pthread_setname_np(worker->thread, name);
     }
-    return true;
+    pthread_mutex_lock(&pool->turns.lock);
+    const bool started = spares_add_thread(pool, error);
+    pthread_mutex_unlock(&pool->turns.lock);
+    return started;
 }
 
 struct pool *pool_create(const struct pool_options *options, struct error *error)
@@ -161,10 +173,13 @@ static bool is_quiet(struct pool *pool)
     uint64_t after;
     if (!blocking_idle(pool, &before))
         return false;
+    pthread_mutex_lock(&pool->turns.lock);
     pthread_mutex_lock(&pool->parking.lock);
     bool quiet = atomic_load(&pool->counts.parked) == pool->started &&
-                 atomic_load(&pool->counts.waiting) == 0;
+                 atomic_load(&pool->counts.waiting) == 0 &&
+                 pool->spares.idle == pool->spares.started;
     pthread_mutex_unlock(&pool->parking.lock);
+    pthread_mutex_unlock(&pool->turns.lock);
     return quiet && blocking_idle(pool, &after) && before == after;
 }
 
@@ -180,9 +195,10 @@ void pool_destroy(struct pool *pool)
         pool_wake(pool);
     for (uint32_t i = 0; i < pool->started; i++)
         pthread_join(pool->workers[i].thread, NULL);
+    spares_fini(pool);
     blocking_fini(pool);
     turns_fini(pool);
-    for (uint32_t i = 0; i < pool->size; i++) {
+    for (uint32_t i = 0; i < pool->size + POOL_SPARES; i++) {
         free(pool->workers[i].victims);
         free(pool->workers[i].weight_below);
         free(atomic_load(&pool->workers[i].shares));
@@ -204,6 +220,14 @@ struct pool_status pool_worker_status(const struct pool *pool, uint32_t index)
         .parks = atomic_load_explicit(&worker->parks, memory_order_relaxed),
         .cpu_ns = pthread_getcpuclockid(worker->thread, &clock) == 0 ? clock_read(clock) : 0,
     };
+}
+
+bool pool_is_busy(const struct pool *pool)
+{
+    for (uint32_t i = 0, count = atomic_load(&pool->in_sight); i < count; i++)
+        if (atomic_load_explicit(&pool->workers[i].state, memory_order_relaxed) == POOL_RUNNING)
+            return true;
+    return false;
 }
 
 const char *pool_state_name(enum pool_state state)

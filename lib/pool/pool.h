@@ -3,7 +3,8 @@
  * A job is a function and a priority; an item is two words whose meaning is the job's own. A worker
  * serves one job at a time, and everything in its deque belongs to that job. When other jobs wait
  * and its turn is over, it shelves the deque whole and serves the job that has had least for its
- * priority. Idle workers steal, nearest first, spin for a bounded time and then park.
+ * priority. Idle workers steal, nearest first, spin for a bounded time and then park. An urgent
+ * job that no worker gets to is started by a spare thread: see spares.c.
  *
  * This header is the view from outside, callable from any thread unless it says otherwise.
  * pool/worker.h is the view from inside a job's function. */
@@ -16,6 +17,7 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/list.h"
 #include "pool/item.h"
 #include "pool/topology.h"
 #include "pool/tuning.h"
@@ -23,6 +25,7 @@
 struct pool;
 struct pool_worker;
 struct pool_turn;
+struct urgent_queue;
 
 struct pool_options {
     const struct topology *topology; /* borrowed for the pool's life */
@@ -31,18 +34,24 @@ struct pool_options {
     uint64_t spin_ns;                /* 0 never spins; the default is POOL_SPIN_NS */
 };
 
-/* Embed one in whatever is to be scheduled as a unit: set the first two fields and zero the rest.
+/* Embed one in whatever is to be scheduled as a unit: set the first three fields and zero the rest.
  * The pool touches a job only while one of its items is yet to start, so the function may free
  * the job during the last item. */
 struct pool_job {
     void (*run)(struct pool_job *job, struct pool_worker *worker, struct pool_item item);
     int32_t priority; /* higher starts first, and each step doubles the share, from -10 to 10 */
+    /* NULL, unless the job is urgent. Then any address that it shares with the jobs that are likely
+     * to take as long, such as that of their code. */
+    const void *kind;
 
     /* The pool's own, under its lock. */
     struct pool_turn *first, *last;
     struct heap_node node;
     uint64_t service; /* time had so far, weighted by priority */
     uint64_t arrival;
+    struct urgent_queue *queue;
+    struct list urgent; /* in that */
+    uint64_t spare_ns;  /* time had on spare threads */
 };
 
 /* One worker for each CPU that `bind` names, within the quota. A bad mode counts as "all". */
@@ -98,6 +107,9 @@ struct pool_status {
 };
 
 struct pool_status pool_worker_status(const struct pool *pool, uint32_t index);
+
+/* Whether a worker or a spare thread is running an item. */
+bool pool_is_busy(const struct pool *pool);
 
 /* "running", "spinning" or "parked". */
 const char *pool_state_name(enum pool_state state);

@@ -43,6 +43,19 @@ enum {
     POOL_LOOP_PATIENCE_NS = 1500,
     /* A worker parked for this long gives back its deque's pages. Lower: runs fault them in. */
     POOL_TRIM_NS = 1000000000,
+    /* Urgent jobs go to a spare thread once their queue has stood still for this long, or up to
+     * twice that. Lower: the checks interrupt busy workers. Higher: the first late call is later.
+     */
+    POOL_PATIENCE_NS = 1000000,
+    /* A job stops being urgent after this much time on spares. Lower: calls of several kernels wait
+     * for workers. Higher: long calls take time from jobs of a higher priority. */
+    POOL_SPARE_ALLOWANCE_NS = 10000000,
+    /* Spare threads, made on demand, and how many of them one kind of job may hold. Lower: long
+     * calls use them up. Higher: more kernels than cores run at once, with all their memory. */
+    POOL_SPARES = 32,
+    POOL_SPARES_A_KIND = 4,
+    /* Kinds of urgent job that can wait in queues of their own. Further kinds share those. */
+    POOL_URGENT_KINDS = 64,
     /* Threads for blocking calls, made on demand. Further calls queue. */
     POOL_MAX_BLOCKING_THREADS = 256,
 };

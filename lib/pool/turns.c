@@ -61,13 +61,19 @@ static void use_deque(struct pool_thread *worker, struct deque *deque)
     atomic_store(&worker->deque, deque);
 }
 
+void turns_equip(struct pool_thread *thread)
+{
+    if (!thread->view.deque)
+        use_deque(thread, spare_deque(&thread->view.pool->turns));
+}
+
 void turns_init(struct pool *pool)
 {
     struct turns *turns = &pool->turns;
     turns->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     turns->jobs.before = node_before;
     for (uint32_t i = 0; i < pool->size; i++)
-        use_deque(&pool->workers[i], spare_deque(turns));
+        turns_equip(&pool->workers[i]);
 }
 
 void turns_fini(struct pool *pool)
@@ -87,9 +93,10 @@ void turns_fini(struct pool *pool)
     heap_fini(&turns->jobs);
 }
 
-static void enqueue(struct turns *turns, struct pool_job *job, struct pool_item item,
+static void enqueue(struct pool *pool, struct pool_job *job, struct pool_item item,
                     struct deque *deque)
 {
+    struct turns *turns = &pool->turns;
     struct pool_turn *turn = turns->spare_turns;
     if (turn) {
         turns->spare_turns = turn->next;
@@ -107,16 +114,20 @@ static void enqueue(struct turns *turns, struct pool_job *job, struct pool_item 
     if (job->service < turns->clock)
         job->service = turns->clock;
     mem_check(heap_push(&turns->jobs, &job->node));
+    spares_note_arrival(pool, job);
 }
 
-/* Publishes the queue's length, and finds a worker for what is in it. */
-static void unlock(struct pool *pool)
+void turns_unlock(struct pool *pool)
 {
     uint32_t waiting = (uint32_t)pool->turns.jobs.nodes.count;
     atomic_store(&pool->counts.waiting, waiting);
+    const bool wants_spare = pool->spares.wanted;
+    pool->spares.wanted = false;
     pthread_mutex_unlock(&pool->turns.lock);
     if (waiting)
         park_notify(pool);
+    if (wants_spare)
+        pthread_cond_signal(&pool->spares.changed);
 }
 
 /* Charges a turn in advance, as the job may be gone by the time that it ends. */
@@ -133,13 +144,14 @@ static void charge_turn(struct turns *turns, struct pool_job *job)
     job->service += charge;
 }
 
-static struct job_item dequeue(struct turns *turns, struct pool_thread *worker,
-                               struct pool_job *job)
+struct job_item turns_take_job(struct pool_thread *worker, struct pool_job *job)
 {
+    struct turns *turns = &worker->view.pool->turns;
     struct pool_turn *turn = job->first;
     struct job_item work = {job, turn->item};
     job->first = turn->next;
     charge_turn(turns, job);
+    spares_note_turn(worker, job);
     if (job->first)
         heap_update(&turns->jobs, &job->node);
     else
@@ -170,9 +182,9 @@ static void shelve(struct turns *turns, struct pool_thread *worker, struct pool_
     void *label;
     bool split = rivals && !job->first && deque_steal(deque, &oldest, &label);
     bool empty = deque_size(deque) == 0;
-    enqueue(turns, job, item, empty ? NULL : deque);
+    enqueue(worker->view.pool, job, item, empty ? NULL : deque);
     if (split)
-        enqueue(turns, job, oldest, NULL);
+        enqueue(worker->view.pool, job, oldest, NULL);
     if (!empty)
         use_deque(worker, spare_deque(turns));
 }
@@ -182,8 +194,8 @@ void pool_inject_many(struct pool *pool, struct pool_job *job, const struct pool
 {
     pthread_mutex_lock(&pool->turns.lock);
     for (size_t i = 0; i < count; i++)
-        enqueue(&pool->turns, job, items[i], NULL);
-    unlock(pool);
+        enqueue(pool, job, items[i], NULL);
+    turns_unlock(pool);
 }
 
 void pool_inject(struct pool *pool, struct pool_job *job, struct pool_item item)
@@ -199,8 +211,8 @@ bool turns_take(struct pool_thread *worker, struct job_item *work)
         return false;
     struct pool_job *job = job_of(heap_top(&pool->turns.jobs));
     if (job)
-        *work = dequeue(&pool->turns, worker, job);
-    unlock(pool);
+        *work = turns_take_job(worker, job);
+    turns_unlock(pool);
     return job != NULL;
 }
 
@@ -211,8 +223,10 @@ void turns_shelve(struct pool_thread *worker)
     if (!deque_pop(worker->view.deque, &item))
         return;
     pthread_mutex_lock(&pool->turns.lock);
+    if (is_spare(worker))
+        worker_job(worker)->spare_ns += clock_now() - worker->turn_start;
     shelve(&pool->turns, worker, item);
-    unlock(pool);
+    turns_unlock(pool);
 }
 
 bool pool_turn_is_over(struct pool_worker *worker)
@@ -250,9 +264,9 @@ struct job_item turns_rotate(struct pool_thread *worker, struct pool_item item)
             deque_push(worker->view.deque, item); /* the same job goes on, so its deque can stay */
         else
             shelve(turns, worker, item);
-        work = dequeue(turns, worker, job_of(heap_top(&turns->jobs)));
+        work = turns_take_job(worker, job_of(heap_top(&turns->jobs)));
     }
-    unlock(pool);
+    turns_unlock(pool);
     worker->turn_start = now;
     return work;
 }

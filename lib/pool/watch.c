@@ -64,7 +64,7 @@ static bool look_at(struct pool_thread *watched, uint64_t now, struct job_item *
 bool watch_look(struct pool_thread *worker, uint64_t now, struct job_item *work)
 {
     struct pool *pool = worker->view.pool;
-    for (uint32_t i = 0; i < pool->size; i++)
+    for (uint32_t i = 0, count = atomic_load(&pool->in_sight); i < count; i++)
         if (look_at(&pool->workers[i], now, work)) {
             worker->turn_start = now;
             return true;
@@ -74,7 +74,7 @@ bool watch_look(struct pool_thread *worker, uint64_t now, struct job_item *work)
 
 bool watch_any(const struct pool *pool)
 {
-    for (uint32_t i = 0; i < pool->size; i++) {
+    for (uint32_t i = 0, count = atomic_load(&pool->in_sight); i < count; i++) {
         uint32_t state = atomic_load(&pool->workers[i].watch_state);
         if (state == WATCH_SET || state == WATCH_LOOKING)
             return true;
@@ -85,7 +85,7 @@ bool watch_any(const struct pool *pool)
 bool watch_recent(struct pool *pool)
 {
     uint32_t begun = 0;
-    for (uint32_t i = 0; i < pool->size; i++)
+    for (uint32_t i = 0, count = atomic_load(&pool->in_sight); i < count; i++)
         begun += atomic_load_explicit(&pool->workers[i].watches_begun, memory_order_relaxed);
     if (begun == atomic_load_explicit(&pool->parking.watches_seen, memory_order_relaxed))
         return watch_any(pool);

@@ -35,11 +35,12 @@ void worker_refresh(struct pool_thread *worker)
     }
     uint32_t count = 0;
     for (uint32_t distance = 0; distance <= FARTHEST; distance++)
-        for (uint32_t step = 1; step < pool->size; step++) {
+        for (uint32_t step = 1; step <= pool->size; step++) {
             uint32_t victim = (worker->view.index + step) % pool->size;
-            if (distances[victim] == distance)
+            if (distances[victim] == distance && victim != worker->view.index)
                 worker->victims[count++] = victim;
         }
+    worker->victim_count = count;
 }
 
 /* How freely a sweep steals. The last before parking holds nothing back. */
@@ -72,8 +73,11 @@ static bool sweep(struct pool_thread *worker, uint64_t now, enum licence licence
     struct pool *pool = worker->view.pool;
     worker_refresh(worker);
     worker->churn = 0;
-    for (uint32_t i = 0; i + 1 < pool->size; i++) {
-        struct pool_thread *victim = &pool->workers[worker->victims[i]];
+    const uint32_t in_sight = atomic_load(&pool->in_sight);
+    for (uint32_t i = 0; i + 1 < in_sight; i++) {
+        /* The other workers, and then the spares. */
+        struct pool_thread *victim =
+            &pool->workers[i < worker->victim_count ? worker->victims[i] : i + 1];
         if (steal(worker, atomic_load(&victim->deque), now, licence, &find->work))
             return true;
         find->share = parallel_find(victim, worker);
@@ -194,12 +198,6 @@ static bool search(struct pool_thread *worker, const _Atomic bool *done, uint64_
     return found;
 }
 
-static void adopt_job(struct pool_thread *worker, struct pool_job *job)
-{
-    if (worker_job(worker) != job)
-        atomic_store_explicit(&worker->view.deque->label, job, memory_order_relaxed);
-}
-
 static bool take_own(struct pool_thread *worker, struct job_item *work)
 {
     if (!deque_pop(worker->view.deque, &work->item))
@@ -223,7 +221,7 @@ static void serve(struct pool_thread *worker, const _Atomic bool *done)
             parallel_help(worker, find.share);
             continue;
         }
-        adopt_job(worker, find.work.job);
+        worker_adopt_job(worker, find.work.job);
         if (deque_size(worker->view.deque))
             pool_signal(&worker->view);
         find.work.job->run(find.work.job, &worker->view, find.work.item);
@@ -237,7 +235,7 @@ void pool_help_until(struct pool_worker *worker, const _Atomic bool *done)
     serve(self, done);
     if (worker_job(self) != job)
         turns_shelve(self);
-    adopt_job(self, job);
+    worker_adopt_job(self, job);
 }
 
 void *worker_main(void *argument)

@@ -23,11 +23,12 @@ struct pool_counts {
 
 struct pool_worker {
     struct pool *pool;
-    uint32_t index; /* below pool_size(): the key for per-worker state */
+    uint32_t index; /* the key for per-thread state: below pool_size() + POOL_SPARES */
 
     /* The pool's own. */
     struct deque *deque;
     struct pool_counts *counts;
+    const _Atomic uint32_t *rivals; /* not 0 if its turns have an end */
     _Atomic uint64_t tasks;
 };
 
@@ -54,7 +55,7 @@ static inline void pool_signal(struct pool_worker *worker)
 /* Whether another job is due this worker. One load, unless jobs are waiting. */
 static inline bool pool_should_yield(struct pool_worker *worker)
 {
-    return atomic_load_explicit(&worker->counts->waiting, memory_order_relaxed) != 0 &&
+    return atomic_load_explicit(worker->rivals, memory_order_relaxed) != 0 &&
            pool_turn_is_over(worker);
 }
 

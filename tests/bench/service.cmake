@@ -1,12 +1,19 @@
-# The suite `service`: its plugin, and Gearman if that is installed.
+# The suite `service`: its plugins, and Gearman if that is installed.
 
 target_sources(taskloom-bench PRIVATE service/echo.c service/gearman.c)
 
-add_library(bench-service-kernels MODULE service/kernels.c)
-target_include_directories(bench-service-kernels PRIVATE ${PROJECT_SOURCE_DIR}/lib/kernels)
-set_target_properties(
-  bench-service-kernels PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/bench-service)
-add_dependencies(taskloom-bench bench-service-kernels)
+function(add_service_plugin name source folder)
+  add_library(${name} MODULE ${source})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib/kernels)
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${folder})
+  add_dependencies(taskloom-bench ${name})
+endfunction()
+
+add_service_plugin(bench-service-kernels service/kernels.c bench-service)
+add_service_plugin(bench-service-busy service/busy.c bench-service)
+add_service_plugin(bench-service-own service/busy.c bench-service-own)
+target_compile_definitions(bench-service-busy PRIVATE KERNEL_NAME="busy")
+target_compile_definitions(bench-service-own PRIVATE KERNEL_NAME="own_busy")
 
 pkg_check_modules(gearman QUIET IMPORTED_TARGET gearmand)
 if(gearman_FOUND)

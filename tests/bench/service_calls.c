@@ -1,6 +1,5 @@
 /* Small requests through the socket: calls, submissions and status. */
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/macros.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -142,13 +141,8 @@ static const struct call_case {
 
 static tl_client *connect_remotely(const struct session *session)
 {
-    tl_reply *reply = succeeded(tl_query(session->client, "token_create", NULL));
-    char *path = mem_printf("%s/server.json", bench_directory());
-    struct error error;
-    if (!io_replace_file(path, tl_json(reply), strlen(tl_json(reply)), 0600, &error))
-        bench_fail("%s", error.message);
+    char *path = session_server_file(session);
     tl_client *client = session_connect(path);
-    tl_release(reply);
     free(path);
     return client;
 }

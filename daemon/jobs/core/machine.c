@@ -123,6 +123,7 @@ bool machine_prepare(struct machine *machine, struct engine *engine, struct plan
     options->catches = (struct span){machine->catches.data, machine->catches.size};
     options->open |= machine->controls.submitted_open;
     options->recorded = machine->job != 0;
+    options->urgent = machine->job == 0;
     options->tag = machine->job;
     options->unordered_parts = machine->controls.unordered_parts;
     machine->read_back = machine->results.serial;

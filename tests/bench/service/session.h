@@ -2,6 +2,8 @@
 #ifndef TASKLOOM_TESTS_BENCH_SERVICE_SESSION_H
 #define TASKLOOM_TESTS_BENCH_SERVICE_SESSION_H
 
+#include "base/io.h"
+#include "base/mem.h"
 #include "harness/bench.h"
 
 #include <taskloom.h>
@@ -47,6 +49,18 @@ static inline tl_reply *succeeded(tl_reply *reply)
     if (tl_result(reply) != TL_OK)
         bench_fail("%s", tl_message(reply));
     return reply;
+}
+
+/* The path of a new connection file, for a remote client; free it. */
+static inline char *session_server_file(const struct session *session)
+{
+    tl_reply *reply = succeeded(tl_query(session->client, "token_create", NULL));
+    char *path = mem_printf("%s/server.json", bench_directory());
+    struct error error;
+    if (!io_replace_file(path, tl_json(reply), strlen(tl_json(reply)), 0600, &error))
+        bench_fail("%s", error.message);
+    tl_release(reply);
+    return path;
 }
 
 #endif

@@ -46,8 +46,11 @@ static struct pool *new_pool(void)
     for (uint32_t i = 0; i < MOST_WORKERS; i++) {
         struct virtual_worker *self = &pool->workers[i];
         deque_init(&self->deque);
-        self->worker = (struct pool_worker){
-            .pool = pool, .index = i, .deque = &self->deque, .counts = &pool->counts};
+        self->worker = (struct pool_worker){.pool = pool,
+                                            .index = i,
+                                            .deque = &self->deque,
+                                            .counts = &pool->counts,
+                                            .rivals = &pool->counts.waiting};
     }
     pool->counts.waiting = 1; /* so that pool_turn_is_over() is always asked */
     return pool;
