@@ -14,6 +14,8 @@ VERB(REGISTERED, CALL_VERB, "registered", empty, registered_list, READ, SAFE,
      "list the registered graphs")
 VERB(CALL, CALL_VERB, "call", call_request, job_report, WRITE, NEVER, "call a graph",
      .takes_program = true, .replies = REPLIES_PARTS, .waits = true, .needs_library = true)
+/* Not sent again, since the next daemon gives the same ids to other calls. */
+VERB(CANCEL_CALL, CALL_VERB, "cancel_call", call_id, empty, WRITE, NEVER, "cancel a call")
 VERB(PLAN, CALL_VERB, "plan", plan_request, plan_reply, WRITE, SAFE, "plan a graph",
      .takes_program = true, .needs_library = true)
 

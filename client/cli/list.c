@@ -45,6 +45,10 @@ static void print_list(struct cli *cli, json_t *list)
 {
     json_t *jobs = json_object_get(list, "jobs");
     const bool has_more = is_shortened(cli) && json_array_remove(jobs, USUAL_JOBS) == 0;
+    /* The table is printed from its end, so the calls come last, and the oldest of them first. */
+    const json_t *calls = json_object_get(list, "calls");
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        (void)json_array_insert(jobs, 0, json_array_get(calls, i));
     list_print_jobs(cli, jobs);
     if (has_more)
         console_say(&cli->console, "(the %d newest; list --all has the rest)", USUAL_JOBS);

@@ -93,6 +93,11 @@ static const char *field_percent(struct cli *cli, const json_t *object, const ch
                           100 * json_number_value(json_object_get(object, key)));
 }
 
+static const char *field_task_count(struct cli *cli, const json_t *object, const char *key)
+{
+    return field_text(cli, json_object_get(object, "counts"), key);
+}
+
 void status_print_tables(struct cli *cli, json_t *status)
 {
     static const struct field workers[] = {{">CPU", "cpu", field_core},
@@ -114,6 +119,14 @@ void status_print_tables(struct cli *cli, json_t *status)
         {"REQUEST", "verb", field_text}, {">COUNT", "count", field_text},
         {">P50", "p50", field_duration}, {">P90", "p90", field_duration},
         {">P99", "p99", field_duration}, {0}};
+    static const struct field calls[] = {{">CALL", "id", field_text},
+                                         {">UID", "uid", field_text},
+                                         {">RUNNING", "running", field_task_count},
+                                         {">READY", "ready", field_task_count},
+                                         {">TIME", "seconds", field_duration},
+                                         {"NAME", "name", field_text},
+                                         {0}};
+    document_print_table(cli, json_object_get(status, "calls"), calls, true);
     document_print_table(cli, json_object_get(status, "workers"), workers, true);
     document_print_table(cli, json_object_get(status, "users"), users, true);
     document_print_table(cli, json_object_get(status, "caches"), caches, true);

@@ -87,7 +87,9 @@ static const struct verb verbs[] = {
      "taskloom report last > report.html"},
 
     {"cancel", "JOB...", "stop a job and all its processes", 1, OPERANDS_ANY, verb_cancel, FLAGS(),
-     "Its \"always\" tasks still run. A second cancel stops them too.", .heading = "Steer it"},
+     "Its \"always\" tasks still run. A second cancel stops them too. It also takes the id that "
+     "list shows for a call, such as c3.",
+     .heading = "Steer it"},
     {"pause", "JOB...", "let a job start nothing new", 1, OPERANDS_ANY, verb_pause, FLAGS()},
     {"resume", "JOB...", "let a paused job go on", 1, OPERANDS_ANY, verb_resume, FLAGS()},
     {"step", "JOB...", "run the next task of a job whose strategy is step", 1, OPERANDS_ANY,

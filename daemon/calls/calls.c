@@ -1,5 +1,8 @@
 #include "calls/calls.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "api/handler.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -133,6 +136,7 @@ static void on_job_ended(struct job_waiter *waiter, const struct snapshot *end)
     struct call *call = container_of(waiter, struct call, waiter);
     struct job *job = call->job;
     call->job = NULL;
+    call->calls->running_count--;
     if (!end) {
         handler_give_up(call->request);
         return;
@@ -157,6 +161,17 @@ static void on_job_abandoned(void *data, struct request *request)
         borrower_settle(&call->received, false);
         handler_give_up(request);
     }
+}
+
+/* Gives the call a name and an id, with which `list` and `status` show it. */
+static void publish(const struct call *call, struct job *job)
+{
+    if (call->message->name.len) {
+        free(job->name);
+        job->name = mem_copy(call->message->name.data, call->message->name.len);
+    }
+    (void)snprintf(job->call_id, sizeof job->call_id, "c%" PRIu64, ++call->calls->last_id);
+    list_push_back(&job->jobs->call_list, &job->call_link);
 }
 
 /* The job answers the request, unless this gives false. */
@@ -187,7 +202,9 @@ static bool start_job(struct call *call, const struct value *params, struct erro
         job_set_caller(job, message->caller);
         call->loan = commands_lend(jobs->commands, owner, message->caller);
     }
+    publish(call, job);
     call->job = job;
+    call->calls->running_count++;
     call->waiter.wake = on_job_ended;
     list_push_back(&job->watchers, &call->waiter.link);
     request_watch(call->request, &hooks, call);
@@ -278,10 +295,28 @@ static void handle_call(void *context, struct request *request, const void *mess
                         call);
 }
 
+static void handle_cancel_call(void *context, struct request *request, const void *message)
+{
+    const struct calls *calls = context;
+    const char *id = ((const Wire__CallId *)message)->call;
+    list_each (&calls->jobs->call_list, job, struct job, call_link) {
+        if (strcmp(job->call_id, id) != 0 || !peer_may_access(request_peer(request), job->owner))
+            continue;
+        Record__Control control = RECORD__CONTROL__INIT;
+        control.action = RECORD__ACTION__CANCEL;
+        if (machine_is_active(&job->machine))
+            machine_steer(&job->machine, &control);
+        request_reply(request, NULL);
+        return;
+    }
+    request_refuse(request, ERROR_NOT_FOUND, "there is no call %.32s in progress", id);
+}
+
 void calls_register(struct calls *calls, struct api *api)
 {
-    static const struct handler handler = {VERB_CALL, handle_call};
-    api_register(api, &handler, 1, calls);
+    static const struct handler handlers[] = {{VERB_CALL, handle_call},
+                                              {VERB_CANCEL_CALL, handle_cancel_call}};
+    api_register(api, handlers, COUNT_OF(handlers), calls);
 }
 
 void calls_fini(struct calls *calls)

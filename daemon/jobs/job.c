@@ -110,6 +110,7 @@ void job_destroy(struct job *job)
     list_each (&job->waits, wait, struct job_wait, link)
         list_remove(&wait->link);
     list_remove(&job->sibling);
+    list_remove(&job->call_link);
     list_remove(&job->resuming);
     list_remove(&job->steering);
     list_remove(&job->unsynced);

@@ -63,6 +63,8 @@ struct job {
     VEC(char *) notices;
     struct borrower borrower; /* what a call has received: see call.c */
     VEC(struct job_await *) prerequisites;
+    char call_id[24];      /* what users know a call by */
+    struct list call_link; /* in jobs->call_list */
 
     Wire__Caller caller; /* its `job` is 0 unless this one is nested */
     struct list sibling; /* in the caller's job's `children` */
@@ -110,8 +112,9 @@ struct jobs {
     void (*idle)(void *data);
     void *idle_data;
 
-    struct map live; /* struct job, by id; calls too */
-    uint64_t calls;  /* how many of those are calls */
+    struct map live;       /* struct job, by id; calls too */
+    uint64_t calls;        /* how many of those are calls */
+    struct list call_list; /* and those that users can see, oldest first */
     struct quotas quotas;
     struct list observers;
 

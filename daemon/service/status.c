@@ -14,8 +14,11 @@
 #include "pool/pool.h"
 #include "proto/values.h"
 #include "service/process.h"
+#include "views/views.h"
 
 #include <unistd.h>
+
+#define STATUS_CALLS 20
 
 static void *new_list(struct arena *arena, size_t count)
 {
@@ -215,7 +218,10 @@ Wire__Status *status_collect(struct daemon *daemon, const struct peer *peer, str
     add_commands(daemon, status, arena);
     add_memory(daemon, status, arena);
     add_traffic(daemon, status, arena);
-    if (peer)
+    if (peer) {
         add_users(daemon, peer, status, arena);
+        status->calls =
+            views_describe_calls(daemon->jobs, peer, true, STATUS_CALLS, arena, &status->n_calls);
+    }
     return status;
 }

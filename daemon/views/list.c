@@ -1,4 +1,5 @@
-/* Lists jobs a page at a time, reading the next only when the client has taken the last. */
+/* Lists jobs a page at a time, reading the next only when the client has taken the last. Calls come
+ * with the last page. */
 #include "api/handler.h"
 #include "base/mem.h"
 #include "jobs/job.h"
@@ -6,6 +7,7 @@
 #include "views/views.h"
 
 #define PAGE_JOBS 256
+#define MOST_CALLS 1000
 #define UNFINISHED_STATES \
     (1U << WIRE__JOB_STATE__JOB_QUEUED | 1U << WIRE__JOB_STATE__JOB_RUNNING | \
      1U << WIRE__JOB_STATE__JOB_PAUSED)
@@ -17,6 +19,7 @@ struct listing {
     struct history_job_query query;
     uint32_t states; /* a bit for each that is wanted */
     uint64_t left;
+    size_t most_calls;
     bool all_users;
     bool reading;
 };
@@ -34,6 +37,43 @@ static Wire__JobReport *describe(const struct jobs *jobs, const struct history_j
     report->counts = mem_must(arena_new(arena, Wire__TaskCounts));
     *report->counts = snapshot_count(&job->machine);
     return report;
+}
+
+Wire__CallReport **views_describe_calls(const struct jobs *jobs, const struct peer *peer,
+                                        bool all_users, size_t limit, struct arena *arena,
+                                        size_t *count)
+{
+    limit = MIN(limit, jobs->calls);
+    Wire__CallReport **reports = mem_must(arena_array(arena, Wire__CallReport *, limit + 1));
+    *count = 0;
+    list_each (&jobs->call_list, job, struct job, call_link) {
+        if (*count == limit)
+            break;
+        if (!job_is_readable(job) ||
+            !(all_users ? peer_may_access(peer, job->owner) : job->owner == peer->uid))
+            continue;
+        Wire__JobReport whole;
+        job_report(job, &whole);
+        Wire__CallReport *report = wire_new(arena, &wire__call_report__descriptor);
+        report->id = job->call_id;
+        report->name = whole.name;
+        report->state = WIRE__JOB_STATE__JOB_RUNNING;
+        report->counts = mem_must(arena_new(arena, Wire__TaskCounts));
+        *report->counts = snapshot_count(&job->machine);
+        report->submitted = whole.submitted;
+        report->seconds = whole.seconds;
+        report->uid = whole.uid;
+        reports[(*count)++] = report;
+    }
+    return reports;
+}
+
+static void finish(const struct listing *listing, Wire__ListReply *reply, struct arena *arena)
+{
+    reply->calls =
+        views_describe_calls(listing->jobs, request_peer(listing->request), listing->all_users,
+                             listing->most_calls, arena, &reply->n_calls);
+    request_reply(listing->request, reply);
 }
 
 static void read_page(void *data, struct request *request);
@@ -63,7 +103,7 @@ static void on_page(void *data, const struct history_job *rows, size_t count,
     if (error)
         request_fail(listing->request, error);
     else if (count < PAGE_JOBS || listing->left == 0)
-        request_reply(listing->request, &reply);
+        finish(listing, &reply, &arena);
     else if (request_is_abandoned(listing->request) || listing->jobs->stopping)
         handler_give_up(listing->request);
     else if (reply.n_jobs == 0 || request_stream(listing->request, &reply))
@@ -106,6 +146,8 @@ void handle_list(void *jobs, struct request *request, const void *message)
     for (size_t i = 0; i < list->n_states; i++)
         if ((unsigned)list->states[i] < JOB_STATE_COUNT)
             listing->states |= 1U << list->states[i];
+    if (listing->states & (1U << WIRE__JOB_STATE__JOB_RUNNING) && !list->before)
+        listing->most_calls = MIN(listing->left, MOST_CALLS);
     /* So that each of top's refreshes costs the same however long the history is. */
     if (!(listing->states & ~UNFINISHED_STATES))
         listing->query.which = HISTORY_CURRENT;

@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "pool/parallel.h"
 #include "support/pools.h"
 #include "support/suite.h"
 
@@ -334,7 +335,114 @@ START_TEST(workers_park_once_the_spin_is_lowered)
 }
 END_TEST
 
-SUITE(every_item_of_many_jobs_runs_once, no_wake_up_is_lost, endless_jobs_starve_no_small_one,
+/* An item waits until its job is told to stop. */
+static void run_held(struct pool_job *job, struct pool_worker *worker, struct pool_item item)
+{
+    (void)worker;
+    (void)item;
+    counted_of(job)->count++;
+    await_condition(counted_of(job)->stop);
+}
+
+static void hold_workers(struct pool *pool, struct counted *holder)
+{
+    *holder = (struct counted){.job.run = run_held};
+    for (uint32_t i = 0; i < pool_size(pool); i++)
+        pool_inject(pool, &holder->job, numbered(0));
+    await_condition(holder->count == pool_size(pool));
+}
+
+START_TEST(only_urgent_jobs_pass_held_workers_and_no_kind_takes_every_spare)
+{
+    struct test_pool pool = test_pool_create(NULL, 2, POOL_SPIN_NS);
+    struct counted holder;
+    hold_workers(pool.pool, &holder);
+    struct counted plain = {.job.run = run_tree};
+    pool_inject(pool.pool, &plain.job, numbered(0));
+    struct counted crowd[2 * POOL_SPARES];
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        crowd[i] = (struct counted){.job = {.run = run_held, .kind = crowd}};
+        pool_inject(pool.pool, &crowd[i].job, numbered(0));
+    }
+    await_condition(crowd[POOL_SPARES_A_KIND - 1].count);
+    struct counted quick[20];
+    for (size_t i = 0; i < COUNT_OF(quick); i++) {
+        quick[i] = (struct counted){.job = {.run = run_tree, .kind = quick}};
+        pool_inject(pool.pool, &quick[i].job, numbered(0));
+        await_condition(quick[i].count);
+    }
+    ck_assert_uint_eq(crowd[POOL_SPARES_A_KIND].count, 0);
+    ck_assert_uint_eq(plain.count, 0);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        crowd[i].stop = true;
+    holder.stop = true;
+    test_pool_destroy(&pool);
+    ck_assert_uint_eq(plain.count, 1);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        ck_assert_uint_eq(crowd[i].count, 1);
+}
+END_TEST
+
+static int count_indices(void *context, struct pool_worker *worker, uint64_t begin, uint64_t end)
+{
+    (void)worker;
+    ((struct counted *)context)->count += end - begin;
+    return 0;
+}
+
+/* The first item runs a loop, and then waits for a second, which only a thief can run. */
+static void run_sharing(struct pool_job *job, struct pool_worker *worker, struct pool_item item)
+{
+    struct counted *self = counted_of(job);
+    if (item.word) {
+        self->stop = true;
+        return;
+    }
+    pool_push(worker, numbered(1));
+    pool_signal(worker);
+    (void)pool_parallel_for(worker, 1000, 1, count_indices, self);
+    await_condition(self->stop);
+}
+
+START_TEST(a_spare_runs_loops_and_workers_steal_from_it)
+{
+    struct test_pool pool = test_pool_create(NULL, 2, 0);
+    struct counted holder;
+    hold_workers(pool.pool, &holder);
+    struct counted sharing = {.job = {.run = run_sharing, .kind = &sharing}};
+    pool_inject(pool.pool, &sharing.job, numbered(0));
+    await_condition(sharing.count == 1000);
+    holder.stop = true;
+    test_pool_destroy(&pool);
+    ck_assert(sharing.stop);
+}
+END_TEST
+
+START_TEST(urgent_jobs_that_move_between_spares_and_workers_run_each_item_once)
+{
+    enum {
+        DEPTH = 11
+    };
+    struct test_pool pool = test_pool_create(NULL, 2, POOL_SPIN_NS);
+    struct counted holder;
+    hold_workers(pool.pool, &holder);
+    struct counted jobs[2 * POOL_URGENT_KINDS];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        jobs[i] = (struct counted){.job = {.run = run_tree, .kind = &jobs[i]}};
+        pool_inject(pool.pool, &jobs[i].job, numbered(DEPTH));
+    }
+    await_condition(jobs[POOL_URGENT_KINDS / 2].count);
+    holder.stop = true;
+    test_pool_destroy(&pool);
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        ck_assert_uint_eq(jobs[i].count, (2 << DEPTH) - 1);
+}
+END_TEST
+
+SUITE(only_urgent_jobs_pass_held_workers_and_no_kind_takes_every_spare,
+      a_spare_runs_loops_and_workers_steal_from_it,
+      urgent_jobs_that_move_between_spares_and_workers_run_each_item_once,
+      every_item_of_many_jobs_runs_once, no_wake_up_is_lost, endless_jobs_starve_no_small_one,
       higher_priority_starts_first_and_gets_more_turns,
       an_idle_worker_relieves_a_stalled_region_even_from_sleep,
       blocking_calls_overlap_and_end_before_the_pool_does,
