@@ -65,28 +65,29 @@ static void compact(struct buffer *buffer, size_t *start)
 
 static bool collect_descriptors(struct stream *stream, struct descriptors *received)
 {
-    bool whole = !received->cut;
-    for (size_t i = 0; i < received->count; i++) {
-        if (!vec_push(&stream->received, received->fds[i])) {
-            io_close(&received->fds[i]);
-            whole = false;
-        }
-    }
-    return whole;
+    if (!received->cut &&
+        (!received->count || vec_append(&stream->received, received->fds, received->count)))
+        return true;
+    for (size_t i = 0; i < received->count; i++)
+        io_close(&received->fds[i]);
+    errno = received->cut ? EMFILE : ENOMEM;
+    return false;
 }
 
+/* A read drops the descriptors that there is no room for. A peek gives duplicates and leaves all in
+ * the socket, so a lossless stream peeks, and then reads the same bytes without descriptors. */
 static ssize_t receive(struct stream *stream, void *room, size_t size)
 {
     if (stream->tls)
         return tls_read(stream->tls, room, size);
     struct descriptors received;
     struct iovec part = {room, size};
-    const ssize_t count = descriptors_receive(stream->fd, &part, 1, &received, MSG_DONTWAIT);
-    if (count > 0 && !collect_descriptors(stream, &received)) {
-        errno = EMFILE;
+    const ssize_t count = descriptors_receive(stream->fd, &part, 1, &received,
+                                              MSG_DONTWAIT | (stream->lossless ? MSG_PEEK : 0));
+    if (count > 0 && !collect_descriptors(stream, &received))
         return -1;
-    }
-    return count;
+    return count > 0 && stream->lossless ? recv(stream->fd, room, (size_t)count, MSG_DONTWAIT)
+                                         : count;
 }
 
 /* A large frame is read up to the header of the next and no further, so that compact() has few
@@ -133,10 +134,12 @@ enum stream_result stream_read(struct stream *stream)
     /* Nothing may stay inside the TLS library, where polling the socket would not find it. */
     do {
         const size_t size = read_size(stream);
+        const bool whole = !stream->in.failed;
         char *room = buffer_reserve(&stream->in, size);
         if (!room) {
+            stream->in.failed = !whole || !stream->lossless;
             errno = ENOMEM;
-            return STREAM_CLOSED;
+            return stream->in.failed ? STREAM_CLOSED : STREAM_SHORT;
         }
         const ssize_t count = receive(stream, room, size);
         if (count <= 0 && progress)
@@ -144,7 +147,8 @@ enum stream_result stream_read(struct stream *stream)
         if (count == 0)
             errno = 0;
         if (count <= 0)
-            return failure();
+            return stream->lossless && (errno == EMFILE || errno == ENOMEM) ? STREAM_SHORT
+                                                                            : failure();
         buffer_commit(&stream->in, (size_t)count);
         stream->read += (size_t)count;
         progress = true;

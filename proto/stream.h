@@ -46,6 +46,7 @@ struct stream {
     int fd;
     struct tls *tls;
     struct mailbox mailbox;
+    bool lossless; /* see STREAM_SHORT; it costs a second system call for each read */
 
     struct buffer in;
     size_t in_start;  /* what is before it has been consumed */
@@ -66,6 +67,8 @@ enum stream_result {
     STREAM_PROGRESS,
     STREAM_BLOCKED,
     STREAM_CLOSED, /* errno says why; it is 0 when the peer simply closed */
+    STREAM_SHORT,  /* a lossless stream lacks descriptors or memory, as errno says. Nothing was
+                    * read, so the read may be repeated. Any other stream is closed by that. */
 };
 
 /* Leaves it zeroed, with an `fd` of -1. */

@@ -21,10 +21,16 @@ static void reset(struct codec_frame *frame)
     enclosures_fini(&frame->enclosures);
 }
 
-static void drop_received(struct codec *codec)
+void codec_put_back(struct codec *codec, const void *message)
 {
     value_release_all(codec->taken.items, codec->taken.count);
     codec->taken.count = 0;
+    codec->put_back = message;
+}
+
+static void drop_received(struct codec *codec)
+{
+    codec_put_back(codec, NULL);
     reset(&codec->in);
 }
 
@@ -229,8 +235,14 @@ const void *codec_receive(struct codec *codec, struct frame_header *frame, struc
         [WORKER__VERB__BORROW] = &worker__number__descriptor,
         [WORKER__VERB__PONG] = &worker__number__descriptor};
     struct stream *stream = &codec->stream;
-    drop_received(codec);
+    const void *message = codec->put_back;
     error->code = ERROR_NONE;
+    if (message) {
+        codec->put_back = NULL;
+        *frame = codec->frame;
+        return message;
+    }
+    drop_received(codec);
     if (!stream_header(stream, frame))
         return NULL;
     const ProtobufCMessageDescriptor *type =
@@ -238,14 +250,17 @@ const void *codec_receive(struct codec *codec, struct frame_header *frame, struc
     const uint8_t *body = stream_body(stream, *frame);
     if (!type || frame->length > FRAME_MAX_BODY ||
         stream->received.count > 4 * FRAME_MAX_DESCRIPTORS ||
-        (body && !stream_take_descriptors(stream, codec->in.enclosures.fds, frame->descriptors))) {
+        (body && frame->descriptors > MIN(stream->received.count, FRAME_MAX_DESCRIPTORS))) {
         error_format(error, ERROR_PROTOCOL, "a frame is malformed");
         return NULL;
     }
-    if (!body)
+    /* Without memory for the message, the frame stays where it is. */
+    message = body ? frame_unpack(type, body, frame->length, &codec->in.arena, error) : NULL;
+    if (!message)
         return NULL;
+    stream_take_descriptors(stream, codec->in.enclosures.fds, frame->descriptors);
     codec->in.enclosures.count = frame->descriptors;
-    const void *message = frame_unpack(type, body, frame->length, &codec->in.arena, error);
+    codec->frame = *frame;
     stream_consume(stream, *frame);
     return message;
 }
@@ -259,32 +274,42 @@ static bool take_scalar(uint8_t type, uint64_t word, struct value *value, struct
            error_set(error, ERROR_PROTOCOL, "a value is malformed");
 }
 
+static bool keep(struct codec *codec, struct value value)
+{
+    mem_check(!value.boxed || vec_push(&codec->taken, value));
+    return true;
+}
+
+/* Arrays come first, as only they can lack room: an object that was taken can't be put back. */
 const struct value *codec_take_values(struct codec *codec, const Worker__Values *message,
                                       uint32_t *count, struct error *error)
 {
     const struct enclosures *enclosures = &codec->in.enclosures;
     *count = message ? (uint32_t)MIN(message->types.len, message->words.len / sizeof(uint64_t)) : 0;
     struct value *values = new_array(&codec->in, struct value, (size_t)*count);
-    for (size_t i = 0, array = 0; i < *count; i++) {
+    bool taken = true;
+    for (size_t i = 0, array = 0; taken && i < *count; i++) {
+        if (message->types.data[i] != NEXT_ARRAY)
+            continue;
+        taken = array < message->n_arrays &&
+                        message->arrays[array]->type != WIRE__VALUE_TYPE__VALUE_OPAQUE
+                    ? value_from_message(&values[i], message->arrays[array++], enclosures->fds,
+                                         enclosures->count, error) &&
+                          keep(codec, values[i])
+                    : error_set(error, ERROR_PROTOCOL, "a value is malformed");
+    }
+    for (size_t i = 0; taken && i < *count; i++) {
         const uint8_t type = message->types.data[i];
         uint64_t word = 0;
         memcpy(&word, message->words.data + i * sizeof word, sizeof word);
-        bool taken = false;
-        if (type == NEXT_ARRAY && array < message->n_arrays &&
-            message->arrays[array]->type != WIRE__VALUE_TYPE__VALUE_OPAQUE)
-            taken = value_from_message(&values[i], message->arrays[array++], enclosures->fds,
-                                       enclosures->count, error);
-        else if (type == VALUE_OPAQUE)
-            taken = codec->object_of(codec, word, &values[i]) ||
-                    error_set(error, ERROR_PROTOCOL, "an object's handle is wrong");
-        else
+        if (type == VALUE_OPAQUE)
+            taken = codec->object_of(codec, word, &values[i])
+                        ? keep(codec, values[i])
+                        : error_set(error, ERROR_PROTOCOL, "an object's handle is wrong");
+        else if (type != NEXT_ARRAY)
             taken = take_scalar(type, word, &values[i], error);
-        if (!taken)
-            return NULL;
-        if (values[i].boxed)
-            mem_check(vec_push(&codec->taken, values[i]));
     }
-    return values;
+    return taken ? values : NULL;
 }
 
 struct work_control codec_take_control(const Worker__Control *message)
@@ -396,6 +421,8 @@ bool codec_take_report(struct codec *codec, const Worker__Report *message,
                                            stats->peak_bytes,
                                            stats->copied_bytes,
                                            stats->spilled_bytes};
+    if (message->tasks && !take_tasks(codec, message->tasks, report, error))
+        return false;
     report->values = codec_take_values(codec, message->values, &report->value_count, error);
-    return report->values && (!message->tasks || take_tasks(codec, message->tasks, report, error));
+    return report->values != NULL;
 }

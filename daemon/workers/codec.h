@@ -23,7 +23,9 @@ struct codec_frame {
 struct codec {
     struct stream stream;
     struct codec_frame in, out;
-    VEC(struct value) taken; /* the boxed values of the frame that came in */
+    struct frame_header frame; /* that came in */
+    const void *put_back;      /* its message, or NULL */
+    VEC(struct value) taken;   /* the boxed values of the frame that came in */
     uint64_t (*handle_of)(struct codec *codec, const struct value *object);
     bool (*object_of)(struct codec *codec, uint64_t handle, struct value *object);
 };
@@ -46,6 +48,9 @@ Worker__Values *codec_put_values(struct codec *codec, const struct value *values
 /* The next whole frame's message; or NULL, with `error->code` set unless it has yet to arrive. The
  * message, and all that is taken from it, lasts until the next call. */
 const void *codec_receive(struct codec *codec, struct frame_header *frame, struct error *error);
+
+/* Has the next codec_receive() give the same message, whose values there was no room for. */
+void codec_put_back(struct codec *codec, const void *message);
 
 struct work_control codec_take_control(const Worker__Control *message);
 /* Leaves the kernel and the plan to the caller. */

@@ -73,6 +73,7 @@ struct worker {
     unsigned seconds; /* that it has been loading, idle or silent */
     bool was_idle;    /* a second ago */
     bool writing;     /* it polls for room too */
+    bool stalled;     /* the daemon has no room for what it has said, and reads on at a retry */
     int notes, log;
     struct buffer log_line;
     uint64_t log_second, log_lines;
@@ -93,6 +94,8 @@ void request_place(struct worker_request *request);
 void request_fail_work(struct worker_request *request, const char *message);
 bool request_is_stopped(const struct worker_request *request);
 void request_wait(struct worker_request *request, const char *obstacle);
+/* Says why the set's work is held up, and has `retry` go off. */
+void plugin_set_note_obstacle(struct plugin_set *set, const char *obstacle);
 void worker_send_waiting(struct worker *worker);
 /* Has the next turn look at its blocked requests again. */
 void worker_unblock(struct worker *worker);
@@ -110,6 +113,8 @@ void worker_kill(struct worker *worker, enum error_code code, const char *why);
 /* After each codec_send(), with its result. */
 void worker_queued(struct worker *worker, bool queued, const struct error *error);
 void worker_flush(struct worker *worker);
+/* Tries again to read from one that is stalled. */
+void worker_read_on(struct worker *worker);
 /* Frees it on a later turn of the loop. */
 void worker_close(struct worker *worker);
 

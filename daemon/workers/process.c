@@ -58,6 +58,26 @@ static bool hear(struct worker *worker, struct frame_header frame, const void *m
     return true;
 }
 
+static void on_socket(uv_poll_t *poll, int status, int events);
+
+static void watch(struct worker *worker)
+{
+    (void)uv_poll_start(&worker->poll,
+                        (worker->stalled ? 0 : UV_READABLE) | (worker->writing ? UV_WRITABLE : 0),
+                        on_socket);
+}
+
+/* A report is the only evidence that its work was done, so it waits until there is room for it. */
+static void stall(struct worker *worker, struct error *shortage)
+{
+    error_format_prefix(shortage, "the daemon can't take in its results");
+    worker->stalled = true;
+    watch(worker);
+    plugin_set_note_obstacle(&worker->set, shortage->message);
+    list_each (&worker->sent, request, struct worker_request, link)
+        plugin_set_note_obstacle(request->set, shortage->message);
+}
+
 static void hear_all(struct worker *worker)
 {
     struct frame_header frame;
@@ -67,23 +87,39 @@ static void hear_all(struct worker *worker)
     while (!worker->verdict.code && (message = codec_receive(&worker->codec, &frame, &error)) &&
            hear(worker, frame, message, &error))
         worker->seconds = worker->registry ? 0 : worker->seconds;
-    if (error.code) {
-        /* Mapping a value takes a descriptor and memory of the daemon's. */
-        const bool trouble = error.code == ERROR_NO_MEMORY || error.code == ERROR_IO;
+    if (error.code == ERROR_NO_MEMORY && !worker->verdict.code) {
+        codec_put_back(&worker->codec, message);
+        stall(worker, &error);
+    } else if (error.code) {
         error_format_prefix(&error, "the plugins' worker process can't be understood");
-        worker_kill(worker, trouble ? ERROR_UNAVAILABLE : ERROR_PROTOCOL, error.message);
+        worker_kill(worker, ERROR_PROTOCOL, error.message);
     }
 }
 
 static bool take_read(struct worker *worker, enum stream_result result)
 {
-    if (result == STREAM_CLOSED && (errno == EMFILE || errno == ENOMEM))
-        worker_kill(worker, ERROR_UNAVAILABLE, "the daemon is out of descriptors or memory");
-    else if (result == STREAM_CLOSED)
+    struct error error;
+    if (result == STREAM_SHORT) {
+        error_format_system(&error, errno, "cannot read");
+        stall(worker, &error);
+    } else if (result == STREAM_CLOSED) {
         worker_kill(worker, ERROR_FAILED, ""); /* its exit status will say why */
-    else if (result == STREAM_PROGRESS)
+    } else if (result == STREAM_PROGRESS) {
         hear_all(worker);
-    return result == STREAM_PROGRESS && !worker->verdict.code;
+    }
+    return result == STREAM_PROGRESS && !worker->verdict.code && !worker->stalled;
+}
+
+void worker_read_on(struct worker *worker)
+{
+    worker->stalled = false;
+    if (worker->verdict.code)
+        return;
+    list_each (&worker->sent, request, struct worker_request, link)
+        request->set->obstacle[0] = '\0';
+    watch(worker);
+    take_read(worker, STREAM_PROGRESS);
+    worker_send_waiting(worker);
 }
 
 static bool attend(struct worker *worker, enum stream_result result)
@@ -103,7 +139,8 @@ static bool check_mailboxes(void *data)
     bool heard = false;
     list_each (&workers->all, worker, struct worker, link) {
         struct stream *stream = &worker->codec.stream;
-        if (worker->verdict.code || (!worker->by_id.count && !stream->mailbox.open))
+        if (worker->verdict.code || worker->stalled ||
+            (!worker->by_id.count && !stream->mailbox.open))
             continue;
         if (!worker->writing)
             worker_flush(worker);
@@ -145,10 +182,10 @@ void worker_flush(struct worker *worker)
         return;
     /* A closed socket is noticed by reading, after what is left in it. */
     const bool writing = stream_unwritten(stream) && stream_write(stream) == STREAM_BLOCKED;
-    if (writing != worker->writing)
-        (void)uv_poll_start(&worker->poll, writing ? UV_READABLE | UV_WRITABLE : UV_READABLE,
-                            on_socket);
-    worker->writing = writing;
+    if (writing != worker->writing) {
+        worker->writing = writing;
+        watch(worker);
+    }
 }
 
 static void on_turn(uv_idle_t *turn)
@@ -207,11 +244,12 @@ static void on_log(uv_poll_t *poll, int status, int events)
 
 /* ---- Its life ---- */
 
-/* A worker process enforces stops and timeouts itself, unless it is frozen. */
+/* A worker process enforces stops and timeouts itself, unless it is frozen. While its answers
+ * can't be read, only a stop is reason enough to give it up. */
 static bool must_answer(const struct worker *worker)
 {
     list_each (&worker->sent, request, struct worker_request, link)
-        if (request_is_stopped(request) || request->work->timeout)
+        if (request_is_stopped(request) || (request->work->timeout && !worker->stalled))
             return true;
     return false;
 }
@@ -240,6 +278,8 @@ static void on_ended(void *data, int status, const struct error *refusal)
 {
     struct worker *worker = data;
     worker->process = NULL;
+    worker->stalled = false;
+    hear_all(worker);
     for (int i = 0; i < DRAIN_READS && !worker->verdict.code &&
                     take_read(worker, stream_read(&worker->codec.stream));
          i++)
@@ -297,9 +337,10 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
     const struct workers_options *options = &set->workers->options;
     struct worker *worker = mem_new(struct worker);
     int log[2] = {-1, -1};
-    *worker = (struct worker){.set = *set,
-                              .codec = {.handle_of = object_handle, .object_of = object_create},
-                              .notes = memfd_create("taskloom-crashes", MFD_CLOEXEC)};
+    *worker = (struct worker){
+        .set = *set,
+        .codec = {.stream.lossless = true, .handle_of = object_handle, .object_of = object_create},
+        .notes = memfd_create("taskloom-crashes", MFD_CLOEXEC)};
     if (set->workers->stopped)
         error_format(error, ERROR_UNAVAILABLE, "the daemon is stopping");
     else if (worker->notes < 0 || pipe2(log, O_CLOEXEC) != 0)
@@ -321,7 +362,7 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
     mem_check(uv_poll_init(options->loop, &worker->log_poll, worker->log) == 0);
     (void)uv_timer_init(options->loop, &worker->timer);
     worker->poll.data = worker->log_poll.data = worker->timer.data = worker;
-    (void)uv_poll_start(&worker->poll, UV_READABLE, on_socket);
+    watch(worker);
     (void)uv_poll_start(&worker->log_poll, UV_READABLE, on_log);
     (void)uv_timer_start(&worker->timer, on_second, 1000, 1000);
     list_push_back(&set->workers->all, &worker->link);

@@ -65,6 +65,12 @@ static void on_packed(uv_work_t *work, int status)
     (void)status;
     struct program_upload *upload = container_of(work, struct program_upload, work);
     struct worker *worker = upload->worker;
+    /* The process and the work that it has are none the worse for a lack of room here. */
+    if (worker && !upload->packed.boxed) {
+        list_each (&worker->blocked, request, struct worker_request, link)
+            request_wait(request, upload->error.message);
+        upload->worker = NULL;
+    }
     send_packed(upload, worker ? choose_slot(worker) : 0);
     if (worker) {
         worker->upload = NULL;

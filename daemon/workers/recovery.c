@@ -54,10 +54,11 @@ static void recover_sent(struct worker_request *request, bool suspected, const s
 {
     const struct work *work = request->work;
     const bool guilty = request->guilty;
-    /* An impure kernel may have touched the outside already. */
+    /* An impure kernel may have touched the outside already. Only the next daemon may decide
+     * about one that this one's stop cuts short. */
     const bool unrepeatable = work->kind == WORK_KERNEL &&
                               work->kernel->definition.flags & TLK_IMPURE &&
-                              why->code != ERROR_UNAVAILABLE;
+                              !request->set->workers->stopped;
     request->id = 0;
     request->guilty = false;
     if (guilty && (work_is_one_kernel(work) || ++request->crashes == MOST_CRASHES))

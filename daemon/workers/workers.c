@@ -1,10 +1,10 @@
 /* Which process gets which request, and when. */
 #include "workers/internal.h"
 
-#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "graph/plugins.h"
+#include "runner/runners.h"
 
 enum {
     PROCESSES_A_USER = 32, /* past this an idle one goes, or else jobs share them */
@@ -188,6 +188,9 @@ static struct worker *choose(const struct worker_request *request, struct error 
 static void on_retry(uv_timer_t *timer)
 {
     struct workers *workers = timer->data;
+    list_each (&workers->all, worker, struct worker, link)
+        if (worker->stalled)
+            worker_read_on(worker);
     const struct worker_request *last = list_last(&workers->unplaced, struct worker_request, link);
     for (bool more = last != NULL; more;) {
         struct worker_request *request =
@@ -197,17 +200,24 @@ static void on_retry(uv_timer_t *timer)
     }
 }
 
+void plugin_set_note_obstacle(struct plugin_set *set, const char *obstacle)
+{
+    struct workers *workers = set->workers;
+    text_copy(set->obstacle, sizeof set->obstacle, obstacle);
+    if (workers->stopped || uv_is_active((uv_handle_t *)&workers->retry))
+        return;
+    char *cause = mem_printf("worker processes: %s", obstacle);
+    runners_note_shortage(workers->options.runners, cause);
+    free(cause);
+    (void)uv_timer_start(&workers->retry, on_retry, RETRY_MILLISECONDS, 0);
+}
+
 void request_wait(struct worker_request *request, const char *obstacle)
 {
-    struct plugin_set *set = request->set;
-    if (!*set->obstacle && !set->workers->stopped)
-        log_warning("work of user %u waits for a worker process: %s", set->owner, obstacle);
-    text_copy(set->obstacle, sizeof set->obstacle, obstacle);
     list_remove(&request->link);
     request->worker = NULL;
-    list_push_back(&set->workers->unplaced, &request->link);
-    if (!uv_is_active((uv_handle_t *)&set->workers->retry) && !set->workers->stopped)
-        (void)uv_timer_start(&set->workers->retry, on_retry, RETRY_MILLISECONDS, 0);
+    list_push_back(&request->set->workers->unplaced, &request->link);
+    plugin_set_note_obstacle(request->set, obstacle);
 }
 
 void request_place(struct worker_request *request)
@@ -227,7 +237,7 @@ void request_place(struct worker_request *request)
         request_wait(request, error.message);
         return;
     }
-    if (request->worker->registry)
+    if (request->worker->registry && !request->worker->stalled)
         request->set->obstacle[0] = '\0';
     list_push_back(&request->worker->waiting, &request->link);
     worker_send_waiting(request->worker);

@@ -111,9 +111,9 @@ static bool charge(struct run *run, const struct value *value)
     return true;
 }
 
-/* False if it waits for memory, and so is no longer this thread's. A value that can't be given room
- * stays where it is, since its kernel has succeeded within the budget. */
-static bool move_to_pool(struct activity *activity, struct value *value)
+/* False if it waits for memory, and so is no longer this thread's. Its kernel has succeeded, so a
+ * value that is refused room does not fail: it goes to disk, or else waits for room once more. */
+static bool move_to_pool(struct activity *activity, struct value *value, bool waited)
 {
     struct run *run = activity_run(activity);
     const struct value_view view = value_view_of(value);
@@ -121,14 +121,17 @@ static bool move_to_pool(struct activity *activity, struct value *value)
     struct memory_wait wait = activity_wait_for_memory(activity, offload_budget_outputs);
     wait.cancelled = &run->stopping[site_tolerance(&activity->site)];
     struct error error;
-    const enum memory_answer answer = memory_claim(&claim, memory_charge(view.size), &wait, &error);
+    struct value moved = {0};
+    enum memory_answer answer = memory_claim(&claim, memory_charge(view.size), &wait, &error);
+    if (answer == MEMORY_REFUSED && error.code != ERROR_CANCELLED &&
+        !memory_copy_to_disk(claim.account, &moved, &view) && waited)
+        answer = memory_claim(&claim, memory_charge(view.size), &wait, &error);
     if (answer == MEMORY_LATER)
         return false;
     activity_has_memory(activity);
-    struct value moved = {0};
-    if (answer == MEMORY_GRANTED &&
-        memory_allocate(&claim, &moved, &view, wait.cancelled, &error)) {
+    if (answer == MEMORY_GRANTED && memory_allocate(&claim, &moved, &view, wait.cancelled, &error))
         memcpy(value_data(&moved), view.data, view.size);
+    if (moved.boxed) {
         atomic_fetch_add(&run->env.copied_bytes, view.size);
         value_release(value);
         *value = moved;
@@ -151,7 +154,7 @@ void offload_budget_outputs(struct executor *executor, struct activity *activity
         /* One that has waited must ask again, for the room that was kept for it. */
         const bool waited = activity->awaits_room;
         activity->awaits_room = true;
-        if ((waited || !charge(run, value)) && !move_to_pool(activity, value))
+        if ((waited || !charge(run, value)) && !move_to_pool(activity, value, waited))
             return;
         activity->awaits_room = false;
     }

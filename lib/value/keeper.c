@@ -31,18 +31,42 @@ struct keeper {
     int spill_failure; /* errno of the last spill, until the waiters are gone */
 };
 
-static bool write_out(const char *folder, const struct block *block)
+static bool write_out(const char *folder, const struct block *block, const void *data, size_t size)
 {
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     /* Replacing a mapping is atomic, and the bytes are the same, so readers notice nothing. It is a
      * bare system call because ThreadSanitizer counts mmap() as a write to every byte. */
-    const bool written = fd >= 0 && io_write_all(fd, block->start, block->size) &&
+    const bool written = fd >= 0 && io_write_all(fd, data, size) &&
                          syscall(SYS_mmap, block->start, block->size, PROT_READ,
                                  MAP_SHARED | MAP_FIXED, fd, 0L) != -1;
     if (written)
         (void)sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* clean pages can be dropped */
     io_close(&fd);
     return written;
+}
+
+bool memory_copy_to_disk(struct memory_account *account, struct value *value,
+                         const struct value_view *view)
+{
+    struct memory *memory = account->memory;
+    pthread_mutex_lock(&memory->lock);
+    const bool made = memory->options.spill_folder && ledger_make_value(account, value, view);
+    pthread_mutex_unlock(&memory->lock);
+    if (!made)
+        return false;
+    struct pool_box *box = ledger_box(value);
+    box->evicted = true;
+    if (!box->block ||
+        !write_out(memory->options.spill_folder, box->block, view->data, view->size)) {
+        value_release(value);
+        return false;
+    }
+    pthread_mutex_lock(&memory->lock);
+    box->on_disk = true;
+    memory->spilled += memory_charge(view->size);
+    account->totals.spilled += memory_charge(view->size);
+    pthread_mutex_unlock(&memory->lock);
+    return true;
 }
 
 /* A box whose last reference is gone is still listed until its destructor gets the lock. */
@@ -76,8 +100,9 @@ static void evict(struct keeper *keeper, struct pool_box *box)
     const struct block block = {.start = box->block->start, .size = box->block->size};
     const bool fresh = !box->on_disk;
     pthread_mutex_unlock(&memory->lock);
-    const bool gone = fresh ? write_out(memory->options.spill_folder, &block)
-                            : madvise(block.start, block.size, MADV_DONTNEED) == 0;
+    const bool gone = fresh
+                          ? write_out(memory->options.spill_folder, &block, block.start, block.size)
+                          : madvise(block.start, block.size, MADV_DONTNEED) == 0;
     keeper->spill_failure = gone ? 0 : errno;
     pthread_mutex_lock(&memory->lock);
     if (gone && fresh) {

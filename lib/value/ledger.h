@@ -72,6 +72,10 @@ struct memory {
     struct list dead; /* released values whose files are still mapped */
 };
 
+/* Turns bytes that the account was charged for into a value. */
+bool ledger_make_value(struct memory_account *account, struct value *value,
+                       const struct value_view *shape);
+
 /* The pool's box that holds a value's data, or NULL. */
 struct pool_box *ledger_box(const struct value *value);
 

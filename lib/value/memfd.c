@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,10 +51,15 @@ bool memfd_attach(struct memfd *memfd, int fd, size_t size, struct error *error)
     if (fstat(fd, &status) != 0 || (uint64_t)status.st_size < size)
         return error_set(error, ERROR_INVALID, "a shared value is shorter than its %zu bytes",
                          size);
-    memfd->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (memfd->fd < 0)
-        return error_system(error, errno, "can't keep a shared value");
-    return map(memfd, PROT_READ, MAP_PRIVATE, error);
+    memfd->fd = fd;
+    const bool mapped = map(memfd, PROT_READ, MAP_PRIVATE, error);
+    /* A new descriptor has the lowest free number, so all below it are in use. */
+    struct rlimit limit;
+    memfd->fd = mapped ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && memfd->fd >= 0 &&
+        (rlim_t)memfd->fd > limit.rlim_cur / 2)
+        io_close(&memfd->fd);
+    return mapped;
 }
 
 void memfd_fini(struct memfd *memfd)

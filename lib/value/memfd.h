@@ -27,7 +27,9 @@ bool memfd_init(struct memfd *memfd, size_t size, struct error *error);
 /* Ends the writing, without copying. `data` keeps its address and stays readable. */
 bool memfd_seal(struct memfd *memfd, struct error *error);
 
-/* Maps the first `size` bytes of a memfd that was received, if it is sealed. Duplicates `fd`. */
+/* Maps the first `size` bytes of a memfd that was received, if it is sealed. While half of the
+ * process's descriptors are free it keeps a duplicate of `fd`, by which the data can be passed on
+ * uncopied; otherwise its own is -1. */
 bool memfd_attach(struct memfd *memfd, int fd, size_t size, struct error *error);
 
 /* After memfd_init() or memfd_attach(), whether or not they succeeded. */

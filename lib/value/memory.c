@@ -234,8 +234,7 @@ static void destroy_box(struct value_box *head)
     ledger_unlock_changed(memory);
 }
 
-/* Under the lock. Turns bytes that the account was charged for into a value. */
-static bool make_value(struct memory_account *account, struct value *value,
+bool ledger_make_value(struct memory_account *account, struct value *value,
                        const struct value_view *shape)
 {
     const bool paged = shape->size >= page_size();
@@ -266,7 +265,8 @@ static bool allocate_small(struct memory_account *account, struct value *value,
     const uint64_t charge = memory_charge(shape->size);
     lock(memory);
     const bool made = !memory->waiting && ledger_fits_budget(memory, charge) &&
-                      ledger_fits_owner(account, charge) && make_value(account, value, shape);
+                      ledger_fits_owner(account, charge) &&
+                      ledger_make_value(account, value, shape);
     if (made)
         ledger_charge(account, charge);
     pthread_mutex_unlock(&memory->lock);
@@ -289,7 +289,7 @@ bool memory_allocate(struct memory_claim *claim, struct value *value,
 
     struct memory *memory = claim->account->memory;
     lock(memory);
-    const bool made = make_value(claim->account, value, shape);
+    const bool made = ledger_make_value(claim->account, value, shape);
     if (!ledger_fits_budget(memory, claim->account->owner->blocks.idle_bytes))
         pthread_cond_signal(&memory->work);
     pthread_mutex_unlock(&memory->lock);
@@ -309,7 +309,8 @@ bool memory_try_allocate(struct memory_account *account, struct value *value, si
     if (!ledger_fits_budget(memory, whole) && memory->options.borrow && !memory->waiting)
         keeper_borrow(memory, whole);
     const bool made = !memory->waiting && ledger_fits_budget(memory, whole) &&
-                      ledger_fits_owner(account, whole) && make_value(account, value, &shape);
+                      ledger_fits_owner(account, whole) &&
+                      ledger_make_value(account, value, &shape);
     if (made)
         ledger_charge(account, charge);
     pthread_mutex_unlock(&memory->lock);

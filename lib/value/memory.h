@@ -124,6 +124,10 @@ bool memory_allocate(struct memory_claim *claim, struct value *value,
                      const struct value_view *shape, const atomic_bool *cancelled,
                      struct error *error);
 
+/* A copy that is spilled from the start, and so needs no room. Blocks; false if it can't spill. */
+bool memory_copy_to_disk(struct memory_account *account, struct value *value,
+                         const struct value_view *view);
+
 /* Bytes that never spill, or false unless they fit at once with `spare` bytes left over. */
 bool memory_try_allocate(struct memory_account *account, struct value *value, size_t size,
                          uint64_t spare);

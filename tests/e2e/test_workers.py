@@ -300,3 +300,31 @@ def test_work_waits_while_no_worker_can_be_started(daemon):
     until(lambda: "waits for a worker process" in daemon.cli("why", job, "later").stdout)
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
     daemon.cli("wait", job)
+
+
+def test_a_report_waits_until_the_daemon_has_a_descriptor_for_its_value(daemon):
+    marks, go = daemon.work / "marks", daemon.work / "go"
+    job = daemon.submit(with_probe({"large": kernel("large_impurely", text(marks), text(go)),
+                                    "last": kernel("last", "large")}, outputs=["last"]))
+    until(marks.exists)
+    limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    go.touch()
+    until(lambda: "can't take in its results" in daemon.log.read_text())
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+    assert daemon.json("wait", job)["outputs"] == {"last": 7} and lines(marks) == ["mark"]
+
+
+def test_large_values_do_not_use_up_the_descriptors(daemon):
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (128, 128))
+    tasks = {f"r{i}": kernel("ramp", 1 << 15, after=[f"r{i - 1}"] * (i > 0), timeout="1h") for i in range(150)}
+    tasks |= {f"l{i}": kernel("last", f"r{i}", after=[f"l{i - 1}" if i else "r149"], timeout="1h") for i in range(150)}
+    assert daemon.run(with_probe(tasks, outputs=["l149"]))["outputs"] == {"l149": (1 << 15) - 1}
+
+
+def test_a_value_that_finds_no_room_in_the_budget_is_spilled(site):
+    daemon = site.daemon("--memory", "64M", "--workers", 2)
+    count = 5 << 20
+    job = daemon.run(with_probe({"r": kernel("ramp", count), "effect": {**COMMAND, "after": ["r"]},
+                                 "l": kernel("last", "r", after=["effect"])}, outputs=["l"]))
+    assert job["outputs"] == {"l": count - 1} and job["stats"]["spilled_bytes"] == 8 * count

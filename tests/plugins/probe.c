@@ -136,6 +136,23 @@ static int await_file(struct tlk_call *call)
     return tlk_cancelled(call) ? TLK_FAILED : tlk_return_i64(call, 0, 1);
 }
 
+/* Marks one file and waits for another. Its result, which ends in 7, needs a memfd. */
+static int large_impurely(struct tlk_call *call)
+{
+    const uint64_t count = 1 << 20;
+    char *marks = strndup(call->in[0].data, call->in[0].size);
+    char *go = strndup(call->in[1].data, call->in[1].size);
+    append_line(marks, "mark");
+    while (access(go, F_OK) != 0 && !tlk_cancelled(call))
+        usleep(1000);
+    free(marks);
+    free(go);
+    if (tlk_output(call, 0, TLK_U8, 1, &count) != TLK_OK)
+        return TLK_FAILED;
+    memset(call->out[0].data, 7, count);
+    return TLK_OK;
+}
+
 /* These two mark their file, and then wait: one for a cancel or its timeout, and one for ever. */
 static int patient(struct tlk_call *call)
 {
@@ -359,6 +376,7 @@ TLK_PLUGIN(
     {.name = "make_object", .run = make_object, .min_inputs = 1, .max_inputs = 2, .outputs = 1},
     {.name = "make_object_impurely", .run = make_object, ONE, .flags = TLK_IMPURE},
     {.name = "copy_object", .run = copy_object, ONE},
+    {.name = "large_impurely", .run = large_impurely, TWO, .flags = TLK_IMPURE},
     {.name = "patient_impurely", .run = patient, ONE, .flags = TLK_IMPURE},
     {.name = "mark_and_crash", .run = mark_and_crash, ONE},
     {.name = "refuse_odd", .run = refuse_odd, ONE},

@@ -340,6 +340,11 @@ void worker_flush(struct worker *worker)
         schedule(&process_of(worker)->to_worker, obey);
 }
 
+void worker_read_on(struct worker *worker)
+{
+    require(!worker->stalled, "a virtual worker process is stalled");
+}
+
 void worker_queued(struct worker *worker, bool queued, const struct error *error)
 {
     require(queued, "a frame for a worker process can't be made: %s", error->message);
