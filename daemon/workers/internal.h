@@ -64,6 +64,8 @@ struct worker {
     struct plan *plans[WORKER_PROGRAM_SLOTS];
     uint32_t next_slot;
     struct program_upload *upload; /* or NULL */
+    int program_file;              /* that large programs pass through, or -1 */
+    bool program_unread;           /* the process has yet to take what is in it */
 
     struct runner_worker *process;
     struct codec codec;
@@ -122,6 +124,8 @@ void worker_close(struct worker *worker);
 
 /* Sends the plan's program unless a slot has it. False if worker_unblock() must be awaited. */
 bool programs_find(struct worker *worker, struct plan *plan, uint32_t *slot);
+/* The process has said TAKEN. */
+void programs_note_taken(struct worker *worker);
 void programs_forget(struct worker *worker);
 
 /* ---- recovery.c ---- */

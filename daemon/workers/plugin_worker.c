@@ -27,6 +27,9 @@
  * this fraction of the time. */
 #define TICK (20 * MILLISECOND)
 #define TICK_SHARE 50
+/* Polling stays with one pool thread unless that has been away for this long. If two took turns,
+ * neither would ever park, and they would take cores from the daemon and its clients. */
+#define POLLER_ABSENCE (100 * MICROSECOND)
 /* A stream is this many evaluations that end within a tick. */
 #define STREAM_LENGTH 8
 
@@ -49,9 +52,11 @@ struct plugin_worker {
     int wake; /* an eventfd */
     pthread_mutex_t serving;
     atomic_bool asleep, woken;
-    atomic_bool streaming;    /* the main thread ticks, so pool threads may take work in */
-    atomic_bool polled;       /* one of them is doing so */
-    atomic_size_t open_count; /* of `requests` */
+    atomic_bool streaming;        /* the main thread ticks, so pool threads may take work in */
+    atomic_bool polled;           /* one of them is doing so */
+    _Atomic(const void *) poller; /* the `role` of the last that did, */
+    _Atomic uint64_t poller_left; /* and when it stopped */
+    atomic_size_t open_count;     /* of `requests` */
 
     struct registry *registry;
     struct pool *pool;
@@ -88,6 +93,7 @@ static void insist(bool done, const struct error *error)
 static _Thread_local enum {
     NOT_OF_THE_POOL,
     OF_THE_POOL,
+    HAS_NEWS, /* it has left a message for itself */
     POLLING
 } role;
 
@@ -106,7 +112,11 @@ static void on_message(void *data)
 {
     struct plugin_worker *self = data;
     self->woken = true;
-    if (!self->polled && !(role == OF_THE_POOL && self->streaming && self->open_count == 1))
+    if (self->polled)
+        return;
+    if (role != NOT_OF_THE_POOL && role != POLLING && self->streaming && self->open_count == 1)
+        role = HAS_NEWS;
+    else
         wake_main(self);
 }
 
@@ -246,6 +256,18 @@ static bool take_load(struct plugin_worker *self, const Worker__Load *load, stru
     return sent;
 }
 
+static bool unpack(struct plugin_worker *self, const Worker__Program *message,
+                   struct program *program, struct error *error)
+{
+    if (message->size)
+        return program_read(program, self->codec.in.enclosures.fds[0], message->size, error) &&
+               codec_send_number(&self->codec, WORKER__VERB__TAKEN, 0, error);
+    uint32_t count = 0;
+    const struct value *packed = codec_take_values(&self->codec, message->packed, &count, error);
+    return packed && program_unpack(
+                         program, (struct span){packed->as.box->data, packed->as.box->size}, error);
+}
+
 static bool take_program(struct plugin_worker *self, const Worker__Program *message,
                          struct error *error)
 {
@@ -253,12 +275,9 @@ static bool take_program(struct plugin_worker *self, const Worker__Program *mess
     const struct plan_options options = {.registry = self->registry, .limits = &checked_already};
     struct plan **slot = &self->plans[message->slot];
     struct program program = {0};
-    uint32_t count = 0;
-    const struct value *packed = codec_take_values(&self->codec, message->packed, &count, error);
     plan_recycle(*slot, &program);
     *slot = NULL;
-    if (packed &&
-        program_unpack(&program, (struct span){packed->as.box->data, packed->as.box->size}, error))
+    if (unpack(self, message, &program, error))
         *slot = plan_compile(&program, &options, error);
     program_fini(&program);
     return *slot != NULL;
@@ -365,21 +384,31 @@ static void serve(struct plugin_worker *self, enum stream_result read)
         _exit(0);
 }
 
+static bool may_poll(const struct plugin_worker *self)
+{
+    return self->streaming &&
+           (self->poller == &role || clock_now() > self->poller_left + POLLER_ABSENCE);
+}
+
 static void serve_from_pool(void *data, bool last)
 {
     struct plugin_worker *self = data;
     struct stream *stream = &self->codec.stream;
     if (role != POLLING) {
+        const bool has_news = role == HAS_NEWS;
         role = OF_THE_POOL;
-        if (last || self->polled || !self->streaming || atomic_exchange(&self->polled, true))
+        if (last || self->polled || !(has_news || may_poll(self)) ||
+            atomic_exchange(&self->polled, true))
             return;
         role = POLLING;
+        self->poller = &role;
     }
     if (last ? pthread_mutex_lock(&self->serving) : pthread_mutex_trylock(&self->serving))
         return;
     /* With on_message(): of `polled` and `woken`, at least one side sees the other's. */
     if (last) {
         role = OF_THE_POOL;
+        self->poller_left = clock_now();
         self->polled = false;
     }
     serve(self, !last                         ? stream_poll(stream)

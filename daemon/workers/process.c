@@ -45,6 +45,10 @@ static bool hear(struct worker *worker, struct frame_header frame, const void *m
         return worker_take_ready(worker, message, error);
     if (frame.verb == WORKER__VERB__REPORT)
         return worker_take_report(worker, frame.id, message, error);
+    if (frame.verb == WORKER__VERB__TAKEN && worker->program_unread) {
+        programs_note_taken(worker);
+        return true;
+    }
     if (frame.verb != WORKER__VERB__BORROW)
         return frame.verb == WORKER__VERB__PONG ||
                error_set(error, ERROR_PROTOCOL, "it spoke out of turn");
@@ -261,6 +265,8 @@ static void on_second(uv_timer_t *timer)
     const bool idle = worker_is_idle(worker), asked = must_answer(worker);
     worker->seconds = !worker->registry || idle || asked ? worker->seconds + 1 : 0;
     worker->seconds = idle == worker->was_idle ? worker->seconds : 1;
+    if (idle && worker->was_idle)
+        io_close(&worker->program_file);
     worker->was_idle = idle;
     if (!worker->registry && worker->seconds >= LOAD_SECONDS)
         worker_kill(worker, ERROR_TIMEOUT, "plugins: they took more than 30 s to load");

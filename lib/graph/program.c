@@ -1,6 +1,11 @@
 /* A program's life, and its columns as plain bytes. */
 #include "graph/internal.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/io.h"
+
 _Static_assert(offsetof(struct graph, constants) ==
                    offsetof(struct graph, columns[GRAPH_COLUMN_COUNT - 1]),
                "the named columns line up with the numbered ones");
@@ -163,18 +168,49 @@ bool program_copy(struct program *copy, const struct program *program, struct er
     return true;
 }
 
-bool program_pack(const struct program *program, struct buffer *out, struct error *error)
+static bool put_packed(const struct program *program,
+                       bool (*put)(void *sink, const void *data, size_t size), void *sink)
 {
     const uint32_t header[] = {PACKED_MAGIC, (uint32_t)program->graphs.count};
-    (void)buffer_reserve(out, sizeof header + program_size(program));
-    buffer_append(out, header, sizeof header);
-    for (size_t at = 0; at < column_count(program); at++) {
+    bool whole = put(sink, header, sizeof header);
+    for (size_t at = 0; whole && at < column_count(program); at++) {
         const struct span bytes = column_at(program, at);
         const uint64_t size = bytes.size;
-        buffer_append(out, &size, sizeof size);
-        buffer_append(out, bytes.data, bytes.size);
+        whole = put(sink, &size, sizeof size) && put(sink, bytes.data, bytes.size);
     }
-    return !out->failed || error_no_memory(error);
+    return whole;
+}
+
+static bool put_in_buffer(void *sink, const void *data, size_t size)
+{
+    return buffer_append(sink, data, size);
+}
+
+bool program_pack(const struct program *program, struct buffer *out, struct error *error)
+{
+    (void)buffer_reserve(out, sizeof(uint64_t) + program_size(program));
+    return put_packed(program, put_in_buffer, out) || error_no_memory(error);
+}
+
+struct file_sink {
+    int fd;
+    uint64_t size;
+};
+
+static bool put_in_file(void *sink, const void *data, size_t size)
+{
+    struct file_sink *file = sink;
+    file->size += size;
+    return size == 0 || io_write_at(file->fd, data, size, file->size - size);
+}
+
+uint64_t program_write(const struct program *program, int fd, struct error *error)
+{
+    struct file_sink file = {.fd = fd};
+    if (put_packed(program, put_in_file, &file))
+        return file.size;
+    error_format_system(error, errno, "can't pass on a graph");
+    return 0;
 }
 
 /* Takes `size` bytes off the front of the blob, or gives NULL. */
@@ -206,4 +242,14 @@ bool program_unpack(struct program *program, struct span blob, struct error *err
     }
     return (whole && blob.size == 0) ||
            error_set(error, ERROR_DAMAGED, "a stored graph is damaged");
+}
+
+bool program_read(struct program *program, int fd, uint64_t size, struct error *error)
+{
+    void *data = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (data == MAP_FAILED)
+        return error_system(error, errno, "can't map a graph");
+    const bool unpacked = program_unpack(program, (struct span){data, size}, error);
+    (void)munmap(data, size);
+    return unpacked;
 }

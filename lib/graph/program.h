@@ -72,5 +72,8 @@ bool program_copy(struct program *copy, const struct program *program, struct er
 /* The stored form, one blob. An unpacked program, which starts empty, needs validating. */
 bool program_pack(const struct program *program, struct buffer *out, struct error *error);
 bool program_unpack(struct program *program, struct span blob, struct error *error);
+/* The same in a file, from its start, with no copy in between. Writing gives the size, or 0. */
+uint64_t program_write(const struct program *program, int fd, struct error *error);
+bool program_read(struct program *program, int fd, uint64_t size, struct error *error);
 
 #endif

@@ -310,7 +310,7 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
     }
     trace("a worker process starts");
     struct virtual_process *self = world_new(struct virtual_process);
-    self->worker = (struct worker){.set = *set, .codec.stream.fd = -1};
+    self->worker = (struct worker){.set = *set, .program_file = -1, .codec.stream.fd = -1};
     self->codec.stream.fd = -1;
     self->registry = registry_create_child(installed_kernels, NULL);
     kernels_add(self->registry, self);
