@@ -17,9 +17,10 @@ static const char *const definitions[KEY_SHAPE_COUNT] = {
     [SHAPE_DURATION] = "duration",   [SHAPE_SIZE] = "size",
     [SHAPE_REFERENCE] = "reference", [SHAPE_COUNT_OR_REFERENCE] = "count_or_reference",
     [SHAPE_SWEEP] = "sweep",         [SHAPE_ENVIRONMENT] = "environment",
-    [SHAPE_AMOUNTS] = "amounts",     [SHAPE_SUBGRAPHS] = "subgraphs",
-    [SHAPE_BODY_TASK] = "name",      [SHAPE_PARENTS] = "names",
-    [SHAPE_INPUTS] = "inputs",       [SHAPE_PARAMETERS] = "names",
+    [SHAPE_SETTINGS] = "settings",   [SHAPE_AMOUNTS] = "amounts",
+    [SHAPE_SUBGRAPHS] = "subgraphs", [SHAPE_BODY_TASK] = "name",
+    [SHAPE_PARENTS] = "names",       [SHAPE_INPUTS] = "inputs",
+    [SHAPE_PARAMETERS] = "names",
 };
 
 /* Takes `value`. False if memory ran out, now or in making either argument. */

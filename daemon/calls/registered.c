@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "api/handler.h"
 #include "base/list.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "jobs/programs/planner.h"
@@ -12,6 +13,7 @@
 #include "proto/values.h"
 #include "state/names.h"
 #include "store/store.h"
+#include "workers/workers.h"
 
 /* The graphs that one user has registered. */
 struct user_graphs {
@@ -27,7 +29,9 @@ struct entry {
     uint64_t calls;
     struct plan *plan; /* NULL until it is first needed */
 
-    struct list waiters; /* while it is being loaded */
+    struct list cold; /* in the list of that name */
+    bool loading;
+    struct list waiters; /* for that */
     struct buffer packed;
     bool removed; /* meanwhile */
 };
@@ -52,6 +56,8 @@ struct registered {
     struct store *store;
     struct compiler *compiler;
     struct map users; /* by uid */
+    struct list cold; /* entries that have not been loaded since the daemon started */
+    size_t loading;
 };
 
 /* What a compiled graph holds however small it is. */
@@ -87,7 +93,9 @@ static void remove_entry(struct user_graphs *graphs, struct span name)
         return;
     graphs->bytes -= charge_for(entry->size);
     entry->removed = true;
-    if (list_empty(&entry->waiters))
+    list_remove(&entry->cold);
+    workers_let_go(entry->plan);
+    if (!entry->loading)
         free_entry(entry);
 }
 
@@ -101,6 +109,10 @@ static void add_entry(struct registered *registered, uid_t owner, struct span na
                             .name = mem_copy(name.data, name.size),
                             .size = size,
                             .plan = plan};
+    if (plan)
+        workers_keep(plan);
+    else
+        list_push_back(&registered->cold, &entry->cold);
     remove_entry(graphs, name);
     mem_check(map_put(&graphs->entries, name.data, name.size, entry));
     graphs->bytes += charge_for(size);
@@ -127,11 +139,17 @@ static struct entry *find_entry(struct registered *registered, struct request *r
     return NULL;
 }
 
+static void load_next(struct registered *registered);
+
 static void on_loaded(void *data, struct compiled *compiled, const struct error *error)
 {
     struct entry *entry = data;
     if (compiled)
         entry->plan = plan_retain(compiled->plan);
+    if (compiled && !entry->removed)
+        workers_keep(entry->plan);
+    if (!compiled && list_empty(&entry->waiters) && error->code != ERROR_UNAVAILABLE)
+        log_warning("the graph \"%s\" of user %u: %s", entry->name, entry->owner, error->message);
     buffer_fini(&entry->packed);
     for (struct graph_waiter *waiter;
          (waiter = list_pop_front(&entry->waiters, struct graph_waiter, link));) {
@@ -141,8 +159,12 @@ static void on_loaded(void *data, struct compiled *compiled, const struct error 
             request_refuse(waiter->request, error->code, "the registered graph \"%s\": %s",
                            entry->name, error->message);
     }
+    struct registered *registered = entry->registered;
+    entry->loading = false;
     if (entry->removed)
         free_entry(entry);
+    if (--registered->loading == 0)
+        load_next(registered);
 }
 
 static void on_read(void *data, const struct store_item *item, const struct error *error)
@@ -160,6 +182,20 @@ static void on_read(void *data, const struct store_item *item, const struct erro
     }
 }
 
+static void load(struct entry *entry)
+{
+    list_remove(&entry->cold);
+    entry->loading = true;
+    entry->registered->loading++;
+    store_get(entry->registered->store, key_of(entry->owner, span_of(entry->name)), on_read, entry);
+}
+
+static void load_next(struct registered *registered)
+{
+    if (!list_empty(&registered->cold) && !registered->compiler->stopped)
+        load(list_first(&registered->cold, struct entry, cold));
+}
+
 void registered_find(struct registered *registered, struct request *request, struct span name,
                      registered_found_fn *found, void *data)
 {
@@ -171,8 +207,8 @@ void registered_find(struct registered *registered, struct request *request, str
         found(data, entry->plan);
         return;
     }
-    if (list_empty(&entry->waiters))
-        store_get(registered->store, key_of(entry->owner, name), on_read, entry);
+    if (!entry->loading)
+        load(entry);
     struct graph_waiter *waiter = mem_must(arena_new(request_arena(request), struct graph_waiter));
     *waiter = (struct graph_waiter){.request = request, .found = found, .data = data};
     list_push_back(&entry->waiters, &waiter->link);
@@ -240,9 +276,10 @@ static void handle_register(void *context, struct request *request, const void *
     if (request_is_repeat(request, ((const Wire__GraphName *)message)->key))
         return;
     if (name_check(name, "graph", &error))
-        compile_request(((struct registered *)context)->compiler, request,
-                        (struct compile_order){.pack = true, .check_files = true}, on_compiled,
-                        begin_change(context, request, name));
+        compile_request(
+            ((struct registered *)context)->compiler, request,
+            (struct compile_order){.pack = true, .load_afresh = true, .check_files = true},
+            on_compiled, begin_change(context, request, name));
     else
         request_fail(request, &error);
 }
@@ -307,6 +344,7 @@ struct registered *registered_create(struct api *api, struct store *store,
         return NULL;
     }
     api_register(api, handlers, COUNT_OF(handlers), registered);
+    load_next(registered);
     return registered;
 }
 

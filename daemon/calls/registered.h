@@ -1,5 +1,6 @@
-/* Graphs that users keep by name, to call. They are in the store, and after a restart each is
- * compiled again when it is first called. Loop thread only. */
+/* Graphs that users keep by name, to call. They are in the store, and after a restart they are
+ * compiled again one by one, or when they are called. Each keeps its worker process, if it has one.
+ * Loop thread only. */
 #ifndef TASKLOOM_CALLS_REGISTERED_H
 #define TASKLOOM_CALLS_REGISTERED_H
 

@@ -234,6 +234,7 @@ const void *codec_receive(struct codec *codec, struct frame_header *frame, struc
         [WORKER__VERB__REPORT] = &worker__report__descriptor,
         [WORKER__VERB__BORROW] = &worker__number__descriptor,
         [WORKER__VERB__TAKEN] = &worker__number__descriptor,
+        [WORKER__VERB__LOADING] = &worker__number__descriptor,
         [WORKER__VERB__PONG] = &worker__number__descriptor};
     struct stream *stream = &codec->stream;
     const void *message = codec->put_back;

@@ -11,6 +11,7 @@ struct workers {
     struct workers_options options;
     struct list all;
     struct list unplaced; /* requests for which there is no process, until `retry` */
+    struct map kept;      /* struct kept_set, by a set's identity */
     uv_timer_t retry;
     uv_idle_t turn;        /* writes what has been queued */
     struct server *server; /* or NULL */
@@ -24,13 +25,14 @@ struct workers {
     bool closed;
 };
 
-/* One user's plugin files, by content. A registry of stand-ins owns one, as its remote. */
+/* One user's plugins with their settings. A registry of stand-ins owns one, as its remote. */
 struct plugin_set {
     struct remote remote;
     struct workers *workers;
     uid_t owner;
-    struct digest files;
-    char obstacle[256]; /* why its work has no process, or empty */
+    struct plugin_needs needs; /* its identity covers the owner too */
+    bool afresh;               /* it was loaded to replace what older processes have */
+    char obstacle[256];        /* why its work has no process, or empty */
 };
 
 /* A piece of work, or with no `work` a wait for plugins to load. */
@@ -51,8 +53,18 @@ struct worker_request {
     void *data;
 };
 
+enum worker_standing {
+    WORKER_SERVING,
+    WORKER_ON_TRIAL, /* for a registration that is not through yet */
+    WORKER_REPLACED, /* it gets no more calls, and no other job */
+};
+
 struct worker {
     struct list link;
+    enum worker_standing standing;
+    bool has_state; /* its plugins have `load` */
+    bool has_worked;
+    bool leaving; /* it has been dismissed, and not killed yet */
     struct plugin_set set;
     uint64_t job;              /* the one that it serves unless it is idle; 0 for calls */
     struct registry *registry; /* once it is ready */
@@ -95,6 +107,8 @@ void request_place(struct worker_request *request);
 /* Ends it with the message as its failure, or for whole work by giving it back. */
 void request_fail_work(struct worker_request *request, const char *message);
 bool request_is_stopped(const struct worker_request *request);
+/* A remote whose functions are those of this file. */
+struct remote plugin_set_remote(void);
 void request_wait(struct worker_request *request, const char *obstacle);
 /* Says why the set's work is held up, and has `retry` go off. */
 void plugin_set_note_obstacle(struct plugin_set *set, const char *obstacle);
@@ -106,12 +120,32 @@ bool worker_take_ready(struct worker *worker, const Worker__Ready *ready, struct
 bool worker_take_report(struct worker *worker, uint32_t id, const Worker__Report *message,
                         struct error *error);
 
+/* ---- loading.c: what processes load, and which are kept ---- */
+
+static inline struct plugin_set *plugin_set_of(const struct plan *plan)
+{
+    struct remote *remote = registry_remote(plan->registry);
+    return remote ? container_of(remote, struct plugin_set, remote) : NULL;
+}
+
+/* Whether it has the set's plugins, and is not dying. */
+bool worker_has_set(const struct worker *worker, const struct plugin_set *set);
+/* Whether it serves the calls of a registered graph, and so stays although it is idle. */
+bool worker_is_kept(const struct worker *worker);
+/* Starts a process for the set's calls, if they are to have one and there is none. */
+void plugin_set_warm(const struct plugin_set *set);
+void workers_forget_kept(struct workers *workers);
+
 /* ---- process.c: one process, its socket and its log ---- */
 
 struct worker *worker_start(const struct plugin_set *set, const struct program *program,
                             struct error *error);
 /* ERROR_UNAVAILABLE says that the reason is the daemon's own trouble. worker_recover() follows. */
 void worker_kill(struct worker *worker, enum error_code code, const char *why);
+/* Has an idle one unload its plugins and exit. It is killed if that takes long. */
+void worker_dismiss(struct worker *worker);
+/* Blocks until a dismissed one has gone, or its time is up. */
+void worker_await_exit(struct worker *worker, uint64_t dismissed_at);
 /* After each codec_send(), with its result. */
 void worker_queued(struct worker *worker, bool queued, const struct error *error);
 void worker_flush(struct worker *worker);

@@ -200,12 +200,10 @@ static void remake(const struct worker_request *needing, const struct value *val
     release_handle(object);
     object->coming = true;
     struct worker_request *request = mem_new(struct worker_request);
-    *request =
-        (struct worker_request){.set = container_of(registry_remote(copy->work.origin->registry),
-                                                    struct plugin_set, remote),
-                                .work = &copy->work,
-                                .worker = needing->worker,
-                                .remade = value_retain(*value)};
+    *request = (struct worker_request){.set = plugin_set_of(copy->work.origin),
+                                       .work = &copy->work,
+                                       .worker = needing->worker,
+                                       .remade = value_retain(*value)};
     list_push_front(&needing->worker->waiting, &request->link);
 }
 

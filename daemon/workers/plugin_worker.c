@@ -19,6 +19,7 @@
 #include "kernels/variants.h"
 #include "pool/pool.h"
 #include "workers/codec.h"
+#include "workers/plugin_loader.h"
 #include "workers/support.h"
 
 /* How long a kernel may take to notice a cancel or its timeout. */
@@ -58,7 +59,8 @@ struct plugin_worker {
     _Atomic uint64_t poller_left; /* and when it stopped */
     atomic_size_t open_count;     /* of `requests` */
 
-    struct registry *registry;
+    struct plugin_loader plugins;
+    struct variant_cache *variants;
     struct pool *pool;
     struct engine *engine;
     struct plan *plans[WORKER_PROGRAM_SLOTS];
@@ -172,25 +174,6 @@ static bool object_of(struct codec *codec, uint64_t handle, struct value *object
 
 static void serve_from_pool(void *data, bool last);
 
-static bool load_plugins(struct plugin_worker *self, const Worker__Load *load, const int *fds,
-                         struct error *error)
-{
-    struct registry *installed =
-        support_create_registry(*load->plugin_folder ? load->plugin_folder : NULL, error);
-    if (!installed)
-        return false;
-    self->registry = registry_create_child(installed, NULL);
-    registry_destroy(installed);
-    for (size_t i = 0; i < load->n_paths; i++) {
-        /* It stays open: the loader knows a library by its path, and debuggers read it there. */
-        char path[32];
-        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", dup(fds[i]));
-        if (!registry_load(self->registry, path, error))
-            return error_prefix(error, "plugins: can't load %s", load->paths[i]);
-    }
-    return true;
-}
-
 static bool start_engine(struct plugin_worker *self, const Worker__Load *load, struct error *error)
 {
     const struct pool_options pool = {.topology = topology_create(NULL, error),
@@ -213,6 +196,7 @@ static bool start_engine(struct plugin_worker *self, const Worker__Load *load, s
                                           .memory =
                                               self->pool ? memory_create(&memory, error) : NULL,
                                           .variants = variant_cache_create(load->build_cache)};
+    self->variants = engine.variants;
     if (self->pool)
         pool_set_spin_task(self->pool, serve_from_pool, self);
     self->bind = mem_text(load->bind);
@@ -220,19 +204,31 @@ static bool start_engine(struct plugin_worker *self, const Worker__Load *load, s
     return self->engine != NULL;
 }
 
-static void describe_kernel(void *data, const struct kernel *kernel)
+/* The daemon then allows it longer. */
+static bool load_state(struct plugin_worker *self, const Worker__Load *load, struct error *error)
 {
-    Worker__Ready *ready = data;
-    Worker__Kernel *message = mem_new(Worker__Kernel);
-    worker__kernel__init(message);
-    message->name = unconst(kernel->definition.name);
-    message->min_inputs = kernel->definition.min_inputs;
-    message->max_inputs = kernel->definition.max_inputs;
-    message->outputs = kernel->definition.outputs;
-    message->flags = kernel->definition.flags;
-    ready->kernels = (Worker__Kernel **)mem_must(
-        reallocarray((void *)ready->kernels, ready->n_kernels + 1, sizeof(void *)));
-    ready->kernels[ready->n_kernels++] = message;
+    if (!self->plugins.states.count)
+        return true;
+    insist(codec_send_number(&self->codec, WORKER__VERB__LOADING, 0, error), error);
+    (void)stream_write(&self->codec.stream);
+    return plugin_loader_load(&self->plugins, load, error);
+}
+
+/* The daemon has hung up. Unless a kernel may be running, the plugins' state is taken down. */
+static void leave(struct plugin_worker *self)
+{
+    if (self->open_count || !self->plugins.states.count)
+        _exit(0);
+    map_each (&self->objects, entry) {
+        struct value object = object_in(entry->value);
+        value_release(&object);
+    }
+    for (size_t i = 0; i < WORKER_PROGRAM_SLOTS; i++)
+        plan_release(self->plans[i]);
+    variant_cache_destroy(self->variants);
+    plugin_loader_unload(&self->plugins);
+    (void)fflush(NULL);
+    _exit(0);
 }
 
 static bool take_load(struct plugin_worker *self, const Worker__Load *load, struct error *error)
@@ -244,16 +240,12 @@ static bool take_load(struct plugin_worker *self, const Worker__Load *load, stru
     (void)dup2(fds[LOAD_LOG], STDERR_FILENO);
     setlinebuf(stdout);
     (void)mailbox_join(&self->codec.stream.mailbox, fds[LOAD_MAILBOX], 0);
-    if (load_plugins(self, load, fds + LOAD_PLUGINS, error) &&
-        !(ready.shortage = !start_engine(self, load, error)))
-        registry_each(self->registry, describe_kernel, &ready);
+    if (plugin_loader_open(&self->plugins, load, fds + LOAD_PLUGINS, error) &&
+        !(ready.shortage = !start_engine(self, load, error)) && load_state(self, load, error))
+        plugin_loader_describe(&self->plugins, &ready, &self->codec.out.arena);
     else
         ready.error = error->message;
-    const bool sent = codec_send(&self->codec, 0, WORKER__VERB__READY, &ready, error);
-    while (ready.n_kernels)
-        free(ready.kernels[--ready.n_kernels]);
-    free((void *)ready.kernels);
-    return sent;
+    return codec_send(&self->codec, 0, WORKER__VERB__READY, &ready, error);
 }
 
 static bool unpack(struct plugin_worker *self, const Worker__Program *message,
@@ -272,7 +264,8 @@ static bool take_program(struct plugin_worker *self, const Worker__Program *mess
                          struct error *error)
 {
     static const struct program_limits checked_already = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
-    const struct plan_options options = {.registry = self->registry, .limits = &checked_already};
+    const struct plan_options options = {.registry = self->plugins.registry,
+                                         .limits = &checked_already};
     struct plan **slot = &self->plans[message->slot];
     struct program program = {0};
     plan_recycle(*slot, &program);
@@ -294,7 +287,7 @@ static bool take_work(struct plugin_worker *self, uint32_t id, const Worker__Eva
     if (message->whole)
         work.plan = self->plans[message->whole->program];
     else
-        work.kernel = registry_find(self->registry, message->kernel, error);
+        work.kernel = registry_find(self->plugins.registry, message->kernel, error);
     struct open_request *request = mem_new(struct open_request);
     *request = (struct open_request){.id = id, .watched = work.job != 0};
     self->open_count++;
@@ -369,7 +362,7 @@ static void serve(struct plugin_worker *self, enum stream_result read)
     struct error error;
     struct frame_header frame;
     if (read == STREAM_CLOSED)
-        _exit(0);
+        leave(self);
     if (read == STREAM_PROGRESS) {
         for (const void *message; (message = codec_receive(&self->codec, &frame, &error));)
             insist(obey(self, frame, message, &error), &error);

@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,7 +20,9 @@
 #include "value/memory.h"
 
 enum {
-    LOAD_SECONDS = 30, /* plugins' constructors get this long */
+    LOAD_SECONDS = 30,   /* plugins' constructors get this long */
+    STATE_SECONDS = 600, /* their `load` this long, */
+    UNLOAD_SECONDS = 5,  /* and their `unload` this */
     IDLE_SECONDS = 60,
     SILENT_SECONDS = 4, /* with a stop or a timeout to enforce */
     LOG_LINE_SIZE = 2048,
@@ -26,14 +30,29 @@ enum {
     DRAIN_READS = 256 /* more than a socket or a pipe holds */
 };
 
+static void condemn(struct worker *worker, enum error_code code, const char *why)
+{
+    if (!worker->verdict.code)
+        error_format(&worker->verdict, code, "%s", why);
+    (void)uv_poll_stop(&worker->poll);
+}
+
 void worker_kill(struct worker *worker, enum error_code code, const char *why)
+{
+    if (worker->process && (!worker->verdict.code || worker->leaving))
+        runner_worker_kill(worker->process);
+    worker->leaving = false;
+    condemn(worker, code, why);
+}
+
+void worker_dismiss(struct worker *worker)
 {
     if (worker->verdict.code)
         return;
-    error_format(&worker->verdict, code, "%s", why);
-    (void)uv_poll_stop(&worker->poll);
-    if (worker->process)
-        runner_worker_kill(worker->process);
+    condemn(worker, ERROR_UNAVAILABLE, "it was idle");
+    worker->leaving = true;
+    worker->seconds = 0;
+    (void)shutdown(worker->codec.stream.fd, SHUT_WR);
 }
 
 /* ---- The socket ---- */
@@ -43,6 +62,10 @@ static bool hear(struct worker *worker, struct frame_header frame, const void *m
 {
     if (frame.verb == WORKER__VERB__READY && !worker->registry)
         return worker_take_ready(worker, message, error);
+    if (frame.verb == WORKER__VERB__LOADING && !worker->registry) {
+        worker->has_state = true;
+        return true;
+    }
     if (frame.verb == WORKER__VERB__REPORT)
         return worker_take_report(worker, frame.id, message, error);
     if (frame.verb == WORKER__VERB__TAKEN && worker->program_unread) {
@@ -240,6 +263,12 @@ static bool read_log(struct worker *worker)
     return count > 0;
 }
 
+static void drain_log(struct worker *worker)
+{
+    for (int i = 0; i < DRAIN_READS && read_log(worker); i++)
+        continue;
+}
+
 static void on_log(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
@@ -247,6 +276,15 @@ static void on_log(uv_poll_t *poll, int status, int events)
 }
 
 /* ---- Its life ---- */
+
+void worker_await_exit(struct worker *worker, uint64_t dismissed_at)
+{
+    struct pollfd hang_up = {worker->codec.stream.fd, POLLRDHUP, 0};
+    while (worker->leaving && clock_now() - dismissed_at < UNLOAD_SECONDS * SECOND) {
+        worker->leaving = poll(&hang_up, 1, 10) <= 0;
+        drain_log(worker);
+    }
+}
 
 /* A worker process enforces stops and timeouts itself, unless it is frozen. While its answers
  * can't be read, only a stop is reason enough to give it up. */
@@ -262,16 +300,24 @@ static void on_second(uv_timer_t *timer)
 {
     struct worker *worker = timer->data;
     struct error error;
+    if (worker->verdict.code) {
+        if (++worker->seconds >= UNLOAD_SECONDS)
+            worker_kill(worker, ERROR_UNAVAILABLE, "");
+        return;
+    }
     const bool idle = worker_is_idle(worker), asked = must_answer(worker);
     worker->seconds = !worker->registry || idle || asked ? worker->seconds + 1 : 0;
     worker->seconds = idle == worker->was_idle ? worker->seconds : 1;
     if (idle && worker->was_idle)
         io_close(&worker->program_file);
     worker->was_idle = idle;
-    if (!worker->registry && worker->seconds >= LOAD_SECONDS)
-        worker_kill(worker, ERROR_TIMEOUT, "plugins: they took more than 30 s to load");
-    else if (idle && worker->seconds >= IDLE_SECONDS)
-        worker_kill(worker, ERROR_UNAVAILABLE, "it was idle");
+    const bool replaced = worker->standing == WORKER_REPLACED && !worker->job;
+    if (!worker->registry && worker->seconds >= (worker->has_state ? STATE_SECONDS : LOAD_SECONDS))
+        worker_kill(worker, ERROR_TIMEOUT,
+                    worker->has_state ? "plugins: their load functions took more than 10 minutes"
+                                      : "plugins: they took more than 30 s to load");
+    else if (idle && (replaced || (worker->seconds >= IDLE_SECONDS && !worker_is_kept(worker))))
+        worker_dismiss(worker);
     else if (asked && worker->seconds >= SILENT_SECONDS)
         worker_kill(worker, ERROR_TIMEOUT,
                     "the plugins' worker process stopped answering, and was killed");
@@ -290,14 +336,34 @@ static void on_ended(void *data, int status, const struct error *refusal)
                     take_read(worker, stream_read(&worker->codec.stream));
          i++)
         continue;
-    for (int i = 0; i < DRAIN_READS && read_log(worker); i++)
-        continue;
+    drain_log(worker);
     if (worker->log_line.size)
         log_line(worker);
     worker_kill(worker, ERROR_FAILED, "");
     if (refusal)
         worker->verdict = *refusal;
     worker_recover(worker, status);
+}
+
+static void put_state(Worker__Load *load, const struct plugin_needs *needs, const struct graph *top,
+                      struct arena *arena)
+{
+    const struct attributes rows = graph_attributes(top, GRAPH_WHOLE);
+    load->settings = mem_must(arena_array(arena, Worker__Setting *, rows.count + 1));
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key != KEY_SETTING)
+            continue;
+        const struct value_view value = graph_constant(top, row->ref);
+        Worker__Setting *setting = mem_must(arena_new(arena, Worker__Setting));
+        worker__setting__init(setting);
+        setting->name = unconst(graph_text(top, row->text));
+        setting->value = mem_must(arena_copy(arena, value.data, value.size));
+        load->settings[load->n_settings++] = setting;
+    }
+    load->stateful = mem_must(arena_array(arena, char *, WORKERS_MAX_STATEFUL));
+    for (; load->n_stateful < needs->stateful_count; load->n_stateful++)
+        load->stateful[load->n_stateful] =
+            unconst(needs->stateful[load->n_stateful]->definition.name);
 }
 
 static bool send_load(struct worker *worker, const struct program *program, int log,
@@ -332,6 +398,7 @@ static bool send_load(struct worker *worker, const struct program *program, int 
     load.max_tasks = config->max_tasks;
     load.max_depth = (uint32_t)config->max_depth;
     load.build_cache = config->build_cache;
+    put_state(&load, &worker->set.needs, program_graph(program, 0), &worker->codec.out.arena);
     /* This fails if any descriptor could not be made. */
     return codec_send(&worker->codec, 0, WORKER__VERB__LOAD, &load, error) ||
            error_set(error, ERROR_UNAVAILABLE, "the daemon is out of descriptors or memory");
@@ -345,6 +412,7 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
     int log[2] = {-1, -1};
     *worker = (struct worker){
         .set = *set,
+        .program_file = -1,
         .codec = {.stream.lossless = true, .handle_of = object_handle, .object_of = object_create},
         .notes = memfd_create("taskloom-crashes", MFD_CLOEXEC)};
     if (set->workers->stopped)

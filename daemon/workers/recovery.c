@@ -101,5 +101,8 @@ void worker_recover(struct worker *worker, int status)
     while ((request = list_pop_front(&worker->waiting, struct worker_request, link)) ||
            (request = list_pop_front(&worker->blocked, struct worker_request, link)))
         recover_unsent(request, worker->registry != NULL, killed, &why);
+    /* One that died before any call came would only do so again. */
+    if (worker_is_kept(worker) && worker->has_worked && why.code != ERROR_UNAVAILABLE)
+        plugin_set_warm(&worker->set);
     worker_close(worker);
 }

@@ -1,9 +1,9 @@
 /* Which process gets which request, and when. */
 #include "workers/internal.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "graph/plugins.h"
 #include "runner/runners.h"
 
 enum {
@@ -90,6 +90,7 @@ static void send_request(struct worker *worker, struct worker_request *request, 
         return;
     }
     list_remove(&request->link);
+    worker->has_worked = true;
     list_push_back(&worker->sent, &request->link);
     mem_check(map_put(&worker->by_id, MAP_ID(request->id = id), request));
     worker_queued(worker, true, NULL);
@@ -140,10 +141,10 @@ void worker_unblock(struct worker *worker)
 
 /* ---- Choosing a process ---- */
 
-static bool serves(const struct worker *worker, const struct plugin_set *set)
+/* Of two idle processes or NULL, the one that is missed less. */
+static struct worker *less_needed(struct worker *one, struct worker *other)
 {
-    return !worker->verdict.code && worker->set.owner == set->owner &&
-           digest_equal(worker->set.files, set->files);
+    return !one || (worker_is_kept(one) && !worker_is_kept(other)) ? other : one;
 }
 
 /* A job's work goes to a process that has no other job's, so that its crashes cost no other job any
@@ -152,8 +153,9 @@ static struct worker *choose(const struct worker_request *request, struct error 
 {
     const struct plugin_set *set = request->set;
     const uint64_t job = request->work ? request->work->job : 0;
+    const bool on_trial = !request->work && set->afresh;
     struct worker *home = request->work ? objects_home(request->work) : NULL;
-    if (home && serves(home, set))
+    if (home && worker_has_set(home, set))
         return home;
     struct worker *spare = NULL, *least_busy = NULL, *unused = NULL;
     size_t count = 0;
@@ -161,11 +163,13 @@ static struct worker *choose(const struct worker_request *request, struct error 
         if (worker->set.owner != set->owner || worker->verdict.code)
             continue;
         count++;
-        if (!serves(worker, set))
-            unused = !unused && worker_is_idle(worker) ? worker : unused;
-        else if (worker->job == job || !request->work)
+        const bool has_set = !on_trial && worker_has_set(worker, set);
+        const bool serves = has_set && worker->standing == WORKER_SERVING;
+        if (has_set && worker->job == job && (serves || job))
             return worker;
-        else if (!spare && worker_is_idle(worker))
+        if (!serves)
+            unused = worker_is_idle(worker) ? less_needed(unused, worker) : unused;
+        else if (!spare && worker_is_idle(worker) && !worker_is_kept(worker))
             spare = worker;
         else if (!least_busy || worker->by_id.count < least_busy->by_id.count)
             least_busy = worker;
@@ -176,12 +180,14 @@ static struct worker *choose(const struct worker_request *request, struct error 
         return least_busy;
     }
     if (!spare && count >= PROCESSES_A_USER)
-        worker_kill(unused, ERROR_UNAVAILABLE, "it was idle");
+        worker_dismiss(unused);
     if (!spare)
         spare = worker_start(
             set, request->work ? &request->work->origin->program : request->program, error);
-    if (spare)
+    if (spare) {
         spare->job = job;
+        spare->standing = on_trial ? WORKER_ON_TRIAL : WORKER_SERVING;
+    }
     return spare;
 }
 
@@ -273,6 +279,11 @@ static const char *remote_obstacle(const struct remote *remote)
     return *set->obstacle ? set->obstacle : NULL;
 }
 
+struct remote plugin_set_remote(void)
+{
+    return (struct remote){remote_send, remote_steer, remote_obstacle};
+}
+
 /* ---- What a process says ---- */
 
 static int stand_in(struct tlk_call *call)
@@ -288,6 +299,7 @@ bool worker_take_ready(struct worker *worker, const Worker__Ready *ready, struct
     }
     struct plugin_set *set = mem_copy(&worker->set, sizeof *set);
     set->obstacle[0] = '\0';
+    set->afresh = worker->standing == WORKER_ON_TRIAL;
     struct registry *registry = registry_create_child(set->workers->options.registry, &set->remote);
     for (size_t i = 0; i < ready->n_kernels; i++) {
         const Worker__Kernel *kernel = ready->kernels[i];
@@ -331,32 +343,6 @@ bool worker_take_report(struct worker *worker, uint32_t id, const Worker__Report
 
 /* ---- The module ---- */
 
-void workers_load(struct workers *workers, uid_t owner, const struct program *program,
-                  workers_loaded_fn *loaded, void *data)
-{
-    struct plugin_set set = {
-        .remote = {remote_send, remote_steer, remote_obstacle}, .workers = workers, .owner = owner};
-    struct plugin_file files[PROGRAM_MAX_PLUGINS];
-    struct error error;
-    size_t count = 0;
-    if (!program_plugins(program, files, &count, &error)) {
-        loaded(data, NULL, &error);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        digest_add(&set.files, files[i].content.data, files[i].content.size);
-    list_each (&workers->all, worker, struct worker, link) {
-        if (serves(worker, &set) && worker->registry) {
-            loaded(data, worker->registry, NULL);
-            return;
-        }
-    }
-    struct worker_request *request = mem_new(struct worker_request);
-    *request = (struct worker_request){
-        .set = mem_copy(&set, sizeof set), .program = program, .loaded = loaded, .data = data};
-    request_place(request);
-}
-
 struct workers *workers_create(const struct workers_options *options)
 {
     struct workers *workers = mem_new(struct workers);
@@ -373,7 +359,13 @@ void workers_stop(struct workers *workers)
     if (!workers)
         return;
     workers->stopped = true;
+    workers_forget_kept(workers);
+    const uint64_t now = clock_now();
+    list_each (&workers->all, worker, struct worker, link)
+        if (worker->has_state && worker->registry && list_empty(&worker->sent))
+            worker_dismiss(worker);
     list_each (&workers->all, worker, struct worker, link) {
+        worker_await_exit(worker, now);
         worker_kill(worker, ERROR_UNAVAILABLE, "the daemon is stopping");
         worker_recover(worker, 0);
     }

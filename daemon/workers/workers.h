@@ -48,9 +48,35 @@ void workers_destroy(struct workers *workers);
 /* `registry` is NULL on an error, and is borrowed for the call. */
 typedef void workers_loaded_fn(void *data, struct registry *registry, const struct error *error);
 
-/* For a validated program with plugins, which must last until `loaded` is called. That happens
- * once, perhaps before this returns. */
-void workers_load(struct workers *workers, uid_t owner, const struct program *program,
+enum {
+    WORKERS_MAX_STATEFUL = 32
+};
+
+/* What a process must have loaded to run a program. */
+struct plugin_needs {
+    struct digest identity; /* of the plugins' files, the settings, and the following */
+    const struct kernel *stateful[WORKERS_MAX_STATEFUL]; /* installed ones that it names */
+    size_t stateful_count;
+};
+
+/* For a validated program. Any thread may call this one. */
+bool workers_find_needs(struct registry *installed, const struct program *program,
+                        struct plugin_needs *needs, struct error *error);
+
+struct load_order {
+    uid_t owner;
+    const struct program *program; /* must last until `loaded` is called */
+    struct plugin_needs needs;
+    bool afresh; /* in a new process, which takes no work until workers_keep() */
+};
+
+/* `loaded` is called once, perhaps before this returns. */
+void workers_load(struct workers *workers, const struct load_order *order,
                   workers_loaded_fn *loaded, void *data);
+
+/* Keeps a process ready for the calls of a plan, if it needs one, until workers_let_go(). If the
+ * plan's plugins were loaded afresh, that process takes over from older ones with the same. */
+void workers_keep(struct plan *plan);
+void workers_let_go(const struct plan *plan);
 
 #endif

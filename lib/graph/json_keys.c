@@ -224,7 +224,22 @@ static bool read_variable(struct graph_reader *reader, enum graph_key key, const
     return true;
 }
 
-/* `env` and `resources`. */
+static bool read_setting(struct graph_reader *reader, const char *name, const json_t *value,
+                         const struct json_place *place)
+{
+    struct short_text spare;
+    const char *path =
+        json_object_size(value) == 1 ? json_string_value(json_object_get(value, "path")) : NULL;
+    const char *text = path ? path : scalar_text(value, &spare);
+    if (!text)
+        return reader_expected(reader, place, "text, a number or {\"path\": FILE}", value);
+    const struct value_view constant = view_of_bytes(text, strlen(text));
+    graph_set(reader->graph, reader->task, KEY_SETTING, name,
+              graph_add_constant(reader->graph, &constant), path != NULL);
+    return true;
+}
+
+/* `env`, `settings` and `resources`. */
 KEY_READER(by_name)
 {
     if (!json_is_object(value))
@@ -234,7 +249,8 @@ KEY_READER(by_name)
     json_object_foreach (unconst(value), name, item) {
         const struct json_place *here = AT_KEY(place, name);
         int64_t amount = 0;
-        if (key_rule(key)->shape == SHAPE_ENVIRONMENT
+        if (key == KEY_SETTING ? !read_setting(reader, name, item, here)
+            : key_rule(key)->shape == SHAPE_ENVIRONMENT
                 ? !read_variable(reader, key, name, item, here)
                 : !read_integer(reader, item, here, &amount) ||
                       !set_number(reader, key, name, amount, here))
@@ -289,6 +305,7 @@ static key_reader *const readers[KEY_SHAPE_COUNT] = {
     [SHAPE_COUNT_OR_REFERENCE] = times,
     [SHAPE_SWEEP] = read_each,
     [SHAPE_ENVIRONMENT] = by_name,
+    [SHAPE_SETTINGS] = by_name,
     [SHAPE_AMOUNTS] = by_name,
     [SHAPE_SUBGRAPHS] = cases,
     [SHAPE_BODY_TASK] = loop_condition,

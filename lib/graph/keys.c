@@ -19,6 +19,8 @@ static const struct key_rule rules[KEY_RULE_COUNT] = {
 
     [KEY_NAME] = {"name", GRAPH, SHAPE_TEXT, "the job's name", .flag = {"name", "NAME"}},
     [KEY_PLUGIN] = {"plugins", GRAPH, SHAPE_PATHS, "the paths of your own plugins"},
+    [KEY_SETTING] = {"settings", GRAPH, SHAPE_SETTINGS, "what the plugins' load functions are told",
+                     .has_ref = true, .most = INT64_MAX},
     [KEY_FAIL_FAST] = {"fail_fast", GRAPH, SHAPE_BOOLEAN, "cancel the rest at the first failure",
                        .flag = {"fail-fast"}, .most = 1},
     [KEY_MAX_FAILS] = {"max_fails", GRAPH, SHAPE_INTEGER, "cancel the rest at this many failures",

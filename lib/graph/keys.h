@@ -79,6 +79,9 @@ enum graph_key {
     KEY_IGNORES = 40, /* many; the same */
     KEY_KEEP = 41,    /* number: 0 or 1 */
     KEY_USES = 42,    /* many; text: a parameter's name, or none, which stands for an empty list */
+    /* Graphs. */
+    KEY_SETTING = 43, /* many; text: the name; ref: a constant text; number: 0, or for a path 1, and
+                         once it is absolute a larger one that changes when the file does */
     KEY_COUNT,
     /* Keys of a file that make edges, and no rows. Their numbers are not stored. */
     KEY_AFTER = KEY_COUNT,
@@ -126,6 +129,7 @@ enum key_shape {
     SHAPE_COUNT_OR_REFERENCE,
     SHAPE_SWEEP,       /* variables by name, each with its items */
     SHAPE_ENVIRONMENT, /* texts or references, by name */
+    SHAPE_SETTINGS,    /* texts or paths, by name */
     SHAPE_AMOUNTS,     /* integers by name */
     SHAPE_SUBGRAPHS,   /* one name or a list */
     SHAPE_BODY_TASK,   /* the name of a task in the loop's subgraph */

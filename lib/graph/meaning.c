@@ -121,6 +121,10 @@ static bool check_row(const struct check *check, const struct graph_attribute *r
         return refuse(check, rule->name, "%" PRId64 " is not between %" PRId64 " and %" PRId64,
                       (int64_t)row->number, rule->least, rule->most);
     switch (rule->shape) {
+    case SHAPE_SETTINGS:
+        return (ref_tag(row->ref) == REF_CONSTANT &&
+                graph_constant(check->graph, row->ref).type == VALUE_BYTES) ||
+               refuse(check, rule->name, "a setting must be a constant text");
     case SHAPE_ENVIRONMENT:
         if (!text[0] || memchr(text, '=', strnlen(text, GRAPH_MAX_NAME)))
             return refuse(check, "env", "a variable's name can't be empty or hold \"=\"");

@@ -1,5 +1,8 @@
 #include "graph/plugins.h"
 
+#include <errno.h>
+#include <sys/stat.h>
+
 #include "base/io.h"
 #include "base/units.h"
 #include "graph/builder.h"
@@ -11,10 +14,36 @@ bool program_has_plugins(const struct program *program)
     const struct graph *top = program->graphs.count ? program_graph(program, 0) : NULL;
     for (size_t i = top ? top->attributes.count : 0;
          i-- > 0 && top->attributes.items[i].task == GRAPH_WHOLE;) {
-        if (top->attributes.items[i].key == KEY_PLUGIN)
+        if (top->attributes.items[i].key == KEY_PLUGIN ||
+            top->attributes.items[i].key == KEY_SETTING)
             return true;
     }
     return false;
+}
+
+/* The row's number then tells this version of the file from others, so that a process which has
+ * loaded an older one is not used. */
+static bool locate_setting(struct graph *top, struct graph_attribute *row, struct error *error)
+{
+    const struct value_view given = graph_constant(top, row->ref);
+    char *name = strndup(given.data, given.size), *path = name ? realpath(name, NULL) : NULL;
+    struct stat status;
+    const bool found = path && stat(path, &status) == 0;
+    if (found) {
+        const int64_t version[] = {(int64_t)status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                                   status.st_ctim.tv_nsec};
+        const struct value_view absolute = view_of_bytes(path, strlen(path));
+        struct digest digest = {0};
+        digest_add(&digest, version, sizeof version);
+        row->number = digest.low >> 1 | 2;
+        row->ref = graph_add_constant(top, &absolute);
+    } else {
+        error_format_system(error, errno, "settings.%s: can't find %s", graph_text(top, row->text),
+                            name ? name : "it");
+    }
+    free(name);
+    free(path);
+    return found;
 }
 
 bool program_embed_plugins(struct program *program, struct error *error)
@@ -26,6 +55,8 @@ bool program_embed_plugins(struct program *program, struct error *error)
     bool read = true;
     for (size_t i = 0; read && i < top->attributes.count; i++) {
         struct graph_attribute *row = &top->attributes.items[i];
+        if (row->key == KEY_SETTING && row->number == 1 && ref_tag(row->ref) == REF_CONSTANT)
+            read = locate_setting(top, row, error);
         if (row->key != KEY_PLUGIN || row->ref != GRAPH_NONE)
             continue;
         buffer_clear(&content);

@@ -9,10 +9,11 @@ enum {
     PROGRAM_MAX_PLUGINS = 32
 };
 
-/* It reads only the columns, so it works before validation too. */
+/* Or settings for them. It reads only the columns, so it works before validation too. */
 bool program_has_plugins(const struct program *program);
 
-/* Reads each plugin's file, as it is now, into a sealed program that has not had that done. */
+/* Reads each plugin's file, as it is now, into a sealed program that has not had that done. The
+ * paths among the settings are made absolute. */
 bool program_embed_plugins(struct program *program, struct error *error);
 
 struct plugin_file {

@@ -23,6 +23,7 @@ struct registry {
     struct remote *remote;
     pthread_mutex_t lock;
     struct map kernels;
+    VEC(struct plugin_state *) states;
     VEC(char *) folders;
     size_t folders_loaded;
     struct error folder_error;
@@ -103,6 +104,9 @@ void registry_destroy(struct registry *registry)
     vec_each (&registry->folders, folder)
         free(*folder);
     vec_fini(&registry->folders);
+    vec_each (&registry->states, state)
+        free(*state);
+    vec_fini(&registry->states);
     vec_fini(&registry->barred);
     free(registry);
 }
@@ -125,7 +129,7 @@ static bool check_definition(const struct tlk_kernel *definition, struct error *
 
 /* Under the lock. All or none. */
 static bool add_all(struct registry *registry, const struct tlk_kernel *definitions, uint32_t count,
-                    bool plugin, struct error *error)
+                    bool plugin, struct plugin_state *state, struct error *error)
 {
     uint32_t added = 0;
     for (; added < count && check_definition(&definitions[added], error); added++) {
@@ -134,7 +138,8 @@ static bool add_all(struct registry *registry, const struct tlk_kernel *definiti
                          definitions[added].name);
             break;
         }
-        insert(registry, &(struct kernel){.definition = definitions[added], .plugin = plugin});
+        insert(registry, &(struct kernel){
+                             .definition = definitions[added], .plugin = plugin, .state = state});
     }
     for (uint32_t i = 0; added < count && i < added; i++)
         free(map_remove(&registry->kernels, MAP_TEXT(definitions[i].name)));
@@ -145,7 +150,7 @@ bool registry_add(struct registry *registry, const struct tlk_kernel *definition
                   struct error *error)
 {
     pthread_mutex_lock(&registry->lock);
-    const bool added = add_all(registry, definition, 1, registry->remote != NULL, error);
+    const bool added = add_all(registry, definition, 1, registry->remote != NULL, NULL, error);
     pthread_mutex_unlock(&registry->lock);
     return added;
 }
@@ -163,12 +168,29 @@ static bool load(struct registry *registry, const char *path, struct error *erro
     if (!plugin)
         return error_set(error, ERROR_INVALID,
                          "it is not a Taskloom plugin: it lacks TLK_PLUGIN()");
-    if (plugin->version != TLK_VERSION)
+    if (plugin->version != TLK_VERSION && plugin->version != TLK_VERSION_WITH_STATE)
         return error_set(error, ERROR_INVALID,
                          "it was built for version %u of taskloom_kernel.h, and this is version "
                          "%d; rebuild it",
-                         plugin->version, TLK_VERSION);
-    return add_all(registry, plugin->kernels, plugin->kernel_count, true, error);
+                         plugin->version, TLK_VERSION_WITH_STATE);
+    struct plugin_state *state = NULL;
+    if (plugin->version == TLK_VERSION_WITH_STATE) {
+        if (!plugin->load)
+            return error_set(error, ERROR_INVALID, "TLK_PLUGIN_WITH_STATE() needs a load function");
+        state = mem_new(struct plugin_state);
+        state->plugin = plugin;
+        mem_check(vec_push(&registry->states, state));
+    }
+    return add_all(registry, plugin->kernels, plugin->kernel_count, true, state, error);
+}
+
+struct plugin_state *registry_state(struct registry *registry, size_t index)
+{
+    pthread_mutex_lock(&registry->lock);
+    struct plugin_state *state =
+        index < registry->states.count ? registry->states.items[index] : NULL;
+    pthread_mutex_unlock(&registry->lock);
+    return state;
 }
 
 bool registry_load(struct registry *registry, const char *path, struct error *error)
@@ -276,15 +298,21 @@ static void offer_name(void *nearest, const struct kernel *kernel)
     nearest_offer(nearest, kernel->definition.name);
 }
 
+const struct kernel *registry_look_up(struct registry *registry, const char *name)
+{
+    const struct kernel *kernel = NULL;
+    for (; registry && !kernel; registry = registry->parent)
+        kernel = find_own(registry, name);
+    return kernel;
+}
+
 const struct kernel *registry_find(struct registry *registry, const char *name, struct error *error)
 {
+    const struct kernel *kernel = registry_look_up(registry, name);
+    if (kernel)
+        return kernel;
     struct nearest nearest = {.wrong = name};
     const char *broken = "";
-    for (struct registry *level = registry; level; level = level->parent) {
-        const struct kernel *kernel = find_own(level, name);
-        if (kernel)
-            return kernel;
-    }
     for (; registry; registry = registry->parent) {
         registry_each(registry, offer_name, &nearest);
         broken = registry->folder_error.message; /* final, as every folder is loaded by now */

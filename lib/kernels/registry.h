@@ -27,9 +27,17 @@ enum kernel_cost {
 /* A built-in's short cut for common inputs. Returning false leaves the call to the kernel. */
 typedef bool kernel_shortcut(const struct value *inputs, struct value *outputs);
 
+/* A plugin that has `load`. Only a worker process calls that, before it runs any kernel. */
+struct plugin_state {
+    const struct tlk_plugin *plugin;
+    bool loaded;
+    void *data;
+};
+
 struct kernel {
     struct tlk_kernel definition; /* name, run, input and output counts, flags */
     kernel_shortcut *shortcut;
+    struct plugin_state *state; /* or NULL */
     enum kernel_role role;
     enum kernel_cost cost;
     bool bare;   /* with no inputs, kernel_run_bare() may run it */
@@ -75,6 +83,12 @@ bool registry_set_folder(struct registry *registry, const char *folder, struct e
 
 /* Likewise the folder that comes with the programs: ../lib/taskloom/plugins from this one's. */
 bool registry_set_standard_folder(struct registry *registry, struct error *error);
+
+/* Those of the plugins that this registry itself has loaded, in order; NULL after the last. */
+struct plugin_state *registry_state(struct registry *registry, size_t index);
+
+/* NULL for an unknown name. */
+const struct kernel *registry_look_up(struct registry *registry, const char *name);
 
 /* The error for an unknown name suggests the nearest known one. */
 const struct kernel *registry_find(struct registry *registry, const char *name,

@@ -274,6 +274,12 @@ static int service_convert(enum tlk_type to_type, void *to, enum tlk_type from_t
                : TLK_FAILED;
 }
 
+static void *service_state(const struct tlk_call *base)
+{
+    const struct kernel *kernel = container_of(unconst(base->kernel), struct kernel, definition);
+    return kernel->state ? kernel->state->data : NULL;
+}
+
 static const struct tlk_services kernel_services = {.fail = service_fail,
                                                     .log = service_log,
                                                     .cancelled = service_cancelled,
@@ -281,7 +287,8 @@ static const struct tlk_services kernel_services = {.fail = service_fail,
                                                     .view = service_view,
                                                     .opaque = service_opaque,
                                                     .parallel_for = service_parallel_for,
-                                                    .convert = service_convert};
+                                                    .convert = service_convert,
+                                                    .state = service_state};
 
 void kernel_call_init(struct kernel_call *call, struct kernel_env *env, const void *frame,
                       struct error *error)

@@ -26,6 +26,7 @@ extern "C" {
 
 /* A plugin that was built against another version is refused by name. */
 #define TLK_VERSION 1
+#define TLK_VERSION_WITH_STATE 2 /* the same, with `load` and `unload` */
 
 #define TLK_MAX_RANK 8
 #define TLK_MAX_OUTPUTS 16
@@ -122,6 +123,7 @@ struct tlk_services {
                         tlk_range_function *body, void *argument);
     int (*convert)(enum tlk_type to_type, void *to, enum tlk_type from_type, const void *from,
                    size_t count);
+    void *(*state)(const struct tlk_call *call);
 };
 
 struct tlk_call {
@@ -284,19 +286,61 @@ static inline enum tlk_type tlk_promote(enum tlk_type a, enum tlk_type b)
 #define TLK_VECTORISED
 #endif
 
+struct tlk_setup;
+
+struct tlk_setup_services {
+    int (*fail)(struct tlk_setup *setup, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+    void (*log)(struct tlk_setup *setup, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+    const char *(*setting)(const struct tlk_setup *setup, const char *name);
+};
+
+/* What a plugin's `load` is given. tlk_fail() and tlk_log() take it in place of a call. */
+struct tlk_setup {
+    void *state; /* for `load` to set */
+    const struct tlk_setup_services *services;
+};
+
+/* One of the graph's `settings`, as text that lasts until `load` returns, or NULL. */
+static inline const char *tlk_setting(const struct tlk_setup *setup, const char *name)
+{
+    return setup->services->setting(setup, name);
+}
+
+/* What `load` left in setup->state, for a plugin with state. All of its threads share it. */
+static inline void *tlk_state(const struct tlk_call *call)
+{
+    return call->services->state(call);
+}
+
 struct tlk_plugin {
     uint32_t version;
     uint32_t kernel_count;
     const struct tlk_kernel *kernels;
+
+    /* Only with TLK_VERSION_WITH_STATE. */
+    int (*load)(struct tlk_setup *setup);
+    void (*unload)(void *state);
 };
 
 extern const struct tlk_plugin taskloom_plugin __attribute__((visibility("default")));
 
-/* Once in a plugin, with the initialisers of its kernels. */
-#define TLK_PLUGIN(...) \
+#define TLK_DEFINE_PLUGIN(version, load, unload, ...) \
     static const struct tlk_kernel tlk_kernels[] = {__VA_ARGS__}; \
     const struct tlk_plugin taskloom_plugin = { \
-        TLK_VERSION, sizeof tlk_kernels / sizeof tlk_kernels[0], tlk_kernels};
+        version, sizeof tlk_kernels / sizeof tlk_kernels[0], tlk_kernels, load, unload};
+
+/* Once in a plugin, with the initialisers of its kernels. */
+#define TLK_PLUGIN(...) TLK_DEFINE_PLUGIN(TLK_VERSION, NULL, NULL, __VA_ARGS__)
+
+/*
+ * Or this, for a plugin that reads a model or the like once. `load` runs before any of its kernels
+ * in each process that runs them. `unload` may be NULL; it runs after the last kernel, `unbuild`
+ * and destructor, if `load` succeeded and the process is not killed.
+ */
+#define TLK_PLUGIN_WITH_STATE(load, unload, ...) \
+    TLK_DEFINE_PLUGIN(TLK_VERSION_WITH_STATE, load, unload, __VA_ARGS__)
 
 #ifdef __cplusplus
 }

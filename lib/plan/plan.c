@@ -39,6 +39,8 @@ static bool resolve_kernel(struct plan_unit *unit, uint32_t index, struct error 
         return refuse_op(unit, index, error);
     struct plan_task *op = &unit->ops[index];
     op->kernel = kernel;
+    if (kernel->state)
+        unit->plan->stateful = kernel;
     op->action = (uint8_t)kernel_action(kernel);
     op->slot_count = kernel->definition.outputs;
     op->usual = op->slot_count == 1 && !kernel->staged && !kernel->shortcut;

@@ -173,8 +173,9 @@ struct plan {
 
     uint32_t kinds; /* a bit for each task_kind in any of its graphs */
     bool tiny;      /* all its units are tiny and walkable, and have only scalar constants */
-    bool shaped;    /* some kernel has shapes to infer or to trace */
-    bool effects;   /* some task is, or in a recorded run may be, an effect */
+    const struct kernel *stateful; /* one of its kernels whose plugin has `load`, or NULL */
+    bool shaped;                   /* some kernel has shapes to infer or to trace */
+    bool effects;                  /* some task is, or in a recorded run may be, an effect */
 
     pthread_mutex_t lock; /* for whatever is made on first use */
     struct plan_annex annex[PLAN_ANNEX_COUNT];

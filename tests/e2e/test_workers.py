@@ -204,9 +204,9 @@ def test_a_call_survives_the_crash_of_another(daemon):
     daemon.cli("register", "good", daemon.file(with_probe(
         {"m": kernel("mark_slowly", text(began)), "a": kernel("await_file", text(go), after=["m"])},
         outputs=["a"])))
+    daemon.cli("register", "bad", daemon.file(with_probe({"bad": kernel("crash", text("segv"))})))
     call = daemon.spawn("call", "good")
     until(began.exists)
-    daemon.cli("register", "bad", daemon.file(with_probe({"bad": kernel("crash", text("segv"))})))
     assert daemon.json("call", "bad", code=1)["error"] == {"task": "bad", "message": SEGV}
     go.touch()
     assert call.communicate()[0].strip() == b"1" and lines(began) == ["mark", "mark"]

@@ -12,3 +12,4 @@ endfunction()
 
 taskloom_test_plugin(probe probe.c EDITION=1)
 taskloom_test_plugin(rebuilt probe.c EDITION=2)
+taskloom_test_plugin(stateful stateful.c)

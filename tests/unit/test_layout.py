@@ -55,7 +55,8 @@ MAY_INCLUDE = {part: set(others.split()) for part, others in {
                    "daemon/jobs/reports",
     "daemon/jobs/requests": f"{COMMON} {ENGINE} {JOBS} daemon/api daemon/commands",
     "daemon/views": f"{COMMON} {ENGINE} {JOBS} daemon/store daemon/api daemon/commands",
-    "daemon/calls": f"{COMMON} {ENGINE} {JOBS} daemon/config daemon/store daemon/api daemon/commands daemon/state",
+    "daemon/calls": f"{COMMON} {ENGINE} {JOBS} daemon/config daemon/store daemon/api daemon/commands "
+                    "daemon/state daemon/workers",
     "daemon/service": f"{COMMON} {ENGINE} daemon/config daemon/net daemon/store daemon/runner daemon/api "
                       "daemon/workers daemon/cluster daemon/commands daemon/views "
                       f"daemon/calls {JOBS}",

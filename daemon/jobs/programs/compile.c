@@ -22,6 +22,7 @@ struct compilation {
     struct compile_order order;
     struct program_limits limits;
     struct compiled result;
+    struct plugin_needs needs;
     size_t size;
     bool succeeded;
     bool validated; /* ahead of compiling, as its plugins must be loaded in between */
@@ -29,6 +30,34 @@ struct compilation {
     void *data;
     struct error error;
 };
+
+/* All that can be done before a worker process has said which kernels it has. */
+static bool prepare_loading(struct compilation *compilation, struct error *error)
+{
+    struct program *program = &compilation->result.program;
+    compilation->validated = true;
+    return program_validate(program, &compilation->limits, error) &&
+           (compilation->order.validate_only ||
+            workers_find_needs(compilation->compiler->registry, program, &compilation->needs,
+                               error));
+}
+
+/* The plan names an installed kernel with state, which runs only in a worker process. */
+static bool start_over(struct compilation *compilation, struct error *error)
+{
+    struct compiled *result = &compilation->result;
+    program_fini(&result->program);
+    const bool copied =
+        compilation->order.registry
+            ? error_set(error, ERROR_INVALID,
+                        "the kernel \"%s\" has state, so added tasks can use it only if the job "
+                        "was submitted with it",
+                        result->plan->stateful->definition.name)
+            : program_copy(&result->program, &result->plan->program, error);
+    plan_release(result->plan);
+    result->plan = NULL;
+    return copied && prepare_loading(compilation, error);
+}
 
 static bool compile(struct compilation *compilation, struct error *error)
 {
@@ -38,10 +67,8 @@ static bool compile(struct compilation *compilation, struct error *error)
         !program_unpack(&result->program, order->packed, error))
         return false;
     const bool has_plugins = program_has_plugins(&result->program);
-    if (order->validate_only || (has_plugins && !order->registry)) {
-        compilation->validated = true;
-        return program_validate(&result->program, &compilation->limits, error);
-    }
+    if (order->validate_only || (has_plugins && !order->registry))
+        return prepare_loading(compilation, error);
     struct registry *registry = order->registry ? order->registry : compilation->compiler->registry;
     if (has_plugins && !registry_remote(registry))
         return error_set(error, ERROR_INVALID,
@@ -52,6 +79,8 @@ static bool compile(struct compilation *compilation, struct error *error)
                                          .owner = order->owner};
     result->plan =
         plan_cache_compile(compilation->compiler->plans, &result->program, &options, error);
+    if (result->plan && result->plan->stateful)
+        return start_over(compilation, error);
     return result->plan &&
            (!order->check_files || program_check_files(&result->plan->program, NULL, error)) &&
            (!order->pack || program_pack(&result->plan->program, &result->packed, error));
@@ -86,8 +115,9 @@ static void finish(struct compilation *compilation)
         compilation->succeeded =
             error_set(&compilation->error, ERROR_UNAVAILABLE, "the daemon is stopping");
     if (compilation->succeeded && !compilation->result.plan && !compilation->order.validate_only) {
-        workers_load(compilation->compiler->workers, compilation->order.owner,
-                     &compilation->result.program, on_plugins_loaded, compilation);
+        const struct load_order order = {compilation->order.owner, &compilation->result.program,
+                                         compilation->needs, compilation->order.load_afresh};
+        workers_load(compilation->compiler->workers, &order, on_plugins_loaded, compilation);
         return;
     }
     if (compilation->succeeded)

@@ -32,6 +32,7 @@ struct compile_order {
     struct registry *registry; /* for an addition: that of the job; else NULL */
     bool pack;                 /* give the stored form too */
     bool check_files;          /* with its parameters' defaults, as no run is made of it now */
+    bool load_afresh;          /* its plugins, for workers_keep() */
     bool validate_only;        /* give the program, and no plan */
 };
 

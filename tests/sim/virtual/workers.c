@@ -334,6 +334,16 @@ void worker_kill(struct worker *worker, enum error_code code, const char *why)
     die(process_of(worker), SIGKILL);
 }
 
+void worker_dismiss(struct worker *worker)
+{
+    worker_kill(worker, ERROR_UNAVAILABLE, "it was idle");
+}
+
+void worker_await_exit(struct worker *worker, uint64_t dismissed_at)
+{
+    (void)worker, (void)dismissed_at;
+}
+
 void worker_flush(struct worker *worker)
 {
     if (!process_of(worker)->died)
