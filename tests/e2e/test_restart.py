@@ -131,6 +131,25 @@ def test_a_third_cancel_gives_up_a_replay_that_takes_too_long(daemon):
     assert states(daemon, job)["a"] == "succeeded" and not alive(running)
 
 
+def test_an_attempt_that_a_given_up_replay_never_reached_keeps_its_number(daemon):
+    """The command kills the daemon at once, before that has written down its start."""
+    go = daemon.work / "go"
+    go.touch()
+    first = f'[ $TASKLOOM_ATTEMPT != 1 ] || {{ rm go; kill -9 {daemon.pid}; {held("b")}; }}'
+    job = daemon.submit({"plugins": [str(PROBE)], "tasks": {
+        "k": kernel("await_file", {"text": str(go)}), "gate": {"run": held("gate"), "after": "k"},
+        "b": {"run": noted("b") + "; " + first, "after": "gate"}}})
+    release(daemon, "gate")
+    began(daemon, "b")
+    daemon.restart()
+    for _ in range(3):
+        daemon.cli("cancel", job)
+    daemon.cli("wait", job, code=None)
+    go.touch()
+    daemon.cli("retry", job)
+    assert lines(daemon, "ran") == ["b1", "b2"]
+
+
 def test_a_call_whose_shapes_do_not_fit_runs_nothing_after_a_restart_either(daemon):
     misfit = {"tasks": {"early": {"run": noted("early")}, "sum": kernel("add", [1, 2], [1, 2, 3], after="early")}}
     job = daemon.submit({"graphs": {"misfit": misfit}, "tasks": {"bad": {"call": "misfit"}, "t": {"run": held("t")}}})

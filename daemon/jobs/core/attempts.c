@@ -13,16 +13,28 @@
 
 #define IS_DUE (UINT64_C(1) << 32)
 
+/* The highest attempt that the command had without its result saying so. */
+static uint32_t attempts_off_record(const struct machine *machine, const char *path,
+                                    bool has_result)
+{
+    const uint32_t pruned = has_result ? 0 : checkpoints_earlier_attempts(machine, path);
+    if (machine->results.abandoned.count == 0)
+        return pruned;
+    const struct digest key = machine->actions->task_key(span_of(path));
+    const struct map_entry *entry = map_find(&machine->results.abandoned, &key, sizeof key);
+    return entry ? MAX(pruned, (uint32_t)entry->number) : pruned;
+}
+
 struct attempt_history task_history(const struct task *task)
 {
     const char *path = task->effect->path;
     const struct result *result = results_find(&task->machine->results, path);
+    const uint32_t off_record = attempts_off_record(task->machine, path, result != NULL);
     if (!result)
-        return (struct attempt_history){.attempts =
-                                            checkpoints_earlier_attempts(task->machine, path)};
+        return (struct attempt_history){.attempts = off_record};
     const bool retries = result->ran && result->state == WIRE__TASK_STATE__TASK_READY;
     /* An attempt that a power cut ended has no record of its end, but the next one's start. */
-    const uint32_t before_last = result->begun ? result->begun - 1 : 0;
+    const uint32_t before_last = MAX(result->begun ? result->begun - 1 : 0, off_record);
     return (struct attempt_history){MAX(result->attempts, before_last), result->failures,
                                     result->evictions, result->next_memory,
                                     retries ? result->started + result->seconds : 0};
@@ -64,20 +76,33 @@ bool machine_adopts(struct machine *machine, struct attempt_sorter *sorter,
     return true;
 }
 
-static void record_action(struct machine *machine, Record__Action action, uint64_t serial)
+static void record_claimed(struct machine *machine)
 {
     Record__Control control = RECORD__CONTROL__INIT;
-    control.action = action;
-    control.serial = serial;
+    control.action = RECORD__ACTION__CLAIMED;
     controls_record(machine, &control, NULL, RECORD_IS_NOTE);
+}
+
+static void record_found(struct machine *machine, uint64_t serial)
+{
+    Record__Control control = RECORD__CONTROL__INIT;
+    control.action = RECORD__ACTION__FOUND;
+    control.serial = serial;
+    struct buffer attempts = {0};
+    map_each (&machine->unclaimed, entry) {
+        struct unrecorded_attempt found = {.attempt = (uint32_t)entry->number};
+        memcpy(&found.key, map_key(entry), sizeof found.key);
+        mem_check(buffer_append(&attempts, &found, sizeof found));
+    }
+    controls_record(machine, &control, &attempts, RECORD_IS_NOTE);
 }
 
 void machine_finish_sorting(struct machine *machine, struct attempt_sorter *sorter)
 {
     if (sorter->highest)
-        record_action(machine, RECORD__ACTION__FOUND, sorter->highest);
+        record_found(machine, sorter->highest);
     else if (machine->results.first_unrecorded)
-        record_action(machine, RECORD__ACTION__CLAIMED, 0);
+        record_claimed(machine);
     machine->has_started |= machine->unclaimed.count > 0;
     map_fini(&sorter->results);
 }
@@ -110,7 +135,7 @@ static void claim(const struct task *task, uint32_t attempt)
         return;
     map_remove(&machine->unclaimed, &key, sizeof key);
     if (machine->unclaimed.count == 0 && machine->results.first_unrecorded)
-        record_action(machine, RECORD__ACTION__CLAIMED, 0);
+        record_claimed(machine);
 }
 
 /* ---- Their starts and ends ---- */

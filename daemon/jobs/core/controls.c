@@ -191,14 +191,14 @@ void machine_apply_control(struct machine *machine, const Record__Control *contr
         machine->results.synced = MAX(machine->results.synced, control->serial);
         break;
     case RECORD__ACTION__FOUND:
-        results_note_unrecorded_starts(&machine->results, control->serial);
+        results_note_unrecorded_starts(&machine->results, control->serial, payload);
         break;
     case RECORD__ACTION__KEPT:
     case RECORD__ACTION__OVERWRITTEN:
         results_apply_file_news(&machine->results, control);
         break;
     case RECORD__ACTION__CLAIMED:
-        machine->results.first_unrecorded = 0;
+        results_forget_unrecorded_starts(&machine->results);
         break;
     default:
         break;

@@ -36,6 +36,8 @@ void results_fini(struct results *results)
     list_each (&results->all, result, struct result, link)
         result_destroy(result);
     map_fini(&results->by_path);
+    map_fini(&results->abandoned);
+    buffer_fini(&results->unrecorded);
     map_fini(&results->reruns_by_top);
     map_fini(&results->reruns_by_call);
 }
@@ -168,8 +170,9 @@ uint64_t results_prune(struct results *results, const struct history_passes *pas
     return bytes;
 }
 
-void results_note_unrecorded_starts(struct results *results, uint64_t serial)
+void results_note_unrecorded_starts(struct results *results, uint64_t serial, struct span attempts)
 {
+    mem_check(buffer_append(&results->unrecorded, attempts.data, attempts.size));
     if (!results->first_unrecorded)
         results->first_unrecorded = results->serial + 1;
     results->serial = MAX(results->serial, serial);
@@ -188,6 +191,25 @@ static bool succeeded_later(const struct results *results, const struct result *
         free(path);
     }
     return result && result->state == WIRE__TASK_STATE__TASK_SUCCEEDED;
+}
+
+void results_forget_unrecorded_starts(struct results *results)
+{
+    results->first_unrecorded = 0;
+    buffer_clear(&results->unrecorded);
+}
+
+/* A replay that was given up has left these out, but their numbers stay used. */
+static void abandon_unrecorded_starts(struct results *results)
+{
+    struct unrecorded_attempt found;
+    for (size_t at = 0; at + sizeof found <= results->unrecorded.size; at += sizeof found) {
+        memcpy(&found, results->unrecorded.data + at, sizeof found);
+        struct map_entry *entry =
+            mem_must(map_insert(&results->abandoned, &found.key, sizeof found.key));
+        entry->number = MAX(entry->number, found.attempt);
+    }
+    results_forget_unrecorded_starts(results);
 }
 
 void results_retry(struct results *results, struct span stale, uint64_t ended)
@@ -209,7 +231,7 @@ void results_retry(struct results *results, struct span stale, uint64_t ended)
             result->unchecked = ended;
     }
     results->synced = results->serial;
-    results->first_unrecorded = 0;
+    abandon_unrecorded_starts(results);
     results->epoch++;
 }
 

@@ -59,12 +59,20 @@ struct result {
     char path[];
 };
 
+/* An attempt that only its runner knew of, as a FOUND record has it. */
+struct unrecorded_attempt {
+    struct digest key; /* of its task */
+    uint64_t attempt;
+};
+
 struct results {
     struct map by_path;
     struct list all;
     uint64_t serial;           /* the latest result's */
     uint64_t synced;           /* commands up to this serial have their files on disk */
     uint64_t first_unrecorded; /* 0, or the serial from which on a start may have no record */
+    struct buffer unrecorded;  /* those attempts, until all are on record */
+    struct map abandoned;      /* by key: the highest of them that a run ended without adopting */
     uint32_t epoch; /* rises whenever results are reset; older ones may have had other inputs */
     /* The serial of the latest record that replaced an unchecked success: by its top-level task,
      * and if it is inside a call, by the first name of its path. */
@@ -103,7 +111,9 @@ static inline bool results_may_lack_start(const struct results *results, uint64_
 }
 
 /* Sets the serials up to this one aside for such attempts. */
-void results_note_unrecorded_starts(struct results *results, uint64_t serial);
+void results_note_unrecorded_starts(struct results *results, uint64_t serial, struct span attempts);
+/* None of them lacks its record any longer. */
+void results_forget_unrecorded_starts(struct results *results);
 
 /* Resets the tasks that did not succeed in any attempt, and the paths in `stale`, each ended by a
  * NUL. With `ended`, the commands that remain become `unchecked`. */

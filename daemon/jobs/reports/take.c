@@ -195,7 +195,9 @@ static bool still_stands(const struct machine *machine, const struct result *res
     uint8_t state = TASK_WAITING;
     if (result->top < run_task_count(machine->run))
         run_states(machine->run, result->top, 1, &state);
-    return state < TASK_SUCCEEDED || (state != TASK_SKIPPED && result_is_final(result));
+    /* Unless a stop cut it short, a task that has ended without it has taken another way. */
+    return state < TASK_SUCCEEDED || (machine->controls.stop != STOP_NONE &&
+                                      state != TASK_SKIPPED && result_is_final(result));
 }
 
 /* Where a walk goes on. The list is in the order of the serials, and a result that is written again
