@@ -181,8 +181,11 @@ bool disk_commit(struct disk *disk, struct error *error)
     }
     if (!database_commit(&disk->database, error))
         return false;
-    vec_each (&disk->discarded, file)
-        remove_file(disk, *file);
+    /* Rows may share a value's file. */
+    vec_each (&disk->discarded, file) {
+        if (file->folder != FOLDER_VALUES || !is_in_use(&disk->database, file->name))
+            remove_file(disk, *file);
+    }
     if (disk->shrink)
         database_checkpoint(&disk->database, true);
     return true;
@@ -214,6 +217,27 @@ void disk_discard_file(struct disk *disk, struct disk_file file)
 {
     if (file.name)
         mem_check(vec_push(&disk->discarded, file));
+}
+
+bool disk_may_hold(struct disk *disk, struct disk_file file, const struct store_bytes *pieces,
+                   size_t count)
+{
+    struct arena arena = {0};
+    struct span rest = {0};
+    if (!disk_read_file(disk, file, &arena, &rest, NULL)) {
+        arena_fini(&arena);
+        return faccessat(disk->folders[file.folder], file_name(file).text, F_OK, 0) < 0 &&
+               errno == ENOENT;
+    }
+    size_t matched = 0;
+    for (; matched < count && pieces[matched].size <= rest.size; matched++) {
+        const struct span piece = {pieces[matched].data, pieces[matched].size};
+        if (!span_equal(piece, (struct span){rest.data, piece.size}))
+            break;
+        rest = (struct span){rest.data + piece.size, rest.size - piece.size};
+    }
+    arena_fini(&arena);
+    return matched == count && rest.size == 0;
 }
 
 static bool read_whole(int fd, struct arena *arena, struct span *content)

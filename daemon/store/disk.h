@@ -54,6 +54,9 @@ void disk_roll_back(struct disk *disk);
 /* Writes and syncs a file as a part of the transaction, unless it is there already. */
 bool disk_write_file(struct disk *disk, struct disk_file file, const struct store_bytes *pieces,
                      size_t count, struct error *error);
+/* Whether the file doesn't exist, or has just these bytes. */
+bool disk_may_hold(struct disk *disk, struct disk_file file, const struct store_bytes *pieces,
+                   size_t count);
 /* Removes a file once the transaction has succeeded. The name 0 is no file. */
 void disk_discard_file(struct disk *disk, struct disk_file file);
 bool disk_read_file(struct disk *disk, struct disk_file file, struct arena *arena,

@@ -48,6 +48,8 @@ static struct history_write *add_write(struct store *store, const struct operati
         write->path = copy_span(&next, entry->path);
         write->body = copy_span(&next, entry->body);
         payload_init(&write->payload, entry->payload, entry->piece_count);
+        /* A build submits the same large program again and again. */
+        write->payload.is_shared = entry->is_repetitive && write->payload.pieces;
     }
     return write;
 }
@@ -73,7 +75,7 @@ static bool find_last_record(struct disk *disk, uint64_t job, struct error *erro
 static bool apply_append(struct store_operation *operation, struct disk *disk, struct error *error)
 {
     struct history_write *write = container_of(operation, struct history_write, operation);
-    if (write->is_repetitive)
+    if (write->is_repetitive && !write->payload.is_shared)
         payload_deflate(&write->payload);
     if (!find_last_record(disk, write->job.id, error))
         return false;

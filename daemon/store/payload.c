@@ -134,6 +134,9 @@ bool payload_write(const struct payload *payload, struct disk *disk, struct para
     for (size_t i = 0; i < payload->piece_count; i++)
         XXH3_64bits_update(&state, payload->pieces[i].data, payload->pieces[i].size);
     struct disk_file file = {.folder = FOLDER_VALUES};
+    const struct disk_file shared = {FOLDER_VALUES, XXH3_64bits_digest(&state)};
+    if (payload->is_shared && disk_may_hold(disk, shared, payload->pieces, payload->piece_count))
+        file = shared;
     while (file.name == 0)
         arc4random_buf(&file.name, sizeof file.name);
     columns[0] = SQL_NULL;

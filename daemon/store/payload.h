@@ -9,6 +9,8 @@ struct payload {
     struct span small;          /* a copy, when it fits in a row */
     struct store_bytes *pieces; /* otherwise */
     size_t piece_count;
+    bool
+        is_shared; /* its file is named by its checksum, and so serves every row with these bytes */
     struct span deflated; /* what is stored instead of either, after payload_deflate() */
 };
 

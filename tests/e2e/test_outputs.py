@@ -1,12 +1,16 @@
 """An attempt starts without what earlier ones made, and no file of the user's is ever moved."""
 
+import contextlib
 import os
+import pathlib
 import shutil
+import signal
+import time
 
 import pytest
 
 from support.gates import began, held, release
-from support.harness import alive, until
+from support.harness import PATIENCE, alive, until
 
 GOOD, FAILED = ".out.taskloom-good", ".out.taskloom-failed"
 
@@ -20,6 +24,12 @@ def files(daemon):
     """Every file under the work folder, but graphs and gates."""
     return {str(path.relative_to(daemon.work)): path.read_text().strip() for path in daemon.work.rglob("*")
             if path.is_file() and not path.is_symlink() and path.suffix not in (".json", ".began", ".open")}
+
+
+def name_of(pid):
+    with contextlib.suppress(OSError):
+        return pathlib.Path(f"/proc/{pid}/comm").read_text().strip()
+    return None
 
 
 def test_an_attempt_starts_clean_even_if_its_command_has_changed(daemon):
@@ -189,3 +199,20 @@ def test_removing_the_folder_of_an_output_starts_afresh(daemon):
     shutil.rmtree(daemon.work / "d")
     run(daemon, "echo 2 >> d/out", writes="d/out")
     assert files(daemon) == {"d/out": "2"}
+
+
+def test_a_helper_that_is_killed_half_way_loses_and_leaves_nothing(daemon):
+    """A file of the user's makes it move the others one by one."""
+    run(daemon, "mkdir out; cd out; seq 2000 | xargs touch")
+    (daemon.work / "out/mine").write_text("mine")
+    helpers = [pid for pid in daemon.site.processes() if name_of(pid) == "taskloom-files"]
+    assert helpers
+    job = daemon.submit({"tasks": {"t": {"run": "ls out > seen; false", "writes": "out"}}})
+    deadline = time.monotonic() + PATIENCE
+    while not (daemon.work / GOOD).exists() and time.monotonic() < deadline:
+        pass
+    for pid in helpers:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    daemon.cli("wait", job, code=1)
+    assert files(daemon) == {"out/mine": "mine", "seen": "mine", **{f"{GOOD}/{i + 1}": "" for i in range(2000)}}

@@ -189,6 +189,18 @@ def test_a_job_with_nothing_to_do_can_be_shown_and_run_again_in_part(daemon):
     assert [name for name, task in daemon.tasks(job).items() if not task["cached"]] == ["a-long-name-7"]
 
 
+def test_jobs_share_a_large_graph_until_the_last_is_forgotten(daemon):
+    graph = {"tasks": {"t": {"run": "touch out # " + "x" * 100_000, "writes": "out"}}}
+    first, second = (daemon.run(graph)["id"] for _ in "12")
+    values = daemon.state / "store/values"
+    assert len(os.listdir(values)) == 1
+    daemon.cli("forget", first)
+    daemon.restart()
+    daemon.cli("retry", second, "--from", "t")
+    daemon.cli("forget", second)
+    until(lambda: not os.listdir(values), "the graph's file to go")
+
+
 def test_the_count_has_the_tasks_inside_calls(daemon):
     graph = {"graphs": {"g": SAYS}, "tasks": {"c": {"call": "g"}}}
     daemon.run(graph)
