@@ -17,9 +17,11 @@
 #include <fcntl.h>
 #include <poll.h>
 
-/* A turn ends after so many milliseconds of silence, or in any case after the longest. */
+/* A turn ends after so many milliseconds of silence, or in any case after the longest. A client
+ * that is dropped before its welcome gives up instead of coming back, so it gets longer. */
 enum {
     SILENCE_MS = 100,
+    SILENCE_BEFORE_WELCOME_MS = 1000,
     LONGEST_TURN_MS = 2000
 };
 
@@ -29,11 +31,21 @@ void reserve_take_spare(struct server *server)
         server->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+/* If not, errno is EAGAIN. */
+static bool is_readable(int fd)
+{
+    struct pollfd watched = {.fd = fd, .events = POLLIN};
+    errno = EAGAIN;
+    return poll(&watched, 1, 0) > 0;
+}
+
 static bool has_had_its_turn(const struct connection *connection)
 {
     const uint64_t age = uv_now(connection->server->loop) - connection->opened;
     const uint64_t silence = clock_milliseconds(clock_now() - connection->arrival);
-    return age >= LONGEST_TURN_MS || MIN(age, silence) >= SILENCE_MS;
+    const uint64_t allowed = connection->authenticated ? SILENCE_MS : SILENCE_BEFORE_WELCOME_MS;
+    return age >= LONGEST_TURN_MS ||
+           (MIN(age, silence) >= allowed && !is_readable(connection->stream.fd));
 }
 
 static bool end_a_turn(struct server *server)
@@ -53,14 +65,6 @@ static bool has_ordinary_room(int listener, const struct descriptor_budget *budg
     const bool room = lowest_free >= 0 && lowest_free < budget->clients_below;
     io_close(&lowest_free);
     return room;
-}
-
-/* accept() fails for lack of a descriptor whether or not a client is there. */
-static bool is_knocked_on(int listener)
-{
-    struct pollfd knock = {.fd = listener, .events = POLLIN};
-    errno = EAGAIN;
-    return poll(&knock, 1, 0) > 0;
 }
 
 static int accept_from(int listener, struct sockaddr_storage *from)
@@ -84,7 +88,7 @@ struct connection *reserve_accept(struct server *server, int listener, struct tl
 {
     const struct descriptor_budget budget = descriptor_budget();
     if (server->reserve_count >= budget.reserve_clients && !has_ordinary_room(listener, &budget)) {
-        if (!is_knocked_on(listener))
+        if (!is_readable(listener))
             return NULL;
         if (!end_a_turn(server)) {
             errno = EMFILE;
@@ -96,7 +100,7 @@ struct connection *reserve_accept(struct server *server, int listener, struct tl
     int shortage = fd >= budget.clients_below ? EMFILE : 0;
     if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
         shortage = errno;
-        if (!is_knocked_on(listener))
+        if (!is_readable(listener)) /* accept() fails so even with no client there */
             return NULL;
         if (server->spare < 0)
             (void)end_a_turn(server);

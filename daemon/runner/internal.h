@@ -74,9 +74,10 @@ struct local_attempt {
 struct start_queue {
     struct list waiting, cancelled; /* attempts */
     unsigned launching;
-    unsigned withheld; /* how many fewer than usual may be launching, since a shortage */
-    bool awake;        /* it will be served on the loop's next turn */
-    bool paused;       /* by a shortage, which is: */
+    unsigned withheld;   /* how many fewer than usual may be launching, since a shortage */
+    bool awake;          /* it will be served on the loop's next turn */
+    bool paused;         /* by a shortage, which is `cause` */
+    uint32_t paused_uid; /* whom that holds up */
     char cause[ERROR_MESSAGE_SIZE];
 };
 

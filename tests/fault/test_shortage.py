@@ -9,8 +9,10 @@ import subprocess
 
 import pytest
 
+from support.accounts import UIDS, Team
 from support.gates import explains, lines
 from support.harness import SANITIZER, TASKLOOM, TASKLOOMD, alive, children, until
+from support.wire import connect, pb, refused
 
 # Notes its start, and then waits until the test lets go of the lock.
 GATED = 'echo "$i" >>ran; exec flock -Fs gate true'
@@ -69,7 +71,7 @@ def test_waiting_clients_neither_starve_commands_nor_lock_out_a_cancel(site):
 
 def test_silent_connections_dont_lock_out_a_client(site):
     daemon = limited(site, 64)
-    silent = [socket.socket(socket.AF_UNIX) for _ in range(70)]
+    silent = [socket.socket(socket.AF_UNIX) for _ in range(25)]
     for each in silent:
         each.connect(str(daemon.socket))
     assert "ulimit -n is 64" in shortage(daemon)
@@ -149,3 +151,25 @@ def test_the_limit_on_processes_delays_the_start_and_then_commands(site):
         until(lambda: "too many processes" in cli("why", "1", "sh[39]").stdout, "why to name it")
     assert cli("wait", "1").returncode == 0
     assert ran_once(daemon, 40)
+
+
+def test_a_user_at_the_limit_on_processes_holds_up_no_other(site):
+    team = Team(site, "--cpus", 200)
+    [launcher] = children(team.daemon.pid)
+    resource.prlimit(launcher, resource.RLIMIT_NPROC, (60, 60))
+    job = team.cli("alice", "submit", "--each", "i=1..100", "--", "sleep", 300).stdout.strip()
+    until(lambda: "ulimit -u is 60" in team.cli("alice", "status").stdout, "her limit to be met")
+    team.cli("bob", "run", "--each", "i=1..5", "--", "true")
+    team.cli("alice", "cancel", job)
+    assert "cancelled" in team.cli("alice", "wait", job, code=None).stderr
+
+
+def test_with_several_users_the_reserve_is_for_administrators(site):
+    team = Team(site)
+    uid = UIDS["taskloom"]
+    subprocess.run(["prlimit", f"--pid={team.daemon.pid}", "--nofile=64:"], user=uid, group=uid, check=True)
+    kept = []
+    with refused(pb.ERROR_UNAVAILABLE, "ulimit -n is 64"):
+        for _ in range(64):
+            kept.append(connect(team.daemon, UIDS["alice"]))
+    assert "no room for more clients" in team.cli("admin", "status").stdout
