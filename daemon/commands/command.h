@@ -117,7 +117,8 @@ bool command_verify_inputs(struct command *command);
 bool command_hold(struct command *command);
 void command_hold_adopted(struct command *command);
 void command_unlock(struct command *command);
-void command_wake_from_lock(void *command);
+/* For struct locks: `data` is the command. */
+void command_wake_from_lock(void *data);
 /* It has succeeded; or with `pending`, a dry run has found that it would run. */
 void command_note_outputs(struct command *command, bool pending);
 void command_explain_locking(const struct command *command, struct buffer *out);
