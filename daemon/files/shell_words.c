@@ -142,9 +142,11 @@ static void read_braces(struct shell_list *list, bool quoted)
 {
     const char *value = take_variable(list);
     const bool is_set = skip(list, ':') ? value && *value : value != NULL;
-    const char operator= list->at<list->end && * list->at != '}' ? *list->at++ : '\0';
-    const bool is_trim = operator== '%' || operator== '#';
-    const bool longest = is_trim && skip(list, operator);
+    char sign = '\0';
+    if (list->at < list->end && *list->at != '}')
+        sign = *list->at++;
+    const bool is_trim = sign == '%' || sign == '#';
+    const bool longest = is_trim && skip(list, sign);
     /* The operand may set variables, so the value is copied first. */
     char *kept = mem_text(value && spend(list->reader, strlen(value)) ? value : "");
     struct shell_list operand = {.reader = list->reader, .at = list->at, .end = list->end};
@@ -152,12 +154,11 @@ static void read_braces(struct shell_list *list, bool quoted)
     list->at = operand.at;
     const char *text = buffer_text(&operand.word);
     if (is_trim)
-        add_value(list, trim(list->reader, kept, operator== '%', longest, text), quoted);
-    else if (operator== '+')
+        add_value(list, trim(list->reader, kept, sign == '%', longest, text), quoted);
+    else if (sign == '+')
         add_value(list, span_of(is_set ? text : ""), quoted);
     else
-        add_value(list, span_of(!is_set && (operator== '-' || operator== '=') ? text : kept),
-                  quoted);
+        add_value(list, span_of(!is_set && (sign == '-' || sign == '=') ? text : kept), quoted);
     buffer_fini(&operand.word);
     free(kept);
 }
@@ -191,6 +192,15 @@ static void read_expansion(struct shell_list *list, bool quoted)
     }
 }
 
+static void read_quoted_letter(struct shell_list *list)
+{
+    const bool escapes =
+        *list->at == '\\' && rest_of(list).size > 1 && strchr("$`\"\\\n", list->at[1]);
+    list->at += escapes;
+    if (!escapes || !skip(list, '\n'))
+        add(list, list->at++, 1);
+}
+
 /* Reads up to the end of double quotes, or of the operand in ${name:-operand}. */
 static void read_quoted(struct shell_list *list, char close)
 {
@@ -205,10 +215,8 @@ static void read_quoted(struct shell_list *list, char close)
             (void)read_nested(list, SHELL_OPEN, take_until(list, '`'), false);
         else if (skip(list, '"'))
             read_quoted(list, '"');
-        else if (*list->at != '\\' || rest_of(list).size == 1 || !strchr("$`\"\\\n", list->at[1]))
-            add(list, list->at++, 1);
-        else if (list->at++, !skip(list, '\n'))
-            add(list, list->at++, 1);
+        else
+            read_quoted_letter(list);
     }
     reader->depth--;
 }

@@ -89,7 +89,8 @@ def test_what_an_earlier_task_writes_is_an_input(daemon, count):
 
 def test_what_an_earlier_task_writes_still_counts_after_a_restart(daemon):
     graph = {"tasks": {"make": {"run": "echo 1 > part0", "writes": "part0"},
-                       "use": {"run": f"{held('g')}; touch out", "after": "make", "writes": "out", "ignores": "g.open"}}}
+                       "use": {"run": f"{held('g')}; touch out", "after": "make", "writes": "out",
+                               "ignores": "g.open"}}}
     job = daemon.submit(graph)
     began(daemon, "g")
     daemon.restart()

@@ -18,7 +18,9 @@ struct depfile_parser {
 
 static char peek(const struct depfile_parser *parser, size_t ahead)
 {
-    return (size_t)(parser->end - parser->at) > ahead ? parser->at[ahead] : '\0';
+    if ((size_t)(parser->end - parser->at) <= ahead)
+        return '\0';
+    return parser->at[ahead];
 }
 
 static bool is_blank(char letter)
