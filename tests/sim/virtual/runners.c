@@ -133,7 +133,7 @@ static void on_requests_done(struct sim_command *command)
 {
     struct runner_attempt *attempt = container_of(command, struct runner_attempt, command);
     const uint64_t duration = node_draw_duration(command->execution->node);
-    if (duration != FOR_EVER && attempt->outcome.end == RUNNER_EXITED)
+    if (duration != FOR_EVER && !attempt->memory && attempt->outcome.end == RUNNER_EXITED)
         event_schedule(&attempt->exit, OUTSIDE, duration, on_exit_time);
 }
 
@@ -189,13 +189,13 @@ static uint64_t memory_due(const struct sim_execution *execution)
                : 0;
 }
 
-/* It uses more than it can have reserved, so that the daemon is sure to kill it. */
+/* It uses more than it can have reserved, and runs until the daemon kills it. */
 static void perhaps_take_all_memory(struct runner_attempt *attempt)
 {
     uint64_t peak = 0;
     for (const struct sim_execution *each = attempt->command.execution; each; each = each->previous)
         peak = MAX(peak, each->outgrown);
-    if (!present || peak > 3 * GIB || !one_in(peak ? 2 : 40))
+    if (!present || peak > 3 * GIB || !(peak || one_in(20)))
         return;
     attempt->memory = 2 * peak + GIB;
     event_schedule(&attempt->usage, OUTSIDE, delay(), tell_usage);
