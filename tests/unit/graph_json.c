@@ -202,6 +202,5 @@ START_TEST(each_on_a_whole_file_calls_it_once_per_item)
 
 SUITE(mistakes_are_refused_with_their_place_and_cause, a_file_from_windows_reads_like_a_clean_one,
       constants_keep_their_types, defaults_apply_where_they_fit_and_flags_replace_them,
-      lists_are_exact_text_however_they_were_saved,
-      added_tasks_may_name_earlier_ones,
+      lists_are_exact_text_however_they_were_saved, added_tasks_may_name_earlier_ones,
       each_on_a_whole_file_calls_it_once_per_item)

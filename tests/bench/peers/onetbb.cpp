@@ -65,7 +65,8 @@ void *build(void *, const shape *shape, workload *work)
     runtime_build(
         shape,
         [&](uint32_t task) {
-            flow->nodes.emplace_back(flow->graph, [=](const Message &) noexcept { work->body(work, task); });
+            flow->nodes.emplace_back(flow->graph,
+                                     [=](const Message &) noexcept { work->body(work, task); });
             if (shape->starts[task] == shape->starts[task + 1])
                 flow->roots.push_back(task);
         },
