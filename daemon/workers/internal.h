@@ -128,6 +128,9 @@ static inline struct plugin_set *plugin_set_of(const struct plan *plan)
     return remote ? container_of(remote, struct plugin_set, remote) : NULL;
 }
 
+/* Queues LOAD, and takes over `log`. */
+bool worker_send_load(struct worker *worker, const struct program *program, int log,
+                      struct error *error);
 /* Whether it has the set's plugins, and is not dying. */
 bool worker_has_set(const struct worker *worker, const struct plugin_set *set);
 /* Whether it serves the calls of a registered graph, and so stays although it is idle. */
@@ -136,7 +139,7 @@ bool worker_is_kept(const struct worker *worker);
 void plugin_set_warm(const struct plugin_set *set);
 void workers_forget_kept(struct workers *workers);
 
-/* ---- process.c: one process, its socket and its log ---- */
+/* ---- process.c: one process and its socket ---- */
 
 struct worker *worker_start(const struct plugin_set *set, const struct program *program,
                             struct error *error);
@@ -153,6 +156,17 @@ void worker_flush(struct worker *worker);
 void worker_read_on(struct worker *worker);
 /* Frees it on a later turn of the loop. */
 void worker_close(struct worker *worker);
+
+/* ---- process_log.c ---- */
+
+enum {
+    WORKER_DRAIN_READS = 256 /* more than a socket or a pipe holds */
+};
+
+void worker_watch_log(struct worker *worker);
+/* Logs what has been printed so far; and then a last line that has no newline. */
+void worker_drain_log(struct worker *worker);
+void worker_end_log(struct worker *worker);
 
 /* ---- programs.c ---- */
 

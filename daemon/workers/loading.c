@@ -1,9 +1,14 @@
 /* What worker processes load, and keeping one ready for each registered graph. */
 #include "workers/internal.h"
 
+#include <fcntl.h>
+
 #include "base/log.h"
 #include "base/mem.h"
+#include "config/config.h"
 #include "graph/plugins.h"
+#include "value/memfd.h"
+#include "value/memory.h"
 
 enum {
     MOST_SETTING_BYTES = 64 << 10
@@ -99,6 +104,67 @@ void workers_load(struct workers *workers, const struct load_order *order,
         }
     }
     request_load(&set, order->program, order->afresh, loaded, data);
+}
+
+/* ---- The first message ---- */
+
+static void put_state(Worker__Load *load, const struct plugin_needs *needs, const struct graph *top,
+                      struct arena *arena)
+{
+    const struct attributes rows = graph_attributes(top, GRAPH_WHOLE);
+    load->settings = mem_must(arena_array(arena, Worker__Setting *, rows.count + 1));
+    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
+        if (row->key != KEY_SETTING)
+            continue;
+        const struct value_view value = graph_constant(top, row->ref);
+        Worker__Setting *setting = mem_must(arena_new(arena, Worker__Setting));
+        worker__setting__init(setting);
+        setting->name = unconst(graph_text(top, row->text));
+        setting->value = mem_must(arena_copy(arena, value.data, value.size));
+        load->settings[load->n_settings++] = setting;
+    }
+    load->stateful = mem_must(arena_array(arena, char *, WORKERS_MAX_STATEFUL));
+    for (; load->n_stateful < needs->stateful_count; load->n_stateful++)
+        load->stateful[load->n_stateful] =
+            unconst(needs->stateful[load->n_stateful]->definition.name);
+}
+
+bool worker_send_load(struct worker *worker, const struct program *program, int log,
+                      struct error *error)
+{
+    const struct workers_options *options = &worker->set.workers->options;
+    const struct config *config = options->config;
+    const struct memory_limits limits = memory_limits(options->memory);
+    struct enclosures *enclosures = &worker->codec.out.enclosures;
+    struct plugin_file files[PROGRAM_MAX_PLUGINS];
+    char *paths[PROGRAM_MAX_PLUGINS];
+    Worker__Load load = WORKER__LOAD__INIT;
+    enclosures->fds[enclosures->count++] = log;
+    enclosures->fds[enclosures->count++] = fcntl(worker->notes, F_DUPFD_CLOEXEC, 0);
+    enclosures->fds[enclosures->count++] =
+        mailbox_create(&worker->codec.stream.mailbox, MAILBOX_LARGE, 0);
+    mem_check(program_plugins(program, files, &load.n_paths, error));
+    for (size_t i = 0; i < load.n_paths; i++) {
+        enclosures->fds[enclosures->count++] =
+            memfd_from_bytes(files[i].content.data, files[i].content.size, error);
+        paths[i] = unconst(files[i].path);
+    }
+    load.version = WORKER_PROTOCOL_VERSION;
+    load.paths = paths;
+    load.plugin_folder = unconst(config->plugins ? config->plugins : "");
+    load.spill_folder = unconst(config->multi_user ? "/var/tmp" : config->state_dir);
+    load.pool_threads = options->pool_threads;
+    load.bind = unconst(config->bind);
+    load.spin = config->spin;
+    load.budget = limits.owner_budget ? MIN(limits.budget, limits.owner_budget) : limits.budget;
+    load.max_value = config->max_value;
+    load.max_tasks = config->max_tasks;
+    load.max_depth = (uint32_t)config->max_depth;
+    load.build_cache = config->build_cache;
+    put_state(&load, &worker->set.needs, program_graph(program, 0), &worker->codec.out.arena);
+    /* This fails if any descriptor could not be made. */
+    return codec_send(&worker->codec, 0, WORKER__VERB__LOAD, &load, error) ||
+           error_set(error, ERROR_UNAVAILABLE, "the daemon is out of descriptors or memory");
 }
 
 /* ---- Keeping ---- */

@@ -1,4 +1,4 @@
-/* One worker process as the daemon sees it: its start, its socket, its log and its end. */
+/* One worker process as the daemon sees it: its start, its socket and its end. */
 #include "workers/internal.h"
 
 #include <errno.h>
@@ -10,13 +10,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/log.h"
 #include "base/mem.h"
-#include "config/config.h"
-#include "graph/plugins.h"
 #include "net/server.h"
 #include "runner/worker.h"
-#include "value/memfd.h"
 #include "value/memory.h"
 
 enum {
@@ -25,9 +21,6 @@ enum {
     UNLOAD_SECONDS = 5,  /* and their `unload` this */
     IDLE_SECONDS = 60,
     SILENT_SECONDS = 4, /* with a stop or a timeout to enforce */
-    LOG_LINE_SIZE = 2048,
-    LOG_LINES_A_SECOND = 1000,
-    DRAIN_READS = 256 /* more than a socket or a pipe holds */
 };
 
 static void condemn(struct worker *worker, enum error_code code, const char *why)
@@ -233,48 +226,6 @@ void worker_queued(struct worker *worker, bool queued, const struct error *error
         worker_kill(worker, ERROR_UNAVAILABLE, error->message);
 }
 
-/* ---- The log ---- */
-
-static void log_line(struct worker *worker)
-{
-    const uint64_t second = clock_now() / SECOND;
-    worker->log_lines = second == worker->log_second ? worker->log_lines + 1 : 1;
-    worker->log_second = second;
-    if (worker->log_lines <= LOG_LINES_A_SECOND)
-        log_info("plugins of user %u: %s", worker->set.owner, buffer_text(&worker->log_line));
-    else if (worker->log_lines == LOG_LINES_A_SECOND + 1)
-        log_warning("plugins of user %u: the rest of this second's lines are dropped",
-                    worker->set.owner);
-    buffer_clear(&worker->log_line);
-}
-
-static bool read_log(struct worker *worker)
-{
-    char bytes[4096];
-    const ssize_t count = read(worker->log, bytes, sizeof bytes);
-    for (ssize_t i = 0; i < count; i++) {
-        if (bytes[i] != '\n')
-            buffer_append(&worker->log_line, &bytes[i], 1);
-        if (bytes[i] == '\n' || worker->log_line.size == LOG_LINE_SIZE)
-            log_line(worker);
-    }
-    if (count == 0)
-        (void)uv_poll_stop(&worker->log_poll);
-    return count > 0;
-}
-
-static void drain_log(struct worker *worker)
-{
-    for (int i = 0; i < DRAIN_READS && read_log(worker); i++)
-        continue;
-}
-
-static void on_log(uv_poll_t *poll, int status, int events)
-{
-    (void)status, (void)events;
-    read_log(poll->data);
-}
-
 /* ---- Its life ---- */
 
 void worker_await_exit(struct worker *worker, uint64_t dismissed_at)
@@ -282,7 +233,7 @@ void worker_await_exit(struct worker *worker, uint64_t dismissed_at)
     struct pollfd hang_up = {worker->codec.stream.fd, POLLRDHUP, 0};
     while (worker->leaving && clock_now() - dismissed_at < UNLOAD_SECONDS * SECOND) {
         worker->leaving = poll(&hang_up, 1, 10) <= 0;
-        drain_log(worker);
+        worker_drain_log(worker);
     }
 }
 
@@ -332,76 +283,16 @@ static void on_ended(void *data, int status, const struct error *refusal)
     worker->process = NULL;
     worker->stalled = false;
     hear_all(worker);
-    for (int i = 0; i < DRAIN_READS && !worker->verdict.code &&
+    for (int i = 0; i < WORKER_DRAIN_READS && !worker->verdict.code &&
                     take_read(worker, stream_read(&worker->codec.stream));
          i++)
         continue;
-    drain_log(worker);
-    if (worker->log_line.size)
-        log_line(worker);
+    worker_drain_log(worker);
+    worker_end_log(worker);
     worker_kill(worker, ERROR_FAILED, "");
     if (refusal)
         worker->verdict = *refusal;
     worker_recover(worker, status);
-}
-
-static void put_state(Worker__Load *load, const struct plugin_needs *needs, const struct graph *top,
-                      struct arena *arena)
-{
-    const struct attributes rows = graph_attributes(top, GRAPH_WHOLE);
-    load->settings = mem_must(arena_array(arena, Worker__Setting *, rows.count + 1));
-    for (const struct graph_attribute *row = rows.items; row < rows.items + rows.count; row++) {
-        if (row->key != KEY_SETTING)
-            continue;
-        const struct value_view value = graph_constant(top, row->ref);
-        Worker__Setting *setting = mem_must(arena_new(arena, Worker__Setting));
-        worker__setting__init(setting);
-        setting->name = unconst(graph_text(top, row->text));
-        setting->value = mem_must(arena_copy(arena, value.data, value.size));
-        load->settings[load->n_settings++] = setting;
-    }
-    load->stateful = mem_must(arena_array(arena, char *, WORKERS_MAX_STATEFUL));
-    for (; load->n_stateful < needs->stateful_count; load->n_stateful++)
-        load->stateful[load->n_stateful] =
-            unconst(needs->stateful[load->n_stateful]->definition.name);
-}
-
-static bool send_load(struct worker *worker, const struct program *program, int log,
-                      struct error *error)
-{
-    const struct workers_options *options = &worker->set.workers->options;
-    const struct config *config = options->config;
-    const struct memory_limits limits = memory_limits(options->memory);
-    struct enclosures *enclosures = &worker->codec.out.enclosures;
-    struct plugin_file files[PROGRAM_MAX_PLUGINS];
-    char *paths[PROGRAM_MAX_PLUGINS];
-    Worker__Load load = WORKER__LOAD__INIT;
-    enclosures->fds[enclosures->count++] = log;
-    enclosures->fds[enclosures->count++] = fcntl(worker->notes, F_DUPFD_CLOEXEC, 0);
-    enclosures->fds[enclosures->count++] =
-        mailbox_create(&worker->codec.stream.mailbox, MAILBOX_LARGE, 0);
-    mem_check(program_plugins(program, files, &load.n_paths, error));
-    for (size_t i = 0; i < load.n_paths; i++) {
-        enclosures->fds[enclosures->count++] =
-            memfd_from_bytes(files[i].content.data, files[i].content.size, error);
-        paths[i] = unconst(files[i].path);
-    }
-    load.version = WORKER_PROTOCOL_VERSION;
-    load.paths = paths;
-    load.plugin_folder = unconst(config->plugins ? config->plugins : "");
-    load.spill_folder = unconst(config->multi_user ? "/var/tmp" : config->state_dir);
-    load.pool_threads = options->pool_threads;
-    load.bind = unconst(config->bind);
-    load.spin = config->spin;
-    load.budget = limits.owner_budget ? MIN(limits.budget, limits.owner_budget) : limits.budget;
-    load.max_value = config->max_value;
-    load.max_tasks = config->max_tasks;
-    load.max_depth = (uint32_t)config->max_depth;
-    load.build_cache = config->build_cache;
-    put_state(&load, &worker->set.needs, program_graph(program, 0), &worker->codec.out.arena);
-    /* This fails if any descriptor could not be made. */
-    return codec_send(&worker->codec, 0, WORKER__VERB__LOAD, &load, error) ||
-           error_set(error, ERROR_UNAVAILABLE, "the daemon is out of descriptors or memory");
 }
 
 struct worker *worker_start(const struct plugin_set *set, const struct program *program,
@@ -437,10 +328,10 @@ struct worker *worker_start(const struct plugin_set *set, const struct program *
     (void)uv_timer_init(options->loop, &worker->timer);
     worker->poll.data = worker->log_poll.data = worker->timer.data = worker;
     watch(worker);
-    (void)uv_poll_start(&worker->log_poll, UV_READABLE, on_log);
+    worker_watch_log(worker);
     (void)uv_timer_start(&worker->timer, on_second, 1000, 1000);
     list_push_back(&set->workers->all, &worker->link);
-    worker_queued(worker, send_load(worker, program, log[1], error), error);
+    worker_queued(worker, worker_send_load(worker, program, log[1], error), error);
     return worker->verdict.code ? NULL : worker;
 }
 
