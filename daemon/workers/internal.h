@@ -174,6 +174,8 @@ void worker_end_log(struct worker *worker);
 bool programs_find(struct worker *worker, struct plan *plan, uint32_t *slot);
 /* The process has said TAKEN. */
 void programs_note_taken(struct worker *worker);
+/* For an idle process: has both ends free the programs that can't come again. */
+void programs_trim(struct worker *worker);
 void programs_forget(struct worker *worker);
 
 /* ---- recovery.c ---- */

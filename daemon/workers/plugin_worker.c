@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/slices.h"
+#include "base/trim.h"
 #include "engine/evaluation.h"
 #include "kernels/variants.h"
 #include "pool/pool.h"
@@ -270,6 +271,11 @@ static bool take_program(struct plugin_worker *self, const Worker__Program *mess
     struct program program = {0};
     plan_recycle(*slot, &program);
     *slot = NULL;
+    if (!message->size && !message->packed) {
+        program_fini(&program);
+        trim_heaps();
+        return true;
+    }
     if (unpack(self, message, &program, error))
         *slot = plan_compile(&program, &options, error);
     program_fini(&program);

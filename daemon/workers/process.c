@@ -260,7 +260,7 @@ static void on_second(uv_timer_t *timer)
     worker->seconds = !worker->registry || idle || asked ? worker->seconds + 1 : 0;
     worker->seconds = idle == worker->was_idle ? worker->seconds : 1;
     if (idle && worker->was_idle)
-        io_close(&worker->program_file);
+        programs_trim(worker);
     worker->was_idle = idle;
     const bool replaced = worker->standing == WORKER_REPLACED && !worker->job;
     if (!worker->registry && worker->seconds >= (worker->has_state ? STATE_SECONDS : LOAD_SECONDS))

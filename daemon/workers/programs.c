@@ -124,6 +124,22 @@ void programs_note_taken(struct worker *worker)
     worker_unblock(worker);
 }
 
+void programs_trim(struct worker *worker)
+{
+    Worker__Program nothing = WORKER__PROGRAM__INIT;
+    struct error error;
+    io_close(&worker->program_file);
+    for (; nothing.slot < WORKER_PROGRAM_SLOTS; nothing.slot++) {
+        struct plan **plan = &worker->plans[nothing.slot];
+        if (!*plan || atomic_load(&(*plan)->references) > 1)
+            continue;
+        plan_release(*plan);
+        *plan = NULL;
+        worker_queued(
+            worker, codec_send(&worker->codec, 0, WORKER__VERB__PROGRAM, &nothing, &error), &error);
+    }
+}
+
 void programs_forget(struct worker *worker)
 {
     if (worker->upload)

@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import signal
+import subprocess
 
 import pytest
 from support.harness import alive, number_in, tasks_of, until
@@ -298,6 +299,7 @@ def test_work_waits_while_no_worker_can_be_started(daemon):
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (free[2], limits[1]))
     daemon.cli("push", "gate", 1)
     until(lambda: "waits for a worker process" in daemon.cli("why", job, "later").stdout)
+    until(lambda: "worker processes: " in daemon.json("status")["shortage"])
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
     daemon.cli("wait", job)
 
@@ -328,3 +330,18 @@ def test_a_value_that_finds_no_room_in_the_budget_is_spilled(site):
     job = daemon.run(with_probe({"r": kernel("ramp", count), "effect": {**COMMAND, "after": ["r"]},
                                  "l": kernel("last", "r", after=["effect"])}, outputs=["l"]))
     assert job["outputs"] == {"l": count - 1} and job["stats"]["spilled_bytes"] == 8 * count
+
+
+def test_large_programs_follow_one_another_to_a_worker_that_frees_them_when_idle(daemon):
+    def graph(number):
+        tasks = {f"t{i}": kernel("identity", f"t{i - 1}" if i else number) for i in range(15000)}
+        return daemon.file(with_probe({**tasks, "pid": kernel("about")}, outputs=["t14999", "pid"]))
+
+    def has_program_file():
+        return "taskloom-program" in subprocess.run(["ls", "-l", f"/proc/{daemon.pid}/fd"],
+                                                    capture_output=True, text=True).stdout
+
+    results = [daemon.json("run", graph(number))["outputs"] for number in range(6)]
+    until(lambda: not has_program_file())
+    results.append(daemon.json("run", graph(6))["outputs"])
+    assert results == [{"t14999": number, "pid": results[0]["pid"]} for number in range(7)]
