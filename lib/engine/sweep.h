@@ -57,6 +57,12 @@ struct sweep {
 
 /* The step that a task with `each` takes once its operands are there. */
 void sweep_start(struct executor *executor, struct activity *task);
+/* NULL if its lists are wrong, or it is too large. */
+struct sweep *sweep_create(struct activity *task, struct error *error);
+/* Lets the owner find it. */
+void sweep_enrol(struct sweep *sweep);
+/* The task's last step, once all of its instances have ended. */
+void sweep_conclude(struct executor *executor, struct activity *task);
 void sweep_destroy(struct sweep *sweep);
 
 /* Once its task has its outputs. One that is inside a call is destroyed. */
