@@ -1,13 +1,10 @@
 #include "commands/line.h"
 
 #include "base/units.h"
-#include "graph/template.h"
+#include "engine/expand.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-
-/* Linux's MAX_ARG_STRLEN with 4 KiB pages: the most that one argument or variable may take. */
-#define LONGEST_STRING (128 * KIB)
 
 static void end_string(struct buffer *out)
 {
@@ -79,23 +76,9 @@ static bool add_variables(struct buffer *out, const struct effect *effect, struc
     return true;
 }
 
-/* A binding that has no text stays as its {name}. */
-static bool look_up(void *context, struct span name, struct buffer *out)
-{
-    const struct effect *effect = context;
-    for (uint32_t i = effect->binding_count; i-- > 0;) {
-        if (span_equal(name, span_of(effect->bindings[i].name))) {
-            const struct value_view view = value_view_of(&effect->bindings[i].value);
-            return view.type != VALUE_NONE && view.type != VALUE_OPAQUE &&
-                   view_count(&view) < LONGEST_STRING && view_append_text(out, &view);
-        }
-    }
-    return false;
-}
-
 static void add_expanded(struct buffer *out, const char *text, const struct effect *effect)
 {
-    template_expand(out, text, look_up, unconst(effect));
+    (void)effect_expand(effect, text, out);
     end_string(out);
 }
 

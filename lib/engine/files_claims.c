@@ -5,11 +5,9 @@
  * nothing puts that one before it. */
 #include "engine/files.h"
 
-#include <limits.h>
-
 #include "base/mem.h"
 #include "base/path.h"
-#include "graph/template.h"
+#include "engine/expand.h"
 
 struct claim_check {
     struct file_scope *scope;
@@ -20,27 +18,10 @@ struct claim_check {
     bool in_conflict;
 };
 
-static bool look_up(void *context, struct span name, struct buffer *out)
-{
-    const struct effect *effect = context;
-    for (uint32_t i = effect->binding_count; i-- > 0;) {
-        if (!span_equal(name, span_of(effect->bindings[i].name)))
-            continue;
-        const struct value_view view = value_view_of(&effect->bindings[i].value);
-        /* The command fails on such a value, before it has touched any file. */
-        if (view.type == VALUE_NONE || view.type == VALUE_OPAQUE || view.size > PATH_MAX)
-            return false;
-        view_append_text(out, &view);
-        return true;
-    }
-    return false;
-}
-
 static void follow(struct buffer *path, const struct effect *effect, const char *template)
 {
     struct buffer text = {0};
-    mem_check(template_expand(&text, template, look_up, unconst(effect)) &&
-              path_follow(path, buffer_text(&text)));
+    mem_check(effect_expand(effect, template, &text) && path_follow(path, buffer_text(&text)));
     buffer_fini(&text);
 }
 
