@@ -58,7 +58,8 @@ const struct latency *api_latency(const struct api *api, size_t verb);
 /* Whether the asker's account is allowed to run commands and plugins on this daemon. */
 bool request_may_run(const struct request *request, struct error *error);
 
-/* Reads no later request of this connection until this one has ended. Only from its handler. */
+/* Reads no later request of this connection until this one has ended. Once its handler has
+ * returned, some may have been read already, and one of those may be keeping the order instead. */
 void request_keep_order(struct request *request);
 
 /* Keeps the asker's socket open until the daemon has exited, so that `taskloom stop` can wait for

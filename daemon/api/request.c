@@ -57,7 +57,12 @@ static void update_hold(const struct session *session)
 
 void request_keep_order(struct request *request)
 {
-    request->session->barrier = request;
+    struct session *session = request->session;
+    if (!session || session->barrier)
+        return;
+    session->barrier = request;
+    if (request->indexed)
+        update_hold(session);
 }
 
 void request_outlived_handler(struct request *request)

@@ -30,6 +30,12 @@ struct call {
     struct job_waiter waiter;
     struct borrower received; /* from then until its client has the report */
     uint64_t loan;
+
+    /* While its commands are being ordered by their files. */
+    struct value *params;
+    uid_t owner;
+    struct order_draft *order;
+    bool is_unordered;
 };
 
 static const struct graph *top_graph(const struct call *call)
@@ -187,13 +193,12 @@ static bool start_job(struct call *call, const struct value *params, struct erro
     struct job *job = job_create(jobs, JOB_CALL_BIT | ++jobs->last_call, owner, JOB_STORING);
     Record__Submitted submitted = RECORD__SUBMITTED__INIT;
     submitted.options = message->options;
-    /* Only a release whose clients ordered the commands would have registered a graph that fails.
-     */
-    submitted.orders_files =
-        !message->name.len || program_check_files(&call->plan->program, NULL, NULL);
+    submitted.orders_files = !call->is_unordered;
     machine_apply_submission(&job->machine, &submitted);
     job_set_plan(job, call->plan);
     job->call_context = message->context;
+    job->parts.order = call->order;
+    call->order = NULL;
     if (!job_prepare(job, message->options, params, message->context, error)) {
         job_remove(job, NULL);
         return false;
@@ -211,6 +216,63 @@ static bool start_job(struct call *call, const struct value *params, struct erro
     job_open_commands(job, false);
     job_start(job);
     return true;
+}
+
+/* ---- A call with files: its commands are ordered first ---- */
+
+static void answer_cancelled(struct request *request)
+{
+    Wire__JobReport report = WIRE__JOB_REPORT__INIT;
+    report.state = WIRE__JOB_STATE__JOB_CANCELLED;
+    request_reply(request, &report);
+}
+
+static bool work_out_order(void *data, uint64_t budget)
+{
+    struct call *call = data;
+    struct error error;
+    /* Only a release whose clients ordered the commands would have registered a graph that fails.
+     */
+    if (!call->order && call->message->name.len &&
+        !program_check_files_within(&call->plan->program, budget, &error)) {
+        if (error.code == ERROR_UNAVAILABLE)
+            return false;
+        call->is_unordered = true;
+    }
+    if (!call->order)
+        call->order = jobs_draft_order(call->owner, call->plan, call->params,
+                                       call->message->context, call->is_unordered);
+    return order_draft_work(call->order, budget);
+}
+
+static void on_ordered(void *data, const struct error *error)
+{
+    struct call *call = data;
+    struct request *request = call->request;
+    struct plan *plan = call->plan;
+    struct value *params = call->params;
+    struct error cause;
+    const bool is_abandoned = request_is_abandoned(request);
+    if (error || is_abandoned || !start_job(call, params, &cause)) {
+        order_draft_destroy(call->order);
+        if (is_abandoned)
+            answer_cancelled(request);
+        else
+            request_fail(request, error ? error : &cause);
+    }
+    record_free_values(params, program_graph(&plan->program, 0)->params.count);
+    plan_release(plan);
+}
+
+static void start_ordering(struct call *call, const struct value *params)
+{
+    const size_t count = top_graph(call)->params.count;
+    call->params = mem_array(struct value, count);
+    for (size_t i = 0; params && i < count; i++)
+        call->params[i] = value_retain(params[i]);
+    call->owner = request_peer(call->request)->uid;
+    plan_retain(call->plan);
+    compiler_run(call->calls->jobs->compiler, call->owner, work_out_order, on_ordered, call);
 }
 
 /* ---- The request ---- */
@@ -237,10 +299,12 @@ static void start(struct call *call)
     struct value *params = count <= COUNT_OF(few) ? few : mem_array(struct value, count);
     struct error error;
     const bool needs_job = call->plan->effects || message->details;
-    if (!within_limits(call, &error) ||
-        !run_params_take(call->request, top_graph(call), message->params, message->n_params, params,
-                         &error) ||
-        !(needs_job ? start_job : start_run)(call, count ? params : NULL, &error))
+    const bool valid = within_limits(call, &error) &&
+                       run_params_take(call->request, top_graph(call), message->params,
+                                       message->n_params, params, &error);
+    if (valid && needs_job && top_graph(call)->has_files)
+        start_ordering(call, count ? params : NULL);
+    else if (!valid || !(needs_job ? start_job : start_run)(call, count ? params : NULL, &error))
         request_fail(call->request, &error);
     value_release_all(params, count);
     if (params != few)
@@ -261,9 +325,7 @@ static void run_plan(void *data, struct plan *plan)
     struct request *request = call->request;
     call->plan = plan;
     if (request_is_abandoned(request)) {
-        Wire__JobReport report = WIRE__JOB_REPORT__INIT;
-        report.state = WIRE__JOB_STATE__JOB_CANCELLED;
-        request_reply(request, &report);
+        answer_cancelled(request);
     } else if (plan->strategy == STRATEGY_STEP) {
         request_refuse(request, ERROR_INVALID,
                        "a call has no id to step; submit the graph instead");

@@ -24,8 +24,13 @@ void jobs_schedule(struct jobs *jobs, enum jobs_timer timer, uv_timer_cb fire, u
 static void on_message(struct run_handler *handler, const struct message *message)
 {
     struct job *job = container_of(handler, struct job, handler);
-    if (!job->jobs->stopping)
-        machine_handle(&job->machine, message);
+    if (job->jobs->stopping)
+        return;
+    /* Only a call can be gone at once, and nothing is parked on one. */
+    const bool frees_additions = message->kind == MESSAGE_CAUGHT_UP && !job_is_call(job);
+    machine_handle(&job->machine, message);
+    if (frees_additions)
+        job_wake_parked(job);
 }
 
 struct job *job_create(struct jobs *jobs, uint64_t id, uid_t owner, enum job_phase phase)

@@ -17,9 +17,35 @@ bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *er
            error_set(error, ERROR_STATE, "the daemon is draining, and takes no new jobs");
 }
 
-char *job_directory(const struct job *job, const Wire__Context *context)
+/* Where its commands start, for the caller to free; NULL if it can have none. */
+static char *job_directory(const struct job *job, const Wire__Context *context)
 {
     return job_needs_context(job) ? command_directory(job->owner, context) : NULL;
+}
+
+struct order_draft *jobs_draft_order(uid_t owner, struct plan *plan, const struct value *params,
+                                     const Wire__Context *context, bool unordered)
+{
+    char *directory = command_directory(owner, context);
+    const struct run_options options = {
+        .params = params, .directory = directory, .unordered_parts = unordered};
+    struct order_draft *draft = order_draft_create(&plan, 1, &options);
+    free(directory);
+    return draft;
+}
+
+void job_draft_order(struct job *job, const struct value *params, const Wire__Context *context,
+                     struct span catches)
+{
+    if (!parts_have_files(&job->parts))
+        return;
+    char *directory = job_directory(job, context);
+    parts_draft_order(
+        &job->parts, &(struct run_options){.params = params,
+                                           .directory = directory,
+                                           .unordered_parts = job->machine.controls.unordered_parts,
+                                           .catches = catches});
+    free(directory);
 }
 
 bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct value *params,
@@ -29,6 +55,7 @@ bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct val
     struct run_options options = {.params = params,
                                   .data = &job->handler,
                                   .owner = job->owner,
+                                  .order = job->parts.order,
                                   .open = job->parts.list.count > 1};
     struct arena arena = {0};
     char *directory = job_directory(job, context);
@@ -40,6 +67,8 @@ bool job_prepare(struct job *job, const Wire__RunOptions *wire, const struct val
     for (size_t i = 1; prepared && i < job->parts.list.count; i++)
         prepared = machine_add_plan(&job->machine, parts[i].plan, error) ||
                    error_prefix(error, "cannot add its tasks again");
+    order_draft_destroy(job->parts.order);
+    job->parts.order = NULL;
     return prepared;
 }
 

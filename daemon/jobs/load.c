@@ -25,6 +25,7 @@ struct load {
     bool compiled;
     bool has_grown; /* a record was appended after the last page was asked for */
     struct job_loaded result;
+    job_compiled_fn *on_compiled;
     job_loaded_fn *loaded;
     void *data;
 };
@@ -101,14 +102,23 @@ static void apply_page(struct load *load, const struct history_page *page)
 
 static void read_on(struct load *load);
 
-static void on_compiled(void *data, const struct error *error)
+void load_continue(struct job *job, const struct error *error)
 {
-    struct load *load = data;
-    load->compiled = true;
+    struct load *load = job->load;
     if (!error && load->has_grown)
         read_on(load);
     else
         finish(load, error);
+}
+
+static void on_compiled(void *data, const struct error *error)
+{
+    struct load *load = data;
+    load->compiled = true;
+    if (error)
+        finish(load, error);
+    else
+        load->on_compiled(load->data, &load->result);
 }
 
 static void on_decoded(void *data, const struct history_page *page, const struct error *error)
@@ -129,7 +139,7 @@ static void on_decoded(void *data, const struct history_page *page, const struct
     if (!error && page->more)
         read_on(load);
     else if (error || load->compiled)
-        on_compiled(load, error);
+        load_continue(job, error);
     else
         packed_parts_compile(&load->packed, job->jobs->compiler,
                              &(struct compile_order){.owner = job->owner}, &job->parts, on_compiled,
@@ -165,11 +175,12 @@ static void on_context(void *data, struct span secret, const struct error *error
         read_on(load);
 }
 
-void job_load(struct job *job, job_loaded_fn *loaded, void *data)
+void job_load(struct job *job, job_compiled_fn *compiled, job_loaded_fn *loaded, void *data)
 {
     struct load *load = mem_new(struct load);
     *load = (struct load){.job = job,
                           .query = {.job = job->id, .kinds = LOADED_KINDS, .payloads = true},
+                          .on_compiled = compiled,
                           .loaded = loaded,
                           .data = data};
     job->load = load;

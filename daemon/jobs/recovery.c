@@ -154,12 +154,32 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
     resume_more(jobs);
 }
 
+static bool work_out_order(void *data, uint64_t budget)
+{
+    const struct job *job = data;
+    return !job->parts.order || order_draft_work(job->parts.order, budget);
+}
+
+static void on_ordered(void *job, const struct error *error)
+{
+    load_continue(job, error);
+}
+
+static void on_compiled(void *data, const struct job_loaded *loaded)
+{
+    struct job *job = data;
+    const struct buffer *catches = &job->machine.catches;
+    job_draft_order(job, loaded->params, job_context(job),
+                    (struct span){catches->data, catches->size});
+    compiler_run(job->jobs->compiler, job->owner, work_out_order, on_ordered, job);
+}
+
 void recovery_resume(struct job *job)
 {
     list_remove(&job->resuming);
     machine_enter(&job->machine, JOB_LOADING);
     job->jobs->recovery.loading++;
-    job_load(job, on_loaded, job);
+    job_load(job, on_compiled, on_loaded, job);
 }
 
 /* ---- At the daemon's start ---- */

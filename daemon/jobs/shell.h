@@ -12,8 +12,13 @@
 /* Refuses a new job or retry while the daemon drains, unless it is nested. */
 bool jobs_check_accepting(const struct jobs *jobs, bool nested, struct error *error);
 
-/* Where its commands start, for the caller to free; NULL if it can have none. */
-char *job_directory(const struct job *job, const Wire__Context *context);
+/* A draft of the order of a plan that has files, for the job that is yet to be made of it. From any
+ * thread. */
+struct order_draft *jobs_draft_order(uid_t owner, struct plan *plan, const struct value *params,
+                                     const Wire__Context *context, bool unordered);
+/* Drafts `parts.order`, if they have files. Once it has been worked on, job_prepare() takes it. */
+void job_draft_order(struct job *job, const struct value *params, const Wire__Context *context,
+                     struct span catches);
 
 /* Makes the run of a job that has its parts, and whose records have been applied. Nothing starts.
  */
@@ -102,9 +107,15 @@ struct job_loaded {
 /* `loaded` lasts for the call, and is NULL on an error. */
 typedef void job_loaded_fn(void *data, const struct job_loaded *loaded, const struct error *error);
 
+/* The parts are there. The load goes on, and reads what has been appended meanwhile, once
+ * load_continue() is called. Until then `loaded` lasts. */
+typedef void job_compiled_fn(void *data, const struct job_loaded *loaded);
+/* With an error, the load ends in that. */
+void load_continue(struct job *job, const struct error *error);
+
 /* Fills in the parts, controls and results of a job in JOB_LOADING or JOB_REOPENING, and its
  * context if it has one. `loaded` is called once, and never before this returns. */
-void job_load(struct job *job, job_loaded_fn *loaded, void *data);
+void job_load(struct job *job, job_compiled_fn *compiled, job_loaded_fn *loaded, void *data);
 
 /* Appends a control record to a job in JOB_STORED or JOB_LOADING, which will read it in its turn.
  */

@@ -109,6 +109,8 @@ struct run_options {
     /* The first so many of its plans were stored by a release whose clients ordered the commands.
      */
     uint32_t unordered_parts;
+    /* The order of its commands, if that has been worked out ahead: see engine/files_draft.h. */
+    struct order_draft *order;
 
     /* A job. Effects get digests; the effects marked "recorded" below and MESSAGE_FAILURE are
      * sent; and run_visit() remembers the tasks of calls that have ended, up to a bound. */

@@ -92,7 +92,7 @@ struct executor *executor_borrow(struct run *run)
 {
     struct executor *executor = run->engine->owner;
     enter(executor, run, NULL);
-    executor->budget = OWNER_BUDGET;
+    executor->budget = run->files.is_large ? 0 : OWNER_BUDGET;
     return executor;
 }
 

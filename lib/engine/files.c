@@ -1,7 +1,6 @@
 #include "engine/files.h"
 
 #include "base/mem.h"
-#include "engine/replay.h"
 #include "engine/sweep.h"
 
 /* What is to go on, once the scope's lock has been let go. */
@@ -52,18 +51,15 @@ static uint8_t state_of_join(unsigned writers)
     return writers & STATE_BIT(TASK_SUCCEEDED) ? TASK_SUCCEEDED : TASK_LEFT_OUT;
 }
 
-static void end_wait(struct file_news *news, const struct file_wait *wait)
+static void count_down(struct file_news *news, uint32_t waiter)
 {
     struct file_scope *scope = news->scope;
-    const struct file_node *node = &scope->order->nodes.items[wait->to];
-    struct file_progress *progress = progress_of(scope, wait->to);
-    const uint8_t state = progress_of(scope, wait->from)->state;
-    if (wait->kind == WAIT_FOR_FILE || (wait->kind == WAIT_FOR_CONTENTS && state != TASK_LEFT_OUT))
-        progress->writers |= (uint8_t)STATE_BIT(state);
+    const struct file_node *node = &scope->order->nodes.items[waiter];
+    struct file_progress *progress = progress_of(scope, waiter);
     if (--progress->pending || progress->state != TASK_WAITING)
         return;
     if (node->kind == FILE_JOIN) {
-        end_node(news, wait->to, state_of_join(progress->writers));
+        end_node(news, waiter, state_of_join(progress->writers));
         return;
     }
     const bool is_instance = node->kind == FILE_INSTANCE;
@@ -74,6 +70,14 @@ static void end_wait(struct file_news *news, const struct file_wait *wait)
     progress->state = TASK_RUNNING;
     progress->held = NULL;
     mem_check(vec_push(&news->wakeups, (struct file_wakeup){held, node->index, is_instance}));
+}
+
+static void end_wait(struct file_news *news, const struct file_wait *wait)
+{
+    const uint8_t state = progress_of(news->scope, wait->from)->state;
+    if (wait->kind == WAIT_FOR_FILE || (wait->kind == WAIT_FOR_CONTENTS && state != TASK_LEFT_OUT))
+        progress_of(news->scope, wait->to)->writers |= (uint8_t)STATE_BIT(state);
+    count_down(news, wait->to);
 }
 
 /* What is inside a node ends with it at the latest. If that succeeded without it, it was left out;
@@ -90,7 +94,7 @@ static void spread(struct run *run, struct file_news *news)
         for (uint32_t i = 0; i < node->child_count; i++)
             end_node(news, node->first_child + i, state);
         for (uint32_t at = node->waiters; at != GRAPH_NONE; at = order->waits.items[at].next_waiter)
-            if (order->waits.items[at].kind != WAIT_AS_STAND_IN)
+            if (at < news->scope->wait_count && order->waits.items[at].kind != WAIT_AS_STAND_IN)
                 end_wait(news, &order->waits.items[at]);
     }
     pthread_mutex_unlock(&news->scope->lock);
@@ -161,7 +165,7 @@ bool files_offer_instances(struct executor *executor, struct sweep *sweep)
     const struct file_node *nodes = scope->order->nodes.items;
     for (uint32_t i = 0; i < nodes[node].child_count; i++) {
         struct file_progress *progress = progress_of(scope, nodes[node].first_child + i);
-        waits |= nodes[nodes[node].first_child + i].waits != GRAPH_NONE;
+        waits |= nodes[nodes[node].first_child + i].waits != GRAPH_NONE || progress->pending;
         if (progress->pending == 0) {
             progress->state = TASK_RUNNING;
             mem_check(vec_push(&ready, i));
@@ -188,15 +192,15 @@ bool files_lost_a_task(const struct frame *frame)
 
 /* ---- Scopes ---- */
 
-static struct file_scope *scope_create(const struct run *run)
+struct file_scope *file_scope_create(const char *directory)
 {
     struct file_scope *scope = mem_new(struct file_scope);
     pthread_mutex_init(&scope->lock, NULL);
-    scope->order = mem_must(file_order_create(run->files.directory ? run->files.directory : "/"));
+    scope->order = mem_must(file_order_create(directory ? directory : "/"));
     return scope;
 }
 
-static void scope_destroy(struct file_scope *scope)
+void file_scope_destroy(struct file_scope *scope)
 {
     vec_each (&scope->claims, claim)
         free(claim->command);
@@ -209,37 +213,33 @@ static void scope_destroy(struct file_scope *scope)
     free(scope);
 }
 
-/* Adds a frame's graph to a scope. */
-static bool scope_add(struct file_scope *scope, const struct frame *frame, struct file_part part,
-                      struct error *error)
+void file_scope_update(struct run *run, struct file_scope *scope, struct file_order *order,
+                       struct words held)
 {
-    struct file_order *order = scope->order;
-    part.program = &frame->unit->plan->program;
-    part.graph = frame->unit->index;
-    part.params = frame->values;
     struct file_news news = {.scope = scope};
     pthread_mutex_lock(&scope->lock);
-    const size_t first_wait = order->waits.count;
-    const bool added = file_order_add(order, &part, error);
+    scope->order = order;
+    mem_check(vec_reserve(&scope->progress, order->nodes.count - scope->progress.count));
     while (scope->progress.count < order->nodes.count)
-        mem_check(vec_push(&scope->progress, (struct file_progress){0}));
+        scope->progress.items[scope->progress.count++] = (struct file_progress){0};
     graph_words over = {0};
-    for (size_t at = first_wait; at < order->waits.count; at++) {
-        const struct file_wait *wait = &order->waits.items[at];
+    for (; scope->wait_count < order->waits.count; scope->wait_count++) {
+        const struct file_wait *wait = &order->waits.items[scope->wait_count];
         if (wait->kind == WAIT_AS_STAND_IN)
             continue;
         progress_of(scope, wait->to)->pending++;
         if (state_has_ended(progress_of(scope, wait->from)->state))
-            mem_check(vec_push(&over, (uint32_t)at));
+            mem_check(vec_push(&over, (uint32_t)scope->wait_count));
     }
     vec_each (&over, at)
         end_wait(&news, &order->waits.items[*at]);
     vec_fini(&over);
-    spread(frame->run, &news);
-    return added;
+    for (uint32_t i = 0; i < held.count; i++)
+        count_down(&news, held.items[i]);
+    spread(run, &news);
 }
 
-static void attach(struct frame *frame, struct file_frame files, uint32_t body)
+void files_attach(struct frame *frame, struct file_frame files, uint32_t body)
 {
     frame->files = mem_new(struct file_frame);
     *frame->files = files;
@@ -260,7 +260,8 @@ static struct file_place enter_unfolded(struct frame *frame)
     for (uint32_t i = 0; i < nodes[place.node].child_count; i++) {
         const uint32_t body = nodes[place.node].first_child + i;
         if (!frame->files && nodes[body].graph == frame->unit->graph && !nodes[body].dead)
-            attach(frame, (struct file_frame){news.scope, .part = caller.frame->files->part}, body);
+            files_attach(frame, (struct file_frame){news.scope, .part = caller.frame->files->part},
+                         body);
         else
             end_node(&news, body, TASK_LEFT_OUT);
     }
@@ -276,95 +277,25 @@ bool files_enter(struct frame *frame, struct error *error)
     if (frame->files || !frame->unit->graph->has_files)
         return true;
     const uint32_t part = outer ? outer->part : GRAPH_NONE;
-    struct file_scope *scope = scope_create(frame->run);
+    const struct file_part body = {.program = &frame->unit->plan->program,
+                                   .graph = frame->unit->index,
+                                   .params = frame->values,
+                                   .unordered = part < frame->run->files.unordered_parts};
+    struct file_scope *scope = file_scope_create(frame->run->files.directory);
     scope->outer = place;
-    if (!scope_add(scope, frame,
-                   (struct file_part){.unordered = part < frame->run->files.unordered_parts},
-                   error)) {
-        scope_destroy(scope);
+    if (!file_order_add(scope->order, &body, error)) {
+        file_scope_destroy(scope);
         return false;
     }
-    attach(frame, (struct file_frame){scope, .part = part, .owns_scope = true}, 0);
+    file_scope_update(frame->run, scope, scope->order, (struct words){0});
+    files_attach(frame, (struct file_frame){scope, .part = part, .owns_scope = true}, 0);
     return true;
 }
 
 void files_leave(struct frame *frame)
 {
     if (frame->files && frame->files->owns_scope)
-        scope_destroy(frame->files->scope);
+        file_scope_destroy(frame->files->scope);
     free(frame->files);
     frame->files = NULL;
-}
-
-/* ---- Top frames ---- */
-
-/* Whether an earlier part's reader can wait for the part that is being added. A run that has yet to
- * start has all of its additions at once, and goes by what was noted when each came. */
-static bool can_wait(void *data, uint32_t node)
-{
-    struct run *run = data;
-    const struct file_scope *scope = run->files.scope;
-    const struct file_order *order = scope->order;
-    if (run->files.unordered_parts && (order->parts.count <= run->files.unordered_parts ||
-                                       node < order->parts.items[run->files.unordered_parts]))
-        return false;
-    struct buffer name = {0};
-    file_order_name(order, node, &name);
-    mem_check(buffer_printf(&name, ":%u", run->task_count));
-    struct digest fact = {0};
-    digest_add(&fact, name.data, name.size);
-    buffer_fini(&name);
-    if (!run->started)
-        return !replay_find_fact(run, fact, NULL);
-    if (progress_of(scope, node)->state == TASK_WAITING)
-        return true;
-    replay_note_fact(run, fact, 0);
-    return false;
-}
-
-bool files_add_part(struct run *run, struct frame *frame, struct error *error)
-{
-    if (!frame->unit->graph->has_files)
-        return true;
-    if (!run->files.scope)
-        run->files.scope = scope_create(run);
-    struct file_scope *scope = run->files.scope;
-    /* Parts without files matter only once a later one has some. */
-    const size_t number = run->parts.count - (run->parts.items[0].frame == frame);
-    for (size_t i = scope->order->parts.count; i < number; i++)
-        if (!scope_add(scope, run->parts.items[i].frame, (struct file_part){.unordered = true},
-                       error))
-            return false;
-    const struct file_part part = {
-        .unordered = number < run->files.unordered_parts, .can_wait = can_wait, .data = run};
-    if (!scope_add(scope, frame, part, error))
-        return false;
-    attach(frame, (struct file_frame){scope, .part = (uint32_t)number},
-           vec_last(&scope->order->parts));
-    if (number == 0 &&
-        attributes_find(graph_attributes(frame->unit->graph, GRAPH_WHOLE), KEY_TARGET))
-        atomic_fetch_or(&run->attention, ATTEND_TARGETS);
-    return true;
-}
-
-bool files_begin_run(struct run *run, const struct run_options *options, struct error *error)
-{
-    if (options->directory)
-        run->files.directory = mem_text(options->directory);
-    run->files.unordered_parts = options->unordered_parts;
-    return files_add_part(run, run->parts.items[0].frame, error);
-}
-
-void files_end_run(struct run *run)
-{
-    vec_each (&run->parts, part)
-        files_leave(part->frame);
-    if (run->files.scope)
-        scope_destroy(run->files.scope);
-    free(run->files.directory);
-}
-
-const struct file_order *run_file_order(const struct run *run)
-{
-    return run->files.scope ? run->files.scope->order : NULL;
 }

@@ -44,6 +44,7 @@ struct file_scope {
     pthread_mutex_t lock;
     struct file_order *order;
     VEC(struct file_progress) progress;
+    size_t wait_count;       /* the order's later waits are a draft's, and don't count yet */
     struct file_place outer; /* its scope is NULL at the top */
 
     struct path_index claimed; /* its items are positions in `claims` */
@@ -59,7 +60,19 @@ struct file_frame {
     bool owns_scope;
 };
 
-/* ---- The run and its frames ---- */
+/* ---- Scopes ---- */
+
+/* `directory` is NULL for "/". */
+struct file_scope *file_scope_create(const char *directory);
+void file_scope_destroy(struct file_scope *scope);
+/* Puts the nodes and waits into effect that its order has gained, and takes one off `pending` for
+ * each of `held`. `order` is the scope's own, or a fork that replaces it. */
+void file_scope_update(struct run *run, struct file_scope *scope, struct file_order *order,
+                       struct words held);
+/* Gives a frame its `files`, for a body of the scope's order. */
+void files_attach(struct frame *frame, struct file_frame files, uint32_t body);
+
+/* ---- The run and its frames: files_draft.c has the first three ---- */
 
 /* For the owner, once the run's first top frame has its parameters. */
 bool files_begin_run(struct run *run, const struct run_options *options, struct error *error);

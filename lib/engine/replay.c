@@ -18,15 +18,14 @@ static void post(struct run *run, struct letter *letter, enum message_kind kind)
 
 /* ---- Beginning and ending ---- */
 
-static void learn_catches(struct replay *replay, struct span catches)
+void replay_learn_catches(struct map *known, struct span catches)
 {
     struct stored_catch stored;
     for (size_t at = 0; at + sizeof stored <= catches.size; at += sizeof stored) {
         memcpy(&stored, catches.data + at, sizeof stored);
-        const size_t known = replay->catches.count;
-        struct map_entry *entry =
-            mem_must(map_insert(&replay->catches, &stored.point, sizeof stored.point));
-        if (replay->catches.count > known || stored.number < entry->number)
+        const size_t count = known->count;
+        struct map_entry *entry = mem_must(map_insert(known, &stored.point, sizeof stored.point));
+        if (known->count > count || stored.number < entry->number)
             entry->number = stored.number;
     }
 }
@@ -45,7 +44,7 @@ void replay_begin(struct run *run, const struct run_options *options)
         if (!entry->value)
             entry->value = mem_text(failure->message);
     }
-    learn_catches(replay, options->catches);
+    replay_learn_catches(&replay->catches, options->catches);
     if (replay->failures.count || replay->catches.count)
         atomic_fetch_or(&run->attention, ATTEND_REPLAY);
 }

@@ -49,6 +49,8 @@ bool replay_find_catch(const struct site *site, enum catch_point point, uint64_t
 struct digest replay_identify(const struct site *site, enum catch_point point);
 void replay_note_fact(struct run *run, struct digest fact, uint64_t number);
 bool replay_find_fact(const struct run *run, struct digest fact, uint64_t *number);
+/* Enters what run_take_catches() gave into a map, with the digests as keys. */
+void replay_learn_catches(struct map *known, struct span catches);
 
 static inline bool replay_was_caught(const struct site *site, enum catch_point point)
 {

@@ -122,7 +122,9 @@ struct offloads {
 
 /* See engine/files.h. The owner's, but for the last two, which never change. */
 struct run_files {
-    struct file_scope *scope; /* of the top frames, or NULL */
+    struct file_scope *scope;  /* of the top frames, or NULL */
+    bool is_large;             /* see OWNER_FILE_ITEMS */
+    struct order_draft *draft; /* has the parts that are about to be added, or is NULL */
     char *directory;
     uint32_t unordered_parts;
 };

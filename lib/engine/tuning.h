@@ -66,6 +66,11 @@ enum {
     HISTORY_BYTES = 1 << 20,
     /* Values above this many bytes are digested, or split into items, on the pool. */
     OWNER_BYTES = 64 << 10,
+    /* One task's end may release all the readers of a job, and a loop's pass orders all commands
+     * in it. So the owner's thread leaves all tasks to the pool once an order from files has this
+     * many nodes and paths. Lower: each command's end pays for a wake. Higher: other clients wait.
+     */
+    OWNER_FILE_ITEMS = 8192,
     /* A path longer than this loses its beginning where it only has to be read. */
     SHORT_PATH = 512,
     /* Each effect holds its path, so whole paths would take memory as the square of a recursion's

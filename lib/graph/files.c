@@ -24,6 +24,8 @@ void file_order_destroy(struct file_order *order)
     vec_fini(&order->nodes);
     vec_fini(&order->waits);
     vec_fini(&order->parts);
+    vec_fini(&order->edges);
+    map_fini(&order->listed_edges);
     vec_fini(&order->accesses);
     vec_fini(&order->search.marks);
     vec_fini(&order->search.queue);
@@ -34,11 +36,39 @@ void file_order_destroy(struct file_order *order)
     free(order);
 }
 
+/* Gives a member of `order` to `fork`. */
+#define MOVE(member) (fork->member = order->member, order->member = (struct file_order){0}.member)
+
+struct file_order *file_order_fork(struct file_order *order)
+{
+    struct file_order *fork = calloc(1, sizeof *fork);
+    if (!fork || !vec_append(&fork->nodes, order->nodes.items, order->nodes.count) ||
+        !vec_append(&fork->waits, order->waits.items, order->waits.count) ||
+        !vec_append(&fork->parts, order->parts.items, order->parts.count) ||
+        !vec_append(&fork->edges, order->edges.items, order->edges.count)) {
+        file_order_destroy(fork);
+        return NULL;
+    }
+    fork->directory = order->directory;
+    fork->value_count = order->value_count;
+    MOVE(listed_edges);
+    MOVE(arena);
+    MOVE(paths);
+    MOVE(accesses);
+    MOVE(joins);
+    MOVE(added_names);
+    MOVE(params);
+    MOVE(param_count);
+    return fork;
+}
+
 /* ---- Growing ---- */
 
 bool ordering_spend(struct ordering *ordering, uint64_t steps)
 {
     ordering->order->steps += MIN(steps, (uint64_t)FILE_ORDER_LIMIT + 1);
+    if (ordering->part->budget && ordering->order->steps > ordering->part->budget)
+        return error_set(ordering->error, ERROR_UNAVAILABLE, "ordering takes more than its budget");
     return ordering->order->steps <= FILE_ORDER_LIMIT || ordering->part->unordered ||
            error_set(ordering->error, ERROR_LIMIT,
                      "ordering the commands by their reads and writes is past the limit of %d "
@@ -91,7 +121,7 @@ static struct order_size measure(const struct file_order *order)
 {
     return (struct order_size){(uint32_t)order->nodes.count, (uint32_t)order->waits.count,
                                (uint32_t)order->accesses.count,
-                               (uint32_t)order->paths.entries.count};
+                               (uint32_t)order->paths.entries.count, (uint32_t)order->edges.count};
 }
 
 static void shrink(struct file_order *order, struct order_size size)
@@ -101,6 +131,8 @@ static void shrink(struct file_order *order, struct order_size size)
         order_node(order, wait.to)->waits = wait.next_wait;
         order_node(order, wait.from)->waiters = wait.next_waiter;
     }
+    while (order->edges.count > size.edges)
+        map_remove(&order->listed_edges, &vec_pop(&order->edges), sizeof(struct task_edge));
     order->nodes.count = size.nodes;
     order->accesses.count = size.accesses;
     path_index_truncate(&order->paths, size.entries);
@@ -166,7 +198,8 @@ static bool check_closed_graph(struct ordering *ordering, uint32_t index)
     bool valid = (params && order) || error_no_memory(ordering->error);
     for (size_t i = 0; valid && i < count; i++)
         params[i].type = VALUE_OPAQUE;
-    const struct file_part part = {.program = program, .graph = index, .params = params};
+    const struct file_part part = {
+        .program = program, .graph = index, .params = params, .budget = ordering->part->budget};
     valid = valid && (file_order_add(order, &part, ordering->error) ||
                       program_place_error(program, index, GRAPH_WHOLE, NULL, ordering->error));
     valid = valid && ordering_spend(ordering, order->steps);
@@ -230,6 +263,7 @@ bool file_order_add(struct file_order *order, const struct file_part *part, stru
                  (part->unordered ? index_accesses(&ordering)
                                   : link_and_check(&ordering) && check_closed_graphs(&ordering));
     map_fini(&ordering.closed_graphs);
+    added = added && ordering_list_edges(&ordering);
     added = added && ((keep_names(&ordering) && vec_push(&order->parts, ordering.before.nodes)) ||
                       error_no_memory(&cause));
     if (added && ordering.keys.count && !ordering_choose_targets(&ordering)) {
@@ -237,29 +271,56 @@ bool file_order_add(struct file_order *order, const struct file_part *part, stru
         added = false;
     }
     order_forget_search(order);
+    order->before_last = ordering.before;
     if (added)
         return true;
     shrink(order, ordering.before);
     return error_set(error, cause.code, "%s", cause.message);
 }
 
-struct file_order *file_order_of(const struct program *program, const char *directory,
-                                 struct error *error)
+void file_order_undo(struct file_order *order)
+{
+    const struct graph *graph = order_node(order, vec_pop(&order->parts))->graph;
+    for (uint32_t task = 0; task < graph->names.count; task++)
+        if (graph_task_kind(graph, task) != TASK_EARLIER)
+            map_remove(&order->added_names, MAP_TEXT(graph_text(graph, graph->names.items[task])));
+    shrink(order, order->before_last);
+}
+
+/* ---- A program by itself ---- */
+
+static struct file_order *order_of(const struct file_part *part, const char *directory,
+                                   struct error *error)
 {
     struct file_order *order = file_order_create(directory ? directory : UNKNOWN_DIRECTORY);
-    if (order ? file_order_add(order, &(struct file_part){.program = program}, error)
-              : error_no_memory(error))
+    if (order ? file_order_add(order, part, error) : error_no_memory(error))
         return order;
     file_order_destroy(order);
     return NULL;
 }
 
-bool program_check_files(const struct program *program, const char *directory, struct error *error)
+static bool has_order(const struct file_part *part, const char *directory, struct error *error)
 {
-    if (!program_graph(program, 0)->has_files)
+    if (!program_graph(part->program, 0)->has_files)
         return true;
-    struct file_order *order = file_order_of(program, directory, error);
+    struct file_order *order = order_of(part, directory, error);
     const bool valid = order != NULL;
     file_order_destroy(order);
     return valid;
+}
+
+struct file_order *file_order_of(const struct program *program, const char *directory,
+                                 struct error *error)
+{
+    return order_of(&(struct file_part){.program = program}, directory, error);
+}
+
+bool program_check_files(const struct program *program, const char *directory, struct error *error)
+{
+    return has_order(&(struct file_part){.program = program}, directory, error);
+}
+
+bool program_check_files_within(const struct program *program, uint64_t budget, struct error *error)
+{
+    return has_order(&(struct file_part){.program = program, .budget = budget}, NULL, error);
 }

@@ -66,19 +66,33 @@ struct file_access {
     bool certain; /* the path is known, and no condition inside a closed node decides about it */
 };
 
+/* Between two tasks of one subgraph; or, with no graph, between two top-level numbers. */
+struct task_edge {
+    const struct graph *graph;
+    uint32_t writer, reader;
+};
+
+/* How far an order had grown. */
+struct order_size {
+    uint32_t nodes, waits, accesses, entries, edges;
+};
+
 struct file_order {
     VEC(struct file_node) nodes;
     VEC(struct file_wait) waits;
-    VEC(uint32_t) parts; /* the bodies of the top graph and of each addition */
+    VEC(uint32_t) parts;         /* the bodies of the top graph and of each addition */
+    VEC(struct task_edge) edges; /* the waits, summed up for reports */
+    VEC(struct file_access) accesses;
+    const char *directory;
 
     /* The rest is private. */
-    const char *directory;
+    struct order_size before_last; /* the last part */
+    struct map listed_edges;
     struct arena arena;
     struct path_index paths; /* its items are positions in `accesses` */
-    VEC(struct file_access) accesses;
-    struct map joins;       /* files_link.c */
-    struct map added_names; /* of later parts' tasks, to their nodes */
-    struct value *params;   /* of the first part */
+    struct map joins;        /* files_link.c */
+    struct map added_names;  /* of later parts' tasks, to their nodes */
+    struct value *params;    /* of the first part */
     uint32_t param_count;
     uint32_t value_count; /* how many unknown values have been numbered */
     uint64_t steps;       /* spent on the present part */
@@ -96,6 +110,8 @@ struct file_part {
     const struct value *params;
     /* A part that a release without this order stored. It waits for nothing, and is not refused. */
     bool unordered;
+    /* Unless this is 0, a part that takes more steps is refused with ERROR_UNAVAILABLE. */
+    uint64_t budget;
     /* Whether a node of an earlier part can still be made to wait. NULL means that all can. */
     bool (*can_wait)(void *data, uint32_t node);
     void *data;
@@ -110,6 +126,13 @@ void file_order_destroy(struct file_order *order);
  * order, and an unknown target. What the top graph's targets don't need becomes `unwanted`. A
  * refusal changes nothing. */
 bool file_order_add(struct file_order *order, const struct file_part *part, struct error *error);
+/* Takes back the last addition, if no part has been added or refused since. */
+void file_order_undo(struct file_order *order);
+
+/* Gives an order that takes this one's place, for further parts to be added to. The old one keeps
+ * its nodes, waits and edges, and another thread may go on naming, visiting and comparing
+ * nodes in it, even during this call. It is to be destroyed first. NULL without memory. */
+struct file_order *file_order_fork(struct file_order *order);
 
 /* The order of a program with its parameters' defaults, or NULL if that is refused. `directory` is
  * NULL if it is not known. */
@@ -117,6 +140,9 @@ struct file_order *file_order_of(const struct program *program, const char *dire
                                  struct error *error);
 /* Whether there is one. */
 bool program_check_files(const struct program *program, const char *directory, struct error *error);
+/* The same in an unknown directory, within a budget as in struct file_part. */
+bool program_check_files_within(const struct program *program, uint64_t budget,
+                                struct error *error);
 
 /* Whether `first` has always ended by the time that `second` starts. */
 bool file_order_precedes(struct file_order *order, uint32_t first, uint32_t second);

@@ -6,6 +6,7 @@
 enum {
     STEPS_AN_ITEM = 64,
     SPARE_STEPS = 4000000,
+    SEARCH_STEPS_A_STEP = 16, /* of a budget: they are that much cheaper than unfolding */
 };
 
 struct ranked_writer {
@@ -211,6 +212,10 @@ bool ordering_check_writers(struct ordering *ordering, const uint32_t *ranks)
     const uint64_t steps = order->steps;
     struct writer_check check = {ordering, order, ranks,
                                  steps + STEPS_AN_ITEM * steps + SPARE_STEPS};
+    const uint64_t budget = ordering->part->budget * SEARCH_STEPS_A_STEP;
+    const bool is_cut_short = budget && budget < check.last_step;
+    if (is_cut_short)
+        check.last_step = budget;
     ranked_writers same = {0}, inside = {0};
     bool valid = true;
     for (uint32_t i = ordering->before.accesses; valid && i < order->accesses.count; i++) {
@@ -225,6 +230,9 @@ bool ordering_check_writers(struct ordering *ordering, const uint32_t *ranks)
     }
     vec_fini(&same);
     vec_fini(&inside);
+    /* A search that the budget has cut short proves nothing. */
+    if (valid && is_cut_short && order->steps >= budget)
+        return ordering_spend(ordering, 0);
     order->steps = steps;
     return valid;
 }

@@ -6,11 +6,6 @@
 #include "graph/files.h"
 #include "graph/internal.h"
 
-/* How far an order had grown. */
-struct order_size {
-    uint32_t nodes, waits, accesses, entries;
-};
-
 /* One call of file_order_add(). */
 struct ordering {
     struct file_order *order;
@@ -37,7 +32,7 @@ static inline const struct file_access *order_access(const struct file_order *or
 
 /* ---- files.c ---- */
 
-/* Counts work against FILE_ORDER_LIMIT. */
+/* Counts work against FILE_ORDER_LIMIT, and the part's budget. */
 bool ordering_spend(struct ordering *ordering, uint64_t steps);
 /* Gives the first of `count` new nodes, which become the children of `parent`, if there is one. */
 uint32_t ordering_add_nodes(struct ordering *ordering, uint32_t parent, enum file_node_kind kind,
@@ -110,6 +105,11 @@ bool ordering_rank(struct ordering *ordering, uint32_t *ranks);
 /* ---- files_conflicts.c ---- */
 
 bool ordering_check_writers(struct ordering *ordering, const uint32_t *ranks);
+
+/* ---- files_report.c ---- */
+
+/* Sums the part's waits up in `edges`. */
+bool ordering_list_edges(struct ordering *ordering);
 
 /* ---- files_targets.c ---- */
 

@@ -28,16 +28,8 @@ bool file_order_visit(const struct file_order *order, uint32_t node, bool reader
     return going;
 }
 
-/* Between two tasks of one subgraph; or, with no graph, between two top-level numbers. */
-struct task_edge {
-    const struct graph *graph;
-    uint32_t writer, reader;
-};
-
 struct edge_list {
-    const struct file_order *order;
-    VEC(struct task_edge) edges;
-    struct map listed;
+    struct file_order *order;
     uint32_t reader;
     uint64_t room;
     bool failed;
@@ -46,7 +38,7 @@ struct edge_list {
 static bool list_edge(void *data, uint32_t writer)
 {
     struct edge_list *list = data;
-    const struct file_order *order = list->order;
+    struct file_order *order = list->order;
     /* Up from both to where they part. A parent has a lower number than its children. */
     const struct file_node *from = order_node(order, writer), *to = order_node(order, list->reader);
     while (from->parent != to->parent) {
@@ -65,45 +57,51 @@ static bool list_edge(void *data, uint32_t writer)
     if (order_node(order, from->parent)->parent == GRAPH_NONE)
         edge = (struct task_edge){NULL, order_node(order, from->parent)->index + from->index,
                                   order_node(order, to->parent)->index + to->index};
-    struct map_entry *entry = map_insert(&list->listed, &edge, sizeof edge);
-    list->failed |= !entry || (entry->number++ == 0 && !vec_push(&list->edges, edge));
+    const size_t known = order->listed_edges.count;
+    list->failed =
+        !vec_reserve(&order->edges, 1) || !map_insert(&order->listed_edges, &edge, sizeof edge);
+    if (order->listed_edges.count > known)
+        order->edges.items[order->edges.count++] = edge;
     return !list->failed && --list->room;
 }
 
-/* The caller frees the edges. */
-static struct edge_list list_edges(const struct file_order *order)
+bool ordering_list_edges(struct ordering *ordering)
 {
+    struct file_order *order = ordering->order;
+    const uint64_t paths = order->accesses.count - ordering->before.accesses;
+    /* The spare ones are the job's, however many parts it has. */
     struct edge_list list = {.order = order,
-                             .room = EDGES_A_PATH * order->accesses.count + SPARE_EDGES};
-    for (; list.reader < order->nodes.count; list.reader++)
-        if (order_node(order, list.reader)->kind != FILE_JOIN &&
-            order_node(order, list.reader)->waits != GRAPH_NONE &&
-            !file_order_visit(order, list.reader, false, list_edge, &list))
-            break;
-    map_fini(&list.listed);
-    return list;
+                             .room = EDGES_A_PATH * (paths + 1) + SPARE_EDGES -
+                                     MIN(order->edges.count, (size_t)SPARE_EDGES)};
+    bool going = true;
+    for (size_t at = ordering->before.waits; going && at < order->waits.count; at++) {
+        const struct file_wait *wait = &order->waits.items[at];
+        list.reader = wait->to;
+        if (wait->kind != WAIT_AS_STAND_IN && order_node(order, wait->to)->kind != FILE_JOIN)
+            going = order_node(order, wait->from)->kind == FILE_JOIN
+                        ? file_order_visit(order, wait->from, false, list_edge, &list)
+                        : list_edge(&list, wait->from);
+    }
+    return !list.failed || error_no_memory(ordering->error);
 }
 
 bool file_order_list_edges(const struct file_order *order, graph_words *pairs)
 {
-    struct edge_list list = list_edges(order);
-    vec_each (&list.edges, edge)
-        if (!edge->graph)
-            list.failed |= !vec_push(pairs, edge->writer) || !vec_push(pairs, edge->reader);
-    vec_fini(&list.edges);
-    return !list.failed;
+    vec_each (&order->edges, edge)
+        if (!edge->graph && !(vec_push(pairs, edge->writer) && vec_push(pairs, edge->reader)))
+            return false;
+    return true;
 }
 
 bool file_order_copy_with_edges(const struct file_order *order, const struct program *program,
                                 struct program *copy)
 {
-    struct edge_list list = list_edges(order);
     struct map copies = {0};
-    bool made = !list.failed && list.edges.count && program_copy(copy, program, NULL);
+    bool made = order->edges.count && program_copy(copy, program, NULL);
     for (uint32_t i = 0; made && i < program->graphs.count; i++)
         made = map_put(&copies, MAP_ID(i ? (uintptr_t)program_graph(program, i) : 0),
                        copy->graphs.items[i]);
-    vec_each (&list.edges, edge) {
+    vec_each (&order->edges, edge) {
         struct graph *graph = made ? map_get(&copies, MAP_ID((uintptr_t)edge->graph)) : NULL;
         if (graph && MAX(edge->writer, edge->reader) < graph_task_count(graph))
             graph_add_after(graph, edge->reader, &edge->writer, 1);
@@ -113,6 +111,5 @@ bool file_order_copy_with_edges(const struct file_order *order, const struct pro
     if (!made)
         program_fini(copy);
     map_fini(&copies);
-    vec_fini(&list.edges);
     return made;
 }

@@ -367,7 +367,7 @@ static bool unfold_body(struct unfolder *unfolder, struct unfolded_body *body,
 }
 
 static struct known_value top_param(struct unfolder *unfolder, const struct graph *graph,
-                                    const struct value *given, uint32_t index)
+                                    const struct value *given, uint32_t index, bool is_added)
 {
     const struct graph_binding *param = &graph->params.items[index];
     const char *name = graph_text(graph, param->name);
@@ -380,9 +380,9 @@ static struct known_value top_param(struct unfolder *unfolder, const struct grap
         return (struct known_value){.view = graph_constant(graph, param->ref)};
     const struct graph *first = order_node(order, 0)->graph;
     const uint32_t ref = graph_find(first, name);
-    if (first == graph || ref_tag(ref) != REF_PARAM)
+    if (!is_added || ref_tag(ref) != REF_PARAM)
         return known_nothing(unfolder, name);
-    return top_param(unfolder, first, order->params, ref_index(ref));
+    return top_param(unfolder, first, order->params, ref_index(ref), false);
 }
 
 bool ordering_unfold(struct ordering *ordering, uint32_t first_top)
@@ -396,7 +396,7 @@ bool ordering_unfold(struct ordering *ordering, uint32_t first_top)
     order_node(ordering->order, node)->index = first_top;
     body.params = calloc(body.graph->params.count + 1, sizeof *body.params);
     for (uint32_t i = 0; body.params && i < body.graph->params.count; i++)
-        body.params[i] = top_param(&unfolder, body.graph, part->params, i);
+        body.params[i] = top_param(&unfolder, body.graph, part->params, i, node > 0);
     const bool unfolded = body.params
                               ? unfold_body(&unfolder, &body, &(struct unfolded_task){.node = node})
                               : error_no_memory(ordering->error);

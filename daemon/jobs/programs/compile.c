@@ -1,23 +1,18 @@
 #include "jobs/programs/compile.h"
 
 #include "base/mem.h"
-#include "base/trim.h"
 #include "base/units.h"
 #include "config/config.h"
 #include "graph/files.h"
 #include "graph/plugins.h"
+#include "jobs/programs/queue.h"
 #include "plan/cache.h"
 #include "workers/workers.h"
 
 /* Compiling this much takes about as long as the trip to another thread and back. */
 #define INLINE_LIMIT (128 * KIB)
 
-/* libuv has four threads for all such work, and other users' logins need one too. */
-#define RUNNING_LIMIT 3
-
 struct compilation {
-    struct list link;
-    uv_work_t work;
     struct compiler *compiler;
     struct compile_order order;
     struct program_limits limits;
@@ -82,38 +77,44 @@ static bool compile(struct compilation *compilation, struct error *error)
     if (result->plan && result->plan->stateful)
         return start_over(compilation, error);
     return result->plan &&
-           (!order->check_files || program_check_files(&result->plan->program, NULL, error)) &&
            (!order->pack || program_pack(&result->plan->program, &result->packed, error));
 }
 
-static void work(uv_work_t *request)
+static bool work(void *data, uint64_t budget)
 {
-    struct compilation *compilation = request->data;
-    trim_enrol_thread();
-    compilation->succeeded = compile(compilation, &compilation->error);
+    struct compilation *compilation = data;
+    const struct compiled *result = &compilation->result;
+    if (budget && compilation->size > INLINE_LIMIT)
+        return false;
+    compilation->succeeded = result->plan || compile(compilation, &compilation->error);
+    if (!compilation->succeeded || !result->plan || !compilation->order.check_files)
+        return true;
+    compilation->succeeded =
+        program_check_files_within(&result->plan->program, budget, &compilation->error);
+    return compilation->succeeded || compilation->error.code != ERROR_UNAVAILABLE;
 }
 
 static void start(struct compilation *compilation);
-static void finish(struct compilation *compilation);
+static void finish(void *data, const struct error *error);
 
 static void on_plugins_loaded(void *data, struct registry *registry, const struct error *error)
 {
     struct compilation *compilation = data;
-    compilation->succeeded = registry != NULL;
     if (registry) {
         compilation->order.registry = registry_retain(registry);
         start(compilation);
     } else {
-        compilation->error = *error;
-        finish(compilation);
+        finish(compilation, error);
     }
 }
 
-static void finish(struct compilation *compilation)
+static void finish(void *data, const struct error *error)
 {
-    if (compilation->compiler->stopped)
-        compilation->succeeded =
-            error_set(&compilation->error, ERROR_UNAVAILABLE, "the daemon is stopping");
+    struct compilation *compilation = data;
+    if (error) {
+        compilation->succeeded = false;
+        compilation->error = *error;
+    }
     if (compilation->succeeded && !compilation->result.plan && !compilation->order.validate_only) {
         const struct load_order order = {compilation->order.owner, &compilation->result.program,
                                          compilation->needs, compilation->order.load_afresh};
@@ -131,50 +132,9 @@ static void finish(struct compilation *compilation)
     free(compilation);
 }
 
-static bool may_start(const struct compiler *compiler, uid_t owner)
-{
-    size_t count = 0;
-    list_each (&compiler->running, other, struct compilation, link)
-        if (other->order.owner == owner || ++count == RUNNING_LIMIT)
-            return false;
-    return true;
-}
-
-static void after_work(uv_work_t *request, int status);
-
-/* Each user's are compiled one at a time, in order. */
-static void start_waiting(struct compiler *compiler)
-{
-    list_each (&compiler->waiting, compilation, struct compilation, link) {
-        if (!may_start(compiler, compilation->order.owner))
-            continue;
-        list_remove(&compilation->link);
-        list_push_back(&compiler->running, &compilation->link);
-        mem_check(uv_queue_work(compiler->loop, &compilation->work, work, after_work) == 0);
-    }
-}
-
-static void after_work(uv_work_t *request, int status)
-{
-    (void)status;
-    struct compilation *compilation = request->data;
-    struct compiler *compiler = compilation->compiler;
-    list_remove(&compilation->link);
-    finish(compilation);
-    while (compiler->stopped && !list_empty(&compiler->waiting))
-        finish(list_pop_front(&compiler->waiting, struct compilation, link));
-    start_waiting(compiler);
-}
-
 static void start(struct compilation *compilation)
 {
-    if (compilation->size > INLINE_LIMIT) {
-        list_push_back(&compilation->compiler->waiting, &compilation->link);
-        start_waiting(compilation->compiler);
-    } else {
-        work(&compilation->work);
-        finish(compilation);
-    }
+    compiler_run(compilation->compiler, compilation->order.owner, work, finish, compilation);
 }
 
 void compile_program(struct compiler *compiler, const struct compile_order *order,
@@ -182,7 +142,6 @@ void compile_program(struct compiler *compiler, const struct compile_order *orde
 {
     const struct config *config = compiler->config;
     struct compilation *compilation = mem_new(struct compilation);
-    compilation->work.data = compilation;
     compilation->compiler = compiler;
     compilation->order = *order;
     compilation->limits =

@@ -7,6 +7,7 @@
 
 void parts_fini(struct parts *parts)
 {
+    order_draft_destroy(parts->order);
     vec_each (&parts->list, part) {
         if (part->plan)
             plan_release(part->plan);
@@ -81,6 +82,15 @@ bool parts_have_files(const struct parts *parts)
         if (part_graph(part)->has_files)
             return true;
     return false;
+}
+
+void parts_draft_order(struct parts *parts, const struct run_options *options)
+{
+    struct plan **plans = mem_array(struct plan *, parts->list.count);
+    for (size_t i = 0; i < parts->list.count; i++)
+        plans[i] = parts->list.items[i].plan;
+    parts->order = order_draft_create(plans, parts->list.count, options);
+    free((void *)plans);
 }
 
 const struct job_part *parts_locate(const struct parts *parts, uint32_t task)

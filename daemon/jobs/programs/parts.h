@@ -4,7 +4,7 @@
 #define TASKLOOM_JOBS_PROGRAMS_PARTS_H
 
 #include "base/arena.h"
-#include "jobs/programs/compile.h"
+#include "jobs/programs/queue.h"
 
 struct job_part {
     struct plan *plan;      /* NULL for a finished job's */
@@ -15,10 +15,11 @@ struct job_part {
 struct parts {
     VEC(struct job_part) list;
     uint32_t task_count;
-    uint64_t instance_count; /* the same, with each sweep of known size as its instances */
-    struct map added;        /* the numbers of later parts' tasks, by name */
-    uint32_t kinds;          /* KIND_BITs of all their graphs */
-    bool has_sweeps;         /* at the top level */
+    uint64_t instance_count;   /* the same, with each sweep of known size as its instances */
+    struct map added;          /* the numbers of later parts' tasks, by name */
+    uint32_t kinds;            /* KIND_BITs of all their graphs */
+    struct order_draft *order; /* of their commands, from when it is drafted until a run has it */
+    bool has_sweeps;           /* at the top level */
 };
 
 void parts_fini(struct parts *parts);
@@ -38,6 +39,9 @@ static inline const struct graph *part_graph(const struct job_part *part)
 
 /* Whether any command in them declares files. */
 bool parts_have_files(const struct parts *parts);
+
+/* Sets `order`, which is then to be worked on. It stays NULL if they declare no files. */
+void parts_draft_order(struct parts *parts, const struct run_options *options);
 
 /* The part that has this top-level task. */
 const struct job_part *parts_locate(const struct parts *parts, uint32_t task);

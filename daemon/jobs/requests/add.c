@@ -19,6 +19,11 @@ struct addition {
     bool is_rewritten;    /* the program is no longer the one that was sent */
     char *renamed;        /* the first task's new name, or NULL */
     struct digest origin; /* of the command that asks, and the program as it was sent */
+    struct job_waiter waiter;
+
+    /* While its commands are being ordered. */
+    struct compiled compiled;
+    struct order_draft *order; /* or NULL */
 };
 
 static bool refuse_closed(uint64_t id, const struct job *job, struct error *error)
@@ -96,62 +101,100 @@ static bool rename_if_taken(struct addition *addition, const struct parts *parts
     return copied;
 }
 
-/* If this fills `rewritten`, nothing has been added, and that is to be compiled and added instead.
- */
-static bool add(struct addition *addition, struct job *job, struct compiled *compiled,
-                struct program *rewritten, struct error *error)
+static Record__Added record_of(struct addition *addition)
 {
     Record__Added added = RECORD__ADDED__INIT;
     added.key = addition->message->key;
     added.orders_files = true;
     if (addition->has_origin) {
-        if (!addition->is_rewritten)
-            digest_origin(addition, compiled);
         added.origin = (ProtobufCBinaryData){sizeof addition->origin, (uint8_t *)&addition->origin};
         added.attempt = addition->message->caller->attempt;
     }
-    if (machine_repeats_addition(&job->machine, &added)) {
-        job_acknowledge(job, addition->request, added.renamed);
-        return true;
+    return added;
+}
+
+/* The addition has been answered, and `job` is NULL if it is gone. */
+static void let_others_change(struct job *job)
+{
+    if (job && job->adding) {
+        job->adding = false;
+        job_wake_parked(job);
     }
-    if (!rename_if_taken(addition, &job->parts, &compiled->plan->program, rewritten, error))
-        return false;
-    if (rewritten->graphs.count)
-        return true;
-    if (addition->renamed)
-        added.renamed = addition->renamed;
-    if (!add_to_run(job, compiled, error))
-        return false;
-    parts_add_plan(&job->parts, compiled->plan);
-    usage_set_tasks(job, job->parts.instance_count);
-    usage_add_memory(job, program_size(&compiled->plan->program));
-    machine_record_addition(&job->machine, &added, &compiled->packed);
-    job_acknowledge(job, addition->request, added.renamed);
-    return true;
+}
+
+static void on_ordered(void *data, const struct error *error)
+{
+    struct addition *addition = data;
+    struct job *job = job_find(addition->jobs, addition->id);
+    struct compiled compiled = addition->compiled;
+    struct error cause;
+    const bool is_added =
+        !error && check_open(addition, job, &cause) && add_to_run(job, &compiled, &cause);
+    order_draft_destroy(addition->order);
+    if (is_added) {
+        Record__Added added = record_of(addition);
+        if (addition->renamed)
+            added.renamed = addition->renamed;
+        parts_add_plan(&job->parts, compiled.plan);
+        usage_set_tasks(job, job->parts.instance_count);
+        usage_add_memory(job, program_size(&compiled.plan->program));
+        machine_record_addition(&job->machine, &added, &compiled.packed);
+        job_acknowledge(job, addition->request, added.renamed);
+    } else {
+        request_fail(addition->request, error ? error : &cause);
+    }
+    plan_release(compiled.plan);
+    buffer_fini(&compiled.packed);
+    let_others_change(job);
+}
+
+static bool work_out_order(void *data, uint64_t budget)
+{
+    const struct addition *addition = data;
+    return !addition->order || order_draft_work(addition->order, budget);
+}
+
+/* Acknowledges an addition that an earlier attempt of its command has made. */
+static bool answer_repeat(struct addition *addition, struct job *job,
+                          const struct compiled *compiled)
+{
+    if (addition->has_origin && !addition->is_rewritten)
+        digest_origin(addition, compiled);
+    Record__Added added = record_of(addition);
+    const bool repeats = machine_repeats_addition(&job->machine, &added);
+    if (repeats)
+        job_acknowledge(job, addition->request, added.renamed);
+    return repeats;
 }
 
 static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
 {
     struct addition *addition = data;
+    struct compiler *compiler = addition->jobs->compiler;
     struct job *job = job_find(addition->jobs, addition->id);
     struct program rewritten = {0};
     struct error cause;
-    if (error)
-        request_fail(addition->request, error);
-    else if (!check_open(addition, job, &cause) ||
-             !add(addition, job, compiled, &rewritten, &cause))
-        request_fail(addition->request, &cause);
-    if (job && rewritten.graphs.count) {
+    const bool is_open = !error && check_open(addition, job, &cause);
+    if (is_open && answer_repeat(addition, job, compiled)) {
+        let_others_change(job);
+    } else if (!is_open || !rename_if_taken(addition, &job->parts, &compiled->plan->program,
+                                            &rewritten, &cause)) {
+        request_fail(addition->request, error ? error : &cause);
+        let_others_change(job);
+    } else if (rewritten.graphs.count) {
         addition->is_rewritten = true;
-        compile_program(addition->jobs->compiler,
+        compile_program(compiler,
                         &(struct compile_order){.owner = job->owner,
                                                 .program = &rewritten,
                                                 .registry = compiled->plan->registry,
                                                 .pack = true},
                         on_compiled, addition);
-    } else if (job && job->adding) {
-        job->adding = false;
-        job_wake_parked(job);
+    } else {
+        addition->compiled = (struct compiled){.plan = compiled->plan, .packed = compiled->packed};
+        compiled->plan = NULL;
+        compiled->packed = (struct buffer){0};
+        addition->order = order_draft_addition(job->machine.run, addition->compiled.plan);
+        compiler_run(compiler, job->owner, work_out_order, on_ordered, addition);
     }
 }
 
@@ -169,7 +212,10 @@ static void on_found(void *data, const struct found_job *found)
     addition->has_origin = addition->from_within || (asking && addition->message->may_rename);
     if (!job_check_owner(found, "add to"))
         return;
-    if (job && check_open(addition, job, &error)) {
+    if (job && job->machine.phase == JOB_REPLAYING && parts_have_files(&job->parts)) {
+        /* Until the replay has caught up, a reader that has run looks like one that still waits. */
+        list_push_back(&job->parked, &addition->waiter.link);
+    } else if (job && check_open(addition, job, &error)) {
         job->adding = true;
         const struct compile_order order = {.registry = job->parts.list.items[0].plan->registry,
                                             .pack = true};
@@ -180,12 +226,24 @@ static void on_found(void *data, const struct found_job *found)
     }
 }
 
+static void look_up(struct job_waiter *waiter, const struct snapshot *end)
+{
+    (void)end;
+    struct addition *addition = container_of(waiter, struct addition, waiter);
+    job_lookup_to_change(addition->jobs, addition->request, addition->id, addition->message->key,
+                         on_found, addition);
+}
+
 void handle_add(void *jobs, struct request *request, const void *message)
 {
     const Wire__AddRequest *asked = message;
     if (!handler_check_may_run(request))
         return;
     struct addition *addition = mem_must(arena_new(request_arena(request), struct addition));
-    *addition = (struct addition){.jobs = jobs, .request = request, .message = asked};
-    job_lookup_to_change(jobs, request, asked->job, asked->key, on_found, addition);
+    *addition = (struct addition){.jobs = jobs,
+                                  .request = request,
+                                  .message = asked,
+                                  .id = asked->job,
+                                  .waiter.wake = look_up};
+    look_up(&addition->waiter, NULL);
 }

@@ -19,11 +19,14 @@ struct retry {
     uint64_t bytes;               /* of the new record */
     uint64_t ended;               /* its last run, in nanoseconds since 1970 */
     Wire__RetryReply reply;
+    const char *from;
+    struct buffer stale; /* the paths of the successes that are to run again */
 };
 
 static void give_up(struct retry *retry, const struct error *error)
 {
     snapshot_fini(&retry->end);
+    buffer_fini(&retry->stale);
     job_remove(retry->job, NULL);
     request_fail(retry->request, error);
 }
@@ -37,6 +40,7 @@ static void on_stored(void *data, const struct error *error)
         return;
     }
     snapshot_fini(&retry->end);
+    buffer_fini(&retry->stale);
     job_accept(job, retry->bytes);
     retry->reply.id = job->id;
     retry->reply.state = job->state;
@@ -113,6 +117,37 @@ static const Wire__Context *choose_context(const struct retry *retry,
     return context;
 }
 
+static bool work_out_order(void *data, uint64_t budget)
+{
+    struct retry *retry = data;
+    struct order_draft *order = retry->job->parts.order;
+    if (order && !order_draft_work(order, budget))
+        return false;
+    if (order)
+        stale_find_readers(retry->job, retry->from, &retry->stale);
+    return true;
+}
+
+static void on_ordered(void *data, const struct error *error)
+{
+    load_continue(((struct retry *)data)->job, error);
+}
+
+static void on_compiled(void *data, const struct job_loaded *loaded)
+{
+    struct retry *retry = data;
+    struct job *job = retry->job;
+    struct error error;
+    if (!stale_find(job, &retry->end, retry->from, &retry->stale, &error)) {
+        load_continue(job, &error);
+        return;
+    }
+    retry->context = choose_context(retry, loaded->directory);
+    /* What the last run caught is void in a retry. */
+    job_draft_order(job, loaded->params, retry->context, (struct span){0});
+    compiler_run(retry->jobs->compiler, job->owner, work_out_order, on_ordered, retry);
+}
+
 static void on_loaded(void *data, const struct job_loaded *loaded, const struct error *error)
 {
     struct retry *retry = data;
@@ -124,12 +159,8 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
     control.key = message->key;
     control.force = message->force;
     control.from = message->from;
-    struct buffer stale = {0};
     struct error cause;
-    bool admitted =
-        loaded &&
-        stale_find(job, &retry->end, handler_text(retry->request, message->from), &stale, &cause);
-    if (admitted) {
+    if (loaded) {
         const ProtobufCBinaryData file = loaded->submitted->graph_file;
         wire__retry_reply__init(&retry->reply);
         retry->reply.graph_file = (ProtobufCBinaryData){
@@ -137,17 +168,13 @@ static void on_loaded(void *data, const struct job_loaded *loaded, const struct 
         retry->reply.graph_hash = loaded->submitted->graph_hash;
         if (parts_have_files(&job->parts) && !job->machine.controls.launches_nothing)
             control.ended = retry->ended;
-        retry->context = choose_context(retry, loaded->directory);
-        stale_find_readers(job, loaded->params, retry->context,
-                           handler_text(retry->request, message->from), &stale);
-        machine_apply_control(&job->machine, &control, (struct span){stale.data, stale.size});
-        admitted = admit(job, loaded, retry->context, &cause);
+        machine_apply_control(&job->machine, &control,
+                              (struct span){retry->stale.data, retry->stale.size});
     }
-    if (admitted)
-        store(retry, &control, &stale);
+    if (loaded && admit(job, loaded, retry->context, &cause))
+        store(retry, &control, &retry->stale);
     else
         give_up(retry, error ? error : &cause);
-    buffer_fini(&stale);
 }
 
 static void on_end_read(void *data, struct snapshot *end, const struct error *error)
@@ -158,7 +185,7 @@ static void on_end_read(void *data, struct snapshot *end, const struct error *er
         return;
     }
     retry->end = snapshot_move(end);
-    job_load(retry->job, on_loaded, retry);
+    job_load(retry->job, on_compiled, on_loaded, retry);
 }
 
 static void begin(struct retry *retry, const struct found_job *found)
@@ -200,6 +227,9 @@ void handle_retry(void *jobs, struct request *request, const void *message)
     if (!handler_check_may_run(request))
         return;
     struct retry *retry = mem_must(arena_new(request_arena(request), struct retry));
-    *retry = (struct retry){.jobs = jobs, .request = request, .message = asked};
+    *retry = (struct retry){.jobs = jobs,
+                            .request = request,
+                            .message = asked,
+                            .from = handler_text(request, asked->from)};
     job_lookup_to_change(jobs, request, asked->job, asked->key, on_found, retry);
 }

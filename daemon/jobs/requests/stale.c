@@ -231,22 +231,9 @@ static void mark_node(const struct file_order *order, const char *path, uint8_t 
         marks[node] = true;
 }
 
-void stale_find_readers(const struct job *job, const struct value *params,
-                        const Wire__Context *context, const char *from, struct buffer *stale)
+void stale_find_readers(const struct job *job, const char *from, struct buffer *stale)
 {
-    if (!parts_have_files(&job->parts))
-        return;
-    char *directory = job_directory(job, context);
-    struct file_order *order = mem_must(file_order_create(directory ? directory : "/"));
-    free(directory);
-    /* A part that is refused here is refused again, with its reason, when the run is made. */
-    for (size_t i = 0; i < job->parts.list.count && order->parts.count == i; i++)
-        (void)file_order_add(
-            order,
-            &(struct file_part){.program = &job->parts.list.items[i].program,
-                                .params = i ? NULL : params,
-                                .unordered = i < job->machine.controls.unordered_parts},
-            NULL);
+    struct file_order *order = order_draft_order(job->parts.order);
     uint8_t *marks = mem_array(uint8_t, order->nodes.count + 1);
     mark_node(order, from, marks);
     list_each (&job->machine.results.all, result, struct result, link)
@@ -260,7 +247,6 @@ void stale_find_readers(const struct job *job, const struct value *params,
             mem_check(buffer_append(stale, result->path, strlen(result->path) + 1));
     }
     free(marks);
-    file_order_destroy(order);
 }
 
 bool stale_find(const struct job *job, const struct snapshot *end, const char *from,

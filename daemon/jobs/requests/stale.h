@@ -11,8 +11,8 @@
  * which it ended, and `from` may be "". */
 bool stale_find(const struct job *job, const struct snapshot *end, const char *from,
                 struct buffer *stale, struct error *error);
-/* Appends those that read what a task that runs again writes, and all after them. */
-void stale_find_readers(const struct job *job, const struct value *params,
-                        const Wire__Context *context, const char *from, struct buffer *stale);
+/* Appends those that read what a task that runs again writes, and all after them. The order of the
+ * job's parts has been worked out. From any thread. */
+void stale_find_readers(const struct job *job, const char *from, struct buffer *stale);
 
 #endif

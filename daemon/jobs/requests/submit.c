@@ -1,6 +1,8 @@
-/* A submission is compiled, checked and given a run, then stored, and only then started. */
+/* A submission is compiled, checked, ordered and given a run, then stored, and only then started.
+ */
 #include <inttypes.h>
 
+#include "api/api.h"
 #include "base/mem.h"
 #include "jobs/lookup.h"
 #include "jobs/programs/planner.h"
@@ -17,6 +19,13 @@ struct submission {
     uid_t owner;
     uint64_t *after; /* with `last` resolved */
     size_t after_count;
+
+    /* From when it has been compiled until it has been stored or refused. */
+    struct plan *plan;
+    struct buffer packed;
+    struct value *params;
+    struct order_draft *order; /* or NULL */
+
     struct job *job;
     uint64_t bytes;
     struct error *refusal;
@@ -115,8 +124,10 @@ static void store(struct submission *submission, Record__Submitted *record,
 }
 
 static bool admit(struct submission *submission, const Record__Submitted *record,
-                  struct value *params, uint64_t bytes, struct error *error)
+                  struct error *error)
 {
+    const struct value *params = submission->params;
+    uint64_t bytes = submission->packed.size;
     struct job *job = submission->job;
     const Wire__SubmitRequest *message = submission->message;
     const struct job_part *part = job->parts.list.items;
@@ -124,9 +135,6 @@ static bool admit(struct submission *submission, const Record__Submitted *record
         job_set_caller(job, message->caller);
     machine_apply_submission(&job->machine, record);
     if (!jobs_check_accepting(job->jobs, job->caller.job != 0, error) ||
-        !commands_check(job->jobs->commands, job->owner, &part->program, error) ||
-        !run_params_take(submission->request, part_graph(part), message->params, message->n_params,
-                         params, error) ||
         !job_prepare(job, record->options, params, message->context, error))
         return false;
     for (size_t i = 0; i < part_graph(part)->params.count; i++)
@@ -143,11 +151,21 @@ static bool admit(struct submission *submission, const Record__Submitted *record
     return true;
 }
 
-static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
+static void release(struct submission *submission)
+{
+    order_draft_destroy(submission->order);
+    record_free_values(submission->params,
+                       program_graph(&submission->plan->program, 0)->params.count);
+    buffer_fini(&submission->packed);
+    plan_release(submission->plan);
+}
+
+static void on_ordered(void *data, const struct error *error)
 {
     struct submission *submission = data;
     struct jobs *jobs = submission->jobs;
     if (error) {
+        release(submission);
         refuse(submission, error);
         return;
     }
@@ -162,19 +180,61 @@ static void on_compiled(void *data, struct compiled *compiled, const struct erro
     record.graph_hash = submission->message->graph_hash;
     struct job *job = job_create(jobs, jobs->last_id + 1, submission->owner, JOB_STORING);
     submission->job = job;
-    job_set_plan(job, compiled->plan);
+    job_set_plan(job, submission->plan);
+    job->parts.order = submission->order;
+    submission->order = NULL;
 
-    const size_t count = part_graph(job->parts.list.items)->params.count;
-    struct value *params = mem_array(struct value, count);
     struct error cause;
-    if (admit(submission, &record, params, compiled->packed.size, &cause)) {
+    if (admit(submission, &record, &cause)) {
         jobs->last_id++;
-        store(submission, &record, params, &compiled->packed);
+        store(submission, &record, submission->params, &submission->packed);
+        release(submission);
     } else {
         job_remove(job, NULL);
+        release(submission);
         refuse(submission, &cause);
     }
-    record_free_values(params, count);
+}
+
+static bool work_out_order(void *data, uint64_t budget)
+{
+    const struct submission *submission = data;
+    const bool done = order_draft_work(submission->order, budget);
+    /* Jobs get their ids in the order in which they were sent. */
+    if (!done)
+        request_keep_order(submission->request);
+    return done;
+}
+
+static void on_compiled(void *data, struct compiled *compiled, const struct error *error)
+{
+    struct submission *submission = data;
+    struct jobs *jobs = submission->jobs;
+    const Wire__SubmitRequest *message = submission->message;
+    if (error) {
+        refuse(submission, error);
+        return;
+    }
+    const struct graph *graph = program_graph(&compiled->plan->program, 0);
+    submission->plan = compiled->plan;
+    submission->packed = compiled->packed;
+    submission->params = mem_array(struct value, graph->params.count);
+    compiled->plan = NULL;
+    compiled->packed = (struct buffer){0};
+    const bool nested = job_of_caller(jobs, submission->owner, message->caller) != NULL;
+    struct error cause;
+    const bool valid =
+        jobs_check_accepting(jobs, nested, &cause) &&
+        commands_check(jobs->commands, submission->owner, &submission->plan->program, &cause) &&
+        run_params_take(submission->request, graph, message->params, message->n_params,
+                        submission->params, &cause);
+    if (!valid || !graph->has_files) {
+        on_ordered(submission, valid ? NULL : &cause);
+        return;
+    }
+    submission->order = jobs_draft_order(submission->owner, submission->plan, submission->params,
+                                         message->context, false);
+    compiler_run(jobs->compiler, submission->owner, work_out_order, on_ordered, submission);
 }
 
 static void on_prerequisite(void *data, const struct found_job *found)
