@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/trim.h"
+#include "graph/spare_columns.h"
 
 enum {
     LOOK_MILLISECONDS = 3000,
@@ -20,6 +21,7 @@ static void trim(uv_work_t *work)
 {
     struct trimmer *trimmer = container_of(work, struct trimmer, work);
     const uint64_t own = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    spare_columns_drop();
     trim_heaps();
     trimmer->cpu_time += clock_read(CLOCK_THREAD_CPUTIME_ID) - own;
 }
@@ -50,7 +52,7 @@ void trimmer_note_work(void *data)
     if (trimmer->due || uv_is_closing((uv_handle_t *)&trimmer->timer))
         return;
     const uint64_t cpu_time = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    if (cpu_time < trimmer->cpu_time + NOTABLE_WORK)
+    if (cpu_time < trimmer->cpu_time + NOTABLE_WORK && !spare_columns_exist())
         return;
     trimmer->due = true;
     trimmer->cpu_time = cpu_time;
@@ -61,6 +63,7 @@ void trimmer_init(struct trimmer *trimmer, uv_loop_t *loop)
 {
     *trimmer = (struct trimmer){.cpu_time = clock_read(CLOCK_PROCESS_CPUTIME_ID)};
     (void)uv_timer_init(loop, &trimmer->timer);
+    spare_columns_enable();
 }
 
 void trimmer_close(struct trimmer *trimmer)

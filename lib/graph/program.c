@@ -1,5 +1,6 @@
 /* A program's life, and its columns as plain bytes. */
 #include "graph/internal.h"
+#include "graph/spare_columns.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -58,7 +59,7 @@ static void destroy_graph(struct graph *graph)
 {
     clear_graph(graph);
     for (size_t column = 0; column < GRAPH_COLUMN_COUNT; column++)
-        free(graph->columns[column].items);
+        spare_columns_give(column, graph->columns[column].items);
     vec_fini(&graph->parents.ends);
     vec_fini(&graph->parents.words);
     vec_fini(&graph->late_after);
@@ -107,6 +108,7 @@ bool program_append(struct program *program, uint32_t graph, size_t column, stru
         if (!program_add_graph(program))
             return error_no_memory(error);
     struct graph_column *content = &program->graphs.items[graph]->columns[column];
+    spare_columns_take(column, content, bytes.size / item_size);
     return vec_append_raw(&content->items, &content->count, &content->capacity, bytes.data,
                           bytes.size / item_size, item_size) ||
            error_no_memory(error);

@@ -1,5 +1,6 @@
 /* Validation as a whole: the limits, the passes, and the place that a message starts with. */
 #include "graph/internal.h"
+#include "graph/spare_columns.h"
 
 #include <inttypes.h>
 
@@ -57,6 +58,7 @@ static bool check_size(const struct program *program, const struct program_limit
 bool program_validate(struct program *program, const struct program_limits *limits,
                       struct error *error)
 {
+    spare_columns_fit(program);
     if (program->graphs.count == 0)
         return error_set(error, ERROR_INVALID, "there is no graph");
     if (!check_size(program, limits, error))
