@@ -381,6 +381,12 @@ void calls_register(struct calls *calls, struct api *api)
     api_register(api, handlers, COUNT_OF(handlers), calls);
 }
 
+void calls_cancel(struct calls *calls)
+{
+    list_each (&calls->running, call, struct call, link)
+        run_cancel(call->run);
+}
+
 void calls_fini(struct calls *calls)
 {
     for (struct call *call; (call = list_pop_front(&calls->running, struct call, link));)

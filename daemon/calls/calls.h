@@ -20,6 +20,9 @@ struct calls {
 
 void calls_register(struct calls *calls, struct api *api);
 
+/* Tells the kernels of the calls in progress to stop. */
+void calls_cancel(struct calls *calls);
+
 /* Ends the calls in progress. Their runs are left for engine_destroy(), which must come before the
  * engine's next message is handled. */
 void calls_fini(struct calls *calls);

@@ -11,6 +11,12 @@
 
 #include <arpa/inet.h>
 
+/* What the loop knows of sharing its core during a stream of calls: see poller.c. */
+struct core_sharing {
+    uint32_t calls; /* in a row that have found it shared */
+    uint64_t next_move, pause;
+};
+
 struct server {
     uv_loop_t *loop;
     const struct config *config;
@@ -36,8 +42,13 @@ struct server {
     uv_timer_t accept_timer;
     int open_handles;
 
+    struct pool *pool;       /* set by server_run(), which then does the idle handle's work */
+    struct standby *standby; /* NULL if the loop's thread can run no calls */
+    bool stopped;
+
     struct polling polling;
     bool is_polling;
+    struct core_sharing sharing;
     struct list polled;             /* connections whose mailboxes are checked while `is_polling` */
     uint64_t arrival;               /* when bytes last came from anyone */
     uint64_t socket_arrival;        /* and from a connection that has no mailbox */
@@ -107,6 +118,9 @@ enum mailbox_result connection_poll(struct connection *connection);
 /* Bytes have come or gone, so more are likely soon: these start or prolong the polling. */
 void poller_note_arrival(struct server *server, struct connection *connection);
 void poller_extend(struct server *server, uint64_t now);
+
+/* Processes the connections that are pending now. */
+void server_process_pending(struct server *server);
 
 /* Makes the loop go round once more without sleeping. */
 void poller_take_turn(struct server *server);

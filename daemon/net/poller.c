@@ -7,6 +7,10 @@
 #include "net/internal.h"
 
 #include "base/slices.h"
+#include "net/standby.h"
+#include "pool/guest.h"
+
+#include <signal.h>
 
 enum {
     /* A connection gets a mailbox once its bytes have found the loop polling this many times. */
@@ -16,6 +20,8 @@ enum {
     MAILBOX_IDLE = 10 * MILLISECOND,
     /* The longest that checking mailboxes keeps timers and sockets waiting. */
     LONGEST_TURN = 30 * MICROSECOND,
+    /* So many calls in a row, each after a yield to another thread, show that a core is shared. */
+    SHARED_CALLS = 8,
 };
 
 static void set_polling(struct server *server, bool polling)
@@ -34,6 +40,7 @@ static void stop_checking(struct connection *connection)
 static void stop_polling(struct server *server)
 {
     set_polling(server, false);
+    server->sharing.pause = 0;
     list_each (&server->polled, connection, struct connection, polled)
         stop_checking(connection);
     if (server->others.close)
@@ -66,15 +73,66 @@ static bool expects_socket_traffic(const struct server *server)
            server->polling.now < server->socket_arrival + POLLING_BRISK;
 }
 
+/* Linux often wakes the loop on its client's core, and then takes many milliseconds to part them.
+ * Until it does, each call costs two switches of thread. So the loop moves itself, but ever less
+ * often if that doesn't help. */
+static void leave_shared_core(struct server *server)
+{
+    struct core_sharing *sharing = &server->sharing;
+    sharing->calls = server->polling.shared == POLLING_SHARED_YIELDS ? sharing->calls + 1 : 0;
+    if (sharing->calls < SHARED_CALLS || server->polling.now < sharing->next_move)
+        return;
+    sharing->pause = MIN(2 * sharing->pause + MILLISECOND, SECOND);
+    sharing->next_move = server->polling.now + sharing->pause;
+    cpu_set_t allowed;
+    const int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)here, &others);
+    if (sched_setaffinity(0, sizeof others, &others) != 0)
+        return;
+    (void)sched_setaffinity(0, sizeof allowed, &allowed);
+    server->polling.shared = 0;
+}
+
+/* Runs the call that the pool has kept for this thread, if there is one. True if it has been
+ * answered. */
+static bool run_kept_call(struct server *server)
+{
+    if (!pool_guest_end(server->pool))
+        return false;
+    leave_shared_core(server);
+    standby_leave(server->standby);
+    pool_guest_run(server->pool);
+    if (standby_return(server->standby)) {
+        slices_use_short(!server->is_polling);
+        return false;
+    }
+    if (!wakeup_check(server->wakeup))
+        return false;
+    server_process_pending(server);
+    return true;
+}
+
+static enum mailbox_result check_mailboxes_as_guest(struct server *server)
+{
+    pool_guest_begin(server->pool, server->polling.now);
+    const enum mailbox_result result = check_mailboxes(server);
+    return run_kept_call(server) ? MAILBOX_ANSWERED : result;
+}
+
 /* Returning gives the loop a turn, in which it runs timers, sends what is queued and reads sockets.
  */
-static void on_poll(uv_idle_t *poller)
+static void poll_mailboxes(struct server *server, bool as_guest)
 {
-    struct server *server = poller->data;
     const uint64_t turn_ends = clock_now() + LONGEST_TURN;
     for (;;) {
         /* These come first: a loop that always has other work would otherwise never check them. */
-        enum mailbox_result result = check_mailboxes(server);
+        enum mailbox_result result =
+            as_guest ? check_mailboxes_as_guest(server) : check_mailboxes(server);
+        if (server->stopped)
+            return;
         if (server->others.check && server->others.check(server->others.data))
             result = MAX(result, MAILBOX_ANSWERED);
         /* What a request or a report has set going may be ready to leave for the other side. */
@@ -90,6 +148,59 @@ static void on_poll(uv_idle_t *poller)
             server->polling.now >= turn_ends)
             return;
     }
+}
+
+static void on_poll(uv_idle_t *poller)
+{
+    struct server *server = poller->data;
+    if (!server->pool)
+        poll_mailboxes(server, false);
+}
+
+/* Mailboxes are polled between libuv's turns, since only there can the loop change threads. */
+static bool run_turn(struct server *server, bool as_guest)
+{
+    if (as_guest && server->is_polling) {
+        pool_guest_begin(server->pool, server->polling.now);
+        (void)uv_run(server->loop, UV_RUN_NOWAIT);
+        (void)run_kept_call(server);
+    } else {
+        (void)uv_run(server->loop, UV_RUN_ONCE);
+    }
+    if (!server->stopped && uv_is_active((uv_handle_t *)&server->poller))
+        poll_mailboxes(server, as_guest);
+    return !server->stopped;
+}
+
+static bool run_turn_on_standby(void *data)
+{
+    struct server *server = data;
+    pool_guest_overdue(server->pool);
+    return run_turn(server, false);
+}
+
+void server_run(struct server *server, struct pool *pool)
+{
+    server->pool = pool;
+    server->standby = standby_create(run_turn_on_standby, server, server->wakeup);
+    /* The standby takes the signals, which would interrupt a kernel's system calls. */
+    sigset_t before;
+    pool_block_signals(&before);
+    if (!server->standby)
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    /* A loop that is bound to its own cores keeps kernels off them. */
+    while (run_turn(server, server->standby && strcmp(server->config->bind_loop, "none") == 0)) {
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    standby_destroy(server->standby);
+    server->standby = NULL;
+    server->pool = NULL;
+}
+
+void server_stop(struct server *server)
+{
+    server->stopped = true;
+    uv_stop(server->loop);
 }
 
 void poller_take_turn(struct server *server)

@@ -23,9 +23,8 @@ struct server_socket {
 
 /* Processes the pending connections before the loop waits. One that becomes pending meanwhile is
  * left for the loop's next turn, so that a fast stream can't keep the loop to itself. */
-static void on_prepare(uv_prepare_t *prepare)
+void server_process_pending(struct server *server)
 {
-    struct server *server = prepare->data;
     if (list_empty(&server->pending))
         return;
     struct list turn = {0};
@@ -36,6 +35,11 @@ static void on_prepare(uv_prepare_t *prepare)
     poller_extend(server, clock_now());
     if (!list_empty(&server->pending))
         poller_take_turn(server);
+}
+
+static void on_prepare(uv_prepare_t *prepare)
+{
+    server_process_pending(prepare->data);
 }
 
 static void on_hello_timer(uv_timer_t *timer)

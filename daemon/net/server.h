@@ -15,6 +15,7 @@
 #include <uv.h>
 
 struct connection;
+struct pool;
 struct wakeup;
 struct server;
 struct tls_context;
@@ -58,6 +59,12 @@ void server_note_traffic(struct server *server);
 
 /* Takes over a listening socket. A TCP one needs `tls`, which must outlast the server. */
 void server_listen(struct server *server, int fd, struct tls_context *tls);
+
+/* Runs the loop until server_stop(). During a stream of short calls this thread runs their kernels
+ * itself, as the guest of `pool` (pool/guest.h). If one turns out long, another thread is the loop
+ * thread meanwhile (net/standby.h), and this returns only after that kernel has. */
+void server_run(struct server *server, struct pool *pool);
+void server_stop(struct server *server);
 
 /* Closes everything. The loop must run on for the memory to be freed. */
 void server_destroy(struct server *server);

@@ -134,7 +134,10 @@ void daemon_cancel_and_stop(struct daemon *daemon)
 
 static void on_stop_timer(uv_timer_t *timer)
 {
-    uv_stop(timer->loop);
+    struct daemon *daemon = timer->loop->data;
+    /* The main thread may be inside a call's kernel, which must return before it can go on. */
+    calls_cancel(&daemon->calls);
+    server_stop(api_server(daemon->api));
 }
 
 void daemon_stop(struct daemon *daemon)
@@ -184,7 +187,7 @@ static void bind_loop(const struct daemon *daemon)
     cpu_set_t set;
     struct error error;
     if (!topology_select(daemon->topology, daemon->config.bind_loop, &set, &error) ||
-        !topology_bind(daemon->topology, pthread_self(), &set, &error))
+        !topology_bind(daemon->topology, daemon->main_thread, &set, &error))
         log_warning("bind-loop: %s", error.message);
 }
 
@@ -268,6 +271,7 @@ bool daemon_open_loop(struct daemon *daemon, struct error *error)
 
 void daemon_run(struct daemon *daemon)
 {
+    daemon->main_thread = pthread_self();
     if (strcmp(daemon->config.bind_loop, "none") != 0)
         bind_loop(daemon);
     supervisor_start(daemon);
@@ -275,7 +279,7 @@ void daemon_run(struct daemon *daemon)
     /* After a crash it is back only for unfinished work. A client would start another. */
     if (daemon->restarter && daemon->restarter->restarts && daemon->state == DAEMON_SERVING)
         on_idle_timer(&daemon->idle_timer);
-    (void)uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    server_run(api_server(daemon->api), daemon->pool);
     (void)sd_notify(0, "STOPPING=1");
     log_info("stopping");
 }

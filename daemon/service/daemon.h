@@ -40,6 +40,7 @@ struct daemon {
     uint64_t started;
 
     uv_loop_t loop;
+    pthread_t main_thread; /* which runs it, but for the moments that net/standby.h describes */
     uv_signal_t signals[3];
     struct wakeup engine_wakeup;
     struct stalls stalls;

@@ -22,9 +22,9 @@
 #include <sys/stat.h>
 
 enum {
-    /* Besides the pool's workers and libuv's: the threads of the store, the timers, spilling and
-     * blocking calls; and room for one runner and its command. */
-    OTHER_THREADS = 6
+    /* Besides the pool's workers and libuv's: the threads of the store, the timers, spilling,
+     * blocking calls and the loop's standby; and room for one runner and its command. */
+    OTHER_THREADS = 7
 };
 
 bool daemon_check_cores(const struct config *config, const struct topology *topology,

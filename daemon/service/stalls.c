@@ -47,10 +47,21 @@ static void note_turn(struct stall_record *longest, uint64_t turn,
               stall / MILLISECOND, computing / MILLISECOND);
 }
 
+/* Turns are measured against the account of the thread that runs them, which can change. */
+static void follow_thread(struct stalls *stalls, uint64_t now)
+{
+    io_close(&stalls->schedstat);
+    stalls->thread = pthread_self();
+    stalls->schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    stalls->times = read_times(stalls->schedstat, now);
+}
+
 static void on_turn_over(uv_prepare_t *prepare)
 {
     struct stalls *stalls = prepare->data;
     const uint64_t now = clock_now();
+    if (!pthread_equal(stalls->thread, pthread_self()))
+        follow_thread(stalls, now);
     if (now - stalls->times.taken < READING_INTERVAL)
         return;
     const struct thread_times before = stalls->times;
@@ -62,10 +73,8 @@ static void on_turn_over(uv_prepare_t *prepare)
 
 void stalls_start(struct stalls *stalls, uv_loop_t *loop, void (*worked)(void *data), void *data)
 {
-    *stalls =
-        (struct stalls){.schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC),
-                        .worked = worked,
-                        .data = data};
+    *stalls = (struct stalls){.schedstat = -1, .worked = worked, .data = data};
+    follow_thread(stalls, clock_now());
     (void)uv_check_init(loop, &stalls->after_wait);
     (void)uv_prepare_init(loop, &stalls->before_wait);
     stalls->after_wait.data = stalls->before_wait.data = stalls;

@@ -28,6 +28,7 @@ struct stalls {
     struct stall_record longest;
     uint64_t woke; /* 0 before the first turn */
     struct thread_times times;
+    pthread_t thread;
     int schedstat;
     uv_check_t after_wait;
     uv_prepare_t before_wait;

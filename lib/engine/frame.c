@@ -210,11 +210,12 @@ static bool is_walked(const struct frame *frame)
 }
 
 /* On a worker. Lanes that can't take a frame leave it to the others. */
-static enum graph_dispatch choose_dispatch(struct frame *frame, bool walked)
+static enum graph_dispatch choose_dispatch(struct frame *frame, const struct pool_worker *worker,
+                                           bool walked)
 {
     const struct run *run = frame->run;
     if (run->dispatch == DISPATCH_AUTO && walked && !frame->parent && frame->top == 0)
-        return tuner_choose(frame);
+        return tuner_choose(frame, worker);
     return run->ordered ? DISPATCH_STEALING : run->dispatch;
 }
 
@@ -234,7 +235,7 @@ void frame_begin(struct executor *executor, struct frame *frame)
     if (staged)
         frame_set_stage(executor, frame);
     const enum graph_dispatch dispatch =
-        executor->worker ? choose_dispatch(frame, walked) : DISPATCH_AUTO;
+        executor->worker ? choose_dispatch(frame, executor->worker, walked) : DISPATCH_AUTO;
     if (dispatch == DISPATCH_LANES && lanes_begin(executor, frame, 0))
         return;
     if ((!walked || dispatch == DISPATCH_STEALING) && plan_links(frame->unit)) {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "engine/lanes_timetable.h"
+#include "pool/worker.h"
 
 static void tuner_destroy(void *data)
 {
@@ -47,7 +48,7 @@ struct tuner *tuner_of(const struct frame *frame)
     return tuner;
 }
 
-enum graph_dispatch tuner_choose(struct frame *frame)
+enum graph_dispatch tuner_choose(struct frame *frame, const struct pool_worker *worker)
 {
     struct run *run = frame->run;
     if (run->engine->worker_count == 1 || run->tiny || !frame_is_calm(frame) ||
@@ -55,7 +56,10 @@ enum graph_dispatch tuner_choose(struct frame *frame)
         return DISPATCH_SERIAL;
     struct tuner *tuner = tuner_of(frame);
     pthread_mutex_lock(&tuner->lock);
-    run->tuned = trials_choose(&tuner->trials);
+    const bool too_short =
+        worker->is_guest &&
+        trials_work(&tuner->trials, run->engine->worker_count) < POOL_GUEST_TURN_NS;
+    run->tuned = too_short ? DISPATCH_SERIAL : trials_choose(&tuner->trials);
     frame->on_trial = tuner->trials.runs != 0;
     pthread_mutex_unlock(&tuner->lock);
     run->tuned_at = clock_now();

@@ -8,6 +8,8 @@
 
 struct timetable;
 
+struct pool_worker;
+
 struct tuner {
     pthread_mutex_t lock;
     struct trials trials;
@@ -20,7 +22,7 @@ struct tuner {
 struct tuner *tuner_of(const struct frame *frame);
 
 /* On a worker, as the top frame of an `auto` run begins. Serial means a walk that may give way. */
-enum graph_dispatch tuner_choose(struct frame *frame);
+enum graph_dispatch tuner_choose(struct frame *frame, const struct pool_worker *worker);
 /* As a top frame ends. It ignores a run that wasn't chosen for, or that failed or was disturbed. */
 void tuner_record(const struct frame *frame);
 

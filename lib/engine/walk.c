@@ -146,7 +146,9 @@ static bool has_lost_enough(struct walk *walk, uint64_t steps, uint64_t elapsed)
     const uint64_t bearable = steps * (WALK_SLOW_TASK + inputs * WALK_SLOW_PER_INPUT) *
                               (walk->frame->on_trial ? WALK_TRIAL_FACTOR : 1);
     const uint64_t tasks_left = unit->task_count - walk->frame->position;
-    const uint64_t patience = WALK_PATIENCE + tasks_left * (1 + inputs) * WALK_PATIENCE_PER_TASK;
+    const uint64_t waking = walk->executor->worker->is_guest ? POOL_GUEST_TURN_NS : 0;
+    const uint64_t patience =
+        WALK_PATIENCE + waking + tasks_left * (1 + inputs) * WALK_PATIENCE_PER_TASK;
     /* A stretch of fast tasks forgives what came before; a single one among slow tasks does not. */
     const uint64_t kept = elapsed <= bearable && steps >= WALK_STRIDE ? 0 : walk->loss;
     walk->loss = kept + elapsed - MIN(kept + elapsed, bearable);
@@ -371,7 +373,8 @@ void walk_run(struct executor *executor, struct frame *frame)
         walk.may_share =
             run->dispatch != DISPATCH_SERIAL && !run->ordered && executor->engine->worker_count > 1;
         walk.began = walk.timed_at = clock_now();
-        walk.stride = 1;
+        /* The guest gets only runs that are expected to be short. */
+        walk.stride = executor->worker->is_guest ? WALK_STRIDE : 1;
     }
     walk.left = walk.stride;
     enter(&walk, frame);

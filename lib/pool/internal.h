@@ -86,6 +86,15 @@ struct spares {
     cpu_set_t cpus; /* those of the workers */
 };
 
+/* All but the first two are the guest's own: see guest.h. */
+struct pool_guest {
+    _Atomic pthread_t thread; /* whose next item may be kept, or 0 */
+    atomic_bool overdue;      /* its turn has been long, so its watches need a lookout */
+    struct job_item kept;
+    uint64_t repaid_at; /* when its long turns will have been made up for */
+    bool barred;        /* the workers are bound to CPUs that it may not be on */
+};
+
 struct parking {
     pthread_mutex_t lock;
     struct list sleepers;                  /* the latest first, as its caches are warmest */
@@ -103,7 +112,7 @@ struct blocking {
 
 struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     const struct topology *topology;
-    struct pool_thread *workers; /* and after them the spares */
+    struct pool_thread *workers; /* and after them the guest, and the spares */
     uint32_t size;
     uint32_t started;
     _Atomic uint32_t in_sight; /* how many of `workers` may have work to share */
@@ -116,6 +125,7 @@ struct pool { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     struct pool_counts counts;
     alignas(POOL_LINE) struct turns turns;
     struct spares spares;
+    alignas(POOL_LINE) struct pool_guest guest;
     alignas(POOL_LINE) struct parking parking;
     alignas(POOL_LINE) struct blocking blocking;
 };
@@ -199,6 +209,9 @@ void spares_note_turn(const struct pool_thread *taker, struct pool_job *job);
 bool spares_add_thread(struct pool *pool, struct error *error);
 /* After `stopping` is set. */
 void spares_fini(struct pool *pool);
+
+/* True if the item is kept for the guest, and so must not be queued. */
+bool guest_keep(struct pool *pool, struct pool_job *job, struct pool_item item);
 
 void blocking_init(struct pool *pool);
 /* After `stopping` is set. */

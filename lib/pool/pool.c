@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/shortage.h"
+#include "pool/guest.h"
 
 #include <errno.h>
 #include <linux/membarrier.h>
@@ -17,16 +18,21 @@ void *pool_allocate(size_t size)
     return memset(mem_must(aligned_alloc(POOL_LINE, size)), 0, size);
 }
 
-bool pool_start_thread(const struct pool *pool, pthread_t *thread, void *(*main)(void *),
-                       void *argument, struct error *error)
+void pool_block_signals(sigset_t *before)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
     sigset_t blocked;
-    sigset_t saved;
     sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+    pthread_sigmask(SIG_SETMASK, &blocked, before);
+}
+
+bool pool_start_thread(const struct pool *pool, pthread_t *thread, void *(*main)(void *),
+                       void *argument, struct error *error)
+{
+    sigset_t saved;
+    pool_block_signals(&saved);
     int number = pthread_create(thread, NULL, main, argument);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     if (number != 0)
@@ -68,6 +74,7 @@ static bool place_workers(struct pool *pool, const cpu_set_t *set, struct error 
     pthread_mutex_lock(&pool->turns.lock);
     pool->spares.cpus = *set;
     pthread_mutex_unlock(&pool->turns.lock);
+    pool->guest.barred = CPU_COUNT(set) && !CPU_EQUAL(set, &pool->topology->allowed);
     atomic_fetch_add(&pool->placement, 1);
     return true;
 }
@@ -112,7 +119,7 @@ static struct pool *allocate(const struct pool_options *options)
     pool->placement = 1;
     pool->spin_ns = options->spin_ns;
     pool->parking.lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    pool->in_sight = pool->size;
+    pool->in_sight = pool->size + 1;
     pthread_cond_init(&pool->spares.changed, NULL);
     pool->workers = pool_allocate((pool->size + POOL_SPARES) * sizeof(*pool->workers));
     for (uint32_t i = 0; i < pool->size + POOL_SPARES; i++) {
@@ -125,6 +132,7 @@ static struct pool *allocate(const struct pool_options *options)
         worker->victims = mem_array(uint32_t, pool->size);
         worker->weight_below = mem_array(uint32_t, (size_t)pool->size + 1);
     }
+    pool->workers[pool->size].view.is_guest = true;
     turns_init(pool);
     blocking_init(pool);
     return pool;

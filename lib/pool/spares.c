@@ -12,6 +12,12 @@
 #include "base/clock.h"
 #include "base/slices.h"
 
+/* The guest comes between the workers and the spares. */
+static uint32_t first_spare(const struct pool *pool)
+{
+    return pool->size + 1;
+}
+
 static struct pool_job *first_job(const struct urgent_queue *queue)
 {
     return list_first(&queue->jobs, struct pool_job, urgent);
@@ -116,8 +122,9 @@ static void set_state(struct pool_thread *spare, enum pool_state state)
 {
     struct pool *pool = spare->view.pool;
     atomic_store(&spare->state, state);
-    uint32_t count = pool->size + pool->spares.started;
-    while (count > pool->size && atomic_load(&pool->workers[count - 1].state) != POOL_RUNNING)
+    uint32_t count = first_spare(pool) + pool->spares.started;
+    while (count > first_spare(pool) &&
+           atomic_load(&pool->workers[count - 1].state) != POOL_RUNNING)
         count--;
     atomic_store(&pool->in_sight, count);
 }
@@ -134,7 +141,7 @@ static void serve(struct pool_thread *spare, struct urgent_queue *queue, cpu_set
     set_state(spare, POOL_RUNNING);
     /* This turn may be long, so another thread takes over the checks. Without one, for lack of
      * threads, jobs wait for a worker or for this turn's end. */
-    const bool needs_thread = --spares->idle == 0 && spares->started < POOL_SPARES;
+    const bool needs_thread = --spares->idle == 0 && spares->started + 1 < POOL_SPARES;
     if (needs_thread)
         (void)spares_add_thread(pool, NULL);
     else
@@ -172,7 +179,7 @@ static void *spare_main(void *argument)
 
 bool spares_add_thread(struct pool *pool, struct error *error)
 {
-    struct pool_thread *spare = &pool->workers[pool->size + pool->spares.started];
+    struct pool_thread *spare = &pool->workers[first_spare(pool) + pool->spares.started];
     turns_equip(spare);
     if (!pool_start_thread(pool, &spare->thread, spare_main, spare, error))
         return false;
@@ -187,6 +194,6 @@ void spares_fini(struct pool *pool)
     pthread_cond_broadcast(&pool->spares.changed);
     pthread_mutex_unlock(&pool->turns.lock);
     for (uint32_t i = 0; i < pool->spares.started; i++)
-        pthread_join(pool->workers[pool->size + i].thread, NULL);
+        pthread_join(pool->workers[first_spare(pool) + i].thread, NULL);
     pthread_cond_destroy(&pool->spares.changed);
 }

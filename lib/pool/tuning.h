@@ -56,6 +56,15 @@ enum {
     POOL_SPARES_A_KIND = 4,
     /* Kinds of urgent job that can wait in queues of their own. Further kinds share those. */
     POOL_URGENT_KINDS = 64,
+    /* A guest's turn up to this long is free. Lower: short jobs pay for going to a worker. Higher:
+     * calls that could overlap take turns. */
+    POOL_GUEST_TURN_NS = 25000,
+    /* What a turn takes beyond that, up to a limit, is made up for by a rest this many times as
+     * long, of which so much may be owed. Lower factors or more credit: long jobs delay the guest's
+     * other duties more often. The opposite: an interrupt sends many short jobs to the workers. */
+    POOL_GUEST_REST_FACTOR = 32,
+    POOL_GUEST_MOST_EXCESS_NS = 2000000,
+    POOL_GUEST_CREDIT_NS = 20000000,
     /* Threads for blocking calls, made on demand. Further calls queue. */
     POOL_MAX_BLOCKING_THREADS = 256,
 };

@@ -72,7 +72,7 @@ void turns_init(struct pool *pool)
     struct turns *turns = &pool->turns;
     turns->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     turns->jobs.before = node_before;
-    for (uint32_t i = 0; i < pool->size; i++)
+    for (uint32_t i = 0; i <= pool->size; i++) /* the guest too */
         turns_equip(&pool->workers[i]);
 }
 
@@ -200,7 +200,8 @@ void pool_inject_many(struct pool *pool, struct pool_job *job, const struct pool
 
 void pool_inject(struct pool *pool, struct pool_job *job, struct pool_item item)
 {
-    pool_inject_many(pool, job, &item, 1);
+    if (!guest_keep(pool, job, item))
+        pool_inject_many(pool, job, &item, 1);
 }
 
 bool turns_take(struct pool_thread *worker, struct job_item *work)

@@ -21,10 +21,13 @@ void pool_watch_begin(struct pool_worker *worker, struct pool_watch *watch)
 {
     struct pool_thread *self = worker_of(worker);
     uint32_t begun = atomic_load_explicit(&self->watches_begun, memory_order_relaxed);
-    atomic_store_explicit(&self->watches_begun, begun + 1, memory_order_relaxed);
+    atomic_store_explicit(&self->watches_begun, begun + !worker->is_guest, memory_order_relaxed);
     self->watch = watch;
     self->watched_job = worker_job(self);
     atomic_store(&self->watch_state, WATCH_SET);
+    /* The guest's watches are left alone until pool_guest_overdue(). */
+    if (worker->is_guest && !atomic_load(&worker->pool->guest.overdue))
+        return;
     if (atomic_load(&worker->counts->parked) != 0 && !atomic_load(&worker->pool->parking.lookout))
         park_notify(worker->pool);
 }

@@ -24,6 +24,7 @@ struct pool_counts {
 struct pool_worker {
     struct pool *pool;
     uint32_t index; /* the key for per-thread state: below pool_size() + POOL_SPARES */
+    bool is_guest;  /* see pool/guest.h: the workers are probably asleep, and best left so */
 
     /* The pool's own. */
     struct deque *deque;

@@ -66,7 +66,7 @@ for allowed in MAY_INCLUDE.values():
     if "daemon/runner" in allowed:
         allowed |= {"daemon/runner/shared", "daemon/runner/process"}
 # Single headers of folders that are otherwise out of bounds.
-MAY_INCLUDE_HEADER = {("client/cli", "graph/keys.h")}
+MAY_INCLUDE_HEADER = {("client/cli", "graph/keys.h"), ("daemon/net", "pool/guest.h")}
 SEARCHED = [SOURCE / folder for folder in ("lib", "daemon", "client", "client/include", ".")]
 FILES = sorted(path for top in ("lib", "proto", "client", "daemon") for path in (SOURCE / top).rglob("*.[ch]"))
 

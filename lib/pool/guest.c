@@ -1,0 +1,76 @@
+#include "pool/guest.h"
+
+#include "base/clock.h"
+#include "pool/internal.h"
+
+/* It is a spare in all but how it gets its work. */
+static struct pool_thread *guest_thread(struct pool *pool)
+{
+    return &pool->workers[pool->size];
+}
+
+void pool_guest_begin(struct pool *pool, uint64_t now)
+{
+    struct pool_guest *guest = &pool->guest;
+    if (!guest->barred && guest->repaid_at < now + POOL_GUEST_CREDIT_NS)
+        atomic_store_explicit(&guest->thread, pthread_self(), memory_order_relaxed);
+}
+
+static bool workers_are_idle(const struct pool *pool)
+{
+    return atomic_load(&pool->counts.spinning) + atomic_load(&pool->counts.parked) >= pool->size &&
+           atomic_load(&pool->counts.waiting) == 0;
+}
+
+bool guest_keep(struct pool *pool, struct pool_job *job, struct pool_item item)
+{
+    struct pool_guest *guest = &pool->guest;
+    if (!pthread_equal(atomic_load_explicit(&guest->thread, memory_order_relaxed), pthread_self()))
+        return false;
+    const struct job_item earlier = guest->kept;
+    if (!earlier.job && job->kind && workers_are_idle(pool)) {
+        guest->kept = (struct job_item){job, item};
+        return true;
+    }
+    guest->kept.job = NULL;
+    (void)pool_guest_end(pool);
+    if (earlier.job)
+        pool_inject_many(pool, earlier.job, &earlier.item, 1);
+    return false;
+}
+
+bool pool_guest_end(struct pool *pool)
+{
+    atomic_store_explicit(&pool->guest.thread, 0, memory_order_relaxed);
+    return pool->guest.kept.job != NULL;
+}
+
+static void charge(struct pool_guest *guest, uint64_t start, uint64_t length)
+{
+    if (length <= POOL_GUEST_TURN_NS)
+        return;
+    const uint64_t excess = MIN(length - POOL_GUEST_TURN_NS, (uint64_t)POOL_GUEST_MOST_EXCESS_NS);
+    guest->repaid_at = MAX(guest->repaid_at, start + length) + excess * POOL_GUEST_REST_FACTOR;
+}
+
+void pool_guest_run(struct pool *pool)
+{
+    struct pool_thread *self = guest_thread(pool);
+    const struct job_item work = pool->guest.kept;
+    const uint64_t start = self->turn_start = clock_now();
+    pool->guest.kept.job = NULL;
+    atomic_store_explicit(&self->state, POOL_RUNNING, memory_order_relaxed);
+    worker_adopt_job(self, work.job);
+    work.job->run(work.job, &self->view, work.item);
+    turns_shelve(self);
+    atomic_store_explicit(&pool->guest.overdue, false, memory_order_relaxed);
+    atomic_store_explicit(&self->state, POOL_PARKED, memory_order_relaxed);
+    charge(&pool->guest, start, clock_now() - start);
+}
+
+/* The guest sets its watch and then reads `overdue`, so either it or this finds a lookout. */
+void pool_guest_overdue(struct pool *pool)
+{
+    if (!atomic_exchange(&pool->guest.overdue, true))
+        park_notify(pool);
+}
