@@ -1,6 +1,7 @@
 #include "state/variables.h"
 
 #include "base/log.h"
+#include "base/macros.h"
 #include "base/mem.h"
 #include "state/names.h"
 
@@ -95,13 +96,15 @@ bool variables_set(struct variables *variables, uid_t owner, const char *name, s
         return error_set(error, ERROR_INVALID,
                          "the variable \"%s\" can hold only bytes or a tensor", name);
     const struct value_view view = value_view_of(&value);
-    const size_t size = view_flat_size(&view);
-    void *flat = malloc(size);
-    if (!flat)
-        return error_no_memory(error);
-    view_flatten(&view, flat);
-    store_put(variables->store, STORE_LAZY, key_of(owner, name),
-              (struct store_bytes){flat, size, free, flat}, NULL, NULL);
+    uint64_t head[2 + VALUE_MAX_RANK];
+    const uint64_t zeros = 0;
+    const size_t head_size = view_flatten_head(&view, head);
+    const struct store_bytes pieces[] = {
+        {.data = head, .size = head_size},
+        {view.data, view.size, value.boxed ? value_release_box : NULL,
+         value.boxed ? value_retain(value).as.box : NULL},
+        {.data = &zeros, .size = view_flat_size(&view) - head_size - view.size}};
+    store_put_pieces(variables->store, key_of(owner, name), pieces, COUNT_OF(pieces));
     assign(variables, owner, span_of(name), value_retain(value));
     return true;
 }

@@ -44,26 +44,33 @@ static void finish_write(struct store_operation *operation, const struct error *
 }
 
 static void submit_write(struct store *store, enum store_mode mode, struct store_key key,
-                         const struct store_bytes *value, store_done_fn *done, void *data)
+                         const struct store_bytes *value, size_t piece_count, store_done_fn *done,
+                         void *data)
 {
     static const struct operation_type type = {.apply = apply_write, .finish = finish_write};
     struct item_write *write =
         store_add_write(store, &type, sizeof *write + key.name_size, mode, done, data);
     write->key = copy_key(key, write->name);
     write->deletes = !value;
-    payload_init(&write->value, value, value ? 1 : 0);
+    payload_init(&write->value, value, piece_count);
 }
 
 void store_put(struct store *store, enum store_mode mode, struct store_key key,
                struct store_bytes value, store_done_fn *done, void *data)
 {
-    submit_write(store, mode, key, &value, done, data);
+    submit_write(store, mode, key, &value, 1, done, data);
+}
+
+void store_put_pieces(struct store *store, struct store_key key, const struct store_bytes *pieces,
+                      size_t count)
+{
+    submit_write(store, STORE_LAZY, key, pieces, count, NULL, NULL);
 }
 
 void store_delete(struct store *store, enum store_mode mode, struct store_key key,
                   store_done_fn *done, void *data)
 {
-    submit_write(store, mode, key, NULL, done, data);
+    submit_write(store, mode, key, NULL, 0, done, data);
 }
 
 struct item_read {

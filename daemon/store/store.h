@@ -92,6 +92,9 @@ struct store_key {
 /* `done` may be NULL. Deleting what is not there succeeds. */
 void store_put(struct store *store, enum store_mode mode, struct store_key key,
                struct store_bytes value, store_done_fn *done, void *data);
+/* Lazily stores the pieces, joined. */
+void store_put_pieces(struct store *store, struct store_key key, const struct store_bytes *pieces,
+                      size_t count);
 void store_delete(struct store *store, enum store_mode mode, struct store_key key,
                   store_done_fn *done, void *data);
 

@@ -62,7 +62,8 @@ static const struct task *find_effect(const struct job *job, const char *path)
         if (!path_is_within(span_of(task->effect->path), span_of(path)))
             continue;
         found = task;
-        if (!task->command || !command_status(task->command).running)
+        if (!task->command || !command_status(task->command).running ||
+            strcmp(task->effect->path, path) == 0)
             break;
     }
     return found;

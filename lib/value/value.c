@@ -113,6 +113,11 @@ void box_dispose(struct value_box *box, void *(*dispose)(void *box))
         dispose(box);
 }
 
+void value_release_box(void *box)
+{
+    value_release(&(struct value){.as.box = box, .boxed = true});
+}
+
 void value_release_all(struct value *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)

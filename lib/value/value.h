@@ -104,6 +104,8 @@ static inline void value_release(struct value *value)
 }
 
 void value_release_all(struct value *values, size_t count);
+/* Releases a boxed value by its box alone, for those who take a callback. */
+void value_release_box(void *box);
 
 /* Valid while *value stays where it is and holds its reference: a scalar's data points into it. */
 struct value_view value_view_of(const struct value *value);

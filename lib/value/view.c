@@ -194,13 +194,18 @@ size_t view_flat_size(const struct value_view *view)
     return header_size(view->rank) + align_up(view->size, 8);
 }
 
-void view_flatten(const struct value_view *view, void *out)
+size_t view_flatten_head(const struct value_view *view, void *out)
 {
     const struct flat_header header = {view->type, view->rank, view->size};
-    char *data = (char *)out + header_size(view->rank);
     memcpy(out, &header, sizeof header);
     if (view->rank)
         memcpy((char *)out + sizeof header, view->dims, view->rank * sizeof(uint64_t));
+    return header_size(view->rank);
+}
+
+void view_flatten(const struct value_view *view, void *out)
+{
+    char *data = (char *)out + view_flatten_head(view, out);
     if (view->size)
         memcpy(data, view->data, view->size);
     memset(data + view->size, 0, align_up(view->size, 8) - view->size);

@@ -102,6 +102,9 @@ bool view_from_text(struct value_view *view, union view_scalar *scalar, struct s
  * dimension as 64-bit words, the data, and zeros up to a multiple of 8 bytes. */
 size_t view_flat_size(const struct value_view *view);
 void view_flatten(const struct value_view *view, void *out);
+/* Writes only what comes before the data, which is at most 2 + VALUE_MAX_RANK words, and gives its
+ * size. */
+size_t view_flatten_head(const struct value_view *view, void *out);
 /* Reads and checks one at `flat`, which is aligned to 8 bytes. The view points into it. */
 bool view_unflatten(struct value_view *view, const void *flat, size_t available,
                     struct error *error);

@@ -6,11 +6,6 @@
 /* What a row and its place in the indexes take, roughly. */
 #define ROW_OVERHEAD 40
 
-static void release_box(void *box)
-{
-    value_release(&(struct value){.as.box = box, .boxed = true});
-}
-
 static void add_piece(struct draft *draft, struct store_bytes piece)
 {
     mem_check(vec_push(&draft->pieces, piece));
@@ -34,7 +29,7 @@ Record__Shape **draft_add_values(struct draft *draft, const struct value *values
         shape->size = view.size;
         struct store_bytes piece = {.data = view.data, .size = view.size};
         if (values[i].boxed) {
-            piece.release = release_box;
+            piece.release = value_release_box;
             piece.owner = value_retain(values[i]).as.box;
         }
         add_piece(draft, piece);

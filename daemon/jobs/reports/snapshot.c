@@ -3,6 +3,7 @@
 #include "api/background.h"
 #include "api/named_values.h"
 #include "base/mem.h"
+#include "base/pages.h"
 
 struct row_header {
     uint32_t top;
@@ -82,10 +83,17 @@ Wire__JobReport snapshot_report_for(const struct snapshot *snapshot, struct requ
     return report;
 }
 
+/* Growing a block copies it, unless it is large enough to be a mapping of its own. */
+char *snapshot_reserve(struct buffer *buffer, size_t size)
+{
+    const bool leaps = buffer->size >= PAGES_HUGE && buffer->capacity < PAGES_ALWAYS_FRESH;
+    return buffer_reserve(buffer, leaps ? MAX(size, 2 * PAGES_ALWAYS_FRESH) : size);
+}
+
 void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task)
 {
     const struct row_header header = {top, (uint32_t)wire__task_report__get_packed_size(task)};
-    char *row = mem_must(buffer_reserve(&snapshot->rows, sizeof header + header.size));
+    char *row = mem_must(snapshot_reserve(&snapshot->rows, sizeof header + header.size));
     memcpy(row, &header, sizeof header);
     wire__task_report__pack(task, (uint8_t *)row + sizeof header);
     buffer_commit(&snapshot->rows, sizeof header + header.size);

@@ -83,6 +83,8 @@ void snapshot_set_outputs(struct snapshot *snapshot, struct value *values, const
 /* The report as this request's next reply is to have it, with large outputs as memfds. */
 Wire__JobReport snapshot_report_for(const struct snapshot *snapshot, struct request *request);
 
+/* As buffer_reserve(), for the rows or the spans. */
+char *snapshot_reserve(struct buffer *buffer, size_t size);
 void snapshot_add_row(struct snapshot *snapshot, uint32_t top, const Wire__TaskReport *task);
 
 Wire__TaskState snapshot_state(const struct snapshot *snapshot, uint32_t top);

@@ -25,7 +25,7 @@ static bool add_span(void *data, const struct trace_span *span)
     wire.duration = span->duration;
     wire.state = (Wire__TaskState)span->state;
     const uint32_t size = (uint32_t)wire__trace_span__get_packed_size(&wire);
-    char *bytes = buffer_reserve(&taking->snapshot->spans, sizeof size + size);
+    char *bytes = snapshot_reserve(&taking->snapshot->spans, sizeof size + size);
     if (!bytes) {
         taking->snapshot->dropped_spans++;
         return true;

@@ -90,6 +90,13 @@ void store_put(struct store *store, enum store_mode mode, struct store_key key,
     set_value(submit(store, &disk.items, mode, key, done, data), operation_keep_pieces(&value, 1));
 }
 
+void store_put_pieces(struct store *store, struct store_key key, const struct store_bytes *pieces,
+                      size_t count)
+{
+    set_value(submit(store, &disk.items, STORE_LAZY, key, NULL, NULL),
+              operation_keep_pieces(pieces, count));
+}
+
 void store_delete(struct store *store, enum store_mode mode, struct store_key key,
                   store_done_fn *done, void *data)
 {
