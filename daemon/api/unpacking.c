@@ -39,7 +39,7 @@ static void make_values(struct request *request, const ProtobufCMessage *message
             items = (const void *)*items;
             count = *(const size_t *)(const void *)(base + field->quantifier_offset);
         }
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; items && i < count; i++)
             make_values(request, items[i]);
     }
 }

@@ -55,7 +55,8 @@ def test_a_wait_that_was_given_up_closes_no_circle(site):
 
 
 def test_a_command_follows_only_those_tasks_of_its_job_that_can_end_first(site):
-    follow = 'for task in "" me later last other; do taskloom logs -f $TASKLOOM_JOB $task 2>>errors && echo 0 || echo $?; done'
+    follow = ('for task in "" me later last other; do '
+              'taskloom logs -f $TASKLOOM_JOB $task 2>>errors && echo 0 || echo $?; done')
     daemon = site.daemon("--cpus", "8")
     daemon.run({"tasks": {"me": {"run": "echo begin; " + follow}, "other": {"run": "echo other"},
                           "later": {"run": "true", "after": ["me"]}, "last": {"run": "true", "after": ["later"]}}})

@@ -148,10 +148,12 @@ def test_a_large_job_is_shown_whole_while_it_runs_and_ends(site):
 def test_a_stop_that_takes_many_turns_starts_no_command(site):
     daemon = site.daemon("--cpus", "1")
     tasks = {"first": {"run": "touch started; sleep 300", "priority": 1},
-             **{f"t{i}": {"run": "touch wrong"} for i in range(6000)},
+             "gate": {"recv": "go"}, **{f"t{i}": {"run": "touch wrong", "after": ["gate"]} for i in range(6000)},
              "tidy": {"run": "touch tidied", "after": ["first"], "on": "always"}}
     job = daemon.submit({"tasks": tasks})
     until((site.work / "started").exists, "the first command")
+    daemon.cli("push", "go", 1)
+    until(lambda: daemon.json("status")["queues"]["commands_ready"] == 6000, "the others to queue")
     daemon.cli("cancel", job)
     assert daemon.json("wait", job, code=3)["counts"]["cancelled"] == 6001
     assert (site.work / "tidied").exists() and not (site.work / "wrong").exists()
