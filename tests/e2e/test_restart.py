@@ -74,7 +74,8 @@ def test_a_kernel_that_beat_the_cancel_still_gives_its_value_to_the_clean_up(dae
 
 def test_a_restart_leaves_a_cancelled_command_its_grace(site):
     daemon = site.daemon("--grace", "1h")
-    job = daemon.submit({"tasks": {"t": {"run": "set +e; trap 'touch told' TERM; " + held("t") + "; echo done >> ran"}}})
+    stubborn = "set +e; trap 'touch told' TERM; " + held("t") + "; echo done >> ran"
+    job = daemon.submit({"tasks": {"t": {"run": stubborn}}})
     began(daemon, "t")
     daemon.cli("cancel", job)
     until((daemon.work / "told").exists, "the signal")
@@ -255,7 +256,8 @@ def test_a_repeated_retry_counts_once_even_after_a_later_one(daemon):
 def test_a_job_that_is_not_open_keeps_no_values_for_additions_after_a_restart_either(daemon):
     reader = daemon.file({"tasks": {"r": kernel("identity", "k")}})
     job = daemon.submit({"tasks": {"k": kernel("identity", 7), "t": {"run": (
-        f'taskloom add "$TASKLOOM_JOB" -- true; {held("t")}; taskloom add "$TASKLOOM_JOB" "{reader}" 2>> ran || true')}}})
+        f'taskloom add "$TASKLOOM_JOB" -- true; {held("t")}; '
+        f'taskloom add "$TASKLOOM_JOB" "{reader}" 2>> ran || true')}}})
     began(daemon, "t")
     daemon.restart()
     release(daemon, "t")
