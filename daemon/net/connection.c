@@ -141,6 +141,7 @@ static void destroy(struct connection *connection)
     struct server *server = connection->server;
     connection->closing = true;
     list_remove(&connection->polled);
+    list_remove(&connection->paused);
     if (connection->authenticated) {
         list_remove(&connection->link);
         --*(connection->stream.tls ? &server->counts.remote : &server->counts.local);
@@ -164,7 +165,7 @@ static enum stream_result note_read(struct connection *connection, enum stream_r
 {
     connection->closing |= result == STREAM_CLOSED;
     if (result == STREAM_PROGRESS && connection->authenticated)
-        poller_note_arrival(connection->server, connection);
+        pacing_note_read(connection);
     return result;
 }
 
@@ -197,7 +198,7 @@ void connection_watch(struct connection *connection)
 {
     struct stream *stream = &connection->stream;
     int events = UV_DISCONNECT;
-    if (takes_requests(connection))
+    if (takes_requests(connection) && !list_linked(&connection->paused))
         events |= UV_READABLE;
     if (stream_unwritten(stream) ||
         (takes_requests(connection) && stream->tls && tls_read_needs_write(stream->tls)))

@@ -46,6 +46,11 @@ struct server {
     struct standby *standby; /* NULL if the loop's thread can run no calls */
     bool stopped;
 
+    struct list paused; /* connections that are not read until `pause_timer`: see pacing.c */
+    uv_timer_t pause_timer;
+    const void *small_sender; /* the connection that last sent a small request; it may be gone */
+    uint64_t small_arrival;
+
     struct polling polling;
     bool is_polling;
     struct core_sharing sharing;
@@ -68,6 +73,8 @@ struct connection {
     struct list link;
     struct list pending;
     struct list polled;
+    struct list paused;
+    uint64_t noted_bytes, paced_bytes; /* all that were read, and those since its last pause */
     struct list reserve;
     uint64_t arrival;         /* when its bytes last came */
     uint32_t polled_arrivals; /* how often they came while the loop was polling */
@@ -105,6 +112,10 @@ void connection_watch(struct connection *connection);
 
 /* Sends the peer a mailbox, if it takes one and has not been sent one before. */
 void connection_offer_mailbox(struct connection *connection);
+
+/* Bytes have been read. Pauses the connection if it crowds others out, or else keeps the loop
+ * awake. */
+void pacing_note_read(struct connection *connection);
 
 enum mailbox_result {
     MAILBOX_EMPTY,

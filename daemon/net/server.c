@@ -123,6 +123,8 @@ struct server *server_create(uv_loop_t *loop, const struct config *config,
     (void)uv_idle_init(loop, &server->poller);
     (void)uv_timer_init(loop, &server->hello_timer);
     (void)uv_timer_init(loop, &server->accept_timer);
+    (void)uv_timer_init(loop, &server->pause_timer);
+    server->pause_timer.data = server;
     server->prepare.data = server->poller.data = server;
     server->hello_timer.data = server->accept_timer.data = server;
     (void)uv_prepare_start(&server->prepare, on_prepare);
@@ -181,7 +183,8 @@ void server_destroy(struct server *server)
 
     uv_handle_t *const handles[] = {(uv_handle_t *)&server->prepare, (uv_handle_t *)&server->poller,
                                     (uv_handle_t *)&server->hello_timer,
-                                    (uv_handle_t *)&server->accept_timer};
+                                    (uv_handle_t *)&server->accept_timer,
+                                    (uv_handle_t *)&server->pause_timer};
     server->open_handles = COUNT_OF(handles);
     for (size_t i = 0; i < COUNT_OF(handles); i++)
         uv_close(handles[i], on_handle_closed);
