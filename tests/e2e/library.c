@@ -363,7 +363,7 @@ START_TEST(queries_take_and_give_json)
     assert_reply(tl_wait(client, submit_script(client, "false")), TL_FAILED, "");
     assert_contains(tl_json(tl_query(client, "list", "{\"states\": [\"failed\"]}")), "\"id\": 1,");
     ck_assert_str_eq(tl_json(tl_query(client, "list", "{\"states\": [\"paused\"]}")),
-                     "{\"jobs\": []}");
+                     "{\"jobs\": [], \"calls\": []}");
     assert_reply(tl_query(client, "stats", NULL), TL_INVALID, "did you mean \"status\"");
     assert_reply(tl_query(client, "list", "{\"limt\": 1}"), TL_INVALID, "did you mean \"limit\"");
     assert_reply(tl_query(client, "list", "{\"limit\": -1}"), TL_INVALID, "limit");
@@ -375,7 +375,7 @@ START_TEST(queries_take_and_give_json)
     assert_reply(tl_query(client, "retry", "{\"job\": 1}"), TL_OK, "");
     assert_reply(tl_wait(client, 1), TL_FAILED, "");
     assert_reply(tl_query(client, "forget", "{\"job\": 1}"), TL_OK, "");
-    ck_assert_str_eq(tl_json(tl_query(client, "list", NULL)), "{\"jobs\": []}");
+    ck_assert_str_eq(tl_json(tl_query(client, "list", NULL)), "{\"jobs\": [], \"calls\": []}");
     library_stop(&server, client);
 }
 END_TEST
