@@ -79,7 +79,10 @@ static bool expects_socket_traffic(const struct server *server)
 static void leave_shared_core(struct server *server)
 {
     struct core_sharing *sharing = &server->sharing;
-    sharing->calls = server->polling.shared == POLLING_SHARED_YIELDS ? sharing->calls + 1 : 0;
+    /* With several busy clients, the next core is as likely to have one. */
+    const bool one_client = server->polled.next == server->polled.previous;
+    const bool shared = one_client && server->polling.shared == POLLING_SHARED_YIELDS;
+    sharing->calls = shared ? sharing->calls + 1 : 0;
     if (sharing->calls < SHARED_CALLS || server->polling.now < sharing->next_move)
         return;
     sharing->pause = MIN(2 * sharing->pause + MILLISECOND, SECOND);
