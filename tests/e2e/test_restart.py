@@ -1,5 +1,6 @@
 """A restart is invisible: stops, handlers, loops and repeated requests come out as they would have."""
 
+import os
 import signal
 
 import pytest
@@ -180,6 +181,23 @@ def test_a_failure_deep_in_a_recursion_stays_as_deep(daemon):
     release(daemon, "mark")
     daemon.cli("wait", job, code=1)
     assert lines(daemon, "ran") == ["mark1"]
+
+
+def test_an_addition_waits_for_a_runner_that_is_slow_to_answer_the_new_daemon(daemon):
+    job = daemon.submit({"tasks": {"t": {"run": "echo $PPID > runner; " + held("t")}}}, "--open")
+    began(daemon, "t")
+    runner = int(lines(daemon, "runner")[0])
+    os.kill(runner, signal.SIGSTOP)
+    daemon.restart()
+    adding = daemon.spawn("add", job, "--", "touch", "added")
+    assert "runners" in daemon.cli("why", job).stdout
+    flush(daemon)
+    os.kill(runner, signal.SIGCONT)
+    assert adding.wait() == 0
+    release(daemon, "t")
+    daemon.cli("close", job)
+    daemon.cli("wait", job)
+    assert (daemon.work / "added").exists()
 
 
 # ---- Loops ----

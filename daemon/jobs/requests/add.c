@@ -212,8 +212,10 @@ static void on_found(void *data, const struct found_job *found)
     addition->has_origin = addition->from_within || (asking && addition->message->may_rename);
     if (!job_check_owner(found, "add to"))
         return;
-    if (job && job->machine.phase == JOB_REPLAYING && parts_have_files(&job->parts)) {
-        /* Until the replay has caught up, a reader that has run looks like one that still waits. */
+    if (job && (job->machine.phase == JOB_ADOPTING ||
+                (job->machine.phase == JOB_REPLAYING && parts_have_files(&job->parts)))) {
+        /* Its run has to have started. And until the replay has caught up, a reader that has run
+         * looks like one that still waits. */
         list_push_back(&job->parked, &addition->waiter.link);
     } else if (job && check_open(addition, job, &error)) {
         job->adding = true;
