@@ -178,6 +178,7 @@ static bool open_freshness(struct command *command)
             .after_count = after_count,
             .input = line.input,
             .traits = &group->context.traits,
+            .ran = command->earlier.started ? command->earlier.started : command->earlier.run_ended,
             .needs_output = effect->wants_value,
             .keep = attributes_number(graph_attributes(effect->graph, effect->task), KEY_KEEP, 0),
         };

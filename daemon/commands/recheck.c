@@ -52,6 +52,14 @@ static void on_verdict(struct command *command, const struct fresh_verdict *verd
         discard_success(command, mem_text(verdict->reason));
 }
 
+static void on_pass_verdict(struct command *command, const struct fresh_verdict *verdict)
+{
+    if (verdict->up_to_date)
+        verify_unchanged(command, true, command->earlier.run_ended);
+    else
+        discard_success(command, mem_text(verdict->reason));
+}
+
 static bool has_variable_writes(const struct effect *effect)
 {
     const struct attributes rows = graph_attributes(effect->graph, effect->task);
@@ -73,6 +81,8 @@ void command_recheck(struct command *command)
         command_ask(command, FRESH_PEEK, on_verdict);
     else if (earlier->outdated)
         discard_success(command, mem_text("a task that comes before it has run again"));
+    else if (command->settings.writes)
+        command_ask(command, FRESH_UNTOUCHED, on_pass_verdict);
     else if (command->settings.files)
         verify_unchanged(command, true,
                          in_loop || !earlier->started ? earlier->run_ended : earlier->started);

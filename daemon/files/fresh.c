@@ -19,6 +19,7 @@ struct freshness {
     const struct fresh_hooks *hooks;
     void *data;
     uint64_t job;
+    uint64_t ran;
     struct declared_files declared;
     struct command_records records;
     struct step_call call; /* whose head has the kind of the step that is under way */
@@ -48,6 +49,7 @@ struct freshness *fresh_create(struct files *files, const struct fresh_command *
         .hooks = hooks,
         .data = data,
         .job = command->job,
+        .ran = command->ran,
         .records = {files, command->uid, &freshness->declared},
         .call = {.uid = command->uid,
                  .head = {.umask = traits && traits->umask_given ? traits->umask : UINT32_MAX,
@@ -194,7 +196,8 @@ static void on_checked(struct freshness *freshness, const struct step_answer *an
 void fresh_check(struct freshness *freshness, enum fresh_mode mode)
 {
     struct step_head *head = &freshness->call.head;
-    head->kind = mode == FRESH_PEEK ? STEP_PEEK : mode == FRESH_ADOPT ? STEP_ADOPT : STEP_CHECK;
+    head->kind = mode < FRESH_PEEK ? STEP_CHECK : mode == FRESH_ADOPT ? STEP_ADOPT : STEP_PEEK;
+    head->untouched_since = mode == FRESH_UNTOUCHED ? freshness->ran : 0;
     head->checked = clock_wall();
     freshness->forced = mode == FRESH_FORCE;
     freshness->interrupted = false;

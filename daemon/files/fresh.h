@@ -57,6 +57,7 @@ struct fresh_command {
     size_t after_count;
     struct span input; /* no data for /dev/null */
     const struct runner_traits *traits;
+    uint64_t ran; /* for FRESH_UNTOUCHED, in nanoseconds since 1970 */
     bool keep;
     bool needs_output; /* what it prints is another task's value, which an adoption can't know */
 };
@@ -94,6 +95,9 @@ enum fresh_mode {
      * `output` is the record's own copy: read it at once, and don't put it into a job's index. */
     FRESH_PEEK,
     FRESH_ADOPT, /* as FRESH_PEEK, but first records the outputs as up to date, if they all exist */
+    /* As FRESH_PEEK, for a run whose record a later one has replaced. It only asks whether the
+     * command's programs and named files are untouched since `ran`. */
+    FRESH_UNTOUCHED,
 };
 
 void fresh_check(struct freshness *freshness, enum fresh_mode mode);

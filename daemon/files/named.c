@@ -142,7 +142,7 @@ static void add_file(struct name_finder *finder, enum entry_kind kind, const cha
     const bool has_moved = *finder->scope.directory && word[0] != '/';
     if (has_moved)
         add_entry(&finder->named->words, kind, keep_text(finder, finder->scope.directory, word));
-    if (!has_moved || kind != ENTRY_IGNORED)
+    if (!has_moved || (kind != ENTRY_IGNORED && kind != ENTRY_TRUNCATED))
         add_entry(&finder->named->words, kind, word);
 }
 
@@ -230,8 +230,11 @@ static void take_token(void *data, enum shell_token token, const char *text)
         else
             take_assignment(finder, text);
         break;
-    case SHELL_INPUT:
     case SHELL_OUTPUT:
+        add_file(finder, scope->is_text ? ENTRY_NAMED : ENTRY_TRUNCATED, text);
+        break;
+    case SHELL_INPUT:
+    case SHELL_APPEND:
         add_file(finder, token == SHELL_INPUT || scope->is_text ? ENTRY_NAMED : ENTRY_IGNORED,
                  text);
         break;

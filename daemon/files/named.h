@@ -12,7 +12,7 @@
 struct named {
     struct buffer variables; /* ENTRY_INHERITED, of those that are set */
     struct buffer programs;
-    struct buffer words; /* ENTRY_NAMED, ENTRY_PATTERN, ENTRY_CD, ENTRY_IGNORED and ENTRY_DOUBT */
+    struct buffer words; /* ENTRY_NAMED, _PATTERN, _CD, _IGNORED, _TRUNCATED and _DOUBT */
 };
 
 void named_find(struct named *named, const struct fresh_command *command);

@@ -252,9 +252,10 @@ static void read_redirection(struct shell_list *list, char first)
         list->wants_delimiter = true;
         return;
     }
-    (void)(skip(list, '>') || skip(list, '|') || skip(list, '&'));
+    const enum shell_token output = skip(list, '>') ? SHELL_APPEND : SHELL_OUTPUT;
+    (void)(skip(list, '|') || skip(list, '&'));
     const bool is_command = list->at < list->end && *list->at == '('; /* as in <(sort a) */
-    list->role = is_command ? SHELL_WORD : first == '<' ? SHELL_INPUT : SHELL_OUTPUT;
+    list->role = is_command ? SHELL_WORD : first == '<' ? SHELL_INPUT : output;
 }
 
 static bool is_ordinary(char letter)

@@ -10,7 +10,8 @@ enum shell_token {
     SHELL_PATTERN,     /* a word with a *, ? or [ that is not quoted */
     SHELL_ASSIGNMENT,  /* NAME=VALUE */
     SHELL_INPUT,       /* the word after < */
-    SHELL_OUTPUT,      /* the word after > or >> */
+    SHELL_OUTPUT,      /* the word after > */
+    SHELL_APPEND,      /* the word after >> */
     SHELL_COMMAND_END, /* this and those below have no text */
     SHELL_OPEN,        /* a subshell or a command substitution begins */
     SHELL_OPEN_TEXT,   /* the same for a here-document, which may or may not be shell */

@@ -84,8 +84,8 @@ def test_a_hand_edited_output_is_never_moved_while_it_holds_the_edit(daemon):
     (daemon.work / "out").write_text("mine\n")
     assert "--adopt" in run(daemon, "test -e out", code=1)["message"]
     run(daemon, "echo 2 >> out; false", code=1)
-    run(daemon, "echo 3 >> out")
-    run(daemon, "echo 4 >> out")
+    assert "added to 'out'" in run(daemon, "echo 3 >> out", code=1)["message"]
+    run(daemon, "echo 4 >> out", keep=True)
     assert files(daemon) == {"out": "mine\n2\n3\n4"}
 
 
@@ -99,8 +99,8 @@ def test_a_hand_edited_output_that_an_attempt_has_overwritten_is_an_attempts_aga
 
 def test_a_file_that_no_attempt_created_is_never_moved(daemon):
     (daemon.work / "out").write_text("mine\n")
-    for script, code in (("echo 1 >> out", 0), ("echo 2 >> out; false", 1), ("echo 3 >> out", 0)):
-        run(daemon, script, code=code)
+    for script in ("echo 1 >> out", "echo 2 >> out; false", "echo 3 >> out"):
+        run(daemon, script, code=1)
     assert files(daemon) == {"out": "mine\n1\n2\n3"}
 
 
@@ -117,9 +117,26 @@ def test_a_path_that_the_task_also_reads_is_never_moved(daemon, reads):
 def test_nothing_behind_a_link_is_moved(daemon, writes):
     (daemon.work / "far").mkdir()
     (daemon.work / "out").symlink_to("far")
-    for script, code in (("echo 1 >> out/x", 0), ("echo 2 >> out/x; false", 1), ("echo 3 >> out/x", 0)):
+    for script, code in (("echo 1 >> out/x", 0), ("echo 2 >> out/x; false", 1), ("echo 3 >> out/x", 1)):
         run(daemon, script, code=code, writes=writes)
     assert files(daemon) == {"far/x": "1\n2\n3"} and (daemon.work / "out").is_symlink()
+
+
+@pytest.mark.parametrize("path", ["out", "out/x"])
+@pytest.mark.parametrize("linked", [False, True])
+def test_appending_to_a_file_that_has_to_stay_fails_and_overwriting_it_does_not(daemon, path, linked):
+    real = daemon.work / (path.replace("out", "far") if linked else path)
+    real.parent.mkdir(exist_ok=True)
+    real.write_text("mine\n")
+    if linked:
+        (daemon.work / "out").symlink_to("far")
+    message = run(daemon, f"echo 1 >> {path}", code=1)["message"]
+    assert all(word in message for word in ("added to", "Remove it", "--adopt", "keep"))
+    assert real.read_text() == "mine\n1\n"
+    run(daemon, f"echo something longer > {path}")
+    run(daemon, f"printf 'something longer\\nstill' > {path}")
+    run(daemon, f"[ -e {path} ] || echo head > {path}; echo . >> {path}", code=1)
+    assert real.read_text() == "something longer\nstill.\n"
 
 
 def test_links_are_outputs_like_any_other_and_are_not_followed(daemon):

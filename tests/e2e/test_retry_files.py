@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.gates import began, held, lines, release
-from support.harness import tasks_of
+from support.harness import tasks_of, until
 
 LAST = {"run": "test -e fixed"}
 
@@ -81,10 +81,57 @@ def test_only_the_instances_whose_files_have_changed_run_again(daemon):
 
 def test_a_loop_that_builds_on_its_own_file_goes_on_from_the_pass_that_failed(daemon):
     (daemon.work / "count").touch()
-    step = noted("step", "[ $(wc -l < count) != 2 ] || test -e fixed; echo >> count", reads="count", writes="count")
+    step = noted("step", "[ $(wc -l < count) != 2 ] || test -e fixed; echo >> count", reads="count", writes="count",
+                 ignores="fixed")
     job = fail_once(daemon, {"l": {"loop": "g", "times": 4}}, graphs={"g": {"tasks": {"step": step}}})
     daemon.cli("retry", job)
     assert len(lines(daemon, "count")) == 4 and lines(daemon, "ran") == ["step"] * 2
+
+
+@pytest.mark.parametrize("how", ["sh step.sh", "./step.sh"])
+def test_passes_that_write_one_path_run_again_if_their_script_is_edited(daemon, how):
+    script = daemon.work / "step.sh"
+    script.write_text("#!/bin/sh\necho old\n")
+    script.chmod(0o755)
+    job = fail_once(daemon, {"l": {"loop": "g", "times": 2}, "last": {**LAST, "after": "l"}},
+                    graphs={"g": {"tasks": {"step": noted("step", f"{how} > out", writes="out")}}})
+    script.write_text("#!/bin/sh\necho new\n")
+    assert "step.sh" in tasks_of(daemon.json("retry", job))["l[0]/step"]["reason"]
+    assert lines(daemon, "out") == ["new"]
+
+
+def fail_after_checkpoint(daemon, step):
+    """Gives a job whose loop has failed in pass 259, after its first passes were pruned."""
+    gate = f"[ $i != 259 ] || {{ {held('g')}; test -e fixed || exit 1; }}"
+    body = {"params": {"i": None}, "outputs": ["next"],
+            "tasks": {"step": {**step, "run": f"{gate}; {step['run']}", "ignores": ["fixed", "g.open", "g.began"]},
+                      "next": {"kernel": "add", "in": ["i", 1], "after": "step"}}}
+    job = daemon.submit({"graphs": {"g": body}, "tasks": {"l": {"loop": "g", "times": 260, "in": [0]}}})
+    began(daemon, "g")
+    until(lambda: daemon.tasks(job)["l[0]/step"]["exit_code"] is None, "the first passes to be pruned")
+    release(daemon, "g")
+    daemon.cli("wait", job, code=1)
+    (daemon.work / "fixed").touch()
+    return job
+
+
+def test_an_edit_to_the_input_of_a_pruned_pass_is_noticed(site):
+    daemon = site.daemon("--sync-interval", "1ms")
+    for i in range(260):
+        (daemon.work / f"in{i}").write_text("old\n")
+    job = fail_after_checkpoint(daemon, noted("$i", "read x < in$i; echo $x > out$i", reads="in{i}", writes="out{i}"))
+    (daemon.work / "ran").unlink()
+    (daemon.work / "in3").write_text("new\n")
+    daemon.cli("retry", job)
+    assert lines(daemon, "out3") == ["new"] and lines(daemon, "ran") == ["3", "259"]
+
+
+def test_a_pruned_loop_that_builds_on_its_output_has_to_be_told_where_to_start(site):
+    daemon = site.daemon("--sync-interval", "1ms")
+    job = fail_after_checkpoint(daemon, {"run": "echo $i >> all", "writes": "all", "keep": True})
+    assert "builds on its own output" in daemon.cli("retry", job, code=2).stderr
+    daemon.cli("retry", job, "--from", "l[259]")
+    assert lines(daemon, "all") == [str(i) for i in range(260)]
 
 
 def test_what_rests_on_a_rerun_still_runs_after_a_restart(daemon):

@@ -218,7 +218,7 @@ def test_adopt_records_what_exists_and_runs_nothing(daemon, source):
     daemon.restart()
     assert tasks_of(daemon.run(graph))["t"]["cached"] and (daemon.work / "last").read_text() == "mine "
     source.write_text("two")
-    daemon.run(graph)
+    assert "added to" in daemon.run(graph, code=1)["error"]["message"]
     assert out.read_text() == "mine two"
     for other in ("--dry-run", "--force"):
         assert other in daemon.cli("run", daemon.file(graph), "--adopt", other, code=2).stderr

@@ -11,8 +11,9 @@
 static void describe(struct buffer *out, const struct buffer *list)
 {
     static const char *const marks[] = {
-        [ENTRY_INHERITED] = "$", [ENTRY_PROGRAM] = "!", [ENTRY_NAMED] = "", [ENTRY_PATTERN] = "*",
-        [ENTRY_CD] = "cd ",      [ENTRY_IGNORED] = ">", [ENTRY_DOUBT] = "?"};
+        [ENTRY_INHERITED] = "$", [ENTRY_PROGRAM] = "!", [ENTRY_NAMED] = "",
+        [ENTRY_PATTERN] = "*",   [ENTRY_CD] = "cd ",    [ENTRY_IGNORED] = ">>",
+        [ENTRY_TRUNCATED] = ">", [ENTRY_DOUBT] = "?"};
     struct span rest = {list->data, list->size};
     for (struct file_entry entry; entry_next(&rest, &entry);)
         buffer_printf(out, "%s%s|", marks[entry.kind], entry.name);
@@ -50,7 +51,7 @@ START_TEST(finds_what_a_shell_string_names)
         {"python3 fit.py", "|!python3|fit.py|", "|!fit.py|"},
         {"cd x && ./step.sh", "|x/./step.sh|", NULL},
         {"(cd x; cd y; cat a); cat b", "|x/y/a|", "|x/b|"},
-        {"sort <input >out 2>>log", "|input|>out|>log|", "|2|"},
+        {"sort <input >out 2>>log", "|input|>out|>>log|", "|2|"},
         {"cd x; date > log", "|>x/log|", "|>log|"},
         {"LC_ALL=C env -i ./run; if ! grep a b; then tac; fi", "|!grep|!tac|", NULL},
         {"cat \"$f\"", "|src/a b.c|", "|$f|"},

@@ -293,7 +293,7 @@ def test_graphs_variables_tokens_and_up_to_date_records_are_kept(old, plugin, ho
 
 
 def test_graphs_that_would_now_be_refused_for_their_files_still_run(old):
-    tasks = {name: {"run": f"{note(name)}; echo $$ >> shared", "writes": "shared"} for name in "ab"}
+    tasks = {name: {"run": f"{note(name)}; echo $$ > shared", "writes": "shared"} for name in "ab"}
     old.cli("register", "both", old.file({"tasks": tasks}))
     job = old.submit({"tasks": {**tasks, "w": {"run": f"{held('w')}; {note('w')}; touch x", "writes": "x"},
                                 "r": {"run": note("r"), "reads": "x"}}}, "--open")

@@ -297,6 +297,28 @@ const char *entry_difference(struct file_step *step, const struct file_entry *no
                                                                : "is no longer executable");
 }
 
+const char *inputs_find_touched(struct file_step *step, uint64_t since)
+{
+    if (step->depfile)
+        return "what its depfile named is no longer on record";
+    const char *reason = step->doubt;
+    struct file_reader *reader = &step->session->reader;
+    file_entries inputs = {0};
+    inputs_list(step, &inputs);
+    for (size_t i = 0; !reason && i < inputs.count; i++) {
+        const struct file_entry *input = &inputs.items[i];
+        if (input->kind != ENTRY_PROGRAM && input->kind != ENTRY_NAMED)
+            continue;
+        const struct fingerprint print = fingerprint_take(
+            reader, &(struct print_request){
+                        .path = input_path(step, input), .stamp_only = true, .regular_only = true});
+        if (print.type == FILE_REGULAR && reader->newest > since)
+            reason = entry_describe(step, input, "has changed since it ran");
+    }
+    vec_fini(&inputs);
+    return reason;
+}
+
 static bool is_same_entry(const struct file_entry *a, const struct file_entry *b)
 {
     return a->kind == b->kind && strcmp(a->name, b->name) == 0;

@@ -166,6 +166,47 @@ bool output_matches(const struct task_output *output, struct listed_file *file,
     return fingerprint_same(print, &made->print);
 }
 
+/* Whether a command that has not said so could build on it. */
+static bool could_be_built_on(const struct task_output *output, const struct listed_file *file)
+{
+    return !output->step->head.keep && file->entry.print.type == FILE_REGULAR &&
+           file->entry.inode.size > 0 && !output_is_read(output, file);
+}
+
+/* Lists what a link among the output's files leads to; nothing for any other file. The caller frees
+ * the listing. */
+static struct task_output follow(const struct task_output *output, const struct listed_file *file)
+{
+    struct file_step *step = output->step;
+    struct task_output target = {.step = step};
+    char real[PATH_MAX];
+    if (!step->head.keep && file->entry.print.type == FILE_LINK && !output_is_read(output, file) &&
+        realpath(step_text(step, "%s%s", output->listing.path, file->entry.name), real)) {
+        target.listing.path = target.real_path = step_text(step, "%s", real);
+        listing_take(step, &target.listing);
+    }
+    return target;
+}
+
+/* The name in `before` of a file behind a link. All other names are empty or begin with a slash. */
+static const char *name_behind(const struct task_output *target, const struct listed_file *file)
+{
+    return step_text(target->step, "@%s%s", target->real_path, file->entry.name);
+}
+
+static void note_behind(struct task_output *output, const struct listed_file *link)
+{
+    struct task_output target = follow(output, link);
+    vec_each (&target.listing.files, file) {
+        if (!could_be_built_on(&target, file))
+            continue;
+        read_content(&target, file, NULL);
+        file->entry.name = name_behind(&target, file);
+        put(output, &output->before, &file->entry, ENTRY_WAS_FOREIGN);
+    }
+    output_fini(&target);
+}
+
 void output_note_before(struct task_output *output)
 {
     vec_each (&output->listing.files, file) {
@@ -174,13 +215,14 @@ void output_note_before(struct task_output *output)
                              : made->kind == ENTRY_WRITTEN        ? ENTRY_WAS_WRITTEN
                              : output_matches(output, file, made) ? ENTRY_WAS_OURS
                                                                   : ENTRY_WAS_EDITED;
-        if (kind == ENTRY_WAS_EDITED)
+        if (kind == ENTRY_WAS_EDITED || could_be_built_on(output, file))
             read_content(output, file, NULL);
         put(output, &output->before, &file->entry, kind);
+        note_behind(output, file);
     }
 }
 
-/* Whether it still begins with all that somebody's edit had left in it. */
+/* Whether it still begins with all that was in it. */
 static bool is_appended_to(const struct task_output *output, const struct listed_file *file,
                            const struct file_entry *before)
 {
@@ -190,6 +232,54 @@ static bool is_appended_to(const struct task_output *output, const struct listed
                &output->step->session->reader,
                step_text(output->step, "%s%s", output->listing.path, file->entry.name),
                before->inode.size, before->print.content);
+}
+
+/* Whether the shell string redirects into it with >, and names it in no other way. */
+static bool is_truncated(const struct task_output *output, const struct listed_file *file)
+{
+    struct file_step *step = output->step;
+    struct stat own, other;
+    bool truncated = false;
+    if (stat(step_text(step, "%s%s", output->listing.path, file->entry.name), &own) < 0)
+        return false;
+    struct span rest = step->command;
+    for (struct file_entry word; entry_next(&rest, &word);) {
+        if ((word.kind != ENTRY_TRUNCATED && word.kind != ENTRY_IGNORED &&
+             word.kind != ENTRY_NAMED) ||
+            fstatat(step->session->reader.directory, word.name, &other, 0) < 0 ||
+            other.st_dev != own.st_dev || other.st_ino != own.st_ino)
+            continue;
+        if (word.kind != ENTRY_TRUNCATED)
+            return false;
+        truncated = true;
+    }
+    return truncated;
+}
+
+static bool has_grown_in_place(const struct task_output *output, const struct listed_file *file,
+                               const struct file_entry *before)
+{
+    return before && before->inode.identity == file->entry.inode.identity &&
+           file->entry.inode.size > before->inode.size && could_be_built_on(output, file) &&
+           !is_truncated(output, file) && is_appended_to(output, file, before);
+}
+
+const char *output_find_appended(const struct task_output *output)
+{
+    const char *found = NULL;
+    for (size_t i = 0; !found && i < output->listing.files.count; i++) {
+        const struct listed_file *file = &output->listing.files.items[i];
+        if (has_grown_in_place(output, file, map_get(&output->before, MAP_TEXT(file->entry.name))))
+            found = step_text(output->step, "%s%s", output->name, file->entry.name);
+        struct task_output target = follow(output, file);
+        vec_each (&target.listing.files, behind) {
+            const char *name = name_behind(&target, behind);
+            if (has_grown_in_place(&target, behind, map_get(&output->before, MAP_TEXT(name))))
+                found = name + 1;
+        }
+        output_fini(&target);
+    }
+    return found;
 }
 
 /* Whether all that is in a touched file is the work of attempts. A file of the user's that has been

@@ -41,6 +41,9 @@ bool output_matches(const struct task_output *output, struct listed_file *file,
 
 /* Makes `before` from the listing. */
 void output_note_before(struct task_output *output);
+/* The path of a file that the attempt found in place and has only added to, though it neither reads
+ * it nor has `keep`; or NULL. The listing is from after the attempt. */
+const char *output_find_appended(const struct task_output *output);
 /* Ends the attempt that is under way: brings `history` up to date from a new listing, and empties
  * `before`. What has changed after `ended` is not the attempt's, and then this returns false. */
 bool output_settle(struct task_output *output, bool succeeded, uint64_t ended);

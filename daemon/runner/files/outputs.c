@@ -201,6 +201,15 @@ static void check_written(struct task_output *output)
     listing_take(step, &output->listing);
     if (!output->head.since || !output->listing.files.count || stamp.type == FILE_SPECIAL)
         return;
+    const char *appended = output_find_appended(output);
+    if (appended) {
+        (void)step_refuse(
+            step,
+            "added to '%s', which is from before and was not for Taskloom to move. "
+            "Remove it, or if it is right, run with --adopt or give the task \"keep\"",
+            appended);
+        return;
+    }
     const struct listed_file *top = &output->listing.files.items[0];
     const struct listed_file *stale = find_leftover(output);
     /* A folder may rightly get nothing new, as from `mkdir -p`, unless it is full of the unknown.

@@ -127,6 +127,7 @@ static size_t read_command(struct file_step *step)
             paths_add(&step->read_paths, step_normal_path(step, entry.name));
             break;
         case ENTRY_IGNORED:
+        case ENTRY_TRUNCATED:
             paths_add(&step->ignored_paths, step_normal_path(step, entry.name));
             break;
         default:

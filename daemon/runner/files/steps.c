@@ -91,7 +91,9 @@ static bool has_new_stamps(const struct file_step *step)
 
 static void check(struct file_step *step)
 {
-    const char *reason = find_reason(step);
+    const char *reason = step->head.untouched_since
+                             ? inputs_find_touched(step, step->head.untouched_since)
+                             : find_reason(step);
     if (reason)
         (void)step_refuse(step, "%s", reason);
     if (reason && step->head.kind == STEP_PEEK)

@@ -56,7 +56,7 @@ enum entry_kind {
     ENTRY_SEARCH = 14,        /* its PATH */
     ENTRY_CD = 15,            /* a directory that its shell string changes to */
     ENTRY_PATTERN = 16,       /* a word that the shell expands to files */
-    ENTRY_IGNORED = 17,       /* in `ignores`, or redirected into */
+    ENTRY_IGNORED = 17,       /* in `ignores`, or redirected into with >> */
     ENTRY_DEPFILE = 18,       /* which is an ENTRY_OUTPUT too */
     ENTRY_SHARED_FOLDER = 19, /* in place of an ENTRY_AFTER that holds one of its own outputs */
     ENTRY_DOUBT = 20,         /* why its inputs can't be known */
@@ -69,6 +69,8 @@ enum entry_kind {
     ENTRY_WAS_EDITED = 25,  /* made or spoiled, but changed since */
     ENTRY_WAS_WRITTEN = 26, /* see ENTRY_WRITTEN */
     ENTRY_WAS_FOREIGN = 27,
+    /* Only in a command. */
+    ENTRY_TRUNCATED = 28, /* redirected into with >, and so ignored too */
 };
 
 struct file_entry {
@@ -122,6 +124,7 @@ struct step_head {
     struct digest preparation; /* names the attempt that is being prepared or concluded */
     uint64_t checked;          /* when its last check began, in nanoseconds since 1970 */
     uint64_t ended;            /* STEP_CONCLUDE: as in struct fresh_attempt */
+    uint64_t untouched_since;  /* STEP_PEEK: if not 0, it is judged as FRESH_UNTOUCHED says */
 };
 
 #define REASON_NO_RECORD "no success of it is on record"
