@@ -1,6 +1,8 @@
 """A restart is invisible: stops, handlers, loops and repeated requests come out as they would have."""
 
+import contextlib
 import os
+import pathlib
 import signal
 
 import pytest
@@ -187,8 +189,13 @@ def test_an_addition_waits_for_a_runner_that_is_slow_to_answer_the_new_daemon(da
     job = daemon.submit({"tasks": {"t": {"run": "echo $PPID > runner; " + held("t")}}}, "--open")
     began(daemon, "t")
     runner = int(lines(daemon, "runner")[0])
+    launcher = int(pathlib.Path(f"/proc/{runner}/stat").read_text().rpartition(")")[2].split()[1])
+    daemon.kill()
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(launcher, signal.SIGKILL)  # which would wake a stopped runner
+    until(lambda: not alive(launcher), "the launcher to go")
     os.kill(runner, signal.SIGSTOP)
-    daemon.restart()
+    daemon.start()
     adding = daemon.spawn("add", job, "--", "touch", "added")
     assert "runners" in daemon.cli("why", job).stdout
     flush(daemon)
