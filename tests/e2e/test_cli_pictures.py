@@ -110,7 +110,7 @@ touch("pointermove", toPixel(start + duration / 2));
 const named = pointed.textContent;
 touch("pointerdown", 0);
 touch("pointerup", width / 2);
-document.title = JSON.stringify({painted, named, shown: view[1] / length,
+document.title = JSON.stringify({painted, named, shown: view[1] / extent,
                                  bars: tracks.reduce((sum, track) => sum + track.bars.length, 0)});
 </script>"""
 

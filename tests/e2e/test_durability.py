@@ -322,7 +322,7 @@ def test_forget_and_keep_give_the_space_back(site):
     daemon.flags += ["--keep", "1ms"]
     daemon.restart(signal.SIGTERM)
     waiting = daemon.submit({"tasks": {"t": {"kernel": "sleep", "in": [1000]}}})
-    daemon.run(bulky, code=None)
+    daemon.cli("run", daemon.file(bulky), code=None)  # it may expire before its report is read
     until(lambda: [job["id"] for job in daemon.json("list")["jobs"]] == [waiting])
     daemon.restart(signal.SIGTERM)
     assert stored_bytes(daemon) < empty + 50_000
