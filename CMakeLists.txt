@@ -22,7 +22,7 @@ add_subdirectory(client)
 # All that is installed, and all that is generated before anything compiles.
 add_custom_target(programs DEPENDS taskloom taskloomd taskloom_shared taskloom_static taskloom_manual
                                    taskloomd_manual)
-add_custom_target(messages DEPENDS taskloom_messages taskloom_records taskloom_hosting)
+add_custom_target(messages DEPENDS taskloom_messages taskloom_records)
 
 include(cmake/install.cmake)
 
