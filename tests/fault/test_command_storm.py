@@ -10,8 +10,11 @@ def random_graph(chance, job):
         task = {"run": chance.choice(["echo $$", "sleep 0.01", "[ $TASKLOOM_ATTEMPT != 1 ]"]),
                 "retries": 1, "retry_delay": "2ms", "cpus": chance.choice([1, 1, 2]),
                 "after": chance.sample(sorted(tasks), min(len(tasks), chance.randrange(2)))}
-        if chance.random() < 0.5:
-            task.update(run=f"{task['run']}; echo > out{job % 2}-{i}", writes=[f"out{job % 2}-{i}"])
+        if chance.random() < 0.5 or i == 11:
+            # Jobs contend for the last task's file alone. A task fails if another job has
+            # rewritten what its parent left, and the last task is nobody's parent.
+            output = f"shared{job % 2}" if i == 11 else f"out{job}-{i}"
+            task.update(run=f"{task['run']}; echo > {output}", writes=[output])
         if chance.random() < 0.3:
             task["resources"] = {"gpu": 1}
         if tasks and chance.random() < 0.3:
