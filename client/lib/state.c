@@ -12,10 +12,11 @@ tl_reply *tl_var_set(tl_client *client, const char *name, tl_value value)
     struct error error;
     Wire__NamedValue request;
     Wire__Value room;
+    const tl_named named = {name, value}; /* The request points into it until it is sent. */
     tl_reply *reply = reply_create(client, &kind);
     if (!reply)
         return NULL;
-    if (!public_named_to_wire(&request, &room, &(tl_named){name, value}, reply, &error))
+    if (!public_named_to_wire(&request, &room, &named, reply, &error))
         return reply_fail(reply, &error);
     request.key = client_next_key(client);
     return reply_send(reply, &request, NULL, &error) ? reply : reply_fail(reply, &error);
