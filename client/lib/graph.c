@@ -8,8 +8,6 @@
 #include "graph/json.h"
 #include "graph/plugins.h"
 
-#include <unistd.h>
-
 #include <limits.h>
 #include <unistd.h>
 

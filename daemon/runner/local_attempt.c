@@ -20,11 +20,11 @@ static void cancel(struct runner_attempt *base)
         start_queue_cancel(attempt);
 }
 
-void runner_attempt_kill_for_memory(struct runner_attempt *base, uint64_t reserved)
+void runner_attempt_kill_for_memory(struct runner_attempt *attempt, uint64_t reserved)
 {
-    assert(base->backend == &local_backend);
-    const struct runner_link *link = ((struct local_attempt *)base)->link;
-    const struct out_of_memory order = {base->record.serial, reserved};
+    assert(attempt->backend == &local_backend);
+    const struct runner_link *link = ((struct local_attempt *)attempt)->link;
+    const struct out_of_memory order = {attempt->record.serial, reserved};
     const struct channel_message message = {
         .type = MESSAGE_OUT_OF_MEMORY, .body = &order, .size = sizeof order};
     if (link && link->channel)

@@ -91,7 +91,7 @@ START_TEST(any_names_that_a_compiler_escapes_are_read_back)
             buffer_fini(&name);
         }
         char *paths = parse(span_of(text.data));
-        ck_assert_msg(strcmp(paths, expected.data) == 0, "%s gave %s", text.data, paths);
+        ck_assert_msg(strcmp(paths, buffer_text(&expected)) == 0, "%s gave %s", text.data, paths);
         free(paths);
         buffer_fini(&text);
         buffer_fini(&expected);

@@ -97,7 +97,8 @@ START_TEST(a_task_gets_the_kernel_that_it_names)
             char kernel[] = "aaaaaaaaaaaa";
             const uint32_t length = i ? 1 + random_below(&random, sizeof kernel - 1) : 1;
             kernel[length] = 0;
-            kernel[length - 1] += (char)(i && random_below(&random, 2));
+            if (i && random_below(&random, 2))
+                kernel[length - 1]++;
             const struct graph_op op =
                 graph_task_op(graph->columns, tl_compute(graph, NULL, kernel));
             assert_quietly(op.kind == TASK_KERNEL &&

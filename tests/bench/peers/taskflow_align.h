@@ -17,7 +17,7 @@ struct alignment {
 };
 
 /* Aligns on so many threads, and gives the seconds that it took. */
-double bench_taskflow_align(const struct alignment *alignment, uint32_t threads, int32_t *score)
+double bench_taskflow_align(const struct alignment *input, uint32_t threads, int32_t *score)
     __attribute__((visibility("default")));
 
 #ifdef __cplusplus
