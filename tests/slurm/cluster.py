@@ -38,7 +38,8 @@ SchedulerParameters={scheduler}
 SlurmdParameters=config_overrides
 MailProg=/bin/true
 KillWait=2
-ReturnToService=2
+# A node that a test sets down stays down until the test resumes it.
+ReturnToService=1
 StateSaveLocation={root}/state
 SlurmctldPidFile={root}/slurmctld.pid
 SlurmctldLogFile={root}/slurmctld.log
