@@ -30,6 +30,7 @@ struct snapshot_taker {
     char *next_result;                   /* the path at which a walk of them has paused */
     uint64_t next_serial;                /* which that result had */
     struct map commands; /* the command_status of those in progress when it began, by path */
+    struct map skipped;  /* the paths of tasks that the run has skipped */
     struct arena statuses;
     struct arena scratch;
     struct sweep_scopes scopes;
@@ -168,6 +169,9 @@ static bool visit(void *data, const struct task_view *view)
     struct snapshot_taker *taker = data;
     if (is_plain(view))
         return true;
+    /* Only a retry or a power cut can leave results inside a task that is now skipped. */
+    if (view->state == TASK_SKIPPED && taker->machine->results.epoch)
+        mem_must(map_insert(&taker->skipped, MAP_TEXT(view->path)));
     if (view->sweep) {
         begin_sweep(taker, view);
         if (vec_last(&taker->sweeps)->counts->total > 0 && !view->message)
@@ -189,10 +193,21 @@ static bool visit(void *data, const struct task_view *view)
     return true;
 }
 
-/* Whether a result that the run has not reached still stands. */
-static bool still_stands(const struct machine *machine, const struct result *result)
+static bool is_inside_skipped(const struct snapshot_taker *taker, const char *path)
 {
+    for (const char *end = strpbrk(path, "/["); end; end = strpbrk(end + 1, "/["))
+        if (map_find(&taker->skipped, path, (size_t)(end - path)))
+            return true;
+    return false;
+}
+
+/* Whether a result that the run has not reached still stands. */
+static bool still_stands(const struct snapshot_taker *taker, const struct result *result)
+{
+    const struct machine *machine = taker->machine;
     uint8_t state = TASK_WAITING;
+    if (is_inside_skipped(taker, result->path))
+        return false;
     if (result->top < run_task_count(machine->run))
         run_states(machine->run, result->top, 1, &state);
     /* Unless a stop cut it short, a task that has ended without it has taken another way. */
@@ -233,7 +248,7 @@ static bool add_unlisted_commands(struct snapshot_taker *taker)
         taker->steps--;
         if (!result->listed && result->source == RECORD__SOURCE__COMMAND &&
             result->serial <= taker->last_serial &&
-            (result->due ? still_stands(taker->machine, result) : result_is_final(result))) {
+            (result->due ? still_stands(taker, result) : result_is_final(result))) {
             arena_reset(&taker->scratch);
             const struct task_view view = {.path = result->path,
                                            .state = (enum task_state)result->state};
@@ -369,6 +384,7 @@ void snapshot_taker_destroy(struct snapshot_taker *taker)
     arena_fini(&taker->statuses);
     sweep_scopes_fini(&taker->scopes);
     map_fini(&taker->commands);
+    map_fini(&taker->skipped);
     free(taker->next_result);
     free(taker);
 }
