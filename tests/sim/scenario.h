@@ -129,6 +129,8 @@ struct sim_job {
     uint32_t kinds;         /* a bit for each enum node_kind */
     struct sim_job *after;  /* or NULL */
     struct node *submitter; /* of a nested job */
+    /* Its submitter ended without an answer, so the daemon may have taken it as not nested. */
+    bool outlived_submitter;
 
     uint32_t retries;
     uint32_t additions_begun;

@@ -47,7 +47,8 @@ void steering_cancel(struct steering *self)
         struct sim_job *other = &scenario.jobs[i];
         const bool is_nested = other->submitter && other->submitter->job == job;
         other->may_be_orphaned |= is_nested;
-        self->nested |= (uint32_t)(is_nested && steerings[i].submitted && !job->retries) << i;
+        if (is_nested && steerings[i].submitted && !other->outlived_submitter && !job->retries)
+            self->nested |= 1U << i;
     }
     steer(self, "cancel", VERB_CANCEL, on_cancelled);
 }

@@ -89,6 +89,7 @@ static void on_submitted(struct sim_call *call, const struct error *refusal)
 void user_adopt_submission(struct sim_job *job, const struct sim_call *call)
 {
     struct steering *self = &steerings[job->index];
+    job->outlived_submitter = true;
     self->call = *call;
     self->call.answered = on_submitted;
     call_send(&self->call);
