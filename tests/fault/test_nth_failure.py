@@ -37,6 +37,7 @@ class Victim:
         self.daemon.cli("status")
 
     def arm(self, kind, nth, lasting):
+        self.kind = kind
         self.deaths = 0
         self.control[4:] = struct.pack("3i", nth, lasting, 0)
         self.control[:4] = struct.pack("i", KINDS[kind])
@@ -63,7 +64,10 @@ class Victim:
     def revive(self):
         code = self.daemon.process.poll()
         if code is not None:
-            assert code == os.EX_OSERR, self.daemon.log.read_text()[-2000:]
+            # Whichever of the two runs out of memory exits, and the daemon follows its launcher.
+            log = self.daemon.log.read_text()[-2000:]
+            lost_launcher = self.kind == "allocation" and "the launcher has died" in log.splitlines()[-1]
+            assert code == (1 if lost_launcher else os.EX_OSERR), log
             self.deaths += 1
             self.disarm()
             self.daemon.start()
