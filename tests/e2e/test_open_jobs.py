@@ -67,6 +67,14 @@ def test_a_command_adds_to_its_own_job_once_however_often_it_is_retried(daemon):
     assert lines(daemon, "ran") == ["child"]
 
 
+def test_an_addition_that_arrives_after_its_attempt_has_ended_is_not_made_again(daemon):
+    add = "taskloom add $TASKLOOM_JOB -c 'echo child >> ran'"
+    script = f"[ $TASKLOOM_ATTEMPT = 2 ] && TASKLOOM_ATTEMPT=1 {add} && {add} && taskloom close $TASKLOOM_JOB"
+    job = daemon.submit({"tasks": {"parent": {"run": script, "retries": 1, "retry_delay": 0}}}, "--open")
+    daemon.cli("wait", job)
+    assert lines(daemon, "ran") == ["child"]
+
+
 def test_nested_runs_borrow_their_parents_reservations(site):
     daemon = site.daemon("--cpus", 2, "--resource", "gpu=1")
     inner = "taskloom run --cpus 2 --resource gpu=1 -- taskloom run -- echo $i"

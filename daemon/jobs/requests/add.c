@@ -65,7 +65,7 @@ static bool add_to_run(struct job *job, const struct compiled *compiled, struct 
 static void digest_origin(struct addition *addition, const struct compiled *compiled)
 {
     const Wire__Caller *caller = addition->message->caller;
-    if (!addition->from_within)
+    if (caller->job != addition->id)
         digest_add(&addition->origin, &caller->job, sizeof caller->job);
     digest_add(&addition->origin, caller->task.data, caller->task.len);
     digest_add(&addition->origin, compiled->packed.data, compiled->packed.size);
@@ -204,12 +204,13 @@ static void on_found(void *data, const struct found_job *found)
     struct job *job = found->live;
     struct error error;
     addition->id = found->id;
-    const struct job *asking =
-        job ? job_of_caller(job->jobs, job->owner, addition->message->caller) : NULL;
-    addition->from_within = asking && asking == job;
-    /* A command that adds to another job is kept from adding twice by its tasks' names, unless they
+    const Wire__Caller *caller = addition->message->caller;
+    addition->from_within = job && job_of_caller(job->jobs, job->owner, caller) == job;
+    /* The origin counts even if the attempt has ended since it asked, as the next will ask again.
+     * A command that adds to another job is kept from adding twice by its tasks' names, unless they
      * may change. */
-    addition->has_origin = addition->from_within || (asking && addition->message->may_rename);
+    addition->has_origin =
+        caller && caller->job && (caller->job == found->id || addition->message->may_rename);
     if (!job_check_owner(found, "add to"))
         return;
     if (job && (job->machine.phase == JOB_ADOPTING ||
