@@ -4,7 +4,7 @@
 #include "virtual/fiber.h"
 
 enum {
-    MOST_STEPS = 400
+    MOST_STEPS = 4000
 };
 
 struct steering steerings[MOST_SIM_JOBS];
