@@ -5,11 +5,11 @@
 #include "base/units.h"
 #include "pool/memory_gauge.h"
 #include "runner/command_context.h"
-#include "runner/file_request.h"
 #include "runner/runners.h"
 #include "runner/shared/log.h"
 #include "user/nested.h"
 #include "virtual/fiber.h"
+#include "virtual/runners_internal.h"
 #include "world.h"
 
 /* An attempt, both as its runner's spool has it and as the daemon's handle on that. */
@@ -31,25 +31,6 @@ struct runner_attempt {
     struct event cancel, news, usage, kill;
 };
 
-struct runners {
-    struct runner_events events;
-    void *context;
-    struct event recovery;
-    bool recovered;
-    struct list requests; /* of struct file_request */
-};
-
-/* Also stands for the end of a job, which takes time as well. */
-struct file_request {
-    struct list link;
-    struct event event;
-    uint64_t began;
-    uint32_t jobs; /* a bit for each whose directory is being synced */
-    runner_synced_fn *synced;
-    void (*finished)(void *data, const char *stopped);
-    void *data;
-};
-
 #define MACHINE_MEMORY (16 * GIB)
 
 static struct list spool;
@@ -60,7 +41,12 @@ void runners_begin_history(void)
     list_init(&spool);
 }
 
-static uint64_t delay(void)
+bool runners_are_present(void)
+{
+    return present != NULL;
+}
+
+uint64_t runners_delay(void)
 {
     return pick_time(20 * MICROSECOND, world.runner_time);
 }
@@ -117,7 +103,7 @@ static void end(struct runner_attempt *attempt, enum runner_end how, bool succee
                                                                     : TASK_FAILED,
                 value);
     if (attempt->held)
-        event_schedule(&attempt->news, OUTSIDE, delay(), tell_end);
+        event_schedule(&attempt->news, OUTSIDE, runners_delay(), tell_end);
 }
 
 static void on_exit_time(struct event *event)
@@ -142,7 +128,8 @@ static void begin_stopping(struct runner_attempt *attempt, enum runner_end why)
     if (attempt->outcome.end != RUNNER_EXITED)
         return;
     attempt->outcome.end = why;
-    event_schedule(&attempt->exit, OUTSIDE, one_in(3) ? attempt->grace : delay(), on_exit_time);
+    event_schedule(&attempt->exit, OUTSIDE, one_in(3) ? attempt->grace : runners_delay(),
+                   on_exit_time);
 }
 
 static void on_deadline(struct event *event)
@@ -198,7 +185,7 @@ static void perhaps_take_all_memory(struct runner_attempt *attempt)
     if (!present || peak > 3 * GIB || !(peak || one_in(20)))
         return;
     attempt->memory = 2 * peak + GIB;
-    event_schedule(&attempt->usage, OUTSIDE, delay(), tell_usage);
+    event_schedule(&attempt->usage, OUTSIDE, runners_delay(), tell_usage);
 }
 
 static void on_kill(struct event *event)
@@ -218,7 +205,7 @@ void runner_attempt_kill_for_memory(struct runner_attempt *attempt, uint64_t res
     require(!attempt->found.running || reserved >= memory_due(execution),
             "%s didn't reserve twice its last peak", execution->instance->path);
     if (attempt->found.running)
-        event_schedule(&attempt->kill, OUTSIDE, delay(), on_kill);
+        event_schedule(&attempt->kill, OUTSIDE, runners_delay(), on_kill);
 }
 
 /* ---- Starts and stops ---- */
@@ -327,7 +314,7 @@ static void on_recovery(struct event *event)
         else if (!attempt->data)
             runner_attempt_cancel(attempt);
         else if (attempt->memory)
-            event_schedule(&attempt->usage, OUTSIDE, delay(), tell_usage);
+            event_schedule(&attempt->usage, OUTSIDE, runners_delay(), tell_usage);
     }
     present->recovered = true;
     present->events.recovered(present->context, NULL);
@@ -338,7 +325,7 @@ void runners_recover(struct runners *runners, const struct runner_events *events
     runners->events = *events;
     runners->context = context;
     event_schedule(&runners->recovery, OUTSIDE,
-                   one_in(20) ? pick_time(SECOND, 10 * SECOND) : delay(), on_recovery);
+                   one_in(20) ? pick_time(SECOND, 10 * SECOND) : runners_delay(), on_recovery);
 }
 
 /* What the daemon had sent may or may not have left it. */
@@ -346,8 +333,7 @@ void runners_destroy(struct runners *runners)
 {
     present = NULL;
     event_cancel(&runners->recovery);
-    list_each (&runners->requests, request, struct file_request, link)
-        file_request_abandon(request);
+    file_requests_abandon_all(runners);
     list_each (&spool, attempt, struct runner_attempt, link) {
         attempt->held = attempt->told_of_end = false;
         attempt->data = NULL;
@@ -395,7 +381,7 @@ struct runner_attempt *runners_start(struct runners *runners, const struct runne
     attempt->held = true;
     attempt->data = data;
     add_to_spool(attempt);
-    event_schedule(&attempt->spawn, OUTSIDE, delay(), try_spawn);
+    event_schedule(&attempt->spawn, OUTSIDE, runners_delay(), try_spawn);
     return attempt;
 }
 
@@ -409,7 +395,7 @@ void runner_attempt_cancel(struct runner_attempt *attempt)
     attempt->cancelled = true;
     observe_stop(attempt->command.execution);
     if (!event_is_pending(&attempt->cancel))
-        event_schedule(&attempt->cancel, OUTSIDE, delay(), on_cancel);
+        event_schedule(&attempt->cancel, OUTSIDE, runners_delay(), on_cancel);
 }
 
 void runner_attempt_release(struct runner_attempt *attempt)
@@ -424,60 +410,6 @@ void runner_attempt_release(struct runner_attempt *attempt)
     attempt->held = false;
     if (one_in(2))
         list_remove(&attempt->link);
-}
-
-/* ---- Files ---- */
-
-void file_request_abandon(struct file_request *request)
-{
-    list_remove(&request->link);
-    event_cancel(&request->event);
-}
-
-static void on_request_done(struct event *event)
-{
-    struct file_request *request = container_of(event, struct file_request, event);
-    list_remove(&request->link);
-    for (uint32_t i = 0; i < scenario.job_count; i++) {
-        if (request->jobs & 1U << i) {
-            trace("the files of job %" PRIu64 " are synced", scenario.jobs[i].id);
-            scenario.jobs[i].sync_began = request->began;
-            scenario.jobs[i].sync_ended = world.now;
-        }
-    }
-    if (request->synced)
-        request->synced(request->data, NULL);
-    else
-        request->finished(request->data, NULL);
-}
-
-static struct file_request *begin_request(struct runners *runners, void *data)
-{
-    struct file_request *request = world_new(struct file_request);
-    *request = (struct file_request){.began = world.now, .data = data};
-    if (present) {
-        list_push_back(&runners->requests, &request->link);
-        event_schedule(&request->event, OUTSIDE, delay(), on_request_done);
-    }
-    return request;
-}
-
-struct file_request *runners_sync(struct runners *runners, uid_t uid, const char *const *paths,
-                                  size_t count, runner_synced_fn *done, void *data)
-{
-    (void)uid;
-    struct file_request *request = begin_request(runners, data);
-    request->synced = done;
-    for (size_t i = 0; i < count; i++)
-        request->jobs |= 1U << number_in_text(span_of(paths[i]));
-    return request;
-}
-
-void runners_finish_job(struct runners *runners, uint64_t job,
-                        void (*done)(void *data, const char *stopped), void *data)
-{
-    (void)job;
-    begin_request(runners, data)->finished = done;
 }
 
 void runners_forget_job(struct runners *runners, uint64_t job)
