@@ -4,18 +4,12 @@ import pytest
 
 from support.gates import began, explains, held, lines, reach, release, states
 from support.harness import tasks_of
-
-NOTE = "echo $TASKLOOM_TASK >> log"
+from support.noting import task
 
 
 @pytest.fixture
 def daemon(site):
     return site.daemon("--cpus", "8")
-
-
-def task(script="true", **keys):
-    """A command that notes its name once its script has succeeded."""
-    return {"run": f"{script}; {NOTE}", **keys}
 
 
 def writer(path, script="true", **keys):

@@ -5,17 +5,12 @@ from pathlib import Path
 import pytest
 
 from support.gates import began, explains, held, lines, reach, release, states
-
-NOTE = "echo $TASKLOOM_TASK >> log"
+from support.noting import task
 
 
 @pytest.fixture
 def daemon(site):
     return site.daemon("--cpus", "8")
-
-
-def task(script="true", **keys):
-    return {"run": f"{script}; {NOTE}", **keys}
 
 
 def writer(path, script="true", **keys):
